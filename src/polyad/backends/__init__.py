@@ -1,0 +1,1 @@
+"""Code generation and run time, a package per target."""

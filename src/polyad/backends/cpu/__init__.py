@@ -1,0 +1,1 @@
+"""The CPU back end: loop nests become LLVM text with explicit vectors, then machine code."""

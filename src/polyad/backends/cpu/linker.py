@@ -1,0 +1,87 @@
+"""From a module to addresses in this process.
+
+Machine code is keyed by the module's text, so equal programs share it, in memory and on disk. Code that
+many programs call (vector maths, the allocator, the thread pool) is compiled once, apart from them, and
+found by name through the providers registered here.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+import itertools
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from polyad.backends.cpu import disk_cache
+from polyad.backends.cpu.builder import Module
+from polyad.backends.cpu.target import host, llvm
+
+_providers: dict[str, Callable[[str], int]] = {}
+_loaded: weakref.WeakValueDictionary[str, Library] = weakref.WeakValueDictionary()
+_serial = itertools.count()
+_lock = threading.RLock()
+
+
+def provides(prefix: str) -> Callable[[Callable[[str], int]], Callable[[str], int]]:
+    """Register the function that gives the address of each imported name `prefix.rest`, from `rest`."""
+
+    def register(provider: Callable[[str], int]) -> Callable[[str], int]:
+        _providers[prefix] = provider
+        return provider
+
+    return register
+
+
+class Library:
+    """Loaded code, which stays mapped while this object lives."""
+
+    def __init__(self, module: Module, code: bytes) -> None:
+        builder = llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name in module.imports:
+            prefix, _, rest = name.partition(".")
+            if rest:
+                builder.import_symbol(name, _providers[prefix](rest))
+        for name in [*module.functions, *module.globals]:
+            builder.export_symbol(name)
+        self._tracker = builder.link(_session(), f"polyad{next(_serial)}")
+
+    def __getitem__(self, name: str) -> int:
+        return int(self._tracker[name])
+
+
+@functools.cache
+def _session() -> Any:
+    session = llvm().create_lljit_compiler(suppress_errors=True)
+    # Arrays and worker threads need our code until the process ends, so it must outlast the interpreter.
+    keep_forever(session)
+    return session
+
+
+def keep_forever(thing: object) -> None:
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+
+
+def load(module: Module) -> tuple[Library, bool]:
+    """The module's code, and whether it had to be generated."""
+    text = str(module)
+    key = hashlib.sha256(f"{host()} {llvm().llvm_version_info}\n{text}".encode()).hexdigest()
+    with _lock:
+        if (library := _loaded.get(key)) is not None:
+            return library, False
+        code = disk_cache.read(key)
+        generated = code is None
+        if code is None:
+            code = host().object_code(text)
+            disk_cache.write(key, code)
+        library = _loaded[key] = Library(module, code)
+        return library, generated
+
+
+def load_forever(module: Module) -> Library:
+    library, _ = load(module)
+    keep_forever(library)
+    return library
