@@ -1,0 +1,106 @@
+"""The maths library of generated code, in float32 and float64.
+
+LLVM's own vector `exp` and its kin run at scalar speed, and inlining ours would make up most of the compile
+time. So each function is compiled once per type and width, when first linked, and called out of line. There
+are three widths: one lane, one register and two registers. `call` pads or splits other vectors to fit.
+
+Our own elementary functions are within 4 ulp over the whole range, subnormals included. On one machine, a
+lane's result has the same bits at every width and whatever the other lanes hold, except that a NaN may be any
+NaN. No input traps.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+from polyad.backends.cpu import linker
+from polyad.backends.cpu.builder import Module
+from polyad.backends.cpu.maths import (
+    error_function,
+    exponential,
+    lanewise,
+    logarithm,
+    power,
+    trigonometric,
+    zeta,
+)
+from polyad.backends.cpu.operands import Operand, Type
+
+# For each name, the number of operands and what emits the body.
+_FUNCTIONS: dict[str, tuple[int, Callable[..., Operand]]] = {
+    "exp": (1, exponential.exp),
+    "expm1": (1, exponential.expm1),
+    "logistic": (1, exponential.logistic),
+    "sinh": (1, exponential.sinh),
+    "cosh": (1, exponential.cosh),
+    "tanh": (1, exponential.tanh),
+    "log": (1, logarithm.log),
+    "log1p": (1, logarithm.log1p),
+    "asinh": (1, logarithm.asinh),
+    "acosh": (1, logarithm.acosh),
+    "atanh": (1, logarithm.atanh),
+    "pow": (2, power.pow),
+    "cbrt": (1, power.cbrt),
+    "sin": (1, trigonometric.sin),
+    "cos": (1, trigonometric.cos),
+    "tan": (1, trigonometric.tan),
+    "asin": (1, trigonometric.asin),
+    "acos": (1, trigonometric.acos),
+    "atan": (1, trigonometric.atan),
+    "atan2": (2, trigonometric.atan2),
+    "erf": (1, error_function.erf),
+    "erfc": (1, error_function.erfc),
+    "hurwitz_zeta": (2, zeta.hurwitz_zeta),
+    "nextafter": (2, lanewise.nextafter),
+    "lgamma": (1, lanewise.from_scipy("gammaln")),
+    "digamma": (1, lanewise.from_scipy("psi")),
+    "erf_inv": (1, lanewise.from_scipy("erfinv")),
+    "bessel_i0e": (1, lanewise.from_scipy("i0e")),
+    "bessel_i1e": (1, lanewise.from_scipy("i1e")),
+    "igamma": (2, lanewise.from_scipy("gammainc")),
+    "igammac": (2, lanewise.from_scipy("gammaincc")),
+    "betainc": (3, lanewise.from_scipy("betainc")),
+}
+
+NAMES = frozenset(_FUNCTIONS)
+
+
+def call(name: str, *operands: Operand, register_bytes: int) -> Operand:
+    """Emit the calls that apply a function to operands of one float type, with any number of lanes."""
+    function, type = operands[0].function, operands[0].type
+    assert len(operands) == _FUNCTIONS[name][0], (name, len(operands))
+    assert type.kind == "f" and all(x.type == type for x in operands), (name, [x.type for x in operands])
+    lanes, register = type.lanes, register_bytes * 8 // type.bits
+    result = operands[0]
+    for start in range(0, lanes, 2 * register):
+        count = min(lanes - start, 2 * register)
+        piece = type.times(1 if count == 1 else register if count <= register else 2 * register)
+        # Padding repeats a real lane, so it takes no rare branch that the real lanes would not.
+        chosen = [start + min(i, count - 1) for i in range(piece.lanes)]
+        arguments = [x.shuffle(chosen) for x in operands]
+        value = function.call(f"maths.{name}.{piece.suffix}", piece, *arguments, pure=True)
+        if count == 1:
+            result = result.with_lane(start, value)
+            continue
+        placed = value.shuffle([min(max(i - start, 0), count - 1) for i in range(lanes)])
+        result = result.shuffle([i + lanes * (i >= start) for i in range(lanes)], placed) if start else placed
+    return result
+
+
+def definition(name: str, type: Type) -> Module:
+    """The module that defines one function at one type and width."""
+    arity, emit = _FUNCTIONS[name]
+    module = Module()
+    function = module.function(f"maths.{name}.{type.suffix}", type, [type] * arity)
+    function.give(emit(*function.parameters))
+    return module
+
+
+@linker.provides("maths")
+@functools.cache
+def _address(symbol: str) -> int:
+    """The code for a name such as `exp.v8f64` or `exp.f32`."""
+    name, _, suffix = symbol.partition(".")
+    lanes, _, bits = suffix.removeprefix("v").partition("f")
+    return linker.load_forever(definition(name, Type("f", int(bits), int(lanes or 1))))[f"maths.{symbol}"]

@@ -1,0 +1,112 @@
+"""exp, and the functions that are rational in it.
+
+Write x = k log(2) + r with |r| <= log(2)/2, so that exp(x) = 2^k (1 + expm1(r)), and take expm1(r) from a
+polynomial. Nothing here branches, since very negative arguments are common (softmax, mixtures) and
+unpredictable. Instead x is clamped to just beyond where the result saturates, and 2^k is applied as two
+factors, so that the last multiplication overflows or underflows as it should.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from polyad.backends.cpu.maths.coefficients import EXP, LN2
+from polyad.backends.cpu.maths.floats import (
+    clamp,
+    constant,
+    format_of,
+    multiply_add,
+    nearest_integer,
+    polynomial,
+    power_of_two,
+)
+from polyad.backends.cpu.operands import Operand
+
+
+class Reduced(NamedTuple):
+    """exp(x) = 2^k (1 + head + tail). `k` is in the low bits of a word, and `head` has no rounding error."""
+
+    k: Operand
+    head: Operand
+    tail: Operand
+
+    @property
+    def excess(self) -> Operand:
+        return self.head + self.tail
+
+
+def reduce(x: Operand, x_low: Operand | None = None, *, accuracy: int | None = None) -> Reduced:
+    """Split exp(x + x_low), for a clamped x. `accuracy` names a narrower float whose polynomial will do."""
+    ln2_high, ln2_low = LN2[x.type.bits]
+    k, word = nearest_integer(x, 1 / math.log(2))
+    head = multiply_add(k, -ln2_high, x)
+    low = k * -ln2_low if x_low is None else multiply_add(k, -ln2_low, x_low)
+    r = head + low
+    return Reduced(word, head, multiply_add(r * r, polynomial(r, EXP[accuracy or x.type.bits]), low))
+
+
+def scale(x: Operand, k: Operand) -> Operand:
+    """x 2^k for x near 1, rounded once. |k| may be nearly twice the largest exponent."""
+    format = format_of(x)
+    biased = k + 2 * format.bias
+    half = biased >> 1
+    return x * (half << format.fraction).view("f") * ((biased - half) << format.fraction).view("f")
+
+
+def saturation(x: Operand) -> tuple[float, float]:
+    """Arguments at which exp gives zero, and at which even exp/2 overflows."""
+    format = format_of(x)
+    return -(format.bias + format.fraction + 1) * math.log(2), (format.bias + 2.25) * math.log(2)
+
+
+def _negligible(x: Operand) -> float:
+    """An argument whose exp vanishes beside 1."""
+    return -(format_of(x).fraction + 4) * math.log(2)
+
+
+def scaled_expm1(x: Operand, halvings: int = 0) -> Operand:
+    """expm1(x) / 2^halvings, where 2^(k - halvings) is a normal number."""
+    reduced = reduce(x)
+    power = power_of_two(reduced.k - halvings)
+    return multiply_add(power, reduced.tail, multiply_add(power, reduced.head, power - 0.5**halvings))
+
+
+def _identity_near_zero(x: Operand, result: Operand) -> Operand:
+    """Keep the sign of zero, and the bits of a subnormal that halving would lose."""
+    return (abs(x) < format_of(x).epsilon / 4).select(x, result)
+
+
+def exp(x: Operand) -> Operand:
+    reduced = reduce(clamp(x, *saturation(x)))
+    return scale(reduced.excess + 1, reduced.k)
+
+
+def expm1(x: Operand) -> Operand:
+    return _identity_near_zero(x, scaled_expm1(clamp(x, _negligible(x), saturation(x)[1]), 2) * 4)
+
+
+def logistic(x: Operand) -> Operand:
+    reduced = reduce(constant(saturation(x)[0], x).max(-abs(x)))
+    small = scale(reduced.excess + 1, reduced.k)
+    return (x < 0).select(small, 1) / (small + 1)
+
+
+def tanh(x: Operand) -> Operand:
+    """e / (e + 2), where e = expm1(2|x|)."""
+    e = scaled_expm1(constant(-_negligible(x), x).min(abs(x + x)))
+    return (e / (e + 2)).intrinsic("copysign", x)
+
+
+def sinh(x: Operand) -> Operand:
+    """e/2 + (e/2) / (e + 1), where e = expm1(|x|). The sum stays finite for a while after e overflows."""
+    quarter = scaled_expm1(constant(saturation(x)[1], x).min(abs(x)), 2)
+    half = quarter + quarter
+    rest = (quarter / (half + 0.5)).min(0.5)  # The bound replaces inf/inf.
+    return _identity_near_zero(x, (half + rest).intrinsic("copysign", x))
+
+
+def cosh(x: Operand) -> Operand:
+    reduced = reduce(constant(saturation(x)[1], x).min(abs(x)))
+    half = scale(reduced.excess + 1, reduced.k - 1)
+    return half + 0.25 / half

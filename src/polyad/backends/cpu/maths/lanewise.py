@@ -1,0 +1,66 @@
+"""Functions that we borrow from libm and SciPy, called on one lane after another.
+
+`scipy.special.cython_special` exports C functions that need no GIL, as capsules named by their signatures. Code
+refers to them by name alone, so it can be cached on disk, and SciPy is imported only when such code is linked.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import re
+from collections.abc import Callable
+
+from polyad.backends.cpu import linker
+from polyad.backends.cpu.operands import F64, I32, Operand
+
+
+def each_lane(callee: str, *operands: Operand) -> Operand:
+    """Apply a scalar C function whose result has the type of its first argument."""
+    function, type = operands[0].function, operands[0].type
+    # Going through memory spares saving the vectors around each call.
+    slots = [function.variable(operand.type, operand) for operand in operands]
+    results = function.variable(type)
+    with function.loop(0, type.lanes) as lane:
+        arguments = []
+        for slot in slots:
+            scalar = slot.type.times(1)
+            at = slot.address.offset(lane if slot.type.lanes > 1 else 0, scalar)
+            arguments.append(function.load(scalar, at))
+        result = function.call(callee, type.times(1), *arguments)
+        function.store(results.address.offset(lane, result.type), result)
+    return results.get()
+
+
+def nextafter(x: Operand, y: Operand) -> Operand:
+    return each_lane("nextafter" if x.type.bits == 64 else "nextafterf", x, y)
+
+
+def from_scipy(name: str) -> Callable[..., Operand]:
+    """The function of that name in `scipy.special`, computed in float64."""
+
+    def emit(*operands: Operand) -> Operand:
+        skip_dispatch = operands[0].function.operand(0, I32)  # Cython adds this to every signature.
+        return each_lane(f"special.{name}", *(x.to(F64) for x in operands), skip_dispatch).to(
+            operands[0].type
+        )
+
+    return emit
+
+
+@linker.provides("special")
+def _scipy_address(name: str) -> int:
+    # Prototypes of our own, since those on `ctypes.pythonapi` are shared with other libraries.
+    signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+        ("PyCapsule_GetName", ctypes.pythonapi)
+    )
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    # A function with several types has a numbered export for each, and the numbers vary by release.
+    for export, capsule in importlib.import_module("scipy.special.cython_special").__pyx_capi__.items():
+        if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", export):
+            signature = signature_of(capsule)
+            if re.fullmatch(rb"double \((double, )+int __pyx_skip_dispatch\)", signature):
+                return int(pointer_of(capsule, signature))
+    raise ImportError(f"this SciPy does not export a float64 {name} from scipy.special.cython_special")
