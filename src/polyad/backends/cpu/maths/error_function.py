@@ -1,9 +1,9 @@
 """erf and erfc.
 
 log(erfc(x)) is nearly a parabola, and erf needs it less accurately as erfc shrinks. So one polynomial serves
-the whole range of erf = -expm1(log erfc). erfc uses the same polynomial below 1/2. Above, it is exp(-x^2), with
-the square kept exact, times a slowly varying factor that is a polynomial in (x - 4)/(x + 4) (after Shepherd and
-Laframboise).
+the whole range of erf = -expm1(log erfc). erfc uses the same polynomial below 1/2. Above, it is exp(-x^2),
+with the square kept exact, times a slowly varying factor that is a polynomial in (x - 4)/(x + 4) (after
+Shepherd and Laframboise).
 """
 
 from __future__ import annotations

@@ -25,15 +25,15 @@ from polyad.backends.cpu.operands import Operand
 
 
 class Reduced(NamedTuple):
-    """exp(x) = 2^k (1 + head + tail). `k` is in the low bits of a word, and `head` has no rounding error."""
+    """exp(x) = 2^k (1 + excess), with k in the low bits of a word.
+
+    `head + tail` is the excess again, a few bits more accurately. What a caller leaves unused costs nothing.
+    """
 
     k: Operand
+    excess: Operand
     head: Operand
     tail: Operand
-
-    @property
-    def excess(self) -> Operand:
-        return self.head + self.tail
 
 
 def reduce(x: Operand, x_low: Operand | None = None, *, accuracy: int | None = None) -> Reduced:
@@ -43,15 +43,29 @@ def reduce(x: Operand, x_low: Operand | None = None, *, accuracy: int | None = N
     head = multiply_add(k, -ln2_high, x)
     low = k * -ln2_low if x_low is None else multiply_add(k, -ln2_low, x_low)
     r = head + low
-    return Reduced(word, head, multiply_add(r * r, polynomial(r, EXP[accuracy or x.type.bits]), low))
+    square, series = r * r, polynomial(r, EXP[accuracy or x.type.bits])
+    return Reduced(word, multiply_add(square, series, r), head, multiply_add(square, series, low))
+
+
+def _factors(k: Operand) -> tuple[Operand, Operand]:
+    """Normal numbers whose product is 2^k. |k| may be nearly twice the largest exponent."""
+    format = format_of(k)
+    biased = k + 2 * format.bias
+    half = biased >> 1
+    return (half << format.fraction).view("f"), ((biased - half) << format.fraction).view("f")
 
 
 def scale(x: Operand, k: Operand) -> Operand:
-    """x 2^k for x near 1, rounded once. |k| may be nearly twice the largest exponent."""
-    format = format_of(x)
-    biased = k + 2 * format.bias
-    half = biased >> 1
-    return x * (half << format.fraction).view("f") * ((biased - half) << format.fraction).view("f")
+    """x 2^k for a moderate x, rounded once."""
+    first, second = _factors(k)
+    return x * first * second
+
+
+def _scaled_exp(x: Operand, halvings: int = 0) -> Operand:
+    """exp(x) / 2^halvings, for a clamped x."""
+    reduced = reduce(x)
+    first, second = _factors(reduced.k - halvings)
+    return multiply_add(reduced.excess, first, first) * second
 
 
 def saturation(x: Operand) -> tuple[float, float]:
@@ -78,8 +92,7 @@ def _identity_near_zero(x: Operand, result: Operand) -> Operand:
 
 
 def exp(x: Operand) -> Operand:
-    reduced = reduce(clamp(x, *saturation(x)))
-    return scale(reduced.excess + 1, reduced.k)
+    return _scaled_exp(clamp(x, *saturation(x)))
 
 
 def expm1(x: Operand) -> Operand:
@@ -87,8 +100,7 @@ def expm1(x: Operand) -> Operand:
 
 
 def logistic(x: Operand) -> Operand:
-    reduced = reduce(constant(saturation(x)[0], x).max(-abs(x)))
-    small = scale(reduced.excess + 1, reduced.k)
+    small = _scaled_exp(constant(saturation(x)[0], x).max(-abs(x)))
     return (x < 0).select(small, 1) / (small + 1)
 
 
@@ -107,6 +119,5 @@ def sinh(x: Operand) -> Operand:
 
 
 def cosh(x: Operand) -> Operand:
-    reduced = reduce(constant(saturation(x)[1], x).min(abs(x)))
-    half = scale(reduced.excess + 1, reduced.k - 1)
+    half = _scaled_exp(constant(saturation(x)[1], x).min(abs(x)), 1)
     return half + 0.25 / half

@@ -1,7 +1,8 @@
 """Functions that we borrow from libm and SciPy, called on one lane after another.
 
-`scipy.special.cython_special` exports C functions that need no GIL, as capsules named by their signatures. Code
-refers to them by name alone, so it can be cached on disk, and SciPy is imported only when such code is linked.
+`scipy.special.cython_special` exports C functions that need no GIL, as capsules named by their signatures.
+Code refers to them by name alone, so it can be cached on disk, and SciPy is imported only when such code is
+linked.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from polyad.backends.cpu import linker
 from polyad.backends.cpu.operands import F64, I32, Operand
 
 
-def each_lane(callee: str, *operands: Operand) -> Operand:
+def _each_lane(callee: str, *operands: Operand) -> Operand:
     """Apply a scalar C function whose result has the type of its first argument."""
     function, type = operands[0].function, operands[0].type
     # Going through memory spares saving the vectors around each call.
@@ -33,7 +34,7 @@ def each_lane(callee: str, *operands: Operand) -> Operand:
 
 
 def nextafter(x: Operand, y: Operand) -> Operand:
-    return each_lane("nextafter" if x.type.bits == 64 else "nextafterf", x, y)
+    return _each_lane("nextafter" if x.type.bits == 64 else "nextafterf", x, y)
 
 
 def from_scipy(name: str) -> Callable[..., Operand]:
@@ -41,7 +42,7 @@ def from_scipy(name: str) -> Callable[..., Operand]:
 
     def emit(*operands: Operand) -> Operand:
         skip_dispatch = operands[0].function.operand(0, I32)  # Cython adds this to every signature.
-        return each_lane(f"special.{name}", *(x.to(F64) for x in operands), skip_dispatch).to(
+        return _each_lane(f"special.{name}", *(x.to(F64) for x in operands), skip_dispatch).to(
             operands[0].type
         )
 

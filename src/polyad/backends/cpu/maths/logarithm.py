@@ -1,8 +1,8 @@
 """log, log1p and the inverse hyperbolic functions.
 
-Write x = 2^k (1 + f) with 1 + f between sqrt(1/2) and sqrt(2). Then log(1 + f) = 2 atanh(s) for
-s = f / (2 + f), an odd series that converges fast. Since 2s = f - sf, the leading term can be the exact f, and
-the division's rounding touches only a correction. Zeros, negatives, subnormals and infinities take a branch.
+Write x = 2^k (1 + f) with 1 + f between sqrt(1/2) and sqrt(2). Then log(1 + f) = 2 atanh(s) for s = f / (2 +
+f), an odd series that converges fast. Since 2s = f - sf, the leading term can be the exact f, and the
+division's rounding touches only a correction. Zeros, negatives, subnormals and infinities take a branch.
 """
 
 from __future__ import annotations
@@ -63,8 +63,8 @@ def _log1p(x: Operand, doubled: Operand | None = None) -> Operand:
     k, m = split(u)
     # f = x/2^k + (1/2^k - 1) avoids the rounding in u. Going through 4/2^k keeps the exponent in range.
     exponent = u.view("u") - m.view("u")
-    divided = lambda y: (y.view("u") - exponent).view("f")
-    f = divided(x) + multiply_add(divided(constant(4, x)), 0.25, -1)
+    scaled_x, scaled_four = ((y.view("u") - exponent).view("f") for y in (x, constant(4, x)))
+    f = scaled_x + multiply_add(scaled_four, 0.25, -1)
     if doubled is not None:
         k = doubled.select(k + 1, k)
     return patch(_combine(k, f), ~((u > 0) & (u < math.inf)), lambda: _limit(u))

@@ -94,9 +94,13 @@ def cbrt(x: Operand) -> Operand:
     k, m = split_subnormal(a)
     third, word = nearest_integer(k, 1 / 3)
     left = multiply_add(third, -3, k)
-    of_left = lambda base: polynomial(left, [1, (base - 1 / base) / 2, (base + 1 / base) / 2 - 1])
-    cube = m * of_left(2)  # The parabola meets base^left at -1, 0 and 1.
-    guess = polynomial(m - 1, CBRT[x.type.bits]) * of_left(math.cbrt(2))
+
+    def raised(base: float) -> Operand:
+        """base^left, from the parabola through its values at -1, 0 and 1."""
+        return polynomial(left, [1, (base - 1 / base) / 2, (base + 1 / base) / 2 - 1])
+
+    cube = m * raised(2)
+    guess = polynomial(m - 1, CBRT[x.type.bits]) * raised(math.cbrt(2))
     square = guess * guess
     root = guess - square.intrinsic("fma", guess, -cube) / (square * 3)
     return ((a > 0) & (a < math.inf)).select((root * power_of_two(word)).intrinsic("copysign", x), x)

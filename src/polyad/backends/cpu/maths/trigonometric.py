@@ -1,33 +1,18 @@
 """sin, cos, tan and their inverses.
 
 Write |x| = n pi/2 + r with |r| <= pi/4, and let the last two bits of n choose between the polynomials for
-sin(r) and cos(r), and the sign. pi/2 is subtracted in pieces so short that their multiples are exact (Cody and
-Waite), which keeps r accurate beside the zeros, with or without fused multiplication. When n is too long for
-that, float32 goes through float64, and float64 calls libm.
-
-The inverses reflect their argument into a range where an odd polynomial converges.
+sin(r) and cos(r), and the sign. The inverses reflect their argument into a range where an odd polynomial
+converges, and add back a multiple of pi/2.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
-from polyad.backends.cpu.maths.coefficients import ASIN, ATAN, COS, HALF_PI, HALF_PI_SHORT, SIN, Table
-from polyad.backends.cpu.maths.floats import (
-    constant,
-    flip_sign,
-    multiply_add,
-    nearest_integer,
-    patch,
-    polynomial,
-    sign_bit,
-)
-from polyad.backends.cpu.maths.lanewise import each_lane
-from polyad.backends.cpu.operands import F32, F64, Operand
-
-# Below this, n fits in the bits that the pieces of HALF_PI_SHORT leave free.
-_REDUCIBLE = {32: 1.5 * 2**12, 64: 1.5 * 2**23}
+from polyad.backends.cpu.maths.angles import reduce_angle
+from polyad.backends.cpu.maths.coefficients import ASIN, ATAN, COS, HALF_PI, SIN, Table
+from polyad.backends.cpu.maths.floats import constant, flip_sign, multiply_add, polynomial, sign_bit
+from polyad.backends.cpu.operands import Operand
 
 
 def _odd_series(x: Operand, square: Operand, table: Table) -> Operand:
@@ -36,10 +21,7 @@ def _odd_series(x: Operand, square: Operand, table: Table) -> Operand:
 
 def _reduce(x: Operand) -> tuple[Operand, Operand, Operand]:
     """n in the low bits of a word, sin(r) and cos(r)."""
-    r = abs(x)
-    n, word = nearest_integer(r, 2 / math.pi)
-    for piece in HALF_PI_SHORT[x.type.bits]:
-        r = multiply_add(n, -piece, r)
+    word, r = reduce_angle(abs(x))
     z = r * r
     cosine = multiply_add(z, multiply_add(z, polynomial(z, COS[x.type.bits]), -0.5), 1)
     return word, _odd_series(r, z, SIN), cosine
@@ -53,28 +35,19 @@ def _sine_in_quadrant(n: Operand, sine: Operand, cosine: Operand) -> Operand:
     return flip_sign(_is_odd(n).select(cosine, sine), sign_bit(n << (n.type.bits - 2)))
 
 
-def _any_size(x: Operand, usual: Operand, function: Callable[[Operand], Operand], in_libm: str) -> Operand:
-    def huge() -> Operand:
-        return function(x.to(F64)).to(F32) if x.type.bits == 32 else each_lane(in_libm, x)
-
-    return patch(usual, abs(x) > _REDUCIBLE[x.type.bits], huge)
-
-
 def sin(x: Operand) -> Operand:
-    return _any_size(x, flip_sign(_sine_in_quadrant(*_reduce(x)), sign_bit(x)), sin, "sin")
+    return flip_sign(_sine_in_quadrant(*_reduce(x)), sign_bit(x))
 
 
 def cos(x: Operand) -> Operand:
     n, sine, cosine = _reduce(x)
-    return _any_size(x, _sine_in_quadrant(n + 1, sine, cosine), cos, "cos")
+    return _sine_in_quadrant(n + 1, sine, cosine)
 
 
 def tan(x: Operand) -> Operand:
     n, sine, cosine = _reduce(x)
     odd = _is_odd(n)
-    return _any_size(
-        x, flip_sign(odd.select(-cosine, sine) / odd.select(sine, cosine), sign_bit(x)), tan, "tan"
-    )
+    return flip_sign(odd.select(-cosine, sine) / odd.select(sine, cosine), sign_bit(x))
 
 
 def _add_right_angles(count: Operand, angle: Operand) -> Operand:
@@ -107,7 +80,7 @@ def atan(x: Operand) -> Operand:
     a = abs(x)
     steep = a > 1
     slope = steep.select(-1 / a, a)
-    angle = _odd_series(slope, slope * slope, ATAN)
+    angle = a.eq(1).select(math.pi / 4, _odd_series(slope, slope * slope, ATAN))  # So that 4 atan(1) is pi.
     return _add_right_angles(steep.select(constant(1, x), 0), angle).intrinsic("copysign", x)
 
 
@@ -115,7 +88,7 @@ def atan2(y: Operand, x: Operand) -> Operand:
     a, b = abs(y), abs(x)
     steep, leftward = a > b, x.view("i") < 0
     slope = steep.select(-b, a) / steep.select(a, b)
-    slope = a.eq(b).select(a.eq(0).select(a, 1), slope)  # 0/0 counts as 0, and inf/inf as 1.
-    angle = flip_sign(_odd_series(slope, slope * slope, ATAN), sign_bit(x))
+    diagonal = a.eq(0).select(a, math.pi / 4)  # 0/0 counts as 0, and inf/inf as 1.
+    angle = flip_sign(a.eq(b).select(diagonal, _odd_series(slope, slope * slope, ATAN)), sign_bit(x))
     count = steep.select(1, leftward.select(constant(2, x), 0))
     return _add_right_angles(count, angle).intrinsic("copysign", y)

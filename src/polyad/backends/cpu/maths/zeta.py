@@ -1,8 +1,8 @@
 """The Hurwitz zeta function, the sum of (q + n)^-s over n >= 0, which SciPy does not export to C.
 
-Add the first terms directly and the rest by the Euler-Maclaurin formula, in float64. A negative q is reflected
-rather than stepped past, so the time taken is bounded whatever a lane holds. The domain is SciPy's: s >= 1, and
-an integer s if q is negative.
+Add the first terms directly and the rest by the Euler-Maclaurin formula, in float64. A negative q is
+reflected rather than stepped past, so the time taken is bounded whatever a lane holds. The domain is SciPy's:
+s >= 1, and an integer s if q is negative.
 """
 
 from __future__ import annotations
