@@ -29,6 +29,12 @@ class Module:
         self.functions[name] = Function(self, name, result, parameters)
         return self.functions[name]
 
+    def constant(self, raw: bytes) -> str:
+        """Define a read-only global, and give its name."""
+        name, text = f"constant{len(self.globals)}", "".join(f"\\{byte:02x}" for byte in raw)
+        self.globals[name] = f'@{name} = constant [{len(raw)} x i8] c"{text}"'
+        return name
+
     def reserve(self, name: str, size: int) -> None:
         """Define a zeroed global of `size` bytes."""
         self.globals[name] = f"@{name} = global [{size} x i8] zeroinitializer, align 64"
@@ -176,8 +182,17 @@ class Function:
         """Stands for the state of memory from here on; see `load`."""
         return Operand(self, BOOL, self.fresh("state"), len(self._scopes) - 1)
 
-    def store(self, address: Operand, value: Operand) -> None:
-        self.do(f"store {value}, {address}, align {max(value.type.bits // 8, 1)}")
+    def masked_load(self, type: Type, address: Operand, mask: Operand, unchanging: Operand) -> Operand:
+        text = self._callee(
+            f"llvm.masked.load.{type.suffix}.p0", type, [address, mask, self.operand(0, type)]
+        )
+        return self.pure(type, f"{text} ; {unchanging.text}", address, mask, unchanging)
+
+    def store(self, address: Operand, value: Operand, mask: Operand | None = None) -> None:
+        if mask is None:
+            self.do(f"store {value}, {address}, align {max(value.type.bits // 8, 1)}")
+        else:
+            self.run(f"llvm.masked.store.{value.type.suffix}.p0", value, address, mask)
 
     def copy(self, target: Operand, source: Operand, size: Operand) -> None:
         self.run("llvm.memcpy.p0.p0.i64", target, source, size, self.operand(0, BOOL))

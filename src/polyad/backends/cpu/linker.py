@@ -65,6 +65,17 @@ def keep_forever(thing: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
 
 
+# Prototypes of our own, since those on `ctypes.pythonapi` are shared with other libraries.
+capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def capsule_pointer(capsule: object) -> int:
+    return int(_capsule_pointer(capsule, capsule_name(capsule)))
+
+
 def load(module: Module) -> tuple[Library, bool]:
     """The module's code, and whether it had to be generated."""
     text = str(module)

@@ -106,6 +106,8 @@ class Operand:
 
     def shuffle(self, lanes: Sequence[int], other: Operand | None = None) -> Operand:
         """The chosen lanes of this vector followed by `other`."""
+        if self.known is not None and other is None:
+            return Operand.constant(self.function, self.type.times(len(lanes)), self.known)
         if len(lanes) == 1 and other is None:
             return self.lane(lanes[0])
         if list(lanes) == list(range(self.type.lanes)):
@@ -126,6 +128,9 @@ class Operand:
             return value
         index = self.function.operand(index, I64)
         return self.function.pure(self.type, f"insertelement {self}, {value}, {index}", self, value, index)
+
+    def part(self, start: int, count: int) -> Operand:
+        return self.shuffle(range(start, start + count))
 
     def any(self) -> Operand:
         if self.type.lanes == 1:

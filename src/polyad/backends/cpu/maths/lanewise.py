@@ -7,7 +7,6 @@ linked.
 
 from __future__ import annotations
 
-import ctypes
 import importlib
 import re
 from collections.abc import Callable
@@ -51,17 +50,10 @@ def from_scipy(name: str) -> Callable[..., Operand]:
 
 @linker.provides("special")
 def _scipy_address(name: str) -> int:
-    # Prototypes of our own, since those on `ctypes.pythonapi` are shared with other libraries.
-    signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
-        ("PyCapsule_GetName", ctypes.pythonapi)
-    )
-    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
     # A function with several types has a numbered export for each, and the numbers vary by release.
     for export, capsule in importlib.import_module("scipy.special.cython_special").__pyx_capi__.items():
         if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", export):
-            signature = signature_of(capsule)
-            if re.fullmatch(rb"double \((double, )+int __pyx_skip_dispatch\)", signature):
-                return int(pointer_of(capsule, signature))
+            signature = linker.capsule_name(capsule)
+            if re.fullmatch(rb"double \((double, )+int __pyx_skip_dispatch\)", signature or b""):
+                return linker.capsule_pointer(capsule)
     raise ImportError(f"this SciPy does not export a float64 {name} from scipy.special.cython_special")

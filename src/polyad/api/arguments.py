@@ -1,0 +1,83 @@
+"""Picking arguments out of a call, and checking trees against each other."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from polyad.core.dtypes import promote
+from polyad.core.trees import Structure, leaf_names, to_values
+from polyad.core.types import ArrayType
+from polyad.core.values import Value
+from polyad.primitives.elementwise import convert
+from polyad.shapes.errors import ShapeError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def check_callable(transformation: str, function: Any) -> None:
+    if not callable(function):
+        raise TypeError(f"{transformation} takes a function, but got {function!r}")
+
+
+def wraps(function: Any) -> Callable[[F], F]:
+    """Take a function's name and documentation, but not its attributes, which may be a `jit`'s own state."""
+    return functools.partial(functools.update_wrapper, wrapped=function, updated=())  # type: ignore[return-value]
+
+
+def as_positions(numbers: int | Iterable[int] | None) -> tuple[int, ...]:
+    return (
+        ()
+        if numbers is None
+        else tuple(map(operator.index, numbers if isinstance(numbers, Iterable) else [numbers]))
+    )
+
+
+def resolve_positions(what: str, numbers: Sequence[int], count: int) -> list[int]:
+    if not all(-count <= number < count for number in numbers):
+        raise TypeError(
+            f"{what} is {tuple(numbers)}, but the function was called with {count} positional arguments"
+        )
+    positions = [number % count for number in numbers]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"{what} is {tuple(numbers)}, which names an argument twice")
+    return positions
+
+
+def of_chosen(
+    function: Callable[..., Any], positions: Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Callable[..., Any]:
+    """The function of the arguments at `positions` alone, with the others fixed."""
+
+    def partial(*chosen: Any) -> Any:
+        given = dict(zip(positions, chosen, strict=True))
+        return function(*(given.get(k, argument) for k, argument in enumerate(args)), **kwargs)
+
+    return partial
+
+
+def positional_names(function: Any) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def matching(
+    tree: Any, structure: Structure, types: Sequence[ArrayType], name: str, other: str
+) -> list[Value]:
+    """The leaves of `tree`, which must be like those of `other`. Weak ones take the other's dtype."""
+    values, found = to_values(tree, name)
+    if found != structure:
+        raise TypeError(f"{name} must have the structure of {other}, {structure}, but has {found}")
+    for position, (value, type) in enumerate(zip(values, types, strict=True)):
+        if value.type.weak and promote((value.dtype, True), (type.dtype, False))[0] == type.dtype:
+            values[position] = value = convert(value, type.dtype, type.weak)
+        if not value.type.matches(type):
+            ours, theirs = (leaf_names(structure, root)[position] for root in (name, other))
+            raise ShapeError(f"{ours} is {value.type}, but must be like {theirs}, which is {type}")
+    return values

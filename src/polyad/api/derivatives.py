@@ -1,0 +1,226 @@
+"""`jvp`, `linearize`, `vjp` and `grad`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from polyad.api.arguments import as_positions, check_callable, matching, of_chosen, resolve_positions, wraps
+from polyad.core import dtypes, trees
+from polyad.core.array import Array
+from polyad.core.primitive import Dual
+from polyad.core.staging import replay
+from polyad.core.trees import Structure, from_values, leaf_names, to_values
+from polyad.core.types import ArrayType
+from polyad.core.values import Value, literal
+from polyad.primitives.views import tangent_of, zeros
+from polyad.shapes.errors import ShapeError
+from polyad.transforms import jvp as forward
+from polyad.transforms import linearize as staged
+from polyad.transforms.transpose import Sum, total_of, transpose
+
+
+class _Differentiated:
+    """The user's function, flat. Its auxiliary arrays follow its results, and their tangents are dropped."""
+
+    result: Structure
+    _aux: Structure
+
+    def __init__(self, function: Callable[..., Any], arguments: Structure, has_aux: bool) -> None:
+        self.function, self.arguments, self.has_aux = function, arguments, has_aux
+
+    def __call__(self, *values: Value) -> list[Value]:
+        result, aux = self.function(*from_values(self.arguments, values)), None
+        if self.has_aux:
+            if not isinstance(result, tuple | list) or len(result) != 2:
+                raise TypeError(
+                    f"with has_aux=True the function must return a pair (result, aux), not {result!r}"
+                )
+            result, aux = result
+        outputs, self.result = to_values(result, "result")
+        self._leaves, self._aux = trees.flatten(aux)
+        return outputs + [leaf._value for leaf in self._leaves if isinstance(leaf, Array)]
+
+    def aux(self, outputs: Sequence[Value]) -> tuple[Any, ...]:
+        """What to append to the results: the auxiliary data, if there is any."""
+        arrays = map(Array, outputs[self.result.num_leaves :])
+        leaves = [next(arrays) if isinstance(leaf, Array) else leaf for leaf in self._leaves]
+        return (self._aux.unflatten(leaves),) if self.has_aux else ()
+
+
+def tangents_for(
+    tree: Any, structure: Structure, types: Sequence[ArrayType], name: str, other: str
+) -> list[Value]:
+    """The user's tangents or cotangents. Integers have none, so whatever is given for them is ignored."""
+    leaves, found = trees.flatten(tree)
+    if found == structure:
+        kept = [
+            x if dtypes.is_inexact(t.dtype) else Array(zeros(t)) for x, t in zip(leaves, types, strict=True)
+        ]
+        tree = structure.unflatten(kept)
+    return matching(tree, structure, types, name, other)
+
+
+def jvp(
+    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """`fun(*primals)` and its derivative in the direction `tangents`, by forward mode."""
+    check_callable("jvp", fun)
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError("jvp takes its primals and tangents as tuples, with an entry for each argument")
+    values, structure = to_values(tuple(primals), "primals")
+    directions = tangents_for(tuple(tangents), structure, [x.type for x in values], "tangents", "primals")
+    function = _Differentiated(fun, structure, has_aux)
+    duals = forward.jvp(function, list(map(Dual, values, directions)))
+    outputs, count = [dual.primal for dual in duals], function.result.num_leaves
+    pair = (
+        from_values(function.result, outputs[:count]),
+        from_values(function.result, map(tangent_of, duals[:count])),
+    )
+    return *pair, *function.aux(outputs)
+
+
+class Linearized:
+    """A function's value at a point, and its derivative there as a linear map."""
+
+    def __init__(
+        self, fun: Callable[..., Any], inputs: list[Value], arguments: Structure, has_aux: bool
+    ) -> None:
+        function = _Differentiated(fun, arguments, has_aux)
+        outputs, nonzero, (program, self.residuals) = staged.linearize(function, inputs)
+        self.arguments, self.result, self.aux = arguments, function.result, function.aux(outputs)
+        self.outputs, self.nonzero = outputs[: self.result.num_leaves], nonzero[: self.result.num_leaves]
+        self.input_types, self.output_types = [x.type for x in inputs], [x.type for x in self.outputs]
+        self.program = program.with_outputs(program.outputs[: sum(self.nonzero)])
+
+    @property
+    def value(self) -> Any:
+        return from_values(self.result, self.outputs)
+
+    def push(self, tangents: Sequence[Value]) -> list[Value]:
+        results = replay(self.program, [*self.residuals, *tangents])
+        return list(map(tangent_of, forward.pair_up(self.outputs, results, self.nonzero)))
+
+    def pull(self, cotangents: Sequence[Value]) -> list[Value]:
+        sums = list(map(Sum, self.input_types))
+        transpose(self.program, [*self.residuals, *sums], list(compress(cotangents, self.nonzero)))
+        return list(map(total_of, sums))
+
+
+def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`fun(*primals)`, and a linear function that gives its `jvp` there without running it again."""
+    check_callable("linearize", fun)
+    linear = Linearized(fun, *to_values(primals, "primals"), has_aux)
+
+    def pushforward(*tangents: Any) -> Any:
+        values = tangents_for(tangents, linear.arguments, linear.input_types, "tangents", "primals")
+        return from_values(linear.result, linear.push(values))
+
+    return linear.value, pushforward, *linear.aux
+
+
+def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`fun(*primals)`, and a function from a cotangent of that result to a tuple with one per argument."""
+    check_callable("vjp", fun)
+    linear = Linearized(fun, *to_values(primals, "primals"), has_aux)
+
+    def pullback(cotangent: Any) -> Any:
+        values = tangents_for(cotangent, linear.result, linear.output_types, "cotangent", "result")
+        return from_values(linear.arguments, linear.pull(values))
+
+    return linear.value, pullback, *linear.aux
+
+
+def check_kinds(
+    who: str, values: Sequence[Value], structure: Structure, root: str, kinds: str, advice: str
+) -> None:
+    for position, value in enumerate(values):
+        if value.type.kind not in kinds:
+            raise TypeError(f"{who}: {leaf_names(structure, root)[position]} is {value.type}. {advice}")
+
+
+def chosen_inputs(
+    who: str, argnums: int | Sequence[int], args: Sequence[Any], holomorphic: bool, allow_int: bool
+) -> tuple[list[int], list[Value], Structure]:
+    """The positions, leaves and structure of the arguments to differentiate."""
+    positions = resolve_positions("argnums", as_positions(argnums), len(args))
+    values: list[Value] = []
+    for position in positions:
+        name = f"args[{position}]"
+        leaves, structure = to_values(args[position], name)
+        if holomorphic:
+            check_kinds(who, leaves, structure, name, "c", "With holomorphic=True, inputs must be complex.")
+        elif not allow_int:
+            advice = (
+                "Only floats can be differentiated: write 1.0 for 1, use astype(float), or change argnums."
+            )
+            check_kinds(who, leaves, structure, name, "fc", advice)
+        values += leaves
+    return positions, values, trees.flatten(tuple(args[position] for position in positions))[1]
+
+
+def check_results(who: str, linear: Linearized, holomorphic: bool) -> None:
+    advice = (
+        "With holomorphic=True, it must be complex."
+        if holomorphic
+        else "It must be real and floating; for a complex result, use holomorphic=True or vjp."
+    )
+    check_kinds(who, linear.outputs, linear.result, "result", "c" if holomorphic else "f", advice)
+
+
+def value_and_grad(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
+) -> Callable[..., tuple[Any, Any]]:
+    """A function that gives `fun`'s scalar value, and its gradient with respect to the arguments `argnums`.
+
+    With `has_aux`, `fun` returns `(value, aux)` and the result is `((value, aux), gradient)`.
+    """
+    check_callable("grad", fun)
+
+    @wraps(fun)
+    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        positions, inputs, structure = chosen_inputs("grad", argnums, args, holomorphic, allow_int)
+        linear = Linearized(of_chosen(fun, positions, args, kwargs), inputs, structure, has_aux)
+        if not linear.result.is_leaf():
+            raise TypeError(
+                f"grad needs a scalar, but the function returned {linear.result}. For extra results, use has_aux=True."
+            )
+        (output,) = linear.output_types
+        if output.shape:
+            raise ShapeError(
+                f"grad needs a scalar, but the function returned {output}. Sum it, or use jacobian or vjp."
+            )
+        check_results("grad", linear, holomorphic)
+        gradients = from_values(structure, linear.pull([literal(1, output.dtype, output.weak)]))
+        value = (linear.value, *linear.aux) if has_aux else linear.value
+        return value, gradients[0] if isinstance(argnums, int | np.integer) else gradients
+
+    return both
+
+
+def grad(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
+) -> Callable[..., Any]:
+    """A function that gives the gradient of `fun` with respect to the arguments `argnums`, by reverse mode.
+
+    With `has_aux`, `fun` returns `(value, aux)` and the result is `(gradient, aux)`.
+    """
+    both = value_and_grad(fun, argnums, has_aux, holomorphic, allow_int)
+
+    @wraps(fun)
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, gradients = both(*args, **kwargs)
+        return (gradients, value[1]) if has_aux else gradients
+
+    return gradient

@@ -1,0 +1,66 @@
+"""A whole program as a module: `program(status, inputs, their symbolic sizes, outputs, their sizes)`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from polyad.backends.cpu import status
+from polyad.backends.cpu.builder import Variable
+from polyad.backends.cpu.frame import Frame, Unit
+from polyad.backends.cpu.operands import BOOL, I64, PTR, Operand
+from polyad.backends.cpu.statements import Emitter
+from polyad.core.program import Program
+from polyad.shapes.guards import Guard
+from polyad.shapes.polynomial import Polynomial, Symbol
+from polyad.shapes.spec import solve
+from polyad.tensor.loops import Procedure
+
+
+def generate(program: Program, procedure: Procedure, guards: Iterable[Guard], register_bytes: int) -> Unit:
+    unit = Unit(register_bytes)
+    function = unit.module.function("program", None, [PTR] * 5)
+    report, inputs, input_sizes, outputs, output_sizes = function.parameters
+    frame = Frame(unit, function, report)
+    _bind_sizes(frame, program, input_sizes, guards)
+    for position, buffer in enumerate(procedure.parameters):
+        frame.places[buffer] = function.load(PTR, inputs.offset(position, PTR))
+    Emitter(frame).block(procedure.body)
+
+    slots = []
+    for buffer in procedure.results:
+        if not isinstance(slot := frame.places[buffer], Variable):
+            frame.reserve(slot := frame.new_slot(), frame.bytes(buffer))
+            function.copy(slot.get(), frame.pointer(buffer), frame.bytes(buffer))
+        slots.append(slot)
+    for position, slot in enumerate(slots):
+        function.store(outputs.offset(position, PTR), slot.get())
+        slot.set(0)
+    for position, size in enumerate(size for type in program.output_types for size in type.shape):
+        function.store(output_sizes.offset(position, I64), frame.size(size))
+    frame.finish()
+    return unit
+
+
+def _bind_sizes(frame: Frame, program: Program, given: Operand, guards: Iterable[Guard]) -> None:
+    """Solve the program's symbols from the sizes that arrived, and leave unless everything fits."""
+    patterns = [size for type in program.input_types for size in type.shape if isinstance(size, Polynomial)]
+    arrived = [Symbol("arrived") for _ in patterns]
+    for position, symbol in enumerate(arrived):
+        frame.sizes[symbol] = frame.function.load(I64, given.offset(position, I64))
+    solution = solve(patterns, arrived)
+    frame.sizes.update({symbol: frame.size(value) for symbol, value in solution.items()})
+    agreement = [Guard(pattern - size, "==") for pattern, size in zip(patterns, arrived, strict=True)]
+    fits = frame.function.operand(1, BOOL)
+    for guard in (*(Guard(value, ">=") for value in solution.values()), *agreement, *guards):
+        if not guard.at(solution).proved():
+            value = frame.size(guard.dim)
+            fits &= (
+                value >= 0
+                if guard.relation == ">="
+                else value.eq(0)
+                if guard.relation == "=="
+                else value.ne(0)
+            )
+    if not fits.known:
+        with frame.function.when(~fits):
+            frame.fail(status.MISMATCH)

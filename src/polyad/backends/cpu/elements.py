@@ -1,0 +1,291 @@
+"""Expressions and stores, widened across the lanes of the enclosing vector loop.
+
+A value is a scalar unless it depends on the loop's variable. An access is *uniform* if all lanes share an
+address, *strided* if their addresses are evenly spaced, and otherwise goes lane by lane. A lane that is
+switched off, by a loop's tail or by a predicate, is pointed at a harmless place.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from polyad.backends.cpu.frame import Frame
+from polyad.backends.cpu.operands import I64, Operand, Type
+from polyad.backends.cpu.scalars import from_memory, is_narrow, memory_type, operate, register_type, to_memory
+from polyad.shapes.polynomial import Atom, Dim, Shape, split_multiples
+from polyad.tensor.expressions import (
+    TRUE,
+    Apply,
+    Constant,
+    DType,
+    Expr,
+    IndexValue,
+    IndexVariable,
+    Indirect,
+    NonNegative,
+    Read,
+)
+from polyad.tensor.loops import Buffer, Store, buffer_of
+from polyad.tensor.tensors import identity_of
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """`count` trips of a loop from `first`. In a masked tail, only the first `remaining` are real."""
+
+    variable: IndexVariable
+    first: Operand
+    count: int
+    private: frozenset[Buffer]
+    remaining: Operand | None = None
+
+
+@dataclass(frozen=True)
+class _Access:
+    """Lane k is at `base + k*stride`, or at `base + offsets[k]`, in elements."""
+
+    base: Operand
+    element: Type
+    lanes: int
+    stride: Operand | None = None
+    offsets: Operand | None = None
+
+
+class Elements:
+    def __init__(self, frame: Frame) -> None:
+        self.frame, self.function = frame, frame.function
+        self.lanes: Lanes | None = None
+        self._values: dict[Expr, Operand] = {}
+        self._pointers: dict[Buffer, Operand] = {}
+        self._states: dict[Buffer, Operand] = {}
+        self._start = self.function.token()
+
+    def begin(self, buffers: Iterable[Buffer]) -> None:
+        """Start a nest, during which these buffers stay where they are."""
+        self._pointers = {buffer: self.frame.pointer(buffer) for buffer in buffers}
+        self._states, self._start = {}, self.function.token()
+
+    def changed(self, buffers: Iterable[Buffer]) -> None:
+        """Forget what has been loaded from these."""
+        self._states.update(dict.fromkeys(buffers, self.function.token()))
+
+    @functools.cached_property
+    def _nowhere(self) -> Operand:
+        return self.function.stack(I64)
+
+    def _ramp(self, count: int) -> Operand:
+        return self.function.literal(I64, range(count))
+
+    def _mask(self) -> Operand | None:
+        lanes = self.lanes
+        return None if lanes is None or lanes.remaining is None else self._ramp(lanes.count) < lanes.remaining
+
+    def index(self, dim: Dim) -> Operand:
+        return self.frame.size(dim, self._atom)
+
+    def _atom(self, atom: Atom) -> Operand:
+        if isinstance(atom, Indirect):
+            return self.value(atom.value)
+        assert self.lanes is not None and atom is self.lanes.variable, f"{atom} is not bound"
+        return self._ramp(self.lanes.count) + self.lanes.first
+
+    def value(self, node: Expr) -> Operand:
+        if node not in self._values:
+            self._values[node] = self._value(node)
+        return self._values[node]
+
+    def _value(self, node: Expr) -> Operand:
+        match node:
+            case Constant():
+                return self.function.operand(node.value, register_type(node.dtype))
+            case IndexValue():
+                return self.index(node.index)
+            case NonNegative():
+                return self.index(node.index) >= 0
+            case Read():
+                return self._read(node)
+        assert isinstance(node, Apply)
+        if node.name == "select" and (known := self.value(node.operands[0]).known) is not None:
+            return self.value(node.operands[1 if known else 2])
+        return self._operate(node.name, node.dtype, *map(self.value, node.operands))
+
+    def _operate(self, name: str, dtype: DType, *operands: Operand) -> Operand:
+        return operate(name, dtype, list(operands), self.frame.unit.register_bytes)
+
+    # Addresses.
+
+    def _is_private(self, buffer: Buffer) -> bool:
+        return self.lanes is not None and buffer in self.lanes.private
+
+    def _access(self, buffer: Buffer, indices: Shape) -> _Access:
+        base, element, position, lanes = (
+            self._pointers[buffer],
+            memory_type(buffer.dtype),
+            buffer.position(indices),
+            self.lanes,
+        )
+        one = self.function.operand(1, I64)
+        if buffer.lanes > 1:
+            count = lanes.count if lanes and buffer in lanes.private else buffer.lanes
+            start = self.index(position * buffer.lanes)
+            if start.type.lanes == 1:
+                return _Access(base.offset(start, element), element, count, one)
+            return _Access(base, element, count, offsets=start + self._ramp(count))
+        slope, rest = split_multiples(position, lanes.variable) if lanes else (0, position)
+        stride, start = self.index(slope), self.index(rest)
+        if lanes is None or (slope == 0 and start.type.lanes == 1):
+            return _Access(base.offset(start, element), element, 1)
+        if stride.type.lanes == start.type.lanes == 1:
+            return _Access(
+                base.offset(start, element).offset(stride * lanes.first, element),
+                element,
+                lanes.count,
+                stride,
+            )
+        return _Access(base, element, lanes.count, offsets=self.index(position))
+
+    def _active(self, buffer: Buffer, predicate: Expr, access: _Access) -> Operand | None:
+        """The lanes that may touch memory, or None for all. Garbage in a lane's own scratch does no harm."""
+        condition = self.value(predicate)
+        mask = None if self._is_private(buffer) and access.offsets is None else self._mask()
+        active = condition if mask is None else condition & mask
+        return None if active.known else active
+
+    def _places(self, access: _Access, active: Operand | None) -> list[Operand]:
+        """A pointer for each lane."""
+        if access.offsets is not None:
+            places = [access.base.offset(access.offsets.lane(k), access.element) for k in range(access.lanes)]
+        else:
+            stride = self.function.operand(0, I64) if access.stride is None else access.stride
+            places = [access.base.offset(stride * k, access.element) for k in range(access.lanes)]
+        if active is None:
+            return places
+        return [active.lane(k).select(place, self._nowhere) for k, place in enumerate(places)]
+
+    def _contiguous(
+        self, access: _Access, active: Operand | None
+    ) -> tuple[Operand, Operand | None, bool] | None:
+        """If the lanes are adjacent: where they start, their mask in that order, and whether they run backwards."""
+        if access.stride is None or access.stride.known not in (1, -1) or access.lanes == 1:
+            return None
+        mask = None if active is None else active.splat(access.lanes)
+        if access.stride.known == 1:
+            return access.base, mask, False
+        return (
+            access.base.offset(1 - access.lanes, access.element),
+            mask if mask is None else _reversed(mask),
+            True,
+        )
+
+    # Loads.
+
+    def _read(self, node: Read) -> Operand:
+        buffer = buffer_of(node)
+        if self.value(node.predicate).known == 0:
+            return self.function.operand(0, register_type(node.dtype))
+        access = self._access(buffer, node.indices)
+        if access.lanes == 1:  # Some lane is always real, so only the predicate counts.
+            condition = self.value(node.predicate)
+            return self._load(buffer, access, None if condition.known else condition.any())
+        return self._load(buffer, access, self._active(buffer, node.predicate, access))
+
+    def _load(self, buffer: Buffer, access: _Access, active: Operand | None) -> Operand:
+        function, wide = self.function, access.element.times(access.lanes)
+        state = self._states.get(buffer, self._start)
+        if contiguous := self._contiguous(access, active):
+            start, mask, backwards = contiguous
+            bits = (
+                function.load(wide, start, unchanging=state)
+                if mask is None
+                else function.masked_load(wide, start, mask, state)
+            )
+            return from_memory(_reversed(bits) if backwards else bits, buffer.dtype)
+        bits = function.operand(0, wide)
+        for lane, place in enumerate(self._places(access, active)):
+            bits = bits.with_lane(lane, function.load(access.element, place, unchanging=state))
+        return from_memory(bits, buffer.dtype)
+
+    # Stores.
+
+    def store(self, store: Store) -> None:
+        self._values = {}
+        buffer = store.buffer
+        if self.value(store.predicate).known == 0:
+            return
+        access = self._access(buffer, store.indices)
+        active = self._active(buffer, store.predicate, access)
+        moves = access.offsets is not None or (access.stride is not None and buffer.lanes == 1)
+        if store.combine is None:
+            self._write(buffer, access, active, self.value(store.value))
+        elif not moves and not self._is_private(buffer):
+            self._fold_into(store, access, active)
+        elif self._contiguous(access, active) or buffer.lanes > 1:
+            self._write(buffer, access, active, self._combined(store, self._load(buffer, access, active)))
+        else:  # Lanes may meet at one element, so they take turns.
+            value = self.value(store.value)
+            for lane, place in enumerate(self._places(access, active)):
+                old = from_memory(self.function.load(access.element, place), buffer.dtype)
+                new = self._operate(store.combine, buffer.dtype, old, value.lane(lane))
+                self.function.store(place, to_memory(new, buffer.dtype))
+        self.changed([buffer])
+
+    def _write(self, buffer: Buffer, access: _Access, active: Operand | None, value: Operand) -> None:
+        bits = to_memory(value, buffer.dtype).splat(access.lanes)
+        if contiguous := self._contiguous(access, active):
+            start, mask, backwards = contiguous
+            self.function.store(start, _reversed(bits) if backwards else bits, mask)
+            return
+        for lane, place in enumerate(self._places(access, active)):
+            self.function.store(place, bits.lane(lane))
+
+    def _factors(self, store: Store) -> list[Operand] | None:
+        """The factors of a term that may join its sum by a fused multiply-add."""
+        term = store.value
+        if (
+            store.combine == "add"
+            and isinstance(term, Apply)
+            and term.name == "mul"
+            and term.dtype.kind == "f"
+        ):
+            return None if is_narrow(term.dtype) else list(map(self.value, term.operands))
+        return None
+
+    def _combined(self, store: Store, total: Operand) -> Operand:
+        assert store.combine is not None
+        if factors := self._factors(store):
+            return factors[0].intrinsic("fmuladd", factors[1], total)
+        return self._operate(store.combine, store.buffer.dtype, total, self.value(store.value))
+
+    def _fold_into(self, store: Store, access: _Access, active: Operand | None) -> None:
+        """Combine every lane's value into a place that has fewer lanes, or just one."""
+        assert store.combine is not None
+        buffer, combine = store.buffer, store.combine
+        guard = None if store.predicate is TRUE or active is None else active.any()
+        total = self._load(buffer, access, guard)
+        count = self.lanes.count if self.lanes else max((buffer_of(r).lanes for r in store.reads), default=1)
+        if count == access.lanes and active is None:
+            self._write(buffer, access, None, self._combined(store, total))
+            return
+        identity = self.function.operand(identity_of(combine, buffer.dtype).value, total.type.times(1))
+        terms = self.value(store.value).splat(count)
+        terms = terms if active is None else active.select(terms, identity)
+        width = access.lanes
+        while width < count:
+            width *= 2
+        if width > count:
+            padding = identity.splat(count)
+            terms = (
+                terms.shuffle([*range(count), *[count] * (width - count)], padding)
+                if count > 1
+                else identity.splat(width).with_lane(0, terms)
+            )
+        while width > access.lanes:
+            width //= 2
+            terms = self._operate(combine, buffer.dtype, terms.part(0, width), terms.part(width, width))
+        self._write(buffer, access, guard, self._operate(combine, buffer.dtype, total, terms))
+
+
+def _reversed(vector: Operand) -> Operand:
+    return vector.shuffle(range(vector.type.lanes)[::-1])

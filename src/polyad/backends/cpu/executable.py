@@ -1,0 +1,113 @@
+"""A program compiled for this machine, and the Python side of calling it."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from polyad.backends.cpu import linker, memory, pool, status  # noqa: F401 - they register with the linker.
+from polyad.backends.cpu.codegen import generate
+from polyad.backends.cpu.entry import make_entry
+from polyad.backends.cpu.frame import Unit
+from polyad.backends.cpu.target import Target, host
+from polyad.compiler.pipeline import to_loops, to_tensors
+from polyad.core import dtypes
+from polyad.core.array import Array
+from polyad.core.program import Program
+from polyad.core.values import Concrete, NDArray, contents
+from polyad.shapes.guards import Guard
+from polyad.tensor.loops import Perform
+from polyad.tensor.tensors import HostCall
+
+_HostFunction = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))
+
+
+class _Pending(threading.local):
+    """A callback's exception, on its way through native frames."""
+
+    error: BaseException | None = None
+
+
+_pending = _Pending()
+
+
+def to_unit(program: Program, guards: Sequence[Guard], target: Target) -> Unit:
+    return generate(
+        program, to_loops(to_tensors(program), target.register_bytes), guards, target.register_bytes
+    )
+
+
+def clean(data: NDArray, weak: bool) -> Array:
+    """The array as native code takes it: contiguous and aligned."""
+    if not (data.flags.c_contiguous and data.flags.aligned):
+        data = data.copy()
+    return Array(Concrete(data.view(dtypes.SUPPORTED[data.dtype]), weak))
+
+
+class Executable:
+    def __init__(self, program: Program, guards: Sequence[Guard] = ()) -> None:
+        unit = to_unit(program, guards, host())
+        self.library, self.generated = linker.load(unit.module)
+        self.input_types, self.output_types = program.input_types, program.output_types
+        self.failures = unit.failures
+        self.host_function = (
+            _HostFunction(functools.partial(_serve, unit.host_calls)) if unit.host_calls else None
+        )
+        self._plain: Callable[..., Any] | None = None
+
+    def entry(self, constants: Sequence[NDArray] = (), bare: bool = False) -> Callable[..., Any]:
+        """A function from the inputs after `constants` to `Array`s, or to None if they do not fit."""
+        return make_entry(
+            self.library["program"],
+            ctypes.cast(self.host_function, ctypes.c_void_p).value or 0,  # type: ignore[arg-type]
+            self.input_types,
+            self.output_types,
+            tuple(clean(data, type.weak) for data, type in zip(constants, self.input_types, strict=False)),
+            bare,
+            functools.partial(_raise, self.failures, (self.library, self.host_function)),
+        )
+
+    def run(self, arrays: Sequence[NDArray]) -> list[NDArray]:
+        self._plain = self._plain or self.entry()
+        results = self._plain(
+            *(clean(data, type.weak) for data, type in zip(arrays, self.input_types, strict=True))
+        )
+        return [contents(result._value) for result in results]
+
+
+def _raise(failures: Sequence[Callable[..., Exception]], kept_alive: object, report: bytes) -> NoReturn:
+    words = np.frombuffer(report, np.int64).tolist()
+    outcome, details = words[0], words[status.DETAILS :]
+    if outcome == status.NO_MEMORY:
+        raise MemoryError(f"cannot allocate an array of {details[0] / 2**30:.3g} GiB")
+    if outcome == status.HOST_ERROR:
+        error, _pending.error = _pending.error, None
+        raise error or KeyboardInterrupt
+    raise failures[outcome - status.FIRST_FAILURE](*details)
+
+
+def _serve(calls: Sequence[Perform], number: int, table: Any) -> bool:
+    """Run a callback on views of native buffers, and say whether it worked."""
+    try:
+        call, arrays, position = calls[number], [], 0
+        assert isinstance(call.step, HostCall)
+        for buffer in call.operands + call.results:
+            address, *shape = table[position : position + 1 + len(buffer.shape)]
+            position += 1 + len(shape)
+            raw = (ctypes.c_char * (math.prod(shape) * buffer.dtype.itemsize)).from_address(address)
+            arrays.append(np.ndarray(shape, buffer.dtype, raw))
+        operands, places = arrays[: len(call.operands)], arrays[len(call.operands) :]
+        for place, result in zip(
+            places, call.step.function(operands, [p.shape for p in places]), strict=True
+        ):
+            place[...] = result
+    except BaseException as error:
+        _pending.error = error
+        return False
+    return True

@@ -1,0 +1,107 @@
+"""Steps that are calls: checks, BLAS, constants and Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from polyad.backends.cpu import linker, status
+from polyad.backends.cpu.frame import Frame
+from polyad.backends.cpu.operands import I32, I64, PTR, U8, Like, Operand, Type
+from polyad.backends.cpu.scalars import from_memory, memory_type
+from polyad.compiler.products import MatrixProduct
+from polyad.tensor.loops import Buffer, Perform
+from polyad.tensor.tensors import BindSize, Fail, HostCall, Routine
+
+_LARGEST_BLAS_SIZE = 2**31 - 1
+
+
+def scalar(frame: Frame, buffer: Buffer) -> Operand:
+    return from_memory(frame.function.load(memory_type(buffer.dtype), frame.pointer(buffer)), buffer.dtype)
+
+
+def fail_when(frame: Frame, condition: Operand, error: Callable[..., Exception], *details: Operand) -> None:
+    with frame.function.when(condition):
+        frame.fail(status.FIRST_FAILURE + len(frame.unit.failures), details)
+    frame.unit.failures.append(lambda *words: error(*words[: len(details)]))
+
+
+def perform(frame: Frame, call: Perform) -> None:
+    match call.step:
+        case BindSize(symbol=symbol):
+            frame.sizes[symbol] = scalar(frame, call.operands[0])
+        case Fail(error=error, details=details):
+            failed, shown = (scalar(frame, operand) for operand in call.operands)
+            fail_when(frame, failed, error, shown, *map(frame.size, details))
+        case Routine(name=name, options=options):
+            ROUTINES[name](frame, *call.operands, *call.results, options)
+        case HostCall():
+            _call_python(frame, call)
+
+
+def _call_python(frame: Frame, call: Perform) -> None:
+    """Pass the address and then the sizes of each buffer."""
+    function, buffers = frame.function, call.operands + call.results
+    words = [word for buffer in buffers for word in (frame.pointer(buffer), *map(frame.size, buffer.shape))]
+    table = function.stack(I64, max(1, len(words)))
+    for position, word in enumerate(words):
+        function.store(table.offset(position, I64), word)
+    host = function.load(PTR, frame.status.offset(status.HOST_FUNCTION, I64))
+    with function.when(
+        function.call(host, I64, function.operand(len(frame.unit.host_calls), I64), table).ne(1)
+    ):
+        frame.fail(status.HOST_ERROR)
+    frame.unit.host_calls.append(call)
+
+
+def _constant(frame: Frame, result: Buffer, options: tuple[bytes]) -> None:
+    source = frame.function.address(frame.unit.module.constant(*options))
+    frame.function.copy(frame.pointer(result), source, frame.bytes(result))
+
+
+def _matmul(frame: Frame, left: Buffer, right: Buffer, result: Buffer, options: MatrixProduct) -> None:
+    """BLAS is column-major, so ask it for the transpose: C' = B' A'."""
+    function, element = frame.function, memory_type(result.dtype)
+    batch, rows, inner, columns = map(frame.size, options[:4])
+    longest = rows.max(inner).max(columns)
+    fail_when(frame, longest > _LARGEST_BLAS_SIZE, _too_long, longest)
+
+    def reference(type: Type, value: Like) -> Operand:
+        return function.variable(type, value.to(type) if isinstance(value, Operand) else value).address
+
+    def matrix(
+        buffer: Buffer, index: Operand, height: Operand, width: Operand, transposed: bool
+    ) -> list[Operand]:
+        start = frame.pointer(buffer).offset(index * height * width, element)
+        return [start, reference(I32, (height if transposed else width).max(1))]
+
+    with function.loop(0, batch) as index:
+        function.run(
+            f"blas.{'d' if element.bits == 64 else 's'}gemm",
+            *(
+                reference(U8, ord("T" if flag else "N"))
+                for flag in (options.right_transposed, options.left_transposed)
+            ),
+            *(reference(I32, size) for size in (columns, rows, inner)),
+            reference(element, 1),
+            *matrix(right, index, inner, columns, options.right_transposed),
+            *matrix(left, index, rows, inner, options.left_transposed),
+            reference(element, 0),
+            *matrix(result, index, rows, columns, False),
+        )
+
+
+def _too_long(size: int) -> Exception:
+    return ValueError(
+        f"a side of a matrix product has {size} elements, and BLAS takes at most {_LARGEST_BLAS_SIZE}"
+    )
+
+
+ROUTINES: dict[str, Callable[..., Any]] = {"constant": _constant, "matmul": _matmul}
+
+
+@linker.provides("blas")
+def _blas_address(name: str) -> int:
+    from scipy.linalg import cython_blas  # Slow to import, and only large products need it.
+
+    return linker.capsule_pointer(cython_blas.__pyx_capi__[name])

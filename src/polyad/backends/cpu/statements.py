@@ -1,0 +1,250 @@
+"""Statements as LLVM. A parallel loop becomes a function of its own, which runs one chunk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from polyad.backends.cpu import routines
+from polyad.backends.cpu.builder import Variable
+from polyad.backends.cpu.elements import Elements, Lanes
+from polyad.backends.cpu.frame import Frame
+from polyad.backends.cpu.operands import I64, PTR, Operand
+from polyad.compiler.schedule import MOST_CHUNKS
+from polyad.shapes.polynomial import Symbol, product
+from polyad.tensor.expressions import nodes_of
+from polyad.tensor.loops import (
+    Allocate,
+    Buffer,
+    For,
+    Free,
+    Move,
+    Perform,
+    Repeat,
+    Statement,
+    Store,
+    Switch,
+    buffers_in,
+    scratch_in,
+    stores_in,
+    symbols_used,
+    walk,
+)
+
+# A vector loop gets a separate tail, so that its main body needs no masks, up to this many nodes.
+_MOST_NODES_WITH_TAIL = 100
+
+
+class Emitter:
+    def __init__(self, frame: Frame) -> None:
+        self.frame, self.function = frame, frame.function
+        self.elements = Elements(frame)
+
+    def block(self, statements: Sequence[Statement]) -> None:
+        frame = self.frame
+        for statement in statements:
+            match statement:
+                case Store():
+                    self.elements.begin(buffers_in([statement]))
+                    self.elements.store(statement)
+                case For() | Repeat() if statement.parallel:
+                    self.share_out(statement)
+                case Repeat() if statement.flag:
+                    self.repeat_while(statement, statement.flag)
+                case For() | Repeat():
+                    self.trips(
+                        statement, self.function.operand(0, I64), frame.size(statement.variable.extent)
+                    )
+                case Switch():
+                    index = routines.scalar(frame, statement.index)
+                    for number, case in enumerate(statement.cases):
+                        with self.function.when(index.eq(number)):
+                            self.block(case)
+                case Perform():
+                    routines.perform(frame, statement)
+                case Move():
+                    frame.move(statement.target, statement.source, statement.swap)
+                case Allocate():
+                    frame.allocate(statement.buffer, statement.growing)
+                case Free():
+                    frame.free(statement.buffer)
+
+    def trips(self, loop: For | Repeat, start: Operand, stop: Operand) -> None:
+        """Some of the trips of an outermost loop."""
+        if isinstance(loop, Repeat):
+            with self.frame.looping(), self.function.loop(start, stop) as trip:
+                self.frame.sizes[loop.variable] = stop - 1 - trip if loop.reverse else trip
+                self.block(loop.body)
+                del self.frame.sizes[loop.variable]
+            return
+        temporaries = scratch_in(loop) + _partials_in([loop])
+        for buffer in temporaries:
+            self.frame.allocate(buffer)
+        self.elements.begin(buffers_in([loop]))
+        self.loop(loop, start, stop)
+        for buffer in temporaries:
+            self.frame.free(buffer)
+
+    def repeat_while(self, loop: Repeat, flag: Buffer) -> None:
+        frame, trips = self.frame, self.function.variable(I64, 0)
+        with frame.looping(), self.function.forever() as end:
+            trip = frame.sizes[loop.variable] = trips.get()
+            self.block(loop.test)
+            self.function.jump(end, ~routines.scalar(frame, flag))
+            for stack in loop.stacks:
+                if isinstance(slot := frame.places[stack], Variable):
+                    frame.reserve(
+                        slot, (trip + 1) * frame.size(product(stack.shape[1:]) * stack.dtype.itemsize), "grow"
+                    )
+            self.block(loop.body)
+            trips.set(trip + 1)
+            del frame.sizes[loop.variable]
+        assert isinstance(loop.variable.extent, Symbol)
+        frame.sizes[loop.variable.extent] = trips.get()
+
+    # The loops of a nest.
+
+    def nest(self, statements: Sequence[Statement]) -> None:
+        for statement in statements:
+            if isinstance(statement, Store):
+                self.elements.store(statement)
+            else:
+                assert isinstance(statement, For)
+                self.loop(
+                    statement, self.function.operand(0, I64), self.frame.size(statement.variable.extent)
+                )
+
+    def loop(self, loop: For, start: Operand, stop: Operand) -> None:
+        self.nest(loop.before)
+        if loop.lanes > 1:
+            self.vector_loop(loop, start, stop)
+        elif loop.unrolled:
+            for trip in range(int(stop.known or 0)):
+                self.trip(loop, self.function.operand(trip, I64))
+        else:
+            self.repeated(loop, start, stop, 1, lambda trip: self.trip(loop, trip))
+        self.nest(loop.after)
+
+    def repeated(
+        self, loop: For, start: Operand, stop: Operand, step: int, body: Callable[[Operand], Any]
+    ) -> None:
+        if start.known is not None and stop.known is not None and stop.known - start.known <= step:
+            if start.known < stop.known:
+                body(start)
+            return
+        written = [store.buffer for store in stores_in(loop.body)]
+        with self.function.loop(start, stop, step) as trip:
+            self.elements.changed(written)
+            body(trip)
+        self.elements.changed(written)
+
+    def trip(self, loop: For, index: Operand) -> None:
+        self.frame.sizes[loop.variable] = index
+        self.nest(loop.body)
+        del self.frame.sizes[loop.variable]
+
+    def vector_loop(self, loop: For, start: Operand, stop: Operand) -> None:
+        width, extent = loop.lanes, loop.variable.extent
+        private = frozenset(scratch_in(loop) + _partials_in(loop.body))
+
+        def body(first: Operand, count: int = width, remaining: Operand | None = None) -> None:
+            self.elements.lanes = Lanes(loop.variable, first, count, private, remaining)
+            self.nest(loop.body)
+            self.elements.lanes = None
+
+        if isinstance(extent, int) and extent % width == 0:
+            self.repeated(loop, start, stop, width, body)
+        elif _is_heavy(loop):
+            self.repeated(loop, start, stop, width, lambda first: body(first, width, stop - first))
+        elif isinstance(extent, int) and not loop.parallel:
+            whole = stop - extent % width
+            self.repeated(loop, start, whole, width, body)
+            body(whole, extent % width)
+        else:
+            whole = stop - ((stop - start) & (width - 1))
+            self.repeated(loop, start, whole, width, body)
+            with self.function.when(whole < stop):
+                body(whole, width, stop - whole)
+            self.elements.changed(store.buffer for store in stores_in(loop.body))
+
+    # Parallel loops.
+
+    def share_out(self, loop: For | Repeat) -> None:
+        """Run the chunks. Each finds the buffers that it adds to in a table; the first has the real ones."""
+        assert loop.parallel is not None
+        frame, function, privates = self.frame, self.function, loop.parallel.privates
+        step = loop.lanes if isinstance(loop, For) else 1
+        groups = (frame.size(loop.variable.extent) + (step - 1)) / step
+        chunks = frame.size(loop.parallel.chunks).min(groups).max(1)
+        tables = [function.stack(PTR, MOST_CHUNKS) for _ in privates]
+        for private, table in zip(privates, tables, strict=True):
+            function.store(table, frame.pointer(private.buffer))
+
+        used, own = symbols_used([loop]), {private.buffer for private in privates}
+        symbols = [symbol for symbol in frame.sizes if symbol in used]
+        buffers = [buffer for buffer in buffers_in([loop]) if buffer in frame.places and buffer not in own]
+        passed = [frame.status, (groups + (chunks - 1)) / chunks * step, *tables]
+        passed += [*map(frame.sizes.__getitem__, symbols), *map(frame.pointer, buffers)]
+        environment = function.stack(I64, len(passed))
+        for position, operand in enumerate(passed):
+            function.store(environment.offset(position, I64), operand)
+        name = self.chunk_function(loop, passed, symbols, buffers)
+        function.run("pool.run", function.address(name), environment, chunks)
+
+        for private, table in zip(privates, tables, strict=True):
+            if isinstance(slot := frame.places[private.buffer], Variable):
+                slot.set(function.load(PTR, table))
+            with frame.looping(), function.loop(1, chunks) as chunk:
+                copy = frame.places[private.copy] = function.load(PTR, table.offset(chunk, PTR))
+                with function.when(function.load(I64, frame.status).eq(0)):
+                    self.block(private.merge)
+                function.run("memory.release", copy)
+                del frame.places[private.copy]
+        frame.leave_if_failed()
+
+    def chunk_function(
+        self, loop: For | Repeat, passed: list[Operand], symbols: list[Symbol], buffers: list[Buffer]
+    ) -> str:
+        assert loop.parallel is not None
+        unit, privates = self.frame.unit, loop.parallel.privates
+        function = unit.module.function(f"chunk{len(unit.module.functions)}", None, [PTR, I64])
+        environment, chunk = function.parameters
+        status, length, *rest = (
+            function.load(x.type, environment.offset(k, I64)) for k, x in enumerate(passed)
+        )
+        frame = Frame(unit, function, status)
+        frame.sizes.update(zip(symbols, rest[len(privates) :], strict=False))
+        frame.places.update(zip(buffers, rest[len(privates) + len(symbols) :], strict=True))
+        emitter = Emitter(frame)
+
+        entries = [table.offset(chunk, PTR) for table in rest[: len(privates)]]
+        slots = [
+            function.variable(PTR, chunk.eq(0).select(function.load(PTR, entry), 0)) for entry in entries
+        ]
+        for private, slot in zip(privates, slots, strict=True):
+            with function.when(chunk.ne(0)):
+                frame.reserve(slot, frame.bytes(private.buffer))
+                frame.places[private.buffer] = slot
+                emitter.block(private.clear)
+            if not isinstance(self.frame.places[private.buffer], Variable):
+                frame.places[private.buffer] = (
+                    slot.get()
+                )  # It is on the caller's stack, so it cannot be swapped.
+        extent = frame.size(loop.variable.extent)
+        start = (chunk * length).min(extent)
+        emitter.trips(loop, start, (start + length).min(extent))
+        frame.finish()
+        for entry, slot in zip(entries, slots, strict=True):
+            function.store(entry, slot.get())
+        return function.name
+
+
+def _partials_in(statements: Sequence[Statement]) -> list[Buffer]:
+    return [buffer for loop in walk(statements) if isinstance(loop, For) for buffer in loop.partials]
+
+
+def _is_heavy(loop: For) -> bool:
+    """Whether a second copy of the body would cost more to compile than masking costs to run."""
+    if any(isinstance(inner, For) and not inner.unrolled for inner in walk(loop.body)):
+        return True
+    return len(nodes_of(*(store.value for store in stores_in(loop.body)))) > _MOST_NODES_WITH_TAIL

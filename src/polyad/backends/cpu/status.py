@@ -1,0 +1,8 @@
+"""The block of words through which compiled code reports how a call went."""
+
+# Word 0 is one of these, or FIRST_FAILURE plus the number of a failed check.
+OK, MISMATCH, NO_MEMORY, HOST_ERROR, FIRST_FAILURE = range(5)
+
+# The positions of the other words: the function that calls back into Python, and a failure's details.
+HOST_FUNCTION, DETAILS = 1, 2
+WORDS = 16

@@ -1,0 +1,27 @@
+"""Rough costs, in units of one simple instruction. They only ever choose between correct programs."""
+
+from __future__ import annotations
+
+from polyad.shapes.atoms import FloorDiv, Mod
+from polyad.shapes.polynomial import Dim, atoms_of
+from polyad.tensor.expressions import COMPARISONS, Apply, Expr, Read, nodes_of
+
+_SIMPLE = {"add", "sub", "mul", "neg", "abs", "and", "or", "xor", "not", "select", "convert", *COMPARISONS}
+_COSTS = {**dict.fromkeys(_SIMPLE, 1), "max": 3, "min": 3, "scale": 4, "div": 8, "unscale": 11, "sqrt": 12}
+LIBRARY_CALL = 30
+INDEX_DIVISION = 6
+
+
+def divides(index: Dim) -> bool:
+    return any(isinstance(atom, FloorDiv | Mod) for atom in atoms_of(index))
+
+
+def arithmetic(*roots: Expr) -> int:
+    """The cost of computing the expressions, given the elements that they read."""
+    total = 0
+    for node in nodes_of(*roots):
+        if isinstance(node, Apply):
+            total += _COSTS.get(node.name, LIBRARY_CALL)
+        elif isinstance(node, Read):
+            total += INDEX_DIVISION * any(map(divides, node.indices[:-1]))
+    return total

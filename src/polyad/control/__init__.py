@@ -1,0 +1,1 @@
+"""Primitives that hold programs. Their rules transform those programs, and bind a primitive of the same kind."""

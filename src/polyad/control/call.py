@@ -1,0 +1,157 @@
+"""Calls of a program: a compiled function under an eager transformation, and `checkpoint`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from polyad.control.holder import (
+    Holder,
+    Stage,
+    check_operands,
+    flatten_duals,
+    keeping_inputs,
+    keeping_outputs,
+    merge,
+    perturbed_of,
+    thread_sums,
+)
+from polyad.core import dtypes
+from polyad.core.dead_code import used_inputs
+from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
+from polyad.core.program import Program, Var, symbols_in
+from polyad.core.runner import Runner
+from polyad.core.staging import replay
+from polyad.core.trace import ROOT, context, under
+from polyad.core.types import ArrayType, witness_type
+from polyad.core.values import Concrete, NDArray, Value, contents
+from polyad.shapes.polynomial import Dim, Symbol
+from polyad.tensor.expressions import constant
+from polyad.tensor.tensors import Branch, Tensor, declare, perform
+from polyad.transforms.batch import batch_program
+from polyad.transforms.jvp import jvp_program, pair_up
+from polyad.transforms.linearize import Halves, opposite, recompute, split_program
+from polyad.transforms.lower import lower_block, lower_program, placeholders
+from polyad.transforms.transpose import transpose_program
+
+
+@dataclass(frozen=True)
+class Call(Holder):
+    """Run a program compiled, at the given `sizes`.
+
+    The program stays symbolic, and programs remember their transforms, so `grad(jit(f))` compiles its two
+    passes once for every size.
+    """
+
+    program: Program
+    sizes: tuple[tuple[Symbol, int], ...] = ()
+
+    @functools.cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        return self.program.symbols.difference(dict(self.sizes))
+
+    def on(self, program: Program) -> Call:
+        return replace(self, program=program)
+
+    def infer(self, *operands: ArrayType) -> list[ArrayType]:
+        sizes = dict(self.sizes)
+        check_operands([type.with_sizes(sizes) for type in self.program.input_types], operands)
+        return [type.with_sizes(sizes) for type in self.program.output_types]
+
+    def evaluate(self, *operands: NDArray) -> list[NDArray]:
+        program = self.program
+
+        def runnable() -> tuple[Program, list[int | None]]:
+            """With a witness for each size, and without the outputs that are inputs, which need no copy."""
+            positions = {var: position for position, var in enumerate(program.inputs)}
+            passed = [positions.get(term) if isinstance(term, Var) else None for term in program.outputs]
+            witnesses = [Var(witness_type(symbol)) for symbol, _ in self.sizes]
+            computed = keeping_outputs(program, [position is None for position in passed])
+            return computed.with_inputs([*witnesses, *program.inputs]), passed
+
+        computed, passed = program.derived("runnable", runnable)
+        results = iter(
+            Runner.run(computed, [*(np.empty((size, 0), bool) for _, size in self.sizes), *operands])
+        )
+        return [next(results) if position is None else operands[position] for position in passed]
+
+    def jvp(self, *operands: Dual) -> list[Dual]:
+        joint, nonzero = jvp_program(self.program, perturbed_of(operands))
+        results = self.on(joint).bind(*flatten_duals(operands))
+        return pair_up(results[: len(nonzero)], results[len(nonzero) :], nonzero)
+
+    def halves(self, unknown: Sequence[bool]) -> tuple[Halves, Call]:
+        halves = split_program(self.program, unknown)
+        return halves, self.on(halves.second)
+
+    def split(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
+        halves, second = self.halves(unknown)
+        known = self.on(halves.first).bind(*compress(operands, opposite(unknown)))
+        late = stage(second, [*known[halves.known_count :], *compress(operands, unknown)])
+        return merge(halves.unknown, known, late)
+
+    def transpose(self, cotangents: Sequence[Value | None], *operands: Value | Accumulator) -> None:
+        def run(
+            linear: list[bool], started: list[bool], given: list[bool], values: list[Value]
+        ) -> list[Value]:
+            return self.on(transpose_program(self.program, linear, started, given)).bind(*values)
+
+        thread_sums(operands, cotangents, run)
+
+    def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
+        program, varying = batch_program(self.program, size, [operand.mapped for operand in operands])
+        return list(map(Batched, self.on(program).bind(*(operand.value for operand in operands)), varying))
+
+    def pruned(self, used: Sequence[bool], operands: int) -> tuple[Primitive, list[bool], list[bool]]:
+        program = keeping_outputs(self.program, used)
+        needed = used_inputs(program)
+        return self.on(keeping_inputs(program, needed)), needed, list(used)
+
+    def lower(self, *operands: Tensor) -> list[Tensor]:
+        return lower_program(self.program.with_sizes(dict(self.sizes)), operands)
+
+
+def _keeps_its_sizes(program: Program) -> bool:
+    return program.bound_symbols.isdisjoint(symbols_in(program.outputs))
+
+
+def call(program: Program, operands: Sequence[Value], sizes: Mapping[Symbol, Dim]) -> list[Value]:
+    """Apply a jitted function's program. If the caller is being compiled too, the two become one."""
+    known = tuple((symbol, size) for symbol, size in sizes.items() if isinstance(size, int))
+    if context.trace.compiling or len(known) < len(sizes) or not _keeps_its_sizes(program):
+        return replay(program, operands, sizes)
+    return Call(program, known).bind(*operands)
+
+
+@dataclass(frozen=True)
+class Checkpoint(Call):
+    """A call whose derivative saves only the operands, and computes the rest again.
+
+    The copy that does so is `sealed` in a block of its own, or the compiler would merge it with the first.
+    """
+
+    sealed: bool = False
+
+    def evaluate(self, *operands: NDArray) -> list[NDArray]:
+        with under(ROOT):
+            return list(map(contents, replay(self.program, list(map(Concrete, operands)))))
+
+    def halves(self, unknown: Sequence[bool]) -> tuple[Halves, Call]:
+        halves = recompute(split_program(self.program, unknown), lambda _: True)
+        return halves, Checkpoint(halves.second, sealed=True)
+
+    def lower(self, *operands: Tensor) -> list[Tensor]:
+        if not self.sealed:
+            return super().lower(*operands)
+        only = declare((), dtypes.INT64, constant(0, dtypes.INT64))
+        return perform(
+            Branch([only, *operands], placeholders(self.program.outputs), [lower_block(self.program)])
+        )
+
+
+def checkpoint(program: Program, operands: Sequence[Value]) -> list[Value]:
+    return Checkpoint(program).bind(*operands) if _keeps_its_sizes(program) else replay(program, operands)

@@ -1,0 +1,147 @@
+"""Branching on a value."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+from polyad.control.holder import (
+    Holder,
+    Stage,
+    check_operands,
+    either,
+    flatten_duals,
+    keeping_inputs,
+    keeping_outputs,
+    merge,
+    perturbed_of,
+    thread_sums,
+)
+from polyad.core.dead_code import used_inputs
+from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
+from polyad.core.program import Program, Term, Var
+from polyad.core.staging import replay, stage_closed
+from polyad.core.types import ArrayType
+from polyad.core.values import Value
+from polyad.primitives.elementwise import Elementwise, eq, select
+from polyad.primitives.views import Broadcast, Reshape, zeros
+from polyad.shapes.polynomial import Dim
+from polyad.tensor.tensors import Branch, Tensor, perform
+from polyad.transforms.batch import batch_program, example_type, replay_batched
+from polyad.transforms.jvp import jvp_program, pair_up
+from polyad.transforms.linearize import opposite, split_program
+from polyad.transforms.lower import lower_block, placeholders
+from polyad.transforms.transpose import transpose_program
+
+# Under vmap, branches of up to this many elementwise equations in all are computed for every example.
+_MOST_SELECTED_EQUATIONS = 64
+
+
+@dataclass(frozen=True)
+class Cond(Holder):
+    """Run one of `branches`. The first operand, an int64 in range, says which."""
+
+    branches: tuple[Program, ...]
+
+    def infer(self, index: ArrayType, *operands: ArrayType) -> list[ArrayType]:
+        for branch in self.branches:
+            check_operands(branch.input_types, operands)
+            check_operands(branch.output_types, self.branches[0].output_types)
+        columns = zip(*(branch.output_types for branch in self.branches), strict=True)
+        return [types[0]._replace(weak=all(type.weak for type in types)) for types in columns]
+
+    def jvp(self, index: Dual, *operands: Dual) -> list[Dual]:
+        perturbed = perturbed_of(operands)
+        nonzero = either(jvp_program(branch, perturbed)[1] for branch in self.branches)
+        joint = Cond(tuple(jvp_program(branch, perturbed, nonzero)[0] for branch in self.branches))
+        results = joint.bind(index.primal, *flatten_duals(operands))
+        return pair_up(results[: len(nonzero)], results[len(nonzero) :], nonzero)
+
+    def split(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
+        """The first stage returns a place for every branch's residuals, and zeros in those of the others."""
+        if unknown[0]:
+            return stage(self, operands)
+        index, operands, unknown = operands[0], operands[1:], unknown[1:]
+        late = either(split_program(branch, unknown).unknown for branch in self.branches)
+        halves = [split_program(branch, unknown, late) for branch in self.branches]
+        known = list(compress(operands, opposite(unknown)))
+        # A residual that is an operand needs no place.
+        saved = [[term for term in half.residuals if term not in half.first.inputs] for half in halves]
+        places = [(owner, term) for owner, terms in enumerate(saved) for term in terms]
+
+        def first(taken: int) -> Program:
+            half = halves[taken]
+
+            def run(*values: Value) -> list[Value]:
+                outputs = replay(half.first, values)
+                made = dict(zip(half.residuals, outputs[half.known_count :], strict=True))
+                return outputs[: half.known_count] + [
+                    made[t] if k == taken else zeros(t.type) for k, t in places
+                ]
+
+            return stage_closed(run, half.first.input_types)
+
+        def second(taken: int) -> Program:
+            half = halves[taken]
+            mine: dict[Term, Var] = dict(zip(half.residuals, half.second.inputs, strict=False))
+            offered = [*((taken, var) for var in half.first.inputs), *places]
+            inputs = [mine[term] if k == taken and term in mine else Var(term.type) for k, term in offered]
+            return half.second.with_inputs([*inputs, *half.second.inputs[len(half.residuals) :]])
+
+        cases = range(len(halves))
+        results = Cond(tuple(map(first, cases))).bind(index, *known)
+        arguments = [index, *known, *results[halves[0].known_count :], *compress(operands, unknown)]
+        rest, needed, _ = Cond(tuple(map(second, cases))).pruned([True] * sum(late), len(arguments))
+        return merge(late, results, stage(rest, list(compress(arguments, needed))))
+
+    def transpose(
+        self, cotangents: Sequence[Value | None], index: Value, *operands: Value | Accumulator
+    ) -> None:
+        if isinstance(index, Accumulator):
+            super().transpose()
+
+        def run(
+            linear: list[bool], started: list[bool], given: list[bool], values: list[Value]
+        ) -> list[Value]:
+            return Cond(tuple(transpose_program(b, linear, started, given) for b in self.branches)).bind(
+                index, *values
+            )
+
+        thread_sums(operands, cotangents, run)
+
+    def batch(self, size: Dim, index: Batched, *operands: Batched) -> Any:
+        if index.mapped:
+            if not _cheap(self.branches):
+                return NotImplemented
+            every = [index, *operands]
+            return replay_batched(stage_closed(self._select, map(example_type, every)), size, every)
+        varying = [operand.mapped for operand in operands]
+        flags = either(batch_program(branch, size, varying)[1] for branch in self.branches)
+        batched = Cond(tuple(batch_program(branch, size, varying, flags)[0] for branch in self.branches))
+        return list(map(Batched, batched.bind(index.value, *(operand.value for operand in operands)), flags))
+
+    def _select(self, index: Value, *operands: Value) -> list[Value]:
+        results = replay(self.branches[0], operands)
+        for number, branch in enumerate(self.branches[1:], 1):
+            results = list(
+                map(select, itertools.repeat(eq(index, number)), replay(branch, operands), results)
+            )
+        return results
+
+    def pruned(self, used: Sequence[bool], operands: int) -> tuple[Primitive, list[bool], list[bool]]:
+        branches = [keeping_outputs(branch, used) for branch in self.branches]
+        needed = either(map(used_inputs, branches))
+        return Cond(tuple(keeping_inputs(branch, needed) for branch in branches)), [True, *needed], list(used)
+
+    def lower(self, *operands: Tensor) -> list[Tensor]:
+        results = placeholders(self.branches[0].outputs)
+        return perform(Branch(list(operands), results, list(map(lower_block, self.branches))))
+
+
+def _cheap(branches: Sequence[Program]) -> bool:
+    primitives = [equation.primitive for branch in branches for equation in branch.equations]
+    simple = all(isinstance(primitive, Elementwise | Broadcast | Reshape) for primitive in primitives)
+    return simple and len(primitives) <= _MOST_SELECTED_EQUATIONS

@@ -1,0 +1,98 @@
+"""What the primitives that hold programs have in common."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
+from typing import Any, ClassVar, Self, TypeVar
+
+from polyad.core.dead_code import prune
+from polyad.core.primitive import Accumulator, Dual, Effect, Primitive
+from polyad.core.program import Program
+from polyad.core.runner import run_compiled
+from polyad.core.types import ArrayType
+from polyad.core.values import NDArray, Value
+
+T = TypeVar("T")
+Stage = Callable[[Primitive, Sequence[Value]], list[Value]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Holder(Primitive):
+    multiple_results: ClassVar[bool] = True
+
+    @property
+    def programs(self) -> list[Program]:
+        fields = [value if isinstance(value, tuple) else (value,) for value in self.parameters.values()]
+        return [part for field in fields for part in field if isinstance(part, Program)]
+
+    def map_programs(self, change: Callable[[Program], Program]) -> Self:
+        def changed(value: Any) -> Any:
+            if type(value) is tuple:
+                return tuple(map(changed, value))
+            return change(value) if isinstance(value, Program) else value
+
+        return dataclasses.replace(self, **{name: changed(value) for name, value in self.parameters.items()})
+
+    @property
+    def effect(self) -> Effect:
+        return max(program.effect for program in self.programs)
+
+    def evaluate(self, *operands: NDArray) -> list[NDArray]:
+        return run_compiled(self, operands)
+
+
+def check_operands(expected: Sequence[ArrayType], operands: Sequence[ArrayType]) -> None:
+    assert all(a.matches(b) for a, b in zip(expected, operands, strict=True)), (expected, operands)
+
+
+def either(rows: Iterable[Sequence[bool]]) -> list[bool]:
+    return list(map(any, zip(*rows, strict=True)))
+
+
+def merge(flags: Sequence[bool], if_false: Iterable[T], if_true: Iterable[T]) -> list[T]:
+    """Undo a partition by `flags`."""
+    sources = iter(if_false), iter(if_true)
+    return [next(sources[flag]) for flag in flags]
+
+
+def perturbed_of(operands: Sequence[Dual]) -> list[bool]:
+    return [operand.tangent is not None for operand in operands]
+
+
+def flatten_duals(operands: Sequence[Dual]) -> list[Value]:
+    """The primals, then the tangents that are not zero: what `jvp_program` takes."""
+    return [operand.primal for operand in operands] + [t for _, t in operands if t is not None]
+
+
+def keeping_outputs(program: Program, used: Sequence[bool]) -> Program:
+    return program.derived(
+        ("keep", tuple(used)), lambda: prune(program.with_outputs(compress(program.outputs, used)))
+    )
+
+
+def keeping_inputs(program: Program, needed: Sequence[bool]) -> Program:
+    if all(needed):
+        return program
+    return program.derived(
+        ("take", tuple(needed)), lambda: program.with_inputs(compress(program.inputs, needed))
+    )
+
+
+def thread_sums(
+    operands: Sequence[Value | Accumulator],
+    cotangents: Sequence[Value | None],
+    run: Callable[[list[bool], list[bool], list[bool], list[Value]], Sequence[Value]],
+) -> None:
+    """Transpose a call: pass it the sums so far, so that it can add to them in place.
+
+    `run` gets the flags that `transpose_program` takes, and the operands of the program that it gives.
+    """
+    linear = [isinstance(operand, Accumulator) for operand in operands]
+    totals = [operand.take() if isinstance(operand, Accumulator) else None for operand in operands]
+    values = [x for x in (*operands, *totals, *cotangents) if isinstance(x, Value)]
+    results = run(linear, [t is not None for t in totals], [c is not None for c in cotangents], values)
+    for accumulator, result in zip(compress(operands, linear), results, strict=True):
+        assert isinstance(accumulator, Accumulator)
+        accumulator.add(result)

@@ -1,0 +1,177 @@
+"""Counted loops: `Scan`, and `Map`, whose trips are independent."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import ClassVar, Self
+
+import numpy as np
+
+from polyad.control.holder import Holder, Stage, check_operands, merge
+from polyad.control.loop_body import Body, batch_body, jvp_body, split_body
+from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
+from polyad.core.program import Program
+from polyad.core.runner import run_compiled
+from polyad.core.trees import chop
+from polyad.core.types import ArrayType, witness_type
+from polyad.core.values import NDArray, Value
+from polyad.primitives.views import zeros
+from polyad.shapes.guards import pin
+from polyad.shapes.polynomial import Dim, Symbol
+from polyad.tensor.tensors import Loop, Tensor, building, compute, loop_counter, perform
+from polyad.transforms.batch import Fallback
+from polyad.transforms.linearize import opposite
+from polyad.transforms.lower import lower_program, placeholders
+from polyad.transforms.transpose import total_of, transpose_program
+
+
+@dataclass(frozen=True)
+class Repeat(Holder):
+    """A loop. Its operands are constants, carried values and arrays to slice, in that order."""
+
+    program: Program
+    constants: int
+    carried: int
+
+    @property
+    def body(self) -> Body:
+        return Body(self.program, self.constants, self.carried)
+
+    def result_types(self, length: Dim, operands: Sequence[ArrayType]) -> list[ArrayType]:
+        constants, carried, slices = self.body.inputs(self.program.input_types)
+        returned, emitted = self.body.outputs(self.program.output_types)
+        check_operands([*constants, *carried, *(t.with_shape((length, *t.shape)) for t in slices)], operands)
+        check_operands(carried, returned)
+        return [*carried, *(t.with_shape((length, *t.shape)) for t in emitted)]
+
+    def lowered(self, length: Dim, operands: Sequence[Tensor]) -> Loop:
+        constants, initial, arrays = self.body.inputs(operands)
+        counter = loop_counter(length)
+        with building(placeholders(self.body.inputs(self.program.inputs)[1])) as block:
+            slices = [compute(x.shape[1:], lambda i, x=x: x[(counter, *i)]) for x in arrays]  # type: ignore[misc]
+            block.results = lower_program(self.program, [*constants, *block.parameters, *slices])
+        carried, emitted = self.body.outputs(block.results)
+        results = [Tensor(x.shape, x.dtype) for x in carried] + [
+            Tensor((length, *x.shape), x.dtype) for x in emitted
+        ]
+        return Loop(initial, results, counter, block)
+
+
+@dataclass(frozen=True)
+class Scan(Repeat):
+    """Run the body on each slice along the leading axis, and stack the slices that it gives."""
+
+    independent: ClassVar[bool] = False
+
+    length: Dim
+    reverse: bool = False
+
+    def on(self, body: Body) -> Self:
+        return replace(self, program=body.program, constants=body.constants, carried=body.carried)
+
+    def run(self, *operands: Value, unchanged: Sequence[bool] = ()) -> list[Value]:
+        """Bind this loop, first moving out of it whatever is the same on every trip."""
+        body, (constants, initial, arrays) = self.body, self.body.inputs(operands)
+        if not unchanged:
+            carried = body.inputs(self.program.inputs)[1]
+            unchanged = [var is term for var, term in zip(carried, self.program.outputs, strict=False)]
+        passed = list(compress(initial, unchanged))
+        body, constants = body.with_constants(unchanged), [*constants, *passed]
+        body, constants = body.hoisted(constants)
+        results = self.on(body).bind(*constants, *compress(initial, opposite(unchanged)), *arrays)
+        return merge(unchanged, results, passed) + results[body.carried :]
+
+    def infer(self, *operands: ArrayType) -> list[ArrayType]:
+        return self.result_types(self.length, operands)
+
+    def evaluate(self, *operands: NDArray) -> list[NDArray]:
+        length = Symbol("length")  # One piece of code serves every length.
+        constants, carried, slices = self.body.inputs(self.program.input_types)
+        types = [
+            *constants,
+            *carried,
+            *(t.with_shape((length, *t.shape)) for t in slices),
+            witness_type(length),
+        ]
+        arrays = [*operands, np.empty((pin(self.length), 0), bool)]
+        return run_compiled(replace(self, length=length), arrays, types, witnesses=1)
+
+    def jvp(self, *operands: Dual) -> list[Dual]:
+        joint = jvp_body(self.body, operands)
+        return joint.duals(self.on(joint.body).run(*joint.operands))
+
+    def split(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
+        stages = split_body(self.body, unknown)
+        known = self.on(stages.first).run(*compress(operands, opposite(stages.unknown)))
+        return merge(
+            stages.late,
+            known,
+            stage(self.on(stages.second), stages.second_operands(self.body, operands, known)),
+        )
+
+    def transpose(self, cotangents: Sequence[Value | None], *operands: Value | Accumulator) -> None:
+        """Run backwards, carrying the sums for the constants so that each trip adds to them in place."""
+        constants, initial, arrays = self.body.inputs(operands)
+        final, stacked = self.body.outputs(cotangents)
+        summed, sliced = ([x for x in group if isinstance(x, Accumulator)] for group in (constants, arrays))
+        fixed, read = ([x for x in group if isinstance(x, Value)] for group in (constants, arrays))
+        started = [isinstance(x, Accumulator) for x in constants]
+        linear = started + [True] * self.carried + [isinstance(x, Accumulator) for x in arrays]
+        given = [True] * self.carried + [cotangent is not None for cotangent in stacked]
+        program = transpose_program(
+            self.program, linear, started + [False] * (len(operands) - self.constants), given
+        )
+        count = len(summed) + self.carried
+        own, slices, carried, emitted = chop(program.inputs, len(fixed), len(read), count)
+        backward = replace(self, reverse=not self.reverse and not self.independent).on(
+            Body(program.with_inputs([*own, *carried, *slices, *emitted]), len(fixed), count)
+        )
+        starts = [zeros(x.type) if c is None else c for x, c in zip(initial, final, strict=True)]
+        results = backward.run(
+            *fixed,
+            *map(total_of, summed),
+            *starts,
+            *read,
+            *(cotangent for cotangent in stacked if cotangent is not None),
+            # The cotangent of a sum is the same for every term.
+            unchanged=[False] * len(summed) + [True] * self.carried if self.independent else (),
+        )
+        for operand, result in zip([*summed, *initial, *sliced], results, strict=True):
+            if isinstance(operand, Accumulator):
+                operand.add(result)
+
+    def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
+        together = batch_body(self.body, size, operands)
+        return together.batched(self.on(together.body).run(*together.operands))
+
+    def pruned(self, used: Sequence[bool], operands: int) -> tuple[Primitive, list[bool], list[bool]]:
+        body, needed, made = self.body.pruned(used)
+        return self.on(body), needed, made
+
+    def lower(self, *operands: Tensor) -> list[Tensor]:
+        loop = self.lowered(self.length, operands)
+        loop.reverse, loop.independent = self.reverse, self.independent
+        return perform(loop)
+
+
+@dataclass(frozen=True)
+class Map(Scan):
+    """A scan whose body only ever adds to what it carries, so that its trips can run in parallel.
+
+    It serves whatever is irregular from one example to the next. It carries nothing until it is transposed.
+    """
+
+    independent: ClassVar[bool] = True
+
+
+def loop_over_examples(program: Program, size: Dim, operands: Sequence[Batched]) -> list[Value]:
+    order = sorted(range(len(operands)), key=lambda k: operands[k].mapped)
+    shared = sum(not operand.mapped for operand in operands)
+    return Map(program.with_inputs(program.inputs[k] for k in order), shared, 0, size).run(
+        *(operands[k].value for k in order)
+    )
+
+
+Fallback.loop = loop_over_examples

@@ -1,0 +1,104 @@
+"""A loop that runs while a condition holds.
+
+It can stack a slice per trip, as a scan does, and then binds the number of trips as a size. So its
+linearization runs once, effects included, saving residuals as it goes, and leaves an ordinary scan to transpose.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+from polyad.control.holder import Stage, either, keeping_inputs, merge
+from polyad.control.loop_body import Body, batch_body, jvp_body, split_body
+from polyad.control.scan import Repeat, Scan
+from polyad.core import dtypes
+from polyad.core.dead_code import used_inputs
+from polyad.core.primitive import Batched, Dual, Primitive
+from polyad.core.program import Program, Var
+from polyad.core.types import ArrayType, witness_type
+from polyad.core.values import Value
+from polyad.shapes.polynomial import Dim, Symbol
+from polyad.tensor.expressions import constant
+from polyad.tensor.tensors import Tensor, building, declare, perform
+from polyad.transforms.batch import batch_program
+from polyad.transforms.linearize import opposite, split_program
+from polyad.transforms.lower import lower_program
+
+
+@dataclass(frozen=True)
+class While(Repeat):
+    """`condition` takes what the body takes. The first result is a witness of `trips`."""
+
+    condition: Program
+    trips: Symbol
+
+    @property
+    def binds(self) -> Symbol:
+        return self.trips
+
+    def on(self, body: Body, condition: Program) -> While:
+        return While(*body, condition, self.trips)
+
+    def run(self, *operands: Value) -> list[Value]:
+        """Bind this loop, first computing what the body would compute alike on every trip."""
+        constants, initial, _ = self.body.inputs(operands)
+        body, hoisted = self.body.hoisted(constants)
+        tested, carried, _ = self.body.inputs(self.condition.inputs)
+        program = body.program.with_inputs([*(Var(var.type) for var in tested), *body.program.inputs])
+        condition = self.condition.with_inputs([*tested, *(Var(value.type) for value in hoisted), *carried])
+        loop = self.on(Body(program, len(tested) + len(hoisted), self.carried), condition)
+        return loop.bind(*constants, *hoisted, *initial)
+
+    def infer(self, *operands: ArrayType) -> list[ArrayType]:
+        assert self.condition.output_types[0].matches(ArrayType((), dtypes.BOOL))
+        return [witness_type(self.trips), *self.result_types(self.trips, operands)]
+
+    def jvp(self, *operands: Dual) -> list[Dual]:
+        joint = jvp_body(self.body, operands)
+        inputs: list[Var] = []
+        for group, flags in zip(self.body.inputs(self.condition.inputs), joint.perturbed, strict=True):
+            inputs += [*group, *(Var(var.type) for var in compress(group, flags))]
+        witness, *results = self.on(joint.body, self.condition.with_inputs(inputs)).run(*joint.operands)
+        return [Dual(witness, None), *joint.duals(results)]
+
+    def split(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
+        stages = split_body(self.body, unknown)
+        test = split_program(self.condition, stages.unknown)
+        if test.unknown[0]:
+            return stage(self, operands)
+        first = self.on(stages.first, test.first.with_outputs(test.first.outputs[:1]))
+        witness, *known = first.bind(*compress(operands, opposite(stages.unknown)))
+        second = Scan(*stages.second, witness.shape[0])
+        return [
+            witness,
+            *merge(stages.late, known, stage(second, stages.second_operands(self.body, operands, known))),
+        ]
+
+    def batch(self, size: Dim, *operands: Batched) -> Any:
+        together = batch_body(self.body, size, operands)
+        condition, (differs,) = batch_program(self.condition, size, together.varying)
+        if differs:
+            return NotImplemented
+        witness, *results = self.on(together.body, condition).run(*together.operands)
+        return [Batched(witness, False), *together.batched(results)]
+
+    def pruned(self, used: Sequence[bool], operands: int) -> tuple[Primitive, list[bool], list[bool]]:
+        tested = used_inputs(self.condition)
+        carried, stacked = self.body.outputs(used[1:])
+        body, read, made = self.body.pruned(either([carried, tested[self.constants :]]) + stacked)
+        needed = either([read, tested])
+        inputs = tuple(compress(self.program.inputs, needed))
+        body = Body(body.program.with_inputs(inputs), sum(needed[: self.constants]), body.carried)
+        return self.on(body, keeping_inputs(self.condition, needed)), needed, [True, *made]
+
+    def lower(self, *operands: Tensor) -> list[Tensor]:
+        loop = self.lowered(self.trips, operands)
+        with building([]) as loop.condition:
+            loop.condition.results = lower_program(
+                self.condition, [*operands[: self.constants], *loop.body.parameters]
+            )
+        results = perform(loop)
+        return [declare((self.trips, 0), dtypes.BOOL, constant(False, dtypes.BOOL)), *results]

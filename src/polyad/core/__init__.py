@@ -1,0 +1,1 @@
+"""What every other layer speaks of: types, values, primitives, traces and programs."""

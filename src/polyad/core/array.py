@@ -1,0 +1,204 @@
+"""`Array`: the user's handle on an immutable value, and the way from anything array-like to a value."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from polyad.core import dtypes
+from polyad.core.size import Size, as_shape, as_size, size_value
+from polyad.core.trace import ROOT, Trace, context
+from polyad.core.types import ArrayType
+from polyad.core.values import Borrowed, Concrete, Literal, NDArray, Value, contents, literal, owned
+from polyad.shapes.guards import pin
+from polyad.shapes.polynomial import product
+from polyad.tensor.expressions import DType
+
+
+class Array:
+    """An n-dimensional array, concrete or traced. Make one with `polyad.numpy.asarray`.
+
+    Its operators and NumPy-style methods are filled in by `polyad.numpy`.
+    """
+
+    # `_home` is the trace in which the handle may be assigned to, and None for a slice of another array.
+    # Compiled code leaves it unset, which stands for the root.
+    __slots__ = ("__weakref__", "_home", "_value")
+    __array_priority__ = 100  # NumPy's operators defer to ours.
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, value: Value) -> None:
+        self._value = owned(value)
+        self._home: Trace | None = context.trace
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(as_size, self._value.shape))
+
+    @property
+    def dtype(self) -> DType:
+        return self._value.dtype
+
+    @property
+    def weak_type(self) -> bool:
+        return self._value.type.weak
+
+    @property
+    def ndim(self) -> int:
+        return self._value.ndim
+
+    @property
+    def size(self) -> int:
+        return as_size(product(self._value.shape))
+
+    def block_until_ready(self) -> Array:
+        """This array. Results are complete when a call returns."""
+        return self
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of a scalar array")
+        return pin(self._value.shape[0])
+
+    def __iter__(self) -> Iterator[Array]:
+        if not self.ndim:
+            raise TypeError("iteration over a scalar array")
+        return map(Array(self._value).__getitem__, range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        view = contents(self._value).view()
+        view.flags.writeable = False
+        return np.array(view, dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        return bool(contents(self._value, numbers=False))
+
+    def __index__(self) -> int:
+        return operator.index(contents(self._value, numbers=False))
+
+    def __int__(self) -> int:
+        return int(contents(self._value, numbers=False))
+
+    def __float__(self) -> float:
+        return float(contents(self._value))
+
+    def __complex__(self) -> complex:
+        return complex(contents(self._value))
+
+    def item(self, *index: int) -> Any:
+        return contents(self._value).item(*index)
+
+    def tolist(self) -> Any:
+        return contents(self._value).tolist()
+
+    def __format__(self, spec: str) -> str:
+        return format(contents(self._value, numbers=False), spec) if spec else str(self)
+
+    def __str__(self) -> str:
+        return str(self._value.data) if isinstance(self._value, Concrete) else repr(self)
+
+    def __repr__(self) -> str:
+        if not isinstance(self._value, Concrete):
+            return f"Traced<{self._value.type}>"
+        numbers = np.array2string(self._value.data, prefix="Array(", separator=", ")
+        return f"Array({numbers}, dtype={self.dtype}{', weak_type=True' * self.weak_type})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (contents(self._value), self.weak_type)
+
+    def __copy__(self) -> Array:
+        return Array(self._value)
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return Array(self._value)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __getitem__(self, index: Any) -> Array: ...
+        def __setitem__(self, index: Any, value: Any) -> None: ...
+        def __neg__(self) -> Array: ...
+        def __invert__(self) -> Array: ...
+        def __abs__(self) -> Array: ...
+        def __add__(self, other: Any) -> Array: ...
+
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
+        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __add__
+        __matmul__ = __rmatmul__ = __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __add__
+        __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __lt__ = __le__ = __gt__ = __ge__ = __add__
+
+
+def _restore(data: NDArray, weak: bool) -> Array:
+    """Format 1 of a pickled array. Pickles name this function, so its name and arguments are fixed."""
+    return Array(Concrete(np.array(data, dtypes.canonical(data.dtype)), weak))
+
+
+class ShapeDtypeStruct:
+    """The shape and dtype of an array, without the array."""
+
+    __slots__ = ("_type",)
+
+    def __init__(self, shape: Any, dtype: Any, *, weak_type: bool = False) -> None:
+        self._type = ArrayType(as_shape(shape), dtypes.canonical(dtype), weak_type)
+
+    shape = property(lambda self: tuple(map(as_size, self._type.shape)))
+    dtype = property(lambda self: self._type.dtype)
+    weak_type = property(lambda self: self._type.weak)
+    ndim = property(lambda self: self._type.ndim)
+    size = property(lambda self: as_size(product(self._type.shape)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ShapeDtypeStruct) and self._type == other._type
+
+    def __hash__(self) -> int:
+        return hash(self._type)
+
+    def __repr__(self) -> str:
+        return f"ShapeDtypeStruct(shape={self.shape}, dtype={self.dtype})"
+
+
+def describe(type: ArrayType) -> ShapeDtypeStruct:
+    return ShapeDtypeStruct(type.shape, type.dtype, weak_type=type.weak)
+
+
+def type_of(x: Any) -> ArrayType:
+    """The type of anything array-like, or of a `ShapeDtypeStruct`."""
+    return x._type if isinstance(x, ShapeDtypeStruct) else borrow(x).type
+
+
+def borrow(x: Any) -> Value:
+    """The value of anything array-like, good until the current call returns."""
+    if type(x) is Array:
+        return x._value
+    if kind := dtypes.PYTHON_KINDS.get(type(x)):
+        return literal(x, dtypes.default(kind), weak=kind != "b")
+    if type(x) is Size:
+        return size_value(x.dim, dtypes.default("i"))
+    data = _as_numpy(x)
+    dtype = dtypes.canonical(data.dtype)
+    if isinstance(x, np.generic):
+        return Literal(data.astype(dtype))
+    return Borrowed(data) if data.dtype == dtype else Concrete(data.astype(dtype))
+
+
+def as_value(x: Any) -> Value:
+    """The value of an operand. A trace may keep it, so it is borrowed only when nothing is tracing."""
+    if type(x) is Array:
+        return x._value
+    return borrow(x) if context.trace is ROOT else owned(borrow(x))
+
+
+def _as_numpy(x: Any) -> NDArray:
+    if type(x) is np.ndarray:
+        return x
+    if isinstance(x, np.ndarray) and isinstance(x, np.ma.MaskedArray):
+        raise TypeError("masked arrays are not supported, as the mask would be lost; use x.filled(value)")
+    if hasattr(x, "__array__") or isinstance(x, int | float | complex):
+        return np.asarray(x)
+    if hasattr(x, "__dlpack__"):
+        return np.from_dlpack(x)
+    advice = "; convert it with pnp.asarray" if isinstance(x, list | tuple | range) else ""
+    raise TypeError(f"expected an array or a number, but got a {type(x).__name__}{advice}")

@@ -1,0 +1,131 @@
+"""Traces: interpreters that give primitives their meaning.
+
+There is one current trace, and it points to its parent. Applying a primitive hands it to the current trace,
+which deals with its own tracers and passes the rest of the work to its parent. At the root, NumPy computes.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from polyad.core.errors import UnexpectedTracerError
+from polyad.core.source import Line, user_line
+from polyad.core.values import Borrowed, Concrete, Tracer, Value
+
+if TYPE_CHECKING:
+    from polyad.core.primitive import Primitive
+
+
+class Overridden(Protocol):
+    """A Python function with its own derivative rule."""
+
+    def function(self, *operands: Value) -> list[Value]: ...
+    def rule(
+        self, primals: Sequence[Value], tangents: Sequence[Value | None]
+    ) -> tuple[list[Value], list[Value]]: ...
+    def staged(self, *operands: Value) -> list[Value]: ...
+
+
+class Trace:
+    name = "a transformation"
+    # Whether this trace or an ancestor records everything, so that nothing runs on NumPy meanwhile.
+    compiling = False
+    # Whether every primal has contents, as under an eager derivative, so that Python may branch on them.
+    concrete = True
+
+    def __init__(self) -> None:
+        self.parent = context.trace
+        self.compiling = self.compiling or self.parent.compiling
+        self.concrete = self.concrete and self.parent.concrete
+
+    def descends_from(self, other: Trace) -> bool:
+        return self is other or (self.parent is not self and self.parent.descends_from(other))
+
+    def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
+        raise NotImplementedError
+
+    def process_overridden(self, call: Overridden, operands: Sequence[Value]) -> Sequence[Value]:
+        if self.owns_any(operands):
+            return call.staged(*operands)
+        with under(self.parent):
+            return self.parent.process_overridden(call, operands)
+
+    def owns_any(self, operands: Sequence[Value]) -> bool:
+        return any(isinstance(operand, Tracer) and operand.trace is self for operand in operands)
+
+    def delegate(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
+        context.trace = self.parent
+        try:
+            return self.parent.process(primitive, operands)
+        finally:
+            context.trace = self
+
+
+class EvalTrace(Trace):
+    def __init__(self) -> None:
+        self.parent = self
+
+    def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
+        try:
+            arrays = [operand.data for operand in operands]  # type: ignore[attr-defined]
+        except AttributeError:
+            raise escaped(next(operand for operand in operands if isinstance(operand, Tracer))) from None
+        types = primitive.infer(*[operand.type for operand in operands])
+        results = _evaluate(primitive.evaluate, arrays)
+        if not primitive.multiple_results:
+            types, results = (types,), (results,)
+        borrowing = Borrowed in map(type, operands)
+        values: list[Value] = []
+        for result_type, result in zip(types, results, strict=True):
+            is_view = borrowing and (result.base is not None or any(result is array for array in arrays))
+            values.append((Borrowed if is_view else Concrete)(np.asarray(result), result_type.weak))
+        return values
+
+    def process_overridden(self, call: Overridden, operands: Sequence[Value]) -> Sequence[Value]:
+        return call.function(*operands)
+
+
+@np.errstate(all="ignore")
+def _evaluate(evaluate: Callable[..., object], arrays: list[object]) -> Any:
+    return evaluate(*arrays)
+
+
+def escaped(tracer: Tracer) -> UnexpectedTracerError:
+    error = UnexpectedTracerError(
+        f"a {tracer.type} array from inside {tracer.trace.name} was used outside it. Transformed functions "
+        "must return their results, and not store them in globals, attributes or outer lists."
+    )
+    error.trace = tracer.trace
+    return error
+
+
+ROOT = EvalTrace()
+
+
+class _Context(threading.local):
+    trace: Trace = ROOT
+    # While recorded equations are replayed, the line that they came from.
+    line: Line | None = None
+    # Under `disable_jit`.
+    interpreting = False
+
+
+context = _Context()
+
+
+def current_line() -> Line:
+    return context.line or user_line()
+
+
+@contextmanager
+def under(trace: Trace) -> Iterator[None]:
+    outer, context.trace = context.trace, trace
+    try:
+        yield
+    finally:
+        context.trace = outer

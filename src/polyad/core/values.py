@@ -1,0 +1,110 @@
+"""Immutable values: what primitives, rules, traces and tapes work with. Users hold them through `Array`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from polyad.core.types import ArrayType
+from polyad.shapes.polynomial import Shape
+from polyad.tensor.expressions import DType
+
+if TYPE_CHECKING:
+    from polyad.core.trace import Trace
+
+NDArray: TypeAlias = "np.ndarray[Any, Any]"
+
+
+class Value:
+    __slots__ = ("type",)
+    type: ArrayType
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.type.shape)
+
+    if TYPE_CHECKING:  # Filled in by `primitives.elementwise`. They do not promote.
+
+        def __add__(self, other: Value | float) -> Value: ...
+        def __radd__(self, other: float) -> Value: ...
+        def __sub__(self, other: Value | float) -> Value: ...
+        def __rsub__(self, other: float) -> Value: ...
+        def __mul__(self, other: Value | float) -> Value: ...
+        def __rmul__(self, other: float) -> Value: ...
+        def __truediv__(self, other: Value | float) -> Value: ...
+        def __rtruediv__(self, other: float) -> Value: ...
+        def __and__(self, other: Value) -> Value: ...
+        def __or__(self, other: Value) -> Value: ...
+        def __lt__(self, other: Value | float) -> Value: ...
+        def __le__(self, other: Value | float) -> Value: ...
+        def __gt__(self, other: Value | float) -> Value: ...
+        def __ge__(self, other: Value | float) -> Value: ...
+        def __neg__(self) -> Value: ...
+        def __invert__(self) -> Value: ...
+
+
+class Concrete(Value):
+    """Numbers in a NumPy array that nobody writes to."""
+
+    __slots__ = ("data", "weak")
+
+    def __init__(self, data: NDArray, weak: bool = False) -> None:
+        self.data, self.weak = data, weak
+        self.type = ArrayType(data.shape, data.dtype, weak)
+
+
+class Literal(Concrete):
+    """A scalar that was written in the code. It is compiled in, where other values become arguments."""
+
+    __slots__ = ()
+
+
+class Borrowed(Concrete):
+    """The user's own NumPy array, or a view of it. It must be copied to outlive the current call."""
+
+    __slots__ = ()
+
+
+class Computed(Concrete):
+    """A result of compiled code. Native code fills in `data` and `weak`, and the type is left till needed."""
+
+    __slots__ = ()
+
+    @property
+    def type(self) -> ArrayType:  # type: ignore[override]
+        return ArrayType(self.data.shape, self.data.dtype, self.weak)
+
+
+class Tracer(Value):
+    """Stands for a value inside one trace."""
+
+    __slots__ = ("trace",)
+    trace: Trace
+
+    def peek(self, numbers: bool) -> NDArray:
+        """The contents, for Python. With `numbers`, Python will compute with them and not just branch."""
+        raise NotImplementedError
+
+
+def literal(number: Any, dtype: DType, weak: bool = False) -> Literal:
+    return Literal(np.array(number, dtype), weak)
+
+
+def owned(value: Value) -> Value:
+    return Concrete(value.data.copy(), value.weak) if type(value) is Borrowed else value
+
+
+def contents(value: Value, numbers: bool = True) -> NDArray:
+    if isinstance(value, Concrete):
+        return value.data
+    assert isinstance(value, Tracer)
+    return value.peek(numbers)

@@ -1,0 +1,95 @@
+"""Run-time checks, and sizes that are bound by data.
+
+A check is an equation of its own, so it survives fusion, dead-code removal and differentiation. It goes
+only when the compiler proves that it cannot fail.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from polyad.core import dtypes
+from polyad.core.primitive import Batched, Effect, Primitive
+from polyad.core.source import Line
+from polyad.core.trace import current_line
+from polyad.core.types import ArrayType, witness_type
+from polyad.core.values import NDArray, Value
+from polyad.primitives.views import broadcast_to, ints, mapped
+from polyad.shapes.polynomial import Dim, Shape, Symbol
+from polyad.tensor import tensors
+from polyad.tensor.expressions import constant, select
+from polyad.tensor.tensors import Tensor, identity_of, perform, reduce
+
+
+@dataclass(frozen=True)
+class Check(Primitive):
+    """Raise if any element of the first operand is true.
+
+    `message` is formatted with the largest offending element of the second operand, and then with `sizes`.
+    """
+
+    multiple_results: ClassVar[bool] = True
+
+    error: type[Exception]
+    message: str
+    sizes: Shape
+    line: Line
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.RAISES
+
+    def failure(self, *numbers: int) -> Exception:
+        return self.error(f"{self.message.format(*numbers)} (at {self.line})")
+
+    def infer(self, failed: ArrayType, shown: ArrayType) -> list[ArrayType]:
+        assert shown.matches(ArrayType(failed.shape, dtypes.INT64))
+        return []
+
+    def evaluate(self, failed: NDArray, shown: NDArray) -> list[NDArray]:
+        if failed.any():
+            raise self.failure(shown[failed].max(), *ints(self.sizes))
+        return []
+
+    def batch(self, size: Dim, failed: Batched, shown: Batched) -> list[Batched]:
+        self.bind(mapped(size, failed), mapped(size, shown))
+        return []
+
+    def lower(self, failed: Tensor, shown: Tensor) -> list[Tensor]:
+        lowest = identity_of("max", dtypes.INT64)
+        any_failed = reduce("or", (), failed.shape, lambda _, r: failed[r])
+        worst = reduce("max", (), failed.shape, lambda _, r: select(failed[r], shown[r], lowest))
+        return perform(tensors.Fail([any_failed, worst], [], self.failure, self.sizes))
+
+
+def check(failed: Value, shown: Value, error: type[Exception], message: str, *sizes: Dim) -> None:
+    Check(error, message, sizes, current_line()).bind(failed, broadcast_to(shown, failed.shape))
+
+
+@dataclass(frozen=True)
+class BindSize(Primitive):
+    """Make a non-negative int64 scalar a size."""
+
+    symbol: Symbol
+
+    @property
+    def binds(self) -> Symbol:
+        return self.symbol
+
+    def infer(self, count: ArrayType) -> ArrayType:
+        assert count.matches(ArrayType((), dtypes.INT64))
+        return witness_type(self.symbol)
+
+    def evaluate(self, count: NDArray) -> NDArray:
+        return np.empty((int(count), 0), bool)
+
+    def lower(self, count: Tensor) -> Tensor:
+        perform(tensors.BindSize([count], [], self.symbol))
+        return tensors.declare((self.symbol, 0), dtypes.BOOL, constant(False, dtypes.BOOL))
+
+
+def bind_size(count: Value, name: str) -> Dim:
+    return BindSize(Symbol(name))(count).shape[0]

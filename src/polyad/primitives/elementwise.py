@@ -1,0 +1,352 @@
+"""The machinery of elementwise primitives, and the arithmetic that every derivative rule is written in.
+
+Operands broadcast as in NumPy. A scalar function is one call of `scalar`, giving its name, the kinds of
+number it takes, its NumPy form and a rule per operand, `rule(tangent, result, *operands)`.
+
+Rules multiply and divide tangents through `scale` and `unscale`, in which zero wins over infinity and NaN.
+That is why the branch that `where` did not pick adds nothing to a gradient.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from polyad.core import dtypes
+from polyad.core.config import config
+from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
+from polyad.core.trace import context
+from polyad.core.types import ArrayType
+from polyad.core.values import Literal, NDArray, Value, literal
+from polyad.primitives.support import broadcast_shapes, check_kind, check_same_dtype
+from polyad.primitives.views import broadcast_to, reshape
+from polyad.shapes.polynomial import Dim
+from polyad.tensor import expressions
+from polyad.tensor.expressions import DType, Expr
+from polyad.tensor.tensors import Tensor, compute
+
+Rule: TypeAlias = Callable[..., Value]
+
+ANY, NUMBER, REAL, INEXACT, FLOAT, INTEGER, BITS, ORDERED = (
+    "biufc",
+    "iufc",
+    "iuf",
+    "fc",
+    "f",
+    "iu",
+    "biu",
+    "biuf",
+)
+
+
+@dataclass(frozen=True)
+class Elementwise(Primitive):
+    def __call__(self, *operands: Value | complex) -> Value:
+        """Python numbers take the dtype of the last array."""
+        for operand in operands:
+            if not isinstance(operand, Value):
+                dtype = next(x.dtype for x in reversed(operands) if isinstance(x, Value))
+                operands = tuple(
+                    x if isinstance(x, Value) else literal(x, dtype, weak=True) for x in operands
+                )
+                break
+        return context.trace.process(self, operands)[0]  # type: ignore[arg-type]
+
+    def element_type(self, *operands: Any, **_: Any) -> tuple[DType, bool]:
+        """The result's dtype and weakness."""
+        raise NotImplementedError
+
+    def element(self, *operands: Any, **_: Any) -> Expr:
+        raise NotImplementedError
+
+    def rules(self) -> Sequence[Rule | None]:
+        """The derivative with respect to each operand, None where it is zero."""
+        raise NotImplementedError
+
+    def infer(self, *operands: ArrayType) -> ArrayType:
+        shape = operands[0].shape
+        for operand in operands[1:]:
+            if operand.shape != shape:
+                shape = broadcast_shapes(self.name, *[operand.shape for operand in operands])
+                break
+        return ArrayType(shape, *self.element_type(*operands))
+
+    def jvp(self, *operands: Dual) -> Dual:
+        primals = [operand.primal for operand in operands]
+        result = self(*primals)
+        if not dtypes.is_inexact(result.dtype):
+            return Dual(result, None)
+        terms = [
+            rule(tangent, result, *primals)
+            for rule, (_, tangent) in zip(self.rules(), operands, strict=False)
+            if rule is not None and tangent is not None
+        ]
+        return Dual(result, broadcast_to(functools.reduce(add, terms), result.shape) if terms else None)
+
+    def batch(self, size: Dim, *operands: Batched) -> Value:
+        rank = max(x.ndim - is_mapped for x, is_mapped in operands)
+        return self(
+            *(
+                reshape(x, (size, *[1] * (rank + 1 - x.ndim), *x.shape[1:])) if is_mapped else x
+                for x, is_mapped in operands
+            )
+        )
+
+    def lower(self, *operands: Tensor) -> Tensor:
+        shape = broadcast_shapes(self.name, *[operand.shape for operand in operands])
+        return compute(shape, lambda i: self.element(*[x[i[len(i) - len(x.shape) :]] for x in operands]))
+
+
+@dataclass(frozen=True)
+class Definition:
+    kinds: str
+    numpy: Callable[..., Any]
+    rules: Sequence[Rule | None]
+    result: Callable[[DType], DType] | None
+    element: Callable[..., Expr] | None
+    transpose: Callable[..., None] | None
+
+
+SCALAR_FUNCTIONS: dict[str, Definition] = {}
+
+
+@dataclass(frozen=True)
+class Scalar(Elementwise):
+    """A function from the table, on operands of one dtype."""
+
+    function: str
+
+    @property
+    def name(self) -> str:
+        return self.function
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {}
+
+    def element_type(self, *operands: ArrayType) -> tuple[DType, bool]:
+        definition, first = SCALAR_FUNCTIONS[self.function], operands[0]
+        check_same_dtype(self.function, *operands)
+        check_kind(self.function, first, definition.kinds)
+        dtype = definition.result(first.dtype) if definition.result else first.dtype
+        return dtype, first.weak and dtype != dtypes.BOOL and all(operand.weak for operand in operands)
+
+    def evaluate(self, *operands: NDArray) -> Any:
+        return SCALAR_FUNCTIONS[self.function].numpy(*operands)
+
+    def rules(self) -> Sequence[Rule | None]:
+        return SCALAR_FUNCTIONS[self.function].rules
+
+    def transpose(self, cotangent: Value, *operands: Value | Accumulator) -> None:
+        (SCALAR_FUNCTIONS[self.function].transpose or super().transpose)(cotangent, *operands)
+
+    def element(self, *operands: Expr) -> Expr:
+        definition = SCALAR_FUNCTIONS[self.function]
+        if definition.element:
+            return definition.element(*operands)
+        dtype = definition.result(operands[0].dtype) if definition.result else None
+        return expressions.apply(self.function, *operands, dtype=dtype)
+
+
+def scalar(
+    name: str,
+    kinds: str,
+    numpy: Callable[..., Any],
+    *rules: Rule | None,
+    result: Callable[[DType], DType] | None = None,
+    element: Callable[..., Expr] | None = None,
+    transpose: Callable[..., None] | None = None,
+) -> Scalar:
+    """Define a scalar function. Without `element`, the back end implements it under this name."""
+    SCALAR_FUNCTIONS[name] = Definition(kinds, numpy, rules, result, element, transpose)
+    return Scalar(name)
+
+
+def linear_in_each(*adjoints: Callable[[Value], Value]) -> Callable[..., None]:
+    def transpose(cotangent: Value, *operands: Value | Accumulator) -> None:
+        for adjoint, operand in zip(adjoints, operands, strict=True):
+            if isinstance(operand, Accumulator):
+                operand.add(adjoint(cotangent))
+
+    return transpose
+
+
+def _linear_in_one(name: str, apply: Rule, *, either: bool) -> Callable[..., None]:
+    def transpose(cotangent: Value, x: Value | Accumulator, y: Value | Accumulator) -> None:
+        if either and isinstance(y, Accumulator):
+            x, y = y, x
+        if not isinstance(x, Accumulator) or isinstance(y, Accumulator):
+            raise TypeError(f"cannot transpose {name}: the function is not linear")
+        x.add(apply(cotangent, y))
+
+    return transpose
+
+
+def scale(tangent: Value, slope: Value | float) -> Value:
+    """The product, which is zero if either factor is."""
+    return (_scale if config.settings.strong_zeros else mul)(tangent, slope)
+
+
+def unscale(tangent: Value, divisor: Value | float) -> Value:
+    """The quotient, which is zero if `tangent` is zero or `divisor` infinite."""
+    return (_unscale if config.settings.strong_zeros else div)(tangent, divisor)
+
+
+def _numpy_scale(x: NDArray, y: NDArray) -> Any:
+    plain = x * y
+    return np.where((x == 0) | (y == 0), plain.dtype.type(0), plain) if np.isnan(plain).any() else plain
+
+
+def _numpy_unscale(x: NDArray, y: NDArray) -> Any:
+    plain = x / y
+    return np.where((x == 0) | np.isinf(y), plain.dtype.type(0), plain) if np.isnan(plain).any() else plain
+
+
+def _numpy_div(x: NDArray, y: NDArray) -> Any:
+    """Integers truncate. Dividing one by zero gives -1, all bits set, as in XLA."""
+    if dtypes.is_inexact(x.dtype):
+        return x / y
+    return np.where(y == 0, ~x.dtype.type(0), (x - np.fmod(x, y)) // y)
+
+
+def _same(tangent: Value, *_: Value) -> Value:
+    return tangent
+
+
+def _negated(tangent: Value, *_: Value) -> Value:
+    return -tangent
+
+
+_PRODUCT_RULES: list[Rule] = [lambda t, r, x, y: scale(t, y), lambda t, r, x, y: scale(t, x)]
+# -(x/y)/y, since y*y leaves the range of floats long before the slope does.
+_QUOTIENT_RULES: list[Rule] = [lambda t, r, x, y: unscale(t, y), lambda t, r, x, y: scale(t, -unscale(r, y))]
+
+neg = scalar("neg", NUMBER, np.negative, _negated, transpose=linear_in_each(_negated))
+add = scalar("add", NUMBER, np.add, _same, _same, transpose=linear_in_each(_same, _same))
+sub = scalar("sub", NUMBER, np.subtract, _same, _negated, transpose=linear_in_each(_same, _negated))
+mul = scalar(
+    "mul", NUMBER, np.multiply, *_PRODUCT_RULES, transpose=_linear_in_one("mul", operator.mul, either=True)
+)
+div = scalar(
+    "div",
+    NUMBER,
+    _numpy_div,
+    *_QUOTIENT_RULES,
+    transpose=_linear_in_one("div", operator.truediv, either=False),
+)
+_scale = scalar(
+    "scale", INEXACT, _numpy_scale, *_PRODUCT_RULES, transpose=_linear_in_one("mul", scale, either=True)
+)
+_unscale = scalar(
+    "unscale",
+    INEXACT,
+    _numpy_unscale,
+    *_QUOTIENT_RULES,
+    transpose=_linear_in_one("div", unscale, either=False),
+)
+
+
+def boolean(_: DType) -> DType:
+    return dtypes.BOOL
+
+
+eq = scalar("eq", ANY, np.equal, result=boolean)
+ne = scalar("ne", ANY, np.not_equal, result=boolean)
+lt = scalar("lt", ORDERED, np.less, result=boolean)
+le = scalar("le", ORDERED, np.less_equal, result=boolean)
+gt = scalar("gt", ORDERED, np.greater, result=boolean)
+ge = scalar("ge", ORDERED, np.greater_equal, result=boolean)
+bitwise_not = scalar("not", BITS, np.invert)
+bitwise_and = scalar("and", BITS, np.bitwise_and)
+bitwise_or = scalar("or", BITS, np.bitwise_or)
+bitwise_xor = scalar("xor", BITS, np.bitwise_xor)
+
+
+@dataclass(frozen=True)
+class Select(Elementwise):
+    """`where(condition, if_true, if_false)`"""
+
+    def element_type(self, condition: ArrayType, x: ArrayType, y: ArrayType) -> tuple[DType, bool]:
+        check_kind("the condition of select", condition, "b")
+        check_same_dtype("select", x, y)
+        return x.dtype, x.weak and y.weak
+
+    def evaluate(self, condition: NDArray, x: NDArray, y: NDArray) -> NDArray:
+        return np.where(condition, x, y)
+
+    def jvp(self, *operands: Dual) -> Dual:
+        (condition, _), x, y = operands
+        tangents = [literal(0, d.primal.dtype, weak=True) if d.tangent is None else d.tangent for d in (x, y)]
+        result = self(condition, x.primal, y.primal)
+        return Dual(result, broadcast_to(self(condition, *tangents), result.shape))
+
+    def transpose(self, cotangent: Value, condition: Value, *choices: Value | Accumulator) -> None:
+        linear_in_each(lambda c: self(condition, c, 0), lambda c: self(condition, 0, c))(cotangent, *choices)
+
+    def element(self, condition: Expr, x: Expr, y: Expr) -> Expr:
+        return expressions.select(condition, x, y)
+
+
+select = Select()
+
+
+@dataclass(frozen=True)
+class Convert(Elementwise):
+    """Floats saturate on the way to integers, NaN gives 0, and complex numbers lose their imaginary part."""
+
+    dtype: DType
+    weak: bool
+
+    def element_type(self, x: ArrayType) -> tuple[DType, bool]:
+        return self.dtype, self.weak
+
+    def evaluate(self, x: NDArray) -> NDArray:
+        if x.dtype.kind == "c" and self.dtype.kind not in "bc":
+            x = x.real
+        if dtypes.kind(x.dtype) != "f" or self.dtype.kind not in "iu":
+            return x.astype(self.dtype, copy=False)
+        limits, x = np.iinfo(self.dtype), x.astype(np.float64)
+        inside = np.where(x == x, np.maximum(x, limits.min), 0).astype(self.dtype)
+        return np.where(x >= limits.max, self.dtype.type(limits.max), inside)
+
+    def rules(self) -> Sequence[Rule]:
+        return [lambda t, r, x: self(t)]
+
+    def transpose(self, cotangent: Value, x: Accumulator) -> None:
+        x.add(convert(cotangent, x.type.dtype, x.type.weak))
+
+    def element(self, x: Expr) -> Expr:
+        return expressions.convert(x, self.dtype)
+
+
+def convert(x: Value, dtype: DType, weak: bool = False) -> Value:
+    if x.dtype == dtype and x.type.weak == weak:
+        return x
+    if type(x) is Literal:
+        with np.errstate(all="ignore"):
+            return Literal(np.asarray(Convert(dtype, weak).evaluate(x.data)), weak)
+    return Convert(dtype, weak)(x)
+
+
+def _install_operators() -> None:
+    binary = {"add": add, "sub": sub, "mul": mul, "truediv": div, "and": bitwise_and, "or": bitwise_or}
+    for name, function in {
+        **binary,
+        "lt": lt,
+        "le": le,
+        "gt": gt,
+        "ge": ge,
+        "neg": neg,
+        "invert": bitwise_not,
+    }.items():
+        setattr(Value, f"__{name}__", lambda *operands, f=function: f(*operands))
+    for name, function in binary.items():
+        setattr(Value, f"__r{name}__", lambda x, y, f=function: f(y, x))
+
+
+_install_operators()

@@ -1,0 +1,112 @@
+"""Sums of products: one primitive for dot products, matrix products and their batches."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from polyad.core import dtypes
+from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
+from polyad.core.types import ArrayType
+from polyad.core.values import NDArray, Value
+from polyad.primitives.elementwise import add
+from polyad.primitives.support import check_same_dtype
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import same_size
+from polyad.shapes.polynomial import Dim, Shape
+from polyad.tensor.expressions import DType, Expr, convert
+from polyad.tensor.tensors import Tensor, compute, reduce
+
+Labels = tuple[int, ...]
+
+
+def _working_dtype(dtype: DType) -> DType:
+    return dtypes.FLOAT32 if dtypes.kind(dtype) == "f" and dtype.itemsize == 2 else dtype
+
+
+@dataclass(frozen=True)
+class Contract(Primitive):
+    """A two-operand einsum. Each axis has a label, and each label is on two or three of the arrays.
+
+    Naming axes makes the rules symmetric: a transpose swaps the result with an operand.
+    """
+
+    left: Labels
+    right: Labels
+    result: Labels
+
+    def _sizes(self, x: Shape, y: Shape) -> dict[int, Dim]:
+        return dict(zip(self.right + self.left, y + x, strict=True))
+
+    @property
+    def _summed(self) -> Labels:
+        return tuple(label for label in self.left if label not in self.result)
+
+    def infer(self, x: ArrayType, y: ArrayType) -> ArrayType:
+        check_same_dtype("a matrix product", x, y)
+        sizes = self._sizes(x.shape, y.shape)
+        for axis, (label, size) in enumerate(zip(self.right, y.shape, strict=True)):
+            if not same_size(size, sizes[label]):
+                raise ShapeError(
+                    f"cannot multiply shapes {x.shape} and {y.shape}: axis {self.left.index(label)} of the first "
+                    f"has size {sizes[label]}, but axis {axis} of the second has size {size}"
+                )
+        return ArrayType(tuple(sizes[label] for label in self.result), x.dtype, x.weak and y.weak)
+
+    def evaluate(self, x: NDArray, y: NDArray) -> Any:
+        sizes: dict[int, Any] = self._sizes(x.shape, y.shape)
+        batch = [label for label in self.result if label in self.left and label in self.right]
+        rows = [label for label in self.left if label not in self.right]
+        columns = [label for label in self.right if label not in self.left]
+
+        def as_matrices(array: NDArray, labels: Labels, *groups: Sequence[int]) -> NDArray:
+            moved = array.transpose([labels.index(label) for group in groups for label in group])
+            shape = [math.prod(sizes[label] for label in group) for group in groups]
+            return moved.reshape(shape).astype(_working_dtype(x.dtype), copy=False)
+
+        a, b = (
+            as_matrices(x, self.left, batch, rows, self._summed),
+            as_matrices(y, self.right, batch, self._summed, columns),
+        )
+        order = batch + rows + columns
+        result = (a @ b).astype(x.dtype, copy=False).reshape([sizes[label] for label in order])
+        return result.transpose([order.index(label) for label in self.result])
+
+    def jvp(self, x: Dual, y: Dual) -> Dual:
+        pairs = [(x.tangent, y.primal), (x.primal, y.tangent)]
+        terms = [self(a, b) for a, b in pairs if a is not None and b is not None]
+        return Dual(self(x.primal, y.primal), functools.reduce(add, terms))
+
+    def transpose(self, cotangent: Value, x: Value | Accumulator, y: Value | Accumulator) -> None:
+        if isinstance(x, Accumulator) and isinstance(y, Value):
+            x.add(Contract(self.result, self.right, self.left)(cotangent, y))
+        elif isinstance(y, Accumulator) and isinstance(x, Value):
+            y.add(Contract(self.left, self.result, self.right)(x, cotangent))
+        else:
+            super().transpose()
+
+    def batch(self, size: Dim, x: Batched, y: Batched) -> Value:
+        new = (max(self.left + self.right, default=0) + 1,)
+        return Contract(new * x.mapped + self.left, new * y.mapped + self.right, new + self.result)(
+            x.value, y.value
+        )
+
+    def lower(self, x: Tensor, y: Tensor) -> Tensor:
+        sizes = self._sizes(x.shape, y.shape)
+        shape, extents = (tuple(sizes[label] for label in labels) for labels in (self.result, self._summed))
+        combine = "or" if x.dtype == dtypes.BOOL else "add"
+
+        def term(i: Shape, r: Shape) -> Expr:
+            index = dict(zip(self.result + self._summed, i + r, strict=True))
+            a, b = x[[index[label] for label in self.left]], y[[index[label] for label in self.right]]
+            return (
+                a & b
+                if combine == "or"
+                else convert(a, _working_dtype(a.dtype)) * convert(b, _working_dtype(b.dtype))
+            )
+
+        total = reduce(combine, shape, extents, term)
+        return compute(shape, lambda i: convert(total[i], x.dtype))

@@ -1,0 +1,131 @@
+"""Reductions over axes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from polyad.core import dtypes
+from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
+from polyad.core.types import ArrayType
+from polyad.core.values import NDArray, Value
+from polyad.primitives.combiners import COMBINERS, numpy_identity, working_dtype
+from polyad.primitives.cumulative import Cumulative
+from polyad.primitives.elementwise import ORDERED, convert, eq, ne, scale, select, unscale
+from polyad.primitives.support import check_axes, check_kind, interleaved, shifted, without
+from polyad.primitives.views import Broadcast, inverse, reshape, transpose
+from polyad.shapes.polynomial import Dim, Shape, product
+from polyad.tensor import expressions
+from polyad.tensor.expressions import Expr, index_value
+from polyad.tensor.tensors import Tensor, compute, reduce
+
+
+def keep_axes(reduced: Value, axes: Sequence[int]) -> Value:
+    """Put reduced axes back with size 1."""
+    return reshape(reduced, interleaved(reduced.shape, axes, [1] * len(axes)))
+
+
+@dataclass(frozen=True)
+class Reduce(Primitive):
+    """Combine along `axes`, in any order. An empty reduction gives the combiner's identity."""
+
+    combine: str
+    axes: tuple[int, ...]
+
+    def infer(self, x: ArrayType) -> ArrayType:
+        check_axes("reduce", self.axes, x.ndim)
+        check_kind(f"reduce with {self.combine}", x, COMBINERS[self.combine][1])
+        return x.with_shape(without(x.shape, self.axes))
+
+    def _extents(self, shape: Shape) -> Shape:
+        return tuple(shape[axis] for axis in self.axes)
+
+    def evaluate(self, x: NDArray) -> Any:
+        working = working_dtype(self.combine, x.dtype, product(self._extents(x.shape)))
+        initial = {} if x.size else {"initial": numpy_identity(self.combine, working)[()]}
+        return COMBINERS[self.combine][0].reduce(x, self.axes, working, **initial).astype(x.dtype, copy=False)
+
+    def jvp(self, x: Dual) -> Dual:
+        assert x.tangent is not None
+        result = self(x.primal)
+        if self.combine == "add":
+            return Dual(result, self(x.tangent))
+        if self.combine == "mul":
+            return Dual(result, reduce_sum(scale(x.tangent, self._product_of_others(x.primal)), self.axes))
+        # Ties share equally. If the result is NaN, the NaNs are what was chosen.
+        chosen = eq(x.primal, keep_axes(result, self.axes)) | ne(x.primal, x.primal)
+        count = reduce_sum(convert(chosen, result.dtype, result.type.weak), self.axes)
+        return Dual(result, unscale(reduce_sum(select(chosen, x.tangent, 0), self.axes), count))
+
+    def _product_of_others(self, x: Value) -> Value:
+        """For each element, the product of the rest. It never divides, so zeros are no trouble."""
+        order = (*without(range(x.ndim), self.axes), *self.axes)
+        moved = transpose(x, order)
+        flat = reshape(moved, (*without(x.shape, self.axes), product(self._extents(x.shape))))
+        before, after = (
+            Cumulative("mul", flat.ndim - 1, back, exclusive=True)(flat) for back in (False, True)
+        )
+        return transpose(reshape(before * after, moved.shape), inverse(order))
+
+    def transpose(self, cotangent: Value, x: Accumulator) -> None:
+        if self.combine != "add":
+            super().transpose()
+        x.add(Broadcast(x.type.shape, without(range(x.type.ndim), self.axes))(cotangent))
+
+    def batch(self, size: Dim, x: Batched) -> Value:
+        return Reduce(self.combine, shifted(self.axes))(x.value)
+
+    def lower(self, x: Tensor) -> Tensor:
+        extents, shape = self._extents(x.shape), without(x.shape, self.axes)
+        working = working_dtype(self.combine, x.dtype, product(extents))
+        total = reduce(
+            self.combine,
+            shape,
+            extents,
+            lambda i, r: expressions.convert(x[interleaved(i, self.axes, r)], working),
+        )
+        return compute(shape, lambda i: expressions.convert(total[i], x.dtype))
+
+
+def reduce_axes(combine: str, x: Value, axes: Sequence[int]) -> Value:
+    return Reduce(combine, tuple(sorted(axes)))(x) if axes else x
+
+
+def reduce_sum(x: Value, axes: Sequence[int]) -> Value:
+    return reduce_axes("add", x, axes)
+
+
+@dataclass(frozen=True)
+class ArgReduce(Primitive):
+    """The first position of the maximum or minimum along a non-empty axis, or else of the first NaN."""
+
+    combine: str
+    axis: int
+
+    def infer(self, x: ArrayType) -> ArrayType:
+        check_axes(f"arg{self.combine}", [self.axis], x.ndim)
+        check_kind(f"arg{self.combine}", x, ORDERED)
+        return ArrayType(without(x.shape, [self.axis]), dtypes.INT64)
+
+    def evaluate(self, x: NDArray) -> Any:
+        x = x.astype(np.float32) if x.dtype == dtypes.BFLOAT16 else x
+        return (np.argmax if self.combine == "max" else np.argmin)(x, self.axis)
+
+    def jvp(self, x: Dual) -> Dual:
+        return Dual(self(x.primal), None)
+
+    def batch(self, size: Dim, x: Batched) -> Value:
+        return ArgReduce(self.combine, self.axis + 1)(x.value)
+
+    def lower(self, x: Tensor) -> Tensor:
+        best, extent = Reduce(self.combine, (self.axis,)).lower(x), x.shape[self.axis]
+
+        def position(i: Shape, r: Shape) -> Expr:
+            element = x[interleaved(i, [self.axis], r)]
+            found = element.compare("eq", best[i]) | element.compare("ne", element)
+            return expressions.select(found, index_value(r[0]), index_value(extent))
+
+        return reduce("min", best.shape, (extent,), position)

@@ -1,0 +1,142 @@
+"""Batching: record what one example does, then replay it on all of them, the batch axis always first.
+
+Recording first lets irregular stretches be found. Where a primitive has no batched form, or a size differs
+from one example to the next, that stretch of the program becomes a loop over the examples.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import compress
+
+from polyad.core.primitive import Batched, Primitive
+from polyad.core.program import Equation, Program, Term, Var, symbols_in
+from polyad.core.staging import Environment, stage_closed
+from polyad.core.trace import context, under
+from polyad.core.types import ArrayType
+from polyad.core.values import Value
+from polyad.primitives.views import mapped
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.polynomial import Dim, Symbol
+from polyad.transforms.linearize import PartialTrace
+
+
+class Fallback:
+    # Set by `control.scan`: runs a program on each example, and stacks the results.
+    loop: Callable[[Program, Dim, Sequence[Batched]], list[Value]]
+
+
+class _ExampleTrace(PartialTrace):
+    """Stages what depends on the example, and effects, which must keep their order."""
+
+    concrete = False
+
+    def __init__(self) -> None:
+        super().__init__("vmap")
+        self.bound: set[Symbol] = set()
+
+    def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
+        if self.owns_any(operands) or primitive.effect or (self.bound and self.bound & primitive.symbols):
+            if primitive.binds is not None:
+                self.bound.add(primitive.binds)
+            return self.record(primitive, operands)
+        return self.delegate(primitive, operands)
+
+
+def example_type(x: Batched) -> ArrayType:
+    return x.value.type.with_shape(x.value.shape[1:]) if x.mapped else x.value.type
+
+
+def vmap(function: Callable[..., Sequence[Value]], size: Dim, inputs: Sequence[Batched]) -> list[Batched]:
+    trace = _ExampleTrace()
+    with under(trace):
+        outputs = function(*[trace.new_input(example_type(x)) if x.mapped else x.value for x in inputs])
+    program, captured = trace.finish(outputs)
+    return replay_batched(
+        program, size, [*(Batched(x, False) for x in captured), *(x for x in inputs if x.mapped)]
+    )
+
+
+def replay_batched(program: Program, size: Dim, inputs: Sequence[Batched]) -> list[Batched]:
+    environment = Environment()
+    environment.values.update((var, x.value) for var, x in zip(program.inputs, inputs, strict=True))
+    varying: set[Term] = {var for var, x in zip(program.inputs, inputs, strict=True) if x.mapped}
+
+    def read(terms: Sequence[Term]) -> list[Batched]:
+        return [Batched(environment[term], term in varying) for term in terms]
+
+    position, outer = 0, context.line
+    try:
+        while position < len(program.equations):
+            equation = program.equations[position]
+            start, position, context.line = position, position + 1, equation.line
+            if varying.isdisjoint(equation.operands):
+                environment.run(equation)
+                continue
+            primitive, targets = environment.primitive(equation), equation.results
+            results = primitive.batch(size, *read(equation.operands))
+            if results is NotImplemented:
+                position, stretch = _stretch(program, start)
+                if equation.primitive.binds is not None:
+                    del environment.sizes[equation.primitive.binds]
+                stacked = Fallback.loop(stretch.with_sizes(environment.sizes), size, read(stretch.inputs))
+                results, targets = [Batched(x, True) for x in stacked], stretch.outputs  # type: ignore[assignment]
+            else:
+                results = results if primitive.multiple_results else [Batched(results, True)]
+                environment.define(equation, [result.value for result in results])
+            environment.values.update((var, x.value) for var, x in zip(targets, results, strict=True))
+            varying.update(compress(targets, (result.mapped for result in results)))
+    finally:
+        context.line = outer
+    return read(program.outputs)
+
+
+def _stretch(program: Program, start: int) -> tuple[int, Program]:
+    """The shortest run of equations from `start` that no size of its own outlives, and where it ends."""
+    stop, bound = start + 1, {program.equations[start].primitive.binds} - {None}
+    for position in range(stop, len(program.equations) if bound else stop):
+        equation = program.equations[position]
+        if not bound.isdisjoint(equation.primitive.symbols | symbols_in(equation.operands)):
+            bound |= {e.primitive.binds for e in program.equations[stop : position + 1]} - {None}
+            stop = position + 1
+    if not bound.isdisjoint(symbols_in(program.outputs)):
+        raise ShapeError(
+            f"vmap: a result's size differs between examples (see {program.equations[start].line}), so the "
+            "results cannot be stacked. Reduce it or pad it inside the function."
+        )
+    equations: Sequence[Equation] = program.equations[start:stop]
+    defined = [var for equation in equations for var in equation.results]
+    later = {term for equation in program.equations[stop:] for term in equation.operands}.union(
+        program.outputs
+    )
+    used = dict.fromkeys(term for equation in equations for term in equation.operands)
+    for var in defined:
+        used.pop(var, None)
+    inputs = tuple(term for term in used if isinstance(term, Var))
+    return stop, Program(inputs, tuple(equations), tuple(var for var in defined if var in later))
+
+
+def batch_program(
+    program: Program, size: Dim, varying: Sequence[bool], wanted: Sequence[bool] | None = None
+) -> tuple[Program, list[bool]]:
+    """The program with a batch axis on each `varying` input, and which outputs have one.
+
+    An output that is `wanted` has one even if the examples share it.
+    """
+    forced = tuple(wanted or [False] * len(program.outputs))
+
+    def derive() -> tuple[Program, list[bool]]:
+        flags = list(forced)
+
+        def batched(*values: Value) -> list[Value]:
+            outputs = replay_batched(program, size, list(map(Batched, values, varying)))
+            flags[:] = [force or output.mapped for force, output in zip(forced, outputs, strict=True)]
+            return [mapped(size, x) if flag else x.value for x, flag in zip(outputs, flags, strict=True)]
+
+        types = [
+            t.with_shape((size, *t.shape)) if v else t
+            for t, v in zip(program.input_types, varying, strict=True)
+        ]
+        return stage_closed(batched, types), flags
+
+    return program.derived(("batch", size, tuple(varying), forced), derive)

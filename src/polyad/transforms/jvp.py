@@ -1,0 +1,106 @@
+"""Forward mode: carry a tangent beside each value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import compress
+
+from polyad.core import dtypes
+from polyad.core.errors import ConcretizationTypeError
+from polyad.core.primitive import Dual, Primitive
+from polyad.core.program import Program
+from polyad.core.staging import replay, stage_closed
+from polyad.core.trace import Overridden, Trace, context, escaped, under
+from polyad.core.values import NDArray, Tracer, Value, contents
+from polyad.primitives.views import tangent_of
+
+
+class Perturbed(Tracer):
+    __slots__ = ("dual",)
+
+    def __init__(self, trace: Trace, dual: Dual) -> None:
+        self.trace, self.dual, self.type = trace, dual, dual.primal.type
+
+    def peek(self, numbers: bool) -> NDArray:
+        assert isinstance(self.trace, JVPTrace)
+        if self.trace.finished:
+            raise escaped(self)
+        if numbers:
+            raise ConcretizationTypeError(
+                f"converting a {self.type} array to a Python number or a NumPy array would drop its derivative. "
+                "Compute with polyad.numpy, or call lax.stop_gradient first if that is what you mean."
+            )
+        return contents(self.dual.primal, numbers)
+
+
+class JVPTrace(Trace):
+    """A value of any other trace is a constant here, so nested derivatives cannot mix."""
+
+    name = "a derivative"
+    finished = False
+
+    def dual(self, value: Value) -> Dual:
+        return value.dual if type(value) is Perturbed and value.trace is self else Dual(value, None)
+
+    def lift(self, dual: Dual) -> Value:
+        if dual.tangent is None or not dtypes.is_inexact(dual.primal.dtype):
+            return dual.primal
+        return Perturbed(self, dual)
+
+    def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
+        if not self.owns_any(operands):
+            return self.delegate(primitive, operands)
+        context.trace = self.parent
+        try:
+            results = primitive.jvp(*map(self.dual, operands))
+        finally:
+            context.trace = self
+        return list(map(self.lift, primitive.listed(results)))
+
+    def process_overridden(self, call: Overridden, operands: Sequence[Value]) -> Sequence[Value]:
+        if not self.owns_any(operands):
+            return super().process_overridden(call, operands)
+        primals, tangents = zip(*map(self.dual, operands), strict=True)
+        with under(self.parent):
+            return list(map(self.lift, map(Dual, *call.rule(primals, tangents))))
+
+
+def jvp(function: Callable[..., Sequence[Value]], inputs: Sequence[Dual]) -> list[Dual]:
+    trace = JVPTrace()
+    try:
+        with under(trace):
+            return list(map(trace.dual, function(*map(trace.lift, inputs))))
+    finally:
+        trace.finished = True
+
+
+def pair_up(primals: Sequence[Value], tangents: Sequence[Value], perturbed: Sequence[bool]) -> list[Dual]:
+    """The duals, given a tangent for each primal that is perturbed."""
+    remaining = iter(tangents)
+    return [
+        Dual(primal, next(remaining) if has else None) for primal, has in zip(primals, perturbed, strict=True)
+    ]
+
+
+def jvp_program(
+    program: Program, perturbed: Sequence[bool], wanted: Sequence[bool] | None = None
+) -> tuple[Program, list[bool]]:
+    """A program from (inputs, their tangents) to (outputs, their tangents), and which outputs have one.
+
+    Only `perturbed` inputs have tangents. An output that is `wanted` has one even if it is zero.
+    """
+    forced = tuple(wanted or [False] * len(program.outputs))
+
+    def derive() -> tuple[Program, list[bool]]:
+        count, nonzero = len(program.inputs), list(forced)
+
+        def joint(*values: Value) -> list[Value]:
+            outputs = jvp(lambda *xs: replay(program, xs), pair_up(values[:count], values[count:], perturbed))
+            nonzero[:] = [
+                force or dual.tangent is not None for force, dual in zip(forced, outputs, strict=True)
+            ]
+            return [dual.primal for dual in outputs] + list(map(tangent_of, compress(outputs, nonzero)))
+
+        return stage_closed(joint, [*program.input_types, *compress(program.input_types, perturbed)]), nonzero
+
+    return program.derived(("jvp", tuple(perturbed), forced), derive)
