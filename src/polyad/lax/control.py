@@ -310,3 +310,6 @@ def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -
         number = minimum(number, len(branches))
     number = minimum(maximum(convert(number, dtypes.INT64), 0), len(branches) - 1)
     return _branch("switch", number, branches, [f"branches[{k}]" for k in range(len(branches))], operands)
+
+
+__all__ = ["cond", "fori_loop", "map", "scan", "switch", "while_loop"]

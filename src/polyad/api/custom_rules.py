@@ -1,0 +1,3 @@
+"""custom_rules"""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""jacobians"""
+
+__all__: list[str] = []

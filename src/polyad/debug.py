@@ -1,0 +1,3 @@
+"""debug"""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""extend"""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""bits"""
+
+__all__: list[str] = []

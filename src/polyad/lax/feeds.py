@@ -1,0 +1,3 @@
+"""feeds"""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""general_reduce"""
+
+__all__: list[str] = []

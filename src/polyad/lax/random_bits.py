@@ -1,0 +1,3 @@
+"""random_bits"""
+
+__all__: list[str] = []

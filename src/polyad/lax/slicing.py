@@ -1,0 +1,3 @@
+"""slicing"""
+
+__all__: list[str] = []

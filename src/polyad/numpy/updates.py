@@ -1,0 +1,3 @@
+"""updates"""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""test_util"""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""tree"""
+
+__all__: list[str] = []
