@@ -1,0 +1,83 @@
+"""`linear_transpose`, and the checks that a user's function is linear."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+from polyad.api.arguments import check_callable, matching
+from polyad.control.call import Call
+from polyad.control.holder import Holder
+from polyad.core import dtypes
+from polyad.core.array import type_of
+from polyad.core.dead_code import prune
+from polyad.core.program import Equation, Program, Term
+from polyad.core.staging import replay
+from polyad.core.trace import under
+from polyad.core.trees import FlatFunction, convert_leaves, from_values
+from polyad.core.values import Literal, Value, literal
+from polyad.primitives.checks import check
+from polyad.primitives.elementwise import eq, ne
+from polyad.primitives.views import zeros
+from polyad.transforms.linearize import PartialTrace, silenced
+from polyad.transforms.transpose import transpose_program
+
+_PRODUCTS = {"mul", "div", "scale", "unscale", "contract"}
+_ADDS_A_CONSTANT = "linear_transpose: the function is not linear, since it is not zero at zero"
+
+
+def _may_add_a_constant(equation: Equation, linear: set[Term]) -> bool:
+    if equation.primitive.name in _PRODUCTS:
+        return False
+    kinds = {var.type.kind for var in equation.results}
+    return isinstance(equation.primitive, Holder) or any(
+        term not in linear and term.type.kind in kinds and not (type(term) is Literal and term.data == 0)
+        for term in equation.operands
+    )
+
+
+def _check_linear(program: Program, fixed: Sequence[Value]) -> None:
+    """Catch what transposing would let through: comparing or rounding an argument, and adding a constant."""
+    linear: set[Term] = set(program.inputs[len(fixed) :])
+    doubtful = False
+    for equation in program.equations:
+        kinds = {term.type.kind for term in equation.operands if term in linear}
+        if not kinds:
+            continue
+        made = {var.type.kind for var in equation.results}
+        if "b" in made or (kinds <= {"f", "c"} and not made <= {"f", "c"}):
+            raise TypeError(
+                f"linear_transpose: the function is not linear, since it applies {equation.primitive.name} "
+                f"to its argument (at {equation.line})"
+            )
+        doubtful = doubtful or _may_add_a_constant(equation, linear)
+        linear.update(equation.results)
+    if doubtful or not linear.issuperset(program.outputs):
+        quiet = cast(Call, silenced(Call(program))).program
+        origin = map(zeros, program.input_types[len(fixed) :])
+        for output in replay(quiet, [*fixed, *origin]):
+            # An infinite coefficient gives NaN here, and is linear all the same.
+            check(ne(output, 0) & eq(output, output), literal(0, dtypes.INT64), TypeError, _ADDS_A_CONSTANT)
+
+
+def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], tuple[Any, ...]]:
+    """The transpose of a linear function: from a tree like its result to a tuple like its arguments.
+
+    Only the shapes and dtypes of `primals` are used. A function that is not linear raises `TypeError`.
+    """
+    check_callable("linear_transpose", fun)
+    types, arguments = convert_leaves(primals, "primals", type_of)
+    function, trace = FlatFunction(fun, arguments), PartialTrace("linear_transpose")
+    with under(trace):
+        outputs = function(*map(trace.new_input, types))
+    program, fixed = trace.finish(outputs)
+    program = prune(program)
+    _check_linear(program, fixed)
+    linear = [False] * len(fixed) + [True] * len(types)
+    backward = transpose_program(program, linear, [False] * len(linear), [True] * len(outputs))
+
+    def transposed(cotangent: Any) -> tuple[Any, ...]:
+        values = matching(cotangent, function.result, program.output_types, "cotangent", "result")
+        return tuple(from_values(arguments, replay(backward, [*fixed, *values])))
+
+    return transposed
