@@ -1,11 +1,11 @@
-"""Steps that are calls: checks, BLAS, constants and Python."""
+"""Steps that are calls: checks, BLAS, sorting, constants and Python."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-from polyad.backends.cpu import linker, status
+from polyad.backends.cpu import linker, sorting, status
 from polyad.backends.cpu.frame import Frame
 from polyad.backends.cpu.operands import I32, I64, PTR, U8, Like, Operand, Type
 from polyad.backends.cpu.scalars import from_memory, memory_type
@@ -97,7 +97,11 @@ def _too_long(size: int) -> Exception:
     )
 
 
-ROUTINES: dict[str, Callable[..., Any]] = {"constant": _constant, "matmul": _matmul}
+ROUTINES: dict[str, Callable[..., Any]] = {
+    "argsort": sorting.argsort,
+    "constant": _constant,
+    "matmul": _matmul,
+}
 
 
 @linker.provides("blas")
