@@ -173,7 +173,7 @@ class Function:
 
     def load(self, type: Type, address: Operand, *, unchanging: Operand | None = None) -> Operand:
         """Read memory. With `unchanging`, nothing writes there while that token's scope is open."""
-        text = f"load {type}, {address}, align {max(type.bits // 8, 1)}"
+        text = f"load {type}, {address}, align {type.alignment}"
         if unchanging is None:
             return self.effect(type, text)
         return self.pure(type, f"{text} ; {unchanging.text}", address, unchanging)
@@ -183,6 +183,7 @@ class Function:
         return Operand(self, BOOL, self.fresh("state"), len(self._scopes) - 1)
 
     def masked_load(self, type: Type, address: Operand, mask: Operand, unchanging: Operand) -> Operand:
+        mask = _mask_for(type, mask)
         text = self._callee(
             f"llvm.masked.load.{type.suffix}.p0", type, [address, mask, self.operand(0, type)]
         )
@@ -190,9 +191,9 @@ class Function:
 
     def store(self, address: Operand, value: Operand, mask: Operand | None = None) -> None:
         if mask is None:
-            self.do(f"store {value}, {address}, align {max(value.type.bits // 8, 1)}")
+            self.do(f"store {value}, {address}, align {value.type.alignment}")
         else:
-            self.run(f"llvm.masked.store.{value.type.suffix}.p0", value, address, mask)
+            self.run(f"llvm.masked.store.{value.type.suffix}.p0", value, address, _mask_for(value.type, mask))
 
     def copy(self, target: Operand, source: Operand, size: Operand) -> None:
         self.run("llvm.memcpy.p0.p0.i64", target, source, size, self.operand(0, BOOL))
@@ -269,3 +270,7 @@ class Function:
                 following = self.effect(I64, f"add nsw {index}, {step}")
                 counter.set(following)
                 self.jump(end, following >= stop)
+
+
+def _mask_for(type: Type, mask: Operand) -> Operand:
+    return mask.shuffle([lane // 2 for lane in range(2 * type.lanes)]) if type.kind == "c" else mask

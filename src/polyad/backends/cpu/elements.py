@@ -11,6 +11,7 @@ import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from polyad.backends.cpu import complex_numbers
 from polyad.backends.cpu.frame import Frame
 from polyad.backends.cpu.operands import I64, Operand, Type
 from polyad.backends.cpu.scalars import from_memory, is_narrow, memory_type, operate, register_type, to_memory
@@ -112,7 +113,11 @@ class Elements:
         return self._operate(node.name, node.dtype, *map(self.value, node.operands))
 
     def _operate(self, name: str, dtype: DType, *operands: Operand) -> Operand:
-        return operate(name, dtype, list(operands), self.frame.unit.register_bytes)
+        width = self.frame.unit.register_bytes
+        if dtype.kind == "c" or operands[-1].type.kind == "c":
+            as_real = lambda part: operate("convert", dtype, [part], width)
+            return complex_numbers.operate(name, register_type(dtype), list(operands), width, as_real)
+        return operate(name, dtype, list(operands), width)
 
     # Addresses.
 

@@ -19,13 +19,18 @@ if TYPE_CHECKING:
 
 
 class Type(NamedTuple):
-    """A scalar or vector type. `kind` is NumPy's letter (b, i, u, f), or p for a pointer."""
+    """A scalar or vector type. `kind` is NumPy's letter (b, i, u, f, c), or p for a pointer.
+
+    To LLVM, complex numbers are a vector of floats with the real and imaginary parts in turn.
+    """
 
     kind: str
     bits: int
     lanes: int = 1
 
     def __str__(self) -> str:
+        if self.kind == "c":
+            return str(self.part.times(2 * self.lanes))
         if self.kind == "f":
             scalar = "double" if self.bits == 64 else "float"
         else:
@@ -36,8 +41,18 @@ class Type(NamedTuple):
         return Type(self.kind, self.bits, lanes)
 
     @property
+    def part(self) -> Type:
+        return Type("f", self.bits // 2, self.lanes) if self.kind == "c" else self
+
+    @property
+    def alignment(self) -> int:
+        return max(self.part.bits // 8, 1)
+
+    @property
     def suffix(self) -> str:
         """The type as the names of LLVM's intrinsics spell it."""
+        if self.kind == "c":
+            return self.part.times(2 * self.lanes).suffix
         scalar = "p0" if self.kind == "p" else f"{'f' if self.kind == 'f' else 'i'}{self.bits}"
         return scalar if self.lanes == 1 else f"v{self.lanes}{scalar}"
 
@@ -70,6 +85,9 @@ class Operand:
 
     @staticmethod
     def constant(function: Function, type: Type, value: int | float) -> Operand:
+        if type.kind == "c":
+            pair = function.literal(type.part.times(1), [value.real, value.imag] * type.lanes)
+            return Operand(function, type, pair.text)
         if type.kind == "f":
             with np.errstate(over="ignore"):
                 value = float(np.float32(value)) if type.bits == 32 else float(value)
@@ -91,6 +109,25 @@ class Operand:
     def __bool__(self) -> bool:
         raise TypeError("an operand has no value until the code runs; use select or when")
 
+    # Complex numbers. Whatever moves lanes does so on the parts, and LLVM merges the shuffles.
+
+    def parts(self) -> tuple[Operand, Operand]:
+        floats = Operand(self.function, self.type.part.times(2 * self.type.lanes), self.text, self.depth)
+        real, imaginary = (floats.shuffle(range(k, floats.type.lanes, 2)) for k in range(2))
+        return real, imaginary
+
+    def join(self, imaginary: Operand) -> Operand:
+        real, imaginary = self.function.alike(self, imaginary)
+        lanes = real.type.lanes
+        if lanes == 1:
+            floats = real.splat(2).with_lane(1, imaginary)
+        else:
+            floats = real.shuffle([lane + k * lanes for lane in range(lanes) for k in range(2)], imaginary)
+        return Operand(self.function, Type("c", 2 * real.type.bits, lanes), floats.text, floats.depth)
+
+    def _by_parts(self, move: Callable[..., Operand], *others: Operand) -> Operand:
+        return Operand.join(*map(move, *(z.parts() for z in (self, *others))))
+
     # Lanes.
 
     def splat(self, lanes: int) -> Operand:
@@ -98,6 +135,8 @@ class Operand:
         if self.type.lanes == lanes:
             return self
         assert self.type.lanes == 1, (self.type, lanes)
+        if self.type.kind == "c":
+            return self._by_parts(lambda part: part.splat(lanes))
         wide = self.type.times(lanes)
         if self.known is not None:
             return Operand.constant(self.function, wide, self.known)
@@ -106,6 +145,8 @@ class Operand:
 
     def shuffle(self, lanes: Sequence[int], other: Operand | None = None) -> Operand:
         """The chosen lanes of this vector followed by `other`."""
+        if self.type.kind == "c":
+            return self._by_parts(lambda a, *b: a.shuffle(lanes, *b), *[other] if other is not None else [])
         if self.known is not None and other is None:
             return Operand.constant(self.function, self.type.times(len(lanes)), self.known)
         if len(lanes) == 1 and other is None:
@@ -120,12 +161,16 @@ class Operand:
     def lane(self, index: Like) -> Operand:
         if self.type.lanes == 1:
             return self
+        if self.type.kind == "c":
+            return self._by_parts(lambda part: part.lane(index))
         index = self.function.operand(index, I64)
         return self.function.pure(self.type.times(1), f"extractelement {self}, {index}", self, index)
 
     def with_lane(self, index: Like, value: Operand) -> Operand:
         if self.type.lanes == 1:
             return value
+        if self.type.kind == "c":
+            return self._by_parts(lambda part, new: part.with_lane(index, new), value)
         index = self.function.operand(index, I64)
         return self.function.pure(self.type, f"insertelement {self}, {value}, {index}", self, value, index)
 
@@ -293,6 +338,8 @@ class Operand:
         a, b = a.splat(lanes), b.splat(lanes)
         if self.known is not None:
             return a if self.known else b
+        if a.type.kind == "c":
+            return a._by_parts(self.select, b)
         return self.function.pure(a.type, f"select {self}, {a}, {b}", self, a, b)
 
     def min(self, other: Like) -> Operand:
