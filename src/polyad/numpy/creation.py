@@ -1,0 +1,232 @@
+"""Making arrays: from other data, filled with one value, or as ranges."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from polyad.core import dtypes
+from polyad.core.array import Array, as_value, type_of
+from polyad.core.size import Size, as_dim, as_shape, size_value
+from polyad.core.types import ArrayType
+from polyad.core.values import Concrete, Literal, Tracer, Value, contents, literal
+from polyad.lax.operands import one_axis, promoted
+from polyad.numpy.arguments import refuse
+from polyad.primitives import arithmetic, views
+from polyad.primitives.checks import bind_size, check
+from polyad.primitives.elementwise import convert, eq, select
+from polyad.primitives.slicing import concatenate
+from polyad.shapes.atoms import floordiv
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import larger, same_shape
+from polyad.shapes.polynomial import Dim
+from polyad.tensor.expressions import DType
+
+__all__ = [
+    *("arange", "array", "asarray", "astype", "copy", "empty", "empty_like", "full", "full_like"),
+    *("linspace", "ones", "ones_like", "zeros", "zeros_like"),
+]
+
+_NESTS = (list, tuple, range)
+
+
+def _leaves(nest: Any) -> Iterator[Any]:
+    """The leaves, with one Python number standing for all those of its type in the same list."""
+    kinds = set(map(type, nest))
+    if kinds <= dtypes.PYTHON_KINDS.keys():
+        yield from (kind() for kind in kinds)
+        return
+    for item in nest:
+        if isinstance(item, _NESTS):
+            yield from _leaves(item)
+        else:
+            yield item
+
+
+def _stacked(nest: Any, dtype: DType) -> Value:
+    if not isinstance(nest, _NESTS):
+        return convert(as_value(nest), dtype) if isinstance(nest, Array | Size) else _value_of(nest, dtype)
+    if not nest:
+        return views.zeros(ArrayType((0,), dtype))
+    rows = [_stacked(item, dtype) for item in nest]
+    for row in rows:
+        if not same_shape(row.shape, rows[0].shape):
+            raise ShapeError(f"cannot make one array of items with shapes {rows[0].shape} and {row.shape}")
+    return concatenate([views.reshape(row, (1, *row.shape)) for row in rows], 0)
+
+
+def _value_of(x: Any, dtype: DType | None) -> Value:
+    if isinstance(x, _NESTS):
+        leaves = list(_leaves(x))
+        if dtype is None:
+            types = {type_of(leaf)[1:] for leaf in leaves}
+            dtype = dtypes.promote(*types)[0] if types else dtypes.default("f")
+        if all(type(leaf) in dtypes.PYTHON_KINDS for leaf in leaves):
+            return Concrete(np.array(x, dtype))
+        return _stacked(x, dtype)
+    if dtype is None:
+        return promoted(x)[0]
+    if (
+        type(x) is int
+    ):  # NumPy raises if it does not fit, and takes those that only uint64 or a float can hold.
+        return literal(x, dtype)
+    return convert(as_value(x), dtype)
+
+
+def asarray(
+    a: Any, dtype: Any = None, order: str | None = None, *, copy: bool | None = None, device: None = None
+) -> Array:
+    """An array from an array, a number or nested lists of them. It never shares memory with NumPy's."""
+    refuse("asarray", device=device)
+    if copy is False and not (isinstance(a, Array) and (dtype is None or a.dtype == dtype)):
+        raise ValueError("asarray cannot convert this without a copy; leave out copy=False")
+    return Array(_value_of(a, None if dtype is None else dtypes.canonical(dtype)))
+
+
+def array(
+    object: Any,
+    dtype: Any = None,
+    copy: bool = True,
+    order: str | None = "K",
+    ndmin: int = 0,
+    *,
+    device: None = None,
+) -> Array:
+    """As `asarray`, with leading axes of size 1 added to make up `ndmin`."""
+    x = asarray(object, dtype, device=device)._value
+    return Array(views.reshape(x, (1,) * (ndmin - x.ndim) + x.shape))
+
+
+def copy(a: Any, order: str | None = None) -> Array:
+    """An equal array, which can be assigned to without changing `a`."""
+    return Array(as_value(a))
+
+
+def astype(x: Any, dtype: Any, /, *, copy: bool = False, device: None = None) -> Array:
+    """Convert the elements. Floats saturate on the way to integers, and NaN gives 0."""
+    refuse("astype", device=device)
+    return Array(convert(as_value(x), dtypes.canonical(dtype)))
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: None = None) -> Array:
+    """An array of the given shape, with `fill_value` broadcast to it."""
+    return Array(views.broadcast_to(asarray(fill_value, dtype, device=device)._value, as_shape(shape)))
+
+
+def zeros(shape: Any, dtype: Any = None, *, device: None = None) -> Array:
+    """An array of zeros."""
+    return full(shape, 0, float if dtype is None else dtype, device=device)
+
+
+def ones(shape: Any, dtype: Any = None, *, device: None = None) -> Array:
+    """An array of ones."""
+    return full(shape, 1, float if dtype is None else dtype, device=device)
+
+
+def empty(shape: Any, dtype: Any = None, *, device: None = None) -> Array:
+    """An array that is yet to be filled. It holds zeros."""
+    return zeros(shape, dtype, device=device)
+
+
+def full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, *, device: None = None) -> Array:
+    """As `full`, with the shape and dtype of `a` unless they are given."""
+    like = type_of(a)
+    fill = asarray(fill_value, like.dtype if dtype is None else dtype, device=device)._value
+    fill = convert(fill, fill.dtype, like.weak and dtype is None)
+    return Array(views.broadcast_to(fill, like.shape if shape is None else as_shape(shape)))
+
+
+def zeros_like(a: Any, dtype: Any = None, shape: Any = None, *, device: None = None) -> Array:
+    """Zeros with the shape and dtype of `a`."""
+    return full_like(a, 0, dtype, shape, device=device)
+
+
+def ones_like(a: Any, dtype: Any = None, shape: Any = None, *, device: None = None) -> Array:
+    """Ones with the shape and dtype of `a`."""
+    return full_like(a, 1, dtype, shape, device=device)
+
+
+def empty_like(prototype: Any, dtype: Any = None, shape: Any = None, *, device: None = None) -> Array:
+    """An array like `prototype` that is yet to be filled. It holds zeros."""
+    return zeros_like(prototype, dtype, shape, device=device)
+
+
+def _range_length(bounds: list[Any], start: Value, stop: Value, step: Value) -> Dim:
+    if isinstance(step, Concrete) and step.data == 0:
+        raise ZeroDivisionError("the step of arange is zero")
+    if all(isinstance(bound, int | np.integer | Size) for bound in bounds):
+        first, last, stride = map(as_dim, bounds)
+        if isinstance(stride, int):
+            return larger(-floordiv(first - last, stride), 0)
+    if not any(isinstance(x, Tracer) for x in (start, stop, step)):
+        a, b, h = (contents(x).item() for x in (start, stop, step))
+        if isinstance(a, int):
+            return len(range(a, b, h))
+        if not math.isfinite((b - a) / h):
+            raise ValueError(f"arange from {a} to {b} in steps of {h} has no finite length")
+        return max(math.ceil((b - a) / h), 0)
+    start, stop, step = (convert(x, dtypes.FLOAT64) for x in (start, stop, step))
+    count = arithmetic.ceil((stop - start) / step)
+    whole = convert(count, dtypes.INT64)
+    check(~arithmetic.is_finite(count), whole, ValueError, "arange has a zero step or no finite length")
+    return bind_size(arithmetic.maximum(whole, 0), "length")
+
+
+def arange(
+    start: Any, stop: Any = None, step: Any = None, dtype: Any = None, *, device: None = None
+) -> Array:
+    """Evenly spaced values in `[start, stop)`. Under `jit`, the bounds may be sizes or traced scalars."""
+    refuse("arange", device=device)
+    bounds = [*((0, start) if stop is None else (start, stop)), 1 if step is None else step]
+    first, last, stride = values = promoted(*bounds)
+    if any(value.ndim for value in values) or first.type.kind == "c":
+        raise TypeError(f"arange takes real scalars, but got {', '.join(str(x.type) for x in values)}")
+    dtype = first.dtype if dtype is None else dtypes.canonical(dtype)
+    # Narrow floats cannot count far, and a bound such as 0.1 is not what they hold.
+    working = dtypes.FLOAT64 if first.type.kind == "f" else dtypes.INT64
+    first, last, stride = (
+        literal(bound, working) if type(bound) is float else convert(as_value(bound), working)
+        for bound in bounds
+    )
+    length = _range_length(bounds, first, last, stride)
+    if _is_constant(first, 0) and _is_constant(stride, 1):
+        return Array(views.iota((length,), 0, dtype))
+    return Array(convert(first + views.iota((length,), 0, working) * stride, dtype))
+
+
+def _is_constant(x: Value, number: int) -> bool:
+    return type(x) is Literal and bool(x.data == number)
+
+
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    *,
+    device: None = None,
+) -> Any:
+    """`num` evenly spaced values from `start` to `stop`, along a new axis; with `retstep`, the spacing too."""
+    refuse("linspace", device=device)
+    (count,) = as_shape((num,))
+    first, last = promoted(start, stop, inexact=True)
+    dtype = first.dtype if dtype is None else dtypes.canonical(dtype)
+    working = dtypes.promote((first.dtype, first.type.weak), (dtype, False), (dtypes.FLOAT32, False))[0]
+    working = dtypes.promote((working, False), (dtypes.inexact(dtype), False))[0]
+    first, last = convert(first, working), convert(last, working)
+    span, gaps = last - first, size_value(count - bool(endpoint))
+    step = span / convert(arithmetic.maximum(gaps, 1), working)
+    position = views.reshape(views.iota((count,), 0, dtypes.INT64), (count, *[1] * span.ndim))
+    points = convert(position, working) * step + first
+    if endpoint:
+        points = select(eq(position, gaps) & (gaps > 0), last, points)
+    if dtypes.kind(dtype) in "iu":
+        points = arithmetic.floor(points)
+    result = Array(convert(views.move_axis(points, 0, one_axis(axis, points.ndim)), dtype))
+    return (result, Array(select(gaps > 0, step, math.nan))) if retstep else result

@@ -1,0 +1,152 @@
+"""Joining arrays together and cutting them apart."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from polyad.core import dtypes
+from polyad.core.array import Array, as_value
+from polyad.core.size import Size, as_dim
+from polyad.core.values import Value
+from polyad.lax.operands import one_axis, promoted
+from polyad.numpy.arguments import flat, refuse, several
+from polyad.numpy.shapes import atleast_1d, atleast_2d, atleast_3d
+from polyad.primitives import slicing, views
+from polyad.primitives.elementwise import convert
+from polyad.primitives.support import interleaved, without
+from polyad.shapes.atoms import floordiv, minimum, mod
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import Guard, at_least, decide, larger, pin, same_shape, smaller
+from polyad.shapes.polynomial import Dim
+
+__all__ = [
+    *("append", "array_split", "column_stack", "concat", "concatenate", "dstack", "hsplit", "hstack"),
+    *("split", "stack", "unstack", "vsplit", "vstack"),
+]
+
+
+def _pieces(function: str, arrays: Any, dtype: Any) -> list[Value]:
+    pieces = several(function, arrays)
+    if dtype is None:
+        return promoted(*pieces)
+    return [convert(as_value(piece), dtypes.canonical(dtype)) for piece in pieces]
+
+
+def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
+    """Join along an existing axis. With `axis=None`, flatten first."""
+    pieces = _pieces("concatenate", arrays, dtype)
+    if axis is None:
+        pieces, axis = list(map(flat, pieces)), 0
+    if not pieces[0].ndim:
+        raise ShapeError("cannot concatenate scalars; use stack")
+    return Array(slicing.concatenate(pieces, one_axis(axis, pieces[0].ndim)))
+
+
+def concat(arrays: Any, /, *, axis: int | None = 0) -> Array:
+    """The array API's name for `concatenate`."""
+    return concatenate(arrays, axis)
+
+
+def append(arr: Any, values: Any, axis: int | None = None) -> Array:
+    """`arr` followed by `values`, both flattened unless there is an `axis`."""
+    return concatenate([arr, values], axis)
+
+
+def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Array:
+    """Join arrays of one shape along a new axis."""
+    refuse("stack", out=out)
+    pieces = _pieces("stack", arrays, dtype)
+    shape = pieces[0].shape
+    for piece in pieces:
+        if not same_shape(piece.shape, shape):
+            raise ShapeError(f"stack takes arrays of one shape, but got {shape} and {piece.shape}")
+    axis = one_axis(axis, len(shape) + 1)
+    return Array(
+        slicing.concatenate([views.reshape(x, interleaved(shape, [axis], [1])) for x in pieces], axis)
+    )
+
+
+def hstack(tup: Any, dtype: Any = None) -> Array:
+    """Join along the second axis, or along the only one."""
+    pieces = list(map(atleast_1d, several("hstack", tup)))
+    return concatenate(pieces, int(pieces[0].ndim > 1), dtype)
+
+
+def vstack(tup: Any, dtype: Any = None) -> Array:
+    """Join along the first axis, taking vectors as rows."""
+    return concatenate(map(atleast_2d, tup), 0, dtype)
+
+
+def dstack(tup: Any, dtype: Any = None) -> Array:
+    """Join along the third axis."""
+    return concatenate(map(atleast_3d, tup), 2, dtype)
+
+
+def column_stack(tup: Any) -> Array:
+    """Join along the second axis, taking vectors as columns."""
+    pieces = [
+        x if x.ndim > 1 else views.reshape(x, (*(x.shape or (1,)), 1))
+        for x in _pieces("column_stack", tup, None)
+    ]
+    return Array(slicing.concatenate(pieces, 1))
+
+
+def _position(index: Any, size: Dim) -> Dim:
+    """Where a slice that ends at `index` ends."""
+    position = as_dim(index)
+    if at_least(position, 0) is False:
+        return larger(position + size, 0)
+    return smaller(position, size)
+
+
+def _split(ary: Any, cuts: Any, axis: int, evenly: bool) -> list[Array]:
+    x = as_value(ary)
+    axis = one_axis(axis, x.ndim)
+    size = x.shape[axis]
+    if not isinstance(cuts, Size) and np.iterable(cuts):
+        edges = [0, *(_position(cut, size) for cut in cuts), size]
+    else:
+        count = pin(as_dim(cuts))
+        if count < 1:
+            raise ValueError(f"cannot split an array into {count} pieces")
+        each, extra = floordiv(size, count), mod(size, count)
+        if evenly and not decide(Guard(extra, "==")):
+            raise ShapeError(
+                f"cannot split an axis of size {size} into {count} equal pieces; use array_split"
+            )
+        edges = [k * each + (0 if evenly else minimum(k, extra)) for k in range(count)] + [size]
+    return [Array(slicing.slice_axis(x, axis, a, larger(b - a, 0))) for a, b in itertools.pairwise(edges)]
+
+
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Cut an axis at the given positions, or into a number of equal pieces."""
+    return _split(ary, indices_or_sections, axis, evenly=True)
+
+
+def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """As `split`, but the first pieces are one longer if the size does not divide."""
+    return _split(ary, indices_or_sections, axis, evenly=False)
+
+
+def vsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+    """Split the first axis."""
+    return split(ary, indices_or_sections, 0)
+
+
+def hsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+    """Split the second axis, or the only one."""
+    return split(ary, indices_or_sections, int(as_value(ary).ndim > 1))
+
+
+def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
+    """The slices along an axis, each without that axis."""
+    whole = as_value(x)
+    axis = one_axis(axis, whole.ndim)
+    shape = without(whole.shape, [axis])
+    return tuple(
+        Array(views.reshape(slicing.slice_axis(whole, axis, k, 1), shape))
+        for k in range(pin(whole.shape[axis]))
+    )

@@ -1,0 +1,175 @@
+"""Reductions over axes: totals, extremes and truth."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from polyad.core import dtypes
+from polyad.core.array import Array, as_value
+from polyad.core.values import Literal, Value
+from polyad.lax.operands import many_axes, one_axis
+from polyad.numpy.arguments import flat, refuse, require_at_least, strong, truth
+from polyad.numpy.creation import asarray
+from polyad.primitives import arithmetic
+from polyad.primitives import elementwise as basic
+from polyad.primitives.combiners import numpy_identity
+from polyad.primitives.elementwise import convert, select
+from polyad.primitives.reductions import ArgReduce, keep_axes, reduce_axes
+from polyad.primitives.views import broadcast_to
+from polyad.shapes.errors import ShapeError
+from polyad.tensor.expressions import DType
+
+__all__ = [
+    *("all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "max", "min", "prod", "ptp", "sum"),
+]
+
+_PAIRWISE: dict[str, Callable[[Value, Value], Value]] = {
+    "add": basic.add,
+    "mul": basic.mul,
+    "max": arithmetic.maximum,
+    "min": arithmetic.minimum,
+    "and": basic.bitwise_and,
+    "or": basic.bitwise_or,
+}
+_ON_BOOLEANS = {"add": "or", "mul": "and", "max": "or", "min": "and"}
+
+
+def mask_for(x: Value, where: Any) -> Value:
+    mask = as_value(where)
+    if mask.dtype != dtypes.BOOL:
+        raise TypeError(f"where= takes a boolean array, but got {mask.type}")
+    return broadcast_to(mask, x.shape)
+
+
+def reduced(
+    combine: str, x: Value, axis: Any, keepdims: bool, initial: Any = None, where: Any = None
+) -> Value:
+    axes = many_axes(axis, x.ndim)
+    if x.dtype == dtypes.BOOL:
+        combine = _ON_BOOLEANS.get(combine, combine)
+    if where is not None:
+        x = select(mask_for(x, where), x, Literal(numpy_identity(combine, x.dtype)))
+    result = strong(reduce_axes(combine, x, axes))
+    if initial is not None:
+        start = asarray(initial, x.dtype)._value
+        if start.ndim:
+            raise ShapeError(f"initial= takes a scalar, but got {start.type}")
+        result = _PAIRWISE[combine](result, start)
+    return keep_axes(result, axes) if keepdims else result
+
+
+def _terms(a: Any, dtype: Any, promote_integers: bool) -> Value:
+    x = as_value(a)
+    if dtype is not None:
+        return convert(x, dtypes.canonical(dtype))
+    kind = x.type.kind
+    if kind in "fc":
+        return x
+    widest: DType = dtypes.default(kind.replace("b", "i"))
+    return convert(x, widest if promote_integers else dtypes.INT32 if kind == "b" else x.dtype)
+
+
+def sum(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = None,
+    promote_integers: bool = True,
+) -> Array:
+    """The sum over some axes, by default all. Narrow integers are widened first."""
+    refuse("sum", out=out)
+    return Array(reduced("add", _terms(a, dtype, promote_integers), axis, keepdims, initial, where))
+
+
+def prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = None,
+    promote_integers: bool = True,
+) -> Array:
+    """The product over some axes, by default all. Narrow integers are widened first."""
+    refuse("prod", out=out)
+    return Array(reduced("mul", _terms(a, dtype, promote_integers), axis, keepdims, initial, where))
+
+
+def _require_elements(function: str, x: Value, axis: Any, advice: str = "") -> None:
+    for k in many_axes(axis, x.ndim):
+        if not (isinstance(size := x.shape[k], int) and size):
+            require_at_least(size, 1, f"{function} of an empty axis: axis {k} of shape {x.shape}{advice}")
+
+
+def extreme(combine: str, x: Value, axis: Any, keepdims: bool, initial: Any, where: Any) -> Value:
+    if initial is None:
+        if where is not None:
+            raise ValueError(f"{combine} with where= needs initial=, the result if nothing is selected")
+        _require_elements(combine, x, axis, "; give initial=")
+    return reduced(combine, x, axis, keepdims, initial, where)
+
+
+def max(
+    a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
+) -> Array:
+    """The largest element, or NaN if there is one. Ties share the derivative equally."""
+    refuse("max", out=out)
+    return Array(extreme("max", as_value(a), axis, keepdims, initial, where))
+
+
+def min(
+    a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
+) -> Array:
+    """The smallest element, or NaN if there is one. Ties share the derivative equally."""
+    refuse("min", out=out)
+    return Array(extreme("min", as_value(a), axis, keepdims, initial, where))
+
+
+amax, amin = max, min
+
+
+def ptp(a: Any, axis: Any = None, out: None = None, keepdims: bool = False) -> Array:
+    """The largest element less the smallest."""
+    return max(a, axis, out, keepdims) - min(a, axis, out, keepdims)
+
+
+def all(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None) -> Array:
+    """Whether every element is non-zero."""
+    refuse("all", out=out)
+    return Array(reduced("and", truth(a), axis, keepdims, where=where))
+
+
+def any(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None) -> Array:
+    """Whether some element is non-zero."""
+    refuse("any", out=out)
+    return Array(reduced("or", truth(a), axis, keepdims, where=where))
+
+
+def count_nonzero(a: Any, axis: Any = None, keepdims: bool = False) -> Array:
+    """The number of non-zero elements."""
+    return Array(reduced("add", convert(truth(a), dtypes.default("i")), axis, keepdims))
+
+
+def _position(combine: str, a: Any, axis: int | None, keepdims: bool | None) -> Array:
+    x = as_value(a)
+    _require_elements(f"arg{combine}", x, axis)
+    searched, along = (flat(x), 0) if axis is None else (x, one_axis(axis, x.ndim))
+    found = convert(ArgReduce(combine, along)(searched), dtypes.default("i"))
+    return Array(keep_axes(found, many_axes(axis, x.ndim)) if keepdims else found)
+
+
+def argmax(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
+    """The first position of the largest element, or of a NaN. Without `axis`, in the flattened array."""
+    refuse("argmax", out=out)
+    return _position("max", a, axis, keepdims)
+
+
+def argmin(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
+    """The first position of the smallest element, or of a NaN. Without `axis`, in the flattened array."""
+    refuse("argmin", out=out)
+    return _position("min", a, axis, keepdims)

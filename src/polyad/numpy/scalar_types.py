@@ -1,0 +1,132 @@
+"""The names of the element types, questions about them, and NumPy's constants."""
+
+from __future__ import annotations
+
+import builtins
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy import (
+    complexfloating,
+    dtype,
+    e,
+    euler_gamma,
+    floating,
+    generic,
+    inexact,
+    inf,
+    integer,
+    nan,
+    newaxis,
+    number,
+    pi,
+    signedinteger,
+    unsignedinteger,
+)
+
+from polyad.core import dtypes
+from polyad.core.array import Array, type_of
+from polyad.core.size import Size
+from polyad.numpy.creation import asarray
+from polyad.tensor.expressions import DType
+
+__all__ = [
+    *("bool", "bool_", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("bfloat16", "float16", "float32", "float64", "complex64", "complex128"),
+    *("int_", "uint", "float_", "complex_", "single", "double", "csingle", "cdouble"),
+    *("generic", "number", "integer", "signedinteger", "unsignedinteger", "inexact", "floating"),
+    *("complexfloating", "dtype", "ndarray", "e", "euler_gamma", "inf", "nan", "newaxis", "pi"),
+    *("finfo", "iinfo", "iscomplexobj", "isrealobj", "isscalar", "issubdtype", "promote_types"),
+    "result_type",
+]
+
+
+class ScalarType(type):
+    """The type of `float32` and its like, which stand for a dtype and convert what they are called on."""
+
+    dtype: DType
+
+    def __call__(cls, x: Any = 0) -> Array:
+        return asarray(x, cls.dtype)
+
+    def __eq__(cls, other: object) -> builtins.bool:
+        return other is cls or builtins.bool(cls.dtype.type == other)
+
+    def __hash__(cls) -> int:
+        return hash(cls.dtype.type)
+
+    def __instancecheck__(cls, instance: object) -> builtins.bool:
+        return isinstance(instance, cls.dtype.type)
+
+
+def _scalar_type(name: str) -> ScalarType:
+    return ScalarType(name, (), {"dtype": np.dtype(name), "__module__": "polyad.numpy"})
+
+
+bool = bool_ = _scalar_type("bool")
+int8, int16, int32, int64 = map(_scalar_type, ("int8", "int16", "int32", "int64"))
+uint8, uint16, uint32, uint64 = map(_scalar_type, ("uint8", "uint16", "uint32", "uint64"))
+bfloat16, float16, float32, float64 = map(_scalar_type, ("bfloat16", "float16", "float32", "float64"))
+complex64, complex128 = map(_scalar_type, ("complex64", "complex128"))
+int_, uint, float_, complex_ = int64, uint64, float64, complex128
+single, double, csingle, cdouble = float32, float64, complex64, complex128
+ndarray = Array
+
+
+def _dtype_and_weakness(x: Any) -> tuple[DType, builtins.bool]:
+    if isinstance(x, type) and (kind := dtypes.PYTHON_KINDS.get(x)):
+        return dtypes.default(kind), kind != "b"
+    if isinstance(x, type | str | np.dtype):
+        return dtypes.canonical(x), False
+    return type_of(x)[1:]
+
+
+def result_type(*args: Any) -> DType:
+    """The dtype to which these arrays, numbers and dtypes promote."""
+    if not args:
+        raise ValueError("result_type needs at least one array or dtype")
+    return dtypes.promote(*map(_dtype_and_weakness, args))[0]
+
+
+def promote_types(a: Any, b: Any) -> DType:
+    """The dtype to which two dtypes promote. Python's `int`, `float` and `complex` are weak."""
+    return result_type(*(x if isinstance(x, type) else np.dtype(x) for x in (a, b)))
+
+
+def issubdtype(arg1: Any, arg2: Any) -> builtins.bool:
+    """Whether the first type is the second or a kind of it. bfloat16 is a kind of `floating`."""
+    if arg2 in (floating, inexact, number) and arg1 in (bfloat16, "bfloat16"):
+        return True
+    return np.issubdtype(arg1, arg2)
+
+
+def _element_type(x: Any) -> Any:
+    return np.dtype(x) if isinstance(x, type | str | np.dtype) else type_of(x).dtype
+
+
+def finfo(dtype: Any) -> Any:
+    """The limits of a floating type, or of an array's."""
+    return ml_dtypes.finfo(_element_type(dtype))
+
+
+def iinfo(int_type: Any) -> Any:
+    """The limits of an integer type, or of an array's."""
+    return np.iinfo(_element_type(int_type))
+
+
+def iscomplexobj(x: Any) -> builtins.bool:
+    """Whether the type of `x` is complex, whatever its values."""
+    return x is not None and type_of(asarray(x) if isinstance(x, list | tuple) else x).kind == "c"
+
+
+def isrealobj(x: Any) -> builtins.bool:
+    """Whether the type of `x` is not complex."""
+    return not iscomplexobj(x)
+
+
+def isscalar(element: Any) -> builtins.bool:
+    """Whether `element` is a number or an array with no axes."""
+    if isinstance(element, Array | np.ndarray):
+        return element.ndim == 0
+    return isinstance(element, Size) or np.isscalar(element)

@@ -1,0 +1,188 @@
+"""The same elements under another shape, or with the axes in another order."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from polyad.core.array import Array, as_value, describe, type_of
+from polyad.core.size import as_dims, as_shape, as_size
+from polyad.core.values import Value
+from polyad.lax.operands import many_axes, one_axis
+from polyad.numpy.arguments import flat, require_at_least
+from polyad.numpy.creation import asarray
+from polyad.primitives import support, views
+from polyad.shapes.atoms import floordiv
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import Guard, decide_for_large, same_size
+from polyad.shapes.polynomial import Shape, product
+
+__all__ = [
+    *("atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_shapes", "broadcast_to"),
+    *("expand_dims", "flip", "fliplr", "flipud", "matrix_transpose", "moveaxis", "ndim", "permute_dims"),
+    *("ravel", "reshape", "shape", "size", "squeeze", "swapaxes", "transpose"),
+]
+
+
+def shape(a: Any) -> tuple[int, ...]:
+    """The shape of an array, a number or nested lists."""
+    return describe(type_of(asarray(a) if isinstance(a, list | tuple) else a)).shape  # type: ignore[no-any-return]
+
+
+def ndim(a: Any) -> int:
+    """The number of axes."""
+    return len(shape(a))
+
+
+def size(a: Any, axis: Any = None) -> int:
+    """The number of elements, in all or along some axes."""
+    sizes = as_dims(shape(a))
+    return as_size(product([sizes[k] for k in many_axes(axis, len(sizes))]))
+
+
+def _resolved(x: Value, wanted: Shape) -> Shape:
+    """`wanted`, with the size that is left over in place of -1."""
+    if -1 not in wanted:
+        return as_shape(wanted)
+    position = wanted.index(-1)
+    known = product(as_shape(support.without(wanted, [position])))
+    failure = f"cannot reshape an array of shape {x.shape} to {wanted}"
+    require_at_least(known, 1, failure)
+    rest = floordiv(product(x.shape), known)
+    if not same_size(rest * known, product(x.shape)):
+        raise ShapeError(failure)
+    return support.replaced(wanted, position, rest)
+
+
+def _reversed_axes(x: Value) -> Value:
+    return views.transpose(x, range(x.ndim)[::-1])
+
+
+def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
+    """The elements in a new shape, of which one size may be -1. With order "F" the first axis runs fastest."""
+    x = as_value(a)
+    wanted = _resolved(x, as_dims(shape))
+    if order == "C":
+        return Array(views.reshape(x, wanted))
+    if order == "F":
+        return Array(_reversed_axes(views.reshape(_reversed_axes(x), wanted[::-1])))
+    raise ValueError(f'order is "C" or "F", not {order!r}: an array has no memory layout to follow')
+
+
+def ravel(a: Any, order: str = "C") -> Array:
+    """The elements along one axis."""
+    return Array(flat(as_value(a))) if order == "C" else reshape(a, -1, order)
+
+
+def transpose(a: Any, axes: Any = None) -> Array:
+    """Permute the axes, by default into reverse order."""
+    x = as_value(a)
+    if axes is None:
+        return Array(_reversed_axes(x))
+    return Array(views.transpose(x, many_axes(axes, x.ndim)))
+
+
+def permute_dims(a: Any, /, axes: Any) -> Array:
+    """Permute the axes."""
+    return transpose(a, axes)
+
+
+def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
+    """Exchange two axes."""
+    x = as_value(a)
+    order, i, j = list(range(x.ndim)), one_axis(axis1, x.ndim), one_axis(axis2, x.ndim)
+    order[i], order[j] = j, i
+    return Array(views.transpose(x, order))
+
+
+def matrix_transpose(x: Any, /) -> Array:
+    """Exchange the last two axes."""
+    return swapaxes(x, -2, -1)
+
+
+def moveaxis(a: Any, source: Any, destination: Any) -> Array:
+    """Move some axes to new positions. The others keep their order."""
+    x = as_value(a)
+    moved, places = many_axes(source, x.ndim), many_axes(destination, x.ndim)
+    if len(moved) != len(places):
+        raise ShapeError(f"moveaxis needs one destination per source, but got {source} and {destination}")
+    return Array(
+        views.transpose(x, support.interleaved(support.without(range(x.ndim), moved), places, moved))
+    )
+
+
+def squeeze(a: Any, axis: Any = None) -> Array:
+    """Remove axes of size 1: those given, or else all."""
+    x = as_value(a)
+    if axis is None:
+        # The rank depends on the answer, so a declared size that is 1 needs a trace of its own.
+        axes = tuple(k for k, size in enumerate(x.shape) if decide_for_large(Guard(size - 1, "==")))
+    else:
+        axes = many_axes(axis, x.ndim)
+        if not all(same_size(x.shape[k], 1) for k in axes):
+            raise ShapeError(f"cannot squeeze axis {axis} of shape {x.shape}, as its size is not 1")
+    return Array(views.reshape(x, support.without(x.shape, axes)))
+
+
+def expand_dims(a: Any, axis: Any) -> Array:
+    """Add axes of size 1, at these positions of the result."""
+    x = as_value(a)
+    given = tuple(axis) if np.iterable(axis) else (operator.index(axis),)
+    axes = many_axes(given, x.ndim + len(given))
+    return Array(views.reshape(x, support.interleaved(x.shape, axes, [1] * len(axes))))
+
+
+def _each_reshaped(arrays: tuple[Any, ...], new_shape: Any) -> Any:
+    results = [Array(views.reshape(x, new_shape(x.shape))) for x in map(as_value, arrays)]
+    return results[0] if len(results) == 1 else results
+
+
+def atleast_1d(*arys: Any) -> Any:
+    """Each array with at least one axis; a list if there are several."""
+    return _each_reshaped(arys, lambda s: s or (1,))
+
+
+def atleast_2d(*arys: Any) -> Any:
+    """Each array with at least two axes, so that a vector is a row; a list if there are several."""
+    return _each_reshaped(arys, lambda s: (1,) * (2 - len(s)) + s)
+
+
+def atleast_3d(*arys: Any) -> Any:
+    """Each array with at least three axes, as `(1, n, 1)` or `(m, n, 1)`; a list if there are several."""
+    return _each_reshaped(arys, lambda s: s if len(s) > 2 else (1,) * (2 - len(s)) + s + (1,))
+
+
+def broadcast_to(array: Any, shape: Any) -> Array:
+    """Repeat along new leading axes and axes of size 1."""
+    return Array(views.broadcast_to(as_value(array), as_shape(shape)))
+
+
+def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:
+    """The shape to which these shapes broadcast."""
+    return tuple(map(as_size, support.broadcast_shapes("broadcast_shapes", *map(as_shape, shapes))))
+
+
+def broadcast_arrays(*args: Any) -> list[Array]:
+    """The arrays, broadcast to one shape."""
+    values = list(map(as_value, args))
+    common = support.broadcast_shapes("broadcast_arrays", *(x.shape for x in values))
+    return [Array(views.broadcast_to(x, common)) for x in values]
+
+
+def flip(m: Any, axis: Any = None) -> Array:
+    """Reverse some axes, by default all."""
+    x = as_value(m)
+    axes = many_axes(axis, x.ndim)
+    return Array(views.Flip(axes)(x) if axes else x)
+
+
+def flipud(m: Any) -> Array:
+    """Reverse the first axis."""
+    return flip(m, 0)
+
+
+def fliplr(m: Any) -> Array:
+    """Reverse the second axis."""
+    return flip(m, 1)
