@@ -1,3 +1,134 @@
-"""indexing"""
+"""Reading elements by index: `x[index]`, `take` and `take_along_axis`."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from types import EllipsisType, NoneType
+from typing import Any
+
+import numpy as np
+
+from polyad.core import dtypes
+from polyad.core.array import Array, as_value
+from polyad.core.size import size_value
+from polyad.core.trace import ROOT, context
+from polyad.core.values import Borrowed, Concrete, Value
+from polyad.lax.operands import one_axis
+from polyad.lax.windows import Mode, Policy, Windows, as_indices, bounded, filler, policy_of
+from polyad.numpy.index_terms import WHOLE, Terms, array_like, is_mask, parse
+from polyad.numpy.selection import select_windows, view
+from polyad.primitives.arithmetic import rem
+from polyad.primitives.elementwise import convert
+from polyad.primitives.support import broadcast_shapes, replaced
+from polyad.primitives.views import Iota, reshape
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.polynomial import product
+
+_BASIC = frozenset([int, slice, NoneType, EllipsisType])
+
+
+def _numpy_view(x: Value, index: Any) -> Value | None:
+    """A short cut for eager code. Whatever NumPy objects to takes the long way, to get our own error."""
+    if context.trace is not ROOT or not isinstance(x, Concrete):
+        return None
+    if type(index) not in _BASIC and not (type(index) is tuple and _BASIC.issuperset(map(type, index))):
+        return None
+    try:
+        return (Borrowed if type(x) is Borrowed else Concrete)(np.asarray(x.data[index]), x.weak)
+    except (IndexError, OverflowError, TypeError, ValueError):
+        return None
+
+
+def read(x: Value, index: Terms, policy: Policy, fill_value: Any = None, wrap: bool = True) -> Value:
+    if (result := view(x, index, wrap)) is not None:
+        return result
+    fill = filler(fill_value, x.dtype) if policy == "drop" else None
+    return select_windows(x.shape, index, policy, wrap).read(x, fill)
+
+
+def getitem(x: Any, index: Any) -> Array:
+    """`x[index]`, with NumPy's meaning."""
+    value, copied = as_value(x), False
+    if (found := _numpy_view(value, index)) is None:
+        parsed = parse(index, value.shape)
+        found = read(value, parsed, policy_of(None, writing=False))
+        copied = any(isinstance(term, Value) and (term.ndim or is_mask(term)) for term in parsed.terms)
+    result = Array(found)
+    if not copied:  # In NumPy, assigning to this would change `x`.
+        result._home = None
+    return result
+
+
+def along(x: Value, axis: Any) -> tuple[Value, int]:
+    """The array and the axis to work along. None means the flattened array."""
+    return (reshape(x, (product(x.shape),)), 0) if axis is None else (x, one_axis(axis, x.ndim))
+
+
+def no_out(who: str, out: Any) -> None:
+    if out is not None:
+        raise NotImplementedError(f"{who} cannot write to out=, as arrays are values. Use its result.")
+
+
+def take_axis(x: Value, indices: Value, axis: int) -> Value:
+    """The slices of `x` at int64 indices that are known to be in range."""
+    terms = replaced([WHOLE] * x.ndim, axis, indices)
+    return select_windows(x.shape, Terms(list(terms), True), "drop", wrap=False).read(x)
+
+
+def take(
+    a: Any,
+    indices: Any,
+    axis: int | None = None,
+    out: None = None,
+    mode: str | None = None,
+    unique_indices: bool = False,
+    indices_are_sorted: bool = False,
+    fill_value: Any = None,
+) -> Array:
+    """The slices at `indices` along an axis. `mode` is "raise", "clip", "wrap" or "fill"."""
+    no_out("take", out)
+    x, axis = along(as_value(a), axis)
+    index = array_like(indices)
+    index = convert(index, dtypes.INT64) if is_mask(index) or 0 in index.shape else index
+    index = as_indices("take", Array(index))
+    if mode == "wrap":
+        index = rem(index, size_value(x.shape[axis]))  # Now a negative one counts from the end.
+    policy = "raise" if mode in ("raise", "wrap") else policy_of(mode, writing=False, unchecked="fill")
+    terms = replaced([WHOLE] * x.ndim, axis, index)
+    return Array(read(x, Terms(list(terms), True), policy, fill_value, wrap=mode != "clip"))
+
+
+def windows_along(who: str, x: Value, indices: Any, axis: int, policy: Policy, wrap: bool) -> Windows:
+    """The elements at `indices` along one axis, and at their own places along the rest."""
+    index = as_indices(who, indices)
+    if index.ndim != x.ndim:
+        raise ShapeError(
+            f"{who}: indices of shape {index.shape} need as many dimensions as the array of shape {x.shape}"
+        )
+    positions = broadcast_shapes(who, replaced(x.shape, axis, 1), index.shape)
+    starts = [
+        bounded(index, axis, size, policy, wrap=wrap)
+        if k == axis
+        else reshape(Iota(size, dtypes.INT64)(), (size,) + (1,) * (x.ndim - 1 - k))
+        for k, size in enumerate(x.shape)
+    ]
+    return Windows(tuple(range(x.ndim)), tuple(starts), positions, (1,) * x.ndim)
+
+
+def take_along_axis(
+    arr: Any,
+    indices: Any,
+    axis: int | None = -1,
+    mode: Mode = None,
+    fill_value: Any = None,
+    *,
+    wrap_negative_indices: bool | None = None,
+) -> Array:
+    """For each line along an axis, the elements at the matching line of `indices`."""
+    x, axis = along(as_value(arr), axis)
+    policy = policy_of(mode, writing=False, unchecked="fill")
+    windows = windows_along("take_along_axis", x, indices, axis, policy, wrap_negative_indices is not False)
+    fill = filler(fill_value, x.dtype) if policy == "drop" else None
+    return Array(reshape(windows.read(x, fill), windows.positions))
+
+
+__all__ = ["take", "take_along_axis"]

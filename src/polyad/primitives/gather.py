@@ -12,11 +12,13 @@ each is the exact transpose of the other. Negative indices, clamping and `IndexE
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
@@ -33,18 +35,39 @@ from polyad.tensor.tensors import Tensor, Update, compute, declare
 
 
 def _numpy_windows(
+    x: NDArray, window: Sequence[int], axes: Sequence[int], starts: Sequence[NDArray]
+) -> tuple[NDArray, tuple[Any, ...], Any]:
+    """A view of every possible window, a NumPy index into it for those that fit, and which positions those are.
+
+    Positions are counted in row-major order, and a window's axes of size 1 are left out.
+    """
+    batched = x.ndim - len(window)
+    limits = [max(x.shape[axis] - window[axis - batched] + 1, 0) for axis in axes]
+    index = [start.reshape(-1) for start in starts]
+    # As an unsigned number, a negative start is too large.
+    fits = functools.reduce(
+        np.logical_and, (i.view(np.uint64) < n for i, n in zip(index, limits, strict=True))
+    )
+    if batched:
+        index[:0] = np.indices(starts[0].shape)[:batched].reshape(batched, -1)
+    chosen = slice(None) if fits.all() else fits
+    wide = [axis for axis, size in enumerate(window, batched) if size != 1]
+    shape = (*x.shape[:batched], *limits, *(window[axis - batched] for axis in wide))
+    strides = tuple(x.strides[axis] for axis in (*range(batched), *axes, *wide))
+    view = x if (shape, strides) == (x.shape, x.strides) else as_strided(x, shape, strides)
+    return view, tuple(i[chosen] for i in index), chosen
+
+
+def _numpy_window(
     shape: Sequence[int], window: Sequence[int], axes: Sequence[int], starts: Sequence[NDArray]
-) -> tuple[NDArray, tuple[NDArray, ...]]:
-    """Which windows fit, and a NumPy index for those."""
-    batched = len(shape) - len(window)
-    fits = np.ones(starts[0].shape, bool)
-    for axis, start in zip(axes, starts, strict=True):
-        fits &= (start >= 0) & (start <= shape[axis] - window[axis - batched])
-    origins = dict(enumerate(np.nonzero(fits)[:batched])) if batched else {}
-    origins.update((axis, start[fits]) for axis, start in zip(axes, starts, strict=True))
-    offsets = np.indices((1, *window), sparse=True)[1:]
-    columns = [origins[k].reshape(-1, *[1] * len(window)) if k in origins else 0 for k in range(len(shape))]
-    return fits, tuple(map(np.add, columns, [0] * batched + list(offsets)))
+) -> tuple[slice, ...] | None:
+    """The slices for a lone window, if it fits."""
+    cuts = [slice(size) for size in window]
+    for axis, start in zip(axes, map(int, starts), strict=True):
+        if not 0 <= start <= shape[axis] - window[axis]:
+            return None
+        cuts[axis] = slice(start, start + window[axis])
+    return tuple(cuts)
 
 
 def _window_element(
@@ -72,10 +95,16 @@ class Gather(Linear):
         return x.with_shape(starts[0].shape + self.window)
 
     def evaluate(self, x: NDArray, *starts: NDArray) -> NDArray:
-        fits, index = _numpy_windows(x.shape, ints(self.window), self.axes, starts)
-        result = np.zeros(fits.shape + ints(self.window), x.dtype)
-        result[fits] = x[index]
-        return result
+        window = ints(self.window)
+        if not starts[0].ndim:
+            cuts = _numpy_window(x.shape, window, self.axes, starts)
+            return np.zeros(window, x.dtype) if cuts is None else x[cuts]
+        view, index, chosen = _numpy_windows(x, window, self.axes, starts)
+        result = found = view[index]
+        if len(found) < starts[0].size:
+            result = np.zeros((starts[0].size, *found.shape[1:]), x.dtype)
+            result[chosen] = found
+        return result.reshape(starts[0].shape + window)
 
     def transpose(self, cotangent: Value, x: Accumulator, *starts: Value) -> None:
         scatter = Scatter("add", self.axes, x.type.ndim - len(self.window))
@@ -97,11 +126,15 @@ class Gather(Linear):
 
 @dataclass(frozen=True)
 class Scatter(Primitive):
-    """Operands: the array, the windows, then the starts. With no combiner it overwrites, and the last wins."""
+    """Operands: the array, the windows, then the starts. With no combiner it overwrites, and the last wins.
+
+    If `distinct`, the caller knows that no two windows overlap.
+    """
 
     combine: str | None
     axes: tuple[int, ...]
     batched: int = 0
+    distinct: bool = False
 
     def infer(self, x: ArrayType, windows: ArrayType, *starts: ArrayType) -> ArrayType:
         check_same_dtype("scatter", x, windows)
@@ -111,12 +144,17 @@ class Scatter(Primitive):
         return ArrayType(x.shape, x.dtype, x.weak and windows.weak)
 
     def evaluate(self, x: NDArray, windows: NDArray, *starts: NDArray) -> NDArray:
-        fits, index = _numpy_windows(x.shape, windows.shape[starts[0].ndim :], self.axes, starts)
-        result = x.copy()
-        if self.combine:
-            COMBINERS[self.combine][0].at(result, index, windows[fits])
+        result, combine = x.copy(), COMBINERS[self.combine][0] if self.combine else None
+        if not starts[0].ndim:
+            if (cuts := _numpy_window(x.shape, windows.shape, self.axes, starts)) is not None:
+                result[cuts] = combine(result[cuts], windows) if combine else windows
+            return result
+        view, index, chosen = _numpy_windows(result, windows.shape[starts[0].ndim :], self.axes, starts)
+        values = windows.reshape(starts[0].size, *view.shape[len(index) :])[chosen]
+        if combine:
+            combine.at(view, index, values)
         else:
-            result[index] = windows[fits]
+            view[index] = values
         return result
 
     def _gather(self, x: Value, windows: Any, starts: Sequence[Value]) -> Value:
@@ -163,7 +201,7 @@ class Scatter(Primitive):
             super().transpose()
         if isinstance(windows, Accumulator):
             gathered = self._gather(cotangent, windows, starts)
-            if self.combine is None and product(starts[0].shape[self.batched :]) != 1:
+            if self.combine is None and not self.distinct and product(starts[0].shape[self.batched :]) != 1:
                 gathered = select(self._survivors(x.type, windows, starts), gathered, 0)
             windows.add(gathered)
         if isinstance(x, Accumulator):
@@ -180,9 +218,8 @@ class Scatter(Primitive):
         return eq(self._gather(written, windows, starts), numbers)
 
     def batch(self, size: Dim, *operands: Batched) -> Value:
-        return Scatter(self.combine, shifted(self.axes), self.batched + 1)(
-            *(mapped(size, x) for x in operands)
-        )
+        scatter = replace(self, axes=shifted(self.axes), batched=self.batched + 1)
+        return scatter(*(mapped(size, x) for x in operands))
 
     def lower(self, x: Tensor, windows: Tensor, *starts: Tensor) -> Tensor:
         i = index_variables("r", windows.shape)
