@@ -1,3 +1,112 @@
-"""reductions"""
+"""Reductions with a fixed combiner, and the positions of extremes."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from polyad.core.array import Array, as_value
+from polyad.core.values import Value
+from polyad.lax.conversion import given_dtype
+from polyad.lax.operands import many_axes, one_axis
+from polyad.lax.shapes import require
+from polyad.primitives.checks import check
+from polyad.primitives.combiners import COMBINERS
+from polyad.primitives.complex import complex_, imag, real
+from polyad.primitives.elementwise import convert, eq, ne, select
+from polyad.primitives.reductions import ArgReduce, keep_axes, reduce_axes
+from polyad.primitives.support import check_kind
+from polyad.shapes.bounds import nonnegative
+
+__all__ = [
+    "argmax",
+    "argmin",
+    "reduce_and",
+    "reduce_max",
+    "reduce_min",
+    "reduce_or",
+    "reduce_prod",
+    "reduce_sum",
+    "reduce_xor",
+]
+
+
+def _complex_extreme(combine: str, z: Value, axes: Sequence[int]) -> Value:
+    """By real part and then imaginary part. Only full ties share the slope."""
+    x, y = real(z), imag(z)
+    worst = -np.inf if combine == "max" else np.inf
+    best_x = reduce_axes(combine, x, axes)
+    leading = eq(x, keep_axes(best_x, axes)) | ne(z, z)
+    best_y = reduce_axes(combine, select(leading, y, worst), axes)
+    chosen = leading & eq(y, keep_axes(best_y, axes)) | ne(z, z)
+    return complex_(reduce_axes(combine, select(chosen, x, worst), axes), best_y)
+
+
+def _reduce(name: str, combine: str, operand: Any, axes: Sequence[int]) -> Array:
+    x = as_value(operand)
+    axes = sorted(many_axes(tuple(axes), x.ndim))
+    if combine in ("max", "min") and x.dtype.kind == "c":
+        return Array(_complex_extreme(combine, x, axes))
+    check_kind(name, x.type, COMBINERS[combine][1])
+    return Array(reduce_axes(combine, x, axes))
+
+
+def reduce_sum(operand: Any, axes: Sequence[int]) -> Array:
+    """The sum over `axes`, in the operand's dtype."""
+    return _reduce("reduce_sum", "add", operand, axes)
+
+
+def reduce_prod(operand: Any, axes: Sequence[int]) -> Array:
+    """The product over `axes`, in the operand's dtype."""
+    return _reduce("reduce_prod", "mul", operand, axes)
+
+
+def reduce_max(operand: Any, axes: Sequence[int]) -> Array:
+    """The maximum over `axes`, or the lowest value of the dtype if they are empty. Ties share the slope."""
+    return _reduce("reduce_max", "max", operand, axes)
+
+
+def reduce_min(operand: Any, axes: Sequence[int]) -> Array:
+    """The minimum over `axes`, or the highest value of the dtype if they are empty. Ties share the slope."""
+    return _reduce("reduce_min", "min", operand, axes)
+
+
+def reduce_and(operand: Any, axes: Sequence[int]) -> Array:
+    """The bitwise and over `axes`."""
+    return _reduce("reduce_and", "and", operand, axes)
+
+
+def reduce_or(operand: Any, axes: Sequence[int]) -> Array:
+    """The bitwise or over `axes`."""
+    return _reduce("reduce_or", "or", operand, axes)
+
+
+def reduce_xor(operand: Any, axes: Sequence[int]) -> Array:
+    """The bitwise exclusive or over `axes`."""
+    return _reduce("reduce_xor", "xor", operand, axes)
+
+
+def _position(combine: str, operand: Any, axis: int, index_dtype: Any) -> Array:
+    name, x = f"arg{combine}", as_value(operand)
+    axis, dtype = one_axis(axis, x.ndim), given_dtype(name, index_dtype)
+    if dtype.kind not in "iu":
+        raise TypeError(f"{name}: index_dtype must be an integer type, but got {dtype}")
+    require(x.shape[axis], 1, f"{name} needs a non-empty axis, but axis {axis} of {x.type} is empty")
+    position = ArgReduce(combine, axis)(x)
+    limit = int(np.iinfo(dtype).max)
+    if dtype.itemsize < 8 and not nonnegative(limit + 1 - x.shape[axis]):
+        message = f"{name} found position {{}}, which does not fit in {dtype}; use a wider index_dtype"
+        check(position > limit, position, OverflowError, message)
+    return Array(convert(position, dtype))
+
+
+def argmax(operand: Any, axis: int, index_dtype: Any) -> Array:
+    """The first position of the maximum along `axis`, or of the first NaN."""
+    return _position("max", operand, axis, index_dtype)
+
+
+def argmin(operand: Any, axis: int, index_dtype: Any) -> Array:
+    """The first position of the minimum along `axis`, or of the first NaN."""
+    return _position("min", operand, axis, index_dtype)

@@ -1,3 +1,79 @@
-"""special"""
+"""Special functions of real floats. At poles and outside their domains they give what SciPy gives."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from typing import Any
+
+from polyad.core.array import Array
+from polyad.core.values import Value
+from polyad.lax.operands import same_dtype
+from polyad.lax.wrapping import apply, unary
+from polyad.primitives import bessel, incomplete, special
+from polyad.primitives.support import broadcast_shapes, check_kind
+
+__all__ = [
+    "bessel_i0e",
+    "bessel_i1e",
+    "betainc",
+    "digamma",
+    "erf",
+    "erf_inv",
+    "erfc",
+    "igamma",
+    "igamma_grad_a",
+    "igammac",
+    "lgamma",
+    "polygamma",
+    "random_gamma_grad",
+    "zeta",
+]
+
+lgamma = unary(special.lgamma, "The logarithm of the absolute value of the gamma function.")
+digamma = unary(special.digamma, "The derivative of lgamma.")
+erf = unary(special.erf, "The error function.")
+erfc = unary(special.erfc, "1 - erf(x), accurate in the tail.")
+erf_inv = unary(special.erf_inv, "The inverse of erf.")
+bessel_i0e = unary(bessel.bessel_i0e, "exp(-abs(x)) times the modified Bessel function of order 0.")
+bessel_i1e = unary(bessel.bessel_i1e, "exp(-abs(x)) times the modified Bessel function of order 1.")
+
+
+def polygamma(m: Any, x: Any) -> Array:
+    """The m-th derivative of digamma, for a whole number m of the dtype of x. Differentiable in x."""
+    return apply(special.polygamma, m, x)
+
+
+def zeta(x: Any, q: Any) -> Array:
+    """The Hurwitz zeta function, the sum of (q + n)**-x over n >= 0. Differentiable in q."""
+    return apply(special.zeta, x, q)
+
+
+def betainc(a: Any, b: Any, x: Any) -> Array:
+    """The regularised incomplete beta function. Differentiable in x."""
+    return apply(incomplete.betainc, a, b, x)
+
+
+def igamma(a: Any, x: Any) -> Array:
+    """The regularised lower incomplete gamma function."""
+    return apply(incomplete.igamma, a, x)
+
+
+def igammac(a: Any, x: Any) -> Array:
+    """1 - igamma(a, x), accurate in the tail."""
+    return apply(incomplete.igammac, a, x)
+
+
+def _floats(name: str, *arrays: Any) -> list[Value]:
+    values = same_dtype(name, *arrays)
+    check_kind(name, values[0].type, "f")
+    broadcast_shapes(name, *(value.shape for value in values))
+    return values
+
+
+def igamma_grad_a(a: Any, x: Any) -> Array:
+    """The derivative of `igamma` with respect to a."""
+    return Array(incomplete.igamma_grad_a(*_floats("igamma_grad_a", a, x)))
+
+
+def random_gamma_grad(a: Any, x: Any) -> Array:
+    """The derivative with respect to a of a sample x of the gamma distribution, at a fixed quantile."""
+    return Array(incomplete.random_gamma_grad(*_floats("random_gamma_grad", a, x)))

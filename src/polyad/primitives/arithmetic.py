@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,11 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.primitive import Dual
 from polyad.core.types import ArrayType
-from polyad.core.values import NDArray, Value, literal
+from polyad.core.values import NDArray, Value
+from polyad.primitives.bits import bitcast, unsigned
+from polyad.primitives.complex import complex_, complex_abs, conj, imag, real
 from polyad.primitives.elementwise import (
+    ANY,
     FLOAT,
     INEXACT,
     NUMBER,
@@ -22,19 +26,65 @@ from polyad.primitives.elementwise import (
     Rule,
     boolean,
     eq,
+    ne,
     scalar,
     scale,
     select,
     unscale,
 )
+from polyad.primitives.formulas import Composite, composite, extended, in_precision, is_complex, number
 from polyad.primitives.support import check_kind
 from polyad.tensor.expressions import DType, Expr
 
 
 def _share(tangent: Value, result: Value, x: Value, other: Value) -> Value:
     """All of the slope to the operand that was chosen, and half to each at a tie."""
-    half = literal(0.5, x.dtype, weak=True)
-    return scale(tangent, select(eq(x, result), select(eq(other, result), half, 1), 0))
+    return scale(tangent, select(eq(x, result), select(eq(other, result), number(0.5, x), 1), 0))
+
+
+def _numpy_extreme(choose: np.ufunc, tied_bits: np.ufunc) -> Callable[[NDArray, NDArray], Any]:
+    """NumPy leaves a tie of zeros to the CPU. Here -0.0 is the smaller."""
+
+    def evaluate(x: NDArray, y: NDArray) -> Any:
+        result = choose(x, y)
+        if dtypes.is_inexact(x.dtype) and (tied := x == y).any():
+            bits = unsigned(x.dtype)
+            return np.where(tied, tied_bits(x.view(bits), y.view(bits)).view(x.dtype), result)
+        return result
+
+    return evaluate
+
+
+def _precedes(x: Value, y: Value) -> Value:
+    """The order of complex numbers: by real part, and then by imaginary part."""
+    return (real(x) < real(y)) | (eq(real(x), real(y)) & (imag(x) < imag(y)))
+
+
+_TIE_RULES: list[Rule] = [_share, lambda t, r, x, y: _share(t, r, y, x)]
+maximum = extended(
+    "max",
+    ANY,
+    _numpy_extreme(np.maximum, np.bitwise_and),
+    lambda x, y: select(_precedes(y, x) | ne(x, x), x, select(ne(y, y) | _precedes(x, y), y, x)),
+    *_TIE_RULES,
+)
+minimum = extended(
+    "min",
+    ANY,
+    _numpy_extreme(np.minimum, np.bitwise_or),
+    lambda x, y: select(_precedes(x, y) | ne(x, x), x, select(ne(y, y) | _precedes(y, x), y, x)),
+    *_TIE_RULES,
+)
+# On a bound, the slope goes to the bound.
+clamp = composite(
+    "clamp",
+    ORDERED,
+    lambda low, x, high: minimum(maximum(x, low), high),
+    lambda t, r, low, x, high: select((x <= low) & (low < high), t, 0),
+    lambda t, r, low, x, high: select((low < x) & (x < high), t, 0),
+    lambda t, r, low, x, high: select((high <= x) | (high <= low), t, 0),
+    precision=None,
+)
 
 
 def _numpy_rem(x: NDArray, y: NDArray) -> Any:
@@ -45,18 +95,52 @@ def _numpy_sign(x: NDArray) -> Any:
     return np.where(x == 0, x, np.sign(x))
 
 
-maximum = scalar("max", ORDERED, np.maximum, _share, lambda t, r, x, y: _share(t, r, y, x))
-minimum = scalar("min", ORDERED, np.minimum, _share, lambda t, r, x, y: _share(t, r, y, x))
+def _complex_sign(z: Value) -> Value:
+    """Dividing by the larger part first keeps the modulus from overflowing or being subnormal."""
+    larger = maximum(absolute(real(z)), absolute(imag(z)))
+    x, y = (select(eq(absolute(part), larger), sign(part), part / larger) for part in (real(z), imag(z)))
+    modulus = sqrt(x * x + y * y)
+    return select(eq(larger, 0), z, complex_(x / modulus, y / modulus))
+
+
+def _turn(tangent: Value, direction: Value, z: Value) -> Value:
+    """Only the part of the tangent across `z` moves its direction."""
+    return scale(complex_(0, unscale(imag(scale(tangent, conj(direction))), complex_abs(z))), direction)
+
+
+def _round_half_away(x: Value) -> Value:
+    nearest = round_to_even(x)
+    return select(eq(absolute(x - nearest), 0.5), x + 0.5 * sign(x), nearest)
+
+
+def _nextafter(x: Value, toward: Value) -> Value:
+    """Floats of one sign are ordered as their bits are."""
+    bits = bitcast(x, unsigned(x.dtype))
+    stepped = bitcast(select(eq(x < toward, x > 0), bits + 1, bits - 1), x.dtype)
+    smallest = bitcast(number(1, bits), x.dtype)
+    stepped = select(eq(x, 0), select(toward < 0, -smallest, smallest), stepped)
+    return select(ne(x, x) | ne(toward, toward), math.nan, select(eq(x, toward), toward, stepped))
+
+
 absolute = scalar("abs", REAL, np.abs, lambda t, r, x: select(x >= 0, t, -t))
-sign = scalar("sign", REAL, _numpy_sign)
+_real_sign = scalar("sign", REAL, _numpy_sign)
+_direction = composite("complex_sign", "c", _complex_sign, _turn)
 floor = scalar("floor", FLOAT, np.floor)
 ceil = scalar("ceil", FLOAT, np.ceil)
 round_to_even = scalar("roundeven", FLOAT, np.rint)
+round_half_away = composite("round", FLOAT, _round_half_away)
 rem = scalar(
     "rem", REAL, _numpy_rem, lambda t, r, x, y: t, lambda t, r, x, y: scale(t, round_to_even((r - x) / y))
 )
 is_finite = scalar("is_finite", FLOAT, np.isfinite, result=boolean)
+nextafter = composite("nextafter", FLOAT, _nextafter, lambda t, r, x, y: t, precision=None)
 sqrt = scalar("sqrt", INEXACT, np.sqrt, lambda t, r, x: unscale(t, 2 * r))
+rsqrt = composite("rsqrt", INEXACT, lambda x: 1 / sqrt(x), lambda t, r, x: scale(t, unscale(-0.5 * r, x)))
+cbrt = scalar("cbrt", FLOAT, np.cbrt, lambda t, r, x: scale(t, integer_pow(r, -2) / 3))
+
+
+def sign(x: Value) -> Value:
+    return (_direction if is_complex(x) else _real_sign)(x)
 
 
 @dataclass(frozen=True)
@@ -74,8 +158,15 @@ class StopGradient(Elementwise):
         return x
 
 
+def _repeated_squaring(x: Value, exponent: int) -> Value:
+    result = x
+    for bit in f"{exponent:b}"[1:]:
+        result = result * result * x if bit == "1" else result * result
+    return result
+
+
 @dataclass(frozen=True)
-class IntegerPow(Elementwise):
+class IntegerPow(Composite):
     """A constant power, by repeated squaring."""
 
     exponent: int
@@ -88,24 +179,28 @@ class IntegerPow(Elementwise):
             )
         return x.dtype, x.weak
 
-    def _power(self, x: Any, one: Any) -> Any:
-        # Inverting first keeps a subnormal result from overflowing on the way.
-        result, square = None, one / x if self.exponent < 0 else x
-        for bit in reversed(f"{abs(self.exponent):b}"):
-            if bit == "1":
-                result = square if result is None else result * square
-            square = square * square
-        return one if result is None else result
+    def formula(self, x: Value) -> Value:
+        return in_precision(dtypes.FLOAT32, self._power)(x) if dtypes.is_inexact(x.dtype) else self._power(x)
+
+    def _power(self, x: Value) -> Value:
+        n = self.exponent
+        if n >= 0:
+            return _repeated_squaring(x, n) if n else number(1, x)
+        if is_complex(x) or n == -1:
+            return _repeated_squaring(1 / x, -n)
+        # Inverting last is the more accurate, but the power overflows where the result is subnormal.
+        power = _repeated_squaring(x, -n)
+        inverse = 1 / select(is_finite(power), power, x)
+        return select(is_finite(power), inverse, _repeated_squaring(inverse, -n))
 
     def evaluate(self, x: NDArray) -> Any:
-        return x * x if self.exponent == 2 else self._power(x, np.ones_like(x))
+        if self.exponent == 0:
+            return np.ones_like(x)
+        return x * x if self.exponent == 2 else super().evaluate(x)
 
     def rules(self) -> Sequence[Rule | None]:
         n = self.exponent
         return [(lambda t, r, x: scale(t, n * integer_pow(x, n - 1))) if n else None]
-
-    def element(self, x: Expr) -> Expr:
-        return self._power(x, x.like(1))  # type: ignore[no-any-return]
 
 
 def integer_pow(x: Value, exponent: int) -> Value:

@@ -1,14 +1,34 @@
-"""Exponentials, logarithms and trigonometry. Each rule keeps its relative accuracy in the tails."""
+"""Exponentials, logarithms and trigonometry. Each rule keeps its relative accuracy in the tails.
+
+Where the derivative of a slope's formula would cancel or overflow, the slope is a function of its own, with a
+rule of its own. On a branch cut, a slope belongs to the side that the operand's signed zero picks.
+"""
 
 from __future__ import annotations
 
+import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from polyad.core.values import NDArray, Value
-from polyad.primitives.elementwise import FLOAT, INEXACT, scalar, scale, unscale
-from polyad.tensor.expressions import Expr, apply
+from polyad.primitives.arithmetic import absolute, is_finite, maximum, sqrt
+from polyad.primitives.complex import complex_, imag, real
+from polyad.primitives.elementwise import INEXACT, convert, scalar, scale, select, unscale
+from polyad.primitives.formulas import composite, extended, is_complex, number
+
+
+def _times_i(z: Value) -> Value:
+    return complex_(-imag(z), real(z))
+
+
+def _plus(x: Value, offset: float) -> Value:
+    """Adding a complex constant would turn an imaginary part of -0.0 into 0.0, across the cut."""
+    return complex_(real(x) + offset, imag(x)) if is_complex(x) else x + offset
+
+
+# Exponentials and logarithms.
 
 
 def _numpy_logistic(x: NDArray) -> Any:
@@ -16,43 +36,197 @@ def _numpy_logistic(x: NDArray) -> Any:
     return np.where(x < 0, small, x.dtype.type(1)) / (1 + small)
 
 
-def _logistic_slope(x: Value) -> Value:
-    """r*(1 - r) would cancel to zero for large x."""
-    return logistic(x) * logistic(-x)
+def _complex_logistic(z: Value) -> Value:
+    small = exp(select(real(z) < 0, z, -z))
+    return select(real(z) < 0, small, 1) / (1 + small)
 
 
-def _numpy_sech_squared(x: NDArray) -> Any:
-    small = np.exp(-2 * np.abs(x))
-    return 4 * small / ((1 + small) * (1 + small))
+def _numpy_log1p(x: NDArray) -> Any:
+    """NumPy's complex log1p forms 1 + z, and so loses a small real part."""
+    result = np.log1p(x)
+    if x.dtype.kind == "c":
+        a, b = x.real, x.imag
+        result = np.array(result)
+        np.copyto(result.real, np.log1p(a * (2 + a) + b * b) / 2, where=np.abs(x) < 0.5)
+    return result
 
 
 exp = scalar("exp", INEXACT, np.exp, lambda t, r, x: scale(t, r))
 expm1 = scalar("expm1", INEXACT, np.expm1, lambda t, r, x: scale(t, exp(x)))
+exp2 = composite("exp2", INEXACT, lambda x: power(2, x), lambda t, r, x: scale(t, math.log(2) * r))
 log = scalar("log", INEXACT, np.log, lambda t, r, x: unscale(t, x))
-log1p = scalar("log1p", INEXACT, np.log1p, lambda t, r, x: unscale(t, 1 + x))
-sin = scalar("sin", INEXACT, np.sin, lambda t, r, x: scale(t, cos(x)))
-cos = scalar("cos", INEXACT, np.cos, lambda t, r, x: scale(t, -sin(x)))
-tanh = scalar("tanh", INEXACT, np.tanh, lambda t, r, x: scale(t, _sech_squared(x)))
-logistic = scalar("logistic", FLOAT, _numpy_logistic, lambda t, r, x: scale(t, _logistic_slope(x)))
+log1p = scalar("log1p", INEXACT, _numpy_log1p, lambda t, r, x: unscale(t, 1 + x))
+logistic = extended(
+    "logistic",
+    INEXACT,
+    _numpy_logistic,
+    _complex_logistic,
+    lambda t, r, x: scale(t, 0.25 * _sech_squared(0.5 * x)),
+)
+
+
+# Powers. The helpers take `r = x**y` only to save work, so nothing is differentiated through it.
+
+
+def _numpy_pow_less_one(x: NDArray, y: NDArray, r: NDArray) -> Any:
+    usable = np.isfinite(r) & (np.abs(r) >= np.finfo(r.dtype).tiny) & (x != 0)
+    return r / x if usable.all() else np.where(usable, r / x, np.power(x, y - 1))
+
+
+def _complex_pow_less_one(x: Value, y: Value, r: Value) -> Value:
+    return power(x, y - 1)
+
+
+def _slope_in_base(x: Value, y: Value, r: Value) -> Value:
+    return scale(y, pow_less_one(x, y, r))
+
+
 power = scalar(
     "pow",
     INEXACT,
     np.power,
-    lambda t, r, x, y: scale(t, scale(y, power(x, y - 1))),
-    lambda t, r, x, y: scale(t, scale(r, log(x))),
+    lambda t, r, x, y: scale(t, _slope_in_base(x, y, r)),
+    lambda t, r, x, y: scale(t, _pow_times_log(x, y, r)),
+)
+# x**(y - 1). It is r/x wherever that is sound, which is quicker and does not round y - 1.
+pow_less_one = extended(
+    "pow_less_one",
+    INEXACT,
+    _numpy_pow_less_one,
+    _complex_pow_less_one,
+    lambda t, s, x, y, r: scale(t, _slope_in_base(x, y - 1, s)),
+    lambda t, s, x, y, r: scale(t, _pow_times_log(x, y - 1, s)),
+)
+_pow_times_log = composite(
+    "pow_times_log",
+    INEXACT,
+    lambda x, y, r: scale(r, log(x)),
+    lambda t, s, x, y, r: scale(t, scale(pow_less_one(x, y, r), scale(y, log(x)) + 1)),
+    lambda t, s, x, y, r: scale(t, scale(s, log(x))),
 )
 
 
-def _sech_squared_element(x: Expr) -> Expr:
-    small = apply("exp", apply("abs", x) * -2)
-    return small * 4 / ((small + 1) * (small + 1))
+# Circular and hyperbolic functions.
 
 
-# The slope of tanh. As 1 - tanh(x)**2 it would cancel to zero beyond 19.
-_sech_squared = scalar(
-    "sech_squared",
-    FLOAT,
-    _numpy_sech_squared,
-    lambda t, r, x: scale(t, -2 * r * tanh(x)),
-    element=_sech_squared_element,
+def _sech_squared_formula(x: Value) -> Value:
+    if is_complex(x):
+        inverse = unscale(number(1, x), cosh(x))
+        return inverse * inverse
+    small = exp(-2 * absolute(x))
+    return 4 * small / ((1 + small) * (1 + small))
+
+
+def _tan_slope(x: Value, r: Value) -> Value:
+    """Far from the real axis, tan is close to i and 1 + r*r cancels."""
+    return _sech_squared(_times_i(x)) if is_complex(x) else 1 + r * r
+
+
+sin = scalar("sin", INEXACT, np.sin, lambda t, r, x: scale(t, cos(x)))
+cos = scalar("cos", INEXACT, np.cos, lambda t, r, x: scale(t, -sin(x)))
+tan = scalar("tan", INEXACT, np.tan, lambda t, r, x: scale(t, _tan_slope(x, r)))
+sinh = scalar("sinh", INEXACT, np.sinh, lambda t, r, x: scale(t, cosh(x)))
+cosh = scalar("cosh", INEXACT, np.cosh, lambda t, r, x: scale(t, sinh(x)))
+tanh = scalar("tanh", INEXACT, np.tanh, lambda t, r, x: scale(t, _sech_squared(x)))
+# As 1 - tanh(x)**2 this would cancel to zero beyond 19.
+_sech_squared = composite(
+    "sech_squared", INEXACT, _sech_squared_formula, lambda t, s, x: scale(t, -2 * s * tanh(x))
+)
+
+
+# Their inverses.
+
+
+def _asin_slope_formula(x: Value) -> Value:
+    if is_complex(x):
+        return 1 / (sqrt(_plus(-x, 1)) * sqrt(_plus(x, 1)))
+    return 1 / sqrt((1 - x) * (1 + x))
+
+
+def _asinh_slope_formula(x: Value) -> Value:
+    if is_complex(x):
+        return _asin_slope_formula(_times_i(x))
+    return 1 / select(is_finite(x * x), sqrt(1 + x * x), absolute(x))
+
+
+def _atanh_slope_formula(x: Value) -> Value:
+    return 1 / (1 - x) / (1 + x) if is_complex(x) else 1 / ((1 - x) * (1 + x))
+
+
+def _atan_slope_formula(x: Value) -> Value:
+    return _atanh_slope_formula(_times_i(x)) if is_complex(x) else 1 / (1 + x * x)
+
+
+# Each slope s has the derivative ±x s**3 or ±2 x s**2. The factor x comes first, lest the power underflow.
+_asin_slope = composite(
+    "asin_slope", INEXACT, _asin_slope_formula, lambda t, s, x: scale(t, scale(x, s) * s * s)
+)
+_asinh_slope = composite(
+    "asinh_slope", INEXACT, _asinh_slope_formula, lambda t, s, x: scale(t, -scale(x, s) * s * s)
+)
+_acosh_slope = composite(
+    "acosh_slope",
+    INEXACT,
+    lambda x: 1 / (sqrt(_plus(x, -1)) * sqrt(_plus(x, 1))),
+    lambda t, s, x: scale(t, -scale(x, s) * s * s),
+)
+_atan_slope = composite(
+    "atan_slope", INEXACT, _atan_slope_formula, lambda t, s, x: scale(t, -2 * scale(x, s) * s)
+)
+_atanh_slope = composite(
+    "atanh_slope", INEXACT, _atanh_slope_formula, lambda t, s, x: scale(t, 2 * scale(x, s) * s)
+)
+
+asin = scalar("asin", INEXACT, np.arcsin, lambda t, r, x: scale(t, _asin_slope(x)))
+acos = scalar("acos", INEXACT, np.arccos, lambda t, r, x: scale(t, -_asin_slope(x)))
+atan = scalar("atan", INEXACT, np.arctan, lambda t, r, x: scale(t, _atan_slope(x)))
+asinh = scalar("asinh", INEXACT, np.arcsinh, lambda t, r, x: scale(t, _asinh_slope(x)))
+acosh = scalar("acosh", INEXACT, np.arccosh, lambda t, r, x: scale(t, _acosh_slope(x)))
+atanh = scalar("atanh", INEXACT, np.arctanh, lambda t, r, x: scale(t, _atanh_slope(x)))
+
+
+def _balance(*operands: Value) -> Value:
+    """A power of two that brings the largest operand to where its square is a normal number."""
+    parts = [part for x in operands for part in ((real(x), imag(x)) if is_complex(x) else (x,))]
+    largest, limit = functools.reduce(maximum, map(absolute, parts)), np.finfo(parts[0].dtype).maxexp
+    safe, step = 2.0 ** (limit // 2 - 4), 2.0 ** (limit * 11 // 16)
+    factor = select(largest > safe, 1 / step, select(largest < 1 / safe, step, number(1, largest)))
+    return convert(factor, operands[0].dtype)
+
+
+def _sum_of_squares(x: Value, y: Value) -> Value:
+    return (x + _times_i(y)) * (x - _times_i(y)) if is_complex(x) else x * x + y * y
+
+
+def _over_squares_formula(x: Value, y: Value) -> Value:
+    factor = _balance(x, y)
+    return unscale(x * factor, _sum_of_squares(x * factor, y * factor)) * factor
+
+
+def _over_squares_in_x(tangent: Value, result: Value, x: Value, y: Value) -> Value:
+    other = _over_squares(y, x)
+    return scale(tangent, scale(other - result, other + result))
+
+
+def _complex_atan2(y: Value, x: Value) -> Value:
+    factor = _balance(x, y)
+    x, y = x * factor, y * factor
+    return -_times_i(log((x + _times_i(y)) / sqrt(_sum_of_squares(x, y))))
+
+
+# x / (x*x + y*y)
+_over_squares = composite(
+    "over_squares",
+    INEXACT,
+    _over_squares_formula,
+    _over_squares_in_x,
+    lambda t, s, x, y: scale(t, -2 * scale(s, _over_squares(y, x))),
+)
+atan2 = extended(
+    "atan2",
+    INEXACT,
+    np.arctan2,
+    _complex_atan2,
+    lambda t, r, y, x: scale(t, _over_squares(x, y)),
+    lambda t, r, y, x: scale(t, -_over_squares(y, x)),
 )

@@ -6,12 +6,15 @@ import functools
 import operator
 from collections.abc import Callable
 
+import numpy as np
+
 from polyad.backends.cpu import maths
-from polyad.backends.cpu.operands import F32, U8, Operand, Type
+from polyad.backends.cpu.operands import BOOL, F32, U8, Operand, Type
 from polyad.core import dtypes
 from polyad.tensor.expressions import DType
 
 _U16, _U32 = Type("u", 16), Type("u", 32)
+_FLOAT16 = np.dtype(np.float16)
 
 
 def is_narrow(dtype: DType) -> bool:
@@ -43,17 +46,34 @@ def from_memory(bits: Operand, dtype: DType) -> Operand:
     return (number | (wide & 0x8000) << 16).view("f")
 
 
+def _nan(payload: Operand, infinity: int, fraction: int) -> Operand:
+    """A NaN that keeps what it can of its payload, so that a bitcast there and back changes nothing."""
+    return (payload & fraction).max(1) | infinity
+
+
 def to_memory(value: Operand, dtype: DType) -> Operand:
     if not is_narrow(dtype):
         return value.to(memory_type(dtype))
     bits, is_nan = value.view("u"), value.ne(value)
     if dtype == dtypes.BFLOAT16:
-        return is_nan.select(0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16).to(_U16)
+        nan = _nan(bits >> 16, 0x7F80, 0x7F) | bits >> 16 & 0x8000
+        return is_nan.select(nan, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16).to(_U16)
     size = abs(value)
     normal = (size.view("u") - (112 << 23) + 0xFFF + (bits >> 13 & 1)) >> 13
     subnormal = (size + 0.5).view("u") - (126 << 23)  # The addition rounds to a multiple of 2**-24.
-    magnitude = is_nan.select(0x7E00, (size < 2.0**-14).select(subnormal, normal.min(0x7C00)))
+    finite = (size < 2.0**-14).select(subnormal, normal.min(0x7C00))
+    magnitude = is_nan.select(_nan(bits >> 13, 0x7C00, 0x3FF), finite)
     return (magnitude | bits >> 16 & 0x8000).to(_U16)
+
+
+def _convert(x: Operand, dtype: DType) -> Operand:
+    result = x.to(register_type(dtype))
+    if dtype == _FLOAT16 and x.type[:2] == ("f", 64):
+        # Rounding twice to nearest can cross a tie. Rounding to odd on the way cannot.
+        back = result.to(x.type)
+        truncated = result.view("u") - (abs(back) > abs(x)).to(_U32)
+        result = (truncated | back.ne(x).to(_U32)).view("f")
+    return _rounded(result, dtype)
 
 
 def _rounded(value: Operand, dtype: DType) -> Operand:
@@ -81,9 +101,23 @@ def floor_divide(x: Operand, y: Operand) -> Operand:
     return quotient - (left.ne(0) & ((left ^ divisor) < 0)).to(x.type)
 
 
-def _extreme(choose: Callable[[Operand, Operand], Operand]) -> Callable[[Operand, Operand], Operand]:
-    """NaN wins. A running total is the first operand, so only the choice waits on it."""
-    return lambda x, y: y.ne(y).select(y, choose(y, x)) if x.type.kind == "f" else choose(x, y)
+def _maximum(x: Operand, y: Operand) -> Operand:
+    """NaN wins, and 0.0 beats -0.0. A running total is `x`, so only the last steps wait on it."""
+    if x.type.kind != "f":
+        return x.max(y)
+    chosen, magnitude = y.max(x).view("u"), (1 << (x.type.bits - 1)) - 1
+    return (chosen & (y.view("u") | magnitude) | _all_bits_if_nan(y)).view("f")
+
+
+def _minimum(x: Operand, y: Operand) -> Operand:
+    if x.type.kind != "f":
+        return x.min(y)
+    chosen, sign = y.min(x).view("u"), 1 << (x.type.bits - 1)
+    return (chosen | (y.view("u") & sign | _all_bits_if_nan(y))).view("f")
+
+
+def _all_bits_if_nan(x: Operand) -> Operand:
+    return 0 - x.ne(x).to(Type("u", x.type.bits))
 
 
 def _sign(x: Operand) -> Operand:
@@ -96,6 +130,25 @@ def _scale(x: Operand, y: Operand) -> Operand:
 
 def _unscale(x: Operand, y: Operand) -> Operand:
     return (x.eq(0) | abs(y).eq(float("inf"))).select(0, x / y)
+
+
+def _shift(shift: Callable[[Operand, Operand], Operand]) -> Callable[[Operand, Operand], Operand]:
+    """A count that is negative, or the width or more, shifts every bit out."""
+
+    def shifted(x: Operand, count: Operand) -> Operand:
+        count, width = count.view("u"), x.type.bits
+        return (count < width).select(shift(x.view("u"), count & (width - 1)), 0).view(x.type.kind)
+
+    return shifted
+
+
+def _shift_right_arithmetic(x: Operand, count: Operand) -> Operand:
+    return (x.view("i") >> count.view("u").min(x.type.bits - 1).view("i")).view(x.type.kind)
+
+
+def _clz(x: Operand) -> Operand:
+    zero_is_poison = x.function.operand(0, BOOL)
+    return x.function.call(f"llvm.ctlz.{x.type.suffix}", x.type, x, zero_is_poison, pure=True)
 
 
 def _intrinsic(name: str) -> Callable[[Operand], Operand]:
@@ -116,11 +169,18 @@ OPERATIONS: dict[str, Callable[..., Operand]] = {
     "select": Operand.select,
     "div": _divide,
     "rem": _remainder,
-    "max": _extreme(Operand.max),
-    "min": _extreme(Operand.min),
+    "max": _maximum,
+    "min": _minimum,
     "sign": _sign,
     "scale": _scale,
     "unscale": _unscale,
+    "shift_left": _shift(operator.lshift),
+    "shift_right_logical": _shift(operator.rshift),
+    "shift_right_arithmetic": _shift_right_arithmetic,
+    "population_count": _intrinsic("ctpop"),
+    "clz": _clz,
+    "float16_bits": lambda x: to_memory(x, _FLOAT16),
+    "bfloat16_bits": lambda x: to_memory(x, dtypes.BFLOAT16),
     "is_finite": lambda x: abs(x) < float("inf"),
 }
 _EXACT = {"select", "neg", "abs", "max", "min", "sign", "floor", "ceil", "roundeven"}
@@ -128,7 +188,9 @@ _EXACT = {"select", "neg", "abs", "max", "min", "sign", "floor", "ceil", "rounde
 
 def operate(name: str, dtype: DType, operands: list[Operand], register_bytes: int) -> Operand:
     if name == "convert":
-        return _rounded(operands[0].to(register_type(dtype)), dtype)
+        return _convert(operands[0], dtype)
+    if name == "bitcast":
+        return from_memory(operands[0].view(memory_type(dtype).kind), dtype)
     if name in _EXACT:
         return OPERATIONS[name](*operands)
     if name in OPERATIONS:

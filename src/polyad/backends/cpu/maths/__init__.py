@@ -41,6 +41,7 @@ _FUNCTIONS: dict[str, tuple[int, Callable[..., Operand]]] = {
     "acosh": (1, logarithm.acosh),
     "atanh": (1, logarithm.atanh),
     "pow": (2, power.pow),
+    "pow_less_one": (3, power.pow_less_one),
     "cbrt": (1, power.cbrt),
     "sin": (1, trigonometric.sin),
     "cos": (1, trigonometric.cos),

@@ -19,6 +19,7 @@ from polyad.backends.cpu.maths.floats import (
     constant,
     exact_product,
     exact_sum,
+    format_of,
     multiply_add,
     nearest_integer,
     patch,
@@ -87,6 +88,12 @@ def pow(x: Operand, y: Operand) -> Operand:
         return (x.eq(1) | y.eq(0)).select(1, undefined.select(math.nan, result))
 
     return patch(usual, ~((x > 0) & (x < math.inf) & y.eq(y)), unusual)
+
+
+def pow_less_one(x: Operand, y: Operand, power: Operand) -> Operand:
+    """x^(y - 1), given x^y. That is out of range only if y - 1 is exact or the result is out of range too."""
+    usable = (abs(power) >= format_of(x).smallest_normal) & (abs(power) < math.inf) & x.ne(0)
+    return patch(power / x, ~usable, lambda: pow(x, y - 1))
 
 
 def cbrt(x: Operand) -> Operand:

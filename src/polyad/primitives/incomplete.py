@@ -1,0 +1,226 @@
+"""The regularised incomplete gamma and beta functions, and their derivatives.
+
+P(a, x) is the integral of a density up to x. With the Poisson term p = x**a exp(-x) / gamma(a + 1),
+
+    P = p * (1 + x/(a + 1) + x**2/((a + 1)(a + 2)) + ...)
+    P = [x >= a] - p * a * integral of exp(a s - x expm1(s)) ds,
+
+where s runs from 0 to infinity if x >= a, and to minus infinity if not. Derivatives in a are those of the
+series for small x, and otherwise those of the integral by Gauss-Legendre quadrature. A continued fraction
+would need about sqrt(a) steps. This takes a fixed number, so it vectorises and differentiates to any order.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from polyad.core import dtypes
+from polyad.core.values import Concrete, NDArray, Value
+from polyad.primitives.arithmetic import StopGradient, absolute, maximum, minimum, sqrt
+from polyad.primitives.elementwise import FLOAT, convert, eq, scalar, scale, select, unscale
+from polyad.primitives.formulas import Formula, composite, in_precision, number, polynomial
+from polyad.primitives.reductions import reduce_sum
+from polyad.primitives.special import (
+    ASYMPTOTIC,
+    BERNOULLI,
+    digamma,
+    from_scipy,
+    lgamma,
+    no_derivative,
+    trigamma,
+)
+from polyad.primitives.transcendental import exp, expm1, log, log1p, pow_less_one, power
+from polyad.primitives.views import reshape
+
+# Enough for float64, as measured by scripts/accuracy.py. The integral is cut off at exp(-_DECAY).
+_TERMS, _NODES, _DECAY = 25, 40, 45
+
+_held = StopGradient()
+
+
+def _exp_remainder(s: Value) -> Value:
+    """exp(s) - 1 - s"""
+    series = s * s * polynomial(s, [1 / math.factorial(k) for k in range(2, 16)])
+    return select(absolute(s) < 0.5, series, expm1(s) - s)
+
+
+def _log_ratio(x: Value, a: Value) -> Value:
+    return select(x > 0.5 * a, log1p((x - a) / a), log(x / a))
+
+
+def _in_domain(result: Value, a: Value, x: Value) -> Value:
+    return select((a >= 0) & (x >= 0), result, math.nan)
+
+
+def _poisson_formula(a: Value, x: Value, *, density: bool) -> Value:
+    """p, or the density p a / x. For large a, Stirling's series lets the large terms cancel exactly."""
+    raised, decay = power(x, a), exp(-0.5 * x)
+    raised = scale(a, pow_less_one(x, a, raised)) if density else raised
+    direct = scale(scale(raised, decay), decay * exp(-lgamma(a + 1)))
+    s = _log_ratio(x, a)
+    series = polynomial(1 / (a * a), [b / ((2 * k + 1) * (2 * k + 2)) for k, b in enumerate(BERNOULLI)]) / a
+    exponent = select(
+        absolute(s) < 0.5, a * _exp_remainder(s) + int(density) * s, x - a - (a - int(density)) * s
+    )
+    stirling = exp(-exponent - series) / (math.sqrt(2 * math.pi) * sqrt(a))
+    stirling = select(eq(a, math.inf) | eq(x, math.inf), 0, stirling)
+    return _in_domain(select(a < ASYMPTOTIC, direct, stirling), a, x)
+
+
+def _log_slope_formula(a: Value, x: Value) -> Value:
+    series = polynomial(1 / (a * a), [0, *(b / (2 * k + 2) for k, b in enumerate(BERNOULLI))])
+    near = (a >= ASYMPTOTIC) & (x >= 1)
+    return select(near, _log_ratio(x, a) + (series - 0.5 / a), log(x) - digamma(a + 1))
+
+
+def _density_in_x(a: Value, x: Value) -> Value:
+    """Well below the mode, the density can be zero or underflow while its slope does not."""
+    density = _density(a, x)
+    usual = scale(density, select(x < 1, unscale(a - 1, x) - 1, (a - x - 1) / x))
+    return select(2 * x < a - 1, _density(a - 1, x) - density, usual)
+
+
+def _density_in_a(a: Value, x: Value) -> Value:
+    """The density's slope is density * (_log_slope + 1/a), and for small a, density / a is p / x."""
+    density, slope = _density(a, x), _log_slope(a, x)
+    return select(
+        (a < 1) & (x > 0), scale(density, slope) + _poisson(a, x) / x, scale(density, slope + 1 / a)
+    )
+
+
+# log(x) - digamma(a + 1), the derivative of log(p) in a.
+_log_slope = composite(
+    "poisson_log_slope",
+    FLOAT,
+    _log_slope_formula,
+    lambda t, r, a, x: scale(t, -trigamma(a + 1)),
+    lambda t, r, a, x: unscale(t, x),
+)
+_poisson = composite(
+    "poisson_term",
+    FLOAT,
+    functools.partial(_poisson_formula, density=False),
+    lambda t, r, a, x: scale(t, scale(r, _log_slope(a, x))),
+    lambda t, r, a, x: scale(t, _density(a, x) - r),
+)
+_density = composite(
+    "gamma_density",
+    FLOAT,
+    functools.partial(_poisson_formula, density=True),
+    lambda t, r, a, x: scale(t, _density_in_a(a, x)),
+    lambda t, r, a, x: scale(t, _density_in_x(a, x)),
+)
+
+
+@functools.cache
+def _quadrature() -> tuple[NDArray, NDArray]:
+    """Nodes and weights on [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+    return (nodes + 1) / 2, weights / 2
+
+
+def _reach(a: Value, x: Value) -> Value:
+    """An s at which the integrand has decayed, from exp(s) - 1 - s >= s*s / (2 + max(-s, 0))."""
+    linear = select(x >= a, x - a, a - x - _DECAY / 2)
+    curved = math.sqrt(2 * _DECAY) * sqrt(maximum(a, x))
+    larger = maximum(absolute(linear), curved)
+    linear, curved = linear / larger, curved / larger
+    root = 2 * _DECAY / larger / (linear + sqrt(linear * linear + curved * curved))
+    return select(x >= a, minimum(root, log1p(_DECAY / x + root)), -root)
+
+
+def _by_integral(count: int, a: Value, x: Value) -> Value:
+    nodes, weights = map(Concrete, _quadrature())
+    reach, slope = _reach(_held(a), _held(x)), _log_slope(a, x)
+    a, x, reach, slope = (reshape(v, (*v.shape, 1)) for v in (a, x, reach, slope))
+    s = reach * nodes
+    z, width = slope + s, reach * weights
+    factor = a * width * z + width if count == 1 else a * width * (z * z - trigamma(a + 1)) + 2 * z * width
+    terms = factor * exp((a - x) * s - x * _exp_remainder(s))
+    return -reduce_sum(terms, [terms.ndim - 1])
+
+
+def _by_series(count: int, a: Value, x: Value) -> Value:
+    total, first, second = number(1, x), number(0, x), number(0, x)  # The sum and its derivatives in a.
+    for n in range(_TERMS, 0, -1):
+        step = 1 / (a + n)
+        ratio, first = x * step, first - total * step
+        second = ratio * (second - 2 * first * step) if count == 2 else second
+        total, first = 1 + ratio * total, ratio * first
+    slope = _log_slope(a, x)
+    if count == 1:
+        return slope * total + first
+    return (slope * slope - trigamma(a + 1)) * total + scale(slope, 2 * first) + second
+
+
+def _over_poisson(count: int, a: Value, x: Value) -> Value:
+    """The first or second derivative of P in a, divided by p."""
+    small = (x <= 1) | (x <= minimum(a, 3))
+    return _in_domain(select(small, _by_series(count, a, x), _by_integral(count, a, x)), a, x)
+
+
+def _in_shape(count: int, a: Value, x: Value) -> Value:
+    return scale(_poisson(a, x), _over_poisson(count, a, x))
+
+
+def _in_float64(formula: Formula, *operands: Value) -> Value:
+    result = in_precision(dtypes.FLOAT64, formula)(*operands)
+    return convert(result, result.dtype, all(x.type.weak for x in operands))
+
+
+# Passes on its first operand, dP/da, and gives it the derivatives of dP/da.
+_as_shape_slope = scalar(
+    "igamma_grad_a",
+    FLOAT,
+    lambda value, a, x: np.broadcast_to(value, np.broadcast_shapes(value.shape, a.shape, x.shape)),
+    None,
+    lambda t, r, value, a, x: scale(t, _in_float64(functools.partial(_in_shape, 2), a, x)),
+    lambda t, r, value, a, x: scale(t, _in_float64(_density_in_a, a, x)),
+    element=lambda value, a, x: value,
+)
+
+
+def igamma_grad_a(a: Value, x: Value) -> Value:
+    return _as_shape_slope(_in_float64(functools.partial(_in_shape, 1), _held(a), _held(x)), a, x)
+
+
+def _sample_slope(a: Value, x: Value) -> Value:
+    return select(eq(x, math.inf) & (a > 0), x, unscale(scale(x, -_over_poisson(1, a, x)), a))
+
+
+def random_gamma_grad(a: Value, x: Value) -> Value:
+    """dx/da with P(a, x) held fixed."""
+    return _in_float64(_sample_slope, a, x)
+
+
+def _beta_density(a: Value, b: Value, x: Value) -> Value:
+    """As gamma densities, whose constants do not overflow or cancel for large a and b."""
+    n = a + b
+    return scale(_density(a, n * x), _density(b, n * (1 - x)) * (n / _density(n, n)))
+
+
+igamma = scalar(
+    "igamma",
+    FLOAT,
+    from_scipy("gammainc"),
+    lambda t, r, a, x: scale(t, igamma_grad_a(a, x)),
+    lambda t, r, a, x: scale(t, _in_float64(_density, a, x)),
+)
+igammac = scalar(
+    "igammac",
+    FLOAT,
+    from_scipy("gammaincc"),
+    lambda t, r, a, x: scale(t, -igamma_grad_a(a, x)),
+    lambda t, r, a, x: scale(t, -_in_float64(_density, a, x)),
+)
+betainc = scalar(
+    "betainc",
+    FLOAT,
+    from_scipy("betainc"),
+    no_derivative("betainc", "a"),
+    no_derivative("betainc", "b"),
+    lambda t, r, a, b, x: scale(t, _in_float64(_beta_density, a, b, x)),
+)

@@ -1,0 +1,112 @@
+"""The gamma, zeta and error functions. SciPy is the reference at poles and outside the domain."""
+
+from __future__ import annotations
+
+import importlib
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from polyad.core import dtypes
+from polyad.core.values import NDArray, Value
+from polyad.primitives.arithmetic import floor, round_to_even
+from polyad.primitives.elementwise import FLOAT, Rule, eq, scalar, scale, select
+from polyad.primitives.formulas import composite, number, polynomial
+from polyad.primitives.transcendental import exp, sin
+
+# B2, B4, ..., B18. With these, the asymptotic series of the gamma family reach float64's precision at 10.
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798)
+ASYMPTOTIC = 10
+
+
+def _in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compute and round as compiled code does."""
+
+    def evaluate(*operands: NDArray) -> Any:
+        dtype = operands[0].dtype
+        result = function(*(x.astype(dtypes.FLOAT64, copy=False) for x in operands))
+        return result if dtype == dtypes.FLOAT64 else result.astype(dtypes.FLOAT32).astype(dtype)
+
+    return evaluate
+
+
+def from_scipy(name: str) -> Callable[..., Any]:
+    """A function of `scipy.special`, which is slow to import and so waits for the first call."""
+    return _in_float64(lambda *operands: getattr(importlib.import_module("scipy.special"), name)(*operands))
+
+
+def no_derivative(name: str, operand: str) -> Rule:
+    def rule(*_: Value) -> Value:
+        raise TypeError(f"{name} has no derivative with respect to {operand}; use lax.stop_gradient on it")
+
+    return rule
+
+
+def _numpy_zeta(s: NDArray, q: NDArray) -> Any:
+    """SciPy steps from a negative q to the positive axis, however far that is. We reflect."""
+    zeta = from_scipy("zeta")
+    result = np.where(q == math.inf, np.where(s > 1, 0, zeta(s, np.ones_like(q))), zeta(s, np.abs(q)))
+    if not (q < 0).any():
+        return result
+    sign, q_below = np.where(s % 2 == 0, 1, -1), -np.abs(q)
+    reflected = zeta(s, q - np.floor(q)) + sign * zeta(s, np.ceil(q) - q) - sign * zeta(s, 1 - q_below)
+    reflected = np.where(q == np.floor(q), math.inf, np.where(s == np.floor(s), reflected, math.nan))
+    return np.where((q < 0) & (s > 1), reflected, result)
+
+
+def _trigamma(x: Value) -> Value:
+    positive = select(x < 0, 1 - x, x)
+    step = 1 / (positive + ASYMPTOTIC)
+    total = step * (1 + step * (0.5 + step * polynomial(step * step, BERNOULLI)))
+    for k in reversed(range(ASYMPTOTIC)):
+        step = 1 / (positive + k)
+        total = total + step * step
+    pole = math.pi / sin(math.pi * (x - round_to_even(x)))
+    return select(x < 0, pole * pole - total, total)
+
+
+def _polygamma(m: Value, x: Value) -> Value:
+    factorial = round_to_even(exp(lgamma(m + 1)))
+    signed = select(eq(floor(m / 2), m / 2), -factorial, factorial)
+    result = select(eq(m, 0), digamma(x), signed * zeta(m + 1, x))
+    return select(eq(floor(m), m) & (m >= 0), result, math.nan)
+
+
+lgamma = scalar("lgamma", FLOAT, from_scipy("gammaln"), lambda t, r, x: scale(t, digamma(x)))
+digamma = scalar("digamma", FLOAT, from_scipy("psi"), lambda t, r, x: scale(t, trigamma(x)))
+# Every gradient of digamma needs this one, and it is many times quicker than the zeta function.
+trigamma = composite(
+    "trigamma",
+    FLOAT,
+    _trigamma,
+    lambda t, r, x: scale(t, polygamma(number(2, x), x)),
+    precision=dtypes.FLOAT64,
+)
+polygamma = composite(
+    "polygamma",
+    FLOAT,
+    _polygamma,
+    no_derivative("polygamma", "its order"),
+    lambda t, r, m, x: scale(t, polygamma(m + 1, x)),
+    precision=dtypes.FLOAT64,
+)
+zeta = scalar(
+    "hurwitz_zeta",
+    FLOAT,
+    _in_float64(_numpy_zeta),
+    no_derivative("zeta", "its exponent"),
+    lambda t, r, s, q: scale(t, -s * zeta(s + 1, q)),
+)
+
+
+def _erf_slope(x: Value) -> Value:
+    return 2 / math.sqrt(math.pi) * exp(-(x * x))
+
+
+erf = scalar("erf", FLOAT, from_scipy("erf"), lambda t, r, x: scale(t, _erf_slope(x)))
+erfc = scalar("erfc", FLOAT, from_scipy("erfc"), lambda t, r, x: scale(t, -_erf_slope(x)))
+erf_inv = scalar(
+    "erf_inv", FLOAT, from_scipy("erfinv"), lambda t, r, x: scale(t, math.sqrt(math.pi) / 2 * exp(r * r))
+)
