@@ -1,3 +1,135 @@
-"""tree"""
+"""Functions over trees: nested lists, tuples and dicts, in which None is empty and anything else is a leaf."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import builtins
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import optree
+
+from polyad.core import trees
+from polyad.core.trees import NAMESPACE, Structure
+
+__all__ = [
+    *("all", "broadcast", "flatten", "flatten_with_path", "leaves", "leaves_with_path", "map"),
+    *("map_with_path", "reduce", "structure", "transpose", "unflatten"),
+]
+
+IsLeaf: TypeAlias = Callable[[Any], bool] | None
+
+_NO_INITIALIZER = object()
+
+
+@dataclass(frozen=True)
+class SequenceKey:
+    idx: int
+
+    def __str__(self) -> str:
+        return f"[{self.idx}]"
+
+
+@dataclass(frozen=True)
+class DictKey:
+    key: Any
+
+    def __str__(self) -> str:
+        return f"[{self.key!r}]"
+
+
+@dataclass(frozen=True)
+class GetAttrKey:
+    name: str
+
+    def __str__(self) -> str:
+        return f".{self.name}"
+
+
+Path: TypeAlias = tuple[SequenceKey | DictKey | GetAttrKey, ...]
+
+
+def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
+    """The leaves, with a dict's in the order of its sorted keys, and the structure that holds them."""
+    return trees.flatten(tree, is_leaf)
+
+
+def unflatten(treedef: Structure, leaves: Iterable[Any]) -> Any:
+    """The tree with this structure and these leaves."""
+    return treedef.unflatten(leaves)
+
+
+def leaves(tree: Any, is_leaf: IsLeaf = None) -> list[Any]:
+    """The leaves, as `flatten` gives them."""
+    return flatten(tree, is_leaf)[0]
+
+
+def structure(tree: Any, is_leaf: IsLeaf = None) -> Structure:
+    """The tree without its leaves."""
+    return flatten(tree, is_leaf)[1]
+
+
+def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = None) -> Any:
+    """Apply `f` to each leaf of `tree`, and to whatever is at the same place in each of `rest`."""
+    return optree.tree_map(f, tree, *rest, is_leaf=is_leaf, namespace=NAMESPACE)
+
+
+def reduce(
+    function: Callable[[Any, Any], Any], tree: Any, initializer: Any = _NO_INITIALIZER, is_leaf: IsLeaf = None
+) -> Any:
+    """Fold `function` over the leaves, from the left."""
+    start = () if initializer is _NO_INITIALIZER else (initializer,)
+    return functools.reduce(function, leaves(tree, is_leaf), *start)
+
+
+def all(tree: Any, *, is_leaf: IsLeaf = None) -> bool:
+    """Whether every leaf is true."""
+    return builtins.all(leaves(tree, is_leaf))
+
+
+def transpose(outer_treedef: Structure, inner_treedef: Structure | None, pytree_to_transpose: Any) -> Any:
+    """Turn an outer tree of inner trees inside out. Without `inner_treedef`, the first inner tree gives it."""
+    inner_trees = outer_treedef.flatten_up_to(pytree_to_transpose)
+    if inner_treedef is None:
+        if not inner_trees:
+            raise ValueError(
+                "the outer tree has no leaves to take the inner structure from; give inner_treedef"
+            )
+        inner_treedef = structure(inner_trees[0])
+    rows = [inner_treedef.flatten_up_to(inner) for inner in inner_trees]
+    return inner_treedef.unflatten(
+        outer_treedef.unflatten(row[k] for row in rows) for k in range(inner_treedef.num_leaves)
+    )
+
+
+def broadcast(prefix_tree: Any, full_tree: Any, is_leaf: IsLeaf = None) -> Any:
+    """A tree like `full_tree`, in which each leaf of `prefix_tree` is repeated over the subtree at its place."""
+    return map(lambda leaf, subtree: map(lambda _: leaf, subtree), prefix_tree, full_tree, is_leaf=is_leaf)
+
+
+def _key(entry: optree.PyTreeEntry) -> SequenceKey | DictKey | GetAttrKey:
+    if isinstance(entry, optree.NamedTupleEntry | optree.StructSequenceEntry):
+        return GetAttrKey(entry.field)
+    if isinstance(entry, optree.GetAttrEntry):
+        return GetAttrKey(entry.name)
+    return DictKey(entry.entry) if isinstance(entry, optree.MappingEntry) else SequenceKey(entry.entry)
+
+
+def flatten_with_path(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[tuple[Path, Any]], Structure]:
+    """As `flatten`, with each leaf paired with the keys that lead to it."""
+    found, treedef = flatten(tree, is_leaf)
+    paths = [tuple(_key(entry) for entry in accessor) for accessor in treedef.accessors()]
+    return list(zip(paths, found, strict=True)), treedef
+
+
+def leaves_with_path(tree: Any, is_leaf: IsLeaf = None) -> list[tuple[Path, Any]]:
+    """Each leaf, paired with the keys that lead to it."""
+    return flatten_with_path(tree, is_leaf)[0]
+
+
+def map_with_path(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = None) -> Any:
+    """As `map`, with the keys that lead to each leaf as the first argument of `f`."""
+    pairs, treedef = flatten_with_path(tree, is_leaf)
+    others = [treedef.flatten_up_to(other) for other in rest]
+    return treedef.unflatten(f(*pair, *more) for pair, *more in zip(pairs, *others, strict=True))

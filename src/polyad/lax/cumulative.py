@@ -1,3 +1,108 @@
-"""cumulative"""
+"""Running totals along an axis, with a built-in operation or the user's own."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from polyad.api.arguments import check_callable
+from polyad.core.array import Array, as_value
+from polyad.core.size import size_value
+from polyad.core.trees import from_values, to_values
+from polyad.core.values import Value
+from polyad.lax.control import scan
+from polyad.lax.operands import one_axis
+from polyad.primitives.arithmetic import StopGradient, is_finite
+from polyad.primitives.combiners import working_dtype
+from polyad.primitives.cumulative import Cumulative, Recurrence
+from polyad.primitives.elementwise import FLOAT, convert, select
+from polyad.primitives.gather import Gather
+from polyad.primitives.slicing import concatenate, slice_axis
+from polyad.primitives.support import check_kind, replaced
+from polyad.primitives.transcendental import exp, expm1, log1p
+from polyad.primitives.views import Flip, move_axis, reshape
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import larger, same_size
+
+
+def _running(combine: str, operand: Any, axis: int, reverse: bool) -> Array:
+    x = as_value(operand)
+    return Array(Cumulative(combine, one_axis(axis, x.ndim), bool(reverse))(x))
+
+
+def cumsum(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+    """The running sum."""
+    return _running("add", operand, axis, reverse)
+
+
+def cumprod(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+    """The running product. Its derivative never divides, so zeros are no trouble."""
+    return _running("mul", operand, axis, reverse)
+
+
+def cummax(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+    """The running maximum. Elements that tie share its derivative equally."""
+    return _running("max", operand, axis, reverse)
+
+
+def cummin(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+    """The running minimum. Elements that tie share its derivative equally."""
+    return _running("min", operand, axis, reverse)
+
+
+def cumlogsumexp(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+    """`log(cumsum(exp(operand)))`, without overflow."""
+    given = as_value(operand)
+    check_kind("cumlogsumexp", given.type, FLOAT)
+    axis, reverse = one_axis(axis, given.ndim), bool(reverse)
+    x = convert(given, working_dtype("add", given.dtype, given.shape[axis]))
+    # The sum is exp(top) * (1 + rest), with `top` the running maximum. At a new maximum, `rest` is rescaled
+    # and takes in the old one. The new one's own term is zero, and is there for its derivative.
+    fixed = StopGradient()(x)
+    top, before = (Cumulative("max", axis, reverse, exclusive)(fixed) for exclusive in (False, True))
+    finite = is_finite(top)
+    factor, gap = select(finite, exp(before - top), 0), select(finite, x - top, 0)
+    rest = Recurrence(axis, reverse)(factor, select(fixed > before, factor + expm1(gap), exp(gap)))
+    return Array(convert(top + log1p(rest), given.dtype, given.type.weak))
+
+
+def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0) -> Any:
+    """`[a, fn(a, b), fn(fn(a, b), c), ...]` along an axis of a tree of arrays.
+
+    It is one loop, which serves every length. `fn` gets slices that keep the axis, with size 1.
+    """
+    check_callable("associative_scan", fn)
+    arrays, structure = to_values(elems, "elems")
+    axes = [one_axis(axis, x.ndim) for x in arrays]
+    lengths = [x.shape[k] for x, k in zip(arrays, axes, strict=True)]
+    if not all(same_size(length, lengths[0]) for length in lengths):
+        raise ShapeError(f"associative_scan needs one length along axis {axis}, but got {lengths}")
+    if not arrays or lengths[0] in (0, 1):
+        return from_values(structure, arrays)
+    trips = larger(lengths[0] - 1, 0)
+
+    def each(function: Callable[..., Value], *columns: list[Value]) -> list[Value]:
+        return list(map(function, axes, *columns))
+
+    def oriented(k: int, x: Value) -> Value:
+        return Flip((k,))(x) if reverse else x
+
+    def first(k: int, x: Value) -> Value:  # A gather, since a size that depends on data may be 0.
+        return Gather((k,), replaced(x.shape, k, 1))(x, size_value(0))
+
+    def others(k: int, x: Value) -> Value:
+        return reshape(move_axis(slice_axis(x, k, 1, trips), k, 0), (trips, *replaced(x.shape, k, 1)))
+
+    def joined(k: int, start: Value, stacked: Value) -> Value:
+        rest = move_axis(reshape(stacked, (trips, *start.shape[:k], *start.shape[k + 1 :])), 0, k)
+        whole = concatenate([convert(start, rest.dtype, rest.type.weak), rest], k)
+        return oriented(k, slice_axis(whole, k, 0, lengths[0]))
+
+    arrays = each(oriented, arrays)
+    starts = each(first, arrays)
+    step = lambda total, element: (fn(total, element),) * 2
+    _, totals = scan(step, from_values(structure, starts), from_values(structure, each(others, arrays)))
+    return from_values(structure, each(joined, starts, to_values(totals, "result")[0]))
+
+
+__all__ = ["associative_scan", "cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum"]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+import itertools
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,6 +23,7 @@ from polyad.primitives.gather import Scatter
 from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.views import Iota, reshape, zeros
 from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim, Shape, product
 
 T = TypeVar("T")
@@ -56,6 +58,17 @@ def dynamic_size(size: Any, name: str = "size") -> Dim:
         return bind_size(count, name)
 
     return once(("size", value), bind)
+
+
+def require(ascending: Sequence[Dim], error: type[Exception], message: str) -> None:
+    """Raise unless no size exceeds the next: now if that is known, and at run time if it depends on data."""
+    for low, high in itertools.pairwise(ascending):
+        ordered = at_least(high, low)
+        if ordered is None:
+            excess = size_value(low - high)
+            check(excess > 0, excess, error, message.replace("{", "{{").replace("}", "}}"))
+        elif not ordered:
+            raise error(message)
 
 
 def count_true(mask: Value) -> Value:

@@ -9,7 +9,9 @@ from polyad.core import dtypes
 from polyad.core.array import as_value
 from polyad.core.size import size_value
 from polyad.core.values import Value
+from polyad.primitives.arithmetic import integer_pow
 from polyad.primitives.checks import check
+from polyad.primitives.complex import conj, imag, real
 from polyad.primitives.elementwise import convert
 from polyad.primitives.views import reshape
 from polyad.shapes.errors import ShapeError
@@ -36,6 +38,19 @@ def strong(x: Value) -> Value:
 
 def flat(x: Value) -> Value:
     return reshape(x, (product(x.shape),))
+
+
+def times(x: Value, y: Value) -> Value:
+    return x & y if x.dtype == dtypes.BOOL else x * y
+
+
+def conjugated(x: Value) -> Value:
+    return conj(x) if x.type.kind == "c" else x
+
+
+def squared_magnitude(x: Value) -> Value:
+    """Smooth at zero, as the square of `abs` is not."""
+    return integer_pow(real(x), 2) + integer_pow(imag(x), 2) if x.type.kind == "c" else integer_pow(x, 2)
 
 
 def several(function: str, arrays: Iterable[Any]) -> list[Any]:

@@ -7,7 +7,8 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
-from polyad.numpy.indexing import along, no_out
+from polyad.numpy.arguments import refuse, strong
+from polyad.numpy.selection import along
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, ne, select
 from polyad.primitives.slicing import concatenate
@@ -26,7 +27,7 @@ def _running(combine: str, x: Value, axis: Any, dtype: Any) -> Value:
             return Cumulative("or" if combine == "add" else "and", axis)(x)
     elif x.dtype == dtypes.BOOL:
         x = convert(x, dtypes.default("i"))
-    return Cumulative(combine, axis)(x)
+    return Cumulative(combine, axis)(strong(x))
 
 
 def _without_nan(combine: str, a: Any) -> Value:
@@ -39,6 +40,8 @@ def _standard(who: str, combine: str, a: Any, axis: Any, dtype: Any, include_ini
     if not x.ndim or (axis is None and x.ndim > 1):
         raise ShapeError(f"{who} needs a vector, or an array and an axis, but got shape {x.shape}")
     x, axis = along(x, axis)
+    if dtype is None and x.type.kind in "iu":
+        dtype = dtypes.default(x.type.kind)
     result = _running(combine, x, axis, dtype)
     if include_initial:
         initial = full(result.type.with_shape(replaced(x.shape, axis, 1)), _IDENTITIES[combine])
@@ -48,25 +51,25 @@ def _standard(who: str, combine: str, a: Any, axis: Any, dtype: Any, include_ini
 
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """The running sum along an axis, or over the flattened array."""
-    no_out("cumsum", out)
+    refuse("cumsum", out=out)
     return Array(_running("add", as_value(a), axis, dtype))
 
 
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """The running product along an axis, or over the flattened array."""
-    no_out("cumprod", out)
+    refuse("cumprod", out=out)
     return Array(_running("mul", as_value(a), axis, dtype))
 
 
 def nancumsum(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """`cumsum`, with NaN counted as 0."""
-    no_out("nancumsum", out)
+    refuse("nancumsum", out=out)
     return Array(_running("add", _without_nan("add", a), axis, dtype))
 
 
 def nancumprod(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """`cumprod`, with NaN counted as 1."""
-    no_out("nancumprod", out)
+    refuse("nancumprod", out=out)
     return Array(_running("mul", _without_nan("mul", a), axis, dtype))
 
 

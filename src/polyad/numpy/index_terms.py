@@ -12,6 +12,7 @@ from polyad.core.size import Size, as_dim, size_value
 from polyad.core.values import Concrete, Value
 from polyad.lax.data_sizes import is_traced, once
 from polyad.lax.windows import LARGEST_INDEX, as_indices, widened
+from polyad.numpy.creation import asarray
 from polyad.primitives.arithmetic import absolute, maximum, minimum
 from polyad.primitives.checks import bind_size, check
 from polyad.primitives.elementwise import convert, eq, select
@@ -50,11 +51,7 @@ def axes_taken(term: Term) -> int:
 
 def array_like(x: Any) -> Value:
     """The value of an array, or of nested lists, which may hold traced scalars."""
-    if isinstance(x, list | tuple | range):
-        from polyad.numpy import asarray  # Making arrays builds on indexing.
-
-        x = asarray(x)
-    return as_value(x)
+    return as_value(asarray(x) if isinstance(x, list | tuple | range) else x)
 
 
 def _term(entry: Any) -> Term:

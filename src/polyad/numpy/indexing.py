@@ -12,16 +12,17 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.trace import ROOT, context
 from polyad.core.values import Borrowed, Concrete, Value
-from polyad.lax.operands import one_axis
 from polyad.lax.windows import Mode, Policy, Windows, as_indices, bounded, filler, policy_of
+from polyad.numpy.arguments import refuse
+from polyad.numpy.distinct import unique, unique_all, unique_counts, unique_inverse, unique_values
+from polyad.numpy.filters import argwhere, compress, extract, flatnonzero, nonzero, repeat
 from polyad.numpy.index_terms import WHOLE, Terms, array_like, is_mask, parse
-from polyad.numpy.selection import select_windows, view
+from polyad.numpy.selection import along, select_windows, view
 from polyad.primitives.arithmetic import rem
 from polyad.primitives.elementwise import convert
 from polyad.primitives.support import broadcast_shapes, replaced
 from polyad.primitives.views import Iota, reshape
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.polynomial import product
 
 _BASIC = frozenset([int, slice, NoneType, EllipsisType])
 
@@ -58,22 +59,6 @@ def getitem(x: Any, index: Any) -> Array:
     return result
 
 
-def along(x: Value, axis: Any) -> tuple[Value, int]:
-    """The array and the axis to work along. None means the flattened array."""
-    return (reshape(x, (product(x.shape),)), 0) if axis is None else (x, one_axis(axis, x.ndim))
-
-
-def no_out(who: str, out: Any) -> None:
-    if out is not None:
-        raise NotImplementedError(f"{who} cannot write to out=, as arrays are values. Use its result.")
-
-
-def take_axis(x: Value, indices: Value, axis: int) -> Value:
-    """The slices of `x` at int64 indices that are known to be in range."""
-    terms = replaced([WHOLE] * x.ndim, axis, indices)
-    return select_windows(x.shape, Terms(list(terms), True), "drop", wrap=False).read(x)
-
-
 def take(
     a: Any,
     indices: Any,
@@ -85,7 +70,7 @@ def take(
     fill_value: Any = None,
 ) -> Array:
     """The slices at `indices` along an axis. `mode` is "raise", "clip", "wrap" or "fill"."""
-    no_out("take", out)
+    refuse("take", out=out)
     x, axis = along(as_value(a), axis)
     index = array_like(indices)
     index = convert(index, dtypes.INT64) if is_mask(index) or 0 in index.shape else index
@@ -131,4 +116,18 @@ def take_along_axis(
     return Array(reshape(windows.read(x, fill), windows.positions))
 
 
-__all__ = ["take", "take_along_axis"]
+__all__ = [
+    "argwhere",
+    "compress",
+    "extract",
+    "flatnonzero",
+    "nonzero",
+    "repeat",
+    "take",
+    "take_along_axis",
+    "unique",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
+]

@@ -9,36 +9,61 @@ import numpy as np
 
 from polyad.core.array import Array
 from polyad.core.size import Size
-from polyad.numpy import creation, cumulative, indexing, products, reductions, shapes, statistics, updates
-from polyad.numpy import elementwise as e
+from polyad.numpy import (
+    creation,
+    cumulative,
+    elementwise,
+    filters,
+    indexing,
+    logic,
+    matrices,
+    products,
+    reductions,
+    shapes,
+    sorting,
+    statistics,
+    updates,
+)
 
-_BINARY = {
-    "add": e.add,
-    "sub": e.subtract,
-    "mul": e.multiply,
-    "truediv": e.divide,
-    "floordiv": e.floor_divide,
-    "mod": e.remainder,
-    "pow": e.power,
+_BINARY: dict[str, Callable[[Any, Any], Any]] = {
+    "add": elementwise.add,
+    "sub": elementwise.subtract,
+    "mul": elementwise.multiply,
+    "truediv": elementwise.divide,
+    "floordiv": elementwise.floor_divide,
+    "mod": elementwise.remainder,
+    "divmod": elementwise.divmod,
+    "pow": elementwise.power,
     "matmul": products.matmul,
-    "and": e.bitwise_and,
-    "or": e.bitwise_or,
-    "xor": e.bitwise_xor,
+    "and": logic.bitwise_and,
+    "or": logic.bitwise_or,
+    "xor": logic.bitwise_xor,
+    "lshift": logic.left_shift,
+    "rshift": logic.right_shift,
 }
 _COMPARISONS = {
-    "eq": e.equal,
-    "ne": e.not_equal,
-    "lt": e.less,
-    "le": e.less_equal,
-    "gt": e.greater,
-    "ge": e.greater_equal,
+    "eq": logic.equal,
+    "ne": logic.not_equal,
+    "lt": logic.less,
+    "le": logic.less_equal,
+    "gt": logic.greater,
+    "ge": logic.greater_equal,
 }
-_OPERANDS = (Array, float, int, np.ndarray, np.generic, complex, Size)
+# The functions that are also methods, under their own names.
+_METHODS: list[Callable[..., Any]] = [
+    creation.astype, creation.copy, cumulative.cumprod, cumulative.cumsum, elementwise.clip,
+    elementwise.conjugate, elementwise.round, indexing.take, matrices.diagonal, matrices.trace, filters.repeat,
+    products.dot, reductions.all, reductions.any, reductions.argmax, reductions.argmin, reductions.max,
+    reductions.min, reductions.prod, reductions.ptp, reductions.sum, filters.nonzero, shapes.ravel,
+    shapes.squeeze, shapes.swapaxes, sorting.argsort, sorting.sort, statistics.mean, statistics.std,
+    statistics.var,
+]  # fmt: skip
+# Lists and tuples are here so that they raise: `x == [1, 2]` would otherwise be False.
+_OPERANDS = (Array, float, int, np.ndarray, np.generic, complex, Size, list, tuple)
 
 
 def _is_operand(x: Any) -> bool:
-    """A list counts, so that it raises: `x == [1, 2]` would otherwise be False."""
-    return isinstance(x, (*_OPERANDS, list, tuple)) or hasattr(x, "__array__") or hasattr(x, "__dlpack__")
+    return isinstance(x, _OPERANDS) or hasattr(x, "__array__") or hasattr(x, "__dlpack__")
 
 
 def _operator(function: Callable[[Any, Any], Any]) -> Callable[[Array, Any], Any]:
@@ -49,44 +74,57 @@ def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Array, Any], An
     return lambda self, other: function(other, self) if _is_operand(other) else NotImplemented
 
 
+def _view(function: Callable[[Any], Array]) -> property:
+    """As with a slice, assigning to `x.T[0]` raises rather than leaving `x` as it was."""
+
+    def get(self: Array) -> Array:
+        result = function(self)
+        result._home = None
+        return result
+
+    return property(get, doc=function.__doc__)
+
+
 def _reshape(self: Array, *shape: Any, order: str = "C") -> Array:
+    """The elements in a new shape, given as a tuple or as separate sizes."""
     return shapes.reshape(self, shape[0] if len(shape) == 1 else shape, order)
 
 
 def _transpose(self: Array, *axes: Any) -> Array:
+    """Permute the axes, given as a tuple or separately. By default, reverse them."""
     return shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
 
-def _late(module: Any, name: str) -> Callable[..., Any]:
-    return lambda *args, **kwargs: getattr(module, name)(*args, **kwargs)
+def _round(self: Array, ndigits: int | None = None) -> Array:
+    return (
+        elementwise.round(self, ndigits)
+        if ndigits is not None
+        else creation.astype(elementwise.round(self), int)
+    )
 
 
 _MEMBERS: dict[str, Any] = {
-    **{f"__{name}__": _operator(function) for name, function in (_BINARY | _COMPARISONS).items()},
+    **{f"__{name}__": _operator(function) for name, function in {**_BINARY, **_COMPARISONS}.items()},
     **{f"__r{name}__": _reflected(function) for name, function in _BINARY.items()},
-    "__neg__": e.negative,
-    "__pos__": e.positive,
-    "__abs__": e.absolute,
-    "__invert__": e.invert,
-    "__getitem__": _late(indexing, "getitem"),
-    "__setitem__": _late(updates, "setitem"),
-    "at": property(_late(updates, "At")),
-    "take": _late(indexing, "take"),
-    "cumsum": _late(cumulative, "cumsum"),
-    "cumprod": _late(cumulative, "cumprod"),
-    "T": property(shapes.transpose),
-    "mT": property(shapes.matrix_transpose),
+    **{function.__name__: function for function in _METHODS},
+    "__neg__": elementwise.negative,
+    "__pos__": elementwise.positive,
+    "__abs__": elementwise.absolute,
+    "__invert__": logic.invert,
+    "__round__": _round,
+    "__getitem__": indexing.getitem,
+    "__setitem__": updates.setitem,
+    "at": property(updates.At),
+    "T": _view(shapes.transpose),
+    "mT": _view(shapes.matrix_transpose),
+    "real": _view(elementwise.real),
+    "imag": _view(elementwise.imag),
+    "itemsize": property(lambda self: self.dtype.itemsize),
+    "nbytes": property(lambda self: self.size * self.dtype.itemsize),
+    "conj": elementwise.conjugate,
+    "flatten": shapes.ravel,
     "reshape": _reshape,
     "transpose": _transpose,
-    "flatten": shapes.ravel,
-    **{
-        function.__name__: function
-        for function in (
-            *(creation.astype, creation.copy, products.dot, shapes.ravel, shapes.squeeze, shapes.swapaxes),
-            *(reductions.all, reductions.any, reductions.argmax, reductions.argmin, reductions.max),
-            *(reductions.min, reductions.prod, reductions.ptp, reductions.sum, statistics.mean),
-        )
-    },
 }
 
 for _name, _member in _MEMBERS.items():

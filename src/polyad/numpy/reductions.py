@@ -106,12 +106,18 @@ def _require_elements(function: str, x: Value, axis: Any, advice: str = "") -> N
             require_at_least(size, 1, f"{function} of an empty axis: axis {k} of shape {x.shape}{advice}")
 
 
-def extreme(combine: str, x: Value, axis: Any, keepdims: bool, initial: Any, where: Any) -> Value:
+def require_candidates(combine: str, x: Value, axis: Any, initial: Any, where: Any) -> None:
+    """Nothing has no maximum or minimum."""
     if initial is None:
         if where is not None:
             raise ValueError(f"{combine} with where= needs initial=, the result if nothing is selected")
         _require_elements(combine, x, axis, "; give initial=")
-    return reduced(combine, x, axis, keepdims, initial, where)
+
+
+def _extreme(combine: str, a: Any, axis: Any, keepdims: bool, initial: Any, where: Any) -> Array:
+    x = as_value(a)
+    require_candidates(combine, x, axis, initial, where)
+    return Array(reduced(combine, x, axis, keepdims, initial, where))
 
 
 def max(
@@ -119,7 +125,7 @@ def max(
 ) -> Array:
     """The largest element, or NaN if there is one. Ties share the derivative equally."""
     refuse("max", out=out)
-    return Array(extreme("max", as_value(a), axis, keepdims, initial, where))
+    return _extreme("max", a, axis, keepdims, initial, where)
 
 
 def min(
@@ -127,7 +133,7 @@ def min(
 ) -> Array:
     """The smallest element, or NaN if there is one. Ties share the derivative equally."""
     refuse("min", out=out)
-    return Array(extreme("min", as_value(a), axis, keepdims, initial, where))
+    return _extreme("min", a, axis, keepdims, initial, where)
 
 
 amax, amin = max, min

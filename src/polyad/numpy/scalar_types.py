@@ -8,21 +8,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 from numpy import (
-    complexfloating,
-    dtype,
-    e,
-    euler_gamma,
     floating,
-    generic,
     inexact,
-    inf,
-    integer,
-    nan,
-    newaxis,
     number,
-    pi,
-    signedinteger,
-    unsignedinteger,
 )
 
 from polyad.core import dtypes

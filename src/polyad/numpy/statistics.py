@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.values import Value
-from polyad.lax.operands import many_axes
-from polyad.numpy.arguments import refuse
+from polyad.lax.operands import many_axes, promoted
+from polyad.numpy import reductions
+from polyad.numpy.arguments import refuse, squared_magnitude
 from polyad.numpy.reductions import mask_for, reduced
-from polyad.primitives.elementwise import convert
+from polyad.primitives.arithmetic import sqrt
+from polyad.primitives.elementwise import convert, eq, select
+from polyad.primitives.support import interleaved
+from polyad.primitives.views import broadcast_to, reshape, transpose
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import product
 from polyad.tensor.expressions import DType
 
-__all__ = ["mean"]
+__all__ = [
+    *("average", "mean", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar", "std"),
+    "var",
+]
 
 
 def _working(dtype: DType) -> DType:
@@ -49,3 +59,171 @@ def mean(
     result = dtypes.inexact(x.dtype) if dtype is None else dtypes.canonical(dtype)
     working = _working(result if dtypes.is_inexact(result) else dtypes.default("f"))
     return Array(convert(_mean(convert(x, working), axis, keepdims, where), result))
+
+
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, keepdims: bool = False
+) -> Any:
+    """The weighted mean; with `returned`, the total weight too. `weights` has the shape of `a` or of its `axis`."""
+    x, w = promoted(a, 1 if weights is None else weights, inexact=True)
+    axes = many_axes(axis, x.ndim)
+    if weights is not None and not same_shape(w.shape, x.shape):
+        if not same_shape(w.shape, tuple(x.shape[k] for k in axes)):
+            raise ShapeError(f"average: weights of shape {w.shape} do not fit axis {axis} of shape {x.shape}")
+        w = transpose(w, sorted(range(len(axes)), key=axes.__getitem__))
+        w = reshape(w, interleaved([1] * (x.ndim - len(axes)), sorted(axes), w.shape))
+    dtype, working = x.dtype, _working(x.dtype)
+    x, w = convert(x, working), broadcast_to(convert(w, working), x.shape)
+    total = reduced("add", w, axes, keepdims)
+    result = Array(convert(reduced("add", x * w, axes, keepdims) / total, dtype))
+    return (result, Array(convert(total, dtype))) if returned else result
+
+
+def _spread(
+    a: Any, axis: Any, dtype: Any, ddof: Any, keepdims: bool, where: Any, centre: Any, root: bool
+) -> Array:
+    x = as_value(a)
+    result = dtypes.real_part(dtypes.inexact(x.dtype)) if dtype is None else dtypes.canonical(dtype)
+    if dtypes.kind(result) != "f":
+        raise TypeError(f"a variance or standard deviation has a real floating dtype, not {result}")
+    x = convert(x, _working(dtypes.promote((dtypes.inexact(x.dtype), False), (result, False))[0]))
+    middle = _mean(x, axis, True, where) if centre is None else convert(as_value(centre), x.dtype)
+    deviations = x - broadcast_to(middle, x.shape)
+    if where is not None:  # Before squaring, so that what is left out has no part in any derivative.
+        deviations = select(mask_for(x, where), deviations, 0)
+    total = reduced("add", squared_magnitude(deviations), axis, keepdims)
+    freedom = convert(_count(x, axis, keepdims, where), total.dtype) - convert(as_value(ddof), total.dtype)
+    variance = total / select(freedom > 0, freedom, math.nan)
+    return Array(convert(sqrt(variance) if root else variance, result))
+
+
+def _ddof(ddof: Any, correction: Any) -> Any:
+    if correction is not None and not (type(ddof) is int and ddof == 0):
+        raise ValueError("ddof and correction are the same argument; give one")
+    return ddof if correction is None else correction
+
+
+def var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = None,
+    mean: Any = None,
+    correction: Any = None,
+) -> Array:
+    """The sum of squared deviations from the mean over `count - ddof`, or NaN if that is not positive."""
+    refuse("var", out=out)
+    return _spread(a, axis, dtype, _ddof(ddof, correction), keepdims, where, mean, root=False)
+
+
+def std(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = None,
+    mean: Any = None,
+    correction: Any = None,
+) -> Array:
+    """The square root of `var`."""
+    refuse("std", out=out)
+    return _spread(a, axis, dtype, _ddof(ddof, correction), keepdims, where, mean, root=True)
+
+
+def _present(a: Any, where: Any) -> Array:
+    """Which elements are selected and are not NaN."""
+    x = as_value(a)
+    return Array(eq(x, x) if where is None else eq(x, x) & mask_for(x, where))
+
+
+def nansum(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = None,
+) -> Array:
+    """The sum of the elements that are not NaN."""
+    return reductions.sum(a, axis, dtype, out, keepdims, initial, _present(a, where))
+
+
+def nanprod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = None,
+) -> Array:
+    """The product of the elements that are not NaN."""
+    return reductions.prod(a, axis, dtype, out, keepdims, initial, _present(a, where))
+
+
+def nanmean(
+    a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False, where: Any = None
+) -> Array:
+    """The mean of the elements that are not NaN."""
+    return mean(a, axis, dtype, out, keepdims, where=_present(a, where))
+
+
+def nanvar(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    where: Any = None,
+    mean: Any = None,
+) -> Array:
+    """The variance of the elements that are not NaN."""
+    return var(a, axis, dtype, out, ddof, keepdims, where=_present(a, where), mean=mean)
+
+
+def nanstd(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    where: Any = None,
+    mean: Any = None,
+) -> Array:
+    """The standard deviation of the elements that are not NaN."""
+    return std(a, axis, dtype, out, ddof, keepdims, where=_present(a, where), mean=mean)
+
+
+def _nan_extreme(combine: str, a: Any, axis: Any, keepdims: bool, initial: Any, where: Any) -> Array:
+    x, present = as_value(a), _present(a, where)
+    reductions.require_candidates(combine, x, axis, initial, where)
+    result = reduced(combine, x, axis, keepdims, initial, present)
+    if initial is None and dtypes.is_inexact(x.dtype):
+        result = select(reduced("or", present._value, axis, keepdims), result, math.nan)
+    return Array(result)
+
+
+def nanmax(
+    a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
+) -> Array:
+    """The largest element that is not NaN, or NaN if there is none."""
+    refuse("nanmax", out=out)
+    return _nan_extreme("max", a, axis, keepdims, initial, where)
+
+
+def nanmin(
+    a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
+) -> Array:
+    """The smallest element that is not NaN, or NaN if there is none."""
+    refuse("nanmin", out=out)
+    return _nan_extreme("min", a, axis, keepdims, initial, where)

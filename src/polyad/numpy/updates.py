@@ -12,16 +12,18 @@ from polyad.core.source import user_line
 from polyad.core.trace import ROOT, context
 from polyad.core.values import Value, owned
 from polyad.lax.windows import Mode, Policy, Windows, policy_of
+from polyad.numpy.elementwise import power
 from polyad.numpy.index_terms import Term, Terms, array_like, is_mask, parse
 from polyad.numpy.indexing import read
 from polyad.numpy.selection import broadcast_values, check_mask, select_windows
 from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.elementwise import add, bitwise_and, bitwise_or, convert, div, mul, select
 from polyad.primitives.views import full, reshape
+from polyad.tensor.expressions import DType
 
 
 def _power(x: Value, y: Value) -> Value:
-    return convert(as_value(Array(x) ** Array(y)), x.dtype)
+    return convert(as_value(power(Array(x), Array(y))), x.dtype)
 
 
 _OPERATIONS: dict[str, Callable[[Value, Value], Value]] = {
@@ -39,13 +41,17 @@ def _like(value: Value, x: Value) -> Value:
     return convert(value, x.dtype, x.type.weak)
 
 
+def _common(x: Value, values: Value) -> DType:
+    return dtypes.promote((x.dtype, False), values.type[1:])[0]
+
+
 def _combined(operation: str | None, old: Value, values: Value) -> Value:
     """The new elements. As in NumPy's `x[i] += v`, they are computed at the common dtype and then cast."""
     if operation is None:
         return _like(values, old)
-    dtype, weak = dtypes.promote(old.type[1:], values.type[1:])
+    dtype = _common(old, values)
     function = _ON_BOOLEANS.get(operation) if dtype == dtypes.BOOL else None
-    result = (function or _OPERATIONS[operation])(convert(old, dtype, weak), convert(values, dtype, weak))
+    result = (function or _OPERATIONS[operation])(convert(old, dtype), convert(values, dtype))
     return _like(result, old)
 
 
@@ -69,12 +75,12 @@ def _masked(x: Value, index: Terms, values: Value, operation: str | None) -> Val
 
 
 def _scattered(x: Value, windows: Windows, values: Value, operation: str | None) -> Value:
-    dtype, weak = dtypes.promote(x.type[1:], values.type[1:])
+    dtype = _common(x, values)
     if operation is None or (operation == "add" and dtype == x.dtype):
         return windows.write(x, values, operation)
     if windows.distinct:  # This way the derivative too costs no more than the windows.
         return windows.write(x, _combined(operation, windows.read(x), values))
-    wide = convert(x, dtype, weak)
+    wide = convert(x, dtype, x.type.weak)
     if operation in ("div", "pow"):
         result = _combined(operation, wide, windows.write(full(wide.type, 1), values, "mul"))
     else:
@@ -101,7 +107,7 @@ def update(x: Value, index: Any, values: Value, operation: str | None, policy: P
     parsed = parse(index, x.shape)
     if (result := _masked(x, parsed, values, operation)) is not None:
         return result
-    if operation is None or values.type.weak and dtypes.promote(x.type[1:], values.type[1:])[0] == x.dtype:
+    if operation is None or _common(x, values) == x.dtype:
         values = _like(values, x)
     selection = select_windows(x.shape, parsed, policy, wrap)
     result = _scattered(reshape(x, selection.source), selection.windows, selection.spread(values), operation)
@@ -120,7 +126,7 @@ def _update_method(name: str, operation: str | None, meaning: str) -> Callable[.
     ) -> Array:
         given, policy = array_like(values), policy_of(mode, writing=True)
         if name == "subtract":
-            given = -convert(given, *dtypes.promote(self._x.type[1:], given.type[1:]))
+            given = -convert(given, _common(self._x, given))
         return Array(update(self._x, self._index, given, operation, policy, wrap_negative_indices))
 
     method.__name__, method.__qualname__ = name, f"Indexed.{name}"

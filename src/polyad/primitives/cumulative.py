@@ -12,7 +12,8 @@ from polyad.core.runner import run_compiled
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.combiners import COMBINERS, numpy_identity, working_dtype
-from polyad.primitives.elementwise import convert, eq, scale, unscale
+from polyad.primitives.elementwise import scale, unscale
+from polyad.primitives.gather import is_chosen
 from polyad.primitives.slicing import pad_axis
 from polyad.primitives.support import check_axes, check_kind, replaced
 from polyad.primitives.views import mapped
@@ -75,8 +76,7 @@ class Cumulative(Primitive):
             factor, term = x.primal, scale(x.tangent, before)
         else:
             after = replace(self, exclusive=False)(x.primal) if self.exclusive else result
-            chosen = convert(eq(x.primal, after), result.dtype)
-            ties = convert(eq(before, after), result.dtype)
+            chosen, ties = is_chosen(x.primal, after), is_chosen(before, after)
             count = Recurrence(self.axis, self.reverse)(ties, chosen)  # How many have tied so far.
             factor, term = unscale(count - chosen, count), unscale(scale(x.tangent, chosen), count)
         tangent = Recurrence(self.axis, self.reverse)(factor, term)

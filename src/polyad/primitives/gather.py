@@ -25,7 +25,7 @@ from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.combiners import COMBINERS
-from polyad.primitives.elementwise import convert, eq, scale, select, unscale
+from polyad.primitives.elementwise import convert, eq, ne, scale, select, unscale
 from polyad.primitives.support import Linear, check_kind, check_same_dtype, shifted
 from polyad.primitives.views import Iota, broadcast_to, full, ints, mapped, reshape, tangent_of, zeros
 from polyad.shapes.polynomial import Dim, Shape, product
@@ -81,6 +81,11 @@ def _window_element(
         fits &= within(origin, shape[axis] - window[axis - batched] + 1)
         indices[axis] += origin
     return tuple(indices), fits
+
+
+def is_chosen(x: Value, extreme: Value) -> Value:
+    """1 where `x` is what a maximum or minimum came from, and 0 elsewhere. If that is NaN, the NaNs are."""
+    return convert(eq(x, extreme) | ne(x, x), x.dtype, x.type.weak)
 
 
 @dataclass(frozen=True)
@@ -170,29 +175,22 @@ class Scatter(Primitive):
         if self.combine == "mul":
             return Dual(result, self._product_tangent(x, windows, starts))
         # Ties share equally.
-        kept = convert(eq(x.primal, result), result.dtype)
-        chosen = convert(eq(windows.primal, self._gather(result, windows.primal, starts)), result.dtype)
+        kept = is_chosen(x.primal, result)
+        chosen = is_chosen(windows.primal, self._gather(result, windows.primal, starts))
         total = add(scale(tangent_of(x), kept), scale(tangent_of(windows), chosen), *starts)
         return Dual(result, unscale(total, add(kept, chosen, *starts)))
 
     def _product_tangent(self, x: Dual, windows: Dual, starts: Sequence[Value]) -> Value:
-        """The slope for one factor is the product of the others. Zeros are set apart, so as not to divide."""
-        factors, ones = windows.primal, full(x.primal.type, 1)
-        tangent = scale(tangent_of(x), self(ones, factors, *starts))
+        """The slope for one factor is the product of the others."""
+        from polyad.primitives.scattered_products import product_of_others  # It is built of scatters.
+
+        factors = windows.primal
+        tangent = scale(tangent_of(x), self(full(x.primal.type, 1), factors, *starts))
         if windows.tangent is None:
             return tangent
-        is_zero = eq(factors, 0)
-        safe, zero_part = select(is_zero, 1, factors), select(is_zero, factors, 0)
-        add, nothing = replace(self, combine="add"), zeros(x.primal.type)
-
-        def over_others(values: Value) -> Value:
-            return self._gather(add(nothing, values, *starts), factors, starts) - values
-
-        others = self._gather(self(x.primal, safe, *starts), factors, starts) / safe
-        # With one zero among the others, their sum is that zero, which still has its own derivative.
-        count = over_others(convert(is_zero, factors.dtype))
-        slope = others * select(eq(count, 0), 1, select(eq(count, 1), over_others(zero_part), 0))
-        return add(tangent, scale(windows.tangent, slope), *starts)
+        gather = lambda array: self._gather(array, factors, starts)
+        slope = gather(x.primal) * product_of_others(x.primal.shape, factors, gather)
+        return replace(self, combine="add")(tangent, scale(windows.tangent, slope), *starts)
 
     def transpose(
         self, cotangent: Value, x: Value | Accumulator, windows: Value | Accumulator, *starts: Value

@@ -1,0 +1,173 @@
+"""Comparisons, tests of numbers, logic on truth values and on bits, and choosing by a condition."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from polyad.core import dtypes
+from polyad.core.array import Array, as_value
+from polyad.core.size import size_value
+from polyad.core.types import ArrayType
+from polyad.core.values import Value
+from polyad.lax.operands import promoted
+from polyad.numpy import reductions
+from polyad.numpy.arguments import several, truth
+from polyad.numpy.creation import asarray
+from polyad.numpy.filters import nonzero
+from polyad.numpy.ufuncs import binary, on_numbers, ordered, unary
+from polyad.primitives import bits, elementwise
+from polyad.primitives.arithmetic import absolute, is_finite
+from polyad.primitives.complex import complex_abs, imag, real
+from polyad.primitives.elementwise import ORDERED, convert, eq, ne
+from polyad.primitives.formulas import is_complex
+from polyad.primitives.reductions import reduce_axes
+from polyad.primitives.slicing import Slice
+from polyad.primitives.support import check_kind
+from polyad.primitives.views import full
+from polyad.shapes.atoms import minimum
+from polyad.shapes.guards import Guard
+
+__all__ = [
+    "allclose", "array_equal", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "equal", "greater", "greater_equal",
+    "invert", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "left_shift", "less",
+    "less_equal", "logical_and", "logical_not", "logical_or", "logical_xor", "not_equal", "right_shift",
+    "select", "signbit", "where",
+]  # fmt: skip
+
+equal = ordered("equal", eq, "x == y")
+not_equal = ordered("not_equal", ne, "x != y")
+less = ordered("less", elementwise.lt, "x < y")
+less_equal = ordered("less_equal", elementwise.le, "x <= y")
+greater = ordered("greater", elementwise.gt, "x > y")
+greater_equal = ordered("greater_equal", elementwise.ge, "x >= y")
+
+
+def _everywhere(x: Value, answer: bool) -> Value:
+    return full(ArrayType(x.shape, dtypes.BOOL), answer)
+
+
+def _is_finite(x: Value) -> Value:
+    if is_complex(x):
+        return is_finite(real(x)) & is_finite(imag(x))
+    return is_finite(x) if x.type.kind == "f" else _everywhere(x, True)
+
+
+def _is_infinite(x: Value) -> Value:
+    if is_complex(x):
+        return _is_infinite(real(x)) | _is_infinite(imag(x))
+    return eq(absolute(x), math.inf) if x.type.kind == "f" else _everywhere(x, False)
+
+
+def sign_bit(x: Value) -> Value:
+    check_kind("signbit", x.type, ORDERED)
+    return (bits.bitcast(x, np.dtype(f"i{x.dtype.itemsize}")) if x.type.kind == "f" else x) < 0
+
+
+isnan = unary("isnan", lambda x: ne(x, x), "Whether x, or either of its parts, is NaN.")
+isfinite = unary("isfinite", _is_finite, "Whether x is neither infinite nor NaN.")
+isinf = unary("isinf", _is_infinite, "Whether x, or either of its parts, is infinite.")
+isposinf = unary("isposinf", lambda x: _is_infinite(x) & (x > 0), "Whether x is plus infinity.")
+isneginf = unary("isneginf", lambda x: _is_infinite(x) & (x < 0), "Whether x is minus infinity.")
+signbit = unary("signbit", sign_bit, "Whether the sign is negative, as that of -0.0 is.")
+
+
+def logical_not(x: Any, /) -> Array:
+    """Whether x is zero."""
+    return Array(~truth(x))
+
+
+def logical_and(x: Any, y: Any, /) -> Array:
+    """Whether both are non-zero."""
+    return Array(truth(x) & truth(y))
+
+
+def logical_or(x: Any, y: Any, /) -> Array:
+    """Whether either is non-zero."""
+    return Array(truth(x) | truth(y))
+
+
+def logical_xor(x: Any, y: Any, /) -> Array:
+    """Whether exactly one is non-zero."""
+    return Array(ne(truth(x), truth(y)))
+
+
+def _right_shift(x: Value, count: Value) -> Value:
+    return (bits.shift_right_logical if x.type.kind == "u" else bits.shift_right_arithmetic)(x, count)
+
+
+def _bit_count(x: Value) -> Value:
+    return convert(bits.population_count(absolute(x) if x.type.kind == "i" else x), np.dtype(np.uint8))
+
+
+bitwise_and = binary("bitwise_and", elementwise.bitwise_and, "x & y")
+bitwise_or = binary("bitwise_or", elementwise.bitwise_or, "x | y")
+bitwise_xor = binary("bitwise_xor", elementwise.bitwise_xor, "x ^ y")
+invert = bitwise_not = bitwise_invert = unary("invert", elementwise.bitwise_not, "~x")
+bitwise_count = unary("bitwise_count", on_numbers(_bit_count), "The number of bits that are set in abs(x).")
+left_shift = bitwise_left_shift = ordered(
+    "left_shift", on_numbers(bits.shift_left), "x << y. A shift by the width or more leaves 0."
+)
+right_shift = bitwise_right_shift = ordered(
+    "right_shift", on_numbers(_right_shift), "x >> y. A shift by the width or more leaves 0 or -1."
+)
+
+
+def where(
+    condition: Any, x: Any = None, y: Any = None, /, *, size: Any = None, fill_value: Any = None
+) -> Any:
+    """`x` where the condition holds and `y` elsewhere. Without them, `nonzero(condition)`."""
+    if x is None and y is None:
+        return nonzero(condition, size=size, fill_value=fill_value)
+    if x is None or y is None or size is not None or fill_value is not None:
+        raise ValueError("where takes a condition with both x and y, or else with size and fill_value")
+    return Array(elementwise.select(truth(condition), *promoted(x, y)))
+
+
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
+    """The choice for the first condition that holds, or `default` where none does."""
+    conditions, choices = several("select", condlist), list(choicelist)
+    if len(conditions) != len(choices):
+        raise ValueError(f"select got {len(conditions)} conditions but {len(choices)} choices")
+    result, *values = promoted(default, *choices)
+    for condition, value in zip(reversed(conditions), reversed(values), strict=True):
+        result = elementwise.select(truth(condition), value, result)
+    return Array(result)
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Array:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
+    x, y = promoted(a, b)
+    if not dtypes.is_inexact(x.dtype):
+        x, y = (convert(as_value(z), dtypes.FLOAT64) for z in (a, b))
+    magnitude = complex_abs if is_complex(x) else absolute
+    relative, floor = (convert(as_value(tolerance), dtypes.real_part(x.dtype)) for tolerance in (rtol, atol))
+    near = (magnitude(x - y) <= floor + relative * magnitude(y)) & _is_finite(x) & _is_finite(y)
+    return Array(near | _same(x, y, equal_nan))
+
+
+def _same(x: Value, y: Value, equal_nan: bool) -> Value:
+    return eq(x, y) | (ne(x, x) & ne(y, y)) if equal_nan else eq(x, y)
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Array:
+    """Whether `isclose` holds everywhere."""
+    return reductions.all(isclose(a, b, rtol, atol, equal_nan))
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Array:
+    """Whether the shapes and all the elements are equal."""
+    x, y = promoted(asarray(a1), asarray(a2))
+    if x.ndim != y.ndim or any(Guard(m - n, "!=").proved() for m, n in zip(x.shape, y.shape, strict=True)):
+        return asarray(False)
+    # Symbolic sizes may differ only at run time, so compare the overlap and then the sizes.
+    overlap = tuple(map(minimum, x.shape, y.shape))
+    a, b = (z if z.shape == overlap else Slice((0,) * z.ndim, overlap, (1,) * z.ndim)(z) for z in (x, y))
+    result = reduce_axes("and", _same(a, b, equal_nan), range(x.ndim))
+    for m, n in zip(x.shape, y.shape, strict=True):
+        result = result if m == n else result & eq(size_value(m - n), 0)
+    return Array(result)

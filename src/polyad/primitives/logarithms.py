@@ -1,0 +1,53 @@
+"""Logarithms to the bases 2 and 10, which are exact at powers of the base, and the logarithm of a sum."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from polyad.core.values import Value
+from polyad.primitives.arithmetic import absolute, is_finite, maximum
+from polyad.primitives.bits import bitcast, shift_left, shift_right_arithmetic
+from polyad.primitives.elementwise import FLOAT, convert, eq, scale, select, unscale
+from polyad.primitives.formulas import composite
+from polyad.primitives.transcendental import exp, log, log1p, logistic
+
+# log10(2) in two parts. The first has 12 bits, so its product with any exponent is exact.
+_LOG10_OF_2 = (1233 / 4096, 4.605038981195214e-06)
+
+
+def _split(x: Value) -> tuple[Value, Value]:
+    """m and k with `x == m * 2**k`, where m is within a factor of sqrt(2) of 1 if x is positive and finite."""
+    format, integer = np.finfo(x.dtype), np.dtype(f"i{x.dtype.itemsize}")
+    subnormal, usual = x < float(format.tiny), (x > 0) & is_finite(x)
+    bits = bitcast(select(subnormal, x * 2.0**format.nmant, x), integer)
+    k = shift_right_arithmetic(bits - int(np.array(math.sqrt(0.5), x.dtype).view(integer)), format.nmant)
+    m = bitcast(bits - shift_left(k, format.nmant), x.dtype)
+    return select(usual, m, x), convert(select(subnormal, k - format.nmant, k), x.dtype)
+
+
+def _log2(x: Value) -> Value:
+    m, k = _split(x)
+    return k + log(m) / math.log(2)
+
+
+def _log10(x: Value) -> Value:
+    m, k = _split(x)
+    return k * _LOG10_OF_2[0] + (k * _LOG10_OF_2[1] + log(m) / math.log(10))
+
+
+def _lead(x: Value, y: Value) -> Value:
+    """x - y, with equal infinities taken as a tie."""
+    return select(eq(x, y) & ~is_finite(x), 0, x - y)
+
+
+log2 = composite("log2", FLOAT, _log2, lambda t, r, x: unscale(t, x) / math.log(2))
+log10 = composite("log10", FLOAT, _log10, lambda t, r, x: unscale(t, x) / math.log(10))
+logaddexp = composite(
+    "logaddexp",
+    FLOAT,
+    lambda x, y: maximum(x, y) + log1p(exp(-absolute(_lead(x, y)))),
+    lambda t, r, x, y: scale(t, logistic(_lead(x, y))),
+    lambda t, r, x, y: scale(t, logistic(_lead(y, x))),
+)
