@@ -1,3 +1,101 @@
-"""feeds"""
+"""Streaming values into and out of running code.
 
-__all__: list[str] = []
+Effects run in the order in which the function performs them, so a token has nothing to carry. It is an empty
+boolean array, which passes through every transformation and loop at no cost.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from polyad.api.devices import CPU, Message
+from polyad.core import dtypes
+from polyad.core.array import Array, ShapeDtypeStruct, type_of
+from polyad.core.primitive import Effect
+from polyad.core.trees import Structure, convert_leaves, from_values, leaf_names, to_values
+from polyad.core.types import ArrayType
+from polyad.core.values import NDArray
+from polyad.primitives.callbacks import Callback
+from polyad.primitives.views import zeros
+from polyad.shapes.errors import ShapeError
+from polyad.tensor.expressions import DType
+
+_TOKEN = ArrayType((0,), dtypes.BOOL)
+
+
+def create_token(_: Any = None) -> Array:
+    """A token, to thread through `infeed` and `outfeed`."""
+    return Array(zeros(_TOKEN))
+
+
+def _check_token(who: str, token: Any) -> None:
+    if getattr(token, "dtype", None) != _TOKEN.dtype or not type_of(token).matches(_TOKEN):
+        found = type_of(token) if isinstance(token, Array) else f"a {type(token).__name__}"
+        raise TypeError(f"{who} needs a token from lax.create_token, but got {found}")
+
+
+def after_all(*operands: Any) -> Array:
+    """A token that comes after all of these."""
+    for token in operands:
+        _check_token("after_all", token)
+    return create_token()
+
+
+# These are dataclasses so that equal loops, traced twice, share their code.
+@dataclass(frozen=True)
+class _Infeed:
+    structure: Structure
+    dtypes: tuple[DType, ...]
+
+    def __call__(self, *witnesses: NDArray) -> Sequence[NDArray]:
+        """Each witness has the shape of one leaf, and then an empty axis."""
+        structure, leaves = CPU.infeed.take()
+        if structure != self.structure:
+            raise ShapeError(f"infeed expected the structure {self.structure}, but was fed {structure}")
+        for position, (leaf, witness, dtype) in enumerate(zip(leaves, witnesses, self.dtypes, strict=True)):
+            if leaf.shape != witness.shape[:-1] or leaf.dtype != dtype:
+                raise ShapeError(
+                    f"infeed expected {leaf_names(structure, 'value')[position]} to be "
+                    f"{ArrayType(witness.shape[:-1], dtype)}, but was fed {ArrayType(leaf.shape, leaf.dtype)}"
+                )
+        return leaves
+
+
+@dataclass(frozen=True)
+class _Outfeed:
+    structure: Structure
+
+    def __call__(self, *leaves: NDArray) -> Sequence[NDArray]:
+        CPU.outfeed.put(Message(self.structure, leaves))
+        return []
+
+
+def _declared_type(leaf: Any) -> ArrayType:
+    if not (hasattr(leaf, "shape") and hasattr(leaf, "dtype")):
+        raise TypeError(f"infeed needs a ShapeDtypeStruct(shape, dtype) here, not {leaf!r}")
+    return type_of(ShapeDtypeStruct(leaf.shape, leaf.dtype))
+
+
+def infeed(token: Any, shape: Any) -> tuple[Any, Array]:
+    """Wait for the next value from the device's `transfer_to_infeed`, and give it with a new token.
+
+    `shape` is a `ShapeDtypeStruct` or a tree of them. A value that differs from it is dropped, and raises.
+    """
+    _check_token("infeed", token)
+    types, structure = convert_leaves(shape, "shape", _declared_type)
+    read = Callback(_Infeed(structure, tuple(type.dtype for type in types)), tuple(types), Effect.READS)
+    values = read.bind(*(zeros(ArrayType((*type.shape, 0), dtypes.BOOL)) for type in types))
+    return from_values(structure, values), create_token()
+
+
+def outfeed(token: Any, xs: Any) -> Array:
+    """Queue a copy of an array, or of a tree of them, for the device's `transfer_from_outfeed`."""
+    _check_token("outfeed", token)
+    values, structure = to_values(xs, "xs")
+    Callback(_Outfeed(structure), (), Effect.WRITES).bind(*values)
+    return create_token()
+
+
+__all__ = ["after_all", "create_token", "infeed", "outfeed"]

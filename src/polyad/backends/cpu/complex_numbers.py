@@ -24,7 +24,9 @@ def _divide(z: Operand, w: Operand) -> Operand:
     large, small = upright.select(c, d), upright.select(d, c)
     ratio = small / large
     size = large + small * ratio
-    quotient = (upright.select(a + b * ratio, a * ratio + b) / size).join(upright.select(b - a * ratio, b * ratio - a) / size)
+    quotient = (upright.select(a + b * ratio, a * ratio + b) / size).join(
+        upright.select(b - a * ratio, b * ratio - a) / size
+    )
     return _is_zero(w).select((a / abs(c)).join(b / abs(d)), quotient)
 
 
@@ -79,13 +81,17 @@ def _from_libm(name: str, *operands: Operand) -> Operand:
     function = operands[0].function
     parts = function.alike(*(part.to(F64) for z in operands for part in z.parts()))
     pair = "{double, double}"
-    function.module.declarations[f"c{name}"] = f"declare {pair} @c{name}({', '.join(['double'] * len(parts))})"
+    function.module.declarations[f"c{name}"] = (
+        f"declare {pair} @c{name}({', '.join(['double'] * len(parts))})"
+    )
     results = [function.operand(0, parts[0].type)] * 2
     for lane in range(parts[0].type.lanes):
         arguments = [part.lane(lane) for part in parts]
         both = function.pure(F64, f"call {pair} @c{name}({', '.join(map(str, arguments))})", *arguments)
         for k in range(2):
-            results[k] = results[k].with_lane(lane, function.pure(F64, f"extractvalue {pair} {both.text}, {k}", both))
+            results[k] = results[k].with_lane(
+                lane, function.pure(F64, f"extractvalue {pair} {both.text}, {k}", both)
+            )
     return Operand.join(*(result.to(operands[0].type.part) for result in results))
 
 
@@ -97,7 +103,9 @@ def _convert(z: Operand, to: Type, real: Callable[[Operand], Operand]) -> Operan
     return ~_is_zero(z) if to.kind == "b" else real(z.parts()[0])
 
 
-def operate(name: str, to: Type, operands: list[Operand], register_bytes: int, real: Callable[[Operand], Operand]) -> Operand:
+def operate(
+    name: str, to: Type, operands: list[Operand], register_bytes: int, real: Callable[[Operand], Operand]
+) -> Operand:
     """An operation with a complex operand or result. `real` converts a real number to the result's type."""
     if name == "convert":
         return _convert(operands[0], to, real)
@@ -110,7 +118,9 @@ def operate(name: str, to: Type, operands: list[Operand], register_bytes: int, r
     x, y = operands[0].parts()
     if name == "expm1":  # exp(x) cos(y) - 1, without the cancellation.
         half = call("sin", y * 0.5)
-        return (call("expm1", x) * call("cos", y) - 2 * half * half).join(y.eq(0).select(y, call("exp", x) * call("sin", y)))
+        return (call("expm1", x) * call("cos", y) - 2 * half * half).join(
+            y.eq(0).select(y, call("exp", x) * call("sin", y))
+        )
     if name == "log1p":
         near = (abs(x) < 0.5) & (abs(y) < 0.5)
         size = near.select(0.5 * call("log1p", x * (2 + x) + y * y), call("log", _absolute((1 + x).join(y))))

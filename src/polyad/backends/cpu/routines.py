@@ -1,11 +1,11 @@
-"""Steps that are calls: checks, BLAS, sorting, constants and Python."""
+"""Steps that are calls: checks, BLAS, sorting, random keys, constants and Python."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-from polyad.backends.cpu import linker, sorting, status
+from polyad.backends.cpu import fresh_keys, linker, sorting, status
 from polyad.backends.cpu.frame import Frame
 from polyad.backends.cpu.operands import I32, I64, PTR, U8, Like, Operand, Type
 from polyad.backends.cpu.scalars import from_memory, memory_type
@@ -100,6 +100,7 @@ def _too_long(size: int) -> Exception:
 ROUTINES: dict[str, Callable[..., Any]] = {
     "argsort": sorting.argsort,
     "constant": _constant,
+    "fresh_key": fresh_keys.fresh_key,
     "matmul": _matmul,
 }
 
