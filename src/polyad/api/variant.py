@@ -1,54 +1,73 @@
-"""One trace of a jitted function, and its machine code."""
+"""One trace of a jitted function."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from polyad.backends.cpu.executable import Executable, to_unit
+from polyad.backends.cpu.executable import to_unit
 from polyad.backends.cpu.target import host
 from polyad.compiler.pipeline import to_loops, to_tensors
 from polyad.core.dead_code import prune
 from polyad.core.staging import stage
 from polyad.core.trees import FlatFunction
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, contents
-from polyad.shapes.guards import SizeScope, decide_for_large
-from polyad.shapes.polynomial import Dim, Symbol
+from polyad.core.values import Concrete
+from polyad.shapes.guards import Guard, SizeScope, decide_for_large
+from polyad.shapes.polynomial import Dim, Symbol, split_multiples, substitute, symbols_of
 from polyad.tensor.printing import show_block, show_procedure
 
 
 class Variant:
-    """The function traced at `types`, with a symbol of its own for each of the `declared` ones."""
+    """The function traced at `types`, whose own symbols, if any, are those of `scope`."""
+
+    # Set on the first call from outside any transformation.
+    entry: Callable[..., Any] | None = None
 
     def __init__(
-        self, function: FlatFunction, types: Sequence[ArrayType], declared: Sequence[Symbol]
+        self, function: FlatFunction, types: Sequence[ArrayType], scope: SizeScope | None = None
     ) -> None:
-        scope = SizeScope()
-        self.symbols: dict[Symbol, Symbol] = {symbol: scope.declare(symbol.name) for symbol in declared}
-        program, self.captured = stage(function, [type.with_sizes(self.symbols) for type in types], "jit")
-        self.program, self.result, self.guards = prune(program), function.result, list(scope.guards)
+        try:
+            program, self.captured = stage(function, types, "jit")
+        finally:
+            if scope:
+                scope.open = False
+        self.types, self.result, self.scope = types, function.result, scope
+        self.notes: list[str] = []
+        guards = list(scope.guards) if scope else []
+        self._solved = _solve_equalities(guards)
+        self.program = prune(program.with_sizes(self._solved))
+        self.guards = [guard.at(self._solved) for guard in guards]
 
     @property
     def reusable(self) -> bool:
         """A trace that closed over another transformation's values is good for that one call."""
         return all(isinstance(value, Concrete) for value in self.captured)
 
-    def sizes(self, declared: Mapping[Symbol, Dim]) -> dict[Symbol, Dim]:
-        return {own: declared[symbol] for symbol, own in self.symbols.items()}
+    def accepts(self, sizes: Mapping[Symbol, Dim]) -> bool:
+        return self.scope is None or all(decide_for_large(guard.at(sizes)) for guard in self.scope.guards)
 
-    def accepts(self, declared: Mapping[Symbol, Dim]) -> bool:
-        sizes = self.sizes(declared)
-        return all(decide_for_large(guard.at(sizes)) for guard in self.guards)
+    def free(self, sizes: Mapping[Symbol, Dim]) -> dict[Symbol, Dim]:
+        """Those of the sizes that the program is written in."""
+        return {symbol: size for symbol, size in sizes.items() if symbol not in self._solved}
 
-    @functools.cached_property
-    def executable(self) -> Executable:
-        return Executable(self.program, self.guards)
 
-    @functools.cached_property
-    def entry(self) -> Callable[..., Any]:
-        return self.executable.entry(list(map(contents, self.captured)), bare=self.result.is_leaf())
+def _solve_equalities(guards: Sequence[Guard]) -> dict[Symbol, Dim]:
+    """Sizes that the function needed to be equal become one, so that the compiler sees it and fuses their loops."""
+    solved: dict[Symbol, Dim] = {}
+    for guard in guards:
+        difference = substitute(guard.dim, solved)
+        for symbol in (
+            sorted(symbols_of(difference), key=lambda s: s.key, reverse=True)
+            if guard.relation == "=="
+            else ()
+        ):
+            slope, rest = split_multiples(difference, symbol)
+            if slope in (1, -1) and symbol not in symbols_of(rest):
+                value = {symbol: -rest * slope}
+                solved = {known: substitute(size, value) for known, size in solved.items()} | value
+                break
+    return solved
 
 
 class Lowered:

@@ -63,7 +63,7 @@ def _readers_first(nodes: list[Node]) -> list[Node]:
         waiting: set[Source] = set()
         for other in nodes[start:stop]:
             steps = [step for step in late if isinstance(step, Step)]
-            in_order = any(step.binds or (isinstance(other, Step) and step.has_effect) for step in steps)
+            in_order = any(step.settles or (isinstance(other, Step) and step.has_effect) for step in steps)
             if other is node or in_order or not waiting.isdisjoint(reads[other]):
                 late.append(other)
                 waiting.update(produced_by(other))
@@ -157,7 +157,7 @@ class _Plan:
         self.buffers.update(zip(step.results, results, strict=True))
         reads: set[Hashable] = {*buffers_in([statement]), *symbols_used([statement])}
         reads.update(symbols_of(*(size for buffer in results for size in buffer.shape)))
-        self.tasks.append(Opaque(statement, reads, {_ORDER, *changed, step.binds or _ORDER}))
+        self.tasks.append(Opaque(statement, reads, {_ORDER, *changed, *step.settles}))
 
     def inner(self, block: Block, parameters: Sequence[Buffer], owned: Sequence[Buffer]) -> _Plan:
         self.buffers.update(zip(block.parameters, parameters, strict=True))

@@ -33,7 +33,10 @@ class Sweep:
 
     @functools.cached_property
     def reads(self) -> set[Hashable]:
-        sizes = [*self.store.buffer.shape, *(variable.extent for variable in self.variables)]
+        sizes = [
+            *(size for buffer in self.accesses for size in buffer.shape),
+            *(variable.extent for variable in self.variables),
+        ]
         return set(self.accesses).union(symbols_of(*sizes), *(e.symbols for e in self.store.expressions))
 
     @property

@@ -175,7 +175,7 @@ def borrow(x: Any) -> Value:
         return x._value
     if kind := dtypes.PYTHON_KINDS.get(type(x)):
         return literal(x, dtypes.default(kind), weak=kind != "b")
-    if type(x) is Size:
+    if isinstance(x, Size):
         return size_value(x.dim, dtypes.default("i"))
     data = _as_numpy(x)
     dtype = dtypes.canonical(data.dtype)

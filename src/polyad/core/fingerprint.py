@@ -14,7 +14,8 @@ from polyad.shapes.polynomial import Polynomial, Symbol, substitute
 _NUMBERED: list[Symbol] = []
 
 
-def fingerprint(program: Program) -> Hashable:
+def fingerprint(program: Any, functions: bool = True) -> Hashable:
+    """Of a program, or a tuple with one in it. Without `functions`, any two callbacks count as the same."""
     variables: dict[Term, int] = {}
     symbols: dict[Symbol, Symbol] = {}
 
@@ -41,6 +42,6 @@ def fingerprint(program: Program) -> Hashable:
                 return type(part), *(
                     key(getattr(part, f.name)) for f in dataclasses.fields(part) if f.compare
                 )
-        return part  # type: ignore[no-any-return]
+        return None if callable(part) and not functions else part  # type: ignore[no-any-return]
 
     return key(program)

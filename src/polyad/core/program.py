@@ -25,6 +25,13 @@ class Var:
         self.type = type
 
 
+class Parameter(Var):
+    """An input of the outermost program that the programs inside it may use too, as they would a literal."""
+
+    __slots__ = ("tensor",)
+    tensor: Any  # Set while the program is lowered.
+
+
 Term: TypeAlias = Var | Literal
 
 

@@ -1,14 +1,18 @@
 """A symbolic size as users' code sees it, in a traced `x.shape`.
 
-Arithmetic with ints gives another size. Comparisons are decided. With anything else a size computes as the
-weak integer array that holds it. It is no subclass of int, since `range` and NumPy would then bypass all this.
+Arithmetic with ints gives another size, and comparisons are decided. For anything else, a size that `jit` made
+symbolic by itself gives up its value, and one that has none computes as the weak integer array that holds it.
+Neither is a subclass of int, since `range` and NumPy would then bypass all of this.
 """
 
 from __future__ import annotations
 
+import math
 import operator
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -17,10 +21,10 @@ from polyad.core import dtypes
 from polyad.core.primitive import Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value, literal
-from polyad.shapes.atoms import floordiv, mod
+from polyad.shapes.atoms import Binary, floordiv, mod
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import Guard, Relation, at_least, decide, pin
-from polyad.shapes.polynomial import Dim, Polynomial, Shape, product
+from polyad.shapes.guards import Guard, Relation, at_least, decide, larger, pin, scope_of
+from polyad.shapes.polynomial import Dim, Polynomial, Shape, product, substitute, symbols_of, terms_of
 from polyad.tensor.expressions import DType, convert, index_value
 from polyad.tensor.tensors import Tensor, compute
 
@@ -46,69 +50,135 @@ def size_value(size: Dim, dtype: DType = dtypes.INT64) -> Value:
     return literal(size, dtype, weak=True) if isinstance(size, int) else SizeValue(size, dtype)()
 
 
+class _Showing(threading.local):
+    # Show plain ints as `ObservedSize`s too, to find out whether a function can tell the difference.
+    disguised = False
+    # A custom rule is being traced late, and the sizes that it closed over are symbols again.
+    late = False
+
+
+showing = _Showing()
+
+
 def _nonzero(divisor: Dim) -> Dim:
     if not (at_least(divisor, 1) or at_least(-1, divisor) or decide(Guard(divisor, "!="))):
         raise ZeroDivisionError("integer division or modulo by zero")
     return divisor
 
 
-def _arithmetic(name: str, on_sizes: Callable[[Dim, Dim], Dim] | None) -> tuple[Callable[..., Any], ...]:
+def _power(base: Dim, exponent: Dim) -> Dim | None:
+    return product([base] * exponent) if isinstance(exponent, int) and 0 <= exponent < 64 else None
+
+
+def _magnitude(dim: Dim, limit: int) -> int:
+    """A bound on every step of evaluating `dim`, if no symbol is above `limit`."""
+    return sum(
+        abs(coefficient)
+        * math.prod(
+            _magnitude(a.left, limit) + _magnitude(a.right, limit) if isinstance(a, Binary) else limit
+            for a in m
+        )
+        for m, coefficient in terms_of(dim)
+    )
+
+
+def _fits_a_word(dim: Dim) -> bool:
+    """Whether compiled code can evaluate this without overflow, where Python's ints would just grow."""
+    for bits in (40, 30, 20, 15, 10):
+        if _magnitude(dim, 1 << bits) < 1 << 62:
+            scope = scope_of(dim)
+            checked = bits < 40 and scope is not None and bool(scope.observed)
+            return not checked or all(at_least(1 << bits, symbol) for symbol in symbols_of(dim))
+    return isinstance(dim, int)
+
+
+def _arithmetic(
+    function: Callable[[Any, Any], Any], on_sizes: Callable[[Dim, Dim], Dim | None] | None = None
+) -> tuple[Any, Any]:
     def combine(a: Any, b: Any) -> Any:
-        if on_sizes and isinstance(a, _WHOLE) and isinstance(b, _WHOLE):
-            return as_size(on_sizes(as_dim(a), as_dim(b)))
-        return getattr(operator, name)(*(x.as_array() if isinstance(x, Size) else x for x in (a, b)))
+        if any(hasattr(type(x), "weak_type") for x in (a, b)):
+            return NotImplemented  # An `Array` takes a size as it is.
+        observed = ObservedSize in (type(a), type(b))
+        # Python's int gives way to NumPy's, which is not weak.
+        if on_sizes and all(
+            isinstance(x, _WHOLE) and not (observed and isinstance(x, np.integer)) for x in (a, b)
+        ):
+            result = on_sizes(as_dim(a), as_dim(b))
+            if result is not None and _fits_a_word(result):
+                return as_size(result)
+        return function(*(x.stand_in() if isinstance(x, Size) else x for x in (a, b)))
 
     return combine, lambda a, b: combine(b, a)
 
 
-def _comparison(name: str, relation: Relation, sign: int = 1, offset: int = 0) -> Callable[[Any, Any], Any]:
+def _comparison(
+    function: Callable[[Any, Any], Any], relation: Relation, sign: int = 1, offset: int = 0
+) -> Any:
     def compare(size: Size, other: Any) -> Any:
-        if isinstance(other, _WHOLE):
-            return decide(Guard((size.dim - as_dim(other)) * sign - offset, relation))
-        if isinstance(other, float | np.floating):
-            return getattr(operator, name)(int(size), other)
+        if isinstance(other, _WHOLE) and _fits_a_word(difference := size.dim - as_dim(other)):
+            return decide(Guard(difference * sign - offset, relation))
+        if isinstance(other, Number | np.ndarray | Size):
+            return function(pin(size.dim), other)
         return NotImplemented
 
     return compare
 
 
 class Size:
-    __slots__ = ("dim",)
+    """A declared size, or one that depends on data."""
+
+    __slots__ = ("_dim",)
     __array_priority__ = 100  # NumPy's operators defer to ours.
 
-    def __init__(self, dim: Polynomial) -> None:
-        self.dim = dim
+    def __init__(self, dim: Dim) -> None:
+        self._dim = dim
 
-    def as_array(self) -> Any:
+    @property
+    def dim(self) -> Dim:
+        return self._dim
+
+    def stand_in(self) -> Any:
+        """What takes this size's place in an operation that sizes do not have."""
         from polyad.core.array import Array
 
         return Array(size_value(self.dim, dtypes.default("i")))
 
-    __add__, __radd__ = _arithmetic("add", operator.add)
-    __sub__, __rsub__ = _arithmetic("sub", operator.sub)
-    __mul__, __rmul__ = _arithmetic("mul", operator.mul)
-    __floordiv__, __rfloordiv__ = _arithmetic("floordiv", lambda a, b: floordiv(a, _nonzero(b)))
-    __mod__, __rmod__ = _arithmetic("mod", lambda a, b: mod(a, _nonzero(b)))
-    __truediv__, __rtruediv__ = _arithmetic("truediv", None)
-    _power, __rpow__ = _arithmetic("pow", None)
+    __add__, __radd__ = _arithmetic(operator.add, operator.add)
+    __sub__, __rsub__ = _arithmetic(operator.sub, operator.sub)
+    __mul__, __rmul__ = _arithmetic(operator.mul, operator.mul)
+    __floordiv__, __rfloordiv__ = _arithmetic(operator.floordiv, lambda a, b: floordiv(a, _nonzero(b)))
+    __mod__, __rmod__ = _arithmetic(operator.mod, lambda a, b: mod(a, _nonzero(b)))
+    __pow__, __rpow__ = _arithmetic(operator.pow, _power)
+    __truediv__, __rtruediv__ = _arithmetic(operator.truediv)
+    __and__, __rand__ = _arithmetic(operator.and_)
+    __or__, __ror__ = _arithmetic(operator.or_)
+    __xor__, __rxor__ = _arithmetic(operator.xor)
+    __lshift__, __rlshift__ = _arithmetic(operator.lshift)
+    __rshift__, __rrshift__ = _arithmetic(operator.rshift)
 
-    __eq__, __ne__ = _comparison("eq", "=="), _comparison("ne", "!=")
-    __ge__, __gt__ = _comparison("ge", ">="), _comparison("gt", ">=", offset=1)
-    __le__, __lt__ = _comparison("le", ">=", -1), _comparison("lt", ">=", -1, offset=1)
-
-    def __pow__(self, other: Any) -> Any:
-        return (
-            as_size(product([self.dim] * other)) if type(other) is int and other >= 0 else self._power(other)
-        )
+    __eq__, __ne__ = _comparison(operator.eq, "=="), _comparison(operator.ne, "!=")
+    __ge__, __gt__ = _comparison(operator.ge, ">="), _comparison(operator.gt, ">=", offset=1)
+    __le__, __lt__ = _comparison(operator.le, ">=", -1), _comparison(operator.lt, ">=", -1, offset=1)
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
     def __neg__(self) -> int:
         return as_size(-self.dim)
 
+    def __invert__(self) -> int:
+        return as_size(-1 - self.dim)
+
+    def __abs__(self) -> int:
+        return as_size(larger(self.dim, -self.dim))
+
     def __pos__(self) -> Size:
         return self
+
+    __floor__ = __ceil__ = __trunc__ = __pos__
 
     def __bool__(self) -> bool:
         return decide(Guard(self.dim, "!="))
@@ -123,12 +193,56 @@ class Size:
         return repr(self.dim)
 
 
+class ObservedSize(Size):
+    """A size whose value in this call is known. It passes for that int, and is that int once its trace ends."""
+
+    __slots__ = ()
+    __class__ = int  # type: ignore[assignment]
+
+    @property
+    def dim(self) -> Dim:
+        scope = scope_of(self._dim)
+        if scope is None or scope.open or showing.late:
+            return self._dim
+        return substitute(self._dim, scope.observed)
+
+    def stand_in(self) -> int:
+        return pin(self.dim)
+
+    def __pow__(self, exponent: Any, modulus: Any = None) -> Any:
+        return Size.__pow__(self, exponent) if modulus is None else pow(self.stand_in(), exponent, modulus)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.stand_in(), digits) if digits else self
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        return np.array(self.stand_in(), dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        getattr(int, name)  # Asking for what an int lacks pins nothing.
+        return getattr(self.stand_in(), name)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.stand_in(), spec)
+
+    def __repr__(self) -> str:
+        return repr(self.stand_in())
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return int, (self.stand_in(),)
+
+
 _WHOLE = (int, np.integer, Size)
 
 
 def as_size(dim: Dim) -> int:
     """What users see of a size. It is typed as the int that it acts as."""
-    return Size(dim) if isinstance(dim, Polynomial) else dim  # type: ignore[return-value]
+    if not isinstance(dim, Polynomial):
+        return ObservedSize(dim) if showing.disguised else dim  # type: ignore[return-value]
+    if (scope := scope_of(dim)) and scope.observed:
+        scope.shown = True
+        return ObservedSize(dim)  # type: ignore[return-value]
+    return Size(dim)  # type: ignore[return-value]
 
 
 def as_dim(size: Any) -> Dim:

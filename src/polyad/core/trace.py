@@ -7,9 +7,9 @@ which deals with its own tracers and passes the rest of the work to its parent. 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from polyad.core.values import Borrowed, Concrete, Tracer, Value
 
 if TYPE_CHECKING:
     from polyad.core.primitive import Primitive
+
+
+T = TypeVar("T")
 
 
 class Overridden(Protocol):
@@ -40,8 +43,18 @@ class Trace:
 
     def __init__(self) -> None:
         self.parent = context.trace
+        self.memory: dict[Hashable, Any] = {}
         self.compiling = self.compiling or self.parent.compiling
         self.concrete = self.concrete and self.parent.concrete
+
+    def remembered(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gave for this key under this trace or one around it, or else gives now."""
+        trace = self
+        while trace.parent is not trace:
+            if key in trace.memory:
+                return trace.memory[key]  # type: ignore[no-any-return]
+            trace = trace.parent
+        return make() if self is trace else self.memory.setdefault(key, make())  # type: ignore[no-any-return]
 
     def descends_from(self, other: Trace) -> bool:
         return self is other or (self.parent is not self and self.parent.descends_from(other))

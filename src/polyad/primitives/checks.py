@@ -14,14 +14,16 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.primitive import Batched, Effect, Primitive
 from polyad.core.source import Line
-from polyad.core.trace import current_line
+from polyad.core.trace import context, current_line
 from polyad.core.types import ArrayType, witness_type
-from polyad.core.values import NDArray, Value
+from polyad.core.values import Concrete, NDArray, Value
 from polyad.primitives.views import broadcast_to, ints, mapped
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import RunTime
 from polyad.shapes.polynomial import Dim, Shape, Symbol
 from polyad.tensor import tensors
-from polyad.tensor.expressions import constant, select
-from polyad.tensor.tensors import Tensor, identity_of, perform, reduce
+from polyad.tensor.expressions import constant, index_value, select
+from polyad.tensor.tensors import Tensor, compute, identity_of, perform, reduce
 
 
 @dataclass(frozen=True)
@@ -92,4 +94,48 @@ class BindSize(Primitive):
 
 
 def bind_size(count: Value, name: str) -> Dim:
-    return BindSize(Symbol(name))(count).shape[0]
+    """The count as a size. While a trace lasts, the same count gives the same size."""
+    if isinstance(count, Concrete):
+        return int(count.data)
+    size: Dim = context.trace.remembered(("size", count), lambda: BindSize(Symbol(name))(count).shape[0])
+    return size
+
+
+@dataclass(frozen=True)
+class SizesAgree(Primitive):
+    """Raise unless two sizes are equal. Whatever mentions them later relies on it."""
+
+    multiple_results: ClassVar[bool] = True
+
+    sizes: Shape
+    line: Line
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.RAISES
+
+    def failure(self, _: int, first: int, second: int) -> Exception:
+        return ShapeError(
+            f"two sizes that depend on data must agree, but are {first} and {second} (at {self.line})"
+        )
+
+    def infer(self) -> list[ArrayType]:
+        return []
+
+    def evaluate(self) -> list[NDArray]:
+        if self.sizes[0] != self.sizes[1]:
+            raise self.failure(0, *ints(self.sizes))
+        return []
+
+    def lower(self) -> list[Tensor]:
+        difference = compute((), lambda _: index_value(self.sizes[0] - self.sizes[1]))
+        differ = compute((), lambda _: difference[()].compare("ne", 0))
+        return perform(tensors.Fail([differ, difference], [], self.failure, self.sizes, protects=True))
+
+
+def _require_equal(a: Dim, b: Dim) -> None:
+    if not context.trace.concrete:
+        context.trace.remembered(("equal", frozenset([a, b])), SizesAgree((a, b), current_line()).bind)
+
+
+RunTime.require_equal = _require_equal

@@ -10,6 +10,7 @@ That is why the branch that `where` did not pick adds nothing to a gradient.
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -98,7 +99,8 @@ class Elementwise(Primitive):
         )
 
     def lower(self, *operands: Tensor) -> Tensor:
-        shape = broadcast_shapes(self.name, *[operand.shape for operand in operands])
+        columns = itertools.zip_longest(*[operand.shape[::-1] for operand in operands], fillvalue=1)
+        shape = tuple(next((size for size in column if size != 1), 1) for column in columns)[::-1]
         return compute(shape, lambda i: self.element(*[x[i[len(i) - len(x.shape) :]] for x in operands]))
 
 

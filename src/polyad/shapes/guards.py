@@ -3,21 +3,24 @@
 A question that cannot be proved either way is answered from the sizes of the call being traced, and the
 answer is kept as a guard: a later call reuses the trace only if every guard still holds. A size that the
 user declared is not looked at, since one trace was promised. It is taken to be large, which is a guard too.
+A size that depends on data has no answer yet, so its questions are left for run time.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 from polyad.shapes.atoms import maximum
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import UndefinedPoly
-from polyad.shapes.polynomial import Dim, Polynomial, Shape, Symbol, substitute
+from polyad.shapes.polynomial import Dim, Polynomial, Shape, Symbol, from_terms, substitute, terms_of
 
 Relation = Literal[">=", "==", "!="]
 
 _LARGE = 1 << 40
+# `larger` guards only what holds from this size on, as in a stencil. Beyond it, a guard would split real calls.
+_SMALL = 4
 
 
 class Guard(NamedTuple):
@@ -27,7 +30,11 @@ class Guard(NamedTuple):
     relation: Relation
 
     def __str__(self) -> str:
-        return f"{self.dim} {self.relation} 0"
+        left = from_terms(term for term in terms_of(self.dim) if term[1] > 0)
+        right = left - self.dim
+        if isinstance(left, int):
+            return f"{right} {self.relation.replace('>', '<')} {left}"
+        return f"{left} {self.relation} {right}"
 
     def negated(self) -> Guard:
         if self.relation == ">=":
@@ -43,16 +50,43 @@ class Guard(NamedTuple):
         return Guard(substitute(self.dim, sizes), self.relation)
 
 
+class Pin(NamedTuple):
+    """Where Python took a symbol's value, and the guards that led there."""
+
+    line: object
+    after: tuple[Guard, ...]
+
+
 class SizeScope:
-    """The symbols of one trace, and what the trace has come to rely on."""
+    """The symbols of one trace, and what the trace has come to rely on, each with the user's line."""
 
-    def __init__(self) -> None:
-        self.symbols: list[ArgumentSize] = []
-        self.guards: dict[Guard, None] = {}
+    def __init__(self, locate: Callable[[], object]) -> None:
+        self.locate = locate
+        self.observed: dict[Symbol, Dim] = {}  # This call's sizes; empty if they were declared.
+        self.guards: dict[Guard, object] = {}
+        self.pins: dict[Symbol, Pin] = {}
+        self.open = True
+        self.shown = False  # Whether Python has been handed a size.
 
-    def declare(self, name: str) -> ArgumentSize:
-        self.symbols.append(ArgumentSize(name, self))
-        return self.symbols[-1]
+    def declare(self, name: str, observed: int | None = None) -> Symbol:
+        symbol = ArgumentSize(name, self)
+        if observed is not None:
+            self.observed[symbol] = observed
+        return symbol
+
+    def answer(self, question: Guard) -> bool:
+        assert isinstance(question.dim, Polynomial)
+        answer = question.at(self.observed or dict.fromkeys(question.dim.symbols, _LARGE)).proved()
+        if (guard := question if answer else question.negated()) not in self.guards:
+            self.guards[guard] = self.locate()
+        return answer
+
+    def pin(self, dim: Polynomial) -> int:
+        for symbol in dim.symbols - self.pins.keys() if self.open else ():
+            self.pins[symbol] = Pin(self.locate(), tuple(self.guards))
+        value = substitute(dim, self.observed)
+        assert isinstance(value, int)
+        return value
 
 
 class ArgumentSize(Symbol):
@@ -63,33 +97,45 @@ class ArgumentSize(Symbol):
         self.scope = scope
 
 
-def _scope_of(dim: Polynomial) -> SizeScope | None:
-    """The scope of all the symbols. A size that depends on data has none, and so cannot be guarded."""
-    scopes = {symbol.scope if isinstance(symbol, ArgumentSize) else None for symbol in dim.symbols}
+class RunTime:
+    # Set by `primitives.checks`: has the program being traced raise unless two sizes are equal.
+    require_equal: Callable[[Dim, Dim], None]
+
+
+def scope_of(dim: Dim) -> SizeScope | None:
+    """The scope of all the symbols. A size that depends on data has none."""
+    symbols = dim.symbols if isinstance(dim, Polynomial) else ()
+    scopes = {symbol.scope if isinstance(symbol, ArgumentSize) else None for symbol in symbols}
     return scopes.pop() if len(scopes) == 1 else None
 
 
+def _open_scope(dim: Dim) -> SizeScope | None:
+    scope = scope_of(dim)
+    return scope if scope and scope.open else None
+
+
 def _known(question: Guard) -> bool | None:
-    return True if question.proved() else False if question.negated().proved() else None
+    scope = scope_of(question.dim)
+    for answer, claim in ((True, question), (False, question.negated())):
+        if claim.proved() or (scope and claim in scope.guards):
+            return answer
+    return None
 
 
 def decide(question: Guard) -> bool:
     """The true answer."""
-    if (answer := _known(question)) is None:
-        raise UndefinedPoly(f"cannot tell whether {question}. {_advice(question.dim)}")
-    return answer
+    if (answer := _known(question)) is not None:
+        return answer
+    if (scope := _open_scope(question.dim)) and scope.observed:
+        return scope.answer(question)
+    raise UndefinedPoly(f"cannot tell whether {question}. {_advice(question.dim)}")
 
 
 def decide_for_large(question: Guard) -> bool | None:
-    """The answer for large sizes, kept as a guard; None if the size depends on data."""
+    """The answer, taking declared sizes to be large; None if it can be had only at run time."""
     if (answer := _known(question)) is not None:
         return answer
-    assert isinstance(question.dim, Polynomial)
-    if (scope := _scope_of(question.dim)) is None:
-        return None
-    answer = question.at(dict.fromkeys(question.dim.symbols, _LARGE)).proved()
-    scope.guards[question if answer else question.negated()] = None
-    return answer
+    return scope.answer(question) if (scope := _open_scope(question.dim)) else None
 
 
 def at_least(a: Dim, b: Dim) -> bool | None:
@@ -100,8 +146,18 @@ def at_least(a: Dim, b: Dim) -> bool | None:
 
 def larger(a: Dim, b: Dim) -> Dim:
     """The maximum, as simple an expression as guards can make it."""
-    answer = True if nonnegative(a - b) else False if nonnegative(b - a) else at_least(a, b)
-    return maximum(a, b) if answer is None else a if answer else b
+    if nonnegative(a - b) or nonnegative(b - a):
+        return maximum(a, b)
+    difference = a - b
+    assert isinstance(difference, Polynomial)
+    if not nonnegative(substitute(difference, dict.fromkeys(difference.symbols, _LARGE))):
+        a, b, difference = b, a, -difference
+    scope = _open_scope(difference)
+    if scope and scope.observed:
+        usual = [substitute(difference, s) for s in (scope.observed, dict.fromkeys(scope.observed, _SMALL))]
+        scope = scope if all(map(nonnegative, usual)) else None
+    # One form for both orders, so that x[k:] and x[:-k] have identical sizes.
+    return a if scope and at_least(a, b) else b + maximum(difference, 0)
 
 
 def smaller(a: Dim, b: Dim) -> Dim:
@@ -109,7 +165,21 @@ def smaller(a: Dim, b: Dim) -> Dim:
 
 
 def same_size(a: Dim, b: Dim) -> bool:
-    return a == b or Guard(a - b, "==").proved()
+    """Whether two sizes agree, for a rule that fails if they do not. It may leave a check for run time."""
+    if a == b or (isinstance(a, int) and isinstance(b, int)):
+        return a == b
+    question = Guard(a - b, "==")
+    answer, scope = _known(question), _open_scope(question.dim)
+    if answer is None and scope is None:
+        RunTime.require_equal(a, b)
+        return True
+    if answer is None and scope and scope.observed:
+        answer = scope.answer(question)
+    for size in (a, b) if not answer else ():
+        # With plain ints one of them may be a 1 that broadcasts, and an error must show the numbers.
+        if (own := _open_scope(size)) and own.observed:
+            pin(size)
+    return bool(answer)
 
 
 def same_shape(a: Shape, b: Shape) -> bool:
@@ -118,15 +188,19 @@ def same_shape(a: Shape, b: Shape) -> bool:
 
 def pin(dim: Dim) -> int:
     """The value of a size, for Python code that needs an int."""
-    if isinstance(dim, Polynomial):
-        raise UndefinedPoly(f"the size {dim} is symbolic, so it has no value as an int. {_advice(dim)}")
-    return dim
+    if not isinstance(dim, Polynomial):
+        return dim
+    if (scope := _open_scope(dim)) and scope.observed:
+        return scope.pin(dim)
+    raise UndefinedPoly(f"the size {dim} is symbolic, so it has no value as an int. {_advice(dim)}")
 
 
 def _advice(dim: Dim) -> str:
-    if isinstance(dim, Polynomial) and _scope_of(dim):
-        return (
-            "One trace serves every declared size. Compute with x.shape[0] rather than len(x), "
-            "or write _ for this axis in shapes= to trace once per size."
-        )
-    return "It depends on data, so compute with it (x.shape[0], not len(x)) and branch with lax.cond."
+    if (scope := scope_of(dim)) is None:
+        return "It depends on data, so compute with it (x.shape[0], not len(x)) and branch with lax.cond."
+    if scope.observed:
+        return 'A custom rule is asking after jit has traced its function; pass shapes="static" to that jit.'
+    return (
+        "One trace serves every declared size. Compute with x.shape[0] rather than len(x), "
+        "or write _ for this axis in shapes= to trace once per size."
+    )

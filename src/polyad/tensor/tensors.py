@@ -22,7 +22,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from polyad.shapes.polynomial import Dim, Shape, Symbol
+from polyad.shapes.polynomial import Dim, Shape, Symbol, symbols_of
 from polyad.tensor.expressions import (
     TRUE,
     Constant,
@@ -98,6 +98,11 @@ class Step:
     @property
     def blocks(self) -> list[Block]:
         return []
+
+    @property
+    def settles(self) -> frozenset[Symbol]:
+        """The sizes that later work must not use until this step is done."""
+        return frozenset([self.binds] if self.binds else [])
 
     def with_blocks(self, blocks: list[Block]) -> Step:
         return self
@@ -186,10 +191,15 @@ class Fail(Step):
 
     error: Callable[..., Exception]
     details: Shape
+    protects: bool = False  # Whether all that mentions the details' symbols must wait for it.
 
     @property
     def sizes(self) -> list[Dim]:
         return list(self.details)
+
+    @property
+    def settles(self) -> frozenset[Symbol]:
+        return symbols_of(*self.details) if self.protects else frozenset()
 
     @property
     def has_effect(self) -> bool:
