@@ -1,0 +1,92 @@
+"""Check further random programs for a while, and print each kind of failure, shrunk, with its seed.
+
+    python scripts/fuzz.py --seconds 300
+    python scripts/fuzz.py --seed 1234 --count 1 --checks symbolic
+
+Programs run in a worker process, so that a crash or a hang is reported like any other failure.
+"""
+
+import argparse
+import collections
+import faulthandler
+import itertools
+import multiprocessing
+import os
+import random
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+from random_programs.generate import generate
+from random_programs.oracles import CHECKS
+from random_programs.shrink import Failure, attempt, shrink
+
+HANG_SECONDS = 120
+
+
+def run_in_worker(check, program):
+    faulthandler.enable()
+    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+    try:
+        return attempt(CHECKS[check], program)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+class Worker:
+    """A process that runs checks, and is replaced when it dies."""
+
+    def __init__(self):
+        self.pool = None
+
+    def run(self, check, program):
+        self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        try:
+            return self.pool.submit(run_in_worker, check, program).result()
+        except BrokenProcessPool:
+            self.pool = None
+            return Failure("crash", f"The process crashed, or took more than {HANG_SECONDS} s.\n")
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seconds", type=float, default=60, help="start no program after this long")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="the first seed")
+    parser.add_argument("--count", type=int, help="stop after this many seeds")
+    parser.add_argument("--checks", nargs="+", choices=list(CHECKS), default=list(CHECKS))
+    parser.add_argument("--shrink", type=float, default=30, help="seconds to spend on shrinking each failure")
+    parser.add_argument("--reports", type=int, default=3, help="failures of one kind to shrink and print")
+    return parser.parse_args()
+
+
+def fuzz(options):
+    worker, failures, checked = Worker(), collections.defaultdict(list), 0
+    deadline = time.monotonic() + options.seconds
+    for seed in itertools.islice(itertools.count(options.seed), options.count):
+        if time.monotonic() > deadline:
+            break
+        checked += 1
+        for check in options.checks:
+            program = generate(seed, portable=check == "against_jax")
+            if failure := worker.run(check, program):
+                failures[failure.kind].append(f"{seed} ({check})")
+                if len(failures[failure.kind]) <= options.reports:
+                    run = lambda candidate, check=check: worker.run(check, candidate)
+                    program, failure = shrink(program, failure, run, options.shrink)
+                    print(f"\n=== {check}: {failure.kind}\n{program}\n\n{failure.details}", flush=True)
+                break
+    print(f"{checked} seeds from {options.seed}: {sum(map(len, failures.values()))} failed")
+    for kind, seeds in failures.items():
+        print(f"  {kind}: {', '.join(seeds)}")
+    return not failures
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ.update(POLYAD_CACHE_DIR=cache, JAX_ENABLE_X64="1", JAX_PLATFORMS="cpu")
+        sys.exit(0 if fuzz(parse_options()) else 1)
