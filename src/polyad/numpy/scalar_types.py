@@ -8,9 +8,21 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 from numpy import (
+    complexfloating,
+    dtype,
+    e,
+    euler_gamma,
     floating,
+    generic,
     inexact,
+    inf,
+    integer,
+    nan,
+    newaxis,
     number,
+    pi,
+    signedinteger,
+    unsignedinteger,
 )
 
 from polyad.core import dtypes
@@ -20,14 +32,13 @@ from polyad.numpy.creation import asarray
 from polyad.tensor.expressions import DType
 
 __all__ = [
-    *("bool", "bool_", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-    *("bfloat16", "float16", "float32", "float64", "complex64", "complex128"),
-    *("int_", "uint", "float_", "complex_", "single", "double", "csingle", "cdouble"),
-    *("generic", "number", "integer", "signedinteger", "unsignedinteger", "inexact", "floating"),
-    *("complexfloating", "dtype", "ndarray", "e", "euler_gamma", "inf", "nan", "newaxis", "pi"),
-    *("finfo", "iinfo", "iscomplexobj", "isrealobj", "isscalar", "issubdtype", "promote_types"),
-    "result_type",
-]
+    "bool", "bool_", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bfloat16",
+    "float16", "float32", "float64", "complex64", "complex128", "int_", "uint", "float_", "complex_",
+    "single", "double", "csingle", "cdouble", "generic", "number", "integer", "signedinteger",
+    "unsignedinteger", "inexact", "floating", "complexfloating", "dtype", "ndarray", "e", "euler_gamma",
+    "inf", "nan", "newaxis", "pi", "finfo", "iinfo", "iscomplexobj", "isrealobj", "isscalar", "issubdtype",
+    "promote_types", "result_type",
+]  # fmt: skip
 
 
 class ScalarType(type):
