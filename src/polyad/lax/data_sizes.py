@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, size_value
-from polyad.core.trace import ROOT, context
+from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
 from polyad.lax.windows import widened
@@ -25,18 +25,6 @@ from polyad.primitives.views import Iota, reshape, zeros
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim, Shape, product
-
-T = TypeVar("T")
-
-
-def once(key: Hashable, compute: Callable[[], T]) -> T:
-    """The same answer to the same question while the current trace lasts, so that the sizes in it agree."""
-    if context.trace is ROOT:
-        return compute()
-    answers: dict[Hashable, T] = vars(context.trace).setdefault("answers", {})
-    if key not in answers:
-        answers[key] = compute()
-    return answers[key]
 
 
 def is_traced(x: Any) -> bool:
@@ -57,7 +45,7 @@ def dynamic_size(size: Any, name: str = "size") -> Dim:
         check(count < 0, count, ShapeError, "a shape has no negative sizes, but got {0}")
         return bind_size(count, name)
 
-    return once(("size", value), bind)
+    return context.trace.remembered(("size", value), bind)
 
 
 def require(ascending: Sequence[Dim], error: type[Exception], message: str) -> None:
@@ -76,7 +64,7 @@ def count_true(mask: Value) -> Value:
 
 
 def true_positions(mask: Value, size: Dim | None = None) -> Value:
-    """Where a mask is true, counted in row-major order. Given a size, this is cut off or padded with zeros."""
+    """Where a mask is true, in row-major order. Given a size, this is cut off or padded with zeros."""
     if isinstance(mask, Concrete) and size is None:
         return Concrete(np.flatnonzero(mask.data).astype(dtypes.INT64, copy=False))
 
@@ -89,7 +77,7 @@ def true_positions(mask: Value, size: Dim | None = None) -> Value:
             zeros(ArrayType((room,), dtypes.INT64)), numbers, select(flat, before, -1)
         )
 
-    return once(("positions", mask, size), find)
+    return context.trace.remembered(("positions", mask, size), find)
 
 
 def unravel(positions: Value, shape: Shape) -> list[Value]:

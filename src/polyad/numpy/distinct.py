@@ -71,7 +71,7 @@ def unique(
     fill_value: Any = None,
     sorted: bool = True,
 ) -> Any:
-    """The distinct elements, or slices along an axis, in sorted order. A derivative goes to the first of each.
+    """The distinct elements, or slices along an axis, sorted. A derivative goes to the first of each.
 
     Given `size`, the result is cut off there, or padded with `fill_value` or else the smallest element.
     """

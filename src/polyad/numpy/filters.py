@@ -10,9 +10,10 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
+from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
-from polyad.lax.data_sizes import count_true, dynamic_size, once, require, true_positions, unravel
+from polyad.lax.data_sizes import count_true, dynamic_size, require, true_positions, unravel
 from polyad.lax.windows import Windows, as_indices, filler
 from polyad.numpy.arguments import flat, refuse, truth
 from polyad.numpy.index_terms import array_like
@@ -150,7 +151,8 @@ def repeat(a: Any, repeats: Any, axis: int | None = None, *, total_repeat_length
         )
     if room is not None and room != 0:
         require([1, length], ShapeError, f"repeat: axis {axis} of shape {x.shape} has nothing to repeat")
-    positions = once(("repeat", counts, length, room), lambda: _repeated_positions(counts, length, room))
+    key = "repeat", counts, length, room  # Repeats by the same counts have the same size.
+    positions = context.trace.remembered(key, lambda: _repeated_positions(counts, length, room))
     return Array(take_axis(x, positions, axis))
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import Size, as_dim, size_value
+from polyad.core.trace import context
 from polyad.core.values import Concrete, Value
-from polyad.lax.data_sizes import is_traced, once
+from polyad.lax.data_sizes import is_traced
 from polyad.lax.windows import LARGEST_INDEX, as_indices, widened
 from polyad.numpy.creation import asarray
 from polyad.primitives.arithmetic import absolute, maximum, minimum
@@ -27,7 +28,7 @@ WHOLE = slice(None)
 
 
 class Terms(NamedTuple):
-    """An index whose terms cover every axis. `adjacent` tells if nothing came between its integers and arrays."""
+    """An index whose terms cover every axis. If `adjacent`, nothing came between its integers and arrays."""
 
     terms: list[Term]
     adjacent: bool
@@ -159,4 +160,4 @@ def _traced_cut(parts: tuple[Any, ...], size: Dim) -> Cut:
         unit = given_step is None or given_step == 1
         return Cut(0 if unit and start is None else first, bind_size(count, "length"), 1 if unit else step)
 
-    return once(("cut", start, stop, given_step, size), compute)
+    return context.trace.remembered(("cut", start, stop, given_step, size), compute)

@@ -14,9 +14,7 @@ from polyad.core.trace import ROOT, context
 from polyad.core.values import Borrowed, Concrete, Value
 from polyad.lax.windows import Mode, Policy, Windows, as_indices, bounded, filler, policy_of
 from polyad.numpy.arguments import refuse
-from polyad.numpy.distinct import unique, unique_all, unique_counts, unique_inverse, unique_values
-from polyad.numpy.filters import argwhere, compress, extract, flatnonzero, nonzero, repeat
-from polyad.numpy.index_terms import WHOLE, Terms, array_like, is_mask, parse
+from polyad.numpy.index_terms import WHOLE, Term, Terms, array_like, is_mask, parse
 from polyad.numpy.selection import along, select_windows, view
 from polyad.primitives.arithmetic import rem
 from polyad.primitives.elementwise import convert
@@ -78,8 +76,8 @@ def take(
     if mode == "wrap":
         index = rem(index, size_value(x.shape[axis]))  # Now a negative one counts from the end.
     policy = "raise" if mode in ("raise", "wrap") else policy_of(mode, writing=False, unchecked="fill")
-    terms = replaced([WHOLE] * x.ndim, axis, index)
-    return Array(read(x, Terms(list(terms), True), policy, fill_value, wrap=mode != "clip"))
+    terms: list[Term] = [index if k == axis else WHOLE for k in range(x.ndim)]
+    return Array(read(x, Terms(terms, True), policy, fill_value, wrap=mode != "clip"))
 
 
 def windows_along(who: str, x: Value, indices: Any, axis: int, policy: Policy, wrap: bool) -> Windows:
@@ -116,18 +114,4 @@ def take_along_axis(
     return Array(reshape(windows.read(x, fill), windows.positions))
 
 
-__all__ = [
-    "argwhere",
-    "compress",
-    "extract",
-    "flatnonzero",
-    "nonzero",
-    "repeat",
-    "take",
-    "take_along_axis",
-    "unique",
-    "unique_all",
-    "unique_counts",
-    "unique_inverse",
-    "unique_values",
-]
+__all__ = ["take", "take_along_axis"]

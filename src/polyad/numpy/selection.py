@@ -1,7 +1,7 @@
 """The elements that a NumPy index selects, as a view where it can be one and as windows otherwise.
 
-A slice with step 1 is an axis of the window. Integers and arrays give the windows' starts, and so does a slice
-with another step, as an axis of positions of its own.
+A slice with step 1 is an axis of the window. Integers and arrays give the windows' starts, and so does a
+slice with another step, as an axis of positions of its own.
 """
 
 from __future__ import annotations

@@ -37,7 +37,7 @@ from polyad.tensor.tensors import Tensor, Update, compute, declare
 def _numpy_windows(
     x: NDArray, window: Sequence[int], axes: Sequence[int], starts: Sequence[NDArray]
 ) -> tuple[NDArray, tuple[Any, ...], Any]:
-    """A view of every possible window, a NumPy index into it for those that fit, and which positions those are.
+    """A view of every possible window, a NumPy index into it for those that fit, and their positions.
 
     Positions are counted in row-major order, and a window's axes of size 1 are left out.
     """
@@ -75,7 +75,8 @@ def _window_element(
 ) -> tuple[Shape, Expr]:
     """The operand's indices for `windows[i]`, and whether that window fits."""
     rank, batched = len(starts[0].shape), len(shape) - len(window)
-    indices, fits = [*i[:batched], *i[rank:]], TRUE
+    indices = [*i[:batched], *i[rank:]]
+    fits: Expr = TRUE
     for axis, start in zip(axes, starts, strict=True):
         origin = as_index(start[i[:rank]])
         fits &= within(origin, shape[axis] - window[axis - batched] + 1)
@@ -105,7 +106,8 @@ class Gather(Linear):
             cuts = _numpy_window(x.shape, window, self.axes, starts)
             return np.zeros(window, x.dtype) if cuts is None else x[cuts]
         view, index, chosen = _numpy_windows(x, window, self.axes, starts)
-        result = found = view[index]
+        found: NDArray = view[index]
+        result = found
         if len(found) < starts[0].size:
             result = np.zeros((starts[0].size, *found.shape[1:]), x.dtype)
             result[chosen] = found
@@ -188,7 +190,7 @@ class Scatter(Primitive):
         tangent = scale(tangent_of(x), self(full(x.primal.type, 1), factors, *starts))
         if windows.tangent is None:
             return tangent
-        gather = lambda array: self._gather(array, factors, starts)
+        gather = functools.partial(self._gather, windows=factors, starts=starts)
         slope = gather(x.primal) * product_of_others(x.primal.shape, factors, gather)
         return replace(self, combine="add")(tangent, scale(windows.tangent, slope), *starts)
 
