@@ -53,10 +53,7 @@ def heard():
 def test_trees_go_in_and_out_as_copies(run):
     @run
     def echo(extra):
-        shapes = {
-            "x": pa.ShapeDtypeStruct((2, 3), "float32"),
-            "rest": (pa.ShapeDtypeStruct((0,), "int8"), None),
-        }
+        shapes = {"x": pa.ShapeDtypeStruct((2, 3), "float32"), "rest": (pa.ShapeDtypeStruct((0,), "int8"), None)}
         value, token = lax.infeed(lax.create_token(), shapes)
         return value["x"], lax.outfeed(token, [value, extra])
 
@@ -174,12 +171,7 @@ def test_a_fed_size_may_be_symbolic():
 def test_a_wrong_value_raises_and_is_dropped(run):
     read = run(lambda: lax.infeed(lax.create_token(), {"x": SCALAR})[0]["x"])
     feed({"x": np.ones(1)}, {"x": np.float32(1)}, {"y": 1.0}, 1.0, {"x": 7.0})
-    for message in [
-        r"value\['x'\] to be float64\[\], but was fed float64\[1\]",
-        "fed float32",
-        "'y'",
-        "structure",
-    ]:
+    for message in [r"value\['x'\] to be float64\[\], but was fed float64\[1\]", "fed float32", "'y'", "structure"]:
         with pytest.raises(pa.ShapeError, match=message):
             read()
     assert read() == 7

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from polyad.core.dtypes import promote
-from polyad.core.trees import Structure, leaf_names, to_values
+from polyad.core.trees import Structure, leaf_names, to_values, view_of
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.primitives.elementwise import convert
@@ -30,17 +30,13 @@ def wraps(function: Any) -> Callable[[F], F]:
 
 def as_positions(numbers: int | Iterable[int] | None) -> tuple[int, ...]:
     return (
-        ()
-        if numbers is None
-        else tuple(map(operator.index, numbers if isinstance(numbers, Iterable) else [numbers]))
+        () if numbers is None else tuple(map(operator.index, numbers if isinstance(numbers, Iterable) else [numbers]))
     )
 
 
 def resolve_positions(what: str, numbers: Sequence[int], count: int) -> list[int]:
     if not all(-count <= number < count for number in numbers):
-        raise TypeError(
-            f"{what} is {tuple(numbers)}, but the function was called with {count} positional arguments"
-        )
+        raise TypeError(f"{what} is {tuple(numbers)}, but the function was called with {count} positional arguments")
     positions = [number % count for number in numbers]
     if len(set(positions)) < len(positions):
         raise ValueError(f"{what} is {tuple(numbers)}, which names an argument twice")
@@ -67,11 +63,9 @@ def positional_names(function: Any) -> list[str]:
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
-def matching(
-    tree: Any, structure: Structure, types: Sequence[ArrayType], name: str, other: str
-) -> list[Value]:
+def matching(tree: Any, structure: Structure, types: Sequence[ArrayType], name: str, other: str) -> list[Value]:
     """The leaves of `tree`, which must be like those of `other`. Weak ones take the other's dtype."""
-    values, found = to_values(tree, name)
+    values, found = to_values(tree, name, view_of(structure))
     if found != structure:
         raise TypeError(f"{name} must have the structure of {other}, {structure}, but has {found}")
     for position, (value, type) in enumerate(zip(values, types, strict=True)):

@@ -60,21 +60,17 @@ class Family:
         self, types: Sequence[ArrayType], trace: Tracing, name: Callable[[int], str]
     ) -> tuple[Variant, dict[Symbol, Dim]]:
         given = _axes(types)
-        for variant in reversed(list(self.variants)):
-            if (sizes := _match(variant, given)) is not None:
-                return variant, sizes
+        for known in reversed(list(self.variants)):
+            if (sizes := _match(known, given)) is not None:
+                return known, sizes
         self._varying.update(axis for axis, size in given.items() if size != self._first[axis])
         while True:
             pinned = {pin.axis: pin.reason for pin in list(self._pinned) if _applies(pin, given)}
             # With plain ints, sizes 0 and 1 behave apart: they are empty, or they broadcast.
-            free = [
-                axis for axis in sorted(self._varying) if axis not in pinned and given[axis] not in (0, 1)
-            ]
+            free = [axis for axis in sorted(self._varying) if axis not in pinned and given[axis] not in (0, 1)]
             variant = self._symbolic(types, free, trace) if free else trace(types, None)
             if variant is not None:
-                variant.notes = [
-                    f"axis {axis} of {name(leaf)} is pinned {why}" for (leaf, axis), why in pinned.items()
-                ]
+                variant.notes = [f"axis {axis} of {name(leaf)} is pinned {why}" for (leaf, axis), why in pinned.items()]
                 if free and variant.reusable:
                     self.variants.append(variant)
                 return variant, dict(variant.scope.observed) if variant.scope else {}
@@ -82,12 +78,9 @@ class Family:
     def _symbolic(self, types: Sequence[ArrayType], free: Sequence[Axis], trace: Tracing) -> Variant | None:
         """The trace with symbols on the `free` axes, or None after pinning some of those."""
         scope, given = SizeScope(user_line), _axes(types)
-        symbols = {
-            axis: scope.declare(name, int(given[axis])) for axis, name in zip(free, _names(), strict=False)
-        }  # type: ignore[arg-type]
+        symbols = {axis: scope.declare(name, given[axis]) for axis, name in zip(free, _names(), strict=False)}
         general = [
-            t.with_shape(tuple(symbols.get((k, a), n) for a, n in enumerate(t.shape)))
-            for k, t in enumerate(types)
+            t.with_shape(tuple(symbols.get((k, a), n) for a, n in enumerate(t.shape))) for k, t in enumerate(types)
         ]
         axes = {symbol: axis for axis, symbol in symbols.items()}
         try:
@@ -96,9 +89,7 @@ class Family:
             if not scope.pins and not (scope.shown and _tells_apart(types, trace)):
                 return variant
         except Exception as error:
-            trace(
-                types, None
-            )  # A mistake of the user's is raised here, in terms of real sizes, and pins nothing.
+            trace(types, None)  # A mistake of the user's is raised here, in terms of real sizes, and pins nothing.
             reason = f"because with a symbolic size the function raised {type(error).__name__}: {error}"
         pins = [Pinned(axes[symbol], f"at {pin.line}", pin.after, axes) for symbol, pin in scope.pins.items()]
         self._pinned += pins or [Pinned(axis, reason, tuple(scope.guards), axes) for axis in free]
@@ -130,11 +121,6 @@ def _tells_apart(types: Sequence[ArrayType], trace: Tracing) -> bool:
 
     def summary(variant: Variant) -> object:
         constants = [np.asarray(x.data).tobytes() if isinstance(x, Concrete) else x for x in variant.captured]
-        return (
-            fingerprint(variant.program, functions=False),
-            variant.program.output_types,
-            variant.result,
-            constants,
-        )
+        return (fingerprint(variant.program, functions=False), variant.program.output_types, variant.result, constants)
 
     return summary(plain) != summary(disguised)

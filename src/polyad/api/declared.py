@@ -48,12 +48,7 @@ class Declaration:
     ) -> tuple[list[ArrayType], dict[Symbol, Dim]]:
         """The declared types, and the sizes that make them the given ones."""
         shapes = [self.shape(specs[k], type, functools.partial(name, k)) for k, type in enumerate(types)]
-        places = [
-            (k, a)
-            for k, shape in enumerate(shapes)
-            for a, dim in enumerate(shape)
-            if dim != types[k].shape[a]
-        ]
+        places = [(k, a) for k, shape in enumerate(shapes) for a, dim in enumerate(shape) if dim != types[k].shape[a]]
         sizes = solve([shapes[k][axis] for k, axis in places], [types[k].shape[axis] for k, axis in places])
         for k, axis in places:
             declared, found = shapes[k][axis], types[k].shape[axis]

@@ -13,7 +13,7 @@ from polyad.core import dtypes, trees
 from polyad.core.array import Array
 from polyad.core.primitive import Dual
 from polyad.core.staging import replay
-from polyad.core.trees import Structure, from_values, leaf_names, to_values
+from polyad.core.trees import PARAMETERS, Structure, from_values, leaf_names, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Value, literal
 from polyad.primitives.views import tangent_of, zeros
@@ -36,11 +36,9 @@ class _Differentiated:
         result, aux = self.function(*from_values(self.arguments, values)), None
         if self.has_aux:
             if not isinstance(result, tuple | list) or len(result) != 2:
-                raise TypeError(
-                    f"with has_aux=True the function must return a pair (result, aux), not {result!r}"
-                )
+                raise TypeError(f"with has_aux=True the function must return a pair (result, aux), not {result!r}")
             result, aux = result
-        outputs, self.result = to_values(result, "result")
+        outputs, self.result = to_values(result, "result", PARAMETERS)
         self._leaves, self._aux = trees.flatten(aux)
         return outputs + [leaf._value for leaf in self._leaves if isinstance(leaf, Array)]
 
@@ -51,15 +49,11 @@ class _Differentiated:
         return (self._aux.unflatten(leaves),) if self.has_aux else ()
 
 
-def tangents_for(
-    tree: Any, structure: Structure, types: Sequence[ArrayType], name: str, other: str
-) -> list[Value]:
+def tangents_for(tree: Any, structure: Structure, types: Sequence[ArrayType], name: str, other: str) -> list[Value]:
     """The user's tangents or cotangents. Integers have none, so whatever is given for them is ignored."""
-    leaves, found = trees.flatten(tree)
+    leaves, found = trees.flatten(tree, view=trees.view_of(structure))
     if found == structure:
-        kept = [
-            x if dtypes.is_inexact(t.dtype) else Array(zeros(t)) for x, t in zip(leaves, types, strict=True)
-        ]
+        kept = [x if dtypes.is_inexact(t.dtype) else Array(zeros(t)) for x, t in zip(leaves, types, strict=True)]
         tree = structure.unflatten(kept)
     return matching(tree, structure, types, name, other)
 
@@ -71,24 +65,19 @@ def jvp(
     check_callable("jvp", fun)
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes its primals and tangents as tuples, with an entry for each argument")
-    values, structure = to_values(tuple(primals), "primals")
+    values, structure = to_values(tuple(primals), "primals", PARAMETERS)
     directions = tangents_for(tuple(tangents), structure, [x.type for x in values], "tangents", "primals")
     function = _Differentiated(fun, structure, has_aux)
     duals = forward.jvp(function, list(map(Dual, values, directions)))
     outputs, count = [dual.primal for dual in duals], function.result.num_leaves
-    pair = (
-        from_values(function.result, outputs[:count]),
-        from_values(function.result, map(tangent_of, duals[:count])),
-    )
+    pair = (from_values(function.result, outputs[:count]), from_values(function.result, map(tangent_of, duals[:count])))
     return *pair, *function.aux(outputs)
 
 
 class Linearized:
     """A function's value at a point, and its derivative there as a linear map."""
 
-    def __init__(
-        self, fun: Callable[..., Any], inputs: list[Value], arguments: Structure, has_aux: bool
-    ) -> None:
+    def __init__(self, fun: Callable[..., Any], inputs: list[Value], arguments: Structure, has_aux: bool) -> None:
         function = _Differentiated(fun, arguments, has_aux)
         outputs, nonzero, (program, self.residuals) = staged.linearize(function, inputs)
         self.arguments, self.result, self.aux = arguments, function.result, function.aux(outputs)
@@ -113,7 +102,7 @@ class Linearized:
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and a linear function that gives its `jvp` there without running it again."""
     check_callable("linearize", fun)
-    linear = Linearized(fun, *to_values(primals, "primals"), has_aux)
+    linear = Linearized(fun, *to_values(primals, "primals", PARAMETERS), has_aux)
 
     def pushforward(*tangents: Any) -> Any:
         values = tangents_for(tangents, linear.arguments, linear.input_types, "tangents", "primals")
@@ -125,7 +114,7 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and a function from a cotangent of that result to a tuple with one per argument."""
     check_callable("vjp", fun)
-    linear = Linearized(fun, *to_values(primals, "primals"), has_aux)
+    linear = Linearized(fun, *to_values(primals, "primals", PARAMETERS), has_aux)
 
     def pullback(cotangent: Any) -> Any:
         values = tangents_for(cotangent, linear.result, linear.output_types, "cotangent", "result")
@@ -134,9 +123,7 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     return linear.value, pullback, *linear.aux
 
 
-def check_kinds(
-    who: str, values: Sequence[Value], structure: Structure, root: str, kinds: str, advice: str
-) -> None:
+def check_kinds(who: str, values: Sequence[Value], structure: Structure, root: str, kinds: str, advice: str) -> None:
     for position, value in enumerate(values):
         if value.type.kind not in kinds:
             raise TypeError(f"{who}: {leaf_names(structure, root)[position]} is {value.type}. {advice}")
@@ -150,16 +137,14 @@ def chosen_inputs(
     values: list[Value] = []
     for position in positions:
         name = f"args[{position}]"
-        leaves, structure = to_values(args[position], name)
+        leaves, structure = to_values(args[position], name, PARAMETERS)
         if holomorphic:
             check_kinds(who, leaves, structure, name, "c", "With holomorphic=True, inputs must be complex.")
         elif not allow_int:
-            advice = (
-                "Only floats can be differentiated: write 1.0 for 1, use astype(float), or change argnums."
-            )
+            advice = "Only floats can be differentiated: write 1.0 for 1, use astype(float), or change argnums."
             check_kinds(who, leaves, structure, name, "fc", advice)
         values += leaves
-    return positions, values, trees.flatten(tuple(args[position] for position in positions))[1]
+    return (positions, values, trees.flatten(tuple(args[position] for position in positions), view=PARAMETERS)[1])
 
 
 def check_results(who: str, linear: Linearized, holomorphic: bool) -> None:

@@ -50,9 +50,7 @@ class Stats(NamedTuple):
 class Jitted:
     """A function that runs compiled. See `jit`."""
 
-    def __init__(
-        self, fun: Callable[..., Any], static_argnums: Any, static_argnames: Any, shapes: Any
-    ) -> None:
+    def __init__(self, fun: Callable[..., Any], static_argnums: Any, static_argnames: Any, shapes: Any) -> None:
         check_callable("jit", fun)
         wraps(fun)(self)
         self._fun, self._signature = fun, Signature(fun, static_argnums, static_argnames)
@@ -78,12 +76,10 @@ class Jitted:
         lines = []
         for number, (variant, names) in enumerate(list(self._descriptions.items()), 1):
             lines.append(
-                f"variant {number}: "
-                + ", ".join(f"{n}: {t}" for n, t in zip(names, variant.types, strict=True))
+                f"variant {number}: " + ", ".join(f"{n}: {t}" for n, t in zip(names, variant.types, strict=True))
             )
             lines += [
-                f"  if {guard}, from {line}"
-                for guard, line in (variant.scope.guards if variant.scope else {}).items()
+                f"  if {guard}, from {line}" for guard, line in (variant.scope.guards if variant.scope else {}).items()
             ]
             lines += [f"  {note}" for note in variant.notes]
         return "\n".join(lines) or "not traced yet"
@@ -157,9 +153,7 @@ class Jitted:
                         pin(size)
             # Inside another function that is being compiled, that one's sizes serve.
             if self._automatic and not context.trace.compiling and not symbols_of(*sizes):
-                family = self._families.get(
-                    (key, tuple((t.ndim, *t[1:]) for t in given)), lambda: Family(given)
-                )
+                family = self._families.get((key, tuple((t.ndim, *t[1:]) for t in given)), lambda: Family(given))
                 found = family.find(given, trace, arguments.leaf_name)
             found = found or (trace(given, None), {})
             if found[0] not in self._descriptions:
@@ -171,22 +165,13 @@ class Jitted:
         return self._found.get((key, tuple(given)), find, lambda found: found[0].reusable)
 
     def _find_declared(
-        self,
-        declaration: Declaration,
-        key: Hashable,
-        arguments: Arguments,
-        given: Sequence[ArrayType],
-        trace: Tracing,
+        self, declaration: Declaration, key: Hashable, arguments: Arguments, given: Sequence[ArrayType], trace: Tracing
     ) -> Found | None:
         count = len(arguments.static) + len(arguments.dynamic)
         if len(declaration.specs) > max(count, len(self._signature.names)):
-            raise ValueError(
-                f"jit: shapes has {len(declaration.specs)} entries, but there are {count} arguments"
-            )
+            raise ValueError(f"jit: shapes has {len(declaration.specs)} entries, but there are {count} arguments")
         places = arguments.dynamic.items()
-        specs = [
-            spec for place, x in places for spec in declaration.for_leaves(self._signature.position(place), x)
-        ]
+        specs = [spec for place, x in places for spec in declaration.for_leaves(self._signature.position(place), x)]
         declared, solved = declaration.match(specs, given, arguments.leaf_name)
 
         def symbolic() -> tuple[Variant, dict[Symbol, Symbol]]:

@@ -21,13 +21,9 @@ class Signature:
                 self.static |= {position, name}
 
     def name(self, place: int | str) -> str:
-        return (
-            place
-            if isinstance(place, str)
-            else self.names[place]
-            if place < len(self.names)
-            else f"args[{place}]"
-        )
+        if isinstance(place, str):
+            return place
+        return self.names[place] if place < len(self.names) else f"args[{place}]"
 
     def position(self, place: int | str) -> int | None:
         return place if isinstance(place, int) else self.names.index(place) if place in self.names else None
@@ -53,20 +49,12 @@ class Arguments:
                 hash(argument)
             except TypeError:
                 name = self.signature.name(place)
-                raise ValueError(
-                    f"jit: the static argument {name} must be hashable, but is {argument!r}"
-                ) from None
-        return (
-            tuple((place, static_key(x)) for place, x in self.static.items()),
-            tuple(self.dynamic),
-            self.structure,
-        )
+                raise ValueError(f"jit: the static argument {name} must be hashable, but is {argument!r}") from None
+        return (tuple((place, static_key(x)) for place, x in self.static.items()), tuple(self.dynamic), self.structure)
 
     def leaf_name(self, position: int) -> str:
         parts = zip(self.dynamic, self.structure.children(), strict=True)
-        return [name for place, part in parts for name in trees.leaf_names(part, self.signature.name(place))][
-            position
-        ]
+        return [name for place, part in parts for name in trees.leaf_names(part, self.signature.name(place))][position]
 
     def converted(self, convert: Callable[[Any], Any]) -> list[Any]:
         converted = []
@@ -87,7 +75,7 @@ class Arguments:
     def shortcut(self, entry: Callable[..., Any], result: trees.Structure) -> Callable[..., Any]:
         """A function from positional arguments like these to the result of `entry`, or to None if they differ."""
         unflatten = None if result.is_leaf() else result.unflatten
-        leaves_of = None if self.structure.is_one_level() else self.structure.flatten_up_to
+        leaves_of: Callable[[Any], Any] | None = None if self.structure.is_one_level() else self.structure.flatten_up_to
         static: list[Any] = [(place, static_key(argument)) for place, argument in self.static.items()]
         dynamic: list[Any] = list(self.dynamic)
         count = self.count
@@ -109,7 +97,7 @@ class Arguments:
         return shortcut
 
 
-def static_key(argument: Any) -> Hashable:
+def static_key(argument: Any) -> Any:
     """Tells apart values that are equal but do not trace alike, such as 1, 1.0 and True, or 0.0 and -0.0."""
     if type(argument) is tuple:
         return tuple(map(static_key, argument))

@@ -24,9 +24,7 @@ class Variant:
     # Set on the first call from outside any transformation.
     entry: Callable[..., Any] | None = None
 
-    def __init__(
-        self, function: FlatFunction, types: Sequence[ArrayType], scope: SizeScope | None = None
-    ) -> None:
+    def __init__(self, function: FlatFunction, types: Sequence[ArrayType], scope: SizeScope | None = None) -> None:
         try:
             program, self.captured = stage(function, types, "jit")
         finally:
@@ -58,9 +56,7 @@ def _solve_equalities(guards: Sequence[Guard]) -> dict[Symbol, Dim]:
     for guard in guards:
         difference = substitute(guard.dim, solved)
         for symbol in (
-            sorted(symbols_of(difference), key=lambda s: s.key, reverse=True)
-            if guard.relation == "=="
-            else ()
+            sorted(symbols_of(difference), key=lambda s: s.key, reverse=True) if guard.relation == "==" else ()
         ):
             slope, rest = split_multiples(difference, symbol)
             if slope in (1, -1) and symbol not in symbols_of(rest):

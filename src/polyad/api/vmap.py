@@ -2,27 +2,60 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from polyad.api.arguments import check_callable, wraps
+from polyad.api.ragged import Ragged
+from polyad.api.rows import Rows, holds_ragged, is_ragged, map_to_ragged, ragged_outputs
 from polyad.core import trees
 from polyad.core.array import Array, borrow
 from polyad.core.primitive import Batched
 from polyad.core.size import as_shape
-from polyad.core.trees import leaf_names, to_values
+from polyad.core.trees import Structure, leaf_names, to_values
 from polyad.core.values import Value, owned
 from polyad.primitives.views import mapped, move_axis
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
-from polyad.transforms import batch
+from polyad.shapes.polynomial import Dim
+from polyad.transforms.batch import replay_batched, stage_example
 
 
 def _resolve(axis: Any, ndim: int, what: str, name: Callable[[], str]) -> int:
+    if not hasattr(axis, "__index__"):
+        raise TypeError(f"vmap: {what} holds integers and None, but is {axis!r} for {name()}")
     if not -ndim <= operator.index(axis) < ndim:
         raise ShapeError(f"vmap: {what} is {axis} for {name()}, which has {ndim} dimensions")
     return operator.index(axis) % ndim
+
+
+def _check_rows_first(axis: Any, what: str, name: Callable[[], str]) -> None:
+    if axis != 0:
+        raise ShapeError(f"vmap: {what} is {axis} for {name()}, but the rows of a Ragged lie along axis 0")
+
+
+def _common_size(sizes: Mapping[int, Dim], axis_size: Any, name: Callable[[int], str]) -> Dim:
+    every = [*sizes.values(), *(() if axis_size is None else as_shape(axis_size))]
+    if not every:
+        raise ValueError("vmap needs an argument with an axis to map over, or axis_size")
+    if not all(same_size(size, every[0]) for size in every):
+        listing = zip([*map(name, sizes), "axis_size"], every, strict=False)
+        raise ShapeError(f"vmap: the mapped axes differ in size: {', '.join(f'{n} has {s}' for n, s in listing)}")
+    return every[0]
+
+
+def _placed(size: Dim, output: Batched | Ragged, axis: Any, name: Callable[[], str]) -> Array | Ragged:
+    if isinstance(output, Ragged):
+        _check_rows_first(axis, "out_axes", name)
+        return output
+    if axis is not None:
+        value = mapped(size, output)
+        return Array(move_axis(value, 0, _resolve(axis, value.ndim, "out_axes", name)))
+    if output.mapped:
+        raise ValueError(f"vmap: out_axes is None for {name()}, but it depends on a mapped argument")
+    return Array(output.value)
 
 
 def vmap(
@@ -36,13 +69,14 @@ def vmap(
 
     `in_axes` and `out_axes` are an axis, None for no axis, or trees of these; an entry stands for its whole
     subtree. Keyword arguments are sliced along axis 0. `axis_size` is needed only if nothing is sliced.
+    The slices of a `Ragged` are its rows, and a result whose leading size differs by example is a `Ragged`.
     """
     check_callable("vmap", fun)
     in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
 
     @wraps(fun)
     def vmapped(*args: Any, **kwargs: Any) -> Any:
-        leaves, structure = trees.flatten((args, kwargs))
+        leaves, structure = trees.flatten((args, kwargs), is_ragged)
         positional, named = structure.children()
         axes = trees.spread(in_axes, positional, "vmap: in_axes") + [0] * named.num_leaves
 
@@ -50,45 +84,40 @@ def vmap(
             return (leaf_names(positional, "args") + leaf_names(named, "kwargs"))[position]
 
         sliced: dict[int, Value] = {}
+        ragged: dict[int, Ragged] = {}
         for k, axis in enumerate(axes):
-            if axis is not None:
-                value = owned(borrow(leaves[k]))
-                sliced[k] = move_axis(value, _resolve(axis, value.ndim, "in_axes", lambda k=k: name(k)), 0)  # type: ignore[misc]
-        sizes = [value.shape[0] for value in sliced.values()] + list(
-            () if axis_size is None else as_shape(axis_size)
-        )
-        if not sizes:
-            raise ValueError("vmap needs an argument with an axis to map over, or axis_size")
-        if not all(same_size(size, sizes[0]) for size in sizes):
-            listing = zip([*map(name, sliced), "axis_size"], sizes, strict=False)
-            raise ShapeError(
-                f"vmap: the mapped axes differ in size: {', '.join(f'{n} has {s}' for n, s in listing)}"
-            )
-        results: list[trees.Structure] = []
+            if axis is not None and is_ragged(leaves[k]):
+                _check_rows_first(axis, "in_axes", functools.partial(name, k))
+                ragged[k] = leaves[k]
+            elif axis is not None:
+                value = owned(trees.converted(leaves[k], borrow, functools.partial(name, k)))
+                sliced[k] = move_axis(value, _resolve(axis, value.ndim, "in_axes", functools.partial(name, k)), 0)
+        rows = Rows(list(ragged.values()))
+        along = sliced | {k: borrow(x.lengths) for k, x in ragged.items()}
+        size = _common_size({k: x.shape[0] for k, x in along.items()}, axis_size, name)
+        results: list[Structure] = []
 
-        def example(*values: Value) -> list[Value]:
-            given = dict(zip(sliced, map(Array, values), strict=True))
+        def example(*slices: Value) -> list[Value]:
+            values = [*slices[: len(sliced)], *rows.current(slices[len(sliced) :])]
+            given = dict(zip([*sliced, *ragged], map(Array, values), strict=True))
             own_args, own_kwargs = structure.unflatten(given.get(k, leaf) for k, leaf in enumerate(leaves))
             outputs, result = to_values(fun(*own_args, **own_kwargs), "result")
             results.append(result)
             return outputs
 
-        outputs = batch.vmap(example, sizes[0], [Batched(value, True) for value in sliced.values()])
+        program, inputs = stage_example(example, [Batched(x, True) for x in (*sliced.values(), *rows.arrays)])
         (result,) = results
-
-        def place(position: int, output: Batched, axis: Any) -> Value:
-            called = lambda: leaf_names(result, "result")[position]
-            if axis is not None:
-                value = mapped(sizes[0], output)
-                return move_axis(value, 0, _resolve(axis, value.ndim, "out_axes", called))
-            if output.mapped:
-                raise ValueError(
-                    f"vmap: out_axes is None for {called()}, but it depends on a mapped argument"
-                )
-            return output.value
-
-        return trees.from_values(
-            result, map(place, range(len(outputs)), outputs, trees.spread(out_axes, result, "vmap: out_axes"))
+        if holds_ragged(result):
+            raise ShapeError("vmap: the function returns a Ragged, and those cannot be stacked. Return its values.")
+        outputs = (
+            map_to_ragged(program, size, inputs, rows.layouts)
+            if any(ragged_outputs(program))
+            else replay_batched(program, size, inputs)
+        )
+        called = lambda position: leaf_names(result, "result")[position]
+        return result.unflatten(
+            _placed(size, outputs[k], axis, functools.partial(called, k))
+            for k, axis in enumerate(trees.spread(out_axes, result, "vmap: out_axes"))
         )
 
     return vmapped

@@ -53,9 +53,7 @@ def _readers_first(nodes: list[Node]) -> list[Node]:
     """Put off each update until whatever else reads the old value, and can run without it, has run."""
     nodes, reads = list(nodes), {node: set(read_by(node)) for node in nodes}
     last = {tensor: position for position, node in enumerate(nodes) for tensor in reads[node]}
-    for node in [
-        node for position, node in enumerate(nodes) if any(last[base] > position for base in _bases(node))
-    ]:
+    for node in [node for position, node in enumerate(nodes) if any(last[base] > position for base in _bases(node))]:
         start = nodes.index(node)
         stop = 1 + max(k for k in range(start, len(nodes)) if not reads[nodes[k]].isdisjoint(_bases(node)))
         early: list[Node] = []
@@ -82,13 +80,9 @@ class _Plan:
         self.made: list[Buffer] = []
         self.growing: set[Buffer] = set()
         self.tasks: list[Task] = []
-        self.rewrite = Rewriter(
-            {}, lambda source, indices, predicate: read(buffers[source], indices, predicate)
-        )
+        self.rewrite = Rewriter({}, lambda source, indices, predicate: read(buffers[source], indices, predicate))
         nodes = _readers_first(block.nodes)
-        self.last_use: dict[Source, Node | None] = {
-            tensor: node for node in nodes for tensor in read_by(node)
-        }
+        self.last_use: dict[Source, Node | None] = {tensor: node for node in nodes for tensor in read_by(node)}
         self.last_use.update(dict.fromkeys(block.results))
         for node in nodes:
             if isinstance(node, Tensor):
@@ -107,9 +101,7 @@ class _Plan:
     def copy(self, source: Buffer, target: Buffer, prefix: Shape = ()) -> Buffer:
         indices = index_variables("i", source.shape)
         if 0 not in source.shape:
-            self.tasks.append(
-                Sweep(list(variables_in(indices)), Store(target, prefix + indices, source[indices]))
-            )
+            self.tasks.append(Sweep(list(variables_in(indices)), Store(target, prefix + indices, source[indices])))
         return target
 
     def tensor(self, tensor: Tensor) -> None:
@@ -125,30 +117,23 @@ class _Plan:
             )
         for update in tensor.updates:
             target = tuple(map(self.rewrite.index, update.target))
-            store = Store(
-                buffer, target, self.rewrite(update.value), update.combine, self.rewrite(update.predicate)
-            )
+            store = Store(buffer, target, self.rewrite(update.value), update.combine, self.rewrite(update.predicate))
             self.tasks.append(Sweep(list(update.variables), store, initial))
             initial = None
 
     def step(self, step: Step) -> None:
         operands = [self.buffers[tensor] for tensor in step.operands]
         needed = {tensor for block in step.blocks for tensor in read_inside(block)}
-        handed = [
-            self.dies_at(t, step) and t not in needed and step.operands.count(t) == 1 for t in step.operands
-        ]
+        handed = [self.dies_at(t, step) and t not in needed and step.operands.count(t) == 1 for t in step.operands]
         statement: Statement
         if isinstance(step, Loop):
-            carried = [
-                b if ours else self.copy(b, self.fresh(b)) for b, ours in zip(operands, handed, strict=True)
-            ]
+            carried = [b if ours else self.copy(b, self.fresh(b)) for b, ours in zip(operands, handed, strict=True)]
             results = carried + list(map(self.fresh, step.results[len(carried) :]))
             statement, changed = self.loop(step, carried, results[len(carried) :]), results
         elif isinstance(step, Branch):
             results, given = list(map(self.fresh, step.results)), list(compress(operands[1:], handed[1:]))
             cases = [
-                self.inner(block, operands[1:], given).returning(block.results, results)
-                for block in step.branches
+                self.inner(block, operands[1:], given).returning(block.results, results) for block in step.branches
             ]
             statement, changed = Switch(operands[0], cases), results + given
         else:
@@ -167,9 +152,7 @@ class _Plan:
         body = self.inner(loop.body, carried, carried)
         for tensor, stack in zip(loop.body.results[len(carried) :], stacks, strict=True):
             body.copy(self.buffers[tensor], stack, (loop.counter,))
-        repeat = Repeat(
-            loop.counter, body.returning(loop.body.results[: len(carried)], carried), loop.reverse
-        )
+        repeat = Repeat(loop.counter, body.returning(loop.body.results[: len(carried)], carried), loop.reverse)
         repeat.stacks = stacks
         if loop.condition is not None:
             repeat.flag = self.fresh(loop.condition.results[0])
@@ -184,9 +167,7 @@ class _Plan:
         results: dict[Buffer, None] = {}
         for buffer in map(self.buffers.__getitem__, tensors):
             results[
-                buffer
-                if buffer in self.owned and buffer not in results
-                else self.copy(buffer, self.fresh(buffer))
+                buffer if buffer in self.owned and buffer not in results else self.copy(buffer, self.fresh(buffer))
             ] = None
         return list(results)
 
@@ -215,8 +196,5 @@ class _Plan:
         for position, (statement, used) in enumerate(zip(statements, uses, strict=True)):
             placed += [Allocate(buffer, buffer in self.growing) for buffer in used if buffer in ours]
             ours.difference_update(used)
-            placed += [
-                statement,
-                *(Free(buffer) for buffer in used if last[buffer] == position and buffer not in keep),
-            ]
+            placed += [statement, *(Free(buffer) for buffer in used if last[buffer] == position and buffer not in keep)]
         return placed + list(untouched)

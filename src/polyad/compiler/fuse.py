@@ -26,7 +26,7 @@ LARGE = 2048
 
 def fuse(tasks: Sequence[Task], temporaries: set[Buffer]) -> list[Statement]:
     """Loop nests for the tasks. Only `temporaries` may lose axes."""
-    users = Counter(
+    users: Counter[Hashable] = Counter(
         resource for task in tasks for resource in task.reads | task.writes if resource in temporaries
     )
     windows = [tasks[start : start + WINDOW] for start in range(0, len(tasks), WINDOW)]
@@ -49,9 +49,7 @@ class _Use(NamedTuple):
 
     def __or__(self, other: _Use) -> _Use:
         combine = self.combine if self.combine == other.combine else None
-        return _Use(
-            self.axes & other.axes, self.written or other.written, combine, self.sweeps + other.sweeps
-        )
+        return _Use(self.axes & other.axes, self.written or other.written, combine, self.sweeps + other.sweeps)
 
     @property
     def legal(self) -> bool:
@@ -159,9 +157,7 @@ class _Level:
             if k in groups:
                 result += self.loop(groups[k])
             else:
-                result += (
-                    self.cleared(task) + [_finished(task)] if isinstance(task, Sweep) else [task.statement]
-                )
+                result += self.cleared(task) + [_finished(task)] if isinstance(task, Sweep) else [task.statement]
         return result
 
     def best_group(self, seed: int) -> _Group:
@@ -194,19 +190,13 @@ class _Level:
             if k in group.variables:
                 continue
             members = group.members | 1 << k
-            ancestors, descendants = (
-                group.ancestors | self.ancestors[k],
-                group.descendants | self.descendants[k],
-            )
+            ancestors, descendants = (group.ancestors | self.ancestors[k], group.descendants | self.descendants[k])
             if ancestors & descendants & ~members:  # Something that is not yet a member must run in between.
                 put_off.append((k, variable))
                 continue
             sweep = self.sweeps[k]
             uses = {buffer: _use(sweep, variable, buffer) for buffer in sweep.accesses}
-            joined = {
-                buffer: use | group.uses[buffer] if buffer in group.uses else use
-                for buffer, use in uses.items()
-            }
+            joined = {buffer: use | group.uses[buffer] if buffer in group.uses else use for buffer, use in uses.items()}
             if not all(use.legal for use in joined.values()):
                 continue
             group.variables[k] = variable
@@ -234,9 +224,7 @@ class _Level:
                         continue
                     if theirs.extent != variable.extent or _serial(other, theirs):
                         continue
-                    related = buffer in (sweep.store.buffer, other.store.buffer) or _leads(
-                        sweep, variable, indices
-                    )
+                    related = buffer in (sweep.store.buffer, other.store.buffer) or _leads(sweep, variable, indices)
                     # A sum whose terms come from outer loops cannot keep its total in a register.
                     spills = any(_spills(s, v) for s, v in ((other, theirs), (sweep, variable)))
                     if related and (large or not spills):
@@ -253,9 +241,7 @@ class _Level:
             del self.sweeps[k]
 
     def loop(self, group: _Group) -> list[Statement]:
-        members = [
-            (task, v) for k, v in sorted(group.variables.items()) if isinstance(task := self.tasks[k], Sweep)
-        ]
+        members = [(task, v) for k, v in sorted(group.variables.items()) if isinstance(task := self.tasks[k], Sweep)]
         loop = For(index_variable(f"k{self.depth}", members[0][1].extent), [])
         result: list[Statement] = []
         for sweep, variable in members:
@@ -269,16 +255,12 @@ class _Level:
                 result += self.cleared(sweep)
             sweep.variables.remove(variable)
             sweep.bound[variable] = loop.variable
-        local = [
-            b for b, use in group.uses.items() if use.written and use.axes and use.sweeps == self.users[b]
-        ]
+        local = [b for b, use in group.uses.items() if use.written and use.axes and use.sweeps == self.users[b]]
         for buffer in local:
             buffer.dropped.update(_bits(group.uses[buffer].axes))
         dropped = [len(buffer.dropped) for buffer in local]
         loop.body = _Level([sweep for sweep, _ in members], self.users, self.depth + 1).statements()
-        loop.scratch = [
-            buffer for buffer, count in zip(local, dropped, strict=True) if len(buffer.dropped) == count
-        ]
+        loop.scratch = [buffer for buffer, count in zip(local, dropped, strict=True) if len(buffer.dropped) == count]
         return [*result, loop]
 
     def cleared(self, sweep: Sweep) -> list[Statement]:
@@ -291,17 +273,12 @@ class _Level:
             own if own in sweep.bound else free for own, free in zip(sweep.store.indices, whole, strict=True)
         )
         variables = [variable for variable in variables_in(indices) if variable not in sweep.bound]
-        fill, sweep.initial = (
-            Sweep(variables, Store(buffer, indices, sweep.initial), bound=dict(sweep.bound)),
-            None,
-        )
+        fill, sweep.initial = (Sweep(variables, Store(buffer, indices, sweep.initial), bound=dict(sweep.bound)), None)
         return _Level([fill], Counter(), self.depth).statements()
 
 
 def _spills(sweep: Sweep, variable: IndexVariable) -> bool:
-    return (
-        not sweep.owns(variable) and sweep.store.combine is not None and any(map(sweep.owns, sweep.variables))
-    )
+    return not sweep.owns(variable) and sweep.store.combine is not None and any(map(sweep.owns, sweep.variables))
 
 
 def _finished(sweep: Sweep) -> Store:

@@ -66,22 +66,20 @@ class _Site(NamedTuple):
 
 def _sites(top: Block) -> dict[Source, list[_Site]]:
     sites: dict[Source, list[_Site]] = defaultdict(list)
-    home = {tensor: block for block, node in all_nodes(top) for tensor in produced_by(node)}
+    home: dict[Source, Block] = {tensor: block for block, node in all_nodes(top) for tensor in produced_by(node)}
     whole = list(top.results)
     for block, node in all_nodes(top):
         if isinstance(node, Step):
             whole += [*node.operands, *(tensor for inner in node.blocks for tensor in inner.results)]
             continue
         parts = [(variables_in(node.indices), [node.body])] if node.body else []
-        for variables, expressions in parts + [
-            (update.variables, update.expressions) for update in node.updates
-        ]:
+        for variables, expressions in parts + [(update.variables, update.expressions) for update in node.updates]:
             reads = {found for expression in expressions for found in expression.reads}
             in_order = any(found.source is node for found in reads)
             for found in reads:
                 sites[found.source].append(
                     _Site(home.get(found.source) is block and _once_each(found, variables), in_order)
-                )  # type: ignore[call-overload]
+                )
     for tensor in whole:
         sites[tensor].append(_Site(False))
     return sites
@@ -98,14 +96,10 @@ def _pays(tensor: Tensor, sites: list[_Site]) -> bool:
     assert tensor.body is not None
     if tensor.body.depth > MOST_DEPTH or not all(site.conserves for site in sites):
         return False
-    if (
-        len(sites) == 1 and not sites[0].in_order
-    ):  # A recurrence cannot be vectorised, so it takes only trifles.
+    if len(sites) == 1 and not sites[0].in_order:  # A recurrence cannot be vectorised, so it takes only trifles.
         return True
     read_instead = sum(estimate(*found.source.shape) for found in tensor.body.reads)
-    return costs.arithmetic(tensor.body) <= MOST_REPEATED_COST and read_instead <= 1.5 * estimate(
-        *tensor.shape
-    )
+    return costs.arithmetic(tensor.body) <= MOST_REPEATED_COST and read_instead <= 1.5 * estimate(*tensor.shape)
 
 
 def _overwritten(top: Block) -> set[Source]:
@@ -143,17 +137,14 @@ class _Inliner:
         if tensor not in self.inlined:
             return read(tensor, indices, predicate)
         assert tensor.body is not None
-        values = {
-            v: index for v, index in zip(tensor.indices, indices, strict=True) if isinstance(v, IndexVariable)
-        }
+        values = {v: index for v, index in zip(tensor.indices, indices, strict=True) if isinstance(v, IndexVariable)}
         guarded = None if predicate is TRUE else lambda s, i, p: read(s, i, p & predicate)
         return Rewriter(values, guarded)(tensor.body)  # type: ignore[arg-type]
 
     def block(self, block: Block, outer: dict[Hashable, Tensor]) -> Block:
         known = dict(outer)
         nodes = [
-            self.tensor(node, known) if isinstance(node, Tensor) else self.step(node, known)
-            for node in block.nodes
+            self.tensor(node, known) if isinstance(node, Tensor) else self.step(node, known) for node in block.nodes
         ]
         return Block(block.parameters, [node for node in nodes if node], list(map(self.new, block.results)))
 
@@ -161,17 +152,13 @@ class _Inliner:
         operands = list(map(self.new, step.operands))
         if isinstance(step, Fail) and operands[0].body is FALSE and not operands[0].updates:
             return None
-        return replace(step, operands=operands).with_blocks(
-            [self.block(inner, known) for inner in step.blocks]
-        )
+        return replace(step, operands=operands).with_blocks([self.block(inner, known) for inner in step.blocks])
 
     def tensor(self, old: Tensor, known: dict[Hashable, Tensor]) -> Tensor | None:
         new = self.renamed[old] = Tensor(old.shape, old.dtype, old.body and self.rewrite(old.body))
         for update in old.updates:
             value, predicate = self.rewrite(update.value), self.rewrite(update.predicate)
-            if predicate is not FALSE and not (
-                update.combine and value is identity_of(update.combine, old.dtype)
-            ):
+            if predicate is not FALSE and not (update.combine and value is identity_of(update.combine, old.dtype)):
                 target = tuple(map(self.rewrite.index, update.target))
                 new.updates.append(Update(update.variables, target, value, update.combine, predicate))
         same = None if new.updates else new.copy_of

@@ -12,16 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polyad.shapes.polynomial import Dim, Shape, estimate, product
-from polyad.tensor.expressions import (
-    TRUE,
-    Apply,
-    Expr,
-    IndexVariable,
-    Read,
-    Rewriter,
-    index_variables,
-    variables_in,
-)
+from polyad.tensor.expressions import TRUE, Apply, Expr, IndexVariable, Read, Rewriter, index_variables, variables_in
 from polyad.tensor.tensors import Block, Node, Routine, Step, Tensor, identity_of
 
 # BLAS takes a product when every side is at least this long and it has at least this many multiplications.
@@ -88,9 +79,7 @@ def _as_matrix_product(tensor: Tensor) -> list[Node] | None:
         """The factor in memory, and whether it lies transposed."""
         orders = [(*batch, *first, *second), (*batch, *second, *first)]
         if isinstance(factor, Read) and factor.predicate is TRUE and isinstance(factor.source, Tensor):
-            used = tuple(
-                index for index, size in zip(factor.indices, factor.source.shape, strict=True) if size != 1
-            )
+            used = tuple(index for index, size in zip(factor.indices, factor.source.shape, strict=True) if size != 1)
             if used in orders and product(_extents(variables_in(used))) == product(factor.source.shape):
                 return factor.source, used != orders[0]
         # Copy in the order in which the factor's largest input lies.
@@ -102,9 +91,8 @@ def _as_matrix_product(tensor: Tensor) -> list[Node] | None:
         return packed, transposed
 
     (a, a_transposed), (b, b_transposed) = matrix(left, rows, inner), matrix(right, inner, columns)
-    options = MatrixProduct(
-        *(product(_extents(g)) for g in (batch, rows, inner, columns)), a_transposed, b_transposed
-    )  # type: ignore[call-arg]
+    count, height, depth, width = (product(_extents(group)) for group in (batch, rows, inner, columns))
+    options = MatrixProduct(count, height, depth, width, a_transposed, b_transposed)
     order = (*batch, *rows, *columns)
     result = tensor if order == kept else Tensor(_extents(order), tensor.dtype)
     nodes.append(Routine([a, b], [result], "matmul", options))

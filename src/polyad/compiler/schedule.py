@@ -9,20 +9,8 @@ from polyad.compiler.partials import add_partials
 from polyad.compiler.vectorize import vectorize
 from polyad.shapes.atoms import floordiv, maximum, minimum
 from polyad.shapes.polynomial import Dim, Symbol, substitute
-from polyad.tensor.expressions import index_variables
-from polyad.tensor.loops import (
-    Buffer,
-    For,
-    Parallel,
-    Perform,
-    Private,
-    Repeat,
-    Statement,
-    Store,
-    bodies_of,
-    nest,
-    walk,
-)
+from polyad.tensor.expressions import DType, Expr, constant, index_variables
+from polyad.tensor.loops import Buffer, For, Parallel, Perform, Private, Repeat, Statement, Store, bodies_of, nest, walk
 from polyad.tensor.tensors import identity_of
 
 # About 20 microseconds of instructions. A second thread pays from two or three such chunks.
@@ -80,12 +68,15 @@ def _work(statement: Statement, register_bytes: int) -> Dim:
     return floordiv(statement.variable.extent * trip, lanes)
 
 
+def _neutral(combine: str, dtype: DType) -> Expr:
+    """An identity that changes no bit. Adding 0.0 would turn -0.0 into 0.0."""
+    return constant(-0j if dtype.kind == "c" else -0.0, dtype) if combine == "add" else identity_of(combine, dtype)
+
+
 def _share_out(loop: For | Repeat, accumulated: dict[Buffer, str], register_bytes: int) -> None:
     steps = [inner.step.binds for inner in walk([loop]) if isinstance(inner, Perform)]
     trips = [inner.variable.extent for inner in walk([loop]) if isinstance(inner, Repeat) and inner.flag]
-    inside: dict[Symbol, Dim] = {
-        size: _UNKNOWN_TRIPS for size in (*steps, *trips) if isinstance(size, Symbol)
-    }
+    inside: dict[Symbol, Dim] = {size: _UNKNOWN_TRIPS for size in (*steps, *trips) if isinstance(size, Symbol)}
     work = substitute(_work(loop, register_bytes), inside)
     private: Dim = sum((buffer.size for buffer in accumulated), 0)
     grain = maximum(CHUNK_WORK, private * _WORK_PER_PRIVATE_ELEMENT)
@@ -95,7 +86,7 @@ def _share_out(loop: For | Repeat, accumulated: dict[Buffer, str], register_byte
     privates = []
     for buffer, combine in accumulated.items():
         indices, copy = index_variables("p", buffer.shape), Buffer(buffer.shape, buffer.dtype)
-        clear = nest(indices, Store(buffer, indices, identity_of(combine, buffer.dtype)))
+        clear = nest(indices, Store(buffer, indices, _neutral(combine, buffer.dtype)))
         merge = nest(indices, Store(buffer, indices, copy[indices], combine))
         schedule(clear + merge, register_bytes, parallel=False)
         privates.append(Private(buffer, copy, clear, merge))

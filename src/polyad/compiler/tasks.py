@@ -50,7 +50,7 @@ class Sweep:
     def owns(self, variable: IndexVariable) -> bool:
         """Whether each value of the variable writes a slab of its own, and together they cover the buffer."""
         axes = zip(self.store.indices, self.store.buffer.shape, strict=True)
-        return any(index is variable and size == variable.extent for index, size in axes)
+        return [size for index, size in axes if index is variable] == [variable.extent]
 
 
 @dataclass(eq=False)

@@ -11,7 +11,7 @@ import dataclasses
 import functools
 import re
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -52,7 +52,7 @@ def _refill(program: Program, size: Callable[[int], Dim], constant: Callable[[Li
             case Program():
                 return Program(*rebuilt((part.inputs, part.equations, part.outputs)))
             case Primitive() if part.parameters:
-                own = _size_fields(type(part))
+                own = _size_fields(cast(Any, type(part)))
                 return dataclasses.replace(
                     part, **{k: sizes(v) if k in own else rebuilt(v) for k, v in part.parameters.items()}
                 )
@@ -83,9 +83,7 @@ class Trace(NamedTuple):
             literals.append(found)
             return literal(0, found.dtype)
 
-        return Trace(
-            program, guards, fingerprint((_refill(program, size, constant), *guards)), sizes, literals
-        )
+        return Trace(program, guards, fingerprint((_refill(program, size, constant), *guards)), sizes, literals)
 
 
 class Template:
@@ -99,10 +97,8 @@ class Template:
             zip(*([(x.dtype, x.data.tobytes()) for x in trace.literals] for trace in traces), strict=True)
         )
         first = traces[0]
-        symbols = {slot: Symbol("size") for slot in sorted(set(self._sizes) - {None})}  # type: ignore[type-var]
-        parameters = {
-            slot: Parameter(first.literals[slot].type) for slot in sorted(set(self._literals) - {None})
-        }  # type: ignore[type-var,index]
+        symbols = {slot: Symbol("size") for slot in self._sizes if slot is not None}
+        parameters = {slot: Parameter(first.literals[slot].type) for slot in self._literals if slot is not None}
         self._symbols, self._parameters = list(symbols), list(parameters)
         sizes, literals = iter(self._sizes), iter(self._literals)
 
@@ -110,7 +106,11 @@ class Template:
             slot = next(sizes)
             return found if slot is None else symbols[slot] * (1 if found > 0 else -1)
 
-        general = _refill(first.program, size, lambda found: parameters.get(next(literals), found))
+        def constant(found: Literal) -> Term:
+            slot = next(literals)
+            return found if slot is None else parameters[slot]
+
+        general = _refill(first.program, size, constant)
         witnesses = [Var(witness_type(symbol)) for symbol in symbols.values()]
         self.program = general.with_inputs([*witnesses, *parameters.values(), *general.inputs])
 
@@ -120,20 +120,17 @@ class Template:
         return _agrees(self._sizes, first.sizes, trace.sizes) and _agrees(self._literals, firsts, literals)
 
     def arguments(self, trace: Trace) -> list[NDArray]:
-        witnesses = [np.empty((abs(trace.sizes[slot]), 0), bool) for slot in self._symbols]  # type: ignore[index]
-        return [*witnesses, *(trace.literals[slot].data for slot in self._parameters)]  # type: ignore[index]
+        witnesses = [np.empty((abs(trace.sizes[slot]), 0), np.bool_) for slot in self._symbols]
+        return [*witnesses, *(trace.literals[slot].data for slot in self._parameters)]
 
 
 def _groups(histories: Any) -> list[int | None]:
     """For each slot, the first one with the same history; None if it never varied."""
     firsts: dict[Hashable, int] = {}
     return [
-        None if len(set(history)) == 1 else firsts.setdefault(history, slot)
-        for slot, history in enumerate(histories)
+        None if len(set(history)) == 1 else firsts.setdefault(history, slot) for slot, history in enumerate(histories)
     ]
 
 
 def _agrees(groups: Sequence[int | None], fixed: Sequence[Any], found: Sequence[Any]) -> bool:
-    return all(
-        found[slot] == (fixed[slot] if group is None else found[group]) for slot, group in enumerate(groups)
-    )
+    return all(found[slot] == (fixed[slot] if group is None else found[group]) for slot, group in enumerate(groups))

@@ -12,16 +12,7 @@ from collections.abc import Iterator, Sequence
 
 from polyad.compiler import costs
 from polyad.shapes.polynomial import Shape, estimate, split_multiples, symbols_of
-from polyad.tensor.expressions import (
-    TRUE,
-    Expr,
-    IndexVariable,
-    Read,
-    Rewriter,
-    index_variables,
-    indirect_atoms,
-    read,
-)
+from polyad.tensor.expressions import TRUE, Expr, IndexVariable, Read, Rewriter, index_variables, indirect_atoms, read
 from polyad.tensor.loops import Buffer, For, Statement, Store, buffer_of, nest, scratch_in
 
 # A vector loop's set-up and tail, and each total that it must fold across lanes.
@@ -78,15 +69,13 @@ class _Candidate:
     def stageable(self, found: Read, inner: Inner) -> bool:
         """Whether the same scattered elements are read on several trips of the inner loops."""
         steady = found.predicate is TRUE and all(other.source not in self.written for other in found.reads)
-        return (
-            steady and not found.symbols.issuperset(inner) and self.scattered(buffer_of(found), found.indices)
-        )
+        return steady and not found.symbols.issuperset(inner) and self.scattered(buffer_of(found), found.indices)
 
     def cost(self) -> float:
         gather = 1.5 * self.register_lanes
-        per_register, folds = 0.0, 0
+        per_register, folds = 0.0, 0.0
         for store, inner in self.stores:
-            each = costs.arithmetic(*store.expressions) + bool(store.combine)
+            each: float = costs.arithmetic(*store.expressions) + bool(store.combine)
             each += 2 * gather if self.scattered(store.buffer, store.indices) else 1
             for found in store.reads:
                 if self.stageable(found, inner):
@@ -96,13 +85,11 @@ class _Candidate:
                     each += gather if self.scattered(buffer_of(found), found.indices) else 1
             per_register += each * _trips(inner)
             if store.buffer in self.loop.accumulated:
-                folds += _trips([v for v in inner if v in symbols_of(*store.indices)])  # type: ignore[assignment]
+                folds += _trips([v for v in inner if v in symbols_of(*store.indices)])
         scratch = sum(estimate(buffer.bytes) for buffer in self.private) * self.lanes
         registers = math.ceil(estimate(self.variable.extent) / self.register_lanes)
         return (
-            registers * per_register * max(1, scratch / _CACHED_SCRATCH) ** 0.5
-            + _ENTRY_COST
-            + _FOLD_COST * folds
+            registers * per_register * math.sqrt(max(1, scratch / _CACHED_SCRATCH)) + _ENTRY_COST + _FOLD_COST * folds
         )
 
     def apply(self) -> None:
@@ -127,14 +114,8 @@ class _Candidate:
                         copies += nest(indices, Store(staged[key], indices, key[0]))
                     replacements[found] = staged[key][used]
             if replacements:
-                changed = store.rewritten(
-                    Rewriter({}, lambda *place, r=replacements: r.get(e := read(*place), e))
-                )  # type: ignore[misc]
-                store.indices, store.value, store.predicate = (
-                    changed.indices,
-                    changed.value,
-                    changed.predicate,
-                )
+                changed = store.rewritten(Rewriter({}, lambda *place, r=replacements: r.get(e := read(*place), e)))
+                store.indices, store.value, store.predicate = (changed.indices, changed.value, changed.predicate)
         self.loop.scratch += staged.values()
         self.loop.body[:0] = copies
 
@@ -143,9 +124,7 @@ def _best(statement: Statement, register_bytes: int) -> tuple[float, list[_Candi
     """The least cost of a nest, and the loops to vectorise for it."""
     if isinstance(statement, Store):
         # A lone running total waits four cycles for each addition.
-        return costs.arithmetic(*statement.expressions) + len(statement.reads) + (
-            4 if statement.combine else 1
-        ), []
+        return costs.arithmetic(*statement.expressions) + len(statement.reads) + (4 if statement.combine else 1), []
     assert isinstance(statement, For)
     parts = [_best(inner, register_bytes) for inner in statement.body]
     cost = estimate(statement.variable.extent) * (1 + sum(cost for cost, _ in parts))

@@ -22,7 +22,7 @@ from polyad.control.holder import (
 )
 from polyad.core import dtypes
 from polyad.core.dead_code import used_inputs
-from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
+from polyad.core.primitive import Accumulator, Batched, Dual, Effect, Primitive
 from polyad.core.program import Program, Var, symbols_in
 from polyad.core.runner import Runner
 from polyad.core.staging import replay
@@ -74,9 +74,7 @@ class Call(Holder):
             return computed.with_inputs([*witnesses, *program.inputs]), passed
 
         computed, passed = program.derived("runnable", runnable)
-        results = iter(
-            Runner.run(computed, [*(np.empty((size, 0), bool) for _, size in self.sizes), *operands])
-        )
+        results = iter(Runner.run(computed, [*(np.empty((size, 0), bool) for _, size in self.sizes), *operands]))
         return [next(results) if position is None else operands[position] for position in passed]
 
     def jvp(self, *operands: Dual) -> list[Dual]:
@@ -95,9 +93,7 @@ class Call(Holder):
         return merge(halves.unknown, known, late)
 
     def transpose(self, cotangents: Sequence[Value | None], *operands: Value | Accumulator) -> None:
-        def run(
-            linear: list[bool], started: list[bool], given: list[bool], values: list[Value]
-        ) -> list[Value]:
+        def run(linear: list[bool], started: list[bool], given: list[bool], values: list[Value]) -> list[Value]:
             return self.on(transpose_program(self.program, linear, started, given)).bind(*values)
 
         thread_sums(operands, cotangents, run)
@@ -116,6 +112,9 @@ class Call(Holder):
 
 
 def _keeps_its_sizes(program: Program) -> bool:
+    """Whether no size that is bound inside need leave: in a result, or in input that a derivative must save."""
+    if program.effect is Effect.READS:
+        return not program.bound_symbols
     return program.bound_symbols.isdisjoint(symbols_in(program.outputs))
 
 
@@ -148,9 +147,7 @@ class Checkpoint(Call):
         if not self.sealed:
             return super().lower(*operands)
         only = declare((), dtypes.INT64, constant(0, dtypes.INT64))
-        return perform(
-            Branch([only, *operands], placeholders(self.program.outputs), [lower_block(self.program)])
-        )
+        return perform(Branch([only, *operands], placeholders(self.program.outputs), [lower_block(self.program)]))
 
 
 def checkpoint(program: Program, operands: Sequence[Value]) -> list[Value]:

@@ -78,9 +78,7 @@ class Cond(Holder):
             def run(*values: Value) -> list[Value]:
                 outputs = replay(half.first, values)
                 made = dict(zip(half.residuals, outputs[half.known_count :], strict=True))
-                return outputs[: half.known_count] + [
-                    made[t] if k == taken else zeros(t.type) for k, t in places
-                ]
+                return outputs[: half.known_count] + [made[t] if k == taken else zeros(t.type) for k, t in places]
 
             return stage_closed(run, half.first.input_types)
 
@@ -97,18 +95,12 @@ class Cond(Holder):
         rest, needed, _ = Cond(tuple(map(second, cases))).pruned([True] * sum(late), len(arguments))
         return merge(late, results, stage(rest, list(compress(arguments, needed))))
 
-    def transpose(
-        self, cotangents: Sequence[Value | None], index: Value, *operands: Value | Accumulator
-    ) -> None:
+    def transpose(self, cotangents: Sequence[Value | None], index: Value, *operands: Value | Accumulator) -> None:
         if isinstance(index, Accumulator):
             super().transpose()
 
-        def run(
-            linear: list[bool], started: list[bool], given: list[bool], values: list[Value]
-        ) -> list[Value]:
-            return Cond(tuple(transpose_program(b, linear, started, given) for b in self.branches)).bind(
-                index, *values
-            )
+        def run(linear: list[bool], started: list[bool], given: list[bool], values: list[Value]) -> list[Value]:
+            return Cond(tuple(transpose_program(b, linear, started, given) for b in self.branches)).bind(index, *values)
 
         thread_sums(operands, cotangents, run)
 
@@ -126,9 +118,7 @@ class Cond(Holder):
     def _select(self, index: Value, *operands: Value) -> list[Value]:
         results = replay(self.branches[0], operands)
         for number, branch in enumerate(self.branches[1:], 1):
-            results = list(
-                map(select, itertools.repeat(eq(index, number)), replay(branch, operands), results)
-            )
+            results = list(map(select, itertools.repeat(eq(index, number)), replay(branch, operands), results))
         return results
 
     def pruned(self, used: Sequence[bool], operands: int) -> tuple[Primitive, list[bool], list[bool]]:

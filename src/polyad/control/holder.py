@@ -67,17 +67,13 @@ def flatten_duals(operands: Sequence[Dual]) -> list[Value]:
 
 
 def keeping_outputs(program: Program, used: Sequence[bool]) -> Program:
-    return program.derived(
-        ("keep", tuple(used)), lambda: prune(program.with_outputs(compress(program.outputs, used)))
-    )
+    return program.derived(("keep", tuple(used)), lambda: prune(program.with_outputs(compress(program.outputs, used))))
 
 
 def keeping_inputs(program: Program, needed: Sequence[bool]) -> Program:
     if all(needed):
         return program
-    return program.derived(
-        ("take", tuple(needed)), lambda: program.with_inputs(compress(program.inputs, needed))
-    )
+    return program.derived(("take", tuple(needed)), lambda: program.with_inputs(compress(program.inputs, needed)))
 
 
 def thread_sums(

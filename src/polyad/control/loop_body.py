@@ -54,11 +54,7 @@ class Body(NamedTuple):
         found = []
         for equation in self.program.equations:
             fixed = all(type(term) is Literal or term in same for term in equation.operands)
-            if (
-                fixed
-                and not equation.primitive.effect
-                and self.program.bound_symbols.isdisjoint(equation.symbols)
-            ):
+            if fixed and not equation.primitive.effect and self.program.bound_symbols.isdisjoint(equation.symbols):
                 same.update(equation.results)
                 found.append(equation)
         return found
@@ -83,9 +79,7 @@ class Body(NamedTuple):
         own = self.program.inputs[: self.constants]
         program = Program((*made, *self.program.inputs), rest, self.program.outputs)
         needed = used_inputs(program)[: len(made) + self.constants]
-        values = replay(
-            prune(Program(own, tuple(invariants), tuple(compress([*made, *own], needed)))), constants
-        )
+        values = replay(prune(Program(own, tuple(invariants), tuple(compress([*made, *own], needed)))), constants)
         program = keeping_inputs(program, needed + [True] * (len(self.program.inputs) - self.constants))
         return Body(program, len(values), self.carried), values
 
@@ -97,11 +91,7 @@ class Body(NamedTuple):
             constants, read, slices = self.inputs(used_inputs(program))
             if (more := either([carried, read])) == carried:
                 needed = [*constants, *carried, *slices]
-                return (
-                    Body(keeping_inputs(program, needed), sum(constants), sum(carried)),
-                    needed,
-                    carried + stacked,
-                )
+                return (Body(keeping_inputs(program, needed), sum(constants), sum(carried)), needed, carried + stacked)
             carried = more
 
 
@@ -127,9 +117,7 @@ class Joint(NamedTuple):
 
 def jvp_body(body: Body, operands: Sequence[Dual]) -> Joint:
     program, count = body.program, len(operands)
-    flags, wanted = body.settle(
-        [x.tangent is not None for x in operands], lambda f: jvp_program(program, f)[1]
-    )
+    flags, wanted = body.settle([x.tangent is not None for x in operands], lambda f: jvp_program(program, f)[1])
     joint, nonzero = jvp_program(program, flags, wanted)
     perturbed, results = body.inputs(flags), body.outputs(nonzero)
     inputs = _weave(body.inputs(joint.inputs[:count]), joint.inputs[count:], perturbed)
@@ -139,10 +127,7 @@ def jvp_body(body: Body, operands: Sequence[Dual]) -> Joint:
     )
     woven = Program(tuple(inputs), joint.equations, tuple(outputs))
     return Joint(
-        Body(woven, body.constants + sum(perturbed[0]), body.carried + sum(perturbed[1])),
-        values,
-        perturbed,
-        results,
+        Body(woven, body.constants + sum(perturbed[0]), body.carried + sum(perturbed[1])), values, perturbed, results
     )
 
 
@@ -157,9 +142,7 @@ class Stages(NamedTuple):
     shared_constants: list[int]
     shared_slices: list[int]
 
-    def second_operands(
-        self, body: Body, operands: Sequence[Value], first_results: Sequence[Value]
-    ) -> list[Value]:
+    def second_operands(self, body: Body, operands: Sequence[Value], first_results: Sequence[Value]) -> list[Value]:
         known = list(compress(operands, opposite(self.unknown)))
         constants, carried, slices = map(compress, body.inputs(operands), body.inputs(self.unknown))
         saved = first_results[self.late.count(False) :]
@@ -175,20 +158,14 @@ def split_body(body: Body, flags: Sequence[bool]) -> Stages:
     # Neither a view nor an invariant is worth stacking.
     invariant = {var for equation in first.invariants() for var in equation.results}
     views = Broadcast | Reshape | Transpose | Flip
-    halves = recompute(
-        halves, lambda e: isinstance(e.primitive, views) or not invariant.isdisjoint(e.results)
-    )
+    halves = recompute(halves, lambda e: isinstance(e.primitive, views) or not invariant.isdisjoint(e.results))
 
     received: dict[Term, Var] = dict(zip(halves.residuals, halves.second.inputs, strict=False))
     own_constants, _, own_slices = first.inputs(range(len(halves.first.inputs)))
-    shared = [
-        [k for k in group if halves.first.inputs[k] in received] for group in (own_constants, own_slices)
-    ]
+    shared = [[k for k in group if halves.first.inputs[k] in received] for group in (own_constants, own_slices)]
     passed = [[received.pop(halves.first.inputs[k]) for k in group] for group in shared]
     constants, carried, slices = chop(halves.second.inputs[len(halves.residuals) :], *counts[:2])
-    second = halves.second.with_inputs(
-        [*passed[0], *constants, *carried, *passed[1], *received.values(), *slices]
-    )
+    second = halves.second.with_inputs([*passed[0], *constants, *carried, *passed[1], *received.values(), *slices])
     saving = halves.first.with_outputs([*halves.first.outputs[: halves.known_count], *received])
     return Stages(
         first._replace(program=saving),
@@ -215,9 +192,7 @@ class Together(NamedTuple):
 
 
 def batch_body(body: Body, size: Dim, operands: Sequence[Batched]) -> Together:
-    varying, wanted = body.settle(
-        [x.mapped for x in operands], lambda f: batch_program(body.program, size, f)[1]
-    )
+    varying, wanted = body.settle([x.mapped for x in operands], lambda f: batch_program(body.program, size, f)[1])
     program, results = batch_program(body.program, size, varying, wanted)
     values = [mapped(size, x) if flag else x.value for x, flag in zip(operands, varying, strict=True)]
     for k in range(body.constants + body.carried, len(values)):

@@ -53,9 +53,7 @@ class Repeat(Holder):
             slices = [compute(x.shape[1:], lambda i, x=x: x[(counter, *i)]) for x in arrays]  # type: ignore[misc]
             block.results = lower_program(self.program, [*constants, *block.parameters, *slices])
         carried, emitted = self.body.outputs(block.results)
-        results = [Tensor(x.shape, x.dtype) for x in carried] + [
-            Tensor((length, *x.shape), x.dtype) for x in emitted
-        ]
+        results = [Tensor(x.shape, x.dtype) for x in carried] + [Tensor((length, *x.shape), x.dtype) for x in emitted]
         return Loop(initial, results, counter, block)
 
 
@@ -89,12 +87,7 @@ class Scan(Repeat):
     def evaluate(self, *operands: NDArray) -> list[NDArray]:
         length = Symbol("length")  # One piece of code serves every length.
         constants, carried, slices = self.body.inputs(self.program.input_types)
-        types = [
-            *constants,
-            *carried,
-            *(t.with_shape((length, *t.shape)) for t in slices),
-            witness_type(length),
-        ]
+        types = [*constants, *carried, *(t.with_shape((length, *t.shape)) for t in slices), witness_type(length)]
         arrays = [*operands, np.empty((pin(self.length), 0), bool)]
         return run_compiled(replace(self, length=length), arrays, types, witnesses=1)
 
@@ -106,9 +99,7 @@ class Scan(Repeat):
         stages = split_body(self.body, unknown)
         known = self.on(stages.first).run(*compress(operands, opposite(stages.unknown)))
         return merge(
-            stages.late,
-            known,
-            stage(self.on(stages.second), stages.second_operands(self.body, operands, known)),
+            stages.late, known, stage(self.on(stages.second), stages.second_operands(self.body, operands, known))
         )
 
     def transpose(self, cotangents: Sequence[Value | None], *operands: Value | Accumulator) -> None:
@@ -120,9 +111,7 @@ class Scan(Repeat):
         started = [isinstance(x, Accumulator) for x in constants]
         linear = started + [True] * self.carried + [isinstance(x, Accumulator) for x in arrays]
         given = [True] * self.carried + [cotangent is not None for cotangent in stacked]
-        program = transpose_program(
-            self.program, linear, started + [False] * (len(operands) - self.constants), given
-        )
+        program = transpose_program(self.program, linear, started + [False] * (len(operands) - self.constants), given)
         count = len(summed) + self.carried
         own, slices, carried, emitted = chop(program.inputs, len(fixed), len(read), count)
         backward = replace(self, reverse=not self.reverse and not self.independent).on(

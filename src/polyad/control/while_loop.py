@@ -72,10 +72,7 @@ class While(Repeat):
         first = self.on(stages.first, test.first.with_outputs(test.first.outputs[:1]))
         witness, *known = first.bind(*compress(operands, opposite(stages.unknown)))
         second = Scan(*stages.second, witness.shape[0])
-        return [
-            witness,
-            *merge(stages.late, known, stage(second, stages.second_operands(self.body, operands, known))),
-        ]
+        return [witness, *merge(stages.late, known, stage(second, stages.second_operands(self.body, operands, known)))]
 
     def batch(self, size: Dim, *operands: Batched) -> Any:
         together = batch_body(self.body, size, operands)
@@ -97,8 +94,6 @@ class While(Repeat):
     def lower(self, *operands: Tensor) -> list[Tensor]:
         loop = self.lowered(self.trips, operands)
         with building([]) as loop.condition:
-            loop.condition.results = lower_program(
-                self.condition, [*operands[: self.constants], *loop.body.parameters]
-            )
+            loop.condition.results = lower_program(self.condition, [*operands[: self.constants], *loop.body.parameters])
         results = perform(loop)
         return [declare((self.trips, 0), dtypes.BOOL, constant(False, dtypes.BOOL)), *results]

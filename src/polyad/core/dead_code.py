@@ -21,9 +21,7 @@ def prune(program: Program) -> Program:
             continue
         if smaller := primitive.pruned(used, len(operands)):
             primitive, needed, made = smaller
-            equation = Equation(
-                primitive, tuple(compress(operands, needed)), tuple(compress(results, made)), line
-            )
+            equation = Equation(primitive, tuple(compress(operands, needed)), tuple(compress(results, made)), line)
         live.update(equation.operands)
         sizes |= primitive.symbols
         kept.append(equation)

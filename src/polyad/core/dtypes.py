@@ -42,9 +42,7 @@ _ABOVE = {
 SUPPORTED: dict[DType, DType] = {np.dtype(name): np.dtype(name) for name in _ABOVE if len(name) > 1}
 _KINDS = {dtype: "f" if dtype == BFLOAT16 else dtype.kind for dtype in SUPPORTED}
 _WIDEST = {"b": BOOL, "i": INT64, "u": np.dtype(np.uint64), "f": FLOAT64, "c": np.dtype(np.complex128)}
-_NARROWED = {
-    dtype: np.dtype(f"{dtype.kind}{dtype.itemsize // 2}") for dtype in _WIDEST.values() if dtype != BOOL
-}
+_NARROWED = {dtype: np.dtype(f"{dtype.kind}{dtype.itemsize // 2}") for dtype in _WIDEST.values() if dtype != BOOL}
 PYTHON_KINDS: dict[type, str] = {bool: "b", int: "i", float: "f", complex: "c"}
 
 

@@ -39,9 +39,7 @@ def fingerprint(program: Any, functions: bool = True) -> Hashable:
             case Program():
                 return key((part.inputs, tuple(equation[:3] for equation in part.equations), part.outputs))
             case Primitive():
-                return type(part), *(
-                    key(getattr(part, f.name)) for f in dataclasses.fields(part) if f.compare
-                )
-        return None if callable(part) and not functions else part  # type: ignore[no-any-return]
+                return type(part), *(key(getattr(part, f.name)) for f in dataclasses.fields(part) if f.compare)
+        return None if callable(part) and not functions else part
 
     return key(program)

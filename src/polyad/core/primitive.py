@@ -93,7 +93,7 @@ class Primitive:
 
     def listed(self, result: Any) -> Sequence[Any]:
         """What a rule gave, as one entry per result."""
-        return result if self.multiple_results else (result,)  # type: ignore[no-any-return]
+        return result if self.multiple_results else (result,)
 
     def infer(self, *operands: Any, **_: Any) -> Any:
         raise NotImplementedError
@@ -133,7 +133,8 @@ class Primitive:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _field_names(type(self))}
+        names: Sequence[str] = self.__match_args__
+        return {name: getattr(self, name) for name in names}
 
     @functools.cached_property
     def symbols(self) -> frozenset[Symbol]:
@@ -143,11 +144,6 @@ class Primitive:
         if not sizes or sizes.keys().isdisjoint(self.symbols):
             return self
         return dataclasses.replace(self, **{k: _with_sizes(v, sizes) for k, v in self.parameters.items()})
-
-
-@functools.cache
-def _field_names(cls: type[Primitive]) -> tuple[str, ...]:
-    return tuple(field.name for field in dataclasses.fields(cls))
 
 
 def _symbols_in(parameter: Any) -> frozenset[Symbol]:

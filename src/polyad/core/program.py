@@ -92,8 +92,7 @@ class Program:
 
         inputs = define(self.inputs)
         equations = [
-            Equation(e.primitive.with_sizes(sizes), use(e.operands), define(e.results), e.line)
-            for e in self.equations
+            Equation(e.primitive.with_sizes(sizes), use(e.operands), define(e.results), e.line) for e in self.equations
         ]
         return Program(inputs, tuple(equations), use(self.outputs))
 
@@ -148,15 +147,10 @@ def check_program(program: Program, outer: frozenset[Symbol] | None = None) -> N
     assert symbols_in(program.inputs) <= sizes, "an input's size is not defined"
     for equation in program.equations:
         primitive, operands, results, _ = equation
-        assert all(isinstance(t, Literal) or t in defined for t in operands), (
-            f"{primitive.name}: undefined operand"
-        )
+        assert all(isinstance(t, Literal) or t in defined for t in operands), f"{primitive.name}: undefined operand"
         inferred = primitive.listed(primitive.infer(*(term.type for term in operands)))
         assert len(inferred) == len(results), f"{primitive.name}: wrong number of results"
-        assert all(t.matches(var.type) for t, var in zip(inferred, results, strict=True)), (
-            primitive,
-            inferred,
-        )
+        assert all(t.matches(var.type) for t, var in zip(inferred, results, strict=True)), (primitive, inferred)
         if primitive.binds is not None:
             assert primitive.binds not in sizes, f"{primitive.binds} is bound twice"
             sizes.add(primitive.binds)

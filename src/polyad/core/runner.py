@@ -23,6 +23,4 @@ def run_compiled(
     inputs = tuple(map(Var, types or [ArrayType(x.shape, x.dtype) for x in operands]))
     used = inputs[: len(inputs) - witnesses]
     results = tuple(map(Var, primitive.listed(primitive.infer(*(var.type for var in used)))))
-    return Runner.run(
-        Program(inputs, (Equation(primitive, used, results, current_line()),), results), operands
-    )
+    return Runner.run(Program(inputs, (Equation(primitive, used, results, current_line()),), results), operands)

@@ -75,8 +75,7 @@ def _magnitude(dim: Dim, limit: int) -> int:
     return sum(
         abs(coefficient)
         * math.prod(
-            _magnitude(a.left, limit) + _magnitude(a.right, limit) if isinstance(a, Binary) else limit
-            for a in m
+            _magnitude(a.left, limit) + _magnitude(a.right, limit) if isinstance(a, Binary) else limit for a in m
         )
         for m, coefficient in terms_of(dim)
     )
@@ -100,9 +99,7 @@ def _arithmetic(
             return NotImplemented  # An `Array` takes a size as it is.
         observed = ObservedSize in (type(a), type(b))
         # Python's int gives way to NumPy's, which is not weak.
-        if on_sizes and all(
-            isinstance(x, _WHOLE) and not (observed and isinstance(x, np.integer)) for x in (a, b)
-        ):
+        if on_sizes and all(isinstance(x, _WHOLE) and not (observed and isinstance(x, np.integer)) for x in (a, b)):
             result = on_sizes(as_dim(a), as_dim(b))
             if result is not None and _fits_a_word(result):
                 return as_size(result)
@@ -111,9 +108,7 @@ def _arithmetic(
     return combine, lambda a, b: combine(b, a)
 
 
-def _comparison(
-    function: Callable[[Any, Any], Any], relation: Relation, sign: int = 1, offset: int = 0
-) -> Any:
+def _comparison(function: Callable[[Any, Any], Any], relation: Relation, sign: int = 1, offset: int = 0) -> Any:
     def compare(size: Size, other: Any) -> Any:
         if isinstance(other, _WHOLE) and _fits_a_word(difference := size.dim - as_dim(other)):
             return decide(Guard(difference * sign - offset, relation))

@@ -124,9 +124,7 @@ class Environment:
             context.line = outer
 
 
-def replay(
-    program: Program, inputs: Sequence[Value], sizes: Mapping[Symbol, Dim] | None = None
-) -> list[Value]:
+def replay(program: Program, inputs: Sequence[Value], sizes: Mapping[Symbol, Dim] | None = None) -> list[Value]:
     environment = Environment(sizes)
     environment.values.update(zip(program.inputs, inputs, strict=True))
     for equation in program.equations:

@@ -28,9 +28,7 @@ class Overridden(Protocol):
     """A Python function with its own derivative rule."""
 
     def function(self, *operands: Value) -> list[Value]: ...
-    def rule(
-        self, primals: Sequence[Value], tangents: Sequence[Value | None]
-    ) -> tuple[list[Value], list[Value]]: ...
+    def rule(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> tuple[list[Value], list[Value]]: ...
     def staged(self, *operands: Value) -> list[Value]: ...
 
 
@@ -54,7 +52,7 @@ class Trace:
             if key in trace.memory:
                 return trace.memory[key]  # type: ignore[no-any-return]
             trace = trace.parent
-        return make() if self is trace else self.memory.setdefault(key, make())  # type: ignore[no-any-return]
+        return make() if self is trace else self.memory.setdefault(key, make())
 
     def descends_from(self, other: Trace) -> bool:
         return self is other or (self.parent is not self and self.parent.descends_from(other))

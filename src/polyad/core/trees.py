@@ -3,19 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import optree
 
 from polyad.core.array import Array, borrow
 from polyad.core.values import Value, owned
 
-NAMESPACE = "polyad"
+# Two views of a tree. Compiled code takes all of its `ARRAYS`. Derivatives and `polyad.tree` see its
+# `PARAMETERS`, and keep arrays that only describe a layout, such as a `Ragged`'s lengths, in the structure.
+ARRAYS, PARAMETERS = "polyad.arrays", "polyad"
 Structure: TypeAlias = optree.PyTreeSpec
+T = TypeVar("T")
+IsLeaf: TypeAlias = Callable[[Any], bool] | None
 
 
-def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Structure]:
-    return optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
+def flatten(tree: Any, is_leaf: IsLeaf = None, view: str = ARRAYS) -> tuple[list[Any], Structure]:
+    return optree.tree_flatten(tree, is_leaf, namespace=view)
+
+
+def register(cls: Any, view: str, fields: Sequence[str], kept: Callable[[Any], Any], make: Callable[..., Any]) -> None:
+    """Let one view open a class. `make` rebuilds an instance from what was `kept` of it and from its `fields`."""
+    optree.register_pytree_node(
+        cls,
+        lambda instance: ([getattr(instance, name) for name in fields], kept(instance), fields),
+        lambda rest, children: make(rest, *children),
+        path_entry_type=optree.GetAttrEntry,
+        namespace=view,
+    )
+
+
+def view_of(structure: Structure) -> str:
+    return structure.namespace or ARRAYS
 
 
 def leaf_names(structure: Structure, root: str) -> list[str]:
@@ -23,20 +42,27 @@ def leaf_names(structure: Structure, root: str) -> list[str]:
     return [accessor.codify(root) for accessor in structure.accessors()]
 
 
-def convert_leaves(tree: Any, root: str, convert: Callable[[Any], Any]) -> tuple[list[Any], Structure]:
+def converted(leaf: Any, convert: Callable[[Any], T], name: Callable[[], str]) -> T:
+    try:
+        return convert(leaf)
+    except TypeError as error:
+        raise TypeError(f"{name()}: {error}") from None
+
+
+def convert_leaves(
+    tree: Any, root: str, convert: Callable[[Any], Any], view: str = ARRAYS, is_leaf: IsLeaf = None
+) -> tuple[list[Any], Structure]:
     """Flatten and convert. If a leaf is no array, the error says which."""
-    leaves, structure = flatten(tree)
-    converted = []
-    for position, leaf in enumerate(leaves):
-        try:
-            converted.append(convert(leaf))
-        except TypeError as error:
-            raise TypeError(f"{leaf_names(structure, root)[position]}: {error}") from None
-    return converted, structure
+    leaves, structure = flatten(tree, is_leaf, view)
+    name = lambda: leaf_names(structure, root)[len(found)]
+    found: list[Any] = []
+    for leaf in leaves:
+        found.append(converted(leaf, convert, name))
+    return found, structure
 
 
-def to_values(tree: Any, root: str) -> tuple[list[Value], Structure]:
-    return convert_leaves(tree, root, lambda leaf: owned(borrow(leaf)))
+def to_values(tree: Any, root: str, view: str = ARRAYS) -> tuple[list[Value], Structure]:
+    return convert_leaves(tree, root, lambda leaf: owned(borrow(leaf)), view)
 
 
 def from_values(structure: Structure, values: Iterable[Value]) -> Any:
@@ -45,14 +71,18 @@ def from_values(structure: Structure, values: Iterable[Value]) -> Any:
 
 def spread(prefix: Any, structure: Structure, what: str) -> list[Any]:
     """One entry of `prefix` for each leaf of `structure`. An entry stands for its whole subtree."""
-    entries, outline = optree.tree_flatten(prefix, none_is_leaf=True, namespace=NAMESPACE)
+    entries, outline = optree.tree_flatten(prefix, none_is_leaf=True, namespace=view_of(structure))
     if outline.is_leaf():
         return entries * structure.num_leaves
     try:
         subtrees = outline.flatten_up_to(structure.unflatten(range(structure.num_leaves)))
     except ValueError:
         raise ValueError(f"{what} is {prefix!r}, which does not fit the structure {structure}") from None
-    return [entry for entry, subtree in zip(entries, subtrees, strict=True) for _ in flatten(subtree)[0]]
+    return [
+        entry
+        for entry, subtree in zip(entries, subtrees, strict=True)
+        for _ in flatten(subtree, view=view_of(structure))[0]
+    ]
 
 
 class FlatFunction:

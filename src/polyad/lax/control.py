@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from polyad.api.arguments import check_callable
+from polyad.api.rows import Rows, holds_ragged, is_ragged
 from polyad.control.cond import Cond
+from polyad.control.holder import merge
 from polyad.control.scan import Map, Scan
 from polyad.control.while_loop import While
 from polyad.core import dtypes
-from polyad.core.array import Array, as_value
+from polyad.core.array import Array, as_value, borrow
 from polyad.core.program import Program, Var
 from polyad.core.size import as_dim
 from polyad.core.staging import Closure, replay, stage, stage_closed
 from polyad.core.trace import context
-from polyad.core.trees import FlatFunction, Structure, from_values, leaf_names, to_values
+from polyad.core.trees import FlatFunction, Structure, convert_leaves, flatten, from_values, leaf_names, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value, owned
 from polyad.lax.operands import promoted
@@ -26,8 +30,9 @@ from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate, slice_axis
 from polyad.primitives.views import Iota, reshape
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, larger, pin, same_size
+from polyad.shapes.guards import at_least, larger, same_size
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
+from polyad.transforms.linearize import opposite
 
 
 def _sharing_constants(closures: Sequence[Closure]) -> tuple[list[Program], list[Value]]:
@@ -48,9 +53,7 @@ def _with_output_dtypes(program: Program, types: Sequence[ArrayType]) -> Program
 
     def converted(*values: Value) -> list[Value]:
         outputs = replay(program, values)
-        return [convert(x, t.dtype, t.weak) for x, t in zip(outputs, types, strict=False)] + outputs[
-            len(types) :
-        ]
+        return [convert(x, t.dtype, t.weak) for x, t in zip(outputs, types, strict=False)] + outputs[len(types) :]
 
     return stage_closed(converted, program.input_types)
 
@@ -58,11 +61,7 @@ def _with_output_dtypes(program: Program, types: Sequence[ArrayType]) -> Program
 def _common_type(types: Sequence[ArrayType]) -> ArrayType | None:
     """The type that these all have once the weak ones give way, if there is one."""
     common = ArrayType(types[0].shape, *dtypes.promote(*(type[1:] for type in types)))
-    return (
-        common
-        if all(common.matches(t._replace(dtype=common.dtype) if t.weak else t) for t in types)
-        else None
-    )
+    return common if all(common.matches(t._replace(dtype=common.dtype) if t.weak else t) for t in types) else None
 
 
 def _check_sizes_stay_inside(who: str, program: Program) -> None:
@@ -96,6 +95,7 @@ def _stage_body(
     while True:  # Each round makes some weak type stronger, so this ends.
         before = [value.type for value in carried]
         program, captured = stage(body, [*before, *slices], who)
+        _check_sizes_stay_inside(who, program)
         common = [_common_type(pair) for pair in zip(before, program.output_types, strict=False)]
         if None in common:
             k = common.index(None)
@@ -105,18 +105,13 @@ def _stage_body(
                 "return it as the second result of scan."
             )
         if common == before:
-            _check_sizes_stay_inside(who, program)
             return Closure(_with_output_dtypes(program, before), captured), carried, structure, extra[-1]
-        carried = [
-            convert(value, type.dtype, type.weak) for value, type in zip(carried, common, strict=True) if type
-        ]
+        carried = [convert(value, type.dtype, type.weak) for value, type in zip(carried, common, strict=True) if type]
 
 
 def _length(who: str, arrays: Sequence[Value], length: Any) -> Dim:
     if any(not x.ndim for x in arrays):
-        raise ShapeError(
-            f"{who} runs along the leading axis of its arrays, but got {[x.type for x in arrays]}"
-        )
+        raise ShapeError(f"{who} runs along the leading axis of its arrays, but got {[x.type for x in arrays]}")
     lengths = [x.shape[0] for x in arrays] + ([] if length is None else [as_dim(length)])
     if not lengths:
         raise ValueError(f"{who} needs arrays to run along, or a length")
@@ -128,19 +123,22 @@ def _length(who: str, arrays: Sequence[Value], length: Any) -> Dim:
 def _scan(
     kind: type[Scan], who: str, f: Callable[..., Any], init: Any, xs: Any, length: Any, reverse: bool
 ) -> tuple[Any, Any]:
-    arrays, sliced = to_values(xs, "xs")
+    leaves, sliced = convert_leaves(xs, "xs", lambda x: x if is_ragged(x) else owned(borrow(x)), is_leaf=is_ragged)
+    ragged = list(builtins.map(is_ragged, leaves))
+    regular, rows = list(compress(leaves, opposite(ragged))), Rows(list(compress(leaves, ragged)))
+    arrays = regular + rows.arrays
     trips = _length(who, arrays, length)
 
     def step(carry: Any, slices: Sequence[Value]) -> tuple[Any, Any]:
-        result = f(carry, from_values(sliced, slices))
+        result = f(carry, from_values(sliced, merge(ragged, slices, rows.current(slices[len(regular) :]))))
         if not isinstance(result, tuple | list) or len(result) != 2:
-            raise TypeError(
-                f"{who}: the body must return a pair (carry, y), not {result!r}. Use None for no y."
-            )
+            raise TypeError(f"{who}: the body must return a pair (carry, y), not {result!r}. Use None for no y.")
+        if holds_ragged(flatten(result[1])[1]):
+            raise ShapeError(f"{who}: the body returns a Ragged, and those cannot be stacked. Return its values.")
         return result[0], result[1]
 
-    if context.interpreting and trips != 0:
-        return _scan_in_python(step, init, arrays, pin(trips), reverse)
+    if context.interpreting and isinstance(trips, int) and trips:
+        return _scan_in_python(step, init, arrays, trips, reverse)
     types = [x.type.with_shape(x.shape[1:]) for x in arrays]
     (program, captured), carried, structure, emitted = _stage_body(who, step, init, types)
     results = kind(program, len(captured), len(carried), trips, reverse).run(*captured, *carried, *arrays)
@@ -194,14 +192,12 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
     """Repeat `value = body_fun(value)` while `cond_fun(value)`. Reverse mode works too, to any order."""
     check_callable("while_loop", cond_fun)
     check_callable("while_loop", body_fun)
-    if context.interpreting:
+    if context.interpreting and context.trace.concrete:
         value = _as_arrays(init_val)
         while cond_fun(value):
             value = _as_arrays(body_fun(value))
         return value
-    body, carried, structure, _ = _stage_body(
-        "while_loop", lambda carry, _: (body_fun(carry), None), init_val, []
-    )
+    body, carried, structure, _ = _stage_body("while_loop", lambda carry, _: (body_fun(carry), None), init_val, [])
 
     def condition(*values: Value) -> list[Value]:
         results, found = to_values(cond_fun(from_values(structure, values)), "result")
@@ -211,20 +207,13 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
             )
         return results
 
-    (program, test), constants = _sharing_constants(
-        [body, stage(condition, [x.type for x in carried], "while_loop")]
-    )
+    (program, test), constants = _sharing_constants([body, stage(condition, [x.type for x in carried], "while_loop")])
     loop = While(program, len(constants), len(carried), test, Symbol("trips"))
     return from_values(structure, loop.run(*constants, *carried)[1:])
 
 
 def fori_loop(
-    lower: Any,
-    upper: Any,
-    body_fun: Callable[[Any, Any], Any],
-    init_val: Any,
-    *,
-    unroll: int | bool | None = None,
+    lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Any, *, unroll: int | bool | None = None
 ) -> Any:
     """Repeat `value = body_fun(i, value)` for `lower <= i < upper`. The bounds may be traced."""
     check_callable("fori_loop", body_fun)
@@ -253,12 +242,10 @@ def _known(bound: Any) -> Dim | None:
     return as_dim(bound)
 
 
-def _branch(
-    who: str, index: Value, branches: Sequence[Callable[..., Any]], names: Sequence[str], operands: Any
-) -> Any:
+def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], names: Sequence[str], operands: Any) -> Any:
     for branch in branches:
         check_callable(who, branch)
-    if context.interpreting:
+    if context.interpreting and context.trace.concrete:
         return _as_arrays(branches[int(Array(index))](*_as_arrays(operands)))
     values, structure = to_values(operands, "operands")
     functions = [FlatFunction(branch, structure) for branch in branches]
@@ -274,17 +261,13 @@ def _branch(
     for position, types in enumerate(zip(*(program.output_types for program in programs), strict=True)):
         if (type := _common_type(types)) is None:
             listing = " and ".join(f"{type} from {name}" for type, name in zip(types, names, strict=True))
-            raise ShapeError(
-                f"{who}: {leaf_names(result, 'result')[position]} is {listing}. They must agree."
-            )
+            raise ShapeError(f"{who}: {leaf_names(result, 'result')[position]} is {listing}. They must agree.")
         common.append(type)
     cases = tuple(_with_output_dtypes(program, common) for program in programs)
     return from_values(result, Cond(cases).bind(index, *constants, *values))
 
 
-def cond(
-    pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any, **operand: Any
-) -> Any:
+def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any, **operand: Any) -> Any:
     """`true_fun(*operands)` if `pred`, else `false_fun(*operands)`. Only the one that is taken runs."""
     if operand:
         if operands or list(operand) != ["operand"]:

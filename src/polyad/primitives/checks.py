@@ -6,6 +6,8 @@ only when the compiler proves that it cannot fail.
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,13 +15,14 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.primitive import Batched, Effect, Primitive
+from polyad.core.size import size_value
 from polyad.core.source import Line
 from polyad.core.trace import context, current_line
 from polyad.core.types import ArrayType, witness_type
 from polyad.core.values import Concrete, NDArray, Value
 from polyad.primitives.views import broadcast_to, ints, mapped
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import RunTime
+from polyad.shapes.guards import RunTime, at_least
 from polyad.shapes.polynomial import Dim, Shape, Symbol
 from polyad.tensor import tensors
 from polyad.tensor.expressions import constant, index_value, select
@@ -71,6 +74,17 @@ def check(failed: Value, shown: Value, error: type[Exception], message: str, *si
     Check(error, message, sizes, current_line()).bind(failed, broadcast_to(shown, failed.shape))
 
 
+def require(ascending: Sequence[Dim], error: type[Exception], message: str) -> None:
+    """Raise unless no size exceeds the next: now if that is known, and at run time if it depends on data."""
+    for low, high in itertools.pairwise(ascending):
+        ordered = at_least(high, low)
+        if ordered is None:
+            excess = size_value(low - high)
+            check(excess > 0, excess, error, message.replace("{", "{{").replace("}", "}}"))
+        elif not ordered:
+            raise error(message)
+
+
 @dataclass(frozen=True)
 class BindSize(Primitive):
     """Make a non-negative int64 scalar a size."""
@@ -115,9 +129,7 @@ class SizesAgree(Primitive):
         return Effect.RAISES
 
     def failure(self, _: int, first: int, second: int) -> Exception:
-        return ShapeError(
-            f"two sizes that depend on data must agree, but are {first} and {second} (at {self.line})"
-        )
+        return ShapeError(f"two sizes that depend on data must agree, but are {first} and {second} (at {self.line})")
 
     def infer(self) -> list[ArrayType]:
         return []

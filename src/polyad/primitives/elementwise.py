@@ -33,16 +33,7 @@ from polyad.tensor.tensors import Tensor, compute
 
 Rule: TypeAlias = Callable[..., Value]
 
-ANY, NUMBER, REAL, INEXACT, FLOAT, INTEGER, BITS, ORDERED = (
-    "biufc",
-    "iufc",
-    "iuf",
-    "fc",
-    "f",
-    "iu",
-    "biu",
-    "biuf",
-)
+ANY, NUMBER, REAL, INEXACT, FLOAT, INTEGER, BITS, ORDERED = ("biufc", "iufc", "iuf", "fc", "f", "iu", "biu", "biuf")
 
 
 @dataclass(frozen=True)
@@ -52,9 +43,7 @@ class Elementwise(Primitive):
         for operand in operands:
             if not isinstance(operand, Value):
                 dtype = next(x.dtype for x in reversed(operands) if isinstance(x, Value))
-                operands = tuple(
-                    x if isinstance(x, Value) else literal(x, dtype, weak=True) for x in operands
-                )
+                operands = tuple(x if isinstance(x, Value) else literal(x, dtype, weak=True) for x in operands)
                 break
         return context.trace.process(self, operands)[0]  # type: ignore[arg-type]
 
@@ -231,25 +220,13 @@ _QUOTIENT_RULES: list[Rule] = [lambda t, r, x, y: unscale(t, y), lambda t, r, x,
 neg = scalar("neg", NUMBER, np.negative, _negated, transpose=linear_in_each(_negated))
 add = scalar("add", NUMBER, np.add, _same, _same, transpose=linear_in_each(_same, _same))
 sub = scalar("sub", NUMBER, np.subtract, _same, _negated, transpose=linear_in_each(_same, _negated))
-mul = scalar(
-    "mul", NUMBER, np.multiply, *_PRODUCT_RULES, transpose=_linear_in_one("mul", operator.mul, either=True)
-)
+mul = scalar("mul", NUMBER, np.multiply, *_PRODUCT_RULES, transpose=_linear_in_one("mul", operator.mul, either=True))
 div = scalar(
-    "div",
-    NUMBER,
-    _numpy_div,
-    *_QUOTIENT_RULES,
-    transpose=_linear_in_one("div", operator.truediv, either=False),
+    "div", NUMBER, _numpy_div, *_QUOTIENT_RULES, transpose=_linear_in_one("div", operator.truediv, either=False)
 )
-_scale = scalar(
-    "scale", INEXACT, _numpy_scale, *_PRODUCT_RULES, transpose=_linear_in_one("mul", scale, either=True)
-)
+_scale = scalar("scale", INEXACT, _numpy_scale, *_PRODUCT_RULES, transpose=_linear_in_one("mul", scale, either=True))
 _unscale = scalar(
-    "unscale",
-    INEXACT,
-    _numpy_unscale,
-    *_QUOTIENT_RULES,
-    transpose=_linear_in_one("div", unscale, either=False),
+    "unscale", INEXACT, _numpy_unscale, *_QUOTIENT_RULES, transpose=_linear_in_one("div", unscale, either=False)
 )
 
 
@@ -337,15 +314,7 @@ def convert(x: Value, dtype: DType, weak: bool = False) -> Value:
 
 def _install_operators() -> None:
     binary = {"add": add, "sub": sub, "mul": mul, "truediv": div, "and": bitwise_and, "or": bitwise_or}
-    for name, function in {
-        **binary,
-        "lt": lt,
-        "le": le,
-        "gt": gt,
-        "ge": ge,
-        "neg": neg,
-        "invert": bitwise_not,
-    }.items():
+    for name, function in {**binary, "lt": lt, "le": le, "gt": gt, "ge": ge, "neg": neg, "invert": bitwise_not}.items():
         setattr(Value, f"__{name}__", lambda *operands, f=function: f(*operands))
     for name, function in binary.items():
         setattr(Value, f"__r{name}__", lambda x, y, f=function: f(y, x))

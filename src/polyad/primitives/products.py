@@ -90,9 +90,7 @@ class Contract(Primitive):
 
     def batch(self, size: Dim, x: Batched, y: Batched) -> Value:
         new = (max(self.left + self.right, default=0) + 1,)
-        return Contract(new * x.mapped + self.left, new * y.mapped + self.right, new + self.result)(
-            x.value, y.value
-        )
+        return Contract(new * x.mapped + self.left, new * y.mapped + self.right, new + self.result)(x.value, y.value)
 
     def lower(self, x: Tensor, y: Tensor) -> Tensor:
         sizes = self._sizes(x.shape, y.shape)
@@ -103,9 +101,7 @@ class Contract(Primitive):
             index = dict(zip(self.result + self._summed, i + r, strict=True))
             a, b = x[[index[label] for label in self.left]], y[[index[label] for label in self.right]]
             return (
-                a & b
-                if combine == "or"
-                else convert(a, _working_dtype(a.dtype)) * convert(b, _working_dtype(b.dtype))
+                a & b if combine == "or" else convert(a, _working_dtype(a.dtype)) * convert(b, _working_dtype(b.dtype))
             )
 
         total = reduce(combine, shape, extents, term)

@@ -65,9 +65,7 @@ class Reduce(Primitive):
         order = (*without(range(x.ndim), self.axes), *self.axes)
         moved = transpose(x, order)
         flat = reshape(moved, (*without(x.shape, self.axes), product(self._extents(x.shape))))
-        before, after = (
-            Cumulative("mul", flat.ndim - 1, back, exclusive=True)(flat) for back in (False, True)
-        )
+        before, after = (Cumulative("mul", flat.ndim - 1, back, exclusive=True)(flat) for back in (False, True))
         return transpose(reshape(before * after, moved.shape), inverse(order))
 
     def transpose(self, cotangent: Value, x: Accumulator) -> None:
@@ -82,10 +80,7 @@ class Reduce(Primitive):
         extents, shape = self._extents(x.shape), without(x.shape, self.axes)
         working = working_dtype(self.combine, x.dtype, product(extents))
         total = reduce(
-            self.combine,
-            shape,
-            extents,
-            lambda i, r: expressions.convert(x[interleaved(i, self.axes, r)], working),
+            self.combine, shape, extents, lambda i, r: expressions.convert(x[interleaved(i, self.axes, r)], working)
         )
         return compute(shape, lambda i: expressions.convert(total[i], x.dtype))
 

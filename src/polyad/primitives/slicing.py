@@ -6,6 +6,7 @@ import itertools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,8 @@ class Slice(Linear):
 
     def evaluate(self, x: NDArray) -> NDArray:
         cuts = zip(ints(self.starts), ints(self.shape), self.strides, strict=True)
-        return x[(*(slice(start, start + size * stride, stride) for start, size, stride in cuts), ...)]
+        index: list[Any] = [slice(start, start + size * stride, stride) for start, size, stride in cuts]
+        return x[(*index, ...)]
 
     def transpose(self, cotangent: Value, x: Accumulator) -> None:
         # Padded terms fuse into one pass, which suits a stencil. Small pieces must not each cost a pass.
@@ -46,9 +48,7 @@ class Slice(Linear):
             x.add(Embed(self.starts, x.type.shape, self.strides)(cotangent))
             return
         axes = tuple(k for k, size in enumerate(self.shape) if size != x.type.shape[k])
-        x.add_at(
-            lambda total: Scatter("add", axes)(total, cotangent, *(size_value(self.starts[k]) for k in axes))
-        )
+        x.add_at(lambda total: Scatter("add", axes)(total, cotangent, *(size_value(self.starts[k]) for k in axes)))
 
     def batch(self, size: Dim, x: Batched) -> Value:
         return Slice((0, *self.starts), (size, *self.shape), (1, *self.strides))(x.value)
@@ -73,9 +73,7 @@ class Embed(Linear):
 
     def evaluate(self, x: NDArray) -> NDArray:
         result, source, target = np.zeros(ints(self.shape), x.dtype), [], []
-        for start, stride, size, room in zip(
-            ints(self.starts), self.strides, x.shape, result.shape, strict=True
-        ):
+        for start, stride, size, room in zip(ints(self.starts), self.strides, x.shape, result.shape, strict=True):
             first = max(0, -(start // stride))
             count = max(0, min(size, -((start - room) // stride)) - first)
             source.append(slice(first, first + count))
@@ -87,11 +85,7 @@ class Embed(Linear):
         # Give the cotangent zeros for whatever was cut off, and the rest is a slice.
         spans = tuple(size * stride for size, stride in zip(x.type.shape, self.strides, strict=True))
         aligned = Embed(tuple(-start for start in self.starts), spans, (1,) * len(spans))(cotangent)
-        x.add(
-            aligned
-            if spans == x.type.shape
-            else Slice((0,) * len(spans), x.type.shape, self.strides)(aligned)
-        )
+        x.add(aligned if spans == x.type.shape else Slice((0,) * len(spans), x.type.shape, self.strides)(aligned))
 
     def batch(self, size: Dim, x: Batched) -> Value:
         return Embed((0, *self.starts), (size, *self.shape), (1, *self.strides))(x.value)
@@ -116,12 +110,8 @@ class Concatenate(Primitive):
         check_axes("concatenate", [self.axis], first.ndim)
         check_same_dtype("concatenate", *pieces)
         for piece in pieces:
-            if piece.ndim != first.ndim or not same_shape(
-                *(without(p.shape, [self.axis]) for p in (piece, first))
-            ):
-                raise ShapeError(
-                    f"cannot concatenate shapes {first.shape} and {piece.shape} along axis {self.axis}"
-                )
+            if piece.ndim != first.ndim or not same_shape(*(without(p.shape, [self.axis]) for p in (piece, first))):
+                raise ShapeError(f"cannot concatenate shapes {first.shape} and {piece.shape} along axis {self.axis}")
         return ArrayType(self._shape([p.shape for p in pieces]), first.dtype, all(p.weak for p in pieces))
 
     def _starts(self, shapes: Sequence[Shape]) -> list[Dim]:

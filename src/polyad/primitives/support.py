@@ -14,13 +14,7 @@ from polyad.shapes.polynomial import Dim, Shape
 
 T = TypeVar("T")
 
-_KIND_NAMES = {
-    "b": "boolean",
-    "i": "signed integer",
-    "u": "unsigned integer",
-    "f": "floating",
-    "c": "complex",
-}
+_KIND_NAMES = {"b": "boolean", "i": "signed integer", "u": "unsigned integer", "f": "floating", "c": "complex"}
 
 
 @dataclass(frozen=True)
@@ -35,9 +29,7 @@ class Linear(Primitive):
 
 def check_kind(name: str, x: ArrayType, kinds: str) -> None:
     if x.kind not in kinds:
-        raise TypeError(
-            f"{name} takes {' or '.join(map(_KIND_NAMES.__getitem__, kinds))} arrays, but got {x}"
-        )
+        raise TypeError(f"{name} takes {' or '.join(map(_KIND_NAMES.__getitem__, kinds))} arrays, but got {x}")
 
 
 def check_same_dtype(name: str, *operands: ArrayType) -> None:

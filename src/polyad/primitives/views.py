@@ -120,9 +120,7 @@ class Flip(Linear):
         return Flip(shifted(self.axes))(x.value)
 
     def lower(self, x: Tensor) -> Tensor:
-        return compute(
-            x.shape, lambda i: x[[n - 1 - i[k] if k in self.axes else i[k] for k, n in enumerate(x.shape)]]
-        )
+        return compute(x.shape, lambda i: x[[n - 1 - i[k] if k in self.axes else i[k] for k, n in enumerate(x.shape)]])
 
 
 @dataclass(frozen=True)
@@ -200,6 +198,4 @@ def sum_to(x: Value, aligned: Shape, shape: Shape) -> Value:
     """Undo a broadcast: sum over the axes where `aligned` has 1, and take `shape`."""
     from polyad.primitives.reductions import reduce_sum  # A sum and a broadcast are each other's transpose.
 
-    return reshape(
-        reduce_sum(x, [k for k, size in enumerate(aligned) if size == 1 and x.shape[k] != 1]), shape
-    )
+    return reshape(reduce_sum(x, [k for k, size in enumerate(aligned) if size == 1 and x.shape[k] != 1]), shape)

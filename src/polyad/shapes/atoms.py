@@ -129,9 +129,7 @@ def floordiv(dim: Dim, divisor: Dim) -> Dim:
     if isinstance(divisor, int):
         common = math.gcd(divisor, *(c for monomial, c in terms_of(rest) if monomial))
         if common > 1:  # (g*a + c) // (g*b) == (a + c // g) // b
-            return quotient + floordiv(
-                from_terms((m, c // common) for m, c in terms_of(rest)), divisor // common
-            )
+            return quotient + floordiv(from_terms((m, c // common) for m, c in terms_of(rest)), divisor // common)
     return quotient + intern(FloorDiv, rest, divisor)
 
 

@@ -68,7 +68,7 @@ class SizeScope:
         self.open = True
         self.shown = False  # Whether Python has been handed a size.
 
-    def declare(self, name: str, observed: int | None = None) -> Symbol:
+    def declare(self, name: str, observed: Dim | None = None) -> Symbol:
         symbol = ArgumentSize(name, self)
         if observed is not None:
             self.observed[symbol] = observed

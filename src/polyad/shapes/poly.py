@@ -26,9 +26,7 @@ def _named(name: str) -> Symbol:
 
 
 def _dim(value: Any) -> Dim | None:
-    return (
-        value._dim if isinstance(value, Poly) else int(value) if isinstance(value, numbers.Integral) else None
-    )
+    return value._dim if isinstance(value, Poly) else int(value) if isinstance(value, numbers.Integral) else None
 
 
 def _divisor(dim: Dim) -> Dim:
@@ -101,9 +99,7 @@ class Poly:
         assert isinstance(taken, int)
 
         def bound(sign: int) -> int | None:
-            slack = bisect.bisect(
-                range(_REACH), False, key=lambda gap: nonnegative((taken - self._dim) * sign + gap)
-            )
+            slack = bisect.bisect(range(_REACH), False, key=lambda gap: nonnegative((taken - self._dim) * sign + gap))
             return None if slack == _REACH else taken + sign * slack
 
         return bound(-1), bound(1)

@@ -52,10 +52,7 @@ class Polynomial:
     def __repr__(self) -> str:
         text = ""
         for monomial, coefficient in sorted(self.terms, key=lambda term: (term[1] < 0, not term[0])):
-            factors = [
-                atom.as_factor() if (len(monomial), coefficient) != (1, 1) else repr(atom)
-                for atom in monomial
-            ]
+            factors = [atom.as_factor() if (len(monomial), coefficient) != (1, 1) else repr(atom) for atom in monomial]
             if abs(coefficient) != 1 or not factors:
                 factors.insert(0, str(abs(coefficient)))
             text += (" - " if coefficient < 0 else " + ") + "*".join(factors)

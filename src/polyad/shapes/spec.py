@@ -38,9 +38,7 @@ class _Parser:
         token, column = self.tokens[self.position]
         found = repr(token) if token else "the end"
         shown = re.sub(r"\s", " ", self.text)
-        raise ShapeSyntaxError(
-            f"expected {expected} but found {found} in this spec:\n  {shown}\n  {' ' * column}^"
-        )
+        raise ShapeSyntaxError(f"expected {expected} but found {found} in this spec:\n  {shown}\n  {' ' * column}^")
 
     def take(self, *choices: str) -> bool:
         found = self.tokens[self.position][0] in choices
@@ -121,9 +119,7 @@ def solve(patterns: Sequence[Dim], sizes: Sequence[Dim]) -> dict[Symbol, Dim]:
                 f"cannot work out {names} from the shapes. Each name needs a dimension in which it is the "
                 "only unknown, and is not multiplied by itself."
             )
-        symbol, slope, multiple = min(
-            choices, key=lambda c: (c[1] != 1, c[1] == 0 or not isinstance(c[1], int))
-        )
+        symbol, slope, multiple = min(choices, key=lambda c: (c[1] != 1, c[1] == 0 or not isinstance(c[1], int)))
         solution[symbol] = floordiv(multiple, slope)
         unknown.remove(symbol)
     return solution

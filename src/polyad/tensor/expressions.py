@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from polyad.shapes.atoms import Binary, maximum, minimum
+from polyad.shapes.atoms import Binary, floordiv, maximum, minimum, mod
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.interning import intern
 from polyad.shapes.polynomial import (
@@ -216,7 +216,8 @@ def constant(value: Any, dtype: DType) -> Constant:
         return intern(Constant, dtype, np.asarray(value).astype(dtype).tobytes())
 
 
-TRUE, FALSE = constant(True, BOOL), constant(False, BOOL)
+TRUE: Expr = constant(True, BOOL)
+FALSE: Expr = constant(False, BOOL)
 
 
 def index_value(index: Dim) -> Expr:
@@ -266,15 +267,15 @@ def apply(name: str, *operands: Expr, dtype: DType | None = None) -> Expr:
     """An operation. Its type is that of its operands, unless it is a comparison or `dtype` is given."""
     if dtype is None:
         dtype = BOOL if name in COMPARISONS else operands[0].dtype
-    return (
-        _on_indices(name, operands) or _folded(name, dtype, operands) or intern(Apply, name, dtype, operands)
-    )
+    return _on_indices(name, operands) or _folded(name, dtype, operands) or intern(Apply, name, dtype, operands)
 
 
-_ON_INDICES: dict[str, Callable[[Dim, Dim], Dim | Expr]] = {
+_ON_INDICES: dict[str, Callable[[Dim, Dim], Dim | Expr | None]] = {
     "add": lambda a, b: a + b,
     "sub": lambda a, b: a - b,
     "mul": lambda a, b: a * b,
+    "div": lambda a, b: floordiv(a, b) if nonnegative(a) and nonnegative(b - 1) else None,
+    "rem": lambda a, b: mod(a, b) if nonnegative(a) and nonnegative(b - 1) else None,
     "min": minimum,
     "max": maximum,
     "ge": lambda a, b: holds(a - b),
@@ -294,7 +295,7 @@ def _on_indices(name: str, operands: Sequence[Expr]) -> Expr | None:
     if any(len(m) > 1 or abs(c) > _LARGEST_COEFFICIENT for m, c in terms_of(a) + terms_of(b)):
         return None
     result = _ON_INDICES[name](a, b)
-    if isinstance(result, Expr):
+    if result is None or isinstance(result, Expr):
         return result
     return index_value(result) if all(len(m) < 2 or abs(c) == 1 for m, c in terms_of(result)) else None
 
@@ -328,9 +329,7 @@ class Rewriter:
     """Replaces symbols, all at once, and reads. It visits each shared node once."""
 
     def __init__(
-        self,
-        values: Mapping[Symbol, Dim],
-        on_read: Callable[[Source, Shape, Expr], Expr] | None = None,
+        self, values: Mapping[Symbol, Dim], on_read: Callable[[Source, Shape, Expr], Expr] | None = None
     ) -> None:
         self.values = {symbol: value for symbol, value in values.items() if symbol is not value}
         self.on_read = on_read

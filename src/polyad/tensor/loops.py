@@ -35,11 +35,7 @@ class Buffer(Source):
         self.lanes = 1
 
     def kept(self, items: Shape) -> Shape:
-        return (
-            tuple(item for axis, item in enumerate(items) if axis not in self.dropped)
-            if self.dropped
-            else items
-        )
+        return tuple(item for axis, item in enumerate(items) if axis not in self.dropped) if self.dropped else items
 
     def position(self, indices: Shape) -> Dim:
         return flatten(self.kept(indices), self.kept(self.shape))

@@ -48,7 +48,7 @@ class _Printer:
         nodes = nodes_of(value, predicate)
         uses = Counter(child for node in nodes if isinstance(node, Apply) for child in node.children)
         texts: dict[Expr, str] = {}
-        shared = []
+        shared: list[str] = []
         for node in nodes:
             if isinstance(node, Apply):
                 texts[node] = node.format([texts[operand] for operand in node.operands])
@@ -56,15 +56,9 @@ class _Printer:
                     shared.append(f"e{len(shared)} = {texts[node]}")
                     texts[node] = f"e{len(shared) - 1}"
             else:
-                texts[node] = (
-                    self.element(node.source, node.indices) if isinstance(node, Read) else repr(node)
-                )
+                texts[node] = self.element(node.source, node.indices) if isinstance(node, Read) else repr(node)
         text = f"{target} {INFIX.get(combine, combine) if combine else ''}= {texts[value]}"
-        return (
-            text
-            + f" if {texts[predicate]}" * (predicate is not TRUE)
-            + f" where {', '.join(shared)}" * bool(shared)
-        )
+        return text + f" if {texts[predicate]}" * (predicate is not TRUE) + f" where {', '.join(shared)}" * bool(shared)
 
     def call(self, step: Step, operands: Sequence[Source], results: Sequence[Source]) -> str:
         name = step.name if isinstance(step, Routine) else type(step).__name__.lower()
@@ -88,9 +82,7 @@ class _Printer:
         if tensor.body is not None:
             yield "  " + self.assignment(self.element(tensor, tensor.indices), tensor.body)
         for update in tensor.updates:
-            text = self.assignment(
-                self.element(tensor, update.target), update.value, update.combine, update.predicate
-            )
+            text = self.assignment(self.element(tensor, update.target), update.value, update.combine, update.predicate)
             ranges = ", ".join(f"{v} < {v.extent}" for v in update.variables if v not in tensor.indices)
             yield f"  {text}{' for ' * bool(ranges)}{ranges}"
 
@@ -104,10 +96,9 @@ class _Printer:
             case loops.For():
                 yield from (f"partial {self.typed([buffer])}" for buffer in statement.partials)
                 yield from self.statements(statement.before)
-                manner = (
-                    f"vector({statement.lanes}) " * (statement.lanes > 1) + "unrolled " * statement.unrolled
-                )
-                yield f"{'parallel ' * bool(statement.parallel)}{manner}for {statement.variable} < {statement.variable.extent}:"
+                manner = f"vector({statement.lanes}) " * (statement.lanes > 1) + "unrolled " * statement.unrolled
+                threads, variable = "parallel " * bool(statement.parallel), statement.variable
+                yield f"{threads}{manner}for {variable} < {variable.extent}:"
                 yield from (f"  scratch {self.typed([buffer])}" for buffer in statement.scratch)
                 yield from _indent(self.statements(statement.body))
                 yield from self.statements(statement.after)

@@ -118,9 +118,7 @@ class Step:
 
     @property
     def has_effect(self) -> bool:
-        return any(
-            isinstance(node, Step) and node.has_effect for block in self.blocks for node in block.nodes
-        )
+        return any(isinstance(node, Step) and node.has_effect for block in self.blocks for node in block.nodes)
 
 
 @dataclass(eq=False)

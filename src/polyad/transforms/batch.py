@@ -47,14 +47,18 @@ def example_type(x: Batched) -> ArrayType:
     return x.value.type.with_shape(x.value.shape[1:]) if x.mapped else x.value.type
 
 
-def vmap(function: Callable[..., Sequence[Value]], size: Dim, inputs: Sequence[Batched]) -> list[Batched]:
+def stage_example(function: Callable[..., Sequence[Value]], inputs: Sequence[Batched]) -> tuple[Program, list[Batched]]:
+    """What the function does for one example, and that program's inputs, the shared ones first."""
     trace = _ExampleTrace()
     with under(trace):
         outputs = function(*[trace.new_input(example_type(x)) if x.mapped else x.value for x in inputs])
     program, captured = trace.finish(outputs)
-    return replay_batched(
-        program, size, [*(Batched(x, False) for x in captured), *(x for x in inputs if x.mapped)]
-    )
+    return program, [*(Batched(x, False) for x in captured), *(x for x in inputs if x.mapped)]
+
+
+def vmap(function: Callable[..., Sequence[Value]], size: Dim, inputs: Sequence[Batched]) -> list[Batched]:
+    program, operands = stage_example(function, inputs)
+    return replay_batched(program, size, operands)
 
 
 def replay_batched(program: Program, size: Dim, inputs: Sequence[Batched]) -> list[Batched]:
@@ -106,9 +110,7 @@ def _stretch(program: Program, start: int) -> tuple[int, Program]:
         )
     equations: Sequence[Equation] = program.equations[start:stop]
     defined = [var for equation in equations for var in equation.results]
-    later = {term for equation in program.equations[stop:] for term in equation.operands}.union(
-        program.outputs
-    )
+    later = {term for equation in program.equations[stop:] for term in equation.operands}.union(program.outputs)
     used = dict.fromkeys(term for equation in equations for term in equation.operands)
     for var in defined:
         used.pop(var, None)
@@ -133,10 +135,7 @@ def batch_program(
             flags[:] = [force or output.mapped for force, output in zip(forced, outputs, strict=True)]
             return [mapped(size, x) if flag else x.value for x, flag in zip(outputs, flags, strict=True)]
 
-        types = [
-            t.with_shape((size, *t.shape)) if v else t
-            for t, v in zip(program.input_types, varying, strict=True)
-        ]
+        types = [t.with_shape((size, *t.shape)) if v else t for t, v in zip(program.input_types, varying, strict=True)]
         return stage_closed(batched, types), flags
 
     return program.derived(("batch", size, tuple(varying), forced), derive)

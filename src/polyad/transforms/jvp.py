@@ -77,9 +77,7 @@ def jvp(function: Callable[..., Sequence[Value]], inputs: Sequence[Dual]) -> lis
 def pair_up(primals: Sequence[Value], tangents: Sequence[Value], perturbed: Sequence[bool]) -> list[Dual]:
     """The duals, given a tangent for each primal that is perturbed."""
     remaining = iter(tangents)
-    return [
-        Dual(primal, next(remaining) if has else None) for primal, has in zip(primals, perturbed, strict=True)
-    ]
+    return [Dual(primal, next(remaining) if has else None) for primal, has in zip(primals, perturbed, strict=True)]
 
 
 def jvp_program(
@@ -96,9 +94,7 @@ def jvp_program(
 
         def joint(*values: Value) -> list[Value]:
             outputs = jvp(lambda *xs: replay(program, xs), pair_up(values[:count], values[count:], perturbed))
-            nonzero[:] = [
-                force or dual.tangent is not None for force, dual in zip(forced, outputs, strict=True)
-            ]
+            nonzero[:] = [force or dual.tangent is not None for force, dual in zip(forced, outputs, strict=True)]
             return [dual.primal for dual in outputs] + list(map(tangent_of, compress(outputs, nonzero)))
 
         return stage_closed(joint, [*program.input_types, *compress(program.input_types, perturbed)]), nonzero

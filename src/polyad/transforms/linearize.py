@@ -93,21 +93,16 @@ def split_program(program: Program, unknown: Sequence[bool], wanted: Sequence[bo
         def first(*known: Value) -> list[Value]:
             trace, remaining = PartialTrace("a derivative"), iter(known)
             inputs = [
-                trace.new_input(t) if u else next(remaining)
-                for t, u in zip(program.input_types, unknown, strict=True)
+                trace.new_input(t) if u else next(remaining) for t, u in zip(program.input_types, unknown, strict=True)
             ]
             with under(trace):
                 outputs = replay(program, inputs)
-            late[:] = [
-                force or trace.is_unknown(output) for force, output in zip(forced, outputs, strict=True)
-            ]
+            late[:] = [force or trace.is_unknown(output) for force, output in zip(forced, outputs, strict=True)]
             staged, residuals = trace.finish(compress(outputs, late))
             second.append(staged)
             return [*compress(outputs, opposite(late)), *residuals]
 
-        halves = Halves(
-            stage_closed(first, compress(program.input_types, opposite(unknown))), second[0], late
-        )
+        halves = Halves(stage_closed(first, compress(program.input_types, opposite(unknown))), second[0], late)
         # A residual whose size was bound in here has no shape outside, so it is computed again.
         local = halves.first.bound_symbols
         return recompute(halves, lambda equation: not local.isdisjoint(equation.symbols))
@@ -135,9 +130,7 @@ def recompute(halves: Halves, again: Callable[[Equation], bool]) -> Halves:
             continue
         if equation.primitive.effect is Effect.READS:
             if not first.bound_symbols.isdisjoint(equation.symbols):
-                raise TypeError(
-                    f"cannot differentiate nested loops whose inner one reads input, at {equation.line}"
-                )
+                raise TypeError(f"cannot differentiate nested loops whose inner one reads input, at {equation.line}")
             continue
         repeated.append(equation._replace(primitive=silenced(equation.primitive)))
         for var in equation.results:
@@ -158,14 +151,11 @@ def recompute(halves: Halves, again: Callable[[Equation], bool]) -> Halves:
 
 
 def silenced(primitive: Primitive) -> Primitive:
-    """The primitive without the equations inside it that only write, such as prints."""
-    if primitive.effect is not Effect.WRITES:
-        return primitive
+    return primitive.map_programs(silenced_program) if primitive.effect is Effect.WRITES else primitive
 
-    def silence(program: Program) -> Program:
-        kept = [e for e in program.equations if e.results or e.primitive.effect is not Effect.WRITES]
-        return Program(
-            program.inputs, tuple(e._replace(primitive=silenced(e.primitive)) for e in kept), program.outputs
-        )
 
-    return primitive.map_programs(silence)
+def silenced_program(program: Program) -> Program:
+    """The program without the equations that only write, such as prints."""
+    kept = [e for e in program.equations if e.results or e.primitive.effect is not Effect.WRITES]
+    equations = tuple(e._replace(primitive=silenced(e.primitive)) for e in kept)
+    return Program(program.inputs, equations, program.outputs)

@@ -12,9 +12,7 @@ from polyad.tensor.tensors import Block, Tensor, building, compute, declare
 
 def lower_program(program: Program, inputs: Sequence[Tensor]) -> list[Tensor]:
     """Add the program's tensors to the block being built, and give those of its outputs."""
-    tensors: dict[Var, Tensor] = {
-        v: with_shape(x, v.type.shape) for v, x in zip(program.inputs, inputs, strict=True)
-    }
+    tensors: dict[Var, Tensor] = {v: with_shape(x, v.type.shape) for v, x in zip(program.inputs, inputs, strict=True)}
 
     for var, given in tensors.items():
         if isinstance(var, Parameter):
@@ -22,13 +20,11 @@ def lower_program(program: Program, inputs: Sequence[Tensor]) -> list[Tensor]:
 
     def tensor(term: Term) -> Tensor:
         if isinstance(term, Var):
-            return term.tensor if isinstance(term, Parameter) else tensors[term]  # type: ignore[no-any-return]
+            return term.tensor if isinstance(term, Parameter) else tensors[term]
         return declare((), term.dtype, constant(term.data, term.dtype))
 
     for primitive, operands, results, _ in program.equations:
-        for var, result in zip(
-            results, primitive.listed(primitive.lower(*map(tensor, operands))), strict=True
-        ):
+        for var, result in zip(results, primitive.listed(primitive.lower(*map(tensor, operands))), strict=True):
             tensors[var] = with_shape(result, var.type.shape)
     return list(map(tensor, program.outputs))
 

@@ -96,9 +96,7 @@ def transpose_program(
 
     def transposed(*values: Value) -> list[Value]:
         remaining = iter(values)
-        inputs = [
-            Sum(type) if is_linear else next(remaining) for type, is_linear in zip(types, linear, strict=True)
-        ]
+        inputs = [Sum(type) if is_linear else next(remaining) for type, is_linear in zip(types, linear, strict=True)]
         for accumulator in compress(inputs, started):
             assert isinstance(accumulator, Sum)
             accumulator.add(next(remaining))

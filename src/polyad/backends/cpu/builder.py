@@ -184,9 +184,7 @@ class Function:
 
     def masked_load(self, type: Type, address: Operand, mask: Operand, unchanging: Operand) -> Operand:
         mask = _mask_for(type, mask)
-        text = self._callee(
-            f"llvm.masked.load.{type.suffix}.p0", type, [address, mask, self.operand(0, type)]
-        )
+        text = self._callee(f"llvm.masked.load.{type.suffix}.p0", type, [address, mask, self.operand(0, type)])
         return self.pure(type, f"{text} ; {unchanging.text}", address, mask, unchanging)
 
     def store(self, address: Operand, value: Operand, mask: Operand | None = None) -> None:
@@ -227,9 +225,7 @@ class Function:
 
     def jump(self, label: str, condition: Operand | None = None) -> None:
         rest = self.fresh("next")
-        self.do(
-            f"br label %{label}" if condition is None else f"br {condition}, label %{label}, label %{rest}"
-        )
+        self.do(f"br label %{label}" if condition is None else f"br {condition}, label %{label}, label %{rest}")
         self.do(f"{rest}:")
 
     def give(self, value: Like | None = None) -> None:

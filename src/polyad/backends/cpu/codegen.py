@@ -54,13 +54,7 @@ def _bind_sizes(frame: Frame, program: Program, given: Operand, guards: Iterable
     for guard in (*(Guard(value, ">=") for value in solution.values()), *agreement, *guards):
         if not guard.at(solution).proved():
             value = frame.size(guard.dim)
-            fits &= (
-                value >= 0
-                if guard.relation == ">="
-                else value.eq(0)
-                if guard.relation == "=="
-                else value.ne(0)
-            )
+            fits &= value >= 0 if guard.relation == ">=" else value.eq(0) if guard.relation == "==" else value.ne(0)
     if not fits.known:
         with frame.function.when(~fits):
             frame.fail(status.MISMATCH)

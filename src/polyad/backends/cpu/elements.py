@@ -144,10 +144,7 @@ class Elements:
             return _Access(base.offset(start, element), element, 1)
         if stride.type.lanes == start.type.lanes == 1:
             return _Access(
-                base.offset(start, element).offset(stride * lanes.first, element),
-                element,
-                lanes.count,
-                stride,
+                base.offset(start, element).offset(stride * lanes.first, element), element, lanes.count, stride
             )
         return _Access(base, element, lanes.count, offsets=self.index(position))
 
@@ -169,20 +166,14 @@ class Elements:
             return places
         return [active.lane(k).select(place, self._nowhere) for k, place in enumerate(places)]
 
-    def _contiguous(
-        self, access: _Access, active: Operand | None
-    ) -> tuple[Operand, Operand | None, bool] | None:
+    def _contiguous(self, access: _Access, active: Operand | None) -> tuple[Operand, Operand | None, bool] | None:
         """If the lanes are adjacent: where they start, their mask in that order, and whether they run backwards."""
         if access.stride is None or access.stride.known not in (1, -1) or access.lanes == 1:
             return None
         mask = None if active is None else active.splat(access.lanes)
         if access.stride.known == 1:
             return access.base, mask, False
-        return (
-            access.base.offset(1 - access.lanes, access.element),
-            mask if mask is None else _reversed(mask),
-            True,
-        )
+        return (access.base.offset(1 - access.lanes, access.element), mask if mask is None else _reversed(mask), True)
 
     # Loads.
 
@@ -248,12 +239,7 @@ class Elements:
     def _factors(self, store: Store) -> list[Operand] | None:
         """The factors of a term that may join its sum by a fused multiply-add."""
         term = store.value
-        if (
-            store.combine == "add"
-            and isinstance(term, Apply)
-            and term.name == "mul"
-            and term.dtype.kind == "f"
-        ):
+        if store.combine == "add" and isinstance(term, Apply) and term.name == "mul" and term.dtype.kind == "f":
             return None if is_narrow(term.dtype) else list(map(self.value, term.operands))
         return None
 

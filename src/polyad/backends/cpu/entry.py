@@ -72,9 +72,7 @@ class _Writer:
         return self.function.load(I64, place)
 
     def field(self, thing: Operand, offset: Operand | int) -> Operand:
-        return self.function.load(
-            PTR, thing.offset(offset.to(I64) if isinstance(offset, Operand) else offset)
-        )
+        return self.function.load(PTR, thing.offset(offset.to(I64) if isinstance(offset, Operand) else offset))
 
     def is_a(self, thing: Operand, *names: str) -> Operand:
         cls = self.field(thing, layout.TYPE)
@@ -92,9 +90,7 @@ class _Writer:
         outcome = function.load(I64, report)
         self.require(outcome.ne(status.MISMATCH))
         with function.when(outcome.ne(status.OK)):
-            words = function.call(
-                "PyBytes_FromStringAndSize", PTR, report, function.operand(8 * status.WORDS, I64)
-            )
+            words = function.call("PyBytes_FromStringAndSize", PTR, report, function.operand(8 * status.WORDS, I64))
             raised = function.call("PyObject_CallOneArg", PTR, self.item(self.bound, 2), words)
             function.run("Py_DecRef", words)
             function.give(raised)
@@ -147,9 +143,7 @@ class _Writer:
         function = self.function
         self.require(self.is_a(array, "ndarray"))
         flags, ndim = (function.load(I32, array.offset(offset)) for offset in (layout.FLAGS, layout.NDIM))
-        self.require(
-            (flags & layout.CONTIGUOUS_AND_ALIGNED).eq(layout.CONTIGUOUS_AND_ALIGNED) & ndim.to(I64).eq(rank)
-        )
+        self.require((flags & layout.CONTIGUOUS_AND_ALIGNED).eq(layout.CONTIGUOUS_AND_ALIGNED) & ndim.to(I64).eq(rank))
         actual = self.field(array, layout.DTYPE)
         with function.when(actual.ne(dtype)):  # An unpickled array has a dtype object of its own.
             kind, expected = (function.load(U8, d.offset(layout.KIND)) for d in (actual, dtype))
@@ -175,9 +169,7 @@ class _Writer:
 
         each_array("Py_IncRef")
         thread = function.call("PyEval_SaveThread", PTR)
-        function.run(
-            self.header.program.to(PTR), report, self.data, self.sizes, self.results, self.next_size.get()
-        )
+        function.run(self.header.program.to(PTR), report, self.data, self.sizes, self.results, self.next_size.get())
         function.run("PyEval_RestoreThread", thread)
         each_array("Py_DecRef")
         return report
@@ -210,8 +202,7 @@ class _Writer:
         )
         function.call(known["set_base_object"], I32, array, owner)
         value, handle = (
-            new("PyType_GenericAlloc", known[name], function.operand(0, I64))
-            for name in ("computed", "array")
+            new("PyType_GenericAlloc", known[name], function.operand(0, I64)) for name in ("computed", "array")
         )
         function.run("Py_IncRef", weak)
         for thing, offset, field in (
@@ -225,8 +216,7 @@ class _Writer:
 
 def _define_release_owner(function: Function) -> None:
     function.run(
-        "memory.release",
-        function.call("PyCapsule_GetPointer", PTR, function.parameters[0], function.operand(0, PTR)),
+        "memory.release", function.call("PyCapsule_GetPointer", PTR, function.parameters[0], function.operand(0, PTR))
     )
 
 
@@ -246,7 +236,7 @@ def _binder() -> Callable[[tuple[Any, ...]], Any]:
     _define_release_owner(module.function("release_owner", None, [PTR]))
     _Writer(module).write()
     library = linker.load_forever(module)
-    (ctypes.c_int64 * len(known)).from_address(library["known"])[:] = known
+    (ctypes.c_int64 * len(known)).from_address(library["known"])[:] = list(known)
     definition = _MethodDef(b"compiled", library["enter"], _METH_FASTCALL, None)
     linker.keep_forever(definition)
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)

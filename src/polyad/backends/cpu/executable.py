@@ -38,9 +38,7 @@ _pending = _Pending()
 
 
 def to_unit(program: Program, guards: Sequence[Guard], target: Target) -> Unit:
-    return generate(
-        program, to_loops(to_tensors(program), target.register_bytes), guards, target.register_bytes
-    )
+    return generate(program, to_loops(to_tensors(program), target.register_bytes), guards, target.register_bytes)
 
 
 def clean(data: NDArray, weak: bool) -> Array:
@@ -56,9 +54,7 @@ class Executable:
         self.library, self.generated = linker.load(unit.module)
         self.input_types, self.output_types = program.input_types, program.output_types
         self.failures = unit.failures
-        self.host_function = (
-            _HostFunction(functools.partial(_serve, unit.host_calls)) if unit.host_calls else None
-        )
+        self.host_function = _HostFunction(functools.partial(_serve, unit.host_calls)) if unit.host_calls else None
         self._plain: Callable[..., Any] | None = None
 
     def entry(self, constants: Sequence[NDArray] = (), bare: bool = False) -> Callable[..., Any]:
@@ -75,9 +71,7 @@ class Executable:
 
     def run(self, arrays: Sequence[NDArray]) -> list[NDArray]:
         self._plain = self._plain or self.entry()
-        results = self._plain(
-            *(clean(data, type.weak) for data, type in zip(arrays, self.input_types, strict=True))
-        )
+        results = self._plain(*(clean(data, type.weak) for data, type in zip(arrays, self.input_types, strict=True)))
         return [contents(result._value) for result in results]
 
 
@@ -101,11 +95,9 @@ def _serve(calls: Sequence[Perform], number: int, table: Any) -> bool:
             address, *shape = table[position : position + 1 + len(buffer.shape)]
             position += 1 + len(shape)
             raw = (ctypes.c_char * (math.prod(shape) * buffer.dtype.itemsize)).from_address(address)
-            arrays.append(np.ndarray(shape, buffer.dtype, raw))
+            arrays.append(np.ndarray(shape, buffer.dtype, memoryview(raw)))
         operands, places = arrays[: len(call.operands)], arrays[len(call.operands) :]
-        for place, result in zip(
-            places, call.step.function(operands, [p.shape for p in places]), strict=True
-        ):
+        for place, result in zip(places, call.step.function(operands, [p.shape for p in places]), strict=True):
             place[...] = result
     except BaseException as error:
         _pending.error = error

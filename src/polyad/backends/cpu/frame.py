@@ -56,9 +56,7 @@ class Frame:
         total = self.function.operand(0, I64)
         # Terms are added outermost first, so that the sums of those that an inner loop leaves alone are hoisted.
         terms = [
-            math.prod(
-                (self._atom(atom, other) for atom in monomial), start=self.function.operand(coefficient, I64)
-            )
+            math.prod((self._atom(atom, other) for atom in monomial), start=self.function.operand(coefficient, I64))
             for monomial, coefficient in terms_of(dim)
         ]
         for term in sorted(terms, key=lambda term: (term.known is not None, term.depth)):
@@ -108,9 +106,7 @@ class Frame:
             if not isinstance(size, int) or size > min(_MOST_STACK_BUFFER, _MOST_STACK - self._stack_bytes):
                 return self.new_slot()
             self._stack_bytes += size
-        return self.function.stack(
-            memory_type(dtype), max(1, size // dtype.itemsize), align=64 if size >= 64 else 0
-        )
+        return self.function.stack(memory_type(dtype), max(1, size // dtype.itemsize), align=64 if size >= 64 else 0)
 
     def allocate(self, buffer: Buffer, growing: bool = False) -> None:
         place = self.places[buffer] = self._place(buffer.bytes, buffer.dtype)
@@ -142,7 +138,9 @@ class Frame:
             a.set(second)
             b.set(first)
             return
-        size, a, b = self.bytes(target), self.pointer(target), self.pointer(source)
+        # One is on the stack, so its size is a constant. The other's is equal, perhaps under another name.
+        size = self.bytes(target if isinstance(target.bytes, int) else source)
+        a, b = self.pointer(target), self.pointer(source)
         assert isinstance(size.known, int)
         spare = function.stack(U8, max(1, size.known), 8)
         for to, origin in [(spare, a), (a, b), (b, spare)] if swap else [(a, b)]:

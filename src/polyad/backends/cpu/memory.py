@@ -78,17 +78,12 @@ def _define_release(module: Module) -> None:
     total = _counter(function, _KEPT_BYTES)
 
     def next_place() -> Operand:
-        return function.address("kept").offset(
-            function.atomic("add", _counter(function, _NEXT), 1) % _KEPT_BLOCKS, I64
-        )
+        return function.address("kept").offset(function.atomic("add", _counter(function, _NEXT), 1) % _KEPT_BLOCKS, I64)
 
     function.atomic("add", total, capacity)
     with function.loop(0, _KEPT_BLOCKS), function.when(function.atomic_load(total) > _MOST_KEPT_BYTES):
         function.run("keep", function.operand(0, PTR), next_place())
-    with (
-        function.loop(0, _KEPT_BLOCKS),
-        function.when(function.compare_and_swap(next_place(), 0, block.to(I64))),
-    ):
+    with function.loop(0, _KEPT_BLOCKS), function.when(function.compare_and_swap(next_place(), 0, block.to(I64))):
         function.give()
     function.run("keep", block, next_place())
 
@@ -108,19 +103,14 @@ def _define_reserve(module: Module, name: str, growing: bool) -> None:
     with function.when(block.ne(0)):
         capacity = _capacity(function, block)
         function.atomic(
-            "max",
-            _counter(function, _PEAK),
-            function.atomic("add", _counter(function, _LIVE), capacity) + capacity,
+            "max", _counter(function, _PEAK), function.atomic("add", _counter(function, _LIVE), capacity) + capacity
         )
         function.atomic("add", _counter(function, _ALLOCATIONS), 1)
         if growing:
             function.copy(block, old, _capacity(function, old))
     if growing:
         function.run("release", old)
-    with (
-        function.when(block.eq(0)),
-        function.when(function.compare_and_swap(report, status.OK, status.NO_MEMORY)),
-    ):
+    with function.when(block.eq(0)), function.when(function.compare_and_swap(report, status.OK, status.NO_MEMORY)):
         function.store(report.offset(status.DETAILS, I64), size)
     function.give(block)
 

@@ -39,9 +39,7 @@ def _define_drain(module: Module) -> None:
         left = function.atomic_load(_word(function, _LEFT))
         function.jump(end, ~_has_work(left))
         with function.when(
-            function.compare_and_swap(
-                _word(function, _LEFT), left, backwards.select(left - 1, left + (1 << 32))
-            )
+            function.compare_and_swap(_word(function, _LEFT), left, backwards.select(left - 1, left + (1 << 32)))
         ):
             job, environment = (function.load(PTR, _word(function, k)) for k in (_FUNCTION, _ENVIRONMENT))
             function.run(job, environment, backwards.select((left & 0xFFFFFFFF) - 1, left >> 32))
@@ -68,10 +66,7 @@ def _define_run(module: Module) -> None:
     """run(function, environment, chunks): call `function(environment, chunk)` for each chunk."""
     function = module.function("run", None, [PTR, PTR, I64])
     job, environment, chunks = function.parameters
-    null, mutex, wake, started = (
-        function.operand(0, PTR),
-        *(_word(function, k) for k in (_MUTEX, _WAKE, _STARTED)),
-    )
+    null, mutex, wake, started = (function.operand(0, PTR), *(_word(function, k) for k in (_MUTEX, _WAKE, _STARTED)))
     wanted = function.load(I64, _word(function, _WANTED))
     with (
         function.when((chunks > 1) & (wanted > 0)),
@@ -81,9 +76,7 @@ def _define_run(module: Module) -> None:
             function.call("pthread_mutex_init", I32, mutex, null)
             function.call("pthread_cond_init", I32, wake, null)
             with function.loop(0, wanted):
-                function.call(
-                    "pthread_create", I32, function.stack(I64), null, function.address("worker"), null
-                )
+                function.call("pthread_create", I32, function.stack(I64), null, function.address("worker"), null)
             function.store(started, wanted)
         function.store(_word(function, _FUNCTION), job)
         function.store(_word(function, _ENVIRONMENT), environment)
@@ -124,7 +117,7 @@ def _library() -> linker.Library:
     workers = min(thread_count(), MOST_CHUNKS) - 1
 
     def reset() -> None:
-        state[:] = [workers] + [0] * (_WORDS - 1)
+        state[:] = [workers, *[0] * (_WORDS - 1)]
 
     reset()
     os.register_at_fork(after_in_child=reset)  # A child has no workers, and starts its own.

@@ -45,11 +45,10 @@ def _word(address: int) -> int:
 
 
 def _slot_offset(cls: type, name: str) -> int:
-    instance, marker = object.__new__(cls), object()
+    instance: object = object.__new__(cls)
+    marker = object()
     setattr(instance, name, marker)
-    return next(
-        offset for offset in range(0, cls.__basicsize__, 8) if _word(id(instance) + offset) == id(marker)
-    )
+    return next(offset for offset in range(0, cls.__basicsize__, 8) if _word(id(instance) + offset) == id(marker))
 
 
 def known() -> Known:

@@ -47,9 +47,7 @@ def _call_python(frame: Frame, call: Perform) -> None:
     for position, word in enumerate(words):
         function.store(table.offset(position, I64), word)
     host = function.load(PTR, frame.status.offset(status.HOST_FUNCTION, I64))
-    with function.when(
-        function.call(host, I64, function.operand(len(frame.unit.host_calls), I64), table).ne(1)
-    ):
+    with function.when(function.call(host, I64, function.operand(len(frame.unit.host_calls), I64), table).ne(1)):
         frame.fail(status.HOST_ERROR)
     frame.unit.host_calls.append(call)
 
@@ -69,19 +67,14 @@ def _matmul(frame: Frame, left: Buffer, right: Buffer, result: Buffer, options: 
     def reference(type: Type, value: Like) -> Operand:
         return function.variable(type, value.to(type) if isinstance(value, Operand) else value).address
 
-    def matrix(
-        buffer: Buffer, index: Operand, height: Operand, width: Operand, transposed: bool
-    ) -> list[Operand]:
+    def matrix(buffer: Buffer, index: Operand, height: Operand, width: Operand, transposed: bool) -> list[Operand]:
         start = frame.pointer(buffer).offset(index * height * width, element)
         return [start, reference(I32, (height if transposed else width).max(1))]
 
     with function.loop(0, batch) as index:
         function.run(
             f"blas.{'d' if element.bits == 64 else 's'}gemm",
-            *(
-                reference(U8, ord("T" if flag else "N"))
-                for flag in (options.right_transposed, options.left_transposed)
-            ),
+            *(reference(U8, ord("T" if flag else "N")) for flag in (options.right_transposed, options.left_transposed)),
             *(reference(I32, size) for size in (columns, rows, inner)),
             reference(element, 1),
             *matrix(right, index, inner, columns, options.right_transposed),
@@ -92,9 +85,7 @@ def _matmul(frame: Frame, left: Buffer, right: Buffer, result: Buffer, options: 
 
 
 def _too_long(size: int) -> Exception:
-    return ValueError(
-        f"a side of a matrix product has {size} elements, and BLAS takes at most {_LARGEST_BLAS_SIZE}"
-    )
+    return ValueError(f"a side of a matrix product has {size} elements, and BLAS takes at most {_LARGEST_BLAS_SIZE}")
 
 
 ROUTINES: dict[str, Callable[..., Any]] = {

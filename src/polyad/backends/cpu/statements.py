@@ -52,9 +52,7 @@ class Emitter:
                 case Repeat() if statement.flag:
                     self.repeat_while(statement, statement.flag)
                 case For() | Repeat():
-                    self.trips(
-                        statement, self.function.operand(0, I64), frame.size(statement.variable.extent)
-                    )
+                    self.trips(statement, self.function.operand(0, I64), frame.size(statement.variable.extent))
                 case Switch():
                     index = routines.scalar(frame, statement.index)
                     for number, case in enumerate(statement.cases):
@@ -110,9 +108,7 @@ class Emitter:
                 self.elements.store(statement)
             else:
                 assert isinstance(statement, For)
-                self.loop(
-                    statement, self.function.operand(0, I64), self.frame.size(statement.variable.extent)
-                )
+                self.loop(statement, self.function.operand(0, I64), self.frame.size(statement.variable.extent))
 
     def loop(self, loop: For, start: Operand, stop: Operand) -> None:
         self.nest(loop.before)
@@ -125,9 +121,7 @@ class Emitter:
             self.repeated(loop, start, stop, 1, lambda trip: self.trip(loop, trip))
         self.nest(loop.after)
 
-    def repeated(
-        self, loop: For, start: Operand, stop: Operand, step: int, body: Callable[[Operand], Any]
-    ) -> None:
+    def repeated(self, loop: For, start: Operand, stop: Operand, step: int, body: Callable[[Operand], Any]) -> None:
         if start.known is not None and stop.known is not None and stop.known - start.known <= step:
             if start.known < stop.known:
                 body(start)
@@ -209,27 +203,21 @@ class Emitter:
         unit, privates = self.frame.unit, loop.parallel.privates
         function = unit.module.function(f"chunk{len(unit.module.functions)}", None, [PTR, I64])
         environment, chunk = function.parameters
-        status, length, *rest = (
-            function.load(x.type, environment.offset(k, I64)) for k, x in enumerate(passed)
-        )
+        status, length, *rest = (function.load(x.type, environment.offset(k, I64)) for k, x in enumerate(passed))
         frame = Frame(unit, function, status)
         frame.sizes.update(zip(symbols, rest[len(privates) :], strict=False))
         frame.places.update(zip(buffers, rest[len(privates) + len(symbols) :], strict=True))
         emitter = Emitter(frame)
 
         entries = [table.offset(chunk, PTR) for table in rest[: len(privates)]]
-        slots = [
-            function.variable(PTR, chunk.eq(0).select(function.load(PTR, entry), 0)) for entry in entries
-        ]
+        slots = [function.variable(PTR, chunk.eq(0).select(function.load(PTR, entry), 0)) for entry in entries]
         for private, slot in zip(privates, slots, strict=True):
             with function.when(chunk.ne(0)):
                 frame.reserve(slot, frame.bytes(private.buffer))
                 frame.places[private.buffer] = slot
                 emitter.block(private.clear)
             if not isinstance(self.frame.places[private.buffer], Variable):
-                frame.places[private.buffer] = (
-                    slot.get()
-                )  # It is on the caller's stack, so it cannot be swapped.
+                frame.places[private.buffer] = slot.get()  # It is on the caller's stack, so it cannot be swapped.
         extent = frame.size(loop.variable.extent)
         start = (chunk * length).min(extent)
         emitter.trips(loop, start, (start + length).min(extent))

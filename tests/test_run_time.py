@@ -1,0 +1,96 @@
+"""The allocator, the thread pool and the disk cache."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import polyad as pa
+import polyad.numpy as pnp
+from polyad import lax
+from polyad.backends.cpu import disk_cache, memory
+
+PROGRAM = """
+import sys, numpy as np, polyad as pa, polyad.numpy as pnp
+x = np.random.default_rng(0).normal(size=(200_001, 3))
+g = pa.jit(pa.value_and_grad(lambda w, x: pnp.sum(pnp.tanh(x @ w))), shapes=("_", "(n, 3)"))
+value, slope = g(np.ones(3), x)
+print(g.stats().compiles, np.append(value, slope).tobytes().hex(), "scipy.linalg" in sys.modules)
+"""
+
+
+def run(program=PROGRAM, **settings):
+    done = subprocess.run([sys.executable, "-c", program], env=os.environ | settings, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def test_another_process_loads_the_code_and_any_thread_count_gives_the_same_bits(tmp_path):
+    folder = str(tmp_path / "cache")
+    first, *later = (run(POLYAD_CACHE_DIR=folder, POLYAD_NUM_THREADS=count) for count in "125")
+    assert first[0] == "1" and first[-1] == "False"  # Small products do not load BLAS.
+    assert later == [["0", *first[1:]]] * 2
+    for entry in (tmp_path / "cache").iterdir():
+        entry.write_bytes(entry.read_bytes()[:-9])
+    assert run(POLYAD_CACHE_DIR=folder) == first
+
+
+def test_the_cache_is_bounded_and_can_be_turned_off(tmp_path, monkeypatch):
+    monkeypatch.setenv("POLYAD_CACHE_DIR", str(tmp_path))
+    for age, key in enumerate("abc"):
+        disk_cache.write(key, bytes(100))
+        os.utime(tmp_path / f"{key}.code", (1000 - age, 1000 - age))
+    disk_cache.trim(tmp_path, 300)
+    assert [disk_cache.read(key) for key in "abc"] == [bytes(100), bytes(100), None]
+    monkeypatch.setenv("POLYAD_CACHE_DIR", "")
+    assert disk_cache.read("a") is None
+
+
+def test_a_forked_child_has_threads_of_its_own():
+    child = "import os\nif os.fork() == 0:\n    os._exit(int(g(np.ones(3), x)[0] != value))\nprint(os.wait()[1])"
+    assert run(PROGRAM + child, POLYAD_NUM_THREADS="2")[-1] == "0"
+
+
+def test_many_threads_trace_compile_and_call():
+    shared = pa.jit(lambda x: pnp.sum(pnp.sqrt(x)))
+
+    def work(k):
+        x = np.arange(100_000.0 + k)
+        return shared(x) + pa.jit(pa.grad(lambda y: y ** (k % 4 + 2)))(1.0) - np.sqrt(x).sum()
+
+    with ThreadPoolExecutor(4) as threads:
+        assert_allclose(list(threads.map(work, range(12))), np.arange(12) % 4 + 2, rtol=1e-6)
+
+
+def test_results_own_their_memory_and_failures_leak_none():
+    f = pa.jit(lambda x, i: pnp.sort(x * x)[i] + x, shapes=("n",))
+    x = np.ones(50_000)
+    f(x, 0)
+    before = memory.usage().live
+    kept = np.asarray(f(x, 0))
+    assert memory.usage().live >= before + x.nbytes
+    with pytest.raises(IndexError):
+        f(x, 10**6)
+    assert (kept == 2).all()
+    del kept
+    assert memory.usage().live <= before
+
+
+def test_a_loop_allocates_nothing_per_step():
+    f = pa.jit(lambda x, steps: lax.fori_loop(0, steps, lambda _, y: pnp.roll(y, 1) + y.mean(), x))
+    counts = []
+    for steps in (3, 300):
+        memory.usage()
+        f(np.zeros(5000), steps)
+        counts.append(memory.usage().allocations)
+    assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize("size", [2**45, 2**62])
+def test_an_impossible_allocation_raises(size):
+    with pytest.raises(MemoryError):
+        pa.jit(lambda k: pnp.ones((k, 64)))(size)
