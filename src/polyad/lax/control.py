@@ -73,21 +73,24 @@ def _check_sizes_stay_inside(who: str, program: Program) -> None:
 
 
 def _stage_body(
-    who: str, function: Callable[..., tuple[Any, Any]], initial: Any, slices: Sequence[ArrayType]
+    who: str, function: Callable[..., tuple[Any, Any]], initial: Any, slices: Sequence[ArrayType], hidden: bool = False
 ) -> tuple[Closure, list[Value], Structure, Structure]:
     """Trace `function(carry, slices) -> (carry, extra)` at the types that the carry settles on.
 
-    Gives the body, the first carry, and the structures of the carry and of the extra result.
+    Gives the body, the first carry, and the structures of the carry and of the extra result. If `hidden`, the
+    carry is a pair of our own counter and the user's carry.
     """
     carried, structure = to_values(initial, "carry")
     extra: list[Structure] = []
+    shown = lambda whole: whole.child(1) if hidden else whole
 
     def body(*values: Value) -> list[Value]:
         carry, rest = function(from_values(structure, values[: len(carried)]), values[len(carried) :])
         (returned, found), (emitted, emitted_structure) = to_values(carry, "carry"), to_values(rest, "result")
         if found != structure:
             raise TypeError(
-                f"{who}: the carry enters the body as {structure} and leaves as {found}. It must keep its structure."
+                f"{who}: the carry enters the body as {shown(structure)} and leaves as {shown(found)}. "
+                "It must keep its structure."
             )
         extra.append(emitted_structure)
         return returned + emitted
@@ -100,7 +103,7 @@ def _stage_body(
         if None in common:
             k = common.index(None)
             raise ShapeError(
-                f"{who}: {leaf_names(structure, 'carry')[k]} enters the body as {before[k]} and leaves as "
+                f"{who}: {leaf_names(shown(structure), 'carry')[k - hidden]} enters the body as {before[k]} and leaves as "
                 f"{program.output_types[k]}. A carry keeps its shape and dtype. To collect a value per step, "
                 "return it as the second result of scan."
             )
@@ -192,12 +195,18 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
     """Repeat `value = body_fun(value)` while `cond_fun(value)`. Reverse mode works too, to any order."""
     check_callable("while_loop", cond_fun)
     check_callable("while_loop", body_fun)
+    return _while("while_loop", cond_fun, body_fun, init_val)
+
+
+def _while(
+    who: str, cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any, hidden: bool = False
+) -> Any:
     if context.interpreting and context.trace.concrete:
         value = _as_arrays(init_val)
         while cond_fun(value):
             value = _as_arrays(body_fun(value))
         return value
-    body, carried, structure, _ = _stage_body("while_loop", lambda carry, _: (body_fun(carry), None), init_val, [])
+    body, carried, structure, _ = _stage_body(who, lambda carry, _: (body_fun(carry), None), init_val, [], hidden)
 
     def condition(*values: Value) -> list[Value]:
         results, found = to_values(cond_fun(from_values(structure, values)), "result")
@@ -207,7 +216,7 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
             )
         return results
 
-    (program, test), constants = _sharing_constants([body, stage(condition, [x.type for x in carried], "while_loop")])
+    (program, test), constants = _sharing_constants([body, stage(condition, [x.type for x in carried], who)])
     loop = While(program, len(constants), len(carried), test, Symbol("trips"))
     return from_values(structure, loop.run(*constants, *carried)[1:])
 
@@ -226,7 +235,7 @@ def fori_loop(
     start, stop = _known(lower), _known(upper)
     if start is None or stop is None:
         step = lambda state: (state[0] + 1, body_fun(*state))
-        return while_loop(lambda state: state[0] < Array(last), step, (Array(first), init_val))[1]
+        return _while("fori_loop", lambda state: state[0] < Array(last), step, (Array(first), init_val), hidden=True)[1]
     # The index comes from the loop's own counter, so that the compiler can prove reads in range.
     steps = Array(Iota(larger(stop - start, 0), dtypes.INT64)())
 
@@ -267,12 +276,15 @@ def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], name
     return from_values(result, Cond(cases).bind(index, *constants, *values))
 
 
+def _operands(who: str, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+    if named and (positional or list(named) != ["operand"]):
+        raise TypeError(f"{who} takes its operands by position, or a single one as operand=")
+    return positional or tuple(named.values())
+
+
 def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any, **operand: Any) -> Any:
     """`true_fun(*operands)` if `pred`, else `false_fun(*operands)`. Only the one that is taken runs."""
-    if operand:
-        if operands or list(operand) != ["operand"]:
-            raise TypeError("cond takes its operands by position, or a single one as operand=")
-        operands = tuple(operand.values())
+    operands = _operands("cond", operands, operand)
     flag = as_value(pred)
     if flag.shape:
         raise ShapeError(
@@ -282,8 +294,9 @@ def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any],
     return _branch("cond", index, [false_fun, true_fun], ["false_fun", "true_fun"], operands)
 
 
-def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
+def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, **operand: Any) -> Any:
     """`branches[index](*operands)`, with the index clamped into range."""
+    operands = _operands("switch", operands, operand)
     number, branches = as_value(index), list(branches)
     if number.shape or number.type.kind not in "iu":
         raise TypeError(f"switch: the index must be an integer scalar, but is {number.type}")

@@ -63,6 +63,13 @@ class Frame:
             total = total + term
         return total
 
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Sizes that are bound inside are forgotten afterwards."""
+        outer = dict(self.sizes)
+        yield
+        self.sizes = outer
+
     def _atom(self, atom: Atom, other: Callable[[Atom], Operand] | None) -> Operand:
         if isinstance(atom, Symbol) and atom in self.sizes:
             return self.sizes[atom]

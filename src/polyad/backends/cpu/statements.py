@@ -56,7 +56,7 @@ class Emitter:
                 case Switch():
                     index = routines.scalar(frame, statement.index)
                     for number, case in enumerate(statement.cases):
-                        with self.function.when(index.eq(number)):
+                        with self.function.when(index.eq(number)), frame.scope():
                             self.block(case)
                 case Perform():
                     routines.perform(frame, statement)
@@ -70,10 +70,9 @@ class Emitter:
     def trips(self, loop: For | Repeat, start: Operand, stop: Operand) -> None:
         """Some of the trips of an outermost loop."""
         if isinstance(loop, Repeat):
-            with self.frame.looping(), self.function.loop(start, stop) as trip:
+            with self.frame.looping(), self.function.loop(start, stop) as trip, self.frame.scope():
                 self.frame.sizes[loop.variable] = stop - 1 - trip if loop.reverse else trip
                 self.block(loop.body)
-                del self.frame.sizes[loop.variable]
             return
         temporaries = scratch_in(loop) + _partials_in([loop])
         for buffer in temporaries:
@@ -85,7 +84,7 @@ class Emitter:
 
     def repeat_while(self, loop: Repeat, flag: Buffer) -> None:
         frame, trips = self.frame, self.function.variable(I64, 0)
-        with frame.looping(), self.function.forever() as end:
+        with frame.looping(), self.function.forever() as end, frame.scope():
             trip = frame.sizes[loop.variable] = trips.get()
             self.block(loop.test)
             self.function.jump(end, ~routines.scalar(frame, flag))
@@ -96,7 +95,6 @@ class Emitter:
                     )
             self.block(loop.body)
             trips.set(trip + 1)
-            del frame.sizes[loop.variable]
         assert isinstance(loop.variable.extent, Symbol)
         frame.sizes[loop.variable.extent] = trips.get()
 
