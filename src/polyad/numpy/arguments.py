@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+
+import ml_dtypes
+import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.array import as_value
-from polyad.core.size import size_value
+from polyad.core.size import as_shape
 from polyad.core.values import Value
+from polyad.lax.data_sizes import dynamic_size, require
 from polyad.primitives.arithmetic import integer_pow
-from polyad.primitives.checks import check
 from polyad.primitives.complex import conj, imag, real
 from polyad.primitives.elementwise import convert
 from polyad.primitives.views import reshape
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least
-from polyad.shapes.polynomial import Dim, product
+from polyad.shapes.polynomial import Dim, Shape, product
+from polyad.tensor.expressions import DType
+
+# As `np.finfo`, but it knows bfloat16 too.
+float_limits: Callable[[DType], np.finfo[Any]] = ml_dtypes.finfo
 
 
 def refuse(function: str, **arguments: Any) -> None:
@@ -33,6 +39,7 @@ def truth(x: Any) -> Value:
 
 
 def strong(x: Value) -> Value:
+    """Without weakness. It is dropped exactly where JAX drops it, so that later promotions agree."""
     return convert(x, x.dtype)
 
 
@@ -59,11 +66,15 @@ def several(function: str, arrays: Iterable[Any]) -> list[Any]:
     return found
 
 
+def is_several(x: Any) -> bool:
+    """Whether an argument that may be one number is a sequence or an array of them."""
+    return isinstance(x, Sequence) or getattr(x, "ndim", 0) > 0
+
+
+def requested_shape(sizes: Any) -> Shape:
+    """A size or a sequence of them, any of which may be a traced integer."""
+    return as_shape([dynamic_size(size) for size in (sizes if is_several(sizes) else [sizes])])
+
+
 def require_at_least(size: Dim, least: Dim, message: str) -> None:
-    """Raise `message` if `size < least`: now if that is known, and at run time if it depends on data."""
-    enough = at_least(size, least)
-    if enough is None:
-        shortfall = size_value(least - size)
-        check(shortfall > 0, shortfall, ShapeError, message.replace("{", "{{").replace("}", "}}"))
-    elif not enough:
-        raise ShapeError(message)
+    require((least, size), ShapeError, message)

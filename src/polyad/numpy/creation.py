@@ -10,13 +10,15 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, type_of
-from polyad.core.size import Size, as_dim, as_shape, size_value
+from polyad.core.size import Size, as_dim, size_value
+from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Literal, Tracer, Value, contents, literal
 from polyad.lax.operands import one_axis, promoted
-from polyad.numpy.arguments import refuse
+from polyad.numpy.arguments import refuse, requested_shape
 from polyad.primitives import arithmetic, views
 from polyad.primitives.checks import bind_size, check
+from polyad.primitives.division import floor_divide
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.slicing import concatenate
 from polyad.shapes.atoms import floordiv
@@ -24,11 +26,6 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import larger, same_shape
 from polyad.shapes.polynomial import Dim
 from polyad.tensor.expressions import DType
-
-__all__ = [
-    *("arange", "array", "asarray", "astype", "copy", "empty", "empty_like", "full", "full_like"),
-    *("linspace", "ones", "ones_like", "zeros", "zeros_like"),
-]
 
 _NESTS = (list, tuple, range)
 
@@ -69,9 +66,8 @@ def _value_of(x: Any, dtype: DType | None) -> Value:
         return _stacked(x, dtype)
     if dtype is None:
         return promoted(x)[0]
-    if (
-        type(x) is int
-    ):  # NumPy raises if it does not fit, and takes those that only uint64 or a float can hold.
+    if type(x) is int:
+        # NumPy raises if it does not fit, and takes those that only uint64 or a float can hold.
         return literal(x, dtype)
     return convert(as_value(x), dtype)
 
@@ -87,13 +83,7 @@ def asarray(
 
 
 def array(
-    object: Any,
-    dtype: Any = None,
-    copy: bool = True,
-    order: str | None = "K",
-    ndmin: int = 0,
-    *,
-    device: None = None,
+    object: Any, dtype: Any = None, copy: bool = True, order: str | None = "K", ndmin: int = 0, *, device: None = None
 ) -> Array:
     """As `asarray`, with leading axes of size 1 added to make up `ndmin`."""
     x = asarray(object, dtype, device=device)._value
@@ -113,7 +103,7 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = False, device: None = None) ->
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: None = None) -> Array:
     """An array of the given shape, with `fill_value` broadcast to it."""
-    return Array(views.broadcast_to(asarray(fill_value, dtype, device=device)._value, as_shape(shape)))
+    return Array(views.broadcast_to(asarray(fill_value, dtype, device=device)._value, requested_shape(shape)))
 
 
 def zeros(shape: Any, dtype: Any = None, *, device: None = None) -> Array:
@@ -136,7 +126,7 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, *, 
     like = type_of(a)
     fill = asarray(fill_value, like.dtype if dtype is None else dtype, device=device)._value
     fill = convert(fill, fill.dtype, like.weak and dtype is None)
-    return Array(views.broadcast_to(fill, like.shape if shape is None else as_shape(shape)))
+    return Array(views.broadcast_to(fill, like.shape if shape is None else requested_shape(shape)))
 
 
 def zeros_like(a: Any, dtype: Any = None, shape: Any = None, *, device: None = None) -> Array:
@@ -154,44 +144,59 @@ def empty_like(prototype: Any, dtype: Any = None, shape: Any = None, *, device: 
     return zeros_like(prototype, dtype, shape, device=device)
 
 
-def _range_length(bounds: list[Any], start: Value, stop: Value, step: Value) -> Dim:
-    if isinstance(step, Concrete) and step.data == 0:
+def _as_whole(bound: Any) -> Dim | None:
+    if isinstance(bound, float | np.floating):
+        return int(bound) if bound.is_integer() else None
+    return as_dim(bound) if isinstance(bound, int | np.integer | Size) else None
+
+
+def _traced_length(start: Value, stop: Value, step: Value) -> Dim:
+    if start.type.kind == "f":
+        quotient = arithmetic.ceil((stop - start) / step)
+        count, endless = convert(quotient, dtypes.INT64), ~arithmetic.is_finite(quotient)
+    elif _is_constant(step, 1):
+        return bind_size(arithmetic.maximum(stop - start, 0), "length")
+    else:
+        count, endless = -floor_divide(start - stop, step), eq(step, 0)
+    check(endless, count, ValueError, "arange has a zero step or no finite length")
+    return bind_size(arithmetic.maximum(count, 0), "length")
+
+
+def _range_length(bounds: list[Any], working: DType) -> Dim:
+    first, last, stride = map(_as_whole, bounds)
+    if first is not None and last is not None and isinstance(stride, int) and stride:
+        return larger(-floordiv(first - last, stride), 0)
+    given = [as_value(bound.stand_in() if isinstance(bound, Size) else bound) for bound in bounds]
+    if any(isinstance(x, Tracer) for x in given):
+        key = tuple(x.data.item() if isinstance(x, Concrete) else x for x in given)
+        length: Dim = context.trace.remembered(
+            ("arange", key), lambda: _traced_length(*(convert(x, working) for x in given))
+        )
+        return length
+    start, stop, step = (contents(x).item() for x in given)
+    if step == 0:
         raise ZeroDivisionError("the step of arange is zero")
-    if all(isinstance(bound, int | np.integer | Size) for bound in bounds):
-        first, last, stride = map(as_dim, bounds)
-        if isinstance(stride, int):
-            return larger(-floordiv(first - last, stride), 0)
-    if not any(isinstance(x, Tracer) for x in (start, stop, step)):
-        a, b, h = (contents(x).item() for x in (start, stop, step))
-        if isinstance(a, int):
-            return len(range(a, b, h))
-        if not math.isfinite((b - a) / h):
-            raise ValueError(f"arange from {a} to {b} in steps of {h} has no finite length")
-        return max(math.ceil((b - a) / h), 0)
-    start, stop, step = (convert(x, dtypes.FLOAT64) for x in (start, stop, step))
-    count = arithmetic.ceil((stop - start) / step)
-    whole = convert(count, dtypes.INT64)
-    check(~arithmetic.is_finite(count), whole, ValueError, "arange has a zero step or no finite length")
-    return bind_size(arithmetic.maximum(whole, 0), "length")
+    if working == dtypes.INT64:
+        return len(range(start, stop, step))
+    if not math.isfinite((stop - start) / step):
+        raise ValueError(f"arange from {start} to {stop} in steps of {step} has no finite length")
+    return max(math.ceil((float(stop) - start) / step), 0)
 
 
-def arange(
-    start: Any, stop: Any = None, step: Any = None, dtype: Any = None, *, device: None = None
-) -> Array:
+def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None, *, device: None = None) -> Array:
     """Evenly spaced values in `[start, stop)`. Under `jit`, the bounds may be sizes or traced scalars."""
     refuse("arange", device=device)
     bounds = [*((0, start) if stop is None else (start, stop)), 1 if step is None else step]
-    first, last, stride = values = promoted(*bounds)
-    if any(value.ndim for value in values) or first.type.kind == "c":
+    values = promoted(*bounds)
+    if any(value.ndim for value in values) or values[0].type.kind == "c":
         raise TypeError(f"arange takes real scalars, but got {', '.join(str(x.type) for x in values)}")
-    dtype = first.dtype if dtype is None else dtypes.canonical(dtype)
+    dtype = values[0].dtype if dtype is None else dtypes.canonical(dtype)
     # Narrow floats cannot count far, and a bound such as 0.1 is not what they hold.
-    working = dtypes.FLOAT64 if first.type.kind == "f" else dtypes.INT64
-    first, last, stride = (
-        literal(bound, working) if type(bound) is float else convert(as_value(bound), working)
-        for bound in bounds
+    working = dtypes.FLOAT64 if values[0].type.kind == "f" else dtypes.INT64
+    first, stride = (
+        literal(bound, working) if type(bound) is float else convert(as_value(bound), working) for bound in bounds[::2]
     )
-    length = _range_length(bounds, first, last, stride)
+    length = _range_length(bounds, working)
     if _is_constant(first, 0) and _is_constant(stride, 1):
         return Array(views.iota((length,), 0, dtype))
     return Array(convert(first + views.iota((length,), 0, working) * stride, dtype))
@@ -212,9 +217,9 @@ def linspace(
     *,
     device: None = None,
 ) -> Any:
-    """`num` evenly spaced values from `start` to `stop`, along a new axis; with `retstep`, the spacing too."""
+    """`num` evenly spaced values from `start` to `stop` on a new axis; with `retstep`, the spacing too."""
     refuse("linspace", device=device)
-    (count,) = as_shape((num,))
+    (count,) = requested_shape((num,))
     first, last = promoted(start, stop, inexact=True)
     dtype = first.dtype if dtype is None else dtypes.canonical(dtype)
     working = dtypes.promote((first.dtype, first.type.weak), (dtype, False), (dtypes.FLOAT32, False))[0]
@@ -229,4 +234,6 @@ def linspace(
     if dtypes.kind(dtype) in "iu":
         points = arithmetic.floor(points)
     result = Array(convert(views.move_axis(points, 0, one_axis(axis, points.ndim)), dtype))
-    return (result, Array(select(gaps > 0, step, math.nan))) if retstep else result
+    if not retstep:
+        return result
+    return result, Array(convert(select(gaps > 0, step, math.nan), dtypes.inexact(dtype)))

@@ -23,9 +23,7 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
 from polyad.shapes.polynomial import Dim, estimate
 
-__all__ = ["einsum"]
-
-# A letter's label is its position here. The axes under an ellipsis get the labels that follow, last axis first.
+# A letter's label is its position here. The axes under an ellipsis get the next labels, last axis first.
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
@@ -65,9 +63,7 @@ def _parse(subscripts: str, ranks: tuple[int, ...]) -> tuple[tuple[Labels, ...],
         right = "..." + "".join(letter for letter in _LETTERS if left.count(letter) == 1)
     output = _read_term(right, None, len({label for label in used if label >= len(_LETTERS)}))
     if len(set(output)) < len(output) or not set(output) <= set(used):
-        raise ValueError(
-            f"einsum: the result in {subscripts!r} repeats a label, or has one that no operand has"
-        )
+        raise ValueError(f"einsum: the result in {subscripts!r} repeats a label, or has one that no operand has")
     return inputs, output
 
 
@@ -80,9 +76,7 @@ def _sizes(subscripts: str, terms: Sequence[Term]) -> dict[int, Dim]:
             if not (size == 1 or same_size(size, known)) or not same_size(size, x.shape[labels.index(label)]):
                 shapes = ", ".join(str(term.value.shape) for term in terms)
                 name = _LETTERS[label] if label < len(_LETTERS) else "..."
-                raise ShapeError(
-                    f"einsum: in {subscripts!r} with shapes {shapes}, the sizes of {name} differ"
-                )
+                raise ShapeError(f"einsum: in {subscripts!r} with shapes {shapes}, the sizes of {name} differ")
     return sizes
 
 
@@ -122,9 +116,7 @@ def _cheap_path(inputs: tuple[Labels, ...], output: Labels, shapes: Any, strateg
     import opt_einsum
 
     *left, right = ("".join(map(opt_einsum.get_symbol, labels)) for labels in (*inputs, output))
-    return list(
-        opt_einsum.contract_path(f"{','.join(left)}->{right}", *shapes, shapes=True, optimize=strategy)[0]
-    )
+    return list(opt_einsum.contract_path(f"{','.join(left)}->{right}", *shapes, shapes=True, optimize=strategy)[0])
 
 
 def _path(terms: Sequence[Term], output: Labels, optimize: Any) -> Sequence[Labels]:

@@ -7,14 +7,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
-
 from polyad import lax
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Literal, Value
 from polyad.lax.operands import promoted
-from polyad.numpy.arguments import conjugated, refuse, times
+from polyad.numpy.arguments import conjugated, float_limits, refuse, strong, times
 from polyad.numpy.creation import asarray
 from polyad.numpy.logic import sign_bit
 from polyad.numpy.ufuncs import binary, numeric, on_numbers, ordered, unary, without_wrapping
@@ -25,13 +23,6 @@ from polyad.primitives.checks import check
 from polyad.primitives.elementwise import convert, eq, ne, select
 from polyad.primitives.formulas import in_precision, is_complex
 from polyad.primitives.views import zeros
-
-__all__ = [
-    "abs", "absolute", "add", "around", "ceil", "clip", "conj", "conjugate", "copysign", "divide", "divmod",
-    "fabs", "floor", "floor_divide", "fmax", "fmin", "fmod", "heaviside", "imag", "maximum", "minimum", "mod",
-    "multiply", "nan_to_num", "negative", "nextafter", "positive", "pow", "power", "real", "reciprocal",
-    "remainder", "rint", "round", "sign", "square", "subtract", "true_divide", "trunc",
-]  # fmt: skip
 
 # The powers that take at most one rounding, and so are what an exact `pow` would give.
 _EXACT_POWERS = (-1, 0, 1, 2)
@@ -54,7 +45,7 @@ def _copysign(x: Value, y: Value) -> Value:
 
 
 def _heaviside(x: Value, at_zero: Value) -> Value:
-    return select(eq(x, 0), at_zero, select(x < 0, 0, arithmetic.sign(x)))
+    return strong(select(eq(x, 0), at_zero, select(x < 0, 0, arithmetic.sign(x))))
 
 
 def _ignoring_nan(choose: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
@@ -65,9 +56,7 @@ add = binary("add", _plus, "x + y. For booleans, x or y.")
 subtract = binary("subtract", basic.sub, "x - y")
 multiply = binary("multiply", times, "x * y. For booleans, x and y.")
 divide = true_divide = binary("divide", basic.div, "x / y", inexact=True)
-floor_divide = ordered(
-    "floor_divide", on_numbers(division.floor_divide), "x // y. An integer divided by zero gives 0."
-)
+floor_divide = ordered("floor_divide", on_numbers(division.floor_divide), "x // y. An integer divided by zero gives 0.")
 remainder = mod = ordered("remainder", on_numbers(division.remainder), "x % y, which has the sign of y.")
 fmod = ordered("fmod", on_numbers(_fmod), "The remainder with the sign of x.")
 negative = unary("negative", basic.neg, "-x")
@@ -98,7 +87,7 @@ def _whole_power(x: Value, y: Value) -> Value:
     if y.type.kind == "i":
         message = "cannot raise an integer to the negative power {}; convert it to a float first"
         check(y < 0, convert(y, dtypes.INT64), ValueError, message)
-    return division.whole_power(x, y)
+    return strong(division.whole_power(x, y))
 
 
 def power(x1: Any, x2: Any, /) -> Array:
@@ -131,9 +120,7 @@ def clip(arr: Any, /, min: Any = None, max: Any = None) -> Array:
 
 
 def _by_parts(operation: Callable[[Value], Value], z: Value) -> Value:
-    return (
-        parts.complex_(operation(parts.real(z)), operation(parts.imag(z))) if is_complex(z) else operation(z)
-    )
+    return parts.complex_(operation(parts.real(z)), operation(parts.imag(z))) if is_complex(z) else operation(z)
 
 
 def _unless_whole(operation: Callable[[Value], Value]) -> Callable[[Value], Value]:
@@ -173,7 +160,9 @@ def round(a: Any, decimals: int = 0, out: None = None) -> Array:
         # A number that overflows when scaled has no digits in that place.
         return select(arithmetic.is_finite(part * unit), arithmetic.round_to_even(part * unit) / unit, part)
 
-    return Array(_by_parts(in_precision(dtypes.FLOAT32, rounded) if places else arithmetic.round_to_even, x))
+    if not places:
+        return Array(_by_parts(arithmetic.round_to_even, x))
+    return Array(_by_parts(in_precision(dtypes.FLOAT32, rounded), strong(x)))
 
 
 around = round
@@ -183,7 +172,7 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
     """Replace NaN and the infinities, by default with zero and the largest finite numbers."""
 
     def replaced(part: Value) -> Value:
-        largest, result = float(ml_dtypes.finfo(part.dtype).max), part
+        largest, result = float(float_limits(part.dtype).max), part
         for found, given, default in (
             (ne(part, part), nan, 0.0),
             (eq(part, math.inf), posinf, largest),

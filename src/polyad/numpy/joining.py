@@ -19,13 +19,8 @@ from polyad.primitives.elementwise import convert
 from polyad.primitives.support import interleaved, without
 from polyad.shapes.atoms import floordiv, minimum, mod
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import Guard, at_least, decide, larger, pin, same_shape, smaller
+from polyad.shapes.guards import at_least, larger, pin, same_shape, same_size, smaller
 from polyad.shapes.polynomial import Dim
-
-__all__ = [
-    *("append", "array_split", "column_stack", "concat", "concatenate", "dstack", "hsplit", "hstack"),
-    *("split", "stack", "unstack", "vsplit", "vstack"),
-]
 
 
 def _pieces(function: str, arrays: Any, dtype: Any) -> list[Value]:
@@ -64,9 +59,7 @@ def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Ar
         if not same_shape(piece.shape, shape):
             raise ShapeError(f"stack takes arrays of one shape, but got {shape} and {piece.shape}")
     axis = one_axis(axis, len(shape) + 1)
-    return Array(
-        slicing.concatenate([views.reshape(x, interleaved(shape, [axis], [1])) for x in pieces], axis)
-    )
+    return Array(slicing.concatenate([views.reshape(x, interleaved(shape, [axis], [1])) for x in pieces], axis))
 
 
 def hstack(tup: Any, dtype: Any = None) -> Array:
@@ -88,8 +81,7 @@ def dstack(tup: Any, dtype: Any = None) -> Array:
 def column_stack(tup: Any) -> Array:
     """Join along the second axis, taking vectors as columns."""
     pieces = [
-        x if x.ndim > 1 else views.reshape(x, (*(x.shape or (1,)), 1))
-        for x in _pieces("column_stack", tup, None)
+        x if x.ndim > 1 else views.reshape(x, (*(x.shape or (1,)), 1)) for x in _pieces("column_stack", tup, None)
     ]
     return Array(slicing.concatenate(pieces, 1))
 
@@ -113,10 +105,8 @@ def _split(ary: Any, cuts: Any, axis: int, evenly: bool) -> list[Array]:
         if count < 1:
             raise ValueError(f"cannot split an array into {count} pieces")
         each, extra = floordiv(size, count), mod(size, count)
-        if evenly and not decide(Guard(extra, "==")):
-            raise ShapeError(
-                f"cannot split an axis of size {size} into {count} equal pieces; use array_split"
-            )
+        if evenly and not same_size(each * count, size):
+            raise ShapeError(f"cannot split an axis of size {size} into {count} equal pieces; use array_split")
         edges = [k * each + (0 if evenly else minimum(k, extra)) for k in range(count)] + [size]
     return [Array(slicing.slice_axis(x, axis, a, larger(b - a, 0))) for a, b in itertools.pairwise(edges)]
 
@@ -147,6 +137,5 @@ def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
     axis = one_axis(axis, whole.ndim)
     shape = without(whole.shape, [axis])
     return tuple(
-        Array(views.reshape(slicing.slice_axis(whole, axis, k, 1), shape))
-        for k in range(pin(whole.shape[axis]))
+        Array(views.reshape(slicing.slice_axis(whole, axis, k, 1), shape)) for k in range(pin(whole.shape[axis]))
     )

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
+from polyad import lax
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
+from polyad.core.values import Value
 from polyad.lax.operands import many_axes
 from polyad.numpy import reductions
-from polyad.numpy.arguments import squared_magnitude
+from polyad.numpy.arguments import float_limits, squared_magnitude
 from polyad.numpy.elementwise import absolute, power
+from polyad.numpy.logic import isfinite, not_equal, where
+from polyad.numpy.reductions import reduced
 from polyad.numpy.shapes import squeeze
-from polyad.primitives.arithmetic import sqrt
-from polyad.primitives.elementwise import convert
+from polyad.primitives.arithmetic import StopGradient, sqrt
+from polyad.primitives.complex import imag, real
+from polyad.primitives.elementwise import add, convert, select
+from polyad.primitives.formulas import is_complex, number
 from polyad.shapes.errors import ShapeError
 
 __all__ = ["matrix_norm", "norm", "vector_norm"]
@@ -22,28 +29,47 @@ __all__ = ["matrix_norm", "norm", "vector_norm"]
 Axes = tuple[int, ...]
 
 
+def _length(x: Value, axes: Axes) -> Value:
+    """The 2-norm. Where the squares would overflow or underflow, it rescales by a power of two."""
+    limits = float_limits(x.dtype)
+    plain = reduced("add", squared_magnitude(StopGradient()(x)), axes, keepdims=True)
+    large, small = plain > float(limits.max), plain < float(limits.tiny / limits.eps)
+    boost = 2.0 ** (3 * limits.maxexp // 4)
+    factor, inverse = (
+        select(large, number(1 / k, plain), select(small, number(k, plain), 1)) for k in (boost, 1 / boost)
+    )
+    scaled = [part * factor for part in ((real(x), imag(x)) if is_complex(x) else (x,))]
+    squares = functools.reduce(add, map(squared_magnitude, scaled))
+    return sqrt(reduced("add", squares, axes, keepdims=True)) * inverse
+
+
 def _of_vectors(x: Array, ord: Any, axes: Axes) -> Array:
     if isinstance(ord, str):
         raise ValueError(f"the order of a vector norm is a number, such as 2 or pnp.inf, not {ord!r}")
     if ord is None or ord == 2:
-        return Array(sqrt(reductions.reduced("add", squared_magnitude(x._value), axes, keepdims=True)))
+        return Array(_length(x._value, axes))
     magnitudes = absolute(x)
-    if ord == math.inf:
-        return reductions.max(magnitudes, axes, keepdims=True, initial=0)
-    if ord == -math.inf:
-        return reductions.min(magnitudes, axes, keepdims=True)
     if ord == 0:
-        return reductions.sum(x != 0, axes, magnitudes.dtype, keepdims=True)
-    return power(reductions.sum(power(magnitudes, ord), axes, keepdims=True), 1 / ord)
+        return reductions.sum(not_equal(x, 0), axes, magnitudes.dtype, keepdims=True)
+    if ord == 1:
+        return reductions.sum(magnitudes, axes, keepdims=True)
+    if ord > 0:
+        dominant = reductions.max(magnitudes, axes, keepdims=True, initial=0)
+    else:
+        initial = None if math.isinf(ord) else math.inf
+        dominant = reductions.min(magnitudes, axes, keepdims=True, initial=initial)
+    if math.isinf(ord):
+        return dominant
+    # In units of the element that counts most, no power is above 1.
+    unit = lax.stop_gradient(where(isfinite(dominant) & (dominant > 0), dominant, 1))
+    return unit * power(reductions.sum(power(magnitudes / unit, ord), axes, keepdims=True), 1 / ord)
 
 
 def _of_matrices(x: Array, ord: Any, axes: Axes) -> Array:
     if ord in (None, "fro", "f"):
         return _of_vectors(x, 2, axes)
     if ord in (2, -2, "nuc"):
-        raise NotImplementedError(
-            f"the matrix norm of order {ord!r} needs singular values, which polyad lacks"
-        )
+        raise NotImplementedError(f"the matrix norm of order {ord!r} needs singular values, which polyad lacks")
     if ord not in (1, -1, math.inf, -math.inf):
         raise ValueError(f"there is no matrix norm of order {ord!r}")
     summed, compared = axes if abs(ord) == 1 else axes[::-1]

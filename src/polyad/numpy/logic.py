@@ -18,11 +18,11 @@ from polyad.numpy import reductions
 from polyad.numpy.arguments import several, truth
 from polyad.numpy.creation import asarray
 from polyad.numpy.filters import nonzero
-from polyad.numpy.ufuncs import binary, on_numbers, ordered, unary
+from polyad.numpy.ufuncs import Binary, binary, on_numbers, ordered, unary
 from polyad.primitives import bits, elementwise
 from polyad.primitives.arithmetic import absolute, is_finite
 from polyad.primitives.complex import complex_abs, imag, real
-from polyad.primitives.elementwise import ORDERED, convert, eq, ne
+from polyad.primitives.elementwise import ORDERED, Scalar, convert, eq, ge, gt, le, lt, ne
 from polyad.primitives.formulas import is_complex
 from polyad.primitives.reductions import reduce_axes
 from polyad.primitives.slicing import Slice
@@ -31,20 +31,23 @@ from polyad.primitives.views import full
 from polyad.shapes.atoms import minimum
 from polyad.shapes.guards import Guard
 
-__all__ = [
-    "allclose", "array_equal", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift",
-    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "equal", "greater", "greater_equal",
-    "invert", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "left_shift", "less",
-    "less_equal", "logical_and", "logical_not", "logical_or", "logical_xor", "not_equal", "right_shift",
-    "select", "signbit", "where",
-]  # fmt: skip
+
+def _comparison(name: str, holds: Scalar, strictly: Scalar, symbol: str) -> Binary:
+    def compare(x: Value, y: Value) -> Value:
+        if not is_complex(x):
+            return holds(x, y)
+        by_real_part = strictly(real(x), real(y)) & eq(x, x) & eq(y, y)
+        return by_real_part | (eq(real(x), real(y)) & holds(imag(x), imag(y)))
+
+    return ordered(name, compare, f"x {symbol} y. Complex numbers go by real part, and then by imaginary part.")
+
 
 equal = ordered("equal", eq, "x == y")
 not_equal = ordered("not_equal", ne, "x != y")
-less = ordered("less", elementwise.lt, "x < y")
-less_equal = ordered("less_equal", elementwise.le, "x <= y")
-greater = ordered("greater", elementwise.gt, "x > y")
-greater_equal = ordered("greater_equal", elementwise.ge, "x >= y")
+less = _comparison("less", lt, lt, "<")
+less_equal = _comparison("less_equal", le, lt, "<=")
+greater = _comparison("greater", gt, gt, ">")
+greater_equal = _comparison("greater_equal", ge, gt, ">=")
 
 
 def _everywhere(x: Value, answer: bool) -> Value:
@@ -117,9 +120,7 @@ right_shift = bitwise_right_shift = ordered(
 )
 
 
-def where(
-    condition: Any, x: Any = None, y: Any = None, /, *, size: Any = None, fill_value: Any = None
-) -> Any:
+def where(condition: Any, x: Any = None, y: Any = None, /, *, size: Any = None, fill_value: Any = None) -> Any:
     """`x` where the condition holds and `y` elsewhere. Without them, `nonzero(condition)`."""
     if x is None and y is None:
         return nonzero(condition, size=size, fill_value=fill_value)

@@ -10,18 +10,12 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
 from polyad.numpy import ufuncs
+from polyad.numpy.arguments import strong
 from polyad.primitives import arithmetic, logarithms, transcendental
 from polyad.primitives.complex import complex_, complex_abs, imag, real
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.formulas import in_precision, is_complex, polynomial
 from polyad.primitives.support import check_kind
-
-__all__ = [
-    "acos", "acosh", "angle", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "asin",
-    "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh", "deg2rad", "degrees", "exp", "exp2", "expm1",
-    "hypot", "log", "log1p", "log2", "log10", "logaddexp", "rad2deg", "radians", "sin", "sinc", "sinh", "sqrt",
-    "tan", "tanh",
-]  # fmt: skip
 
 # sin(t)/t as a polynomial in t*t. For abs(t) < 1, this leaves the first six derivatives exact to rounding.
 _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(13)]
@@ -38,7 +32,7 @@ def _binary(name: str, operation: Callable[[Value, Value], Value], doc: str) -> 
 def _logarithm(of_reals: Callable[[Value], Value], base: int) -> Callable[[Value], Value]:
     def logarithm(x: Value) -> Value:
         if not is_complex(x):
-            return of_reals(x)
+            return strong(of_reals(x))
         natural = transcendental.log(x)
         return complex_(real(natural) / math.log(base), imag(natural) / math.log(base))
 
@@ -47,12 +41,12 @@ def _logarithm(of_reals: Callable[[Value], Value], base: int) -> Callable[[Value
 
 def _hypot(x: Value, y: Value) -> Value:
     check_kind("hypot", x.type, "f")
-    return complex_abs(complex_(x, y))
+    return strong(complex_abs(complex_(x, y)))
 
 
 def _sinc(x: Value) -> Value:
     """The derivatives of the quotient cancel near zero, and not only at it."""
-    t = math.pi * x
+    t = math.pi * strong(x)
     near = (complex_abs if is_complex(t) else arithmetic.absolute)(t) < 1
     small, large = select(near, t, 0), select(near, 1, t)
     return select(near, polynomial(small * small, _SINC_SERIES), transcendental.sin(large) / large)
@@ -60,9 +54,7 @@ def _sinc(x: Value) -> Value:
 
 sqrt = _unary("sqrt", arithmetic.sqrt, "The square root.")
 cbrt = _unary("cbrt", arithmetic.cbrt, "The real cube root.")
-hypot = _binary(
-    "hypot", in_precision(dtypes.FLOAT32, _hypot), "sqrt(x*x + y*y), without overflow on the way."
-)
+hypot = _binary("hypot", in_precision(dtypes.FLOAT32, _hypot), "sqrt(x*x + y*y), without overflow on the way.")
 exp = _unary("exp", transcendental.exp, "e to the power x.")
 exp2 = _unary("exp2", transcendental.exp2, "2 to the power x.")
 expm1 = _unary("expm1", transcendental.expm1, "exp(x) - 1, accurate near zero.")
@@ -85,8 +77,8 @@ tanh = _unary("tanh", transcendental.tanh, "The hyperbolic tangent.")
 arcsinh = asinh = _unary("arcsinh", transcendental.asinh, "The inverse hyperbolic sine.")
 arccosh = acosh = _unary("arccosh", transcendental.acosh, "The inverse hyperbolic cosine.")
 arctanh = atanh = _unary("arctanh", transcendental.atanh, "The inverse hyperbolic tangent.")
-deg2rad = radians = _unary("deg2rad", lambda x: x * (math.pi / 180), "Degrees as radians.")
-rad2deg = degrees = _unary("rad2deg", lambda x: x * (180 / math.pi), "Radians as degrees.")
+deg2rad = radians = _unary("deg2rad", lambda x: strong(x) * (math.pi / 180), "Degrees as radians.")
+rad2deg = degrees = _unary("rad2deg", lambda x: strong(x) * (180 / math.pi), "Radians as degrees.")
 
 
 def angle(z: Any, deg: bool = False) -> Array:

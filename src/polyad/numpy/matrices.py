@@ -9,11 +9,11 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
-from polyad.core.size import as_dim, as_shape, as_size, size_value
+from polyad.core.size import as_dim, as_size, size_value
 from polyad.core.values import Value
 from polyad.lax.operands import many_axes
 from polyad.numpy import reductions
-from polyad.numpy.arguments import refuse
+from polyad.numpy.arguments import refuse, requested_shape
 from polyad.numpy.creation import arange, asarray
 from polyad.numpy.filters import nonzero
 from polyad.primitives import views
@@ -25,11 +25,6 @@ from polyad.shapes.atoms import floordiv, maximum, minimum
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import larger
 from polyad.shapes.polynomial import Dim, Shape
-
-__all__ = [
-    *("diag", "diag_indices", "diagonal", "eye", "identity", "meshgrid", "trace", "tri", "tril"),
-    *("tril_indices", "triu", "triu_indices"),
-]
 
 
 def _above(shape: Shape, k: Any) -> Value:
@@ -43,7 +38,7 @@ def _above(shape: Shape, k: Any) -> Value:
 
 
 def _matrix_shape(rows: Any, columns: Any) -> Shape:
-    return as_shape((rows, rows if columns is None else columns))
+    return requested_shape((rows, rows if columns is None else columns))
 
 
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: None = None) -> Array:
@@ -96,9 +91,7 @@ def diagonal(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Array:
     return Array(diagonal_of(x, as_dim(offset), *many_axes((axis1, axis2), x.ndim)))
 
 
-def trace(
-    a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: None = None
-) -> Array:
+def trace(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: None = None) -> Array:
     """The sum of a diagonal."""
     return reductions.sum(diagonal(a, offset, axis1, axis2), -1, dtype, out)
 
@@ -116,7 +109,7 @@ def diag(v: Any, k: Any = 0) -> Array:
 
 def diag_indices(n: Any, ndim: int = 2) -> tuple[Array, ...]:
     """The indices of the main diagonal."""
-    return tuple(arange(as_size(*as_shape((n,)))) for _ in range(operator.index(ndim)))
+    return tuple(arange(as_size(*requested_shape((n,)))) for _ in range(operator.index(ndim)))
 
 
 def _count_below(rows: Dim, columns: Dim, k: Dim) -> Dim:
@@ -157,8 +150,6 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
         axes[:2] = reversed(axes[:2])
     grid = tuple(lines[axis].shape[0] for axis in axes)
     return [
-        Array(
-            views.Broadcast(replaced((1,) * len(grid), axis, grid[axis]) if sparse else grid, (axis,))(line)
-        )
+        Array(views.Broadcast(replaced((1,) * len(grid), axis, grid[axis]) if sparse else grid, (axis,))(line))
         for axis, line in zip(axes, lines, strict=True)
     ]

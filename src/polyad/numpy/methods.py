@@ -52,11 +52,11 @@ _COMPARISONS = {
 # The functions that are also methods, under their own names.
 _METHODS: list[Callable[..., Any]] = [
     creation.astype, creation.copy, cumulative.cumprod, cumulative.cumsum, elementwise.clip,
-    elementwise.conjugate, elementwise.round, indexing.take, matrices.diagonal, matrices.trace, filters.repeat,
-    products.dot, reductions.all, reductions.any, reductions.argmax, reductions.argmin, reductions.max,
-    reductions.min, reductions.prod, reductions.ptp, reductions.sum, filters.nonzero, shapes.ravel,
-    shapes.squeeze, shapes.swapaxes, sorting.argsort, sorting.sort, statistics.mean, statistics.std,
-    statistics.var,
+    elementwise.conjugate, elementwise.round, indexing.take, matrices.diagonal, matrices.trace,
+    filters.repeat, products.dot, reductions.all, reductions.any, reductions.argmax, reductions.argmin,
+    reductions.max, reductions.min, reductions.prod, reductions.ptp, reductions.sum, filters.nonzero,
+    shapes.ravel, shapes.squeeze, shapes.swapaxes, sorting.argsort, sorting.sort, statistics.mean,
+    statistics.std, statistics.var,
 ]  # fmt: skip
 # Lists and tuples are here so that they raise: `x == [1, 2]` would otherwise be False.
 _OPERANDS = (Array, float, int, np.ndarray, np.generic, complex, Size, list, tuple)
@@ -96,11 +96,7 @@ def _transpose(self: Array, *axes: Any) -> Array:
 
 
 def _round(self: Array, ndigits: int | None = None) -> Array:
-    return (
-        elementwise.round(self, ndigits)
-        if ndigits is not None
-        else creation.astype(elementwise.round(self), int)
-    )
+    return elementwise.round(self, ndigits) if ndigits is not None else creation.astype(elementwise.round(self), int)
 
 
 _MEMBERS: dict[str, Any] = {

@@ -1,4 +1,4 @@
-"""Extending an array or moving its elements along an axis: padding, rolling, repeating and differencing."""
+"""Extending an array or moving its elements along an axis: padding, rolling, tiling and differencing."""
 
 from __future__ import annotations
 
@@ -10,26 +10,20 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
-from polyad.core.size import Size, as_dim, as_dims, as_shape, size_value
-from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, Value
+from polyad.core.size import Size, as_dim, as_dims, size_value
+from polyad.core.values import Value
 from polyad.lax.operands import one_axis, promoted
-from polyad.numpy.arguments import flat, require_at_least
-from polyad.numpy.creation import asarray
+from polyad.numpy.arguments import flat, is_several, requested_shape, require_at_least
+from polyad.numpy.creation import full_like
+from polyad.numpy.selection import take_axis
 from polyad.primitives import arithmetic, views
-from polyad.primitives.checks import bind_size, check
-from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.division import remainder
 from polyad.primitives.elementwise import convert, ne
-from polyad.primitives.gather import Gather, Scatter
-from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.slicing import Embed, concatenate, slice_axis
-from polyad.primitives.support import check_kind, interleaved, replaced, without
+from polyad.primitives.support import check_kind, interleaved, replaced
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, larger
 from polyad.shapes.polynomial import Dim
-
-__all__ = ["diff", "pad", "repeat", "roll", "tile"]
 
 # For each mode, the element that shows at position i of the endless extension of an axis of size n.
 _SOURCES: dict[str, Callable[[Value, Value], Value]] = {
@@ -44,23 +38,11 @@ def _positions(count: Dim) -> Value:
     return views.iota((count,), 0, dtypes.INT64)
 
 
-def _picked(x: Value, axis: int, indices: Value) -> Value:
-    """The slices of `x` at a vector of indices, all of which are in range."""
-    windows = Gather((axis,), replaced(x.shape, axis, 1))(x, indices)
-    return views.move_axis(views.reshape(windows, without(windows.shape, [axis + 1])), 0, axis)
-
-
-def _is_several(x: Any) -> bool:
-    return isinstance(x, list | tuple) or getattr(x, "ndim", 0) > 0
-
-
 def _pairs(given: Any, rank: int, name: str) -> list[tuple[Any, Any]]:
     """A (before, after) pair for each axis, from anything that broadcasts to shape (rank, 2)."""
-    rows = list(given) if _is_several(given) else [given]
-    table = (
-        [list(row) if _is_several(row) else [row] for row in rows] if any(map(_is_several, rows)) else [rows]
-    )
-    if len(table) not in (1, rank) or any(len(row) not in (1, 2) or _is_several(row[0]) for row in table):
+    rows = list(given) if is_several(given) else [given]
+    table = [list(row) if is_several(row) else [row] for row in rows] if any(map(is_several, rows)) else [rows]
+    if len(table) not in (1, rank) or any(len(row) not in (1, 2) or is_several(row[0]) for row in table):
         raise ShapeError(f"pad: {name} is a number, a pair or a pair for each of {rank} axes, not {given}")
     return [(row[0], row[-1]) for row in (table * rank if len(table) == 1 else table)]
 
@@ -71,7 +53,7 @@ def _pad_with_constants(x: Value, widths: list[tuple[Dim, ...]], constants: Any)
         return Embed(tuple(low for low, _ in widths), shape, (1,) * x.ndim)(x)
     for axis, fills in enumerate(_pairs(constants, x.ndim, "constant_values")):
         before, after = (
-            views.broadcast_to(asarray(fill, x.dtype)._value, replaced(x.shape, axis, width))
+            views.broadcast_to(full_like(Array(x), fill, shape=())._value, replaced(x.shape, axis, width))
             for fill, width in zip(fills, widths[axis], strict=True)
         )
         x = concatenate([before, x, after], axis)
@@ -88,7 +70,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Ar
         pad_width = [_pairs(by_axis.get(axis, 0), 1, "pad_width")[0] for axis in range(x.ndim)]
     widths = [as_dims(pair) for pair in _pairs(pad_width, x.ndim, "pad_width")]
     for width in (width for pair in widths for width in pair):
-        require_at_least(width, 0, f"pad takes no negative widths, but got {pad_width}")
+        require_at_least(width, 0, f"pad takes no negative widths, but got {widths}")
     constants = kwargs.pop("constant_values", 0) if mode == "constant" else 0
     if kwargs and not (mode in ("reflect", "symmetric") and kwargs == {"reflect_type": "even"}):
         raise ValueError(f"pad does not support {kwargs} in mode {mode!r}")
@@ -100,7 +82,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Ar
         size = x.shape[axis]
         require_at_least(size, 1, f"pad cannot extend the empty axis {axis} in mode {mode!r}")
         before, after = (
-            _picked(x, axis, _SOURCES[mode](_positions(width) + size_value(start), size_value(size)))
+            take_axis(x, _SOURCES[mode](_positions(width) + size_value(start), size_value(size)), axis)
             for start, width in ((-low, low), (size, high))
         )
         x = concatenate([before, x, after], axis)
@@ -118,15 +100,15 @@ def _rolled(x: Value, shift: Any, axis: int) -> Value:
             return concatenate([slice_axis(x, axis, cut, size - cut), slice_axis(x, axis, 0, cut)], axis)
     amount, n = as_value(shift), size_value(size)
     check_kind("the shift of roll", amount.type, "iu")
-    return _picked(x, axis, remainder(_positions(size) - remainder(convert(amount, dtypes.INT64), n), n))
+    return take_axis(x, remainder(_positions(size) - remainder(convert(amount, dtypes.INT64), n), n), axis)
 
 
 def roll(a: Any, shift: Any, axis: Any = None) -> Array:
-    """Move the elements along axes, or through the flattened array. Those that leave come back at the start."""
+    """Move the elements along axes, or through the flattened array. They wrap round at the ends."""
     x = as_value(a)
     if axis is None:
         return Array(views.reshape(roll(Array(flat(x)), shift, 0)._value, x.shape))
-    shifts, axes = (list(given) if _is_several(given) else [given] for given in (shift, axis))
+    shifts, axes = (list(given) if is_several(given) else [given] for given in (shift, axis))
     if len(shifts) != len(axes):
         if 1 not in (len(shifts), len(axes)):
             raise ShapeError(f"roll needs one shift per axis, but got {shift} and {axis}")
@@ -138,46 +120,12 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
 
 def tile(A: Any, reps: Any) -> Array:
     """Repeat the whole array, `reps[k]` times along axis k. The shorter of the two gets leading ones."""
-    x, counts = as_value(A), as_shape(reps)
+    x, counts = as_value(A), requested_shape(reps)
     rank = max(x.ndim, len(counts))
     sizes, counts = ((1,) * (rank - len(shape)) + shape for shape in (x.shape, counts))
     inner = tuple(range(1, 2 * rank, 2))
     spread = views.Broadcast(interleaved(counts, inner, sizes), inner)(views.reshape(x, sizes))
     return Array(views.reshape(spread, tuple(map(operator.mul, counts, sizes))))
-
-
-def _repeated_indices(counts: Value, size: Dim, total: Any) -> Value:
-    """Each index as often as its count says. If `total` is more than their sum, the last index fills the rest."""
-    check_kind("the counts of repeat", counts.type, "iu")
-    counts = convert(counts, dtypes.INT64)
-    check(counts < 0, counts, ValueError, "repeat takes no negative counts, but got {}")
-    if total is not None:
-        (length,) = as_shape((total,))
-        if length != 0:
-            require_at_least(size, 1, f"repeat cannot make {length} elements from an empty axis")
-    elif isinstance(counts, Concrete) and (counts.data.size != 1 or isinstance(size, int)):
-        length = int(counts.data.sum()) if counts.data.size != 1 else int(counts.data.sum()) * size
-    else:
-        length = bind_size(reduce_sum(views.broadcast_to(counts, (size,)), [0]), "length")
-    ends = Cumulative("add", 0, False, exclusive=False)(views.broadcast_to(counts, (size,)))
-    marks = views.zeros(ArrayType((length,), dtypes.INT64))
-    marks = Scatter("add", (0,))(marks, views.full(ArrayType((size, 1), dtypes.INT64), 1), ends)
-    return arithmetic.minimum(Cumulative("add", 0, False, exclusive=False)(marks), size_value(size - 1))
-
-
-def repeat(a: Any, repeats: Any, axis: int | None = None, *, total_repeat_length: Any = None) -> Array:
-    """Repeat each slice along `axis`, or each element: all equally often, or each by its own count."""
-    x = as_value(a)
-    x, axis = (flat(x), 0) if axis is None else (x, one_axis(axis, x.ndim))
-    size = x.shape[axis]
-    if not isinstance(repeats, int | np.integer | Size) or total_repeat_length is not None:
-        return Array(_picked(x, axis, _repeated_indices(asarray(repeats)._value, size, total_repeat_length)))
-    count = as_dim(repeats)
-    require_at_least(count, 0, f"repeat takes no negative counts, but got {count}")
-    spread = views.Broadcast(
-        interleaved(x.shape, [axis + 1], [count]), without(range(x.ndim + 1), [axis + 1])
-    )
-    return Array(views.reshape(spread(x), replaced(x.shape, axis, size * count)))
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:

@@ -11,7 +11,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.values import Value, literal
 from polyad.lax.operands import many_axes, one_axis, promoted
-from polyad.numpy.arguments import conjugated, flat, refuse, times
+from polyad.numpy.arguments import conjugated, flat, refuse, strong, times
 from polyad.primitives.elementwise import convert
 from polyad.primitives.products import Contract, Labels
 from polyad.primitives.slicing import concatenate, slice_axis
@@ -20,8 +20,6 @@ from polyad.primitives.views import move_axis, reshape
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import pin, same_size
 from polyad.shapes.polynomial import Shape
-
-__all__ = ["cross", "dot", "inner", "kron", "matmul", "outer", "tensordot", "vdot", "vecdot"]
 
 
 def factors(*arrays: Any, preferred_element_type: Any = None) -> list[Value]:
@@ -43,7 +41,7 @@ def _contract(x: Value, y: Value, x_axes: Labels, y_axes: Labels) -> Value:
 
 
 def _labelled(x: Value, batch: Shape, *last: int) -> tuple[Value, Labels]:
-    """Label the leading axes by their place in `batch`. One that broadcasts is dropped rather than repeated."""
+    """Label the leading axes by their place in `batch`. One that broadcasts is dropped, not repeated."""
     leading = x.ndim - len(last)
     labels = (*range(len(batch) - leading, len(batch)), *last)
     ones = [k for k in range(leading) if x.shape[k] == 1 and batch[labels[k]] != 1]
@@ -93,9 +91,7 @@ def vdot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any =
     return Array(_contract(conjugated(x), y, (0,), (0,)))
 
 
-def vecdot(
-    x1: Any, x2: Any, /, *, axis: int = -1, precision: Any = None, preferred_element_type: Any = None
-) -> Array:
+def vecdot(x1: Any, x2: Any, /, *, axis: int = -1, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """Dot products along one axis, the first operand conjugated, while the other axes broadcast."""
     values = factors(x1, x2, preferred_element_type=preferred_element_type)
     x, y = (move_axis(z, one_axis(axis, z.ndim), z.ndim - 1) for z in values)
@@ -106,9 +102,7 @@ def vecdot(
     return Array(Contract(left, right, tuple(range(len(batch))))(x, y))
 
 
-def tensordot(
-    a: Any, b: Any, axes: Any = 2, *, precision: Any = None, preferred_element_type: Any = None
-) -> Array:
+def tensordot(a: Any, b: Any, axes: Any = 2, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """Sum over the last `axes` axes of `a` and the first of `b`, or over a pair of lists of axes."""
     x, y = factors(a, b, preferred_element_type=preferred_element_type)
     if not np.iterable(axes):
@@ -139,13 +133,11 @@ def _components(x: Value, axis: int) -> list[Value]:
     return [reshape(slice_axis(x, axis, k, 1), without(x.shape, [axis])) for k in range(count)]
 
 
-def cross(
-    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
-) -> Array:
+def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Array:
     """The cross product. A 2-vector has a third component of 0, and two of them give the third alone."""
     if axis is not None:
         axisa = axisb = axisc = axis
-    u, v = map(_components, promoted(a, b), (axisa, axisb))
+    u, v = map(_components, map(strong, promoted(a, b)), (axisa, axisb))
     if len(u) == len(v) == 2:
         return Array(u[0] * v[1] - u[1] * v[0])
     u, v = ([*w, literal(0, w[0].dtype, weak=True)] for w in (u, v))

@@ -20,10 +20,6 @@ from polyad.primitives.views import broadcast_to
 from polyad.shapes.errors import ShapeError
 from polyad.tensor.expressions import DType
 
-__all__ = [
-    *("all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "max", "min", "prod", "ptp", "sum"),
-]
-
 _PAIRWISE: dict[str, Callable[[Value, Value], Value]] = {
     "add": basic.add,
     "mul": basic.mul,
@@ -42,9 +38,7 @@ def mask_for(x: Value, where: Any) -> Value:
     return broadcast_to(mask, x.shape)
 
 
-def reduced(
-    combine: str, x: Value, axis: Any, keepdims: bool, initial: Any = None, where: Any = None
-) -> Value:
+def reduced(combine: str, x: Value, axis: Any, keepdims: bool, initial: Any = None, where: Any = None) -> Value:
     axes = many_axes(axis, x.ndim)
     if x.dtype == dtypes.BOOL:
         combine = _ON_BOOLEANS.get(combine, combine)

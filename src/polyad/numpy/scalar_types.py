@@ -1,44 +1,18 @@
-"""The names of the element types, questions about them, and NumPy's constants."""
+"""The names of the element types, and questions about them."""
 
 from __future__ import annotations
 
 import builtins
 from typing import Any
 
-import ml_dtypes
 import numpy as np
-from numpy import (
-    complexfloating,
-    dtype,
-    e,
-    euler_gamma,
-    floating,
-    generic,
-    inexact,
-    inf,
-    integer,
-    nan,
-    newaxis,
-    number,
-    pi,
-    signedinteger,
-    unsignedinteger,
-)
 
 from polyad.core import dtypes
 from polyad.core.array import Array, type_of
 from polyad.core.size import Size
+from polyad.numpy.arguments import float_limits
 from polyad.numpy.creation import asarray
 from polyad.tensor.expressions import DType
-
-__all__ = [
-    "bool", "bool_", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bfloat16",
-    "float16", "float32", "float64", "complex64", "complex128", "int_", "uint", "float_", "complex_",
-    "single", "double", "csingle", "cdouble", "generic", "number", "integer", "signedinteger",
-    "unsignedinteger", "inexact", "floating", "complexfloating", "dtype", "ndarray", "e", "euler_gamma",
-    "inf", "nan", "newaxis", "pi", "finfo", "iinfo", "iscomplexobj", "isrealobj", "isscalar", "issubdtype",
-    "promote_types", "result_type",
-]  # fmt: skip
 
 
 class ScalarType(type):
@@ -95,7 +69,7 @@ def promote_types(a: Any, b: Any) -> DType:
 
 def issubdtype(arg1: Any, arg2: Any) -> builtins.bool:
     """Whether the first type is the second or a kind of it. bfloat16 is a kind of `floating`."""
-    if arg2 in (floating, inexact, number) and arg1 in (bfloat16, "bfloat16"):
+    if arg2 in (np.floating, np.inexact, np.number) and arg1 in (bfloat16, "bfloat16"):
         return True
     return np.issubdtype(arg1, arg2)
 
@@ -106,7 +80,7 @@ def _element_type(x: Any) -> Any:
 
 def finfo(dtype: Any) -> Any:
     """The limits of a floating type, or of an array's."""
-    return ml_dtypes.finfo(_element_type(dtype))
+    return float_limits(_element_type(dtype))
 
 
 def iinfo(int_type: Any) -> Any:

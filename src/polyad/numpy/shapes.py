@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from polyad.core.array import Array, as_value, describe, type_of
+from polyad.core.array import Array, as_value, type_of
 from polyad.core.size import as_dims, as_shape, as_size
 from polyad.core.values import Value
 from polyad.lax.operands import many_axes, one_axis
-from polyad.numpy.arguments import flat, require_at_least
+from polyad.numpy.arguments import flat, requested_shape, require_at_least
 from polyad.numpy.creation import asarray
 from polyad.primitives import support, views
 from polyad.shapes.atoms import floordiv
@@ -19,16 +19,10 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import Guard, decide_for_large, same_size
 from polyad.shapes.polynomial import Shape, product
 
-__all__ = [
-    *("atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_shapes", "broadcast_to"),
-    *("expand_dims", "flip", "fliplr", "flipud", "matrix_transpose", "moveaxis", "ndim", "permute_dims"),
-    *("ravel", "reshape", "shape", "size", "squeeze", "swapaxes", "transpose"),
-]
-
 
 def shape(a: Any) -> tuple[int, ...]:
     """The shape of an array, a number or nested lists."""
-    return describe(type_of(asarray(a) if isinstance(a, list | tuple) else a)).shape  # type: ignore[no-any-return]
+    return tuple(map(as_size, type_of(asarray(a) if isinstance(a, list | tuple) else a).shape))
 
 
 def ndim(a: Any) -> int:
@@ -46,6 +40,8 @@ def _resolved(x: Value, wanted: Shape) -> Shape:
     """`wanted`, with the size that is left over in place of -1."""
     if -1 not in wanted:
         return as_shape(wanted)
+    if wanted.count(-1) > 1:
+        raise ShapeError(f"cannot reshape an array of shape {x.shape} to {wanted}: only one size may be -1")
     position = wanted.index(-1)
     known = product(as_shape(support.without(wanted, [position])))
     failure = f"cannot reshape an array of shape {x.shape} to {wanted}"
@@ -61,7 +57,7 @@ def _reversed_axes(x: Value) -> Value:
 
 
 def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
-    """The elements in a new shape, of which one size may be -1. With order "F" the first axis runs fastest."""
+    """The elements in a new shape, where one size may be -1. With order "F" the first axis runs fastest."""
     x = as_value(a)
     wanted = _resolved(x, as_dims(shape))
     if order == "C":
@@ -108,9 +104,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     moved, places = many_axes(source, x.ndim), many_axes(destination, x.ndim)
     if len(moved) != len(places):
         raise ShapeError(f"moveaxis needs one destination per source, but got {source} and {destination}")
-    return Array(
-        views.transpose(x, support.interleaved(support.without(range(x.ndim), moved), places, moved))
-    )
+    return Array(views.transpose(x, support.interleaved(support.without(range(x.ndim), moved), places, moved)))
 
 
 def squeeze(a: Any, axis: Any = None) -> Array:
@@ -118,7 +112,10 @@ def squeeze(a: Any, axis: Any = None) -> Array:
     x = as_value(a)
     if axis is None:
         # The rank depends on the answer, so a declared size that is 1 needs a trace of its own.
-        axes = tuple(k for k, size in enumerate(x.shape) if decide_for_large(Guard(size - 1, "==")))
+        ones = [decide_for_large(Guard(size - 1, "==")) for size in x.shape]
+        if None in ones:
+            raise ShapeError(f"squeeze needs an axis for shape {x.shape}, in which a size depends on data")
+        axes = tuple(k for k, is_one in enumerate(ones) if is_one)
     else:
         axes = many_axes(axis, x.ndim)
         if not all(same_size(x.shape[k], 1) for k in axes):
@@ -156,7 +153,7 @@ def atleast_3d(*arys: Any) -> Any:
 
 def broadcast_to(array: Any, shape: Any) -> Array:
     """Repeat along new leading axes and axes of size 1."""
-    return Array(views.broadcast_to(as_value(array), as_shape(shape)))
+    return Array(views.broadcast_to(as_value(array), requested_shape(shape)))
 
 
 def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:

@@ -14,8 +14,6 @@ from polyad.lax.operands import one_axis
 from polyad.numpy.arguments import flat, refuse, require_at_least
 from polyad.primitives.views import Flip, iota
 
-__all__ = ["argsort", "sort"]
-
 
 def _keys(a: Any, axis: int | None) -> tuple[Value, int]:
     x = as_value(a)
@@ -61,7 +59,5 @@ def argsort(
         raise TypeError(f"argsort gives integers, not {dtype}")
     if dtype.itemsize < 8:
         limit = int(np.iinfo(dtype).max) + 1
-        require_at_least(
-            limit, x.shape[axis], f"argsort: {dtype} cannot index an axis of size {x.shape[axis]}"
-        )
+        require_at_least(limit, x.shape[axis], f"argsort: {dtype} cannot index an axis of size {x.shape[axis]}")
     return Array(_last_in_order([x, iota(x.shape, axis, dtype)], axis, descending))

@@ -16,16 +16,11 @@ from polyad.numpy.reductions import mask_for, reduced
 from polyad.primitives.arithmetic import sqrt
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.support import interleaved
-from polyad.primitives.views import broadcast_to, reshape, transpose
+from polyad.primitives.views import broadcast_to, inverse, reshape, transpose
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
-from polyad.shapes.polynomial import product
+from polyad.shapes.guards import Guard, decide, same_shape
+from polyad.shapes.polynomial import Shape, product
 from polyad.tensor.expressions import DType
-
-__all__ = [
-    *("average", "mean", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar", "std"),
-    "var",
-]
 
 
 def _working(dtype: DType) -> DType:
@@ -45,13 +40,7 @@ def _mean(x: Value, axis: Any, keepdims: bool, where: Any) -> Value:
 
 
 def mean(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-    *,
-    where: Any = None,
+    a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None
 ) -> Array:
     """The mean over some axes, by default all. That of nothing is NaN."""
     refuse("mean", out=out)
@@ -61,17 +50,24 @@ def mean(
     return Array(convert(_mean(convert(x, working), axis, keepdims, where), result))
 
 
-def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, keepdims: bool = False
-) -> Any:
-    """The weighted mean; with `returned`, the total weight too. `weights` has the shape of `a` or of its `axis`."""
-    x, w = promoted(a, 1 if weights is None else weights, inexact=True)
+def _aligned_weights(w: Value, shape: Shape, axes: tuple[int, ...]) -> Value:
+    if w.ndim == len(shape):
+        # If `axes` are all the axes in another order, there are two readings, and only the sizes tell which.
+        ambiguous = len(axes) == len(shape) and list(axes) != sorted(axes)
+        if not ambiguous or all(decide(Guard(m - n, "==")) for m, n in zip(w.shape, shape, strict=True)):
+            axes = tuple(range(len(shape)))
+    if not same_shape(w.shape, tuple(shape[k] for k in axes)):
+        raise ShapeError(f"average: weights of shape {w.shape} do not fit axes {axes} of shape {shape}")
+    w = transpose(w, inverse(axes))
+    return reshape(w, interleaved([1] * (len(shape) - len(axes)), sorted(axes), w.shape))
+
+
+def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, keepdims: bool = False) -> Any:
+    """The weighted mean; with `returned`, the total weight too. `weights` fits `a` or just its `axis`."""
+    x, w = promoted(a, True if weights is None else weights, inexact=True)
     axes = many_axes(axis, x.ndim)
-    if weights is not None and not same_shape(w.shape, x.shape):
-        if not same_shape(w.shape, tuple(x.shape[k] for k in axes)):
-            raise ShapeError(f"average: weights of shape {w.shape} do not fit axis {axis} of shape {x.shape}")
-        w = transpose(w, sorted(range(len(axes)), key=axes.__getitem__))
-        w = reshape(w, interleaved([1] * (x.ndim - len(axes)), sorted(axes), w.shape))
+    if weights is not None:
+        w = _aligned_weights(w, x.shape, axes)
     dtype, working = x.dtype, _working(x.dtype)
     x, w = convert(x, working), broadcast_to(convert(w, working), x.shape)
     total = reduced("add", w, axes, keepdims)
@@ -79,9 +75,7 @@ def average(
     return (result, Array(convert(total, dtype))) if returned else result
 
 
-def _spread(
-    a: Any, axis: Any, dtype: Any, ddof: Any, keepdims: bool, where: Any, centre: Any, root: bool
-) -> Array:
+def _spread(a: Any, axis: Any, dtype: Any, ddof: Any, keepdims: bool, where: Any, centre: Any, root: bool) -> Array:
     x = as_value(a)
     result = dtypes.real_part(dtypes.inexact(x.dtype)) if dtype is None else dtypes.canonical(dtype)
     if dtypes.kind(result) != "f":

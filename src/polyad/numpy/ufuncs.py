@@ -47,7 +47,7 @@ def _may_wrap(x: Value, dtype: np.dtype[Any]) -> bool:
 
 
 def without_wrapping(operation: Callable[..., Value], *operands: Any) -> Value:
-    """Promote and apply, where wrapping a Python integer round to a narrow type first would change the answer.
+    """Promote and apply, where wrapping a Python integer to a narrow type first would change the answer.
 
     So `x > -1` holds for every uint8, and `clip(x, -1, 300)` is `x`.
     """
