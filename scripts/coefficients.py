@@ -172,14 +172,7 @@ def fixed_point(name: str, formula: str, value: Callable[[], mpf], bits: int) ->
     with mp.workprec(bits + 64):
         digits = f"{int(mp.ldexp(value(), bits)):X}"
     rows = [f'    "{digits[i : i + 100]}"' for i in range(0, len(digits), 100)]
-    return [
-        "",
-        f"# {formula} times 2^{bits}, rounded down.",
-        f"{name} = int(",
-        "\n".join(rows) + ",",
-        "    16,",
-        ")",
-    ]
+    return ["", f"# {formula} times 2^{bits}, rounded down.", f"{name} = int(", "\n".join(rows) + ",", "    16,", ")"]
 
 
 def main() -> None:

@@ -32,9 +32,7 @@ def test_elements_keep_their_order_over_any_axes():
     def expected(maps, axes):
         moved = [np.moveaxis(maps[name], sorted(axes), range(len(axes))) for name in ("slope", "shift")]
         kept = moved[0].shape[len(axes) :]
-        steps = [
-            {"slope": moved[0][i], "shift": moved[1][i]} for i in np.ndindex(moved[0].shape[: len(axes)])
-        ]
+        steps = [{"slope": moved[0][i], "shift": moved[1][i]} for i in np.ndindex(moved[0].shape[: len(axes)])]
         with np.errstate(over="ignore"):
             return functools.reduce(compose, steps, {name: np.full(kept, x) for name, x in first.items()})
 

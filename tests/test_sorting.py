@@ -13,19 +13,7 @@ from polyad.backends.cpu import memory
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 # Either side of each change of method, and enough rows for several threads.
-SHAPES = [
-    (3, 0),
-    (0, 5),
-    (2, 1),
-    (3, 2),
-    (5, 7),
-    (2, 64),
-    (2, 65),
-    (3, 700),
-    (1, 20_000),
-    (3000, 5),
-    (150, 99),
-]
+SHAPES = [(3, 0), (0, 5), (2, 1), (3, 2), (5, 7), (2, 64), (2, 65), (3, 700), (1, 20_000), (3000, 5), (150, 99)]
 
 
 def draw(dtype, shape, seed=0):

@@ -63,9 +63,7 @@ def evaluate(name, *arrays, lanes=None, register_bytes=None):
 def evaluate_on_baseline_cpu(name, *arrays):
     """The function as compiled for the oldest CPU of this family. On x86, that has no fused multiply-add."""
     type = float_type(arrays[0].dtype, 4)
-    module = kernel_module(
-        type, len(arrays), functools.partial(maths.call, name, register_bytes=type.bits // 2)
-    )
+    module = kernel_module(type, len(arrays), functools.partial(maths.call, name, register_bytes=type.bits // 2))
     definition = maths.definition(name, type)
     module.functions |= definition.functions
     module.declarations |= definition.declarations
@@ -113,7 +111,7 @@ OWN = {
     "erfc": (exact_erfc, special.erfc, 3.5),
 }
 BORROWED = {
-    "lgamma": special.gammaln,
+    "gammaln": special.gammaln,
     "digamma": special.psi,
     "erf_inv": special.erfinv,
     "bessel_i0e": special.i0e,
@@ -123,7 +121,7 @@ BORROWED = {
     "betainc": special.betainc,
 }
 REFERENCES = {name: row[1] for name, row in OWN.items()} | BORROWED
-REFERENCES |= {"nextafter": np.nextafter, "hurwitz_zeta": special.zeta}
+REFERENCES |= {"hurwitz_zeta": special.zeta}
 
 
 def arity(name):
@@ -185,18 +183,14 @@ def arguments(name, dtype, count):
     arrays = [np.resize(x, len(arrays[0])) for x in arrays]
     if name == "pow":  # Add exponents that spread the results over the whole range.
         x, y = arrays
-        spread = (rng.uniform(-1.17, 1.01, len(x)) * math.log(np.finfo(dtype).max) / np.log(abs(x))).astype(
-            dtype
-        )
+        spread = (rng.uniform(-1.17, 1.01, len(x)) * math.log(np.finfo(dtype).max) / np.log(abs(x))).astype(dtype)
         spread[~np.isfinite(spread)] = 3
         return [np.concatenate([x, abs(x), x]), np.concatenate([y, spread, np.round(spread)])]
     return arrays
 
 
 def special_arguments(name, dtype):
-    return [
-        np.array(x) for x in zip(*itertools.product(special_values(dtype), repeat=arity(name)), strict=True)
-    ]
+    return [np.array(x) for x in zip(*itertools.product(special_values(dtype), repeat=arity(name)), strict=True)]
 
 
 def ulp_error(computed, exact, dtype):
@@ -221,17 +215,23 @@ def test_every_function_has_a_reference():
     assert set(REFERENCES) == maths.NAMES
 
 
+def worst_error(name, dtype, count):
+    """The error in ulp and its operands, with or without fused multiply-add."""
+    arrays = arguments(name, dtype, count)
+    points = list(zip(*(x.tolist() for x in arrays), strict=True))
+    exact = [OWN[name][0](*map(mpf, point)) for point in points]
+    return max(
+        (ulp_error(computed, value, dtype), point)
+        for method in (evaluate, evaluate_on_baseline_cpu)
+        for computed, value, point in zip(method(name, *arrays).tolist(), exact, points, strict=True)
+    )
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", OWN)
 def test_error_in_ulp(name, dtype):
-    function, _, allowed = OWN[name]
-    arrays = arguments(name, dtype, 150)
-    points = list(zip(*(x.tolist() for x in arrays), strict=True))
-    exact = [function(*map(mpf, point)) for point in points]
-    for method in (evaluate, evaluate_on_baseline_cpu):
-        computed = method(name, *arrays).tolist()
-        errors = [ulp_error(*pair, dtype) for pair in zip(computed, exact, strict=True)]
-        assert max(errors) <= allowed, (method.__name__, points[np.argmax(errors)])
+    error, point = worst_error(name, dtype, 150)
+    assert error <= OWN[name][2], point
 
 
 @pytest.mark.parametrize("name", ["sin", "cos", "tan"])
@@ -267,9 +267,7 @@ def test_powers_and_roots_that_can_be_represented_are_exact(dtype):
     cases = [(x, n, x**n) for x in range(-300, 301) for n in range(54) if abs(x**n) <= limit]
     x, n, power = np.array(cases, dtype).T
     np.testing.assert_array_equal(evaluate("pow", x, n), power)
-    np.testing.assert_array_equal(
-        evaluate("pow", power[n == 2], np.full_like(n[n == 2], 0.5)), abs(x[n == 2])
-    )
+    np.testing.assert_array_equal(evaluate("pow", power[n == 2], np.full_like(n[n == 2], 0.5)), abs(x[n == 2]))
     np.testing.assert_array_equal(evaluate("cbrt", power[n == 3]), x[n == 3])
     anything = draw(np.random.default_rng(0), dtype, 500)
     assert_same_bits(evaluate("pow", anything, np.ones_like(anything)), anything)
@@ -290,15 +288,7 @@ def mixed_arguments(name, dtype):
 @pytest.mark.parametrize("name", BORROWED)
 def test_borrowed_functions_match_scipy(name, dtype):
     arrays = mixed_arguments(name, dtype)
-    assert_same_bits(
-        evaluate(name, *arrays), BORROWED[name](*(x.astype(np.float64) for x in arrays)).astype(dtype)
-    )
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_nextafter_steps_in_the_precision_of_its_operands(dtype):
-    arrays = mixed_arguments("nextafter", dtype)
-    assert_same_bits(evaluate("nextafter", *arrays), np.nextafter(*arrays))
+    assert_same_bits(evaluate(name, *arrays), BORROWED[name](*(x.astype(np.float64) for x in arrays)).astype(dtype))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -383,7 +373,7 @@ from polyad.backends.cpu import linker, maths
 from polyad.backends.cpu.operands import F64
 
 linker.load(maths.definition("erf", F64))
-module = maths.definition("lgamma", F64)
+module = maths.definition("gammaln", F64)
 assert "scipy.special" not in sys.modules
 linker.load(module)
 assert "scipy.special" in sys.modules

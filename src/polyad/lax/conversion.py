@@ -49,9 +49,7 @@ def bitcast_convert_type(operand: Any, new_dtype: Any) -> Array:
     x, dtype = as_value(operand), given_dtype("bitcast_convert_type", new_dtype)
     if x.dtype.kind in "bc" or dtype.kind in "bc":
         if x.dtype != dtype:
-            raise TypeError(
-                f"cannot bitcast {x.type} to {dtype}: only integers and real floats can change type"
-            )
+            raise TypeError(f"cannot bitcast {x.type} to {dtype}: only integers and real floats can change type")
         return Array(convert(x, dtype))
     if x.dtype.itemsize == dtype.itemsize:
         return Array(bitcast(x, dtype))
@@ -59,9 +57,7 @@ def bitcast_convert_type(operand: Any, new_dtype: Any) -> Array:
     count, bits = wide.itemsize // narrow.itemsize, bitcast(x, unsigned(x.dtype))
     offsets = iota((count,), 0, wide) * (8 * narrow.itemsize)
     if bits.dtype == wide:
-        return Array(
-            bitcast(convert(shift_right_logical(reshape(bits, (*x.shape, 1)), offsets), narrow), dtype)
-        )
+        return Array(bitcast(convert(shift_right_logical(reshape(bits, (*x.shape, 1)), offsets), narrow), dtype))
     if not x.ndim or not same_size(x.shape[-1], count):
         raise ShapeError(f"cannot bitcast {x.type} to {dtype}: the last axis must have size {count}")
     return Array(bitcast(reduce_axes("or", shift_left(convert(bits, wide), offsets), [x.ndim - 1]), dtype))

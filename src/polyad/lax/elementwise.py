@@ -18,6 +18,7 @@ from polyad.lax.operands import same_dtype
 from polyad.lax.wrapping import apply, binary, unary, with_accuracy
 from polyad.primitives import arithmetic, elementwise, transcendental
 from polyad.primitives import complex as parts
+from polyad.primitives.bits import bitcast
 from polyad.primitives.elementwise import convert
 from polyad.primitives.support import broadcast_shapes, check_kind
 from polyad.primitives.views import broadcast_to
@@ -64,9 +65,7 @@ tan = with_accuracy(transcendental.tan, "The tangent.")
 asin = unary(transcendental.asin, "The inverse sine.")
 acos = unary(transcendental.acos, "The inverse cosine.")
 atan = unary(transcendental.atan, "The inverse tangent.")
-atan2 = binary(
-    transcendental.atan2, "The angle whose tangent is x / y, in the quadrant that their signs give."
-)
+atan2 = binary(transcendental.atan2, "The angle whose tangent is x / y, in the quadrant that their signs give.")
 sinh = unary(transcendental.sinh, "The hyperbolic sine.")
 cosh = unary(transcendental.cosh, "The hyperbolic cosine.")
 tanh = with_accuracy(transcendental.tanh, "The hyperbolic tangent.")
@@ -113,7 +112,8 @@ def _to_integer_powers(x: Value, y: Value) -> Value:
         # Every large float is even, so an odd exponent may have lost the sign of the result.
         rounded = arithmetic.absolute(exponent) >= 2.0 ** (np.finfo(base.dtype).nmant + 1)
         odd = elementwise.ne(elementwise.bitwise_and(y, 1), 0)
-        result = elementwise.select(rounded & odd & (base < 0), -result, result)
+        negative = bitcast(base, np.dtype(f"i{base.dtype.itemsize}")) < 0
+        result = elementwise.select(rounded & odd & negative, -result, result)
     return convert(result, x.dtype, x.type.weak and y.type.weak)
 
 

@@ -1,8 +1,8 @@
 """Reducing several arrays together with any associative function.
 
 A combiner that turns out to be a sum, a maximum or the like becomes that reduction. Any other is folded over
-the elements by loops, which bring the derivatives. Elements are regrouped but never reordered, and the initial
-value is used exactly once.
+the elements by loops, which bring the derivatives. Elements are regrouped but never reordered, and the
+initial value is used exactly once.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from polyad.core.staging import Closure, replay, stage
 from polyad.core.trees import Structure, from_values, leaf_names, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
-from polyad.lax.operands import many_axes
+from polyad.lax.operands import many_axes, unsharded
 from polyad.primitives.combiners import COMBINERS, numpy_identity
 from polyad.primitives.elementwise import Scalar, convert
 from polyad.primitives.reductions import reduce_axes
@@ -66,9 +66,7 @@ def _fold(combine: Body, initial: Sequence[Value], arrays: Sequence[Value], leve
     return _loop(Scan, combine, _fold(combine, initial, partials, levels - 1), left_over)
 
 
-def _by_loops(
-    combiner: Closure, initial: Sequence[Value], arrays: Sequence[Value], axes: Sequence[int]
-) -> list[Value]:
+def _by_loops(combiner: Closure, initial: Sequence[Value], arrays: Sequence[Value], axes: Sequence[int]) -> list[Value]:
     """Kept axes after the last reduced one are vectors, and the rest loops, so memory is read in order."""
     shape = arrays[0].shape
     outer, inner = without(range(axes[-1]), axes), range(axes[-1] + 1, len(shape))
@@ -142,12 +140,17 @@ def _stage_combiner(
 
 
 def reduce(
-    operands: Any, init_values: Any, computation: Callable[[Any, Any], Any], dimensions: Sequence[int]
+    operands: Any,
+    init_values: Any,
+    computation: Callable[[Any, Any], Any],
+    dimensions: Sequence[int],
+    out_sharding: None = None,
 ) -> Any:
     """Combine the elements of a tree of arrays along `dimensions`, starting from the scalars `init_values`.
 
     `computation(a, b)` takes two such trees of scalars to one. It must be associative, but need not commute.
     """
+    unsharded("reduce", out_sharding)
     check_callable("reduce", computation)
     arrays, structure = to_values(operands, "operands")
     initial, initial_structure = to_values(init_values, "init_values")

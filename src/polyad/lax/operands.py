@@ -38,17 +38,21 @@ def same_dtype(name: str, *arrays: Any) -> list[Value]:
     strong = {value.dtype for value in values if not value.type.weak}
     if len(strong) > 1 or strong - {dtypes.promote(*[value.type[1:] for value in values])[0]}:
         shown = ", ".join(str(value.type) for value in values)
-        raise TypeError(
-            f"lax.{name} takes operands of one dtype, but got {shown}. polyad.numpy promotes them."
-        )
+        raise TypeError(f"lax.{name} takes operands of one dtype, but got {shown}. polyad.numpy promotes them.")
     return _promote(values, inexact=False)
 
 
+def unsharded(name: str, sharding: object) -> None:
+    """JAX's libraries pass their `sharding=None` along, so the parameter exists."""
+    if sharding is not None:
+        raise NotImplementedError(f"lax.{name}: an array lives on one device, so it cannot have {sharding}")
+
+
 def one_axis(axis: Any, ndim: int) -> int:
-    axis = operator.index(axis)
-    if not -ndim <= axis < ndim:
-        raise np.exceptions.AxisError(axis, ndim)
-    return axis % ndim
+    index = operator.index(axis)
+    if not -ndim <= index < ndim:
+        raise np.exceptions.AxisError(index, ndim)
+    return index % ndim
 
 
 def many_axes(axes: Any, ndim: int) -> tuple[int, ...]:

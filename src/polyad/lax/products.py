@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from polyad.core import dtypes
 from polyad.core.array import Array, type_of
-from polyad.lax.operands import promoted
+from polyad.lax.operands import promoted, unsharded
 from polyad.primitives.elementwise import convert
 from polyad.primitives.products import Contract
 from polyad.primitives.support import check_axes, without
@@ -20,10 +20,12 @@ __all__ = ["Precision", "batch_matmul", "dot", "dot_general"]
 _AxisPairs: TypeAlias = tuple[Sequence[int], Sequence[int]]
 _DimensionNumbers: TypeAlias = tuple[_AxisPairs, _AxisPairs]
 
-_PRECISION_NAMES = {
-    **dict.fromkeys([None, "default", "bfloat16", "fastest"], 0),
-    **dict.fromkeys(["high", "bfloat16_3x", "tensorfloat32"], 1),
-    **dict.fromkeys(["highest", "float32"], 2),
+_PRECISION_NAMES: dict[object, int] = {
+    name: level
+    for level, names in enumerate(
+        [(None, "default", "bfloat16", "fastest"), ("high", "bfloat16_3x", "tensorfloat32"), ("highest", "float32")]
+    )
+    for name in names
 }
 
 
@@ -37,7 +39,7 @@ class Precision(enum.Enum):
     @classmethod
     def _missing_(cls, value: object) -> Precision | None:
         known = isinstance(value, str | None) and value in _PRECISION_NAMES
-        return cls(_PRECISION_NAMES[value]) if known else None  # type: ignore[index]
+        return cls(_PRECISION_NAMES[value]) if known else None
 
 
 def check_precision(precision: Any) -> None:
@@ -51,9 +53,7 @@ def _contraction(left_rank: int, right_rank: int, dimension_numbers: _DimensionN
         [tuple(map(operator.index, axes)) for axes in pair] for pair in dimension_numbers
     )
     if len(left_summed) != len(right_summed) or len(left_batch) != len(right_batch):
-        raise ShapeError(
-            f"dot_general pairs each axis with one of the other operand, but got {dimension_numbers}"
-        )
+        raise ShapeError(f"dot_general pairs each axis with one of the other operand, but got {dimension_numbers}")
     left_paired, right_paired = left_batch + left_summed, right_batch + right_summed
     check_axes("dot_general", left_paired, left_rank)
     check_axes("dot_general", right_paired, right_rank)
@@ -69,12 +69,15 @@ def dot_general(
     dimension_numbers: _DimensionNumbers,
     precision: Any = None,
     preferred_element_type: Any = None,
+    *,
+    out_sharding: None = None,
 ) -> Array:
     """Contract with `((lhs_summed, rhs_summed), (lhs_batch, rhs_batch))`.
 
     The result has the batch axes, then the other axes of `lhs`, then those of `rhs`. With
     `preferred_element_type` it has that dtype, and is computed in one that holds it and the operands.
     """
+    unsharded("dot_general", out_sharding)
     check_precision(precision)
     x, y = promoted(lhs, rhs)
     contract = _contraction(x.ndim, y.ndim, dimension_numbers)
@@ -98,8 +101,10 @@ def dot(
     dimension_numbers: _DimensionNumbers | None = None,
     precision: Any = None,
     preferred_element_type: Any = None,
+    out_sharding: None = None,
 ) -> Array:
     """The product of vectors or matrices, or with `dimension_numbers` the same as `dot_general`."""
+    unsharded("dot", out_sharding)
     if dimension_numbers is None:
         x, y = type_of(lhs), type_of(rhs)
         if not {x.ndim, y.ndim} <= {1, 2}:

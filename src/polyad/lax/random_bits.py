@@ -17,7 +17,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import as_shape, size_value
 from polyad.core.types import ArrayType
 from polyad.core.values import Value, literal
-from polyad.lax.operands import same_dtype
+from polyad.lax.operands import same_dtype, unsharded
 from polyad.primitives.arithmetic import is_finite
 from polyad.primitives.bits import shift_right_logical
 from polyad.primitives.elementwise import REAL, bitwise_and, convert, eq, select
@@ -65,7 +65,8 @@ def _philox_bits(seed: Value, start: Value, shape: Shape, dtype: DType) -> tuple
 
 def _pairing_axis(sizes: Sequence[Value]) -> Value:
     """The first axis of even size, or else the first of the longest."""
-    chosen, longest = literal(0, UINT64), sizes[0]
+    chosen: Value = literal(0, UINT64)
+    longest = sizes[0]
     for axis, size in enumerate(sizes[1:], 1):
         settled = eq(bitwise_and(longest, 1), 0)
         better = ~settled & (eq(bitwise_and(size, 1), 0) | (size > longest))
@@ -94,9 +95,15 @@ def _threefry_bits(seed: Value, start: Value, shape: Shape, dtype: DType) -> tup
 
 
 def rng_bit_generator(
-    key: Any, shape: Any, dtype: Any = np.uint32, algorithm: RandomAlgorithm = RandomAlgorithm.RNG_DEFAULT
+    key: Any,
+    shape: Any,
+    dtype: Any = np.uint32,
+    algorithm: RandomAlgorithm = RandomAlgorithm.RNG_DEFAULT,
+    *,
+    out_sharding: None = None,
 ) -> tuple[Array, Array]:
     """The next key, and random unsigned integers. `key` is a uint32[4] or a uint64[2] array."""
+    unsharded("rng_bit_generator", out_sharding)
     state, dtype = as_value(key), dtypes.canonical(dtype)
     if dtype.kind != "u":
         raise TypeError(f"rng_bit_generator gives unsigned integers, not {dtype}")

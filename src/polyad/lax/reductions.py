@@ -10,7 +10,7 @@ import numpy as np
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
 from polyad.lax.conversion import given_dtype
-from polyad.lax.operands import many_axes, one_axis
+from polyad.lax.operands import many_axes, one_axis, unsharded
 from polyad.lax.shapes import require
 from polyad.primitives.checks import check
 from polyad.primitives.combiners import COMBINERS
@@ -53,8 +53,9 @@ def _reduce(name: str, combine: str, operand: Any, axes: Sequence[int]) -> Array
     return Array(reduce_axes(combine, x, axes))
 
 
-def reduce_sum(operand: Any, axes: Sequence[int]) -> Array:
+def reduce_sum(operand: Any, axes: Sequence[int], *, out_sharding: None = None) -> Array:
     """The sum over `axes`, in the operand's dtype."""
+    unsharded("reduce_sum", out_sharding)
     return _reduce("reduce_sum", "add", operand, axes)
 
 

@@ -13,7 +13,7 @@ from polyad.core.size import as_dim, as_dims, as_shape, as_size, size_value
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal, Value
 from polyad.lax.conversion import converted, given_dtype
-from polyad.lax.operands import many_axes, one_axis, same_dtype
+from polyad.lax.operands import many_axes, one_axis, same_dtype, unsharded
 from polyad.primitives import slicing, support, views
 from polyad.primitives.checks import check
 from polyad.primitives.elementwise import NUMBER, select
@@ -55,14 +55,18 @@ def require(size: Dim, least: Dim, message: str) -> None:
         raise ShapeError(message)
 
 
-def broadcast(operand: Any, sizes: Sequence[int]) -> Array:
+def broadcast(operand: Any, sizes: Sequence[int], *, out_sharding: None = None) -> Array:
     """Repeat an array along new leading axes."""
+    unsharded("broadcast", out_sharding)
     x = as_value(operand)
     return Array(views.broadcast_to(x, (*as_shape(sizes), *x.shape)))
 
 
-def broadcast_in_dim(operand: Any, shape: Sequence[int], broadcast_dimensions: Sequence[int]) -> Array:
+def broadcast_in_dim(
+    operand: Any, shape: Sequence[int], broadcast_dimensions: Sequence[int], *, out_sharding: None = None
+) -> Array:
     """Repeat an array to `shape`. Its axis k becomes axis `broadcast_dimensions[k]` of the result."""
+    unsharded("broadcast_in_dim", out_sharding)
     x, target = as_value(operand), as_shape(shape)
     axes = tuple(map(operator.index, broadcast_dimensions))
     if len(axes) != x.ndim:
@@ -82,8 +86,11 @@ def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
     return tuple(map(as_size, support.broadcast_shapes("broadcast_shapes", *map(as_shape, shapes))))
 
 
-def reshape(operand: Any, new_sizes: Sequence[int], dimensions: Sequence[int] | None = None) -> Array:
+def reshape(
+    operand: Any, new_sizes: Sequence[int], dimensions: Sequence[int] | None = None, *, out_sharding: None = None
+) -> Array:
     """The same elements in row-major order, after transposing by `dimensions` if it is given."""
+    unsharded("reshape", out_sharding)
     x = as_value(operand if dimensions is None else transpose(operand, dimensions))
     return Array(views.reshape(x, as_shape(new_sizes)))
 
@@ -169,9 +176,7 @@ def pad(operand: Any, padding_value: Any, padding_config: Sequence[tuple[int, in
     if filler.ndim:
         raise ShapeError(f"pad takes a scalar padding value, but got {filler.type}")
     if len(padding_config) != x.ndim or any(len(amounts) != 3 for amounts in padding_config):
-        raise ShapeError(
-            f"pad needs (low, high, interior) for each axis of {x.type}, but got {padding_config}"
-        )
+        raise ShapeError(f"pad needs (low, high, interior) for each axis of {x.type}, but got {padding_config}")
     starts, shape, strides = [], [], []
     for size, (low, high, interior) in zip(x.shape, padding_config, strict=True):
         if (gap := operator.index(interior)) < 0:
@@ -194,9 +199,9 @@ def padtype_to_pads(
     if style not in ("VALID", "SAME", "SAME_LOWER"):
         raise ValueError(f'padding is "VALID", "SAME" or "SAME_LOWER", but got {padding!r}')
     if not len(in_shape) == len(window_shape) == len(window_strides):
-        raise ShapeError(
-            f"shape {in_shape}, window {window_shape} and strides {window_strides} differ in length"
-        )
+        raise ShapeError(f"shape {in_shape}, window {window_shape} and strides {window_strides} differ in length")
+    if not all(at_least(stride, 1) for stride in as_shape(window_strides)):
+        raise ValueError(f"window strides must be positive, but got {window_strides}")
     pads = []
     for size, window, stride in zip(*map(as_shape, (in_shape, window_shape, window_strides)), strict=True):
         total = 0 if style == "VALID" else larger(floordiv(size - 1, stride) * stride + window - size, 0)
@@ -211,14 +216,18 @@ def _filled(name: str, shape: Any, filler: Value) -> Array:
     return Array(views.broadcast_to(filler, as_shape(shape)))
 
 
-def full(shape: Sequence[int], fill_value: Any, dtype: Any = None) -> Array:
+def full(shape: Sequence[int], fill_value: Any, dtype: Any = None, *, sharding: None = None) -> Array:
     """An array of one value, with that value's type unless `dtype` is given."""
+    unsharded("full", sharding)
     filler = as_value(fill_value) if dtype is None else converted(fill_value, dtypes.canonical(dtype))
     return _filled("full", shape, filler)
 
 
-def full_like(x: Any, fill_value: Any, dtype: Any = None, shape: Sequence[int] | None = None) -> Array:
+def full_like(
+    x: Any, fill_value: Any, dtype: Any = None, shape: Sequence[int] | None = None, sharding: None = None
+) -> Array:
     """An array of one value, with the shape and type of `x` unless others are given."""
+    unsharded("full_like", sharding)
     like = type_of(x)
     element = (like.dtype, like.weak) if dtype is None else (dtypes.canonical(dtype), False)
     return _filled("full_like", like.shape if shape is None else shape, converted(fill_value, *element))
@@ -229,8 +238,9 @@ def iota(dtype: Any, size: int) -> Array:
     return broadcasted_iota(dtype, (size,), 0)
 
 
-def broadcasted_iota(dtype: Any, shape: Sequence[int], dimension: int) -> Array:
+def broadcasted_iota(dtype: Any, shape: Sequence[int], dimension: int, *, out_sharding: None = None) -> Array:
     """Each element's index along one axis."""
+    unsharded("broadcasted_iota", out_sharding)
     result = ArrayType(as_shape(shape), given_dtype("iota", dtype))
     support.check_kind("iota", result, NUMBER)
     return Array(views.iota(result.shape, one_axis(dimension, result.ndim), result.dtype))

@@ -14,7 +14,7 @@ from polyad.core.primitive import Dual
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.bits import bitcast, unsigned
-from polyad.primitives.complex import complex_, complex_abs, conj, imag, real
+from polyad.primitives.complex import direction, imag, real
 from polyad.primitives.elementwise import (
     ANY,
     FLOAT,
@@ -95,19 +95,6 @@ def _numpy_sign(x: NDArray) -> Any:
     return np.where(x == 0, x, np.sign(x))
 
 
-def _complex_sign(z: Value) -> Value:
-    """Dividing by the larger part first keeps the modulus from overflowing or being subnormal."""
-    larger = maximum(absolute(real(z)), absolute(imag(z)))
-    x, y = (select(eq(absolute(part), larger), sign(part), part / larger) for part in (real(z), imag(z)))
-    modulus = sqrt(x * x + y * y)
-    return select(eq(larger, 0), z, complex_(x / modulus, y / modulus))
-
-
-def _turn(tangent: Value, direction: Value, z: Value) -> Value:
-    """Only the part of the tangent across `z` moves its direction."""
-    return scale(complex_(0, unscale(imag(scale(tangent, conj(direction))), complex_abs(z))), direction)
-
-
 def _round_half_away(x: Value) -> Value:
     nearest = round_to_even(x)
     return select(eq(absolute(x - nearest), 0.5), x + 0.5 * sign(x), nearest)
@@ -124,14 +111,11 @@ def _nextafter(x: Value, toward: Value) -> Value:
 
 absolute = scalar("abs", REAL, np.abs, lambda t, r, x: select(x >= 0, t, -t))
 _real_sign = scalar("sign", REAL, _numpy_sign)
-_direction = composite("complex_sign", "c", _complex_sign, _turn)
 floor = scalar("floor", FLOAT, np.floor)
 ceil = scalar("ceil", FLOAT, np.ceil)
 round_to_even = scalar("roundeven", FLOAT, np.rint)
 round_half_away = composite("round", FLOAT, _round_half_away)
-rem = scalar(
-    "rem", REAL, _numpy_rem, lambda t, r, x, y: t, lambda t, r, x, y: scale(t, round_to_even((r - x) / y))
-)
+rem = scalar("rem", REAL, _numpy_rem, lambda t, r, x, y: t, lambda t, r, x, y: scale(t, round_to_even((r - x) / y)))
 is_finite = scalar("is_finite", FLOAT, np.isfinite, result=boolean)
 nextafter = composite("nextafter", FLOAT, _nextafter, lambda t, r, x, y: t, precision=None)
 sqrt = scalar("sqrt", INEXACT, np.sqrt, lambda t, r, x: unscale(t, 2 * r))
@@ -140,7 +124,7 @@ cbrt = scalar("cbrt", FLOAT, np.cbrt, lambda t, r, x: scale(t, integer_pow(r, -2
 
 
 def sign(x: Value) -> Value:
-    return (_direction if is_complex(x) else _real_sign)(x)
+    return (direction if is_complex(x) else _real_sign)(x)
 
 
 @dataclass(frozen=True)
@@ -174,9 +158,7 @@ class IntegerPow(Composite):
     def element_type(self, x: ArrayType) -> tuple[DType, bool]:
         check_kind("integer_pow", x, NUMBER)
         if self.exponent < 0 and x.kind in "iu":
-            raise TypeError(
-                f"cannot raise {x} to the negative power {self.exponent}; convert it to a float first"
-            )
+            raise TypeError(f"cannot raise {x} to the negative power {self.exponent}; convert it to a float first")
         return x.dtype, x.weak
 
     def formula(self, x: Value) -> Value:

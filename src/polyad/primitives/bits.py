@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from polyad.core import dtypes
@@ -22,6 +21,11 @@ from polyad.tensor.expressions import DType, Expr, apply
 def unsigned(dtype: DType) -> DType:
     """The unsigned integers of the same width."""
     return np.dtype(f"u{dtype.itemsize}")
+
+
+def fraction_bits(dtype: DType) -> int:
+    """How many of a float's bits lie below its exponent."""
+    return 7 if dtype == dtypes.BFLOAT16 else int(np.finfo(dtype).nmant)
 
 
 def _numpy_shift(shift: np.ufunc, kind: str) -> Callable[[NDArray, NDArray], Any]:
@@ -92,17 +96,17 @@ class ReducePrecision(Composite):
         return x.dtype, x.weak
 
     def formula(self, x: Value) -> Value:
-        format, width = ml_dtypes.finfo(x.dtype), 8 * x.dtype.itemsize
-        bits = bitcast(x, unsigned(x.dtype))
-        if (dropped := format.nmant - self.mantissa_bits) > 0:
+        fraction, width = fraction_bits(x.dtype), 8 * x.dtype.itemsize
+        own_exponent_bits, bits = width - 1 - fraction, bitcast(x, unsigned(x.dtype))
+        if (dropped := fraction - self.mantissa_bits) > 0:
             odd = bitwise_and(shift_right_logical(bits, dropped), 1)
             bits = bitwise_and(bits + odd + ((1 << dropped - 1) - 1), (1 << width) - (1 << dropped))
-        if self.exponent_bits < format.nexp:
-            bias, reach = (1 << format.nexp - 1) - 1, (1 << self.exponent_bits - 1) - 1
-            infinity = (2 * bias + 1) << format.nmant
+        if self.exponent_bits < own_exponent_bits:
+            bias, reach = (1 << own_exponent_bits - 1) - 1, (1 << self.exponent_bits - 1) - 1
+            infinity = (2 * bias + 1) << fraction
             exponent, sign = bitwise_and(bits, infinity), bitwise_and(bits, 1 << width - 1)
-            bits = select(exponent > (bias + reach) << format.nmant, sign + infinity, bits)
-            bits = select(exponent <= (bias - reach) << format.nmant, sign, bits)
+            bits = select(exponent > (bias + reach) << fraction, sign + infinity, bits)
+            bits = select(exponent <= (bias - reach) << fraction, sign, bits)
         return select(ne(x, x), x, bitcast(bits, x.dtype))
 
     def rules(self) -> Sequence[Rule]:

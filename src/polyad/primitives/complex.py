@@ -1,18 +1,20 @@
 """Taking complex numbers apart and putting them together.
 
-Transposes follow JAX: they are with respect to the plain product `Re(a*b)`, with no conjugate. So the gradient
-of a real function of `x + iy` is `du/dx - i du/dy`.
+Transposes follow JAX: they are with respect to the plain product `Re(a*b)`, with no conjugate. So the
+gradient of a real function of `x + iy` is `du/dx - i du/dy`.
 """
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.values import NDArray, Value
-from polyad.primitives.elementwise import FLOAT, linear_in_each, scalar, scale, unscale
+from polyad.primitives.elementwise import FLOAT, Scalar, add, eq, linear_in_each, ne, scalar, scale, select, unscale
+from polyad.primitives.formulas import composite, number
 from polyad.tensor.expressions import DType
 
 
@@ -28,11 +30,30 @@ def _numpy_complex(x: NDArray, y: NDArray) -> Any:
     return result
 
 
-def _abs_rule(tangent: Value, result: Value, z: Value) -> Value:
-    return scale(real(tangent), unscale(real(z), result)) + scale(imag(tangent), unscale(imag(z), result))
+def _direction_formula(z: Value) -> Value:
+    """Rescaling keeps the modulus from overflowing or being subnormal. Infinite parts outweigh the others."""
+    parts = real(z), imag(z)
+    size = add(*(select(part < 0, -part, part) for part in parts))
+    factor = select(size > 2.0**60, 2.0**-60, select(size < 2.0**-60, 2.0**60, number(1, size)))
+    ends = [select(eq(part, math.inf), 1, select(eq(part, -math.inf), number(-1, size), 0)) for part in parts]
+    infinite = ne(ends[0], 0) | ne(ends[1], 0)
+    x, y = (select(infinite, end, part * factor) for end, part in zip(ends, parts, strict=True))
+    modulus = complex_abs(complex_(x, y))
+    return select(eq(size, 0), z, complex_(x / modulus, y / modulus))
 
 
-real = scalar(
+def _turn(tangent: Value, unit: Value, z: Value) -> Value:
+    """Only the part of the tangent across `z` moves its direction."""
+    return scale(complex_(0, unscale(imag(scale(tangent, conj(unit))), complex_abs(z))), unit)
+
+
+def _stretch(tangent: Value, _: Value, z: Value) -> Value:
+    """Only the part along `z` moves its modulus. With z / abs(z) as the slope, its own slope would cancel."""
+    unit = direction(z)
+    return scale(real(tangent), real(unit)) + scale(imag(tangent), imag(unit))
+
+
+real: Scalar = scalar(
     "real",
     "c",
     np.real,
@@ -40,7 +61,7 @@ real = scalar(
     result=dtypes.real_part,
     transpose=linear_in_each(lambda c: complex_(c, 0)),
 )
-imag = scalar(
+imag: Scalar = scalar(
     "imag",
     "c",
     np.imag,
@@ -48,7 +69,7 @@ imag = scalar(
     result=dtypes.real_part,
     transpose=linear_in_each(lambda c: complex_(0, -c)),
 )
-complex_ = scalar(
+complex_: Scalar = scalar(
     "complex",
     FLOAT,
     _numpy_complex,
@@ -57,5 +78,6 @@ complex_ = scalar(
     result=_complex_dtype,
     transpose=linear_in_each(real, lambda c: -imag(c)),
 )
-conj = scalar("conj", "c", np.conj, lambda t, r, z: conj(t), transpose=linear_in_each(lambda c: conj(c)))
-complex_abs = scalar("complex_abs", "c", np.abs, _abs_rule, result=dtypes.real_part)
+conj: Scalar = scalar("conj", "c", np.conj, lambda t, r, z: conj(t), transpose=linear_in_each(lambda c: conj(c)))
+complex_abs: Scalar = scalar("complex_abs", "c", np.abs, _stretch, result=dtypes.real_part)
+direction: Scalar = composite("complex_sign", "c", _direction_formula, _turn)

@@ -76,9 +76,7 @@ def composite(
     )
 
 
-def extended(
-    name: str, kinds: str, numpy: Callable[..., Any], if_complex: Formula, *rules: Rule | None
-) -> Scalar:
+def extended(name: str, kinds: str, numpy: Callable[..., Any], if_complex: Formula, *rules: Rule | None) -> Scalar:
     """Define a scalar function that the back end has for real numbers only."""
 
     def evaluate(*operands: NDArray) -> Any:

@@ -19,20 +19,12 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.values import Concrete, NDArray, Value
-from polyad.primitives.arithmetic import StopGradient, absolute, maximum, minimum, sqrt
-from polyad.primitives.elementwise import FLOAT, convert, eq, scalar, scale, select, unscale
+from polyad.primitives.arithmetic import StopGradient, absolute, ceil, maximum, minimum, sqrt
+from polyad.primitives.elementwise import FLOAT, Scalar, convert, eq, scalar, scale, select, unscale
 from polyad.primitives.formulas import Formula, composite, in_precision, number, polynomial
 from polyad.primitives.reductions import reduce_sum
-from polyad.primitives.special import (
-    ASYMPTOTIC,
-    BERNOULLI,
-    digamma,
-    from_scipy,
-    lgamma,
-    no_derivative,
-    trigamma,
-)
-from polyad.primitives.transcendental import exp, expm1, log, log1p, pow_less_one, power
+from polyad.primitives.special import ASYMPTOTIC, BERNOULLI, digamma, from_scipy, lgamma, no_derivative, trigamma
+from polyad.primitives.transcendental import exp, expm1, log, log1p, power, slope_in_base
 from polyad.primitives.views import reshape
 
 # Enough for float64, as measured by scripts/accuracy.py. The integral is cut off at exp(-_DECAY).
@@ -58,13 +50,11 @@ def _in_domain(result: Value, a: Value, x: Value) -> Value:
 def _poisson_formula(a: Value, x: Value, *, density: bool) -> Value:
     """p, or the density p a / x. For large a, Stirling's series lets the large terms cancel exactly."""
     raised, decay = power(x, a), exp(-0.5 * x)
-    raised = scale(a, pow_less_one(x, a, raised)) if density else raised
+    raised = slope_in_base(x, a, raised) if density else raised
     direct = scale(scale(raised, decay), decay * exp(-lgamma(a + 1)))
     s = _log_ratio(x, a)
     series = polynomial(1 / (a * a), [b / ((2 * k + 1) * (2 * k + 2)) for k, b in enumerate(BERNOULLI)]) / a
-    exponent = select(
-        absolute(s) < 0.5, a * _exp_remainder(s) + int(density) * s, x - a - (a - int(density)) * s
-    )
+    exponent = select(absolute(s) < 0.5, a * _exp_remainder(s) + int(density) * s, x - a - (a - int(density)) * s)
     stirling = exp(-exponent - series) / (math.sqrt(2 * math.pi) * sqrt(a))
     stirling = select(eq(a, math.inf) | eq(x, math.inf), 0, stirling)
     return _in_domain(select(a < ASYMPTOTIC, direct, stirling), a, x)
@@ -86,9 +76,7 @@ def _density_in_x(a: Value, x: Value) -> Value:
 def _density_in_a(a: Value, x: Value) -> Value:
     """The density's slope is density * (_log_slope + 1/a), and for small a, density / a is p / x."""
     density, slope = _density(a, x), _log_slope(a, x)
-    return select(
-        (a < 1) & (x > 0), scale(density, slope) + _poisson(a, x) / x, scale(density, slope + 1 / a)
-    )
+    return select((a < 1) & (x > 0), scale(density, slope) + _poisson(a, x) / x, scale(density, slope + 1 / a))
 
 
 # log(x) - digamma(a + 1), the derivative of log(p) in a.
@@ -106,7 +94,7 @@ _poisson = composite(
     lambda t, r, a, x: scale(t, scale(r, _log_slope(a, x))),
     lambda t, r, a, x: scale(t, _density(a, x) - r),
 )
-_density = composite(
+_density: Scalar = composite(
     "gamma_density",
     FLOAT,
     functools.partial(_poisson_formula, density=True),
@@ -198,8 +186,8 @@ def random_gamma_grad(a: Value, x: Value) -> Value:
 
 def _beta_density(a: Value, b: Value, x: Value) -> Value:
     """As gamma densities, whose constants do not overflow or cancel for large a and b."""
-    n = a + b
-    return scale(_density(a, n * x), _density(b, n * (1 - x)) * (n / _density(n, n)))
+    rate = ceil(a + b)  # Any will do. This is near the mode of the last density, and cannot underflow x.
+    return scale(_density(a, rate * x), _density(b, rate * (1 - x)) * (rate / _density(a + b, rate)))
 
 
 igamma = scalar(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Argsort(Primitive):
         check_kind("sort", x, ORDERED)
         return ArrayType((*x.shape[:-1], self.count), dtypes.INT64)
 
-    def evaluate(self, x: NDArray) -> NDArray:
+    def evaluate(self, x: NDArray) -> Any:
         x = x.astype(np.float32) if x.dtype == dtypes.BFLOAT16 else x
         if self.descending:
             order = x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]

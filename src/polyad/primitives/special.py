@@ -11,8 +11,8 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.values import NDArray, Value
-from polyad.primitives.arithmetic import floor, round_to_even
-from polyad.primitives.elementwise import FLOAT, Rule, eq, scalar, scale, select
+from polyad.primitives.arithmetic import absolute, floor, round_to_even
+from polyad.primitives.elementwise import FLOAT, Rule, Scalar, eq, scalar, scale, select
 from polyad.primitives.formulas import composite, number, polynomial
 from polyad.primitives.transcendental import exp, sin
 
@@ -74,17 +74,20 @@ def _polygamma(m: Value, x: Value) -> Value:
     return select(eq(floor(m), m) & (m >= 0), result, math.nan)
 
 
-lgamma = scalar("lgamma", FLOAT, from_scipy("gammaln"), lambda t, r, x: scale(t, digamma(x)))
-digamma = scalar("digamma", FLOAT, from_scipy("psi"), lambda t, r, x: scale(t, trigamma(x)))
+def _lgamma(x: Value) -> Value:
+    """SciPy forms gamma(x), which overflows at a subnormal x. That close to zero, it is 1/x."""
+    tiny = absolute(x) < 2.0**-1000
+    return _gammaln(select(tiny, x * 2.0**64, x)) + select(tiny, number(64 * math.log(2), x), 0)
+
+
+_gammaln = scalar("gammaln", FLOAT, from_scipy("gammaln"))
+lgamma = composite("lgamma", FLOAT, _lgamma, lambda t, r, x: scale(t, digamma(x)), precision=dtypes.FLOAT64)
+digamma: Scalar = scalar("digamma", FLOAT, from_scipy("psi"), lambda t, r, x: scale(t, trigamma(x)))
 # Every gradient of digamma needs this one, and it is many times quicker than the zeta function.
-trigamma = composite(
-    "trigamma",
-    FLOAT,
-    _trigamma,
-    lambda t, r, x: scale(t, polygamma(number(2, x), x)),
-    precision=dtypes.FLOAT64,
+trigamma: Scalar = composite(
+    "trigamma", FLOAT, _trigamma, lambda t, r, x: scale(t, polygamma(number(2, x), x)), precision=dtypes.FLOAT64
 )
-polygamma = composite(
+polygamma: Scalar = composite(
     "polygamma",
     FLOAT,
     _polygamma,
@@ -92,7 +95,7 @@ polygamma = composite(
     lambda t, r, m, x: scale(t, polygamma(m + 1, x)),
     precision=dtypes.FLOAT64,
 )
-zeta = scalar(
+zeta: Scalar = scalar(
     "hurwitz_zeta",
     FLOAT,
     _in_float64(_numpy_zeta),
@@ -107,6 +110,4 @@ def _erf_slope(x: Value) -> Value:
 
 erf = scalar("erf", FLOAT, from_scipy("erf"), lambda t, r, x: scale(t, _erf_slope(x)))
 erfc = scalar("erfc", FLOAT, from_scipy("erfc"), lambda t, r, x: scale(t, -_erf_slope(x)))
-erf_inv = scalar(
-    "erf_inv", FLOAT, from_scipy("erfinv"), lambda t, r, x: scale(t, math.sqrt(math.pi) / 2 * exp(r * r))
-)
+erf_inv = scalar("erf_inv", FLOAT, from_scipy("erfinv"), lambda t, r, x: scale(t, math.sqrt(math.pi) / 2 * exp(r * r)))

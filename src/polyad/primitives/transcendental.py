@@ -15,7 +15,7 @@ import numpy as np
 from polyad.core.values import NDArray, Value
 from polyad.primitives.arithmetic import absolute, is_finite, maximum, sqrt
 from polyad.primitives.complex import complex_, imag, real
-from polyad.primitives.elementwise import INEXACT, convert, scalar, scale, select, unscale
+from polyad.primitives.elementwise import INEXACT, Scalar, convert, eq, scalar, scale, select, unscale
 from polyad.primitives.formulas import composite, extended, is_complex, number
 
 
@@ -57,11 +57,7 @@ exp2 = composite("exp2", INEXACT, lambda x: power(2, x), lambda t, r, x: scale(t
 log = scalar("log", INEXACT, np.log, lambda t, r, x: unscale(t, x))
 log1p = scalar("log1p", INEXACT, _numpy_log1p, lambda t, r, x: unscale(t, 1 + x))
 logistic = extended(
-    "logistic",
-    INEXACT,
-    _numpy_logistic,
-    _complex_logistic,
-    lambda t, r, x: scale(t, 0.25 * _sech_squared(0.5 * x)),
+    "logistic", INEXACT, _numpy_logistic, _complex_logistic, lambda t, r, x: scale(t, 0.25 * _sech_squared(0.5 * x))
 )
 
 
@@ -77,31 +73,52 @@ def _complex_pow_less_one(x: Value, y: Value, r: Value) -> Value:
     return power(x, y - 1)
 
 
-def _slope_in_base(x: Value, y: Value, r: Value) -> Value:
-    return scale(y, pow_less_one(x, y, r))
+def _unless_overflowed(usual: Value, x: Value, factor: Value, above: Value) -> Value:
+    """`usual` is `factor * above / x`. Where its power of x overflows, a small factor must come first."""
+    if is_complex(x):
+        return usual
+    return select(is_finite(usual) | eq(x, 0) | ~is_finite(above), usual, factor * above / x)
 
 
-power = scalar(
+def _twice_in_base(tangent: Value, slope: Value, x: Value, y: Value, r: Value) -> Value:
+    usual = scale(y, slope_in_base(x, y - 1, pow_less_one(x, y, r)))
+    return scale(tangent, _unless_overflowed(usual, x, y - 1, slope))
+
+
+def _in_base_and_exponent(tangent: Value, _: Value, x: Value, y: Value, r: Value) -> Value:
+    return scale(tangent, scale(pow_less_one(x, y, r), scale(y, log(x)) + 1))
+
+
+power: Scalar = scalar(
     "pow",
     INEXACT,
     np.power,
-    lambda t, r, x, y: scale(t, _slope_in_base(x, y, r)),
+    lambda t, r, x, y: scale(t, slope_in_base(x, y, r)),
     lambda t, r, x, y: scale(t, _pow_times_log(x, y, r)),
 )
 # x**(y - 1). It is r/x wherever that is sound, which is quicker and does not round y - 1.
-pow_less_one = extended(
+pow_less_one: Scalar = extended(
     "pow_less_one",
     INEXACT,
     _numpy_pow_less_one,
     _complex_pow_less_one,
-    lambda t, s, x, y, r: scale(t, _slope_in_base(x, y - 1, s)),
+    lambda t, s, x, y, r: scale(t, slope_in_base(x, y - 1, s)),
     lambda t, s, x, y, r: scale(t, _pow_times_log(x, y - 1, s)),
 )
-_pow_times_log = composite(
+# y * x**(y - 1)
+slope_in_base: Scalar = composite(
+    "pow_slope",
+    INEXACT,
+    lambda x, y, r: _unless_overflowed(scale(y, pow_less_one(x, y, r)), x, y, r),
+    _twice_in_base,
+    _in_base_and_exponent,
+)
+# 0**y jumps at y = 0. The slope there is that of the side on which it is finite.
+_pow_times_log: Scalar = composite(
     "pow_times_log",
     INEXACT,
-    lambda x, y, r: scale(r, log(x)),
-    lambda t, s, x, y, r: scale(t, scale(pow_less_one(x, y, r), scale(y, log(x)) + 1)),
+    lambda x, y, r: select(eq(x, 0) & eq(y, 0), 0, scale(r, log(x))),
+    _in_base_and_exponent,
     lambda t, s, x, y, r: scale(t, scale(s, log(x))),
 )
 
@@ -123,13 +140,13 @@ def _tan_slope(x: Value, r: Value) -> Value:
 
 
 sin = scalar("sin", INEXACT, np.sin, lambda t, r, x: scale(t, cos(x)))
-cos = scalar("cos", INEXACT, np.cos, lambda t, r, x: scale(t, -sin(x)))
+cos: Scalar = scalar("cos", INEXACT, np.cos, lambda t, r, x: scale(t, -sin(x)))
 tan = scalar("tan", INEXACT, np.tan, lambda t, r, x: scale(t, _tan_slope(x, r)))
 sinh = scalar("sinh", INEXACT, np.sinh, lambda t, r, x: scale(t, cosh(x)))
-cosh = scalar("cosh", INEXACT, np.cosh, lambda t, r, x: scale(t, sinh(x)))
+cosh: Scalar = scalar("cosh", INEXACT, np.cosh, lambda t, r, x: scale(t, sinh(x)))
 tanh = scalar("tanh", INEXACT, np.tanh, lambda t, r, x: scale(t, _sech_squared(x)))
 # As 1 - tanh(x)**2 this would cancel to zero beyond 19.
-_sech_squared = composite(
+_sech_squared: Scalar = composite(
     "sech_squared", INEXACT, _sech_squared_formula, lambda t, s, x: scale(t, -2 * s * tanh(x))
 )
 
@@ -154,28 +171,23 @@ def _atanh_slope_formula(x: Value) -> Value:
 
 
 def _atan_slope_formula(x: Value) -> Value:
-    return _atanh_slope_formula(_times_i(x)) if is_complex(x) else 1 / (1 + x * x)
+    if is_complex(x):
+        return _atanh_slope_formula(_times_i(x))
+    unit = select(absolute(x) > 2.0**60, number(2.0**-60, x), 1)  # x*x overflows before the slope is zero.
+    return unit * unit / (unit * unit + (x * unit) * (x * unit))
 
 
 # Each slope s has the derivative ±x s**3 or ±2 x s**2. The factor x comes first, lest the power underflow.
-_asin_slope = composite(
-    "asin_slope", INEXACT, _asin_slope_formula, lambda t, s, x: scale(t, scale(x, s) * s * s)
-)
-_asinh_slope = composite(
-    "asinh_slope", INEXACT, _asinh_slope_formula, lambda t, s, x: scale(t, -scale(x, s) * s * s)
-)
+_asin_slope = composite("asin_slope", INEXACT, _asin_slope_formula, lambda t, s, x: scale(t, scale(x, s) * s * s))
+_asinh_slope = composite("asinh_slope", INEXACT, _asinh_slope_formula, lambda t, s, x: scale(t, -scale(x, s) * s * s))
 _acosh_slope = composite(
     "acosh_slope",
     INEXACT,
     lambda x: 1 / (sqrt(_plus(x, -1)) * sqrt(_plus(x, 1))),
     lambda t, s, x: scale(t, -scale(x, s) * s * s),
 )
-_atan_slope = composite(
-    "atan_slope", INEXACT, _atan_slope_formula, lambda t, s, x: scale(t, -2 * scale(x, s) * s)
-)
-_atanh_slope = composite(
-    "atanh_slope", INEXACT, _atanh_slope_formula, lambda t, s, x: scale(t, 2 * scale(x, s) * s)
-)
+_atan_slope = composite("atan_slope", INEXACT, _atan_slope_formula, lambda t, s, x: scale(t, -2 * scale(x, s) * s))
+_atanh_slope = composite("atanh_slope", INEXACT, _atanh_slope_formula, lambda t, s, x: scale(t, 2 * scale(x, s) * s))
 
 asin = scalar("asin", INEXACT, np.arcsin, lambda t, r, x: scale(t, _asin_slope(x)))
 acos = scalar("acos", INEXACT, np.arccos, lambda t, r, x: scale(t, -_asin_slope(x)))
@@ -215,7 +227,7 @@ def _complex_atan2(y: Value, x: Value) -> Value:
 
 
 # x / (x*x + y*y)
-_over_squares = composite(
+_over_squares: Scalar = composite(
     "over_squares",
     INEXACT,
     _over_squares_formula,

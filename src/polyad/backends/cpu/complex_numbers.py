@@ -81,17 +81,13 @@ def _from_libm(name: str, *operands: Operand) -> Operand:
     function = operands[0].function
     parts = function.alike(*(part.to(F64) for z in operands for part in z.parts()))
     pair = "{double, double}"
-    function.module.declarations[f"c{name}"] = (
-        f"declare {pair} @c{name}({', '.join(['double'] * len(parts))})"
-    )
+    function.module.declarations[f"c{name}"] = f"declare {pair} @c{name}({', '.join(['double'] * len(parts))})"
     results = [function.operand(0, parts[0].type)] * 2
     for lane in range(parts[0].type.lanes):
         arguments = [part.lane(lane) for part in parts]
         both = function.pure(F64, f"call {pair} @c{name}({', '.join(map(str, arguments))})", *arguments)
         for k in range(2):
-            results[k] = results[k].with_lane(
-                lane, function.pure(F64, f"extractvalue {pair} {both.text}, {k}", both)
-            )
+            results[k] = results[k].with_lane(lane, function.pure(F64, f"extractvalue {pair} {both.text}, {k}", both))
     return Operand.join(*(result.to(operands[0].type.part) for result in results))
 
 

@@ -40,9 +40,7 @@ def from_memory(bits: Operand, dtype: DType) -> Operand:
     # Multiplying by 2**112 moves the exponent's bias, and normalises subnormals on the way.
     wide = bits.to(_U32)
     magnitude = (wide & 0x7FFF) << 13
-    number = (magnitude >= 0x7C00 << 13).select(
-        magnitude | 0x7F800000, (magnitude.view("f") * 2.0**112).view("u")
-    )
+    number = (magnitude >= 0x7C00 << 13).select(magnitude | 0x7F800000, (magnitude.view("f") * 2.0**112).view("u"))
     return (number | (wide & 0x8000) << 16).view("f")
 
 
@@ -68,7 +66,7 @@ def to_memory(value: Operand, dtype: DType) -> Operand:
 
 def _convert(x: Operand, dtype: DType) -> Operand:
     result = x.to(register_type(dtype))
-    if dtype == _FLOAT16 and x.type[:2] == ("f", 64):
+    if is_narrow(dtype) and x.type.bits >= 32 and x.type.times(1) != F32:
         # Rounding twice to nearest can cross a tie. Rounding to odd on the way cannot.
         back = result.to(x.type)
         truncated = result.view("u") - (abs(back) > abs(x)).to(_U32)
@@ -156,10 +154,7 @@ def _intrinsic(name: str) -> Callable[[Operand], Operand]:
 
 
 OPERATIONS: dict[str, Callable[..., Operand]] = {
-    **{
-        name: getattr(operator, name)
-        for name in ("add", "sub", "mul", "neg", "abs", "xor", "lt", "le", "gt", "ge")
-    },
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs", "xor", "lt", "le", "gt", "ge")},
     **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "roundeven")},
     "and": operator.and_,
     "or": operator.or_,
@@ -195,6 +190,4 @@ def operate(name: str, dtype: DType, operands: list[Operand], register_bytes: in
         return OPERATIONS[name](*operands)
     if name in OPERATIONS:
         return _rounded(OPERATIONS[name](*operands), dtype)
-    return _rounded(
-        maths.call(name, *operands[0].function.alike(*operands), register_bytes=register_bytes), dtype
-    )
+    return _rounded(maths.call(name, *operands[0].function.alike(*operands), register_bytes=register_bytes), dtype)

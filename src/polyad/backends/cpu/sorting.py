@@ -12,7 +12,6 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from polyad.backends.cpu import linker
@@ -21,6 +20,7 @@ from polyad.backends.cpu.frame import Frame
 from polyad.backends.cpu.operands import BOOL, I64, PTR, U8, Operand, Type
 from polyad.compiler.schedule import MOST_CHUNKS
 from polyad.core import dtypes
+from polyad.primitives.bits import fraction_bits
 from polyad.tensor.expressions import DType
 from polyad.tensor.loops import Buffer
 
@@ -77,7 +77,7 @@ def _key(function: Function, row: Operand, position: Operand, dtype: DType) -> O
         return bits ^ ~_GREATEST if dtype == np.uint64 else bits
     # A float's bits are its sign and its magnitude, in which NaNs lie beyond infinity.
     magnitude, sign = bits & (1 << stored.bits - 1) - 1, bits >> 63
-    infinity = (1 << stored.bits - 1) - (1 << ml_dtypes.finfo(dtype).nmant)
+    infinity = (1 << stored.bits - 1) - (1 << fraction_bits(dtype))
     return (magnitude.min(infinity + 1) ^ (negative := sign & (magnitude - infinity - 1 >> 63))) - negative
 
 
@@ -115,9 +115,7 @@ def _define_split(module: Module) -> None:
 
     # A bucket's cursor holds its size, then its start, and once it is filled its end.
     cursors, buckets = function.stack(I64, 1 << _MOST_DIGIT_BITS), bucket_of(span) + 1
-    function.run(
-        "llvm.memset.p0.i64", cursors, function.operand(0, U8), buckets * 8, function.operand(0, BOOL)
-    )
+    function.run("llvm.memset.p0.i64", cursors, function.operand(0, U8), buckets * 8, function.operand(0, BOOL))
     with function.loop(0, length) as position:
         advance(bucket_of(key_at(position) - least))
     start = function.variable(I64, 0)
@@ -214,9 +212,7 @@ def _define_chunk(module: Module, dtype: DType) -> None:
 
     def keys_and_order(row: Operand) -> tuple[Callable[[Operand], Operand], Operand]:
         elements = job.elements.offset(row * job.length * dtype.itemsize)
-        return lambda k: _key(function, elements, k, dtype) ^ job.flip, job.order.offset(
-            row * job.wanted, I64
-        )
+        return lambda k: _key(function, elements, k, dtype) ^ job.flip, job.order.offset(row * job.wanted, I64)
 
     with function.when(job.length <= _LONGEST_RANKED):
         with function.loop(first, last) as row:

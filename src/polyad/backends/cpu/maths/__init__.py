@@ -16,15 +16,7 @@ from collections.abc import Callable
 
 from polyad.backends.cpu import linker
 from polyad.backends.cpu.builder import Module
-from polyad.backends.cpu.maths import (
-    error_function,
-    exponential,
-    lanewise,
-    logarithm,
-    power,
-    trigonometric,
-    zeta,
-)
+from polyad.backends.cpu.maths import error_function, exponential, lanewise, logarithm, power, trigonometric, zeta
 from polyad.backends.cpu.operands import Operand, Type
 
 # For each name, the number of operands and what emits the body.
@@ -53,8 +45,7 @@ _FUNCTIONS: dict[str, tuple[int, Callable[..., Operand]]] = {
     "erf": (1, error_function.erf),
     "erfc": (1, error_function.erfc),
     "hurwitz_zeta": (2, zeta.hurwitz_zeta),
-    "nextafter": (2, lanewise.nextafter),
-    "lgamma": (1, lanewise.from_scipy("gammaln")),
+    "gammaln": (1, lanewise.from_scipy("gammaln")),
     "digamma": (1, lanewise.from_scipy("psi")),
     "erf_inv": (1, lanewise.from_scipy("erfinv")),
     "bessel_i0e": (1, lanewise.from_scipy("i0e")),

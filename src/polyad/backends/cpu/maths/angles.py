@@ -32,9 +32,7 @@ def _reduce_huge(x: Operand) -> tuple[Operand, Operand]:
     n = ((product + 2**189) >> 190).to(U64)
     fraction = (product << 2).view("i")
     fixed = (abs(fraction).view("u") >> 64) * HALF_PI_BITS  # |r| 2^191.
-    low, middle, high = (
-        ((fixed >> at).to(I64) & (2**53 - 1)).to(F64) * 2.0 ** (at - 191) for at in (33, 86, 139)
-    )
+    low, middle, high = (((fixed >> at).to(I64) & (2**53 - 1)).to(F64) * 2.0 ** (at - 191) for at in (33, 86, 139))
     r = (low + middle) + high
     return n, (fraction < 0).select(-r, r)
 

@@ -1,4 +1,4 @@
-"""Functions that we borrow from libm and SciPy, called on one lane after another.
+"""Functions that we borrow from SciPy, called on one lane after another.
 
 `scipy.special.cython_special` exports C functions that need no GIL, as capsules named by their signatures.
 Code refers to them by name alone, so it can be cached on disk, and SciPy is imported only when such code is
@@ -32,18 +32,12 @@ def _each_lane(callee: str, *operands: Operand) -> Operand:
     return results.get()
 
 
-def nextafter(x: Operand, y: Operand) -> Operand:
-    return _each_lane("nextafter" if x.type.bits == 64 else "nextafterf", x, y)
-
-
 def from_scipy(name: str) -> Callable[..., Operand]:
     """The function of that name in `scipy.special`, computed in float64."""
 
     def emit(*operands: Operand) -> Operand:
         skip_dispatch = operands[0].function.operand(0, I32)  # Cython adds this to every signature.
-        return _each_lane(f"special.{name}", *(x.to(F64) for x in operands), skip_dispatch).to(
-            operands[0].type
-        )
+        return _each_lane(f"special.{name}", *(x.to(F64) for x in operands), skip_dispatch).to(operands[0].type)
 
     return emit
 
