@@ -1,13 +1,17 @@
 """Differentiate NumPy-style code and compile it to vector code once, for every size."""
 
 from polyad import debug, extend, lax, numpy, shapes, test_util, tree
-from polyad.api.callbacks import *
-from polyad.api.custom_rules import *
+from polyad.api.callbacks import pure_callback
+from polyad.api.checkpointing import checkpoint, remat
+from polyad.api.custom_rules import custom_jvp, custom_vjp
 from polyad.api.derivatives import grad, jvp, linearize, value_and_grad, vjp
-from polyad.api.devices import *
-from polyad.api.inspection import *
-from polyad.api.jacobians import *
+from polyad.api.devices import devices
+from polyad.api.inspection import eval_shape, make_program
+from polyad.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from polyad.api.jit import block_until_ready, disable_jit, jit
+from polyad.api.masking import mask, shapecheck
+from polyad.api.ragged import Ragged
+from polyad.api.transposition import linear_transpose
 from polyad.api.vmap import vmap
 from polyad.core.array import Array, ShapeDtypeStruct
 from polyad.core.config import config
@@ -15,18 +19,38 @@ from polyad.shapes import ShapeError
 
 __all__ = [
     "Array",
+    "Ragged",
     "ShapeDtypeStruct",
     "ShapeError",
     "block_until_ready",
+    "checkpoint",
     "config",
+    "custom_jvp",
+    "custom_vjp",
+    "debug",
+    "devices",
     "disable_jit",
+    "eval_shape",
+    "extend",
     "grad",
+    "hessian",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
     "jit",
     "jvp",
     "lax",
+    "linear_transpose",
     "linearize",
+    "make_program",
+    "mask",
     "numpy",
+    "pure_callback",
+    "remat",
+    "shapecheck",
     "shapes",
+    "test_util",
+    "tree",
     "value_and_grad",
     "vjp",
     "vmap",

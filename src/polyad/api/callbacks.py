@@ -1,3 +1,86 @@
-"""callbacks"""
+"""`pure_callback`: a Python function of NumPy arrays, inside transformed and compiled code."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from polyad.api.arguments import check_callable
+from polyad.control.holder import merge
+from polyad.core.array import ShapeDtypeStruct, as_value, type_of
+from polyad.core.primitive import Effect
+from polyad.core.size import Size
+from polyad.core.trees import convert_leaves, flatten, from_values
+from polyad.core.types import ArrayType
+from polyad.core.values import NDArray, Value
+from polyad.primitives.callbacks import Callback
+
+_VMAP_METHODS = ("sequential", "sequential_unrolled", "expand_dims", "broadcast_all", "legacy_vectorized")
+
+
+@dataclass(frozen=True)
+class _Keyed:
+    """A function that equals any other with its `key`, so that a loop that is traced twice shares its code."""
+
+    key: Hashable
+    run: Callable[..., Sequence[Any]] = field(compare=False)
+
+    def __call__(self, *arrays: NDArray) -> Sequence[Any]:
+        return self.run(*arrays)
+
+
+def _identity(x: Any) -> Hashable:
+    """Equal only for things that are interchangeable. A bound method is a new object at each use."""
+    return x if isinstance(x, str | types.MethodType | types.BuiltinMethodType) else id(x)
+
+
+def _is_data(x: Any) -> bool:
+    array_like = hasattr(type(x), "__array__") or hasattr(type(x), "__dlpack__")
+    return (array_like or isinstance(x, int | float | complex | Size)) and not isinstance(x, str)
+
+
+def call_python(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    results: Sequence[ArrayType] = (),
+    effect: Effect = Effect.NONE,
+    vmap_method: str | None = None,
+) -> list[Value]:
+    """Call `function` at run time. Arrays and numbers reach it as NumPy arrays, and other leaves as they are."""
+    leaves, structure = flatten((args, kwargs))
+    is_data = tuple(map(_is_data, leaves))
+    static = [leaf for leaf in leaves if not _is_data(leaf)]
+
+    def run(*arrays: NDArray) -> Sequence[Any]:
+        filled: Any = structure.unflatten(merge(is_data, static, arrays))
+        returned = function(*filled[0], **filled[1])
+        return [] if effect is Effect.WRITES else flatten(returned)[0]
+
+    key = structure, is_data, *map(_identity, [function, *static])
+    callback = Callback(_Keyed(key, run), tuple(results), effect, vmap_method)
+    return callback.bind(*map(as_value, filter(_is_data, leaves)))
+
+
+def declared_type(leaf: Any) -> ArrayType:
+    if not (hasattr(leaf, "shape") and hasattr(leaf, "dtype")):
+        raise TypeError(f"expected a ShapeDtypeStruct(shape, dtype) or an array, but got {leaf!r}")
+    return type_of(ShapeDtypeStruct(leaf.shape, leaf.dtype))
+
+
+def pure_callback(
+    callback: Callable[..., Any], result_shape_dtypes: Any, *args: Any, vmap_method: str | None = None, **kwargs: Any
+) -> Any:
+    """`callback(*args, **kwargs)`, run on NumPy arrays. Its result must be like `result_shape_dtypes`.
+
+    It is taken to have no effects, so a call may be dropped or repeated. `vmap` calls it once per example, or
+    once in all if `vmap_method` says what an argument that is not mapped gets: a leading axis of size 1
+    ("expand_dims"), one of the batch size ("broadcast_all"), or none ("legacy_vectorized").
+    """
+    check_callable("pure_callback", callback)
+    if vmap_method is not None and vmap_method not in _VMAP_METHODS:
+        raise ValueError(f"vmap_method is one of {', '.join(map(repr, _VMAP_METHODS))}, not {vmap_method!r}")
+    results, structure = convert_leaves(result_shape_dtypes, "result_shape_dtypes", declared_type)
+    return from_values(structure, call_python(callback, args, kwargs, results, vmap_method=vmap_method))

@@ -31,7 +31,7 @@ def checkpoint(
         return functools.partial(checkpoint, static_argnums=static_argnums, static_argnames=static_argnames)
     check_callable("checkpoint", fun)
     names = [static_argnames] if isinstance(static_argnames, str) else list(static_argnames)
-    static = [*as_positions(static_argnums), *names]
+    static: list[int | str] = [*as_positions(static_argnums), *names]
 
     @wraps(fun)
     def checkpointed(*args: Any, **kwargs: Any) -> Any:

@@ -6,13 +6,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from polyad.api.arguments import as_positions, check_callable, wraps
-from polyad.api.checkpointing import checkpoint, remat
 from polyad.api.static import stage_call
-from polyad.api.transposition import linear_transpose
 from polyad.core.array import ShapeDtypeStruct, describe, type_of
 from polyad.core.program import Program
-
-__all__ = ["checkpoint", "eval_shape", "linear_transpose", "make_program", "remat"]
 
 
 class TracedProgram:

@@ -23,29 +23,20 @@ from polyad.primitives.views import Iota, mapped, move_axis, reshape
 from polyad.shapes.polynomial import Dim, product
 from polyad.transforms import batch
 
-__all__ = ["hessian", "jacfwd", "jacobian", "jacrev"]
 
-
-def _on_unit_vectors(
-    linear: Callable[[Sequence[Value]], list[Value]], types: Sequence[ArrayType]
-) -> list[list[Value]]:
+def _on_unit_vectors(linear: Callable[[Sequence[Value]], list[Value]], types: Sequence[ArrayType]) -> list[list[Value]]:
     """For each argument of `linear` and each result, a matrix with a row per element of the argument."""
     sizes = [product(type.shape) for type in types]
     starts: list[Dim] = list(itertools.accumulate(sizes, operator.add, initial=0))
     total = starts.pop()
     rows = reshape(Iota(total, dtypes.INT64)(), (total, 1))
     bases = [
-        reshape(
-            convert(eq(rows, Iota(size, dtypes.INT64)() + size_value(start)), type.dtype),
-            (total, *type.shape),
-        )
+        reshape(convert(eq(rows, Iota(size, dtypes.INT64)() + size_value(start)), type.dtype), (total, *type.shape))
         for type, start, size in zip(types, starts, sizes, strict=True)
     ]
     images = batch.vmap(lambda *xs: linear(xs), total, [Batched(basis, True) for basis in bases])
     stacked = [mapped(total, image) for image in images]
-    return [
-        [slice_axis(x, 0, start, size) for x in stacked] for start, size in zip(starts, sizes, strict=True)
-    ]
+    return [[slice_axis(x, 0, start, size) for x in stacked] for start, size in zip(starts, sizes, strict=True)]
 
 
 def _assemble(linear: Linearized, block: Callable[[int, int], Value], argnums: Any) -> Any:
@@ -61,10 +52,7 @@ def _assemble(linear: Linearized, block: Callable[[int, int], Value], argnums: A
 
 
 def jacfwd(
-    fun: Callable[..., Any],
-    argnums: int | Sequence[int] = 0,
-    has_aux: bool = False,
-    holomorphic: bool = False,
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[..., Any]:
     """A function that gives the Jacobian of `fun` by forward mode, which suits few inputs.
 
@@ -115,10 +103,7 @@ jacobian = jacrev
 
 
 def hessian(
-    fun: Callable[..., Any],
-    argnums: int | Sequence[int] = 0,
-    has_aux: bool = False,
-    holomorphic: bool = False,
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[..., Any]:
     """A function that gives the second derivatives of `fun`, by forward mode over reverse mode."""
     return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)

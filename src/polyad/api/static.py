@@ -27,7 +27,9 @@ def stage_call(
     # An argument that has a static position may still come by keyword.
     numbers = [k for k in numbers if not (len(args) <= k < len(names))]
     fixed: set[int | str] = {*static, *resolve_positions("static_argnums", numbers, len(args))}
-    fixed.update(*({k, name} for k, name in enumerate(names) if k in fixed or name in fixed))
+    for k, name in enumerate(names):
+        if k in fixed or name in fixed:
+            fixed |= {k, name}
     named = {name: x for name, x in kwargs.items() if name not in fixed}
     dynamic = tuple(None if k in fixed else x for k, x in enumerate(args))
     try:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 from polyad.api.arguments import check_callable, matching
-from polyad.control.call import Call
 from polyad.control.holder import Holder
 from polyad.core import dtypes
 from polyad.core.array import type_of
@@ -14,12 +13,12 @@ from polyad.core.dead_code import prune
 from polyad.core.program import Equation, Program, Term
 from polyad.core.staging import replay
 from polyad.core.trace import under
-from polyad.core.trees import FlatFunction, convert_leaves, from_values
+from polyad.core.trees import PARAMETERS, FlatFunction, convert_leaves, from_values
 from polyad.core.values import Literal, Value, literal
 from polyad.primitives.checks import check
 from polyad.primitives.elementwise import eq, ne
 from polyad.primitives.views import zeros
-from polyad.transforms.linearize import PartialTrace, silenced
+from polyad.transforms.linearize import PartialTrace, silenced_program
 from polyad.transforms.transpose import transpose_program
 
 _PRODUCTS = {"mul", "div", "scale", "unscale", "contract"}
@@ -53,7 +52,7 @@ def _check_linear(program: Program, fixed: Sequence[Value]) -> None:
         doubtful = doubtful or _may_add_a_constant(equation, linear)
         linear.update(equation.results)
     if doubtful or not linear.issuperset(program.outputs):
-        quiet = cast(Call, silenced(Call(program))).program
+        quiet = silenced_program(program)
         origin = map(zeros, program.input_types[len(fixed) :])
         for output in replay(quiet, [*fixed, *origin]):
             # An infinite coefficient gives NaN here, and is linear all the same.
@@ -66,7 +65,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], 
     Only the shapes and dtypes of `primals` are used. A function that is not linear raises `TypeError`.
     """
     check_callable("linear_transpose", fun)
-    types, arguments = convert_leaves(primals, "primals", type_of)
+    types, arguments = convert_leaves(primals, "primals", type_of, PARAMETERS)
     function, trace = FlatFunction(fun, arguments), PartialTrace("linear_transpose")
     with under(trace):
         outputs = function(*map(trace.new_input, types))

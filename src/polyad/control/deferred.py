@@ -1,70 +1,90 @@
 """Programs that are traced only when a transformation asks for them.
 
 A derivative rule usually calls the function that it belongs to, so tracing rules as they are met would never
-end. But a rule may close over traced values, whose trace is over by the time the rule is needed. So the rule is
-first run just to see which values it uses, with the rules inside it left out. Those values become operands,
-and the real trace, later, finds them among its inputs.
+end. But by the time a rule is needed, the traces of the values that it closes over may be finished, and `jit`
+can no longer add a guard on a size. So the rule is first *scouted*: run just to see what it uses and asks. The
+values become operands, and the real trace, later, finds them among its inputs.
 """
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from polyad.core.program import Program
-from polyad.core.staging import replay, stage, stage_closed
-from polyad.core.trace import escaped
+from polyad.core.size import showing
+from polyad.core.staging import StagingTrace, replay, stage, stage_closed
+from polyad.core.trace import ROOT, context, escaped, under
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, Tracer, Value
+from polyad.core.values import Concrete, NDArray, Tracer, Value, contents
 from polyad.primitives.constants import embed
+from polyad.shapes.guards import pin, scope_of
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
 
 Function = Callable[..., Sequence[Value]]
 
+# Rules inside rules are scouted this deep. A rule can make a new function each time, so there has to be an end.
+_DEEPEST_SCOUTING = 3
+
 
 class _State(threading.local):
-    scouting = False
+    scouting: tuple[object, ...] = ()  # The owners of the rules being scouted.
 
 
-state = _State()
+_state = _State()
 
 
 class Deferred:
-    """`function` is the Python function itself, for as long as the program is just its trace."""
+    """A program for each case, given as keywords. If there is a `function`, calls run that and trace nothing."""
 
     def __init__(
-        self, build: Callable[[], Program], symbols: frozenset[Symbol], function: Function | None = None
+        self, build: Callable[..., Program], symbols: frozenset[Symbol], function: Function | None = None
     ) -> None:
-        self._build, self.symbols, self.function = build, symbols, function
-
-    @functools.cached_property
-    def program(self) -> Program:
-        return self._build()
+        self.program, self.symbols, self.function = functools.cache(build), symbols, function
 
     def __call__(self, *operands: Value) -> list[Value]:
-        return list(self.function(*operands)) if self.function else replay(self.program, operands)
+        return list(self.function(*operands)) if self.function else replay(self.program(), operands)
 
     def map(self, change: Callable[[Program], Program], *sizes: Dim) -> Deferred:
-        return Deferred(lambda: change(self.program), self.symbols | symbols_of(*sizes))
+        return Deferred(lambda **case: change(self.program(**case)), self.symbols | symbols_of(*sizes))
 
     def with_sizes(self, sizes: Mapping[Symbol, Dim]) -> Deferred:
         sizes = {symbol: sizes[symbol] for symbol in self.symbols & sizes.keys()}
         kept = self.symbols.difference(sizes) | symbols_of(*sizes.values())
-        return Deferred(lambda: self.program.with_sizes(sizes), kept)
+        return Deferred(lambda **case: self.program(**case).with_sizes(sizes), kept)
 
 
-def scout(function: Function, types: Sequence[ArrayType]) -> tuple[list[Value], frozenset[Symbol]]:
-    """The traced values and the sizes that a function uses. If it fails, it will again when it is needed."""
-    outer, state.scouting = state.scouting, True
+def _symbols(types: Sequence[ArrayType]) -> frozenset[Symbol]:
+    return symbols_of(*(dim for type in types for dim in type.shape))
+
+
+def open_symbols(types: Sequence[ArrayType]) -> list[Symbol]:
+    """The sizes that `jit` made symbolic by itself, and can still guard or pin."""
+    return [s for s in _symbols(types) if (scope := scope_of(s)) and scope.open and scope.observed]
+
+
+def scout(
+    function: Function, types: Sequence[ArrayType], owner: object = None
+) -> tuple[list[Value], frozenset[Symbol]]:
+    """The arrays and the sizes that a function uses. An `owner` is not scouted again inside its own rule."""
+    outer = _state.scouting
+    if owner is not None:
+        if len(outer) >= _DEEPEST_SCOUTING or any(owner is other for other in outer):
+            return [], frozenset()
+        _state.scouting = (*outer, owner)
+    trace, outputs = StagingTrace("a custom rule"), list[Value]()
     try:
-        with contextlib.suppress(Exception):
-            program, captured = stage(function, types, "a custom rule")
-            return [value for value in captured if isinstance(value, Tracer)], program.symbols
-        return [], frozenset()
+        with under(trace):
+            outputs += function(*map(trace.new_input, types))
+    except Exception:
+        # The rule may never be needed. If it is, it gets plain ints, and succeeds or fails as it does with those.
+        for symbol in open_symbols(types):
+            pin(symbol)
     finally:
-        state.scouting = outer
+        _state.scouting = outer
+    program, captured = trace.finish(outputs)
+    return captured, program.symbols
 
 
 def defer(
@@ -73,18 +93,42 @@ def defer(
     """`function` as a program from `captured` and then arguments of `types`."""
     inputs = [*(value.type for value in captured), *types]
 
-    def build() -> Program:
-        program, found = stage(function, types, "a custom rule")
+    def build(**case: Hashable) -> Program:
+        outer, showing.late = showing.late, True
+        try:
+            program, found = stage(functools.partial(function, **case), types, "a custom rule")
+        finally:
+            showing.late = outer
 
         def run(*values: Value) -> list[Value]:
             given = dict(zip(captured, values, strict=False))
-            for value in found:
-                if value not in given:
-                    if not isinstance(value, Concrete):
-                        raise escaped(value)  # type: ignore[arg-type]
-                    given[value] = embed(value)
-            return replay(program, [*map(given.__getitem__, found), *values[len(captured) :]])
+            operands = [given[value] if value in given else _embedded(value) for value in found]
+            return replay(program, [*operands, *values[len(captured) :]])
 
         return stage_closed(run, inputs)
 
-    return Deferred(build, symbols | symbols_of(*(dim for type in inputs for dim in type.shape)))
+    return Deferred(build, symbols | _symbols(inputs))
+
+
+def _embedded(value: Value) -> Value:
+    if isinstance(value, Tracer):
+        error = escaped(value)
+        error.add_note(
+            "A derivative rule closes over it. Rules run when a derivative needs them, so the variables that they "
+            "use must not change after the call. Pass the array as an argument instead."
+        )
+        raise error
+    assert isinstance(value, Concrete)
+    return embed(value)
+
+
+def run_rule(function: Function, *operands: Value) -> list[Value]:
+    """Call the user's code from a transformation, whose program can take no further inputs."""
+    if context.trace.concrete:
+        return list(function(*operands))
+    return defer(function, [], [operand.type for operand in operands], frozenset())(*operands)
+
+
+def evaluate(function: Function, operands: Sequence[NDArray]) -> list[NDArray]:
+    with under(ROOT):
+        return list(map(contents, function(*map(Concrete, operands))))

@@ -1,0 +1,50 @@
+"""Checking what a user's derivative rule returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import optree
+
+from polyad.api.derivatives import tangents_for
+from polyad.core.array import Array
+from polyad.core.trees import PARAMETERS, Structure, flatten
+from polyad.core.types import ArrayType
+from polyad.core.values import Value
+from polyad.primitives.views import zeros
+
+
+def pair(result: Any, who: str, parts: str) -> tuple[Any, Any]:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError(f"{who} must return a pair ({parts}), but returned {result!r}")
+    return result[0], result[1]
+
+
+def derivatives(
+    tree: Any, structure: Structure, types: Sequence[ArrayType], who: str, name: str, other: str
+) -> list[Value]:
+    """Tangents or cotangents for a tree of these types. None stands for zeros, in place of any subtree."""
+    entries, outline = optree.tree_flatten(tree, none_is_leaf=True, namespace=PARAMETERS)
+    try:
+        if any(entry is None for entry in entries):
+            tree = outline.unflatten(
+                _zeros_like(positions, types) if entry is None else entry
+                for entry, positions in zip(entries, _subtrees(outline, structure), strict=True)
+            )
+        return tangents_for(tree, structure, types, name, other)
+    except TypeError as error:
+        raise type(error)(f"{who}: {error}") from None
+
+
+def _subtrees(outline: Structure, structure: Structure) -> list[Any]:
+    """The positions of the leaves below each entry. If the two do not fit, the entries stay None."""
+    try:
+        return outline.flatten_up_to(structure.unflatten(range(structure.num_leaves)))
+    except ValueError:
+        return [None] * outline.num_leaves
+
+
+def _zeros_like(positions: Any, types: Sequence[ArrayType]) -> Any:
+    leaves, structure = flatten(positions)
+    return structure.unflatten(Array(zeros(types[position])) for position in leaves)
