@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,19 +9,18 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, size_value
-from polyad.core.trace import context
+from polyad.core.trace import context, under
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, Value
+from polyad.core.values import Concrete, Tracer, Value
 from polyad.lax.windows import widened
 from polyad.primitives.arithmetic import rem
-from polyad.primitives.checks import bind_size, check
+from polyad.primitives.checks import bind_size, check, require  # noqa: F401
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.gather import Scatter
 from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.views import Iota, reshape, zeros
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim, Shape, product
 
 
@@ -48,17 +45,6 @@ def dynamic_size(size: Any, name: str = "size") -> Dim:
     return context.trace.remembered(("size", value), bind)
 
 
-def require(ascending: Sequence[Dim], error: type[Exception], message: str) -> None:
-    """Raise unless no size exceeds the next: now if that is known, and at run time if it depends on data."""
-    for low, high in itertools.pairwise(ascending):
-        ordered = at_least(high, low)
-        if ordered is None:
-            excess = size_value(low - high)
-            check(excess > 0, excess, error, message.replace("{", "{{").replace("}", "}}"))
-        elif not ordered:
-            raise error(message)
-
-
 def count_true(mask: Value) -> Value:
     return reduce_sum(convert(mask, dtypes.INT64), range(mask.ndim))
 
@@ -72,12 +58,17 @@ def true_positions(mask: Value, size: Dim | None = None) -> Value:
         flat = reshape(mask, (product(mask.shape),))
         room = bind_size(count_true(flat), "selected") if size is None else size
         before = Cumulative("add", 0, exclusive=True)(convert(flat, dtypes.INT64))
-        numbers = reshape(Iota(flat.shape[0], dtypes.INT64)(), (flat.shape[0], 1))
-        return Scatter(None, (0,), distinct=True)(
-            zeros(ArrayType((room,), dtypes.INT64)), numbers, select(flat, before, -1)
-        )
+        # Every element writes to the next free place, so there is no branch to mispredict. The last to write
+        # there is the true one, or else past the end a false one, which pads.
+        numbers = reshape(select(flat, Iota(flat.shape[0], dtypes.INT64)(), 0), (*flat.shape, 1))
+        return Scatter(None, (0,))(zeros(ArrayType((room,), dtypes.INT64)), numbers, before)
 
-    return context.trace.remembered(("positions", mask, size), find)
+    # Found where the mask was made, so that every branch and loop that uses it sees one size.
+    trace = context.trace
+    if size is None and isinstance(mask, Tracer) and trace.descends_from(mask.trace):
+        trace = mask.trace
+    with under(trace):
+        return trace.remembered(("positions", mask, size), find)
 
 
 def unravel(positions: Value, shape: Shape) -> list[Value]:

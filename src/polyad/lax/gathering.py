@@ -8,18 +8,9 @@ from typing import Any, NamedTuple
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dims, size_value
 from polyad.core.values import Value
-from polyad.lax.data_sizes import require
 from polyad.lax.operands import same_dtype
-from polyad.lax.windows import (
-    GatherScatterMode,
-    Mode,
-    Policy,
-    Windows,
-    as_indices,
-    bounded,
-    filler,
-    policy_of,
-)
+from polyad.lax.windows import GatherScatterMode, Mode, Policy, Windows, as_indices, bounded, filler, policy_of
+from polyad.primitives.checks import require
 from polyad.primitives.slicing import slice_axis
 from polyad.primitives.support import check_axes, without
 from polyad.primitives.views import inverse, reshape, transpose

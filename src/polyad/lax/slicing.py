@@ -8,9 +8,9 @@ from typing import Any
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_dims
 from polyad.core.values import Value
-from polyad.lax.data_sizes import require
 from polyad.lax.operands import one_axis, same_dtype
 from polyad.lax.windows import Windows, as_indices, bounded
+from polyad.primitives.checks import require
 from polyad.primitives.slicing import Slice, slice_axis
 from polyad.primitives.support import replaced, without
 from polyad.primitives.views import ints, reshape
@@ -33,17 +33,12 @@ def _slice(x: Value, starts: Shape, limits: Shape, strides: tuple[int, ...]) -> 
     message = f"slice: {starts} to {limits} is not a range within an array of shape {x.shape}"
     for start, limit, size in zip(starts, limits, x.shape, strict=True):
         require([0, start, limit, size], ShapeError, message)
-    shape = tuple(
-        floordiv(b - a + step - 1, step) for a, b, step in zip(starts, limits, strides, strict=True)
-    )
+    shape = tuple(floordiv(b - a + step - 1, step) for a, b, step in zip(starts, limits, strides, strict=True))
     return x if shape == x.shape else Slice(starts, shape, strides)(x)
 
 
 def slice(
-    operand: Any,
-    start_indices: Sequence[int],
-    limit_indices: Sequence[int],
-    strides: Sequence[int] | None = None,
+    operand: Any, start_indices: Sequence[int], limit_indices: Sequence[int], strides: Sequence[int] | None = None
 ) -> Array:
     """`operand[start:limit:stride]` along every axis. The range must lie inside the array."""
     x = as_value(operand)
@@ -95,9 +90,7 @@ def _starts(who: str, start_indices: Any) -> list[Value]:
     return starts
 
 
-def _window(
-    who: str, x: Value, start_indices: Any, window: Shape, negative: bool | Sequence[bool]
-) -> Windows:
+def _window(who: str, x: Value, start_indices: Any, window: Shape, negative: bool | Sequence[bool]) -> Windows:
     starts = _starts(who, start_indices)
     wraps = negative if isinstance(negative, Sequence) else [negative] * x.ndim
     _one_per_axis(who, x, start_indices=starts, window=window, allow_negative_indices=wraps)
@@ -171,9 +164,7 @@ def dynamic_update_index_in_dim(
     axis = one_axis(axis, x.ndim)
     if values.ndim == x.ndim - 1:
         update = Array(reshape(values, (*values.shape[:axis], 1, *values.shape[axis:])))
-    return dynamic_update_slice_in_dim(
-        operand, update, index, axis, allow_negative_indices=allow_negative_indices
-    )
+    return dynamic_update_slice_in_dim(operand, update, index, axis, allow_negative_indices=allow_negative_indices)
 
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""What all indexing by data comes down to: starts that are checked, clipped or dropped, and windows at them."""
+"""What indexing by data comes down to: starts that are checked, clipped or dropped, and windows at them."""
 
 from __future__ import annotations
 
@@ -64,9 +64,7 @@ def policy_of(mode: Mode, *, writing: bool, unchecked: str = "promise_in_bounds"
         return "raise"
     chosen = GatherScatterMode.from_any(unchecked if mode is None else mode)
     if chosen is GatherScatterMode.ONE_HOT:
-        raise NotImplementedError(
-            "the indexing mode 'one_hot' is not supported; use 'fill' with fill_value=0"
-        )
+        raise NotImplementedError("the indexing mode 'one_hot' is not supported; use 'fill' with fill_value=0")
     if chosen is GatherScatterMode.PROMISE_IN_BOUNDS:  # A broken promise must still stay inside the array.
         return "drop" if writing else "clip"
     return "clip" if chosen is GatherScatterMode.CLIP else "drop"

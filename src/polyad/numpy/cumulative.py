@@ -40,7 +40,7 @@ def _standard(who: str, combine: str, a: Any, axis: Any, dtype: Any, include_ini
     if not x.ndim or (axis is None and x.ndim > 1):
         raise ShapeError(f"{who} needs a vector, or an array and an axis, but got shape {x.shape}")
     x, axis = along(x, axis)
-    if dtype is None and x.type.kind in "iu":
+    if dtype is None and combine == "add" and x.type.kind in "iu":  # As in JAX, only the sum widens.
         dtype = dtypes.default(x.type.kind)
     result = _running(combine, x, axis, dtype)
     if include_initial:
@@ -73,16 +73,12 @@ def nancumprod(a: Any, axis: int | None = None, dtype: Any = None, out: None = N
     return Array(_running("mul", _without_nan("mul", a), axis, dtype))
 
 
-def cumulative_sum(
-    x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
-) -> Array:
+def cumulative_sum(x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Array:
     """The array API's running sum, which can start with the empty sum."""
     return _standard("cumulative_sum", "add", x, axis, dtype, include_initial)
 
 
-def cumulative_prod(
-    x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
-) -> Array:
+def cumulative_prod(x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Array:
     """The array API's running product, which can start with the empty product."""
     return _standard("cumulative_prod", "mul", x, axis, dtype, include_initial)
 

@@ -9,12 +9,13 @@ from polyad.core.array import Array, as_value
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.lax.control import scan
-from polyad.lax.data_sizes import require, true_positions
+from polyad.lax.data_sizes import true_positions
 from polyad.lax.windows import Windows
 from polyad.numpy.filters import as_index_array, is_found, requested_size
 from polyad.numpy.index_terms import array_like
 from polyad.numpy.selection import along, take_axis
 from polyad.primitives.arithmetic import StopGradient
+from polyad.primitives.checks import require
 from polyad.primitives.complex import imag, real
 from polyad.primitives.cumulative import Cumulative, previous
 from polyad.primitives.elementwise import convert, eq, ne, select

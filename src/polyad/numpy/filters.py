@@ -13,12 +13,12 @@ from polyad.core.size import size_value
 from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
-from polyad.lax.data_sizes import count_true, dynamic_size, require, true_positions, unravel
+from polyad.lax.data_sizes import count_true, dynamic_size, true_positions, unravel
 from polyad.lax.windows import Windows, as_indices, filler
 from polyad.numpy.arguments import flat, refuse, truth
-from polyad.numpy.index_terms import array_like
+from polyad.numpy.index_terms import array_like, integers_like
 from polyad.numpy.selection import along, take_axis
-from polyad.primitives.checks import bind_size, check
+from polyad.primitives.checks import bind_size, check, require
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.reductions import reduce_sum
@@ -86,13 +86,7 @@ def argwhere(a: Any, *, size: int | None = None, fill_value: Any = None) -> Arra
 
 
 def compress(
-    condition: Any,
-    a: Any,
-    axis: int | None = None,
-    *,
-    size: int | None = None,
-    fill_value: Any = 0,
-    out: None = None,
+    condition: Any, a: Any, axis: int | None = None, *, size: int | None = None, fill_value: Any = 0, out: None = None
 ) -> Array:
     """The slices along an axis where `condition` is true. It counts as false past its end."""
     refuse("compress", out=out)
@@ -144,11 +138,9 @@ def repeat(a: Any, repeats: Any, axis: int | None = None, *, total_repeat_length
         shape = (*x.shape[: axis + 1], times, *x.shape[axis + 1 :])
         copies = Broadcast(shape, tuple(k + (k > axis) for k in range(x.ndim)))(x)
         return Array(reshape(copies, replaced(x.shape, axis, length * times)))
-    counts = array_like(repeats)
+    counts = integers_like(repeats)
     if counts.shape not in ((), (1,)) and (counts.ndim != 1 or not same_size(counts.shape[0], length)):
-        raise ShapeError(
-            f"repeat: counts of shape {counts.shape} do not match axis {axis} of shape {x.shape}"
-        )
+        raise ShapeError(f"repeat: counts of shape {counts.shape} do not match axis {axis} of shape {x.shape}")
     if room is not None and room != 0:
         require([1, length], ShapeError, f"repeat: axis {axis} of shape {x.shape} has nothing to repeat")
     key = "repeat", counts, length, room  # Repeats by the same counts have the same size.

@@ -55,6 +55,12 @@ def array_like(x: Any) -> Value:
     return as_value(asarray(x) if isinstance(x, list | tuple | range) else x)
 
 
+def integers_like(x: Any) -> Value:
+    """`array_like`, where an empty list holds integers."""
+    value = array_like(x)
+    return convert(value, dtypes.INT64) if isinstance(x, list | tuple) and 0 in value.shape else value
+
+
 def _term(entry: Any) -> Term:
     if entry is None or isinstance(entry, slice):
         return entry
@@ -65,9 +71,7 @@ def _term(entry: Any) -> Term:
             return as_dim(entry)
         if not hasattr(entry, "__dlpack__"):
             raise IndexError(_not_an_index(f"the {type(entry).__name__} {entry!r}"))
-    value = array_like(entry)
-    if isinstance(entry, list | tuple) and 0 in value.shape:
-        return convert(value, dtypes.INT64)
+    value = integers_like(entry)
     if value.type.kind not in "biu":
         raise IndexError(_not_an_index(f"a {value.type} array"))
     return value if is_mask(value) else widened(value)

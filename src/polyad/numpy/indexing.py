@@ -14,7 +14,7 @@ from polyad.core.trace import ROOT, context
 from polyad.core.values import Borrowed, Concrete, Value
 from polyad.lax.windows import Mode, Policy, Windows, as_indices, bounded, filler, policy_of
 from polyad.numpy.arguments import refuse
-from polyad.numpy.index_terms import WHOLE, Term, Terms, array_like, is_mask, parse
+from polyad.numpy.index_terms import WHOLE, Term, Terms, integers_like, is_mask, parse
 from polyad.numpy.selection import along, select_windows, view
 from polyad.primitives.arithmetic import rem
 from polyad.primitives.elementwise import convert
@@ -70,9 +70,8 @@ def take(
     """The slices at `indices` along an axis. `mode` is "raise", "clip", "wrap" or "fill"."""
     refuse("take", out=out)
     x, axis = along(as_value(a), axis)
-    index = array_like(indices)
-    index = convert(index, dtypes.INT64) if is_mask(index) or 0 in index.shape else index
-    index = as_indices("take", Array(index))
+    index = integers_like(indices)
+    index = as_indices("take", Array(convert(index, dtypes.INT64) if is_mask(index) else index))
     if mode == "wrap":
         index = rem(index, size_value(x.shape[axis]))  # Now a negative one counts from the end.
     policy = "raise" if mode in ("raise", "wrap") else policy_of(mode, writing=False, unchecked="fill")

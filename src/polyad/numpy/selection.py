@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from polyad.core import dtypes
 from polyad.core.size import size_value
 from polyad.core.values import Value
-from polyad.lax.data_sizes import true_positions, unravel
+from polyad.lax.data_sizes import true_positions
 from polyad.lax.operands import one_axis
 from polyad.lax.windows import LARGEST_INDEX, Policy, Windows, bounded
 from polyad.numpy.arguments import flat
@@ -22,7 +22,7 @@ from polyad.primitives.support import broadcast_shapes, replaced, without
 from polyad.primitives.views import Flip, Iota, broadcast_to, inverse, move_axis, reshape, transpose
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, same_shape
-from polyad.shapes.polynomial import Dim, Shape
+from polyad.shapes.polynomial import Dim, Shape, product
 
 
 def _static_index(index: Dim, size: Dim, wrap: bool) -> Dim | None:
@@ -93,9 +93,7 @@ def broadcast_values(values: Value, shape: Shape) -> Value:
     try:
         return broadcast_to(reshape(values, values.shape[extra:]), shape)
     except ShapeError:
-        raise ShapeError(
-            f"cannot update a selection of shape {shape} with values of shape {values.shape}"
-        ) from None
+        raise ShapeError(f"cannot update a selection of shape {shape} with values of shape {values.shape}") from None
 
 
 def check_mask(mask: Value, shape: Shape, axis: int) -> None:
@@ -131,27 +129,22 @@ def select_windows(shape: Shape, index: Terms, policy: Policy, wrap: bool) -> Se
             axis += 1
             continue
         place = len(layout) if index.adjacent else 0
-        sizes = shape[axis : axis + axes_taken(term)] or (1,)  # A boolean scalar selects from a new axis.
+        size = product(shape[axis : axis + axes_taken(term)])  # The axes under a mask become one.
         if not isinstance(term, Value):
-            found = [_integer(term, axis, sizes[0], policy, wrap)]
+            found = _integer(term, axis, size, policy, wrap)
         elif is_mask(term):
             check_mask(term, shape, axis)
-            found = unravel(true_positions(term), sizes)
+            found = true_positions(term)
         else:
-            found, repeats = [bounded(term, axis, sizes[0], policy, wrap=wrap)], repeats or term.ndim > 0
-        arrays.update(enumerate(found, len(source)))
-        source.extend(sizes)
+            found, repeats = bounded(term, axis, size, policy, wrap=wrap), repeats or term.ndim > 0
+        arrays[len(source)] = found
+        source.append(size)
         axis += axes_taken(term)
     return _arranged(tuple(source), arrays, cuts, layout, place, distinct=not repeats)
 
 
 def _arranged(
-    source: Shape,
-    arrays: dict[int, Value],
-    cuts: dict[int, Cut],
-    layout: list[int | None],
-    place: int,
-    distinct: bool,
+    source: Shape, arrays: dict[int, Value], cuts: dict[int, Cut], layout: list[int | None], place: int, distinct: bool
 ) -> Selection:
     try:
         common = broadcast_shapes("index", *(array.shape for array in arrays.values()))

@@ -60,9 +60,7 @@ class Cumulative(Primitive):
         working = working_dtype(self.combine, x.dtype, len(line))
         running = COMBINERS[self.combine][0].accumulate(line, 0, working).astype(x.dtype, copy=False)
         if self.exclusive:
-            running = np.concatenate(
-                [np.full_like(running[:1], numpy_identity(self.combine, x.dtype)), running[:-1]]
-            )
+            running = np.concatenate([np.full_like(running[:1], numpy_identity(self.combine, x.dtype)), running[:-1]])
         return np.moveaxis(running[:: -1 if self.reverse else 1], 0, self.axis)
 
     def jvp(self, x: Dual) -> Dual:

@@ -24,13 +24,13 @@ from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
-from polyad.primitives.combiners import COMBINERS
+from polyad.primitives.combiners import COMBINERS, working_dtype
 from polyad.primitives.elementwise import convert, eq, ne, scale, select, unscale
 from polyad.primitives.support import Linear, check_kind, check_same_dtype, shifted
 from polyad.primitives.views import Iota, broadcast_to, full, ints, mapped, reshape, tangent_of, zeros
-from polyad.shapes.polynomial import Dim, Shape, product
-from polyad.tensor.expressions import TRUE, Expr, as_index, index_variables, read, variables_in, within
-from polyad.tensor.expressions import select as select_element
+from polyad.shapes.polynomial import Dim, Shape, estimate, product
+from polyad.tensor import expressions
+from polyad.tensor.expressions import TRUE, DType, Expr, as_index, index_variables, read, variables_in, within
 from polyad.tensor.tensors import Tensor, Update, compute, declare
 
 
@@ -45,9 +45,7 @@ def _numpy_windows(
     limits = [max(x.shape[axis] - window[axis - batched] + 1, 0) for axis in axes]
     index = [start.reshape(-1) for start in starts]
     # As an unsigned number, a negative start is too large.
-    fits = functools.reduce(
-        np.logical_and, (i.view(np.uint64) < n for i, n in zip(index, limits, strict=True))
-    )
+    fits = functools.reduce(np.logical_and, (i.view(np.uint64) < n for i, n in zip(index, limits, strict=True)))
     if batched:
         index[:0] = np.indices(starts[0].shape)[:batched].reshape(batched, -1)
     chosen = slice(None) if fits.all() else fits
@@ -82,6 +80,10 @@ def _window_element(
         fits &= within(origin, shape[axis] - window[axis - batched] + 1)
         indices[axis] += origin
     return tuple(indices), fits
+
+
+def _converted(x: Tensor, dtype: DType) -> Tensor:
+    return compute(x.shape, lambda i: expressions.convert(x[i], dtype))
 
 
 def is_chosen(x: Value, extreme: Value) -> Value:
@@ -126,7 +128,7 @@ class Gather(Linear):
     def lower(self, x: Tensor, *starts: Tensor) -> Tensor:
         def element(i: Shape) -> Expr:
             indices, fits = _window_element(x.shape, self.window, self.axes, starts, i)
-            return select_element(fits, read(x, indices, fits), 0)
+            return expressions.select(fits, read(x, indices, fits), 0)
 
         return compute(starts[0].shape + self.window, element)
 
@@ -150,7 +152,18 @@ class Scatter(Primitive):
         assert windows.ndim - starts[0].ndim == x.ndim - self.batched
         return ArrayType(x.shape, x.dtype, x.weak and windows.weak)
 
+    def _working_dtype(self, x: NDArray | Tensor, windows: NDArray | Tensor, positions: Shape) -> DType:
+        """Many terms may meet in one element, as in a histogram, and then a narrow float would drift.
+
+        Converting the array costs a pass over it, so that is done only if the windows are the larger.
+        """
+        if self.combine != "add" or self.distinct or estimate(*windows.shape) <= estimate(*x.shape):
+            return x.dtype
+        return working_dtype("add", x.dtype, product(positions[self.batched :]))
+
     def evaluate(self, x: NDArray, windows: NDArray, *starts: NDArray) -> NDArray:
+        if (working := self._working_dtype(x, windows, starts[0].shape)) != x.dtype:
+            return self.evaluate(x.astype(working), windows.astype(working), *starts).astype(x.dtype)
         result, combine = x.copy(), COMBINERS[self.combine][0] if self.combine else None
         if not starts[0].ndim:
             if (cuts := _numpy_window(x.shape, windows.shape, self.axes, starts)) is not None:
@@ -194,9 +207,7 @@ class Scatter(Primitive):
         slope = gather(x.primal) * product_of_others(x.primal.shape, factors, gather)
         return replace(self, combine="add")(tangent, scale(windows.tangent, slope), *starts)
 
-    def transpose(
-        self, cotangent: Value, x: Value | Accumulator, windows: Value | Accumulator, *starts: Value
-    ) -> None:
+    def transpose(self, cotangent: Value, x: Value | Accumulator, windows: Value | Accumulator, *starts: Value) -> None:
         if self.combine not in ("add", None):
             super().transpose()
         if isinstance(windows, Accumulator):
@@ -210,9 +221,7 @@ class Scatter(Primitive):
     def _survivors(self, x: ArrayType, windows: Accumulator, starts: Sequence[Value]) -> Value:
         """The elements of the windows that no later window overwrites."""
         positions = starts[0].shape
-        numbers = reshape(
-            Iota(product(positions), dtypes.INT64)(), positions + (1,) * (x.ndim - self.batched)
-        )
+        numbers = reshape(Iota(product(positions), dtypes.INT64)(), positions + (1,) * (x.ndim - self.batched))
         numbers = broadcast_to(numbers, windows.type.shape)
         written = self(zeros(ArrayType(x.shape, dtypes.INT64)), numbers, *starts)
         return eq(self._gather(written, windows, starts), numbers)
@@ -222,6 +231,8 @@ class Scatter(Primitive):
         return scatter(*(mapped(size, x) for x in operands))
 
     def lower(self, x: Tensor, windows: Tensor, *starts: Tensor) -> Tensor:
+        if (working := self._working_dtype(x, windows, starts[0].shape)) != x.dtype:
+            return _converted(self.lower(_converted(x, working), _converted(windows, working), *starts), x.dtype)
         i = index_variables("r", windows.shape)
         target, fits = _window_element(x.shape, windows.shape[len(starts[0].shape) :], self.axes, starts, i)
         result = declare(x.shape, x.dtype, x[x.indices])
