@@ -1,14 +1,17 @@
 """The algebra of sizes, its proofs, guards and specs, against plain integers."""
 
+import contextlib
 import itertools
 import math
 import operator
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from polyad.shapes import ShapeError, ShapeSyntaxError, UndefinedPoly, guards, spec
+import polyad as pa
+from polyad.shapes import Poly, ShapeError, ShapeSyntaxError, UndefinedPoly, dims, guards, parse_spec, s_, spec
 from polyad.shapes.atoms import floordiv, maximum, minimum, mod
 from polyad.shapes.bounds import in_range, nonnegative
 from polyad.shapes.guards import Guard, SizeScope
@@ -253,7 +256,7 @@ def test_guards_agree_with_integers(seed):
 def test_answers_about_declared_sizes_hold_wherever_their_guards_do(seed):
     rng, accepted = random.Random(seed), 0
     for _ in range(100):
-        scope = SizeScope()
+        scope = SizeScope(lambda: None)
         symbols = scope.declare("m"), scope.declare("n")
         trees = [draw_tree(rng, symbols, 2, {**RING, "min": None, "max": None}) for _ in range(2)]
         a, b = map(as_dim, trees)
@@ -269,30 +272,64 @@ def test_answers_about_declared_sizes_hold_wherever_their_guards_do(seed):
 
 
 def test_a_declared_size_is_taken_to_be_large():
-    scope = SizeScope()
+    scope = SizeScope(lambda: None)
     n = scope.declare("n")
     assert guards.at_least(n, 0) and not scope.guards
     assert guards.larger(n - 3, 0) == n - 3
-    assert list(map(str, scope.guards)) == ["n - 3 >= 0"]
+    assert list(map(str, scope.guards)) == ["n >= 3"]
 
 
 def test_a_size_that_depends_on_data_is_never_guarded():
-    scope = SizeScope()
+    scope = SizeScope(lambda: None)
     n = scope.declare("n")
     assert guards.at_least(K, 1) is None and guards.at_least(n, K) is None
-    assert guards.larger(K, 1) == maximum(K, 1)
+    assert [substitute(guards.larger(K, 1), {K: k}) for k in range(4)] == [1, 1, 2, 3]
     assert not scope.guards
 
 
-def test_same_size_needs_a_proof():
-    assert guards.same_size(M + N, N + M) and guards.same_shape((M, 3), (M, 3))
-    assert not guards.same_size(M, N) and not guards.same_shape((M,), (M, 1))
+def test_declared_sizes_are_the_same_only_by_proof():
+    scope = SizeScope(lambda: None)
+    m, n = scope.declare("m"), scope.declare("n")
+    assert guards.same_size(m + n, n + m) and guards.same_shape((m, 3), (m, 3))
+    assert not guards.same_size(m, n) and not guards.same_shape((m,), (m, 1))
+    assert not scope.guards
+
+
+def answers(a, b, ask):
+    return [ask.at_least(a, b), ask.same_size(a, b), ask.larger(a, b), ask.smaller(a, b)]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_answers_about_observed_sizes_hold_there_and_wherever_their_guards_do(seed):
+    rng, elsewhere = random.Random(seed), 0
+    plain = SimpleNamespace(at_least=operator.ge, same_size=operator.eq, larger=max, smaller=min)
+    for _ in range(100):
+        scope = SizeScope(lambda: None)
+        symbols = [scope.declare(name, rng.choice([2, 3, 5, 50])) for name in "mn"]
+        trees = [draw_tree(rng, symbols, 2, {**RING, "min": None, "max": None}) for _ in range(2)]
+        found = answers(*map(as_dim, trees), guards)
+        assert all(guard.at(scope.observed).proved() for guard in scope.guards)
+        for values in itertools.product([0, 1, 2, 3, 5, 50], repeat=2):
+            point = dict(zip(symbols, values, strict=True))
+            if all(guard.at(point).proved() for guard in scope.guards):
+                expected = answers(*(as_int(tree, point) for tree in trees), plain)
+                assert [substitute(answer, point) for answer in found] == expected, (trees, point)
+                elsewhere += point != scope.observed
+    assert elsewhere > 1000
+
+
+def test_an_observed_size_is_pinned_with_its_line_and_the_guards_before_it():
+    scope = SizeScope(iter(["first line", "second line"]).__next__)
+    n = scope.declare("n", 7)
+    assert not guards.decide(Guard(n - 10, ">=")) and guards.pin(2 * n + 1) == 15
+    assert [(str(guard), line) for guard, line in scope.guards.items()] == [("n <= 9", "first line")]
+    assert scope.pins == {n: ("second line", tuple(scope.guards))}
 
 
 def test_pinning_a_symbol_says_what_to_do():
     assert guards.pin(3) == 3
     with pytest.raises(UndefinedPoly, match="write _ for this axis"):
-        guards.pin(SizeScope().declare("n") + 1)
+        guards.pin(SizeScope(lambda: None).declare("n") + 1)
     with pytest.raises(UndefinedPoly, match="depends on data"):
         guards.pin(K)
 
@@ -330,10 +367,10 @@ def test_specs_mean_what_python_means(seed):
         return rng.choice(["{}", "({})"]).format(joined)
 
     for _ in range(50):
-        dims, point = [text_of(rng.randrange(4)) for _ in range(rng.randint(1, 3))], draw_point(rng)
-        found = parse(rng.choice(["{}", "({})", "[{},]"]).format(", ".join(dims)))
+        texts, point = [text_of(rng.randrange(4)) for _ in range(rng.randint(1, 3))], draw_point(rng)
+        found = parse(rng.choice(["{}", "({})", "[{},]"]).format(", ".join(texts)))
         names = {symbol.name: value for symbol, value in point.items()}
-        assert [substitute(dim, point) for dim in found] == [eval(dim, names) for dim in dims]
+        assert [substitute(dim, point) for dim in found] == [eval(text, names) for text in texts]
 
 
 # "^" marks the character that the error must point at.
@@ -346,7 +383,7 @@ def test_specs_mean_what_python_means(seed):
 )
 def test_a_syntax_error_points_at_the_character(marked):
     with pytest.raises(ShapeSyntaxError) as caught:
-        parse(marked.replace("^", ""))
+        parse_spec(marked.replace("^", ""))
     *_, shown, pointer = str(caught.value).split("\n")
     assert shown == "  " + marked.replace("^", "").replace("\n", " ")
     assert pointer == " " * (2 + marked.index("^")) + "^"
@@ -371,10 +408,10 @@ def test_any_text_is_a_spec_or_a_syntax_error():
     rng, read = random.Random(0), 0
     for _ in range(5000):
         try:
-            dims = parse("".join(rng.choices("mn_12 ,,+-*(())[]/\u00b2", k=rng.randrange(8))))
+            found = parse("".join(rng.choices("mn_12 ,,+-*(())[]/\u00b2", k=rng.randrange(8))))
         except ShapeSyntaxError:
             continue
-        assert all(dim is None or isinstance(dim, int) or symbols_of(dim) for dim in dims)
+        assert all(dim is None or isinstance(dim, int) or symbols_of(dim) for dim in found)
         read += 1
     assert read > 500
 
@@ -406,3 +443,92 @@ def test_sizes_may_be_symbolic_themselves():
 def test_an_unsolvable_spec_names_its_unknowns(patterns):
     with pytest.raises(ShapeError, match=r"cannot work out (m, )?n from the shapes"):
         spec.solve(patterns, [4] * len(patterns))
+
+
+# The public interface.
+
+POLYS = dict(zip(SYMBOLS, dims("m n k"), strict=True))
+ARITHMETIC = {name: OPERATIONS[name] for name in ["+", "-", "*", "//", "%"]}
+COMPARISONS = [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge]
+
+
+def draw_polys(rng, count, depth):
+    """Polys that Python's operators made, each with named points and its value there as a plain int."""
+    for _ in range(count):
+        tree = draw_tree(rng, SYMBOLS, depth, ARITHMETIC)
+        points = [({s.name: v for s, v in point.items()}, value) for point, value in samples(rng, tree, 12)]
+        if points and isinstance(poly := as_int(tree, POLYS), Poly):
+            yield poly, points
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_poly_evaluates_as_integers_do_and_stays_within_its_bounds(seed):
+    bounded = 0
+    for poly, points in draw_polys(random.Random(seed), 25, 3):
+        low, high = poly.bounds()
+        bounded += (low is not None) + (high is not None)
+        for point, value in points:
+            assert poly.evaluate(point) == value, (poly, point)
+            assert (low is None or low <= value) and (high is None or value <= high), (poly, point)
+    assert bounded > 5
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_comparison_of_polys_is_right_or_raises(seed):
+    rng, answered = random.Random(seed), 0
+    for (poly, points), compare in itertools.product(draw_polys(rng, 80, 2), COMPARISONS):
+        other = rng.randint(-3, 6)
+        with contextlib.suppress(UndefinedPoly):
+            assert {compare(poly, other)} == {compare(value, other) for _, value in points}, (poly, other)
+            assert {compare(other, poly)} == {compare(other, value) for _, value in points}, (poly, other)
+            answered += 1
+    assert answered > 50
+
+
+def test_polys_by_example():
+    m, n = dims("m, n")
+    assert repr((m + 1) * (m - 1) + 1 - m * m) == "0" and {m + n: 1}[dims("n")[0] + m] == 1
+    assert divmod(6 * m * n + 2 * n + 1, 2) == (3 * m * n + n, 1) and divmod(m * n, n) == (m, 0)
+    assert [part.evaluate({"n": 3}) for part in divmod(np.int64(7), n + 1)] == [1, 3]
+    assert [poly.bounds() for poly in (n, 5 - n, m - n, n % 4 + 2, n - n)] == [
+        (0, None), (None, 5), (None, None), (2, 5), (0, 0),
+    ]  # fmt: skip
+    assert n + 1 and not n - n and n != "n"
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda m, n: m < n, UndefinedPoly, "cannot tell whether m < n"),
+        (lambda m, n: m == n, UndefinedPoly, "cannot tell whether m == n"),
+        (lambda m, n: bool(n), UndefinedPoly, "cannot tell whether n != 0"),
+        (lambda m, n: (m + n).evaluate({"m": 1}), UndefinedPoly, "no value is given for n"),
+        (lambda m, n: n.evaluate({"n": -1}), ValueError, "n is -1"),
+        (lambda m, n: n.evaluate({"n": 1.5}), TypeError, "integer"),
+        (lambda m, n: (m // n).evaluate({"m": 1, "n": 0}), ZeroDivisionError, "by zero"),
+        (lambda m, n: m % (n - n), ZeroDivisionError, "by zero"),
+        (lambda m, n: n + 0.5, TypeError, "unsupported operand"),
+        (lambda m, n: dims("m 2n"), ShapeSyntaxError, "'2n' is not a name"),
+        (lambda m, n: dims("_"), ShapeSyntaxError, "'_' is not a name"),
+        (lambda m, n: s_["m", "n +"], ShapeSyntaxError, "expected a name or an integer"),
+    ],
+)
+def test_a_poly_that_is_misused_says_how(call, error, message):
+    with pytest.raises(error, match=message):
+        call(*dims("m n"))
+
+
+def test_a_parsed_spec_is_made_of_polys_and_serves_as_its_text():
+    m, n = dims("m n")
+    parsed = parse_spec("(m + 2*n, _, 3)")
+    assert parsed == (m + 2 * n, None, 3) == s_["m + 2*n", "_", 3] == s_[m + 2 * n, "_", "3"]
+    assert parse_spec(repr(parsed)) == parsed == parse_spec(parsed)
+    assert (s_["n"], s_[()], repr(s_["n"])) == ((n,), (), "(n,)")
+    total = pa.jit(lambda x: x.sum(), shapes=(s_["2*n", 3],))
+    assert [total(np.ones((rows, 3))) for rows in (4, 10)] == [12, 30] and total.stats().traces == 1
+    with pytest.raises(ShapeError, match="axis 0 has size 5"):
+        total(np.ones((5, 3)))
+
+
+def test_a_shape_error_is_what_numpy_raises_and_what_jax_does():
+    assert pa.ShapeError is ShapeError and issubclass(ShapeError, TypeError) and issubclass(ShapeError, ValueError)
