@@ -22,16 +22,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from random_programs.generate import generate
-from random_programs.oracles import CHECKS
+from random_programs.oracles import CHECKS, program_for
 from random_programs.shrink import Failure, attempt, shrink
 
-HANG_SECONDS = 120
 
-
-def run_in_worker(check, program):
+def run_in_worker(check, program, patience):
     faulthandler.enable()
-    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+    faulthandler.dump_traceback_later(patience, exit=True)
     try:
         return attempt(CHECKS[check], program)
     finally:
@@ -41,16 +38,16 @@ def run_in_worker(check, program):
 class Worker:
     """A process that runs checks, and is replaced when it dies."""
 
-    def __init__(self):
-        self.pool = None
+    def __init__(self, patience):
+        self.pool, self.patience = None, patience
 
     def run(self, check, program):
         self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            return self.pool.submit(run_in_worker, check, program).result()
+            return self.pool.submit(run_in_worker, check, program, self.patience).result()
         except BrokenProcessPool:
             self.pool = None
-            return Failure("crash", f"The process crashed, or took more than {HANG_SECONDS} s.\n")
+            return Failure("crash", f"The process crashed, or took more than {self.patience} s.\n")
 
 
 def parse_options():
@@ -61,18 +58,19 @@ def parse_options():
     parser.add_argument("--checks", nargs="+", choices=list(CHECKS), default=list(CHECKS))
     parser.add_argument("--shrink", type=float, default=30, help="seconds to spend on shrinking each failure")
     parser.add_argument("--reports", type=int, default=3, help="failures of one kind to shrink and print")
+    parser.add_argument("--patience", type=float, default=120, help="seconds after which a check has hung")
     return parser.parse_args()
 
 
 def fuzz(options):
-    worker, failures, checked = Worker(), collections.defaultdict(list), 0
+    worker, failures, checked = Worker(options.patience), collections.defaultdict(list), 0
     deadline = time.monotonic() + options.seconds
     for seed in itertools.islice(itertools.count(options.seed), options.count):
         if time.monotonic() > deadline:
             break
         checked += 1
         for check in options.checks:
-            program = generate(seed, portable=check == "against_jax")
+            program = program_for(check, seed)
             if failure := worker.run(check, program):
                 failures[failure.kind].append(f"{seed} ({check})")
                 if len(failures[failure.kind]) <= options.reports:

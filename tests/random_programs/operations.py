@@ -4,6 +4,7 @@ import math
 
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.bounds import nonnegative
+from random_programs.indexing import INDEXING
 from random_programs.writer import LIMIT, along, listed, replaced, require
 
 # Each form has a bound on its result, given those of its operands. Thresholds are odd numbers, since
@@ -20,9 +21,7 @@ UNARY = {
         "pnp.log1p({0} * {0})": lambda a: a,
         "pnp.sqrt({0} * {0} + 1)": lambda a: a + 1,
     },
-    "i": dict.fromkeys(
-        ["-{0}", "~{0}", "{0} + 1", "{0} * 3", "{0} // 3", "{0} % 5", "abs({0})", "{0} >> 1"], abs
-    ),
+    "i": dict.fromkeys(["-{0}", "~{0}", "{0} + 1", "{0} * 3", "{0} // 3", "{0} % 5", "abs({0})", "{0} >> 1"], abs),
     "b": {"~{0}": abs},
 }
 BINARY = {
@@ -131,36 +130,6 @@ def roll(w):
     w.derive(x, f"pnp.concatenate({listed(parts)}, {axis})", x.shape)
 
 
-def window(w, x):
-    """A basic index into `x`, and the shape that it selects."""
-    index, shape = [], []
-    for dim in x.shape:
-        front, back, step = (
-            w.rng.choice([0, 0, 1, 2]),
-            w.rng.choice([0, 0, 1]),
-            w.rng.choice([1, 1, 2, 3, -1, -2]),
-        )
-        if w.chance(0.3) or not nonnegative(dim - front - back):
-            front = back = 0
-        if w.chance(0.15) and nonnegative(dim - front - 1):
-            index.append(str(w.rng.choice([front, -1 - front])))
-            continue
-        ends = (
-            (front or "", -back or "")
-            if step > 0
-            else (-1 - front if front else "", back - 1 if back else "")
-        )
-        index.append("{}:{}".format(*ends) + f":{step}" * (step != 1))
-        shape.append(floordiv(dim - front - back + abs(step) - 1, abs(step)))
-    return f"[{', '.join(index)}]", tuple(shape)
-
-
-def strided_slice(w):
-    x = w.pick(rank=1)
-    index, shape = window(w, x)
-    w.derive(x, f"{x}{index}", shape)
-
-
 def stencil(w):
     x = w.pick("fi", rank=1)
     axis = w.rng.randrange(x.ndim)
@@ -192,10 +161,7 @@ def concatenate(w):
 
 def stack(w):
     x = w.pick()
-    parts, axis = (
-        [x, *(w.obtain(x.shape, x.dtype) for _ in range(w.rng.randint(1, 2)))],
-        w.rng.randint(0, x.ndim),
-    )
+    parts, axis = ([x, *(w.obtain(x.shape, x.dtype) for _ in range(w.rng.randint(1, 2)))], w.rng.randint(0, x.ndim))
     shape = (*x.shape[:axis], len(parts), *x.shape[axis:])
     w.emit(f"pnp.stack({listed(parts)}, {axis})", shape, x.dtype, max(part.bound for part in parts))
 
@@ -209,9 +175,21 @@ def normalise(w):
     """A reduction that is read back along the axes it ran over, as in softmax: what fusing by rows is for."""
     x = w.pick("f", rank=1)
     total = w.reduce(x, some_axes(w, x), keep=True)
-    w.emit(
-        w.rng.choice(["{} - {}", "{} * {}", "pnp.sin({} + {})"]).format(x, total), x.shape, x.dtype, 2 * LIMIT
-    )
+    w.emit(w.rng.choice(["{} - {}", "{} * {}", "pnp.sin({} + {})"]).format(x, total), x.shape, x.dtype, 2 * LIMIT)
+
+
+def softmax(w):
+    x = w.pick("f", rank=1)
+    axis = w.rng.choice([x.ndim - 1, w.rng.randrange(x.ndim)])
+    require(nonnegative(x.shape[axis] - 1))
+    kept, where = replaced(x.shape, axis, 1), f"{axis}, keepdims=True"
+    peak = w.derive(x, w.rng.choice(["{}", "lax.stop_gradient({})"]).format(f"pnp.max({x}, {where})"), kept)
+    terms = w.emit(f"pnp.exp({x} - {peak})", x.shape, x.dtype, 1)
+    total = w.emit(f"pnp.sum({terms}, {where})", kept, x.dtype)
+    text, shape = w.rng.choice([(f"{terms} / {total}", x.shape), (f"{peak} + pnp.log({total})", kept)])
+    w.emit(text, shape, x.dtype, LIMIT + math.log(w.count(x.shape[axis])))
+    # Only the result is well conditioned, and has the derivative that finite differences find.
+    w.visible = [y for y in w.visible if y not in (peak, terms, total)]
 
 
 def locate(w):
@@ -258,58 +236,7 @@ def contract(w):
     w.emit(text, shape, x.dtype, x.bound * y.bound)
 
 
-def places(w, x):
-    """An index into `x` by integer arrays, which repeat elements, and the shape that it selects."""
-    axis = w.rng.randrange(x.ndim)
-    stop = min(x.ndim, axis + w.rng.choice([1, 1, 2]))
-    shape = tuple(w.draw_size() for _ in range(w.rng.choice([0, 0, 1, 1, 1, 2])))
-    indices = ", ".join(w.index(shape, size) for size in x.shape[axis:stop])
-    return along(axis, indices), (*x.shape[:axis], *shape, *x.shape[stop:])
-
-
-def gather(w):
-    x = w.pick(rank=1)
-    index, shape = places(w, x)
-    w.derive(x, f"{x}{index}", shape)
-
-
-def update(w, x=None):
-    x = x or w.pick(rank=1)
-    index, shape = (places if w.chance(0.7) else window)(w, x)
-    y = w.broadcastable(shape, x.dtype)
-    choices = {
-        "f": ["set({})", "set({})", *[f"add({{}} / {w.size(8 * math.prod(shape) + 8)})"] * 3],
-        "i": ["set({})", "add({})", "multiply({})"],
-        "b": ["set({})"],
-    }[x.kind] + ["max({})", "min({})"] * w.may_jump(x)
-    return w.emit(f"{x}.at{index}.{w.rng.choice(choices).format(y)}", x.shape, x.dtype, max(x.bound, y.bound))
-
-
-def block(w, x):
-    """The corner and shape of a block that fits in `x`. The corner may be out of range, since it is clamped."""
-    shape = tuple(
-        w.rng.choice([size for size in (dim, 1, 2, dim - 1) if nonnegative(dim - size) and nonnegative(size)])
-        for dim in x.shape
-    )
-    return listed(
-        w.obtain((), "int64", new=0.6) if size != dim else "0"
-        for size, dim in zip(shape, x.shape, strict=True)
-    ), shape
-
-
-def dynamic_slice(w):
-    x = w.pick(rank=1)
-    corner, shape = block(w, x)
-    w.derive(x, f"lax.dynamic_slice({x}, {corner}, {w.sizes(shape)})", shape)
-
-
-def dynamic_update(w, x=None):
-    x = x or w.pick(rank=1)
-    corner, shape = block(w, x)
-    return w.emit(f"lax.dynamic_update_slice({x}, {w.obtain(shape, x.dtype)}, {corner})", x.shape, x.dtype)
-
-
-OPERATIONS = {
+OPERATIONS = INDEXING | {
     unary: 8,
     binary: 14,
     outer: 2,
@@ -323,19 +250,16 @@ OPERATIONS = {
     transpose: 3,
     flip: 2,
     roll: 1,
-    strided_slice: 4,
     stencil: 2,
     pad: 2,
     concatenate: 2,
     stack: 2,
     reduce: 7,
     normalise: 4,
+    softmax: 2,
     locate: 1,
     running_total: 4,
     sort: 1,
     contract: 6,
-    gather: 5,
-    update: 7,
-    dynamic_slice: 1,
-    dynamic_update: 1,
 }
+ROW_OPERATIONS = {unary, binary, outer, where, reduce, normalise, softmax, contract}

@@ -11,6 +11,7 @@ import polyad as pa
 import polyad.numpy as pnp
 from polyad.compiler import schedule
 from polyad.core.program import check_program
+from random_programs.families import generate
 
 # Beyond this many examples, the eager oracle uses the real vmap.
 MOST_EXAMPLES = 40
@@ -28,9 +29,7 @@ def draw_arguments(program, sizes, stream=0):
     for name in program.arguments:
         dtype, dims, below = program.types[name]
         rng = np.random.default_rng([program.seed, int(name[1:]), stream])
-        arrays.append(
-            draw(rng, shape_at(dims, sizes), dtype, *((0, *shape_at(below, sizes)) if below else ()))
-        )
+        arrays.append(draw(rng, shape_at(dims, sizes), dtype, *((0, *shape_at(below, sizes)) if below else ())))
     return arrays
 
 
@@ -45,10 +44,7 @@ def looping_vmap(function, in_axes, out_axes):
             with pa.disable_jit(False):
                 return pa.vmap(function, in_axes, out_axes)(*arguments)
         pairs = list(zip(arguments, in_axes, strict=True))
-        rows = [
-            function(*(x if a is None else x[(slice(None),) * a + (k,)] for x, a in pairs))
-            for k in range(size)
-        ]
+        rows = [function(*(x if a is None else x[(slice(None),) * a + (k,)] for x, a in pairs)) for k in range(size)]
         return tuple(map(pnp.stack, zip(*rows, strict=True), out_axes))
 
     return mapped
@@ -101,6 +97,13 @@ def symbolic(program):
             compare(program, jitted, sizes)
 
 
+def automatic(program):
+    """With the sizes left for `jit` to discover, against eager at several, the smallest first."""
+    jitted = pa.jit(load(program))
+    for sizes in program.sizes[::-1]:
+        compare(program, jitted, sizes)
+
+
 def unjitted(program):
     """With only its loops and inner functions compiled, and real vmaps, against eager."""
     main = load(program)
@@ -132,9 +135,7 @@ def derivatives(program):
     backward = [widened(c) * directions[k] for c, k in zip(cotangents, moving, strict=True)]
     gap = sum(map(np.sum, forward)) - sum(map(np.sum, backward))
     scale = 1 + sum(np.abs(terms).sum() for terms in forward + backward)
-    assert abs(gap) <= tolerance(program)(None) * scale, (
-        f"vjp is not the adjoint of jvp: off by {gap} in {scale}"
-    )
+    assert abs(gap) <= tolerance(program)(None) * scale, f"vjp is not the adjoint of jvp: off by {gap} in {scale}"
 
     def check_differences(step):
         def values(offset):
@@ -161,4 +162,9 @@ def against_jax(program):
     assert_agree(pa.jit(load(program))(*arguments), expected, tolerance(program), "against JAX")
 
 
-CHECKS = {check.__name__: check for check in (static, symbolic, unjitted, derivatives, against_jax)}
+CHECKS = {f.__name__: f for f in (static, symbolic, automatic, unjitted, derivatives, against_jax)}
+
+
+def program_for(check, seed):
+    """The seed's program, within what the check can take. `derivatives` adds an order of its own."""
+    return generate(seed, portable=check == "against_jax", order=1 if check == "derivatives" else 2)

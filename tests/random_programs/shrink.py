@@ -33,9 +33,7 @@ def attempt(check, program):
 def renamed(function, old, new):
     change = lambda text: re.sub(rf"\b{old}\b", new, text)
     statements = tuple(
-        s._replace(
-            expression=change(s.expression), functions=tuple(renamed(f, old, new) for f in s.functions)
-        )
+        s._replace(expression=change(s.expression), functions=tuple(renamed(f, old, new) for f in s.functions))
         for s in function.statements
     )
     return function._replace(statements=statements, returns=change(function.returns))
@@ -64,9 +62,7 @@ def with_one_line_less(function, types):
         for position, inner in enumerate(line.functions):
             for smaller in with_one_line_less(inner, types):
                 functions = (*line.functions[:position], smaller, *line.functions[position + 1 :])
-                yield function._replace(
-                    statements=(*lines[:k], line._replace(functions=functions), *lines[k + 1 :])
-                )
+                yield function._replace(statements=(*lines[:k], line._replace(functions=functions), *lines[k + 1 :]))
 
 
 def candidates(program):

@@ -28,10 +28,7 @@ class Function(NamedTuple):
         for targets, expression, functions in self.statements:
             body += [line for function in functions for line in function.lines()]
             body.append(f"{targets} = {expression}")
-        return [
-            f"def {self.name}({self.parameters}):",
-            *("    " + s for s in [*body, f"return {self.returns}"]),
-        ]
+        return [f"def {self.name}({self.parameters}):", *("    " + s for s in [*body, f"return {self.returns}"])]
 
     def nested(self):
         """This function and all those inside it."""
@@ -74,9 +71,7 @@ class RandomProgram:
         """The function `main`. Its first argument is empty, and only brings in the sizes."""
         opening = Statement("m, n, _", "sizes.shape")
         parameters = ", ".join(["sizes", *self.arguments])
-        return "\n".join(
-            Function("main", parameters, (opening, *self.main.statements), self.main.returns).lines()
-        )
+        return "\n".join(Function("main", parameters, (opening, *self.main.statements), self.main.returns).lines())
 
     def __str__(self):
         notes = [f"seed {self.seed}, at {' and '.join(map(str, self.sizes))}"]

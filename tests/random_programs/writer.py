@@ -212,8 +212,7 @@ class Writer:
         where = f"axis={listed(axes)}" + ", keepdims=True" * keep
         terms = self.size(math.prod(dims) + 1)
         choices = {
-            "f": [f"pnp.sum({{}}, {where}) / {terms}"] * 4
-            + [f"pnp.prod(1 + {{}} / {terms}, {where}) * 0.25"],
+            "f": [f"pnp.sum({{}}, {where}) / {terms}"] * 4 + [f"pnp.prod(1 + {{}} / {terms}, {where}) * 0.25"],
             "i": [f"pnp.{name}({{}}, {where}, dtype='{x.dtype}')" for name in ("sum", "sum", "prod")],
             "b": [f"pnp.{name}({{}}, {where})" for name in ("any", "all")],
         }[x.kind]
@@ -225,13 +224,9 @@ class Writer:
         have, shape = x.shape[axis], replaced(x.shape, axis, size)
         if nonnegative(have - size):
             start = self.rng.choice([0, have - size])
-            return self.derive(
-                x, f"{x}" + along(axis, f"{self.size(start)}:{self.size(start + size)}"), shape
-            )
+            return self.derive(x, f"{x}" + along(axis, f"{self.size(start)}:{self.size(start + size)}"), shape)
         if nonnegative(have - 1) and self.chance(0.7):
-            return self.derive(
-                x, f"{x}" + along(axis, f"pnp.arange({self.size(size)}) % {self.size(have)}"), shape
-            )
+            return self.derive(x, f"{x}" + along(axis, f"pnp.arange({self.size(size)}) % {self.size(have)}"), shape)
         extra = size - have if nonnegative(size - have) else size
         widths = replaced(["(0, 0)"] * x.ndim, axis, self.sizes(self.rng.sample([0, extra], 2)))
         x = self.derive(x, f"pnp.pad({x}, {listed(widths)})", replaced(x.shape, axis, have + extra))
@@ -242,9 +237,7 @@ class Writer:
         sources = {}
         for exact in (True, False):
             for position, size in enumerate(shape):
-                spare = [
-                    k for k in range(x.ndim) if k not in sources.values() and (x.shape[k] == size) >= exact
-                ]
+                spare = [k for k in range(x.ndim) if k not in sources.values() and (x.shape[k] == size) >= exact]
                 if position not in sources and spare and (exact or self.chance(0.7)):
                     sources[position] = self.rng.choice(spare)
         kept = sorted(sources.values())
@@ -264,9 +257,7 @@ class Writer:
     def index(self, shape, size):
         """The text of an integer array whose elements are valid indices into `size`."""
         require(nonnegative(size - 1))
-        counter = self.choose(
-            lambda x: x.shape == shape and x.below is not None and nonnegative(size - x.below)
-        )
+        counter = self.choose(lambda x: x.shape == shape and x.below is not None and nonnegative(size - x.below))
         if counter and self.chance(0.8):
             return self.rng.choice(
                 [f"{counter}", f"{counter}", f"{self.size(size - 1)} - {counter}", f"{counter} // 2"]

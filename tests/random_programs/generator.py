@@ -1,28 +1,29 @@
 """Drawing a whole program: straight lines, loops, branches and transformations, nested in any order."""
 
 import contextlib
-import random
 
-from random_programs.operations import OPERATIONS, dynamic_update, update
-from random_programs.syntax import RandomProgram
+from random_programs.indexing import dynamic_update, update
+from random_programs.operations import OPERATIONS
 from random_programs.writer import LIMIT, Unsuitable, Writer, listed, replaced, require
 
-SIZES = [0, 1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 35]
 MOST_DEPTH = 4
 # The eager oracle runs loops in Python, which limits their trips, nested ones multiplied.
 MOST_TRIPS = 72
-MOST_VARIABLES = 70
 UNBOUNDED = 1000.0
 
 
 class Generator(Writer):
-    """With `portable`, it leaves out what JAX cannot do: reverse mode through loops of unknown length."""
+    """With `portable`, it leaves out what JAX cannot do: reverse mode through loops of unknown length.
 
-    def __init__(self, *settings, portable):
+    `order` limits how deep derivatives nest, since each level triples the code to compile.
+    """
+
+    def __init__(self, *settings, portable, order):
         super().__init__(*settings)
-        self.portable, self.in_reverse_mode, self.depth = portable, False, 0
+        self.portable, self.order, self.in_reverse_mode, self.depth = portable, order, False, 0
         # Each program favours a few operations, so that rare ones meet each other.
         self.weights = {f: weight * self.rng.choice([0, 1, 1, 5]) for f, weight in OPERATIONS.items()}
+        self.most_variables = self.rng.choice([15, 25, 25, 45])
         self.nesting = self.rng.choice([0, 0.1, 0.2, 0.35])
         self.stack = self.rng.choices(TRANSFORMATIONS, k=self.rng.choice([0, 0, 1, 1, 1, 2, 2, 3]))
 
@@ -32,7 +33,7 @@ class Generator(Writer):
             self.stack.pop()(self)
             return
         lines = self.rng.randint(1, 4) if self.depth > 1 and len(self.types) > 15 else self.rng.randint(3, 12)
-        while lines and len(self.types) < MOST_VARIABLES:
+        while lines and len(self.types) < self.most_variables:
             nests = self.depth < MOST_DEPTH and self.chance(self.nesting)
             choices = NESTED if nests else self.weights
             with contextlib.suppress(Unsuitable):
@@ -73,9 +74,7 @@ class Generator(Writer):
 
     def latest(self, like):
         """The freshest work of this function, as a value of the given type."""
-        fresh = self.choose(
-            lambda x: not x.uses and x in self.visible[-6:] and (x.kind == "f") == (like.kind == "f")
-        )
+        fresh = self.choose(lambda x: not x.uses and x in self.visible[-6:] and (x.kind == "f") == (like.kind == "f"))
         return self.fit(fresh, like.shape, like.dtype) if fresh else self.obtain(like.shape, like.dtype)
 
     def carried(self):
@@ -124,9 +123,7 @@ class Generator(Writer):
     def cond(self):
         flag = self.obtain((), "bool")
         (yes, no), operands, results = self.branches(2)
-        self.assign(
-            listed(results), f"lax.cond({flag}, {yes.name}, {no.name}, {operands})", results, [yes, no]
-        )
+        self.assign(listed(results), f"lax.cond({flag}, {yes.name}, {no.name}, {operands})", results, [yes, no])
 
     def switch(self):
         number = self.obtain((), "int64")
@@ -144,9 +141,7 @@ class Generator(Writer):
 
         f, emitted = self.inner(carry + slices, finish, self.count(size))
         final, stacked = list(map(self.like, carry)), [self.result(y, (size, *y.shape)) for y in emitted]
-        text = (
-            f"lambda c, x: {f.name}(*c, *x), {listed(initial)}, {listed(arrays)}, reverse={self.chance(0.4)}"
-        )
+        text = f"lambda c, x: {f.name}(*c, *x), {listed(initial)}, {listed(arrays)}, reverse={self.chance(0.4)}"
         self.assign(f"{listed(final)}, {listed(stacked)}", f"lax.scan({text})", final + stacked, [f])
 
     def loop(self, template, below):
@@ -159,9 +154,7 @@ class Generator(Writer):
     def fori_loop(self):
         stop = self.draw_size()
         start = self.rng.choice([0, 0, 0, 1])
-        self.loop(
-            f"lax.fori_loop({start}, {self.size(stop)}, lambda i, c: {{f}}(i, *c), ({{initial}}))", stop
-        )
+        self.loop(f"lax.fori_loop({start}, {self.size(stop)}, lambda i, c: {{f}}(i, *c), ({{initial}}))", stop)
 
     def open_loop(self):
         require(not (self.portable and self.in_reverse_mode))
@@ -184,21 +177,12 @@ class Generator(Writer):
     def vmap(self):
         size, arrays, axes, slices = self.sliced(anywhere=True)
         if self.chance(0.3):
-            arrays, axes, slices = (
-                [*arrays, shared := self.pick()],
-                [*axes, None],
-                [*slices, self.result(shared)],
-            )
+            arrays, axes, slices = ([*arrays, shared := self.pick()], [*axes, None], [*slices, self.result(shared)])
         f, outputs = self.inner(slices, self.outputs, min(self.count(size), MOST_TRIPS // 2))
         places = [self.rng.choice([0, self.rng.randint(0, y.ndim)]) for y in outputs]
-        results = [
-            self.result(y, (*y.shape[:k], size, *y.shape[k:])) for y, k in zip(outputs, places, strict=True)
-        ]
+        results = [self.result(y, (*y.shape[:k], size, *y.shape[k:])) for y, k in zip(outputs, places, strict=True)]
         self.assign(
-            listed(results),
-            f"pa.vmap({f.name}, {listed(axes)}, {listed(places)}){listed(arrays)}",
-            results,
-            [f],
+            listed(results), f"pa.vmap({f.name}, {listed(axes)}, {listed(places)}){listed(arrays)}", results, [f]
         )
 
     def call(self, wrapper):
@@ -217,7 +201,12 @@ class Generator(Writer):
         """A function of floats, and its arguments."""
         primals = self.operands("f")
         parameters = list(map(self.result, primals))
-        return primals, *self.inner(parameters, finish, reverse=reverse)
+        require(self.order)
+        self.order -= 1
+        try:
+            return primals, *self.inner(parameters, finish, reverse=reverse)
+        finally:
+            self.order += 1
 
     def like_each(self, values):
         return listed(self.obtain(x.shape, x.dtype, new=0.7) for x in values)
@@ -242,18 +231,14 @@ class Generator(Writer):
             self.assign(listed(gradients), f"pa.grad{arguments}", gradients, [f])
         else:
             value = self.result(y)
-            self.assign(
-                f"{value}, {listed(gradients)}", f"pa.value_and_grad{arguments}", [value, *gradients], [f]
-            )
+            self.assign(f"{value}, {listed(gradients)}", f"pa.value_and_grad{arguments}", [value, *gradients], [f])
 
     def jvp(self):
         primals, f, outputs = self.differentiated(lambda: self.outputs("f"), reverse=False)
         directions = self.like_each(primals)
         values, tangents = list(map(self.result, outputs)), self.derivatives(outputs)
         if self.chance(0.25):
-            self.assign(
-                listed(tangents), f"pa.linearize({f.name}, *{listed(primals)})[1]{directions}", tangents, [f]
-            )
+            self.assign(listed(tangents), f"pa.linearize({f.name}, *{listed(primals)})[1]{directions}", tangents, [f])
         else:
             text = f"pa.jvp({f.name}, {listed(primals)}, {directions})"
             self.assign(f"{listed(values)}, {listed(tangents)}", text, values + tangents, [f])
@@ -268,34 +253,3 @@ G = Generator
 TRANSFORMATIONS = [G.jit, G.vmap, G.vmap, G.grad, G.grad, G.grad, G.jvp, G.vjp]
 NESTED = {G.cond: 3, G.switch: 1, G.scan: 5, G.fori_loop: 3, G.open_loop: 3, G.map: 2, G.checkpoint: 2}
 NESTED |= dict.fromkeys(TRANSFORMATIONS, 1)
-
-
-def draw_sizes(rng):
-    """Values of m and n at which to run, the constant sizes to use, and a limit on an array's elements."""
-    small = lambda: rng.choice(SIZES[: rng.choice([8, 12, len(SIZES)])])
-    match rng.choices(["small", "long", "square"], [16, 2, 1])[0]:
-        case "small":
-            first, constants, most = (small(), small()), [small() or small(), rng.randint(2, 4), 1], 20_000
-        case "long":
-            first, constants, most = (small(), rng.randint(2000, 30_000)), [small() or 3, 2, 1], 400_000
-        case "square":
-            first, constants, most = (
-                (rng.randint(48, 70), rng.randint(48, 70)),
-                [rng.randint(24, 64), 2],
-                100_000,
-            )
-    floor = rng.choice([0, 1, 1, 3])
-    others = [[min(size, max(floor, rng.choice([0, 1, small()]))) for size in first] for _ in range(2)]
-    points = dict.fromkeys(map(tuple, [first, *others]))
-    return tuple({"m": m, "n": n} for m, n in points), constants, most
-
-
-def generate(seed, portable=False):
-    rng = random.Random(seed)
-    while True:
-        sizes, constants, most = draw_sizes(rng)
-        floats = rng.choice([["float64"]] * 4 + [["float32"], ["float32", "float64"]])
-        generator = Generator(rng, sizes, constants, floats, most, portable=portable)
-        with contextlib.suppress(Unsuitable):
-            main, _ = generator.inner([], lambda g=generator: g.outputs(most=6))
-            return RandomProgram(seed, main, generator.types, sizes, "float32" in floats)

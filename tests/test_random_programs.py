@@ -1,0 +1,89 @@
+"""A fixed sample of random programs under each check. `scripts/fuzz.py` draws more of them."""
+
+import math
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from random_programs.families import generate
+from random_programs.oracles import CHECKS, chunks, declared, draw_arguments, load, program_for
+from random_programs.shrink import attempt, shrink
+
+import polyad as pa
+from polyad.compiler.pipeline import to_loops, to_tensors
+from polyad.core.trace import context
+from polyad.tensor.loops import For, Perform, Repeat, Switch, walk
+
+SEEDS = {
+    "static": range(30),
+    "symbolic": range(100, 135),
+    "automatic": range(200, 205),
+    "unjitted": range(300, 312),
+    "derivatives": range(400, 415),
+    "against_jax": range(500, 515),
+}
+SAMPLE = [(check, seed) for check in CHECKS for seed in SEEDS[check]]
+
+
+@pytest.mark.parametrize(("check", "seed"), SAMPLE)
+def test_random_program(check, seed):
+    program = program_for(check, seed)
+    print(f"{program}\n\nTo shrink it: python scripts/fuzz.py --checks {check} --seed {seed} --count 1")
+    CHECKS[check](program)
+
+
+def test_the_sample_has_every_construct():
+    source = "".join(program_for(check, seed).source for check, seed in SAMPLE)
+    expected = "cond switch scan fori_loop while_loop map vmap jit checkpoint grad value_and_grad jvp vjp"
+    expected += " linearize dot_general dynamic_slice dynamic_update_slice set add cumsum sort pad reshape"
+    assert set(expected.split()) <= set(re.findall(r"\.(\w+)\(", source))
+
+
+def has_inner_loop(loop):
+    return any(isinstance(inner, For) for inner in loop.body)
+
+
+SCHEDULES = {
+    "a vectorised outer loop": lambda s: isinstance(s, For) and s.lanes > 1 and has_inner_loop(s),
+    "a row in scratch": lambda s: isinstance(s, For) and any(row.size != 1 for row in s.scratch),
+    "partial sums": lambda s: isinstance(s, For) and s.partials,
+    "threads with their own totals": lambda s: isinstance(s, For) and s.parallel and s.parallel.privates,
+    "a parallel map": lambda s: isinstance(s, Repeat) and s.parallel,
+    "a loop of unknown length": lambda s: isinstance(s, Repeat) and s.flag,
+    "a branch": lambda s: isinstance(s, Switch),
+    "BLAS": lambda s: isinstance(s, Perform) and getattr(s.step, "name", None) == "matmul",
+}
+
+
+def test_the_sample_reaches_every_kind_of_schedule():
+    missing = dict(SCHEDULES)
+    for seed in SEEDS["symbolic"]:
+        program = program_for("symbolic", seed)
+        lowered = pa.jit(load(program), shapes=declared(program)).lower(*draw_arguments(program, program.sizes[0]))
+        with chunks(program):
+            statements = list(walk(to_loops(to_tensors(lowered._variant.program), 32).body))
+        missing = {name: test for name, test in missing.items() if not any(map(test, statements))}
+        if not missing:
+            break
+    assert not missing
+
+
+def test_a_seed_gives_the_same_program_in_another_process():
+    script = "from random_programs.families import generate; print(*map(generate, range(30)), end='')"
+    environment = os.environ | {"PYTHONHASHSEED": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert printed == " ".join(str(generate(seed)) for seed in range(30))
+
+
+def test_a_planted_fault_is_found_and_shrunk_to_its_line(monkeypatch):
+    """Here `tanh` is slightly wrong, but only under `jit`."""
+    tanh = pa.numpy.tanh
+    monkeypatch.setattr(pa.numpy, "tanh", lambda x: tanh(x) * (1 if context.interpreting else 1.001))
+    run = lambda program: attempt(CHECKS["static"], program)
+    suspects = (p for p in map(generate, range(200)) if "tanh" in p.source and 8 < len(p.main.lines()) < 20)
+    program, failure = next((p, failure) for p in suspects if (failure := run(p)))
+    smallest, _ = shrink(program, failure, run, math.inf)
+    (line,) = smallest.main.statements
+    assert "tanh" in line.expression

@@ -1,0 +1,31 @@
+"""Small programs that reach corners of the compiler and of the transformations, most of them shrunk random ones."""
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+
+import polyad as pa
+from polyad import lax
+
+
+def test_disable_jit_stages_what_it_cannot_run_in_python():
+    def step(carry, x):
+        carry = lax.cond(x > 0, lambda: carry, lambda: -carry)
+        return lax.while_loop(lambda c: c < x, lambda c: c + 1, carry), None
+
+    with pa.disable_jit():
+        assert lax.scan(step, 1.0, np.zeros(0))[0] == 1
+        assert_array_equal(pa.vmap(lambda x: step(1.0, x)[0])(np.array([-2.0, 2.5])), [-1, 3])
+
+
+def test_a_parallel_backward_loop_counts_its_own_trips():
+    """The effect keeps the forward loop serial, and both loops bind the same number of trips."""
+
+    def power(x, k):
+        def multiply(j, y):
+            pa.debug.callback(lambda j: None, j)
+            return y * x
+
+        return lax.fori_loop(0, k, lambda i, y: lax.fori_loop(0, i + 1, multiply, y), x)
+
+    gradient = pa.jit(pa.grad(lambda x, ks: pa.vmap(power, (None, 0))(x, ks).sum()))
+    assert_allclose(gradient(0.5, np.array([2, 0, 1])), 4 * 0.5**3 + 1 + 2 * 0.5)
