@@ -223,3 +223,11 @@ def test_derivatives_outside_jit_reuse_the_symbolic_trace():
         x = data(n)
         assert_allclose(pa.grad(f)(x), np.pad(x[1:], (0, 1)) + np.pad(x[:-1], (1, 0)))
     assert f.stats().traces <= 4
+
+
+def test_a_pullback_leaves_jit_with_its_sizes():
+    forward = pa.jit(lambda x: pa.vjp(lambda x: pnp.sum(pnp.sin(x[1:])), x)[1])
+    for n in (3, 4, 5):
+        expected = np.pad(2 * np.cos(data(n)[1:]), (1, 0))
+        assert_allclose(forward(data(n))(2.0)[0], expected)
+        assert_allclose(pa.jit(lambda pullback: pullback(2.0))(forward(data(n)))[0], expected)

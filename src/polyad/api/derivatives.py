@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from polyad.core.primitive import Dual
 from polyad.core.staging import replay
 from polyad.core.trees import PARAMETERS, Structure, from_values, leaf_names, to_values
 from polyad.core.types import ArrayType
-from polyad.core.values import Value, literal
-from polyad.primitives.views import tangent_of, zeros
+from polyad.core.values import Concrete, Value, literal
+from polyad.primitives.views import tangent_of, witness, zeros
 from polyad.shapes.errors import ShapeError
+from polyad.shapes.polynomial import Dim, Symbol, symbols_of
 from polyad.transforms import jvp as forward
 from polyad.transforms import linearize as staged
 from polyad.transforms.transpose import Sum, total_of, transpose
@@ -49,10 +51,21 @@ class _Differentiated:
         return (self._aux.unflatten(leaves),) if self.has_aux else ()
 
 
+def _is_nonzero(x: Any) -> bool:
+    known = not isinstance(x, Array) or isinstance(x._value, Concrete)
+    return known and np.asarray(x).dtype.kind != "V" and bool(np.any(np.asarray(x)))
+
+
 def tangents_for(tree: Any, structure: Structure, types: Sequence[ArrayType], name: str, other: str) -> list[Value]:
-    """The user's tangents or cotangents. Integers have none, so whatever is given for them is ignored."""
+    """The user's tangents or cotangents. Integers have none, so what is given for them counts as zero."""
     leaves, found = trees.flatten(tree, view=trees.view_of(structure))
     if found == structure:
+        for position, (x, type) in enumerate(zip(leaves, types, strict=True)):
+            if name == "tangents" and not dtypes.is_inexact(type.dtype) and _is_nonzero(x):
+                ours, theirs = (leaf_names(structure, root)[position] for root in (name, other))
+                raise TypeError(
+                    f"{theirs} is {type}, which has no derivative, but {ours} is not zero. Write 1.0 for 1."
+                )
         kept = [x if dtypes.is_inexact(t.dtype) else Array(zeros(t)) for x, t in zip(leaves, types, strict=True)]
         tree = structure.unflatten(kept)
     return matching(tree, structure, types, name, other)
@@ -89,9 +102,18 @@ class Linearized:
     def value(self) -> Any:
         return from_values(self.result, self.outputs)
 
+    def at(self, residuals: list[Value], sizes: Mapping[Symbol, Dim]) -> Linearized:
+        """The linear map alone, with other residuals and sizes."""
+        other = copy.copy(self)
+        other.outputs, other.aux, other.residuals = [], (), residuals
+        other.program = self.program.with_sizes(sizes)
+        other.input_types = [type.with_sizes(sizes) for type in self.input_types]
+        other.output_types = [type.with_sizes(sizes) for type in self.output_types]
+        return other
+
     def push(self, tangents: Sequence[Value]) -> list[Value]:
-        results = replay(self.program, [*self.residuals, *tangents])
-        return list(map(tangent_of, forward.pair_up(self.outputs, results, self.nonzero)))
+        results = iter(replay(self.program, [*self.residuals, *tangents]))
+        return [next(results) if has else zeros(t) for t, has in zip(self.output_types, self.nonzero, strict=True)]
 
     def pull(self, cotangents: Sequence[Value]) -> list[Value]:
         sums = list(map(Sum, self.input_types))
@@ -99,28 +121,57 @@ class Linearized:
         return list(map(total_of, sums))
 
 
+class LinearFunction:
+    """What `linearize` and `vjp` return. It is a tree of the residuals, so it can cross other transformations.
+
+    A witness of each symbolic size travels with the residuals, and tells what the size has become.
+    """
+
+    def __init__(self, form: _Form, arrays: Sequence[Any]) -> None:
+        self.form, self.arrays = form, tuple(arrays)
+
+    def __call__(self, *given: Any) -> Any:
+        linear, symbols, transposed = self.form
+        witnesses, residuals = trees.chop(to_values(self.arrays, "residuals")[0], len(symbols))
+        sizes = {symbol: x.shape[0] for symbol, x in zip(symbols, witnesses, strict=True) if x.shape[0] != symbol}
+        linear = linear.at(residuals, sizes)
+        if not transposed:
+            values = tangents_for(given, linear.arguments, linear.input_types, "tangents", "primals")
+            return from_values(linear.result, linear.push(values))
+        if len(given) != 1:
+            raise TypeError(f"the function that vjp returns takes one cotangent, like the result, but got {len(given)}")
+        values = tangents_for(given[0], linear.result, linear.output_types, "cotangent", "result")
+        return from_values(linear.arguments, linear.pull(values))
+
+
+class _Form(NamedTuple):
+    linear: Linearized
+    symbols: tuple[Symbol, ...]
+    transposed: bool
+
+
+for _view in trees.ARRAYS, PARAMETERS:
+    trees.register(LinearFunction, _view, ("arrays",), lambda function: function.form, LinearFunction)
+
+
+def _with_linear_function(fun: Callable[..., Any], primals: Any, has_aux: bool, transposed: bool) -> tuple[Any, ...]:
+    linear = Linearized(fun, *to_values(primals, "primals", PARAMETERS), has_aux)
+    sizes = symbols_of(*(size for type in linear.input_types + linear.output_types for size in type.shape))
+    symbols = tuple(sorted(linear.program.symbols | sizes, key=lambda symbol: symbol.key))
+    arrays = map(Array, [*map(witness, symbols), *linear.residuals])
+    return linear.value, LinearFunction(_Form(linear.at([], {}), symbols, transposed), list(arrays)), *linear.aux
+
+
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and a linear function that gives its `jvp` there without running it again."""
     check_callable("linearize", fun)
-    linear = Linearized(fun, *to_values(primals, "primals", PARAMETERS), has_aux)
-
-    def pushforward(*tangents: Any) -> Any:
-        values = tangents_for(tangents, linear.arguments, linear.input_types, "tangents", "primals")
-        return from_values(linear.result, linear.push(values))
-
-    return linear.value, pushforward, *linear.aux
+    return _with_linear_function(fun, primals, has_aux, transposed=False)
 
 
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and a function from a cotangent of that result to a tuple with one per argument."""
     check_callable("vjp", fun)
-    linear = Linearized(fun, *to_values(primals, "primals", PARAMETERS), has_aux)
-
-    def pullback(cotangent: Any) -> Any:
-        values = tangents_for(cotangent, linear.result, linear.output_types, "cotangent", "result")
-        return from_values(linear.arguments, linear.pull(values))
-
-    return linear.value, pullback, *linear.aux
+    return _with_linear_function(fun, primals, has_aux, transposed=True)
 
 
 def check_kinds(who: str, values: Sequence[Value], structure: Structure, root: str, kinds: str, advice: str) -> None:

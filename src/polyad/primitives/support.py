@@ -9,7 +9,7 @@ from typing import TypeVar
 from polyad.core.primitive import Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
+from polyad.shapes.guards import depends_on_data, same_size
 from polyad.shapes.polynomial import Dim, Shape
 
 T = TypeVar("T")
@@ -55,6 +55,8 @@ def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
                 result[axis] = size
             elif size != 1 and not same_size(size, result[axis]):
                 raise ShapeError(f"{name}: shapes {' and '.join(map(str, shapes))} do not broadcast together")
+            elif size != 1 and depends_on_data(result[axis]) and not depends_on_data(size):
+                result[axis] = size  # They are equal, and this one may be known outside a loop too.
     return tuple(result)
 
 

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 from polyad.shapes.atoms import maximum
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import UndefinedPoly
-from polyad.shapes.polynomial import Dim, Polynomial, Shape, Symbol, from_terms, substitute, terms_of
+from polyad.shapes.polynomial import Dim, Polynomial, Shape, Symbol, from_terms, substitute, symbols_of, terms_of
 
 Relation = Literal[">=", "==", "!="]
 
@@ -107,6 +107,10 @@ def scope_of(dim: Dim) -> SizeScope | None:
     symbols = dim.symbols if isinstance(dim, Polynomial) else ()
     scopes = {symbol.scope if isinstance(symbol, ArgumentSize) else None for symbol in symbols}
     return scopes.pop() if len(scopes) == 1 else None
+
+
+def depends_on_data(dim: Dim) -> bool:
+    return not all(isinstance(symbol, ArgumentSize) for symbol in symbols_of(dim))
 
 
 def _open_scope(dim: Dim) -> SizeScope | None:
