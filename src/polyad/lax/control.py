@@ -35,7 +35,7 @@ from polyad.shapes.polynomial import Dim, Symbol, symbols_of
 from polyad.transforms.linearize import opposite
 
 
-def _sharing_constants(closures: Sequence[Closure]) -> tuple[list[Program], list[Value]]:
+def sharing_constants(closures: Sequence[Closure]) -> tuple[list[Program], list[Value]]:
     """Programs that all take everything that any of them closed over."""
     constants = list(dict.fromkeys(value for closure in closures for value in closure.captured))
     programs = []
@@ -216,7 +216,7 @@ def _while(
             )
         return results
 
-    (program, test), constants = _sharing_constants([body, stage(condition, [x.type for x in carried], who)])
+    (program, test), constants = sharing_constants([body, stage(condition, [x.type for x in carried], who)])
     loop = While(program, len(constants), len(carried), test, Symbol("trips"))
     return from_values(structure, loop.run(*constants, *carried)[1:])
 
@@ -258,7 +258,7 @@ def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], name
         return _as_arrays(branches[int(Array(index))](*_as_arrays(operands)))
     values, structure = to_values(operands, "operands")
     functions = [FlatFunction(branch, structure) for branch in branches]
-    programs, constants = _sharing_constants([stage(f, [x.type for x in values], who) for f in functions])
+    programs, constants = sharing_constants([stage(f, [x.type for x in values], who) for f in functions])
     result = functions[0].result
     for function, program, name in zip(functions, programs, names, strict=True):
         _check_sizes_stay_inside(who, program)

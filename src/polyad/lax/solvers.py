@@ -17,7 +17,7 @@ from polyad.core.primitive import Dual
 from polyad.core.staging import Closure, replay, stage
 from polyad.core.trees import Structure, chop, flatten, from_values, to_values
 from polyad.core.values import Value
-from polyad.lax.control import _sharing_constants
+from polyad.lax.control import sharing_constants
 from polyad.primitives.arithmetic import StopGradient
 from polyad.primitives.views import tangent_of
 from polyad.transforms.jvp import jvp
@@ -127,6 +127,6 @@ def custom_linear_solve(
         closures += [space.stage("vecmat", vecmat)[0], adjoint]
     elif symmetric:
         closures *= 2
-    (first, second, *others), constants = _sharing_constants(closures)
+    (first, second, *others), constants = sharing_constants(closures)
     primitive = LinearSolve(first, second, tuple(others), len(constants))
     return space.result(primitive.bind(*constants, *space.values), aux)
