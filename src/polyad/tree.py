@@ -1,4 +1,4 @@
-"""Functions over trees: nested lists, tuples and dicts, in which None is empty and anything else is a leaf."""
+"""Functions over trees: nested lists, tuples and dicts. None is empty, and anything else is a leaf."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import optree
 
 from polyad.core import trees
-from polyad.core.trees import NAMESPACE, Structure
+from polyad.core.trees import PARAMETERS, Structure
 
 __all__ = [
     *("all", "broadcast", "flatten", "flatten_with_path", "leaves", "leaves_with_path", "map"),
@@ -52,7 +52,7 @@ Path: TypeAlias = tuple[SequenceKey | DictKey | GetAttrKey, ...]
 
 def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
     """The leaves, with a dict's in the order of its sorted keys, and the structure that holds them."""
-    return trees.flatten(tree, is_leaf)
+    return trees.flatten(tree, is_leaf, PARAMETERS)
 
 
 def unflatten(treedef: Structure, leaves: Iterable[Any]) -> Any:
@@ -72,7 +72,7 @@ def structure(tree: Any, is_leaf: IsLeaf = None) -> Structure:
 
 def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = None) -> Any:
     """Apply `f` to each leaf of `tree`, and to whatever is at the same place in each of `rest`."""
-    return optree.tree_map(f, tree, *rest, is_leaf=is_leaf, namespace=NAMESPACE)
+    return optree.tree_map(f, tree, *rest, is_leaf=is_leaf, namespace=PARAMETERS)
 
 
 def reduce(
@@ -89,13 +89,11 @@ def all(tree: Any, *, is_leaf: IsLeaf = None) -> bool:
 
 
 def transpose(outer_treedef: Structure, inner_treedef: Structure | None, pytree_to_transpose: Any) -> Any:
-    """Turn an outer tree of inner trees inside out. Without `inner_treedef`, the first inner tree gives it."""
+    """Turn an outer tree of inner trees inside out. The first inner tree can stand for `inner_treedef`."""
     inner_trees = outer_treedef.flatten_up_to(pytree_to_transpose)
     if inner_treedef is None:
         if not inner_trees:
-            raise ValueError(
-                "the outer tree has no leaves to take the inner structure from; give inner_treedef"
-            )
+            raise ValueError("the outer tree has no leaves to take the inner structure from; give inner_treedef")
         inner_treedef = structure(inner_trees[0])
     rows = [inner_treedef.flatten_up_to(inner) for inner in inner_trees]
     return inner_treedef.unflatten(
@@ -104,7 +102,7 @@ def transpose(outer_treedef: Structure, inner_treedef: Structure | None, pytree_
 
 
 def broadcast(prefix_tree: Any, full_tree: Any, is_leaf: IsLeaf = None) -> Any:
-    """A tree like `full_tree`, in which each leaf of `prefix_tree` is repeated over the subtree at its place."""
+    """A tree like `full_tree`, with each leaf of `prefix_tree` repeated over the subtree at its place."""
     return map(lambda leaf, subtree: map(lambda _: leaf, subtree), prefix_tree, full_tree, is_leaf=is_leaf)
 
 

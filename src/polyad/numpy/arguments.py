@@ -12,8 +12,9 @@ from polyad.core import dtypes
 from polyad.core.array import as_value
 from polyad.core.size import as_shape
 from polyad.core.values import Value
-from polyad.lax.data_sizes import dynamic_size, require
+from polyad.lax.data_sizes import dynamic_size
 from polyad.primitives.arithmetic import integer_pow
+from polyad.primitives.checks import require
 from polyad.primitives.complex import conj, imag, real
 from polyad.primitives.elementwise import convert
 from polyad.primitives.views import reshape

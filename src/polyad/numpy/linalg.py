@@ -61,8 +61,8 @@ def _of_vectors(x: Array, ord: Any, axes: Axes) -> Array:
     if math.isinf(ord):
         return dominant
     # In units of the element that counts most, no power is above 1.
-    unit = lax.stop_gradient(where(isfinite(dominant) & (dominant > 0), dominant, 1))
-    return unit * power(reductions.sum(power(magnitudes / unit, ord), axes, keepdims=True), 1 / ord)
+    unit: Array = lax.stop_gradient(where(isfinite(dominant) & (dominant > 0), dominant, 1))
+    return power(reductions.sum(power(magnitudes / unit, ord), axes, keepdims=True), 1 / ord) * unit
 
 
 def _of_matrices(x: Array, ord: Any, axes: Axes) -> Array:

@@ -95,6 +95,11 @@ def _transpose(self: Array, *axes: Any) -> Array:
     return shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
 
+def _compress(self: Array, condition: Any, *args: Any, **kwargs: Any) -> Array:
+    """The slices along an axis for which `condition` holds."""
+    return filters.compress(condition, self, *args, **kwargs)
+
+
 def _round(self: Array, ndigits: int | None = None) -> Array:
     return elementwise.round(self, ndigits) if ndigits is not None else creation.astype(elementwise.round(self), int)
 
@@ -117,6 +122,7 @@ _MEMBERS: dict[str, Any] = {
     "imag": _view(elementwise.imag),
     "itemsize": property(lambda self: self.dtype.itemsize),
     "nbytes": property(lambda self: self.size * self.dtype.itemsize),
+    "compress": _compress,
     "conj": elementwise.conjugate,
     "flatten": shapes.ravel,
     "reshape": _reshape,

@@ -13,15 +13,18 @@ from polyad.primitives.elementwise import INTEGER, REAL, scalar, scale
 from polyad.tensor.expressions import Expr, apply, select
 
 
+def _is_zero(y: Expr) -> Expr:
+    """As two inequalities, which can be decided for an index or a size."""
+    return y.compare("ge", y.like(0)) & y.compare("le", y.like(0))
+
+
 def _truncated_too_high(rest: Expr, y: Expr) -> Expr:
     zero = y.like(0)
-    return (rest.compare("lt", zero) & y.compare("gt", zero)) | (
-        rest.compare("gt", zero) & y.compare("lt", zero)
-    )
+    return (rest.compare("lt", zero) & y.compare("gt", zero)) | (rest.compare("gt", zero) & y.compare("lt", zero))
 
 
 def _floor_divide_element(x: Expr, y: Expr) -> Expr:
-    rest, by_zero = apply("rem", x, y), y.compare("eq", y.like(0))
+    rest, by_zero = apply("rem", x, y), _is_zero(y)
     step = select(_truncated_too_high(rest, y), x.like(1), x.like(0))
     if not dtypes.is_inexact(x.dtype):
         return select(by_zero, x.like(0), apply("div", x, y) - step)
@@ -36,7 +39,7 @@ def _remainder_element(x: Expr, y: Expr) -> Expr:
     rest, zero = apply("rem", x, y), x.like(0)
     result = select(_truncated_too_high(rest, y), rest + y, rest)
     if not dtypes.is_inexact(x.dtype):
-        return select(y.compare("eq", zero), zero, result)
+        return select(_is_zero(y), zero, result)
     return select(rest.compare("eq", zero), select(y.compare("lt", zero), x.like(-0.0), zero), result)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from polyad.core.values import Value
 from polyad.primitives.arithmetic import absolute, is_finite, maximum
 from polyad.primitives.bits import bitcast, shift_left, shift_right_arithmetic
-from polyad.primitives.elementwise import FLOAT, convert, eq, scale, select, unscale
+from polyad.primitives.elementwise import FLOAT, convert, eq, scale, select
 from polyad.primitives.formulas import composite
 from polyad.primitives.transcendental import exp, log, log1p, logistic
 
@@ -18,7 +18,7 @@ _LOG10_OF_2 = (1233 / 4096, 4.605038981195214e-06)
 
 
 def _split(x: Value) -> tuple[Value, Value]:
-    """m and k with `x == m * 2**k`, where m is within a factor of sqrt(2) of 1 if x is positive and finite."""
+    """m and k with `x == m * 2**k`. If x is positive and finite, m is within a factor of sqrt(2) of 1."""
     format, integer = np.finfo(x.dtype), np.dtype(f"i{x.dtype.itemsize}")
     subnormal, usual = x < float(format.tiny), (x > 0) & is_finite(x)
     bits = bitcast(select(subnormal, x * 2.0**format.nmant, x), integer)
@@ -42,8 +42,8 @@ def _lead(x: Value, y: Value) -> Value:
     return select(eq(x, y) & ~is_finite(x), 0, x - y)
 
 
-log2 = composite("log2", FLOAT, _log2, lambda t, r, x: unscale(t, x) / math.log(2))
-log10 = composite("log10", FLOAT, _log10, lambda t, r, x: unscale(t, x) / math.log(10))
+log2 = composite("log2", FLOAT, _log2, lambda t, r, x: scale(t, 1 / math.log(2) / x))
+log10 = composite("log10", FLOAT, _log10, lambda t, r, x: scale(t, 1 / math.log(10) / x))
 logaddexp = composite(
     "logaddexp",
     FLOAT,
