@@ -138,6 +138,13 @@ def test_sizes_that_must_agree_are_checked_and_never_broadcast(combine):
             compiled(count - np.arange(3.0), y)
 
 
+def test_a_checked_size_gives_way_to_a_known_one():
+    windows = lambda x: lax.fori_loop(0, 4, lambda i, total: x[i : i + 2] + total, pnp.zeros(2))
+    check_values(windows, [np.arange(5.0)], lambda x: np.array([6.0, 10.0]))
+    with pytest.raises(pa.ShapeError, match="must agree"):
+        windows(pnp.arange(4.0))
+
+
 def test_a_size_computes_but_is_no_python_int():
     def mean(x):
         y = x[x > 0]

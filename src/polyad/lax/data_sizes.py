@@ -14,7 +14,7 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Tracer, Value
 from polyad.lax.windows import widened
 from polyad.primitives.arithmetic import rem
-from polyad.primitives.checks import bind_size, check, require  # noqa: F401
+from polyad.primitives.checks import bind_size, check
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.gather import Scatter

@@ -81,6 +81,3 @@ def cumulative_sum(x: Any, /, *, axis: int | None = None, dtype: Any = None, inc
 def cumulative_prod(x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Array:
     """The array API's running product, which can start with the empty product."""
     return _standard("cumulative_prod", "mul", x, axis, dtype, include_initial)
-
-
-__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "nancumprod", "nancumsum"]

@@ -141,6 +141,3 @@ def unique_values(x: Any, /, *, size: int | None = None, fill_value: Any = None)
     """The distinct elements. Each NaN is distinct."""
     values: Array = unique(x, equal_nan=False, size=size, fill_value=fill_value)
     return values
-
-
-__all__ = ["unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]

@@ -146,6 +146,3 @@ def repeat(a: Any, repeats: Any, axis: int | None = None, *, total_repeat_length
     key = "repeat", counts, length, room  # Repeats by the same counts have the same size.
     positions = context.trace.remembered(key, lambda: _repeated_positions(counts, length, room))
     return Array(take_axis(x, positions, axis))
-
-
-__all__ = ["argwhere", "compress", "extract", "flatnonzero", "nonzero", "repeat"]

@@ -111,6 +111,3 @@ def take_along_axis(
     windows = windows_along("take_along_axis", x, indices, axis, policy, wrap_negative_indices is not False)
     fill = filler(fill_value, x.dtype) if policy == "drop" else None
     return Array(reshape(windows.read(x, fill), windows.positions))
-
-
-__all__ = ["take", "take_along_axis"]

@@ -214,6 +214,3 @@ def setitem(x: Array, index: Any, value: Any) -> None:
             "Use y = x.at[index].set(value), or assign to a copy, and return it."
         )
     x._value = owned(update(x._value, index, array_like(value), None, policy_of(None, writing=True), True))
-
-
-__all__: list[str] = []
