@@ -48,7 +48,9 @@ def functions_and_derivatives(options):
     for name in options.names or ROWS:
         count, cells = options.count // (4 if name.startswith(SLOW) else 1), []
         for dtype in DTYPES:
-            for plain, conditioned in zip(*sweep(name, dtype, count, (reverse, forward), options.seed), strict=True):
+            for plain, conditioned in zip(
+                *sweep(name, dtype, count, (reverse, forward), options.seed, options.normal), strict=True
+            ):
                 cell = shown(plain.error) + (f" ({shown(conditioned.error)})" if plain.error > LARGE else "")
                 cells.append(f"{cell} at {plain.point} ({conditioned.point})" if options.points else cell)
         print_row(f"`{name}`", *cells)
@@ -67,6 +69,7 @@ def main():
     parser.add_argument("names", nargs="*", help="the functions to measure; all by default")
     parser.add_argument("--count", type=int, default=2000, help="points per function and dtype")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--normal", action="store_true", help="leave out values that overflow or are subnormal")
     parser.add_argument("--points", action="store_true", help="show the operands of each worst error")
     parser.add_argument("--vector-maths", action="store_true")
     options = parser.parse_args()

@@ -176,6 +176,8 @@ def polygamma(m):
 def bessel(order, x):
     """With I' = (I(n - 1) + I(n + 1)) / 2. The differences cancel twice over, hence the precision."""
     size = abs(x)
+    if size > 1e25:  # The next asymptotic term is that much smaller.
+        return [y / mp.sqrt(2 * mp.pi) * mp.sign(x) ** (order + k) for k, y in enumerate(power(size, -0.5))]
     with mp.extraprec(2 * max(mp.mag(size), 0)):
         i = functools.cache(lambda n: mp.besseli(n, size) * mp.exp(-size))
         step = lambda f: lambda n: (f(abs(n - 1)) + f(n + 1)) / 2 - f(n)
@@ -337,13 +339,17 @@ class Errors(NamedTuple):
     conditioned: list[Worst]  # With each error divided by one plus the condition number.
 
 
-def sweep(name, dtype, count, modes=(reverse,), seed=0):
-    """The worst errors of eager and compiled code, in ulp."""
+def sweep(name, dtype, count, modes=(reverse,), seed=0, normal=False):
+    """The worst errors of eager and compiled code, in ulp. With `normal`, only where the value is a normal float."""
     function, exact, draw, free = ROWS[name]
     operands = [x.astype(dtype) for x in draw(np.random.default_rng(seed), dtype, count)]
     functions = [with_derivatives(function, free, mode) for mode in modes]
     computed = np.array([np.stack(g(*map(pnp.asarray, operands))) for f in functions for g in (f, pa.jit(f))])
     assert computed.dtype == dtype
+    if normal:
+        size, info = abs(computed[0, 0]), np.finfo(dtype)
+        kept = (info.tiny <= size) & (size <= info.max)
+        operands, computed = [x[kept] for x in operands], computed[..., kept]
     orders = [0] + [1] * free + [2] * free**2
     worst = Errors(*([Worst(0.0, ())] * 3 for _ in range(2)))
     with mp.workprec(160):

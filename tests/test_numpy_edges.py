@@ -41,6 +41,9 @@ def test_special_floats_follow_numpy(dtype):
     for found in eager_and_compiled(lambda x, y: results(pnp, x, y), x, y):
         for name, result, expected in zip(names, found, results(np, x, y), strict=True):
             limits = np.finfo(dtype)
+            if name == "logaddexp":  # Its two terms can cancel, so NumPy too is only as exact as the larger of them.
+                cancels = np.abs(expected) < np.abs(larger := np.maximum(x, y)) / 2
+                result, expected = (np.where(cancels, total - larger, total) for total in (result, expected))
             np.testing.assert_allclose(result, expected, 4 * limits.eps, limits.smallest_subnormal, err_msg=name)
             if name != "sign":  # As in JAX, that of -0.0 is -0.0.
                 zero = expected == 0

@@ -8,8 +8,9 @@ import sys
 
 import pytest
 from random_programs.families import generate
-from random_programs.oracles import CHECKS, chunks, declared, draw_arguments, load, program_for
+from random_programs.oracles import CHECKS, declared, draw_arguments, load, program_for
 from random_programs.shrink import attempt, shrink
+from random_programs.tunings import tuned
 
 import polyad as pa
 from polyad.compiler.pipeline import to_loops, to_tensors
@@ -20,6 +21,7 @@ SEEDS = {
     "static": range(30),
     "symbolic": range(100, 135),
     "automatic": range(200, 205),
+    "retraced": range(250, 255),
     "unjitted": range(300, 312),
     "derivatives": range(400, 415),
     "against_jax": range(500, 515),
@@ -62,7 +64,7 @@ def test_the_sample_reaches_every_kind_of_schedule():
     for seed in SEEDS["symbolic"]:
         program = program_for("symbolic", seed)
         lowered = pa.jit(load(program), shapes=declared(program)).lower(*draw_arguments(program, program.sizes[0]))
-        with chunks(program):
+        with tuned(program):
             statements = list(walk(to_loops(to_tensors(lowered._variant.program), 32).body))
         missing = {name: test for name, test in missing.items() if not any(map(test, statements))}
         if not missing:

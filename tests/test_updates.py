@@ -203,3 +203,14 @@ def test_an_assignment_that_would_be_lost_raises():
         with pytest.raises(TypeError, match="made outside"):
             run(pnp.asarray(1.0))
     assert not x.any()
+
+
+@pytest.mark.parametrize("transform", [pa.grad, pa.jacfwd, lambda f: pa.vmap(f, in_axes=(0, None))])
+def test_assigning_to_an_argument_that_is_not_transformed_leaves_the_callers_alone(transform):
+    def f(x, y):
+        y[0] = 5.0
+        return (x * y[0]).sum()
+
+    y = pnp.ones(2)
+    np.testing.assert_array_equal(transform(f)(np.ones(3), y), [5, 5, 5])
+    np.testing.assert_array_equal(y, [1, 1])

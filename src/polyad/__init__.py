@@ -1,8 +1,5 @@
 """Differentiate NumPy-style code and compile it to vector code once, for every size."""
 
-import importlib
-from types import ModuleType
-
 from polyad import debug, extend, lax, numpy, shapes, test_util, tree
 from polyad.api.callbacks import pure_callback
 from polyad.api.checkpointing import checkpoint, remat
@@ -47,12 +44,9 @@ __all__ = [
     "linearize",
     "make_program",
     "mask",
-    "nn",
     "numpy",
     "pure_callback",
-    "random",
     "remat",
-    "scipy",
     "shapecheck",
     "shapes",
     "test_util",
@@ -61,10 +55,3 @@ __all__ = [
     "vjp",
     "vmap",
 ]
-
-
-def __getattr__(name: str) -> ModuleType:
-    """The libraries that not every program needs load on first use."""
-    if name in ("nn", "random", "scipy"):
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -207,7 +207,8 @@ def running_total(w):
     choices = [f"lax.cumsum({{}}, {where})", f"lax.cumprod({{}}, {where})"]
     if x.kind == "f":
         choices = [f"{choices[0]} / {terms}"] * 3 + [f"lax.cumprod(1 + {{}} / {terms}, {where}) * 0.25"]
-    if w.may_jump(x):
+    # Among tied elements, JAX shares out the derivative of a running maximum in another way.
+    if w.may_jump(x) and not (w.portable and x.kind == "f"):
         choices += [f"lax.cummax({{}}, {where})", f"lax.cummin({{}}, {where})"]
     w.derive(x, w.rng.choice(choices).format(x), x.shape)
 

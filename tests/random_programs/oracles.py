@@ -1,17 +1,15 @@
 """The checks that a random program must pass. Each raises if it does not."""
 
-import contextlib
 import types
-from unittest import mock
 
 import numpy as np
 from sampling import assert_agree, draw, flat, kind, leaves, shape_at, widened
 
 import polyad as pa
 import polyad.numpy as pnp
-from polyad.compiler import schedule
 from polyad.core.program import check_program
 from random_programs.families import generate
+from random_programs.tunings import tuned
 
 # Beyond this many examples, the eager oracle uses the real vmap.
 MOST_EXAMPLES = 40
@@ -75,23 +73,15 @@ def compile_checked(program, function, shapes):
     return jitted
 
 
-def chunks(program):
-    """For every third program, make even short loops run in parallel."""
-    if program.seed % 3:
-        return contextlib.nullcontext()
-    work = [10, 100, 1000][program.seed // 3 % 3]
-    return mock.patch.multiple(schedule, CHUNK_WORK=work, _WORK_PER_PRIVATE_ELEMENT=1)
-
-
 def static(program):
     """Compiled for one size, against eager."""
-    with chunks(program):
+    with tuned(program):
         compare(program, compile_checked(program, load(program), "static"), program.sizes[0])
 
 
 def symbolic(program):
     """Compiled once for every size, against eager at several."""
-    with chunks(program):
+    with tuned(program):
         jitted = compile_checked(program, load(program), declared(program))
         for sizes in program.sizes:
             compare(program, jitted, sizes)
@@ -101,6 +91,14 @@ def automatic(program):
     """With the sizes left for `jit` to discover, against eager at several, the smallest first."""
     jitted = pa.jit(load(program))
     for sizes in program.sizes[::-1]:
+        compare(program, jitted, sizes)
+
+
+def retraced(program):
+    """Traced for each size, as a function that calls `len` is, with one piece of code for traces that are alike."""
+    main, (m, n) = load(program), program.sizes[0].values()
+    jitted = pa.jit(lambda sizes, *rest: main(np.zeros(tuple(map(int, sizes.shape))), *rest))
+    for sizes in [{"m": m, "n": n}, {"m": m + 1, "n": n + 1}, {"m": m + 2, "n": n + 2}]:
         compare(program, jitted, sizes)
 
 
@@ -127,8 +125,8 @@ def derivatives(program):
         weights = [pnp.cos(y) for y in values]
         return values, tangents, weights, pa.vjp(floats, *primals)[1](weights)
 
-    with chunks(program):
-        jitted = pa.jit(along, shapes=(declared(program),) * 2 if program.seed % 2 else "static")
+    with tuned(program):
+        jitted = pa.jit(along, shapes=(declared(program),) * 2 if program.seed % 3 else "static")
         check_program(jitted.lower(tuple(arguments), tuple(directions))._variant.program)
         _, tangents, weights, cotangents = map(leaves, jitted(tuple(arguments), tuple(directions)))
     forward = [widened(t) * w for t, w in zip(tangents, weights, strict=True)]
@@ -162,7 +160,7 @@ def against_jax(program):
     assert_agree(pa.jit(load(program))(*arguments), expected, tolerance(program), "against JAX")
 
 
-CHECKS = {f.__name__: f for f in (static, symbolic, automatic, unjitted, derivatives, against_jax)}
+CHECKS = {f.__name__: f for f in (static, symbolic, automatic, retraced, unjitted, derivatives, against_jax)}
 
 
 def program_for(check, seed):

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from polyad.core.array import Array
 from polyad.core.dtypes import promote
 from polyad.core.trees import Structure, leaf_names, to_values, view_of
 from polyad.core.types import ArrayType
@@ -50,9 +51,15 @@ def of_chosen(
 
     def partial(*chosen: Any) -> Any:
         given = dict(zip(positions, chosen, strict=True))
-        return function(*(given.get(k, argument) for k, argument in enumerate(args)), **kwargs)
+        merged = [given[k] if k in given else passed_on(argument) for k, argument in enumerate(args)]
+        return function(*merged, **{name: passed_on(argument) for name, argument in kwargs.items()})
 
     return partial
+
+
+def passed_on(argument: Any) -> Any:
+    """An argument that is not transformed. An array gets a new handle, which the function may assign to."""
+    return Array(argument._value) if type(argument) is Array else argument
 
 
 def positional_names(function: Any) -> list[str]:

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-from polyad.api.arguments import check_callable, wraps
+from polyad.api.arguments import check_callable, passed_on, wraps
 from polyad.api.ragged import Ragged
 from polyad.api.rows import Rows, holds_ragged, is_ragged, map_to_ragged, ragged_outputs
 from polyad.core import trees
@@ -100,7 +100,7 @@ def vmap(
         def example(*slices: Value) -> list[Value]:
             values = [*slices[: len(sliced)], *rows.current(slices[len(sliced) :])]
             given = dict(zip([*sliced, *ragged], map(Array, values), strict=True))
-            own_args, own_kwargs = structure.unflatten(given.get(k, leaf) for k, leaf in enumerate(leaves))
+            own_args, own_kwargs = structure.unflatten(given.get(k, passed_on(leaf)) for k, leaf in enumerate(leaves))
             outputs, result = to_values(fun(*own_args, **own_kwargs), "result")
             results.append(result)
             return outputs

@@ -1,18 +1,66 @@
 """The primitives as users call them, with the signatures of `jax.lax`."""
 
-from polyad.lax.bits import *  # noqa: F403
-from polyad.lax.control import *  # noqa: F403
-from polyad.lax.conversion import *  # noqa: F403
-from polyad.lax.cumulative import *  # noqa: F403
-from polyad.lax.elementwise import *  # noqa: F403
-from polyad.lax.feeds import *  # noqa: F403
-from polyad.lax.gathering import *  # noqa: F403
-from polyad.lax.general_reduce import *  # noqa: F403
-from polyad.lax.products import *  # noqa: F403
-from polyad.lax.random_bits import *  # noqa: F403
-from polyad.lax.reductions import *  # noqa: F403
-from polyad.lax.shapes import *  # noqa: F403
-from polyad.lax.slicing import *  # noqa: F403
-from polyad.lax.solvers import *  # noqa: F403
-from polyad.lax.sorting import *  # noqa: F403
-from polyad.lax.special import *  # noqa: F403
+# isort: skip_file
+# fmt: off
+
+from polyad.lax.bits import (
+    bitwise_and, bitwise_not, bitwise_or, bitwise_xor, clz, population_count, shift_left, shift_right_arithmetic,
+    shift_right_logical,
+)
+from polyad.lax.control import cond, fori_loop, map, scan, switch, while_loop
+from polyad.lax.conversion import bitcast_convert_type, convert_element_type, reduce_precision
+from polyad.lax.cumulative import associative_scan, cumlogsumexp, cummax, cummin, cumprod, cumsum
+from polyad.lax.elementwise import (
+    RoundingMethod, abs, acos, acosh, add, asin, asinh, atan, atan2, atanh, cbrt, ceil, clamp, complex, conj, cos,
+    cosh, div, eq, exp, exp2, expm1, floor, ge, gt, imag, integer_pow, is_finite, le, log, log1p, logistic, lt, max,
+    min, mul, ne, neg, nextafter, pow, real, reciprocal, rem, round, rsqrt, select, select_n, sign, sin, sinh, sqrt,
+    square, stop_gradient, sub, tan, tanh,
+)
+from polyad.lax.feeds import after_all, create_token, infeed, outfeed
+from polyad.lax.gathering import (
+    GatherDimensionNumbers, ScatterDimensionNumbers, gather, scatter, scatter_add, scatter_apply,
+    scatter_max, scatter_min, scatter_mul, scatter_sub,
+)
+from polyad.lax.general_reduce import reduce
+from polyad.lax.products import Precision, batch_matmul, dot, dot_general
+from polyad.lax.random_bits import RandomAlgorithm, rng_bit_generator, rng_uniform
+from polyad.lax.reductions import (
+    argmax, argmin, reduce_and, reduce_max, reduce_min, reduce_or, reduce_prod, reduce_sum, reduce_xor,
+)
+from polyad.lax.shapes import (
+    broadcast, broadcast_in_dim, broadcast_shapes, broadcast_to_rank, broadcasted_iota, collapse, concatenate,
+    expand_dims, full, full_like, iota, pad, padtype_to_pads, reshape, rev, split, squeeze, tile, transpose,
+)
+from polyad.lax.slicing import (
+    dynamic_index_in_dim, dynamic_slice, dynamic_slice_in_dim, dynamic_update_index_in_dim, dynamic_update_slice,
+    dynamic_update_slice_in_dim, index_in_dim, slice, slice_in_dim,
+)
+from polyad.lax.solvers import custom_linear_solve, custom_root
+from polyad.lax.sorting import sort, sort_key_val, top_k
+from polyad.lax.special import (
+    bessel_i0e, bessel_i1e, betainc, digamma, erf, erf_inv, erfc, igamma, igamma_grad_a, igammac, lgamma, polygamma,
+    random_gamma_grad, zeta,
+)
+from polyad.lax.windows import GatherScatterMode
+
+__all__ = [
+    "GatherDimensionNumbers", "GatherScatterMode", "Precision", "RandomAlgorithm", "RoundingMethod",
+    "ScatterDimensionNumbers", "abs", "acos", "acosh", "add", "after_all", "argmax", "argmin", "asin", "asinh",
+    "associative_scan", "atan", "atan2", "atanh", "batch_matmul", "bessel_i0e", "bessel_i1e", "betainc",
+    "bitcast_convert_type", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "broadcast",
+    "broadcast_in_dim", "broadcast_shapes", "broadcast_to_rank", "broadcasted_iota", "cbrt", "ceil", "clamp", "clz",
+    "collapse", "complex", "concatenate", "cond", "conj", "convert_element_type", "cos", "cosh", "create_token",
+    "cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum", "custom_linear_solve", "custom_root", "digamma", "div",
+    "dot", "dot_general", "dynamic_index_in_dim", "dynamic_slice", "dynamic_slice_in_dim",
+    "dynamic_update_index_in_dim", "dynamic_update_slice", "dynamic_update_slice_in_dim", "eq", "erf", "erf_inv",
+    "erfc", "exp", "exp2", "expand_dims", "expm1", "floor", "fori_loop", "full", "full_like", "gather", "ge", "gt",
+    "igamma", "igamma_grad_a", "igammac", "imag", "index_in_dim", "infeed", "integer_pow", "iota", "is_finite", "le",
+    "lgamma", "log", "log1p", "logistic", "lt", "map", "max", "min", "mul", "ne", "neg", "nextafter", "outfeed",
+    "pad", "padtype_to_pads", "polygamma", "population_count", "pow", "random_gamma_grad", "real", "reciprocal",
+    "reduce", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_precision", "reduce_prod", "reduce_sum",
+    "reduce_xor", "rem", "reshape", "rev", "rng_bit_generator", "rng_uniform", "round", "rsqrt", "scan", "scatter",
+    "scatter_add", "scatter_apply", "scatter_max", "scatter_min", "scatter_mul", "scatter_sub", "select", "select_n",
+    "shift_left", "shift_right_arithmetic", "shift_right_logical", "sign", "sin", "sinh", "slice", "slice_in_dim",
+    "sort", "sort_key_val", "split", "sqrt", "square", "squeeze", "stop_gradient", "sub", "switch", "tan", "tanh",
+    "tile", "top_k", "transpose", "while_loop", "zeta",
+]

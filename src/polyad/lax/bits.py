@@ -5,18 +5,6 @@ from __future__ import annotations
 from polyad.lax.wrapping import binary, unary
 from polyad.primitives import bits, elementwise
 
-__all__ = [
-    "bitwise_and",
-    "bitwise_not",
-    "bitwise_or",
-    "bitwise_xor",
-    "clz",
-    "population_count",
-    "shift_left",
-    "shift_right_arithmetic",
-    "shift_right_logical",
-]
-
 bitwise_not = unary(elementwise.bitwise_not, "~x", "bitwise_not")
 bitwise_and = binary(elementwise.bitwise_and, "x & y", "bitwise_and")
 bitwise_or = binary(elementwise.bitwise_or, "x | y", "bitwise_or")

@@ -82,7 +82,9 @@ def _stage_body(
     """
     carried, structure = to_values(initial, "carry")
     extra: list[Structure] = []
-    shown = lambda whole: whole.child(1) if hidden else whole
+
+    def shown(whole: Structure) -> Structure:
+        return whole.child(1) if hidden else whole
 
     def body(*values: Value) -> list[Value]:
         carry, rest = function(from_values(structure, values[: len(carried)]), values[len(carried) :])
@@ -102,8 +104,9 @@ def _stage_body(
         common = [_common_type(pair) for pair in zip(before, program.output_types, strict=False)]
         if None in common:
             k = common.index(None)
+            name = leaf_names(shown(structure), "carry")[k - hidden]
             raise ShapeError(
-                f"{who}: {leaf_names(shown(structure), 'carry')[k - hidden]} enters the body as {before[k]} and leaves as "
+                f"{who}: {name} enters the body as {before[k]} and leaves as "
                 f"{program.output_types[k]}. A carry keeps its shape and dtype. To collect a value per step, "
                 "return it as the second result of scan."
             )
@@ -306,6 +309,3 @@ def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, *
         number = minimum(number, len(branches))
     number = minimum(maximum(convert(number, dtypes.INT64), 0), len(branches) - 1)
     return _branch("switch", number, branches, [f"branches[{k}]" for k in range(len(branches))], operands)
-
-
-__all__ = ["cond", "fori_loop", "map", "scan", "switch", "while_loop"]

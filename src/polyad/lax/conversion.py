@@ -18,8 +18,6 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
 from polyad.tensor.expressions import DType
 
-__all__ = ["bitcast_convert_type", "convert_element_type", "reduce_precision"]
-
 
 def given_dtype(name: str, dtype: Any) -> DType:
     """NumPy would read None as float64."""

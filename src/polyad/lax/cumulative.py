@@ -103,6 +103,3 @@ def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = 
     step = lambda total, element: (fn(total, element),) * 2
     _, totals = scan(step, from_values(structure, starts), from_values(structure, each(others, arrays)))
     return from_values(structure, each(joined, starts, to_values(totals, "result")[0]))
-
-
-__all__ = ["associative_scan", "cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum"]

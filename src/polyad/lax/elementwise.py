@@ -23,15 +23,6 @@ from polyad.primitives.elementwise import convert
 from polyad.primitives.support import broadcast_shapes, check_kind
 from polyad.primitives.views import broadcast_to
 
-__all__ = [
-    "RoundingMethod", "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh", "cbrt",
-    "ceil", "clamp", "complex", "conj", "cos", "cosh", "div", "eq", "exp", "exp2", "expm1", "floor", "ge",
-    "gt", "imag", "integer_pow", "is_finite", "le", "log", "log1p", "logistic", "lt", "max", "min", "mul",
-    "ne", "neg", "nextafter", "pow", "real", "reciprocal", "rem", "round", "rsqrt", "select", "select_n",
-    "sign", "sin", "sinh", "sqrt", "square", "stop_gradient", "sub", "tan", "tanh",
-]  # fmt: skip
-
-
 neg = unary(elementwise.neg, "-x")
 add = binary(elementwise.add, "x + y")
 sub = binary(elementwise.sub, "x - y")

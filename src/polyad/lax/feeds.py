@@ -96,6 +96,3 @@ def outfeed(token: Any, xs: Any) -> Array:
     values, structure = to_values(xs, "xs")
     Callback(_Outfeed(structure), (), Effect.WRITES).bind(*values)
     return create_token()
-
-
-__all__ = ["after_all", "create_token", "infeed", "outfeed"]

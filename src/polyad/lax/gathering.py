@@ -9,7 +9,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import as_dims, size_value
 from polyad.core.values import Value
 from polyad.lax.operands import same_dtype
-from polyad.lax.windows import GatherScatterMode, Mode, Policy, Windows, as_indices, bounded, filler, policy_of
+from polyad.lax.windows import Mode, Policy, Windows, as_indices, bounded, filler, policy_of
 from polyad.primitives.checks import require
 from polyad.primitives.slicing import slice_axis
 from polyad.primitives.support import check_axes, without
@@ -185,18 +185,3 @@ def scatter_apply(
     layout = _Layout("scatter_apply", as_value(operand), scatter_indices, dimension_numbers)
     windows = layout.windows(layout.extents_of(as_dims(update_shape)), policy_of(mode, writing=True))
     return Array(layout.restored(windows.apply(layout.source(), func)))
-
-
-__all__ = [
-    "GatherDimensionNumbers",
-    "GatherScatterMode",
-    "ScatterDimensionNumbers",
-    "gather",
-    "scatter",
-    "scatter_add",
-    "scatter_apply",
-    "scatter_max",
-    "scatter_min",
-    "scatter_mul",
-    "scatter_sub",
-]

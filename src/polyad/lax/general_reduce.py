@@ -168,6 +168,3 @@ def reduce(
     if names := _known_combiners(combiner.program):
         return from_values(result, map(_built_in, names, initial, arrays, [axes] * len(names)))
     return from_values(result, _by_loops(combiner, initial, arrays, axes))
-
-
-__all__ = ["reduce"]

@@ -15,8 +15,6 @@ from polyad.primitives.products import Contract
 from polyad.primitives.support import check_axes, without
 from polyad.shapes.errors import ShapeError
 
-__all__ = ["Precision", "batch_matmul", "dot", "dot_general"]
-
 _AxisPairs: TypeAlias = tuple[Sequence[int], Sequence[int]]
 _DimensionNumbers: TypeAlias = tuple[_AxisPairs, _AxisPairs]
 

@@ -159,6 +159,3 @@ def rng_uniform(a: Any, b: Any, shape: Any) -> Array:
     else:
         flat = _uniform_integers(first, limit, joined(*words[:2]), joined(*words[2:]))
     return Array(reshape(convert(flat, first.dtype, first.type.weak and limit.type.weak), shape))
-
-
-__all__ = ["RandomAlgorithm", "rng_bit_generator", "rng_uniform"]

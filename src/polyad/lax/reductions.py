@@ -20,18 +20,6 @@ from polyad.primitives.reductions import ArgReduce, keep_axes, reduce_axes
 from polyad.primitives.support import check_kind
 from polyad.shapes.bounds import nonnegative
 
-__all__ = [
-    "argmax",
-    "argmin",
-    "reduce_and",
-    "reduce_max",
-    "reduce_min",
-    "reduce_or",
-    "reduce_prod",
-    "reduce_sum",
-    "reduce_xor",
-]
-
 
 def _complex_extreme(combine: str, z: Value, axes: Sequence[int]) -> Value:
     """By real part and then imaginary part. Only full ties share the slope."""

@@ -22,28 +22,6 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, larger, same_size
 from polyad.shapes.polynomial import Dim, product
 
-__all__ = [
-    "broadcast",
-    "broadcast_in_dim",
-    "broadcast_shapes",
-    "broadcast_to_rank",
-    "broadcasted_iota",
-    "collapse",
-    "concatenate",
-    "expand_dims",
-    "full",
-    "full_like",
-    "iota",
-    "pad",
-    "padtype_to_pads",
-    "reshape",
-    "rev",
-    "split",
-    "squeeze",
-    "tile",
-    "transpose",
-]
-
 
 def require(size: Dim, least: Dim, message: str) -> None:
     """Raise unless `size >= least`: now, or at run time if that depends on data."""

@@ -165,16 +165,3 @@ def dynamic_update_index_in_dim(
     if values.ndim == x.ndim - 1:
         update = Array(reshape(values, (*values.shape[:axis], 1, *values.shape[axis:])))
     return dynamic_update_slice_in_dim(operand, update, index, axis, allow_negative_indices=allow_negative_indices)
-
-
-__all__ = [
-    "dynamic_index_in_dim",
-    "dynamic_slice",
-    "dynamic_slice_in_dim",
-    "dynamic_update_index_in_dim",
-    "dynamic_update_slice",
-    "dynamic_update_slice_in_dim",
-    "index_in_dim",
-    "slice",
-    "slice_in_dim",
-]

@@ -22,8 +22,6 @@ from polyad.primitives.arithmetic import StopGradient
 from polyad.primitives.views import tangent_of
 from polyad.transforms.jvp import jvp
 
-__all__ = ["custom_linear_solve", "custom_root"]
-
 Function = Callable[..., Any]
 
 

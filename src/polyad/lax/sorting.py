@@ -81,6 +81,3 @@ def top_k(operand: Any, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     order = Argsort(count, descending=True)(rows)
     largest, indices = permute(rows, order), convert(order, dtypes.INT32)
     return Array(move_axis(largest, last, axis)), Array(move_axis(indices, last, axis))
-
-
-__all__ = ["sort", "sort_key_val", "top_k"]

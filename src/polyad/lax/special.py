@@ -11,23 +11,6 @@ from polyad.lax.wrapping import apply, unary
 from polyad.primitives import bessel, incomplete, special
 from polyad.primitives.support import broadcast_shapes, check_kind
 
-__all__ = [
-    "bessel_i0e",
-    "bessel_i1e",
-    "betainc",
-    "digamma",
-    "erf",
-    "erf_inv",
-    "erfc",
-    "igamma",
-    "igamma_grad_a",
-    "igammac",
-    "lgamma",
-    "polygamma",
-    "random_gamma_grad",
-    "zeta",
-]
-
 lgamma = unary(special.lgamma, "The logarithm of the absolute value of the gamma function.")
 digamma = unary(special.digamma, "The derivative of lgamma.")
 erf = unary(special.erf, "The error function.")

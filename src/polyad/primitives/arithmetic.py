@@ -24,6 +24,7 @@ from polyad.primitives.elementwise import (
     REAL,
     Elementwise,
     Rule,
+    Scalar,
     boolean,
     eq,
     ne,
@@ -120,7 +121,14 @@ is_finite = scalar("is_finite", FLOAT, np.isfinite, result=boolean)
 nextafter = composite("nextafter", FLOAT, _nextafter, lambda t, r, x, y: t, precision=None)
 sqrt = scalar("sqrt", INEXACT, np.sqrt, lambda t, r, x: unscale(t, 2 * r))
 rsqrt = composite("rsqrt", INEXACT, lambda x: 1 / sqrt(x), lambda t, r, x: scale(t, unscale(-0.5 * r, x)))
-cbrt = scalar("cbrt", FLOAT, np.cbrt, lambda t, r, x: scale(t, integer_pow(r, -2) / 3))
+cbrt = scalar("cbrt", FLOAT, np.cbrt, lambda t, r, x: scale(t, _cbrt_slope(x, r)))
+# It takes the root only to save work, so nothing is differentiated through that.
+_cbrt_slope: Scalar = composite(
+    "cbrt_slope",
+    FLOAT,
+    lambda x, root: select(eq(x, 0), math.inf, unscale(root / 3, x)),
+    lambda t, s, x, root: scale(t, unscale(-2 / 3 * s, x)),
+)
 
 
 def sign(x: Value) -> Value:

@@ -95,19 +95,19 @@ def extended(name: str, kinds: str, numpy: Callable[..., Any], if_complex: Formu
 
 @dataclass(frozen=True)
 class Composite(Elementwise):
-    """A function of one operand whose formula has parameters."""
+    """A function whose formula has parameters. Its operands and result have one dtype."""
 
-    def formula(self, x: Value) -> Value:
+    def formula(self, *operands: Any, **_: Any) -> Value:
         raise NotImplementedError
 
-    def element_type(self, x: ArrayType) -> tuple[DType, bool]:
-        return x.dtype, x.weak
+    def element_type(self, x: ArrayType, /, *others: Any, **_: Any) -> tuple[DType, bool]:
+        return x.dtype, x.weak and all(other.weak for other in others)
 
-    def evaluate(self, x: NDArray) -> NDArray:
-        return _on_arrays(self.formula, [x])
+    def evaluate(self, x: NDArray, /, *others: Any, **_: Any) -> NDArray:
+        return _on_arrays(self.formula, [x, *others])
 
-    def element(self, x: Expr) -> Expr:
-        return _on_elements(self.formula, [x])
+    def element(self, *operands: Expr) -> Expr:
+        return _on_elements(self.formula, operands)
 
 
 def number(value: complex, like: Value) -> Value:

@@ -13,15 +13,18 @@ would need about sqrt(a) steps. This takes a fixed number, so it vectorises and 
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.values import Concrete, NDArray, Value
 from polyad.primitives.arithmetic import StopGradient, absolute, ceil, maximum, minimum, sqrt
-from polyad.primitives.elementwise import FLOAT, Scalar, convert, eq, scalar, scale, select, unscale
-from polyad.primitives.formulas import Formula, composite, in_precision, number, polynomial
+from polyad.primitives.elementwise import FLOAT, Rule, Scalar, convert, eq, scalar, scale, select, unscale
+from polyad.primitives.formulas import Composite, Formula, composite, in_precision, number, polynomial
 from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.special import ASYMPTOTIC, BERNOULLI, digamma, from_scipy, lgamma, no_derivative, trigamma
 from polyad.primitives.transcendental import exp, expm1, log, log1p, power, slope_in_base
@@ -76,7 +79,7 @@ def _density_in_x(a: Value, x: Value) -> Value:
 def _density_in_a(a: Value, x: Value) -> Value:
     """The density's slope is density * (_log_slope + 1/a), and for small a, density / a is p / x."""
     density, slope = _density(a, x), _log_slope(a, x)
-    return select((a < 1) & (x > 0), scale(density, slope) + _poisson(a, x) / x, scale(density, slope + 1 / a))
+    return select((a < 1) & (x > 0), scale(_poisson(a, x), a * slope + 1) / x, scale(density, slope + 1 / a))
 
 
 # log(x) - digamma(a + 1), the derivative of log(p) in a.
@@ -131,17 +134,38 @@ def _by_integral(count: int, a: Value, x: Value) -> Value:
     return -reduce_sum(terms, [terms.ndim - 1])
 
 
+@dataclass(frozen=True)
+class GammaSeries(Composite):
+    """A derivative of 1 + x/(a + 1) + x**2/((a + 1)(a + 2)) + ..., taken so many times in each operand."""
+
+    in_a: int
+    in_x: int
+
+    def formula(self, a: Value, x: Value) -> Value:
+        """Horner's rule, T = 1 + V with (a + n) V = x T', carrying the derivatives along by Leibniz's rule."""
+        orders = list(itertools.product(range(self.in_a + 1), range(self.in_x + 1)))
+        total = {order: number(order == (0, 0), x) for order in orders}
+        for n in range(_TERMS, 0, -1):
+            step, inner, total = 1 / (a + n), total, {}
+            for i, j in orders:
+                term = x * inner[i, j] + j * inner[i, j - 1] if j else x * inner[i, j]
+                total[i, j] = step * (term - i * total[i - 1, j] if i else term)
+            total[0, 0] = total[0, 0] + 1
+        return total[self.in_a, self.in_x]
+
+    def rules(self) -> Sequence[Rule]:
+        return [
+            lambda t, r, a, x: scale(t, GammaSeries(self.in_a + 1, self.in_x)(a, x)),
+            lambda t, r, a, x: scale(t, GammaSeries(self.in_a, self.in_x + 1)(a, x)),
+        ]
+
+
 def _by_series(count: int, a: Value, x: Value) -> Value:
-    total, first, second = number(1, x), number(0, x), number(0, x)  # The sum and its derivatives in a.
-    for n in range(_TERMS, 0, -1):
-        step = 1 / (a + n)
-        ratio, first = x * step, first - total * step
-        second = ratio * (second - 2 * first * step) if count == 2 else second
-        total, first = 1 + ratio * total, ratio * first
+    total, first = GammaSeries(0, 0)(a, x), GammaSeries(1, 0)(a, x)
     slope = _log_slope(a, x)
     if count == 1:
         return slope * total + first
-    return (slope * slope - trigamma(a + 1)) * total + scale(slope, 2 * first) + second
+    return (slope * slope - trigamma(a + 1)) * total + scale(slope, 2 * first) + GammaSeries(2, 0)(a, x)
 
 
 def _over_poisson(count: int, a: Value, x: Value) -> Value:

@@ -11,7 +11,7 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.values import NDArray, Value
-from polyad.primitives.arithmetic import absolute, floor, round_to_even
+from polyad.primitives.arithmetic import floor, round_to_even
 from polyad.primitives.elementwise import FLOAT, Rule, Scalar, eq, scalar, scale, select
 from polyad.primitives.formulas import composite, number, polynomial
 from polyad.primitives.transcendental import exp, sin
@@ -74,14 +74,12 @@ def _polygamma(m: Value, x: Value) -> Value:
     return select(eq(floor(m), m) & (m >= 0), result, math.nan)
 
 
-def _lgamma(x: Value) -> Value:
+def _numpy_lgamma(x: NDArray) -> Any:
     """SciPy forms gamma(x), which overflows at a subnormal x. That close to zero, it is 1/x."""
-    tiny = absolute(x) < 2.0**-1000
-    return _gammaln(select(tiny, x * 2.0**64, x)) + select(tiny, number(64 * math.log(2), x), 0)
+    return np.where(np.abs(x) < 2.0**-1000, -np.log(np.abs(x)), from_scipy("gammaln")(x))
 
 
-_gammaln = scalar("gammaln", FLOAT, from_scipy("gammaln"))
-lgamma = composite("lgamma", FLOAT, _lgamma, lambda t, r, x: scale(t, digamma(x)), precision=dtypes.FLOAT64)
+lgamma = scalar("lgamma", FLOAT, _in_float64(_numpy_lgamma), lambda t, r, x: scale(t, digamma(x)))
 digamma: Scalar = scalar("digamma", FLOAT, from_scipy("psi"), lambda t, r, x: scale(t, trigamma(x)))
 # Every gradient of digamma needs this one, and it is many times quicker than the zeta function.
 trigamma: Scalar = composite(
@@ -104,10 +102,19 @@ zeta: Scalar = scalar(
 )
 
 
+def _numpy_erfc(x: NDArray) -> Any:
+    """In the tail, SciPy amplifies the rounding of x*x and gives no subnormals. A short head squares exactly."""
+    result, tail = np.array(from_scipy("erfc")(x)), (x > 2) & (x < 28)
+    x = x[tail]
+    head = x.astype(dtypes.FLOAT32).astype(x.dtype)
+    result[tail] = from_scipy("erfcx")(x) * np.exp((head - x) * (head + x)) * np.exp(-head * head)
+    return result
+
+
 def _erf_slope(x: Value) -> Value:
     return 2 / math.sqrt(math.pi) * exp(-(x * x))
 
 
 erf = scalar("erf", FLOAT, from_scipy("erf"), lambda t, r, x: scale(t, _erf_slope(x)))
-erfc = scalar("erfc", FLOAT, from_scipy("erfc"), lambda t, r, x: scale(t, -_erf_slope(x)))
+erfc = scalar("erfc", FLOAT, _in_float64(_numpy_erfc), lambda t, r, x: scale(t, -_erf_slope(x)))
 erf_inv = scalar("erf_inv", FLOAT, from_scipy("erfinv"), lambda t, r, x: scale(t, math.sqrt(math.pi) / 2 * exp(r * r)))

@@ -215,9 +215,9 @@ def _over_squares_formula(x: Value, y: Value) -> Value:
     return unscale(x * factor, _sum_of_squares(x * factor, y * factor)) * factor
 
 
-def _over_squares_in_x(tangent: Value, result: Value, x: Value, y: Value) -> Value:
-    other = _over_squares(y, x)
-    return scale(tangent, scale(other - result, other + result))
+def _over_squares_in_x(tangent: Value, _: Value, x: Value, y: Value) -> Value:
+    """(y*y - x*x) / (x*x + y*y)**2. Turning the axes by 45 degrees makes it a product, which cannot cancel."""
+    return scale(tangent, 4 * scale(_over_squares(y - x, y + x), _over_squares(y + x, y - x)))
 
 
 def _complex_atan2(y: Value, x: Value) -> Value:

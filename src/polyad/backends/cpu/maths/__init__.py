@@ -45,7 +45,7 @@ _FUNCTIONS: dict[str, tuple[int, Callable[..., Operand]]] = {
     "erf": (1, error_function.erf),
     "erfc": (1, error_function.erfc),
     "hurwitz_zeta": (2, zeta.hurwitz_zeta),
-    "gammaln": (1, lanewise.from_scipy("gammaln")),
+    "lgamma": (1, lanewise.lgamma),
     "digamma": (1, lanewise.from_scipy("psi")),
     "erf_inv": (1, lanewise.from_scipy("erfinv")),
     "bessel_i0e": (1, lanewise.from_scipy("i0e")),

@@ -12,6 +12,8 @@ import re
 from collections.abc import Callable
 
 from polyad.backends.cpu import linker
+from polyad.backends.cpu.maths.floats import patch
+from polyad.backends.cpu.maths.logarithm import log
 from polyad.backends.cpu.operands import F64, I32, Operand
 
 
@@ -40,6 +42,14 @@ def from_scipy(name: str) -> Callable[..., Operand]:
         return _each_lane(f"special.{name}", *(x.to(F64) for x in operands), skip_dispatch).to(operands[0].type)
 
     return emit
+
+
+def lgamma(x: Operand) -> Operand:
+    """SciPy forms gamma(x), which overflows at a subnormal float64. That close to zero, it is 1/x."""
+    usual = from_scipy("gammaln")(x)
+    if x.type.bits == 32:
+        return usual
+    return patch(usual, abs(x) < 2.0**-1000, lambda: -log(abs(x)))
 
 
 @linker.provides("special")

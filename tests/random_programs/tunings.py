@@ -1,0 +1,46 @@
+"""Other values for the compiler's heuristics, none of which may change a result.
+
+With them a small program takes the paths that are otherwise kept for large ones, or for other machines.
+"""
+
+import contextlib
+import random
+import types
+from unittest import mock
+
+from polyad.backends.cpu import executable, frame, statements
+from polyad.compiler import fuse, inline, partials, products, schedule, vectorize
+from polyad.control import cond
+
+
+def with_registers(register_bytes, to_unit=executable.to_unit):
+    target = types.SimpleNamespace(register_bytes=register_bytes)
+    return lambda program, guards, _: to_unit(program, guards, target)
+
+
+TUNINGS = [
+    (schedule, {"CHUNK_WORK": 10, "_WORK_PER_PRIVATE_ELEMENT": 0}),
+    (schedule, {"CHUNK_WORK": 300, "_WORK_PER_PRIVATE_ELEMENT": 1}),
+    (schedule, {"_MOST_UNROLLED_COST": 0}),
+    (products, {"LEAST_SIDE": 1, "LEAST_WORK": 1}),
+    (fuse, {"WINDOW": 5}),
+    (fuse, {"LARGE": 4}),
+    (inline, {"MOST_DEPTH": 3}),
+    (inline, {"MOST_REPEATED_COST": 100}),
+    (partials, {"_MOST_ELEMENTS": 3}),
+    (vectorize, {"_ENTRY_COST": -20, "_FOLD_COST": 0}),
+    (statements, {"_MOST_NODES_WITH_TAIL": 0}),
+    (frame, {"_MOST_STACK_BUFFER": 16, "_REGISTER_SIZED": 8}),
+    (cond, {"_MOST_SELECTED_EQUATIONS": 0}),
+    (executable, {"to_unit": with_registers(16)}),
+    (executable, {"to_unit": with_registers(64)}),
+]
+
+
+@contextlib.contextmanager
+def tuned(program):
+    """Apply some of the tunings if the program's seed is odd."""
+    with contextlib.ExitStack() as stack:
+        for module, values in random.Random(program.seed).sample(TUNINGS, 5 * (program.seed % 2)):
+            stack.enter_context(mock.patch.multiple(module, **values))
+        yield

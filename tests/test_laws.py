@@ -1,0 +1,123 @@
+"""Every case under every law. With --full, in every dtype that the law applies to."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from laws import CASES, laws
+from laws.case import DTYPES, Subject
+from sampling import kind
+
+import polyad
+from polyad.core.primitive import Primitive
+from polyad.core.program import Program
+from polyad.primitives.elementwise import SCALAR_FUNCTIONS, Scalar
+
+DOUBLE = [dtype for dtype in DTYPES if dtype in ("float64", "complex128")]
+NARROW = [dtype for dtype in DTYPES if kind(dtype) in "fc" and dtype not in DOUBLE]
+
+
+class Law(NamedTuple):
+    check: Callable
+    dtypes: list
+    usually: int | None  # How many of a case's dtypes run without --full, or None for all.
+    derivative: bool = False
+
+
+LAWS = [
+    Law(laws.eager_matches_numpy, DTYPES, None),
+    Law(laws.jit_matches_eager, DTYPES, None),
+    Law(laws.static_sizes_match_numpy, DTYPES, 0),
+    Law(laws.automatic_sizes_compile_twice, DTYPES, 0),
+    Law(laws.vmap_matches_loop, DTYPES, 1),
+    Law(laws.mask_equals_slicing, DTYPES, 1),
+    Law(laws.jvp_matches_differences, DOUBLE, 1, derivative=True),
+    Law(laws.vjp_is_adjoint_of_jvp, DOUBLE, 1, derivative=True),
+    Law(laws.second_order_matches_differences, DOUBLE, 1, derivative=True),
+    Law(laws.narrow_derivatives_match_double, NARROW, 0, derivative=True),
+]
+
+
+def differentiable(case, dtype):
+    subject = Subject(case, dtype)
+    ((_, arrays),) = laws.samples(subject.operands, laws.LONG[:1])
+    inexact_results = any(kind(y.dtype) in "fc" for y in subject.reference(*arrays))
+    return inexact_results and any(operand.differentiable for operand in subject.operands)
+
+
+def runs(case, law, full):
+    dtypes = [dtype for dtype in case.dtypes if dtype in law.dtypes]
+    if dtypes and law.derivative and not differentiable(case, dtypes[0]):
+        return []
+    return [
+        pytest.param(case, law.check, dtype, id=f"{case.name}-{law.check.__name__}-{dtype}")
+        for dtype in (dtypes if full else dtypes[: law.usually])
+    ]
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.function is test_law:
+        full = metafunc.config.getoption("full")
+        metafunc.parametrize(
+            ("case", "law", "dtype"), [run for case in CASES for law in LAWS for run in runs(case, law, full)]
+        )
+
+
+def test_law(case, law, dtype):
+    law(Subject(case, dtype))
+
+
+# Primitives with no value that a law could check, and the tests that cover each.
+IMPURE = {"FreshKey": "test_random_bits.py"}
+# Classes that only hold what their subclasses share.
+ABSTRACT = {"Primitive", "Linear", "Elementwise", "Composite", "Holder", "Repeat"}
+
+
+def equations(program):
+    for equation in program.equations:
+        yield equation
+        for value in equation.primitive.parameters.values():
+            for part in value if isinstance(value, tuple) else (value,):
+                if isinstance(part, Program):
+                    yield from equations(part)
+
+
+@pytest.fixture(scope="module")
+def reached():
+    """The equations that the laws trace, for a dtype of each kind. Some occur only in derivatives."""
+    found = []
+    for case in CASES:
+        for dtype in {kind(dtype): dtype for dtype in reversed(case.dtypes)}.values():
+            subject = Subject(case, dtype)
+            function, operands = subject.function, subject.operands
+            if differentiable(case, dtype):
+                derivatives = laws.Derivatives(subject)
+                function, operands = derivatives.first, derivatives.operands
+            ((_, arrays),) = laws.samples(operands, laws.LONG[:1])
+            found += equations(laws.program_of(laws.declared(function, operands), arrays))
+    return found
+
+
+def descendants(cls):
+    return {cls}.union(*map(descendants, cls.__subclasses__()))
+
+
+def test_every_primitive_has_a_case(reached):
+    for module in pkgutil.walk_packages(polyad.__path__, "polyad."):
+        importlib.import_module(module.name)
+    ours = {cls.__name__ for cls in descendants(Primitive) if cls.__module__.startswith("polyad.")}
+    assert ours - {type(equation.primitive).__name__ for equation in reached} == ABSTRACT | IMPURE.keys()
+    assert all(Path(__file__).with_name(name).exists() for name in IMPURE.values())
+
+
+def test_every_scalar_function_has_a_case_for_each_kind_of_number(reached):
+    scalars = [equation for equation in reached if isinstance(equation.primitive, Scalar)]
+    found = {(equation.primitive.name, equation.operands[0].type.kind) for equation in scalars}
+    assert {(name, letter) for name, row in SCALAR_FUNCTIONS.items() for letter in row.kinds} == found
+
+
+def test_names_are_distinct():
+    assert len({case.name for case in CASES}) == len(CASES)
