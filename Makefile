@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench bench-quick sweep clean
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/digits.py
@@ -16,7 +17,15 @@ lint: .venv/lint.installed
 	$(BIN)/lint-imports
 
 bench: .venv/test.installed
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py
+	$(BENCH)
+
+bench-quick: .venv/test.installed
+	$(BENCH) --quick
+
+sweep: .venv/test.installed
+	$(BIN)/python -m pytest -q -n 2 --full tests/test_laws.py
+	$(BIN)/python scripts/fuzz.py
+	$(BIN)/python scripts/accuracy.py
 
 clean:
 	rm -rf .venv build dist

@@ -1,0 +1,17 @@
+"""Figures other than a workload's time. A measure takes the number of rounds and yields `Result`s."""
+
+from measures import loops, overheads, scaling, sizes
+
+MEASURES = {
+    "warm-call": overheads.warm_call,
+    "eager": overheads.eager_gradient,
+    "import": overheads.importing,
+    "sum-memory": scaling.sum_memory,
+    "threads": scaling.threads,
+    "scan": loops.small_scan,
+    "one-element": loops.one_element,
+    "checkpoint": loops.checkpoint,
+    "lengths": sizes.many_lengths,
+    "ragged": sizes.ragged_rows,
+    "symbolic": sizes.symbolic_axes,
+}

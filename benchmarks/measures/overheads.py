@@ -1,0 +1,49 @@
+"""What a call, an uncompiled gradient and the import cost when there is next to no arithmetic."""
+
+import functools
+import importlib
+import importlib.util
+
+import numpy as np
+from libraries import LIBRARIES, awaited, load, own_arrays
+from processes import python
+from results import Result, speedup
+from timing import race
+
+
+def warm_call(rounds):
+    x = np.linspace(0, 1, 10)
+    cases = [
+        ("a NumPy array of 10", "small", x),
+        ("a dict of ten such", "small_of_dict", {f"w{i}": x + i for i in range(10)}),
+    ]
+    for title, name, argument in cases:
+        calls = {}
+        for library, package in _packages():
+            function = getattr(load("measures.programs", library), name)
+            calls[library] = awaited(library, package.jit(package.grad(function)), argument)
+        yield speedup(f"warm call on {title}, against JAX", race(title, calls, rounds)[1], target=8)
+
+
+def eager_gradient(rounds):
+    x, calls = np.linspace(0, 1, 10), {}
+    for library, package in _packages():
+        gradient = package.grad(load("measures.programs", library).small)
+        calls[library] = awaited(library, gradient, *own_arrays(library, [x]))
+    if importlib.util.find_spec("autograd"):
+        gradient = importlib.import_module("autograd").grad(load("measures.programs", "polyad").small)
+        calls["autograd"] = functools.partial(gradient, x, importlib.import_module("autograd.numpy"))
+    _, seconds = race("grad without jit", calls, rounds)
+    yield speedup("grad without jit, against JAX", seconds, target=10)
+    title = "grad without jit, against autograd"
+    yield speedup(title, seconds, "autograd") if "autograd" in seconds else Result(title, None)
+
+
+def importing(rounds):
+    code = "import time; start = time.perf_counter(); import {0}, {0}.numpy; print(time.perf_counter() - start)"
+    samples = [[python(code.format(library)) for library in LIBRARIES] for _ in range(rounds)]
+    yield speedup("import, against JAX", dict(zip(LIBRARIES, np.min(samples, axis=0).tolist(), strict=True)), target=3)
+
+
+def _packages():
+    return [(library, importlib.import_module(library)) for library in LIBRARIES]

@@ -1,0 +1,74 @@
+"""The programs that the measures run, on either library."""
+
+import polyad as pa
+import polyad.numpy as pnp
+from polyad import lax
+
+
+def unrelated(x):
+    """Touches the maths functions, products, loops and threads, for warming up."""
+
+    def f(x):
+        y = pnp.exp(-x) + pnp.log(x) + pnp.log1p(x) + pnp.sin(x) + pnp.cos(x) + pnp.tanh(x) + lax.logistic(x)
+        return lax.scan(lambda total, row: (total + pnp.sum(row**2), None), x[0, 0], y @ y)[0]
+
+    return pa.grad(f)(x)
+
+
+def small(x, np=pnp):
+    return np.sum(np.tanh(x) ** 2 + 0.5 * np.sin(x) * x)
+
+
+def small_of_dict(arrays):
+    return sum(pnp.sum(x * x) for x in arrays.values())
+
+
+def recurrence(weights, state, inputs):
+    def step(state, x):
+        return pnp.tanh(weights * state + x), None
+
+    return lax.scan(step, state, inputs)[0].sum()
+
+
+def reading(x):
+    return lax.fori_loop(0, x.shape[0], lambda i, total: 0.5 * total + x[i] ** 2, 0.0)
+
+
+def writing(x):
+    return lax.fori_loop(1, x.shape[0], lambda i, y: y.at[i].set(pnp.sin(y[i - 1]) + y[i]), x).sum()
+
+
+def long_scan(weights, state, inputs, wrap):
+    """Stretches of steps, each under `wrap`."""
+
+    def stretch(state, inputs):
+        return lax.scan(lambda state, x: (pnp.tanh(weights * state + x), None), state, inputs)
+
+    return lax.scan(wrap(stretch), state, inputs)[0].sum()
+
+
+def point_losses(w, x):
+    """A robust regression of the last of four columns on the others."""
+    return pnp.log1p((x[:, :3] @ w - x[:, 3]) ** 2)
+
+
+def mean_loss(w, x):
+    return point_losses(w, x).mean()
+
+
+def padded_mean_loss(w, x, length):
+    return pnp.where(pnp.arange(x.shape[0]) < length, point_losses(w, x), 0).sum() / length
+
+
+def row_loss(w, row, inside=True):
+    """A row's values, pooled by their softmax scores."""
+    scores = pnp.where(inside, pnp.exp(pnp.tanh(w[0] * row + w[1])), 0)
+    return (pnp.sum(scores * row) / pnp.sum(scores) - w[2]) ** 2
+
+
+def ragged_loss(w, rows):
+    return pa.vmap(lambda row: row_loss(w, row))(rows).sum()
+
+
+def padded_rows_loss(w, rows, lengths):
+    return pa.vmap(lambda row, length: row_loss(w, row, pnp.arange(len(row)) < length))(rows, lengths).sum()

@@ -1,0 +1,127 @@
+"""Measure polyad against JAX, PyTorch and C in one run, and print each ratio beside its target."""
+
+import argparse
+import importlib.metadata
+import importlib.util
+import json
+import os
+import platform
+import re
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+import in_c
+import table
+from catalogue import WORKLOADS
+from measures import MEASURES
+from processes import can_measure_memory
+from timing import warm_up
+
+PARTS = "jax", "torch", "c", "memory"
+
+
+def _names(known):
+    def parse(text):
+        names = [name for name in text.split(",") if name]
+        if unknown := [name for name in names if name not in known]:
+            raise argparse.ArgumentTypeError(f"{', '.join(unknown)} is not among {', '.join(known)}")
+        return names
+
+    return parse
+
+
+def _options():
+    known = [*WORKLOADS, *MEASURES, "workloads", "measures"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="fewer rounds, and no memory for PyTorch")
+    parser.add_argument("--only", type=_names(known), metavar="NAME,...", help=f"of {', '.join(known)}")
+    parser.add_argument(
+        "--without",
+        type=_names(PARTS),
+        metavar="PART,...",
+        help=f"columns of the table to leave out, of {', '.join(PARTS)}; with --only, the default is torch,memory",
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures there")
+    options = parser.parse_args()
+    if options.without is None:
+        options.without = ["torch", "memory"] if options.only else []
+    options.only = options.only or ["workloads", "measures"]
+    return options
+
+
+def _machine(parts):
+    description = Path("/proc/cpuinfo")
+    model = description.exists() and re.search(r"model name\s*: (.*)", description.read_text())
+    packages = ["polyad", "numpy", *(name for name in ("jax", "torch") if name in parts)]
+    return {
+        "processor": model[1] if model else platform.machine(),
+        "cores": os.cpu_count(),
+        "python": platform.python_version(),
+        **{name: importlib.metadata.version(name) for name in packages},
+    }
+
+
+class Report:
+    """Prints figures as they come. A failure is shown and counted, and the run goes on."""
+
+    def __init__(self):
+        self.rows, self.results, self.failures = {}, [], []
+
+    def attempt(self, name, work, *arguments):
+        try:
+            work(name, *arguments)
+        except Exception:
+            self.failures.append(name)
+            print(f"{name} FAILED\n{traceback.format_exc()}", flush=True)
+
+    def add_row(self, name, *settings):
+        self.rows[name] = table.measure(name, *settings)
+        print(table.show(name, self.rows[name]), flush=True)
+
+    def add_results(self, section, results):
+        for result in results:
+            self.results.append({"section": section, **result._asdict(), "met": result.met})
+            print(result, flush=True)
+
+
+def run(options):
+    available = {"torch": importlib.util.find_spec("torch"), "c": in_c.compiler(), "memory": can_measure_memory()}
+    parts = [part for part in PARTS if part not in options.without and available.get(part, True)]
+    weighed = ["polyad", "jax", *([] if options.quick else ["torch"])] if "memory" in parts else []
+    rounds = 3 if options.quick else 10
+    workloads = [name for name in WORKLOADS if {name, "workloads"} & {*options.only}]
+    measures = [name for name in MEASURES if {name, "measures"} & {*options.only}]
+
+    machine, report = _machine(parts), Report()
+    print(", ".join(f"{name}: {value}" for name, value in machine.items()))
+    warm_up("polyad")
+    if "jax" in parts or measures:
+        warm_up("jax")
+    if workloads:
+        print(f"\n{table.HEADING}")
+        for name in workloads:
+            report.attempt(name, report.add_row, parts, weighed, rounds)
+        print()
+        report.add_results("workloads", table.summary(report.rows))
+        if "c" not in options.without:
+            report.add_results("c", table.against_c(report.rows))
+    if measures:
+        print()
+        for name in measures:
+            report.attempt(name, report.add_results, MEASURES[name](rounds))
+
+    verdicts = [result["met"] for result in report.results]
+    print(f"\n{verdicts.count(True)} targets met, {verdicts.count(False)} missed")
+    if options.json:
+        figures = {"machine": machine, "workloads": report.rows, "results": report.results}
+        options.json.write_text(json.dumps(figures | {"failures": report.failures}, indent=1) + "\n")
+    return f"failed: {', '.join(report.failures)}" if report.failures else None
+
+
+if __name__ == "__main__":
+    # First calls must compile, so the disk cache starts empty, and gets only what warming up puts there.
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["POLYAD_CACHE_DIR"] = cache
+        sys.exit(run(_options()))

@@ -1,0 +1,46 @@
+"""The examples, and the code in the README and the docs, as users run them."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
+
+
+def report(example):
+    """The first number on each line that the example prints, with nothing in the disk cache."""
+    command = [sys.executable, ROOT / "examples" / example]
+    printed = subprocess.check_output(command, env=os.environ | {"POLYAD_CACHE_DIR": ""}, text=True)
+    return {name: float(number) for name, number in re.findall(r"^(.*?): +([\d.e-]+)", printed, re.MULTILINE)}
+
+
+def test_digits():
+    found = report("digits.py")
+    assert found["traces"] == found["compiles"] == 1
+    assert found["gradient error"] < 1e-7
+    assert found["held-out accuracy"] > 94
+
+
+def test_vowels():
+    found = report("vowels.py")
+    assert found["batch sizes"] > 50
+    assert found["compiles"] == 2
+    assert found["held-out accuracy"] > 94
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_on_a_page_runs(page):
+    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    finished = subprocess.run([sys.executable, "-c", "\n".join(blocks)], capture_output=True, text=True, timeout=120)
+    assert finished.returncode == 0, finished.stderr
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+\.\w+)[^)]*\)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)

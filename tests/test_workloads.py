@@ -1,0 +1,55 @@
+"""The benchmark's programs at small sizes, against the same source run by JAX."""
+
+import numpy as np
+import pytest
+from catalogue import WORKLOADS
+from timing import check_agreement
+
+SMALL = {
+    "hello": {},
+    "lse": {"n": 1001},
+    "llsq": {"m": 9, "n": 4101},
+    "gmm": {"d": 3, "k": 5, "n": 101},
+    "gmm-wide": {"d": 33, "k": 3, "n": 130},
+    "kmeans": {"k": 7, "n": 101, "d": 3},
+    "ode": {"n": 37, "steps": 12},
+    "lstm": {"length": 19},
+    "ba": {"n": 3, "m": 7, "p": 19},
+    "ht": {"count": 19, "vertices": 301, "triangles": 11},
+    "det": {"order": 4},
+    "particle": {},
+    "saddle": {},
+    "digits": {"n": 21},
+    "curve-fit": {"n": 1001},
+    "softmax": {"n": 101, "classes": 13},
+    "forces": {"n": 53},
+    "jacobians": {"n": 101},
+    "stencil": {"n": 53, "steps": 3},
+    "epidemic": {"steps": 19},
+    "hmm": {"states": 5, "length": 19},
+    "graph": {"nodes": 301, "edges": 3001},
+    "hvp": {"n": 101, "d": 13},
+    "dense": {"batch": 53, "widths": (70, 45, 10)},
+    "attention": {"batch": 2, "length": 37, "width": 64, "heads": 2},
+    "gru": {"length": 5, "batch": 19, "width": 33},
+}
+
+
+def resized(name, **sizes):
+    return WORKLOADS[name]._replace(sizes=WORKLOADS[name].sizes | sizes)
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_agrees_with_jax(name):
+    workload = resized(name, **SMALL[name])
+    check_agreement(name, {library: workload.call(library)() for library in ("jax", "polyad")})
+
+
+@pytest.mark.parametrize("modes", ["rr", "ff", "rf"])
+@pytest.mark.parametrize(("name", "published"), [("particle", 0.2071918746486116), ("saddle", 8.246324826140356e-06)])
+def test_nested_derivatives_give_the_published_answers(name, published, modes):
+    np.testing.assert_allclose(resized(name, modes=modes).call("polyad")(), published, rtol=1e-9)
+
+
+def test_every_program_is_tested():
+    assert {WORKLOADS[name].module for name in SMALL} == {workload.module for workload in WORKLOADS.values()}
