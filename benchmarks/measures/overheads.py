@@ -1,14 +1,18 @@
 """What a call, an uncompiled gradient and the import cost when there is next to no arithmetic."""
 
+import compileall
 import functools
 import importlib
 import importlib.util
+from pathlib import Path
 
 import numpy as np
 from libraries import LIBRARIES, awaited, load, own_arrays
 from processes import python
 from results import Result, speedup
 from timing import race
+
+import polyad
 
 
 def warm_call(rounds):
@@ -40,6 +44,7 @@ def eager_gradient(rounds):
 
 
 def importing(rounds):
+    compileall.compile_dir(Path(polyad.__file__).parent, quiet=1)  # As pip has done for JAX.
     code = "import time; start = time.perf_counter(); import {0}, {0}.numpy; print(time.perf_counter() - start)"
     samples = [[python(code.format(library)) for library in LIBRARIES] for _ in range(rounds)]
     yield speedup("import, against JAX", dict(zip(LIBRARIES, np.min(samples, axis=0).tolist(), strict=True)), target=3)

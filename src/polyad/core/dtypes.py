@@ -9,14 +9,13 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from polyad.core.config import config
 from polyad.tensor.expressions import DType
 
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
-BFLOAT16, FLOAT32, FLOAT64 = np.dtype(ml_dtypes.bfloat16), np.dtype(np.float32), np.dtype(np.float64)
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 # Each type and those directly above it. A single letter is the weak type of that kind.
 _ABOVE = {
@@ -39,11 +38,39 @@ _ABOVE = {
     "complex64": "complex128",
     "complex128": "",
 }
-SUPPORTED: dict[DType, DType] = {np.dtype(name): np.dtype(name) for name in _ABOVE if len(name) > 1}
-_KINDS = {dtype: "f" if dtype == BFLOAT16 else dtype.kind for dtype in SUPPORTED}
+# bfloat16 joins these two when it is first seen, since importing it can take longer than all the rest of polyad.
+SUPPORTED: dict[DType, DType] = {d: d for d in map(np.dtype, _ABOVE.keys() - {"i", "f", "c", "bfloat16"})}
+_KINDS = {dtype: dtype.kind for dtype in SUPPORTED}
 _WIDEST = {"b": BOOL, "i": INT64, "u": np.dtype(np.uint64), "f": FLOAT64, "c": np.dtype(np.complex128)}
 _NARROWED = {dtype: np.dtype(f"{dtype.kind}{dtype.itemsize // 2}") for dtype in _WIDEST.values() if dtype != BOOL}
 PYTHON_KINDS: dict[type, str] = {bool: "b", int: "i", float: "f", complex: "c"}
+
+
+@functools.cache
+def bfloat16() -> DType:
+    import ml_dtypes
+
+    dtype = np.dtype(ml_dtypes.bfloat16)
+    _KINDS[dtype], SUPPORTED[dtype] = "f", dtype
+    return dtype
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.type.__name__ == "bfloat16"
+
+
+def parse(dtype: Any) -> DType:
+    """As `np.dtype`, but it knows bfloat16 by name."""
+    return bfloat16() if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype)
+
+
+def float_limits(dtype: DType) -> np.finfo[Any]:
+    """As `np.finfo`, but it knows bfloat16 too."""
+    if not is_bfloat16(dtype):
+        return np.finfo(dtype)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)
 
 
 def kind(dtype: DType) -> str:
@@ -57,9 +84,11 @@ def is_inexact(dtype: DType) -> bool:
 
 def canonical(dtype: Any) -> DType:
     """The native, supported dtype that the user's `dtype` stands for."""
-    given = np.dtype(dtype)
+    given = parse(dtype)
     found = SUPPORTED.get(given if given.isnative else given.newbyteorder("="))
     if found is None:
+        if is_bfloat16(given):
+            return bfloat16()
         raise TypeError(f"arrays hold booleans and numbers of up to 64 bits a part, not {given}")
     return found if config.settings.enable_x64 else _NARROWED.get(found, found)
 

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
-
-import ml_dtypes
-import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.array import as_value
@@ -20,10 +17,6 @@ from polyad.primitives.elementwise import convert
 from polyad.primitives.views import reshape
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, Shape, product
-from polyad.tensor.expressions import DType
-
-# As `np.finfo`, but it knows bfloat16 too.
-float_limits: Callable[[DType], np.finfo[Any]] = ml_dtypes.finfo
 
 
 def refuse(function: str, **arguments: Any) -> None:

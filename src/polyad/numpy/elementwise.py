@@ -12,7 +12,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Literal, Value
 from polyad.lax.operands import promoted
-from polyad.numpy.arguments import conjugated, float_limits, refuse, strong, times
+from polyad.numpy.arguments import conjugated, refuse, strong, times
 from polyad.numpy.creation import asarray
 from polyad.numpy.logic import sign_bit
 from polyad.numpy.ufuncs import binary, numeric, on_numbers, ordered, unary, without_wrapping
@@ -172,7 +172,7 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
     """Replace NaN and the infinities, by default with zero and the largest finite numbers."""
 
     def replaced(part: Value) -> Value:
-        largest, result = float(float_limits(part.dtype).max), part
+        largest, result = float(dtypes.float_limits(part.dtype).max), part
         for found, given, default in (
             (ne(part, part), nan, 0.0),
             (eq(part, math.inf), posinf, largest),

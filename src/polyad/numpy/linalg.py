@@ -13,7 +13,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.values import Value
 from polyad.lax.operands import many_axes
 from polyad.numpy import reductions
-from polyad.numpy.arguments import float_limits, squared_magnitude
+from polyad.numpy.arguments import squared_magnitude
 from polyad.numpy.elementwise import absolute, power
 from polyad.numpy.logic import isfinite, not_equal, where
 from polyad.numpy.reductions import reduced
@@ -31,7 +31,7 @@ Axes = tuple[int, ...]
 
 def _length(x: Value, axes: Axes) -> Value:
     """The 2-norm. Where the squares would overflow or underflow, it rescales by a power of two."""
-    limits = float_limits(x.dtype)
+    limits = dtypes.float_limits(x.dtype)
     plain = reduced("add", squared_magnitude(StopGradient()(x)), axes, keepdims=True)
     large, small = plain > float(limits.max), plain < float(limits.tiny / limits.eps)
     boost = 2.0 ** (3 * limits.maxexp // 4)

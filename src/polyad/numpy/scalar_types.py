@@ -10,7 +10,6 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, type_of
 from polyad.core.size import Size
-from polyad.numpy.arguments import float_limits
 from polyad.numpy.creation import asarray
 from polyad.tensor.expressions import DType
 
@@ -18,7 +17,9 @@ from polyad.tensor.expressions import DType
 class ScalarType(type):
     """The type of `float32` and its like, which stand for a dtype and convert what they are called on."""
 
-    dtype: DType
+    @property
+    def dtype(cls) -> DType:
+        return dtypes.parse(cls.__name__)
 
     def __call__(cls, x: Any = 0) -> Array:
         return asarray(x, cls.dtype)
@@ -34,7 +35,7 @@ class ScalarType(type):
 
 
 def _scalar_type(name: str) -> ScalarType:
-    return ScalarType(name, (), {"dtype": np.dtype(name), "__module__": "polyad.numpy"})
+    return ScalarType(name, (), {"__module__": "polyad.numpy"})
 
 
 bool = bool_ = _scalar_type("bool")
@@ -64,23 +65,23 @@ def result_type(*args: Any) -> DType:
 
 def promote_types(a: Any, b: Any) -> DType:
     """The dtype to which two dtypes promote. Python's `int`, `float` and `complex` are weak."""
-    return result_type(*(x if isinstance(x, type) else np.dtype(x) for x in (a, b)))
+    return result_type(*(x if isinstance(x, type) else dtypes.parse(x) for x in (a, b)))
 
 
 def issubdtype(arg1: Any, arg2: Any) -> builtins.bool:
     """Whether the first type is the second or a kind of it. bfloat16 is a kind of `floating`."""
-    if arg2 in (np.floating, np.inexact, np.number) and arg1 in (bfloat16, "bfloat16"):
-        return True
+    if getattr(arg1, "__name__", str(arg1)) == "bfloat16":
+        return arg2 in (np.floating, np.inexact, np.number) or np.issubdtype(dtypes.bfloat16(), arg2)
     return np.issubdtype(arg1, arg2)
 
 
 def _element_type(x: Any) -> Any:
-    return np.dtype(x) if isinstance(x, type | str | np.dtype) else type_of(x).dtype
+    return dtypes.parse(x) if isinstance(x, type | str | np.dtype) else type_of(x).dtype
 
 
 def finfo(dtype: Any) -> Any:
     """The limits of a floating type, or of an array's."""
-    return float_limits(_element_type(dtype))
+    return dtypes.float_limits(_element_type(dtype))
 
 
 def iinfo(int_type: Any) -> Any:

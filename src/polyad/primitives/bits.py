@@ -25,7 +25,7 @@ def unsigned(dtype: DType) -> DType:
 
 def fraction_bits(dtype: DType) -> int:
     """How many of a float's bits lie below its exponent."""
-    return 7 if dtype == dtypes.BFLOAT16 else int(np.finfo(dtype).nmant)
+    return int(dtypes.float_limits(dtype).nmant)
 
 
 def _numpy_shift(shift: np.ufunc, kind: str) -> Callable[[NDArray, NDArray], Any]:

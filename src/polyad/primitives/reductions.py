@@ -106,7 +106,7 @@ class ArgReduce(Primitive):
         return ArrayType(without(x.shape, [self.axis]), dtypes.INT64)
 
     def evaluate(self, x: NDArray) -> Any:
-        x = x.astype(np.float32) if x.dtype == dtypes.BFLOAT16 else x
+        x = x.astype(np.float32) if dtypes.is_bfloat16(x.dtype) else x
         return (np.argmax if self.combine == "max" else np.argmin)(x, self.axis)
 
     def jvp(self, x: Dual) -> Dual:

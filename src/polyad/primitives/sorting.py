@@ -36,7 +36,7 @@ class Argsort(Primitive):
         return ArrayType((*x.shape[:-1], self.count), dtypes.INT64)
 
     def evaluate(self, x: NDArray) -> Any:
-        x = x.astype(np.float32) if x.dtype == dtypes.BFLOAT16 else x
+        x = x.astype(np.float32) if dtypes.is_bfloat16(x.dtype) else x
         if self.descending:
             order = x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
         else:

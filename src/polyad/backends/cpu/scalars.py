@@ -35,7 +35,7 @@ def memory_type(dtype: DType) -> Type:
 def from_memory(bits: Operand, dtype: DType) -> Operand:
     if not is_narrow(dtype):
         return bits.to(register_type(dtype))
-    if dtype == dtypes.BFLOAT16:
+    if dtypes.is_bfloat16(dtype):
         return (bits.to(_U32) << 16).view("f")
     # Multiplying by 2**112 moves the exponent's bias, and normalises subnormals on the way.
     wide = bits.to(_U32)
@@ -53,7 +53,7 @@ def to_memory(value: Operand, dtype: DType) -> Operand:
     if not is_narrow(dtype):
         return value.to(memory_type(dtype))
     bits, is_nan = value.view("u"), value.ne(value)
-    if dtype == dtypes.BFLOAT16:
+    if dtypes.is_bfloat16(dtype):
         nan = _nan(bits >> 16, 0x7F80, 0x7F) | bits >> 16 & 0x8000
         return is_nan.select(nan, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16).to(_U16)
     size = abs(value)
@@ -175,7 +175,7 @@ OPERATIONS: dict[str, Callable[..., Operand]] = {
     "population_count": _intrinsic("ctpop"),
     "clz": _clz,
     "float16_bits": lambda x: to_memory(x, _FLOAT16),
-    "bfloat16_bits": lambda x: to_memory(x, dtypes.BFLOAT16),
+    "bfloat16_bits": lambda x: to_memory(x, dtypes.bfloat16()),
     "is_finite": lambda x: abs(x) < float("inf"),
 }
 _EXACT = {"select", "neg", "abs", "max", "min", "sign", "floor", "ceil", "roundeven"}
