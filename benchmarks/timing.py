@@ -1,5 +1,6 @@
 """Fair times on a noisy machine: rivals take turns, and each is judged by its best."""
 
+import itertools
 import math
 import time
 
@@ -7,6 +8,9 @@ import numpy as np
 from libraries import jitted, load
 
 import polyad as pa
+from polyad.backends.cpu import linker, maths
+from polyad.backends.cpu.operands import Type
+from polyad.backends.cpu.target import host
 
 # Idle worker threads spin for a while before they sleep, and would take a core from the next rival.
 SETTLE_SECONDS = 0.02
@@ -60,8 +64,19 @@ def race(what, calls, rounds):
 def warm_up(library, large=True):
     """Pay what a library pays once per process or per installation, on a function that is measured nowhere."""
     source = load("measures.programs", library)
+    if library == "polyad" and large:
+        _link_maths()
     for dtype, n in [("float32", 300), ("float64", 300)] if large else [("float64", 8)]:
         jitted(library, source.unrelated, [np.ones((n, n), dtype)])()
+
+
+def _link_maths():
+    """Each function is compiled once per installation, at three widths."""
+    names = ["exp", "log", "log1p", *(name for pair in maths.PAIRS for name in (*pair, "_and_".join(pair)))]
+    for name, bits, registers in itertools.product(names, (32, 64), range(3)):
+        linker.load_forever(
+            maths.definition(name, Type("f", bits, max(1, registers * 8 * host().register_bytes // bits)))
+        )
 
 
 def geometric_mean(ratios):

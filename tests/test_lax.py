@@ -232,7 +232,9 @@ def test_signatures_are_those_of_jax():
 
     modules = [lax.bits, lax.conversion, lax.elementwise, lax.general_reduce, lax.products]
     modules += [lax.random_bits, lax.reductions, lax.shapes, lax.sorting, lax.special]
-    for name in {name for module in modules for name in module.__all__} - {"random_gamma_grad"}:  # JAX: *args
+    for name in {name for name in lax.__all__ for module in modules if name in vars(module)} - {
+        "random_gamma_grad"
+    }:  # JAX: *args
         ours, theirs = getattr(lax, name), getattr(jax.lax, name)
         if inspect.isclass(ours):
             assert ours.__members__.keys() == theirs.__members__.keys()

@@ -47,6 +47,10 @@ def has_inner_loop(loop):
     return any(isinstance(inner, For) for inner in loop.body)
 
 
+def is_product(statement):
+    return isinstance(statement, Perform) and getattr(statement.step, "name", None) == "matmul"
+
+
 SCHEDULES = {
     "a vectorised outer loop": lambda s: isinstance(s, For) and s.lanes > 1 and has_inner_loop(s),
     "a row in scratch": lambda s: isinstance(s, For) and any(row.size != 1 for row in s.scratch),
@@ -55,7 +59,8 @@ SCHEDULES = {
     "a parallel map": lambda s: isinstance(s, Repeat) and s.parallel,
     "a loop of unknown length": lambda s: isinstance(s, Repeat) and s.flag,
     "a branch": lambda s: isinstance(s, Switch),
-    "BLAS": lambda s: isinstance(s, Perform) and getattr(s.step, "name", None) == "matmul",
+    "our own matrix product": lambda s: is_product(s) and not s.step.options.large,
+    "BLAS": lambda s: is_product(s) and s.step.options.large,
 }
 
 

@@ -90,6 +90,8 @@ OWN = {
     "exp": (saturating(mp.exp), np.exp, 1.5),
     "expm1": (saturating(mp.expm1), np.expm1, 2),
     "logistic": (saturating(mp.sigmoid), special.expit, 3),
+    "logistic_slope": (saturating(lambda x: mp.sech(x / 2) ** 2 / 4), lambda x: np.cosh(x / 2) ** -2 / 4, 4),
+    "sech_squared": (saturating(lambda x: mp.sech(x) ** 2), lambda x: np.cosh(x) ** -2, 4),
     "sinh": (saturating(mp.sinh), np.sinh, 3),
     "cosh": (saturating(mp.cosh), np.cosh, 2),
     "tanh": (saturating(mp.tanh), np.tanh, 3),
@@ -125,7 +127,7 @@ REFERENCES |= {"hurwitz_zeta": special.zeta, "pow_less_one": lambda x, y, power:
 
 
 def arity(name):
-    return {"hurwitz_zeta": 2, "pow_less_one": 3}.get(name) or REFERENCES[name].nin
+    return {"hurwitz_zeta": 2, "pow_less_one": 3}.get(name) or getattr(REFERENCES[name], "nin", 1)
 
 
 @pytest.fixture(autouse=True)
@@ -332,6 +334,16 @@ def test_bits_depend_on_neither_the_width_nor_the_other_lanes(name, dtype):
     order = np.random.default_rng(0).permutation(len(alone))
     assert_same_bits(evaluate(name, *arrays), alone)
     assert_same_bits(evaluate(name, *(x[order] for x in arrays), lanes=register_lanes(dtype)), alone[order])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("pair", maths.PAIRS)
+def test_a_pair_gives_the_bits_of_its_two_functions(pair, dtype):
+    (x,) = mixed_arguments(pair[0], dtype)
+    for name, lanes in itertools.product(pair, [1, 7, 33]):
+        apply = functools.partial(maths.call, name, register_bytes=host().register_bytes, pair=pair)
+        library, _ = linker.load(kernel_module(float_type(dtype, lanes), 1, apply))
+        assert_same_bits(run(library, lanes, [x]), evaluate(name, x))
 
 
 @pytest.mark.parametrize("register_bytes", [16, 32, 64])

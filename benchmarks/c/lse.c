@@ -10,7 +10,7 @@ void gradient(const double *restrict x, double *restrict out) {
         other = larger(other, load(x + i + LANES, LANES, 0));
     }
     double largest = -INFINITY;
-    for (; i < N; i++) largest = fmax(largest, x[i]);
+    for (int rest = 0; rest < N % (2 * LANES); rest++) largest = fmax(largest, x[i + rest]);
     for (int lane = 0; lane < LANES; lane++) largest = fmax(largest, fmax(most[lane], other[lane]));
 
     for (i = 0; i < N; i += LANES) {

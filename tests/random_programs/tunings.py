@@ -8,9 +8,10 @@ import random
 import types
 from unittest import mock
 
-from polyad.backends.cpu import executable, frame, statements
+from polyad.backends.cpu import elements, executable, frame, statements
 from polyad.compiler import fuse, inline, partials, products, schedule, vectorize
 from polyad.control import cond
+from polyad.primitives import slicing
 
 
 def with_registers(register_bytes, to_unit=executable.to_unit):
@@ -23,14 +24,19 @@ TUNINGS = [
     (schedule, {"CHUNK_WORK": 300, "_WORK_PER_PRIVATE_ELEMENT": 1}),
     (schedule, {"_MOST_UNROLLED_COST": 0}),
     (products, {"LEAST_SIDE": 1, "LEAST_WORK": 1}),
+    (products, {"LEAST_SIDE": 1, "LEAST_WORK": 1, "LEAST_BLAS_SIDE": 2}),
+    (schedule, {"_COLD_SHARE": 0.3}),
     (fuse, {"WINDOW": 5}),
-    (fuse, {"LARGE": 4}),
+    (fuse, {"LARGE": 4, "HUGE": 8}),
     (inline, {"MOST_DEPTH": 3}),
     (inline, {"MOST_REPEATED_COST": 100}),
     (partials, {"_MOST_ELEMENTS": 3}),
     (vectorize, {"_ENTRY_COST": -20, "_FOLD_COST": 0}),
     (statements, {"_MOST_NODES_WITH_TAIL": 0}),
-    (frame, {"_MOST_STACK_BUFFER": 16, "_REGISTER_SIZED": 8}),
+    (statements, {"_LEAST_INTERIOR": 0}),
+    (elements, {"_STREAMING_BYTES": 0}),
+    (slicing, {"_LEAST_RATIO": 1}),
+    (frame, {"_MOST_STACK_BUFFER": 16, "REGISTER_SIZED": 8}),
     (cond, {"_MOST_SELECTED_EQUATIONS": 0}),
     (executable, {"to_unit": with_registers(16)}),
     (executable, {"to_unit": with_registers(64)}),

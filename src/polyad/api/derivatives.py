@@ -25,7 +25,7 @@ from polyad.transforms import linearize as staged
 from polyad.transforms.transpose import Sum, total_of, transpose
 
 
-class _Differentiated:
+class Differentiated:
     """The user's function, flat. Its auxiliary arrays follow its results, and their tangents are dropped."""
 
     result: Structure
@@ -80,7 +80,7 @@ def jvp(
         raise TypeError("jvp takes its primals and tangents as tuples, with an entry for each argument")
     values, structure = to_values(tuple(primals), "primals", PARAMETERS)
     directions = tangents_for(tuple(tangents), structure, [x.type for x in values], "tangents", "primals")
-    function = _Differentiated(fun, structure, has_aux)
+    function = Differentiated(fun, structure, has_aux)
     duals = forward.jvp(function, list(map(Dual, values, directions)))
     outputs, count = [dual.primal for dual in duals], function.result.num_leaves
     pair = (from_values(function.result, outputs[:count]), from_values(function.result, map(tangent_of, duals[:count])))
@@ -91,7 +91,7 @@ class Linearized:
     """A function's value at a point, and its derivative there as a linear map."""
 
     def __init__(self, fun: Callable[..., Any], inputs: list[Value], arguments: Structure, has_aux: bool) -> None:
-        function = _Differentiated(fun, arguments, has_aux)
+        function = Differentiated(fun, arguments, has_aux)
         outputs, nonzero, (program, self.residuals) = staged.linearize(function, inputs)
         self.arguments, self.result, self.aux = arguments, function.result, function.aux(outputs)
         self.outputs, self.nonzero = outputs[: self.result.num_leaves], nonzero[: self.result.num_leaves]
@@ -198,13 +198,13 @@ def chosen_inputs(
     return (positions, values, trees.flatten(tuple(args[position] for position in positions), view=PARAMETERS)[1])
 
 
-def check_results(who: str, linear: Linearized, holomorphic: bool) -> None:
+def check_results(who: str, outputs: Sequence[Value], result: Structure, holomorphic: bool) -> None:
     advice = (
         "With holomorphic=True, it must be complex."
         if holomorphic
         else "It must be real and floating; for a complex result, use holomorphic=True or vjp."
     )
-    check_kinds(who, linear.outputs, linear.result, "result", "c" if holomorphic else "f", advice)
+    check_kinds(who, outputs, result, "result", "c" if holomorphic else "f", advice)
 
 
 def value_and_grad(
@@ -233,7 +233,7 @@ def value_and_grad(
             raise ShapeError(
                 f"grad needs a scalar, but the function returned {output}. Sum it, or use jacobian or vjp."
             )
-        check_results("grad", linear, holomorphic)
+        check_results("grad", linear.outputs, linear.result, holomorphic)
         gradients = from_values(structure, linear.pull([literal(1, output.dtype, output.weak)]))
         value = (linear.value, *linear.aux) if has_aux else linear.value
         return value, gradients[0] if isinstance(argnums, int | np.integer) else gradients

@@ -1,54 +1,83 @@
-"""Whole Jacobians: linearize once, and apply the linear map or its transpose to every unit vector at once."""
+"""Whole Jacobians: the derivative or its transpose, applied to every unit vector at once."""
 
 from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from polyad.api.arguments import check_callable, of_chosen, wraps
-from polyad.api.derivatives import Linearized, check_kinds, check_results, chosen_inputs
+from polyad.api.derivatives import Differentiated, Linearized, check_kinds, check_results, chosen_inputs
 from polyad.core import dtypes
-from polyad.core.primitive import Batched
+from polyad.core.primitive import Batched, Dual
 from polyad.core.size import size_value
-from polyad.core.trees import from_values
+from polyad.core.staging import replay
+from polyad.core.trace import context
+from polyad.core.trees import Structure, from_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.primitives.elementwise import convert, eq
 from polyad.primitives.slicing import slice_axis
-from polyad.primitives.views import Iota, mapped, move_axis, reshape
+from polyad.primitives.views import Iota, mapped, move_axis, reshape, tangent_of
 from polyad.shapes.polynomial import Dim, product
 from polyad.transforms import batch
+from polyad.transforms.jvp import jvp, pair_up
+from polyad.transforms.linearize import linearize
 
 
-def _on_unit_vectors(linear: Callable[[Sequence[Value]], list[Value]], types: Sequence[ArrayType]) -> list[list[Value]]:
-    """For each argument of `linear` and each result, a matrix with a row per element of the argument."""
-    sizes = [product(type.shape) for type in types]
-    starts: list[Dim] = list(itertools.accumulate(sizes, operator.add, initial=0))
-    total = starts.pop()
+def _unit_vectors(types: Sequence[ArrayType]) -> tuple[Dim, list[Batched]]:
+    """A batch with a one in each element of these arrays in turn, and its size."""
+    total, starts = _starts(types)
     rows = reshape(Iota(total, dtypes.INT64)(), (total, 1))
-    bases = [
-        reshape(convert(eq(rows, Iota(size, dtypes.INT64)() + size_value(start)), type.dtype), (total, *type.shape))
-        for type, start, size in zip(types, starts, sizes, strict=True)
+    ones = [
+        eq(rows, Iota(product(t.shape), dtypes.INT64)() + size_value(s)) for t, s in zip(types, starts, strict=True)
     ]
-    images = batch.vmap(lambda *xs: linear(xs), total, [Batched(basis, True) for basis in bases])
-    stacked = [mapped(total, image) for image in images]
-    return [[slice_axis(x, 0, start, size) for x in stacked] for start, size in zip(starts, sizes, strict=True)]
+    return total, [
+        Batched(reshape(convert(x, t.dtype), (total, *t.shape)), True) for x, t in zip(ones, types, strict=True)
+    ]
 
 
-def _assemble(linear: Linearized, block: Callable[[int, int], Value], argnums: Any) -> Any:
+def _starts(types: Sequence[ArrayType]) -> tuple[Dim, list[Dim]]:
+    ends: list[Dim] = list(itertools.accumulate((product(type.shape) for type in types), operator.add, initial=0))
+    return ends[-1], ends[:-1]
+
+
+def _pieces(image: Batched, types: Sequence[ArrayType]) -> list[Value]:
+    """The image of the unit vectors, with the rows for each array apart."""
+    total, starts = _starts(types)
+    return [slice_axis(mapped(total, image), 0, s, product(t.shape)) for t, s in zip(types, starts, strict=True)]
+
+
+def _assemble(
+    blocks: Iterable[Iterable[Value]], result: Structure, arguments: Structure, argnums: Any, aux: tuple[Any, ...]
+) -> Any:
     """A tree like the result, with a tree like the arguments at each leaf."""
+    rows = [from_values(arguments, row) for row in blocks]
+    matrix = result.unflatten(row[0] if isinstance(argnums, int | np.integer) else row for row in rows)
+    return (matrix, *aux) if aux else matrix
 
-    def row(i: int, output: ArrayType) -> Any:
-        blocks = [reshape(block(i, j), output.shape + x.shape) for j, x in enumerate(linear.input_types)]
-        by_argument = from_values(linear.arguments, blocks)
-        return by_argument[0] if isinstance(argnums, int | np.integer) else by_argument
 
-    matrix = linear.result.unflatten(itertools.starmap(row, enumerate(linear.output_types)))
-    return (matrix, *linear.aux) if linear.aux else matrix
+def _push_unit_vectors(function: Differentiated, inputs: Sequence[Value]) -> tuple[list[Value], list[Batched]]:
+    """The function's outputs, and their tangents.
+
+    Carrying the tangents through a loop stores nothing per trip. But outside `jit`, Python may look at what a
+    loop gives, so there the primals run first.
+    """
+    duals: Callable[[Sequence[Value]], list[Dual]]
+    if context.trace.concrete:
+        outputs, nonzero, (program, residuals) = linearize(function, inputs)
+        duals = lambda tangents: pair_up(outputs, replay(program, [*residuals, *tangents]), nonzero)
+    else:
+        duals = lambda tangents: jvp(function, list(map(Dual, inputs, tangents)))
+
+    def both(*tangents: Value) -> list[Value]:
+        return [x for dual in duals(tangents) for x in (dual.primal, tangent_of(dual))]
+
+    results = batch.vmap(both, *_unit_vectors([x.type for x in inputs]))
+    return [primal.value for primal in results[::2]], results[1::2]
 
 
 def jacfwd(
@@ -66,11 +95,19 @@ def jacfwd(
         if not holomorphic:
             advice = "For a complex argument, use holomorphic=True, jacrev or jvp."
             check_kinds("jacfwd", inputs, structure, "differentiated arguments", "f", advice)
-        linear = Linearized(of_chosen(fun, positions, args, kwargs), inputs, structure, has_aux)
+        function = Differentiated(of_chosen(fun, positions, args, kwargs), structure, has_aux)
+        outputs, images = _push_unit_vectors(function, inputs)
+        results, types = outputs[: function.result.num_leaves], [x.type for x in inputs]
         if holomorphic:
-            check_results("jacfwd", linear, holomorphic)
-        columns = _on_unit_vectors(linear.push, linear.input_types)
-        return _assemble(linear, lambda i, j: move_axis(columns[j][i], 0, columns[j][i].ndim - 1), argnums)
+            check_results("jacfwd", results, function.result, holomorphic)
+        blocks = (
+            [
+                reshape(move_axis(p, 0, y.ndim), y.shape + t.shape)
+                for p, t in zip(_pieces(image, types), types, strict=True)
+            ]
+            for y, image in zip(results, images, strict=False)
+        )
+        return _assemble(blocks, function.result, structure, argnums, function.aux(outputs))
 
     return forward
 
@@ -92,9 +129,14 @@ def jacrev(
     def reverse(*args: Any, **kwargs: Any) -> Any:
         positions, inputs, structure = chosen_inputs("jacrev", argnums, args, holomorphic, allow_int)
         linear = Linearized(of_chosen(fun, positions, args, kwargs), inputs, structure, has_aux)
-        check_results("jacrev", linear, holomorphic)
-        rows = _on_unit_vectors(linear.pull, linear.output_types)
-        return _assemble(linear, lambda i, j: rows[i][j], argnums)
+        check_results("jacrev", linear.outputs, linear.result, holomorphic)
+        images = batch.vmap(lambda *cotangents: linear.pull(cotangents), *_unit_vectors(linear.output_types))
+        columns = [_pieces(image, linear.output_types) for image in images]
+        blocks = (
+            [reshape(column[i], y.shape + x.shape) for x, column in zip(inputs, columns, strict=True)]
+            for i, y in enumerate(linear.outputs)
+        )
+        return _assemble(blocks, linear.result, structure, argnums, linear.aux)
 
     return reverse
 

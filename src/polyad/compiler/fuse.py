@@ -9,7 +9,7 @@ over data points become one loop that stores nothing as long as the data.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,8 +20,8 @@ from polyad.tensor.loops import Buffer, For, Statement, Store
 
 # Tasks are fused this many at a time, which caps a kernel's size and keeps compile time linear.
 WINDOW = 200
-# An array of more elements than this is taken not to stay in the fastest cache.
-LARGE = 2048
+# Arrays of more elements than these are taken not to stay in the first and the second level of cache.
+LARGE, HUGE = 2048, 65536
 
 
 def fuse(tasks: Sequence[Task], temporaries: set[Buffer]) -> list[Statement]:
@@ -80,7 +80,9 @@ def _writes_apart(sweep: Sweep, variable: IndexVariable) -> bool:
 
 
 def _serial(sweep: Sweep, variable: IndexVariable) -> bool:
-    return sweep.store.combine is None and not _writes_apart(sweep, variable)
+    if sweep.store.combine is not None or sweep.is_pointwise:
+        return False
+    return not _writes_apart(sweep, variable)
 
 
 def _choices(sweep: Sweep) -> list[IndexVariable]:
@@ -165,21 +167,27 @@ class _Level:
         for variable in _choices(self.sweeps[seed]):
             group = self.grow(seed, variable)
             gain = self.gain(group)
-            if best is None or gain > 1.25 * best_gain:  # Earlier variables are outer, and not summed over.
+            if best is None or gain > best_gain + abs(best_gain) / 4:  # Earlier ones are outer, and not summed.
                 best, best_gain = group, gain
         assert best is not None
         return best
 
     def gain(self, group: _Group) -> float:
-        """The elements that this loop keeps close at hand, or at least streams in order."""
+        """The elements that this loop keeps close at hand or streams in order, less those that it fetches again."""
         sizes: dict[Buffer, float] = {}
+        wasted: dict[Buffer, float] = {}
         for k, variable in group.variables.items():
             sweep = self.sweeps[k]
             for buffer, (indices, *_) in sweep.accesses.items():
                 use = group.uses[buffer]
                 if (use.written and use.sweeps > 1 and use.axes) or _leads(sweep, variable, indices):
                     sizes[buffer] = _footprint(sweep, indices)
-        return sum(sizes.values())
+                elif (footprint := _footprint(sweep, indices)) > HUGE and not symbols_of(*buffer.shape):
+                    if variable not in symbols_of(*indices):
+                        wasted[buffer] = footprint * (estimate(variable.extent) - 1)
+                    elif variable in symbols_of(indices[-1]):  # Each trip takes one element of every cache line.
+                        wasted[buffer] = footprint * (min(estimate(variable.extent), 8) - 1)
+        return sum(sizes.values()) - sum(wasted.values())
 
     def grow(self, seed: int, variable: IndexVariable) -> _Group:
         group = _Group({}, {})
@@ -204,20 +212,20 @@ class _Level:
             group.members, group.ancestors, group.descendants = members, ancestors, descendants
             if _serial(sweep, variable):
                 break  # It stays alone, since the others could not be vectorised beside it.
-            found = [pair for pair in self.neighbours(sweep, variable, joined) if pair not in offered]
+            found = [pair for pair in self.neighbours(sweep, variable, joined, group.variables) if pair not in offered]
             offered.update(found)
             waiting, put_off = sorted(waiting + put_off + found, key=lambda pair: pair[0]), []
         return group
 
     def neighbours(
-        self, sweep: Sweep, variable: IndexVariable, uses: dict[Buffer, _Use]
+        self, sweep: Sweep, variable: IndexVariable, uses: dict[Buffer, _Use], members: Container[int]
     ) -> Iterator[tuple[int, IndexVariable]]:
         """The sweeps that it would pay to have in the same loop, each with its variable."""
         for buffer, (indices, *_) in sweep.accesses.items():
             large = _footprint(sweep, indices) > LARGE
             for axis in _bits(uses[buffer].axes):
                 for k in self.touching[buffer]:
-                    if (other := self.sweeps.get(k)) is None:
+                    if k in members or (other := self.sweeps.get(k)) is None:
                         continue
                     theirs = other.accesses[buffer][0][axis]
                     if not isinstance(theirs, IndexVariable) or theirs not in other.variables:
@@ -226,8 +234,7 @@ class _Level:
                         continue
                     related = buffer in (sweep.store.buffer, other.store.buffer) or _leads(sweep, variable, indices)
                     # A sum whose terms come from outer loops cannot keep its total in a register.
-                    spills = any(_spills(s, v) for s, v in ((other, theirs), (sweep, variable)))
-                    if related and (large or not spills):
+                    if related and (large or not (_spills(other, theirs) or _spills(sweep, variable))):
                         yield k, theirs
 
     def settle(self, group: _Group) -> None:
@@ -278,7 +285,7 @@ class _Level:
 
 
 def _spills(sweep: Sweep, variable: IndexVariable) -> bool:
-    return not sweep.owns(variable) and sweep.store.combine is not None and any(map(sweep.owns, sweep.variables))
+    return sweep.store.combine is not None and not sweep.owns(variable) and any(map(sweep.owns, sweep.variables))
 
 
 def _finished(sweep: Sweep) -> Store:

@@ -150,9 +150,21 @@ class _Inliner:
 
     def step(self, step: Step, known: dict[Hashable, Tensor]) -> Step | None:
         operands = list(map(self.new, step.operands))
-        if isinstance(step, Fail) and operands[0].body is FALSE and not operands[0].updates:
-            return None
-        return replace(step, operands=operands).with_blocks([self.block(inner, known) for inner in step.blocks])
+        if isinstance(step, Fail):
+            key = Fail, operands[0], step.settles
+            if key in known or (operands[0].body is FALSE and not operands[0].updates):
+                return None
+            known[key] = operands[0]
+        step = replace(step, operands=operands).with_blocks([self.block(inner, known) for inner in step.blocks])
+        return self.stacking_once(step) if isinstance(step, Loop) else step
+
+    def stacking_once(self, loop: Loop) -> Loop:
+        """The loop with one stack for slices that have turned out to be the same."""
+        count, stacks = len(loop.operands), dict[Tensor, Tensor]()
+        for piece, stack in zip(loop.body.results[count:], loop.results[count:], strict=True):
+            self.renamed[stack] = stacks.setdefault(piece, stack)
+        loop.body.results[count:] = stacks
+        return replace(loop, results=[*loop.results[:count], *stacks.values()])
 
     def tensor(self, old: Tensor, known: dict[Hashable, Tensor]) -> Tensor | None:
         new = self.renamed[old] = Tensor(old.shape, old.dtype, old.body and self.rewrite(old.body))

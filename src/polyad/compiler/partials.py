@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
+
 from polyad.compiler.vectorize import inner_stores
 from polyad.shapes.polynomial import estimate, symbols_of
 from polyad.tensor.expressions import TRUE, Rewriter, index_variables, indirect_atoms
-from polyad.tensor.loops import Buffer, For, Store, nest, scratch_in
+from polyad.tensor.loops import Buffer, For, Statement, Store, buffer_of, nest, scratch_in, stores_in
 from polyad.tensor.tensors import identity_of
 
 # A total with more elements than this is folded across lanes each time, rather than kept per lane.
@@ -40,3 +42,23 @@ def add_partials(loop: For, register_bytes: int, lanes: int = 1) -> None:
     for statement in loop.body:
         if isinstance(statement, For):
             add_partials(statement, register_bytes, max(lanes, loop.lanes))
+    _drop_first_terms(loop.body)
+
+
+def _drop_first_terms(body: list[Statement]) -> None:
+    """In `total = 0; loop; total += partial`, the partial can just be stored, if it has the total's lanes."""
+    for first, loop in list(itertools.pairwise(body)):
+        if not isinstance(first, Store) or not isinstance(loop, For) or first.combine or first.predicate is not TRUE:
+            continue
+        merges = [store for store in stores_in([loop]) if store.buffer is first.buffer]
+        if len(merges) != 1 or (merge := merges[0]) not in loop.after or merge.indices != first.indices:
+            continue
+        assert merge.combine is not None
+        same_lanes = buffer_of(merge.reads[-1]).lanes == first.buffer.lanes
+        if (
+            same_lanes
+            and merge.value is merge.reads[0]
+            and first.value is identity_of(merge.combine, first.value.dtype)
+        ):
+            merge.combine = None
+            body.remove(first)

@@ -1,4 +1,4 @@
-"""Handing large matrix products to BLAS.
+"""Handing matrix products to library code.
 
 Any sum of a product of two factors is a batch of matrix products, once its indices are sorted by which factors
 use them. Small and skinny ones stay as they are: generated code is faster there, and fuses.
@@ -6,41 +6,63 @@ use them. Small and skinny ones stay as they are: generated code is faster there
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from polyad.shapes.polynomial import Dim, Shape, estimate, product
-from polyad.tensor.expressions import TRUE, Apply, Expr, IndexVariable, Read, Rewriter, index_variables, variables_in
+from polyad.shapes.polynomial import Dim, Shape, estimate, product, split_multiples, symbols_of
+from polyad.tensor.expressions import (
+    TRUE,
+    Apply,
+    Expr,
+    IndexVariable,
+    Read,
+    Rewriter,
+    index_variables,
+    indirect_atoms,
+    variables_in,
+)
+from polyad.tensor.layout import flatten
 from polyad.tensor.tensors import Block, Node, Routine, Step, Tensor, identity_of
 
-# BLAS takes a product when every side is at least this long and it has at least this many multiplications.
-LEAST_SIDE = 24
-LEAST_WORK = 48**3
-_BLAS_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
+# The library takes a product when every side is at least this long and a matrix has this many multiplications.
+LEAST_SIDE, LEAST_WORK = 24, 28**3
+# From this side on BLAS is the faster library. Below it our own is as fast, and needs no copies.
+LEAST_BLAS_SIDE = 768
+_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 
 Variables = Sequence[IndexVariable]
 
 
-class MatrixProduct(NamedTuple):
-    """The options of the routine "matmul": row-major [batch, rows, inner] times [batch, inner, columns]."""
+class Layout(NamedTuple):
+    """Where a batch of matrices lies in an array, in elements."""
 
+    start: Dim
+    outer: Dim
     batch: Dim
-    rows: Dim
-    inner: Dim
-    columns: Dim
-    left_transposed: bool
-    right_transposed: bool
+    down: Dim
+    across: Dim
 
 
-def use_blas(block: Block) -> Block:
+class MatrixProduct(NamedTuple):
+    """The options of the routine "matmul"."""
+
+    left: Layout
+    right: Layout
+    result: Layout
+    sizes: Shape  # Of the two batch axes, the rows, the inner axis and the columns.
+    large: bool
+
+
+def use_library(block: Block) -> Block:
     nodes: list[Node] = []
+    packed: dict[Hashable, Tensor] = {}
     for node in block.nodes:
         if isinstance(node, Step):
-            nodes.append(node.with_blocks(list(map(use_blas, node.blocks))))
+            nodes.append(node.with_blocks(list(map(use_library, node.blocks))))
         else:
-            nodes += _as_matrix_product(node) or [node]
+            nodes += _as_matrix_product(node, packed) or [node]
     return Block(block.parameters, nodes, block.results)
 
 
@@ -48,12 +70,22 @@ def _extents(variables: Variables) -> Shape:
     return tuple(variable.extent for variable in variables)
 
 
-def _as_matrix_product(tensor: Tensor) -> list[Node] | None:
-    if (
-        len(tensor.updates) != 1
-        or tensor.dtype not in _BLAS_TYPES
-        or tensor.body is not identity_of("add", tensor.dtype)
-    ):
+def _layout(element: Expr, groups: Sequence[Variables]) -> Layout | None:
+    """The strides, if this reads an array in which each group of variables runs as one."""
+    if not isinstance(element, Read) or element.predicate is not TRUE:
+        return None
+    rest, strides, variables = flatten(element.indices, element.source.shape), [], {v for g in groups for v in g}
+    if any(indirect_atoms(rest)):
+        return None
+    for group in groups:
+        stride = split_multiples(rest, group[-1])[0] if group else 0
+        rest -= stride * flatten(tuple(group), _extents(group))
+        strides.append(stride)
+    return Layout(rest, *strides) if variables.isdisjoint(symbols_of(rest, *strides)) else None
+
+
+def _as_matrix_product(tensor: Tensor, packed: dict[Hashable, Tensor]) -> list[Node] | None:
+    if len(tensor.updates) != 1 or tensor.dtype not in _TYPES or tensor.body is not identity_of("add", tensor.dtype):
         return None
     (update,) = tensor.updates
     value = update.value
@@ -64,37 +96,45 @@ def _as_matrix_product(tensor: Tensor) -> list[Node] | None:
     left, right = value.operands
     kept = variables_in(tensor.indices)
     unshared = [v for v in kept if (v in left.symbols) != (v in right.symbols)]
-    if unshared and unshared[0] in right.symbols:
+    if unshared and unshared[-1] in left.symbols:  # The result is written along the columns.
         left, right = right, left
-    batch = [v for v in kept if v not in unshared]
+    shared = [v for v in kept if v not in unshared]
     rows, columns = ([v for v in unshared if v in side.symbols] for side in (left, right))
     inner = [v for v in update.variables if v not in kept]
     sides = [estimate(*_extents(group)) for group in (rows, inner, columns)]
     if min(sides) < LEAST_SIDE or sides[0] * sides[1] * sides[2] < LEAST_WORK:
         return None
-
+    large, batch = min(sides) >= LEAST_BLAS_SIDE, [shared[:-1], shared[-1:]]
     nodes: list[Node] = []
 
-    def matrix(factor: Expr, first: Variables, second: Variables) -> tuple[Tensor, bool]:
-        """The factor in memory, and whether it lies transposed."""
-        orders = [(*batch, *first, *second), (*batch, *second, *first)]
-        if isinstance(factor, Read) and factor.predicate is TRUE and isinstance(factor.source, Tensor):
-            used = tuple(index for index, size in zip(factor.indices, factor.source.shape, strict=True) if size != 1)
-            if used in orders and product(_extents(variables_in(used))) == product(factor.source.shape):
-                return factor.source, used != orders[0]
-        # Copy in the order in which the factor's largest input lies.
-        largest = max(factor.reads, key=lambda found: estimate(*found.source.shape), default=None)
-        transposed = largest is not None and variables_in(largest.indices)[-1:] == tuple(first[-1:])
-        shape = _extents(orders[transposed])
-        renaming = Rewriter(dict(zip(orders[transposed], index_variables("i", shape), strict=True)))
-        nodes.append(packed := Tensor(shape, factor.dtype, renaming(factor)))
-        return packed, transposed
+    def usable(element: Expr, first: Variables, second: Variables) -> Layout | None:
+        found = _layout(element, [*batch, first, second])
+        dense = [(product(_extents(second)), 1), (1, product(_extents(first)))]
+        return found if found and (not large or found[3:] in dense) else None
 
-    (a, a_transposed), (b, b_transposed) = matrix(left, rows, inner), matrix(right, inner, columns)
-    count, height, depth, width = (product(_extents(group)) for group in (batch, rows, inner, columns))
-    options = MatrixProduct(count, height, depth, width, a_transposed, b_transposed)
-    order = (*batch, *rows, *columns)
-    result = tensor if order == kept else Tensor(_extents(order), tensor.dtype)
-    nodes.append(Routine([a, b], [result], "matmul", options))
+    def in_memory(factor: Expr, first: Variables, second: Variables) -> tuple[Tensor, Layout]:
+        if not usable(factor, first, second):
+            # Copy in the order in which the factor's largest input lies, which another product may share.
+            largest = max(factor.reads, key=lambda found: estimate(*found.source.shape), default=None)
+            flipped = largest is not None and variables_in(largest.indices)[-1:] == tuple(first[-1:])
+            order = (*shared, *second, *first) if flipped else (*shared, *first, *second)
+            shape = _extents(order)
+            body = Rewriter(dict(zip(order, index_variables("i", shape), strict=True)))(factor)
+            if (shape, body) not in packed:
+                nodes.append(packed.setdefault((shape, body), Tensor(shape, factor.dtype, body)))
+            factor = packed[shape, body][order]
+        layout = usable(factor, first, second)
+        assert isinstance(factor, Read) and isinstance(factor.source, Tensor) and layout
+        return factor.source, layout
+
+    (a, a_layout), (b, b_layout) = in_memory(left, rows, inner), in_memory(right, inner, columns)
+    result, order = tensor, (*shared, *rows, *columns)
+    layout = usable(tensor[tensor.indices], rows, columns)
+    if not layout or (large and layout.across != 1):
+        result = Tensor(_extents(order), tensor.dtype)
+        layout = usable(result[order], rows, columns)
+        assert layout
+    sizes = tuple(product(_extents(group)) for group in (*batch, rows, inner, columns))
+    nodes.append(Routine([a, b], [result], "matmul", MatrixProduct(a_layout, b_layout, layout, sizes, large)))
     tensor.body, tensor.updates = None if result is tensor else result[order], []
     return nodes if result is tensor else [*nodes, tensor]

@@ -39,6 +39,11 @@ class Sweep:
         ]
         return set(self.accesses).union(symbols_of(*sizes), *(e.symbols for e in self.store.expressions))
 
+    @functools.cached_property
+    def is_pointwise(self) -> bool:
+        """Whether it writes each element once, and reads none that it writes."""
+        return len(self.accesses[self.store.buffer]) == 1 and all(map(self.owns, self.variables))
+
     @property
     def writes(self) -> set[Hashable]:
         return {self.store.buffer}

@@ -13,10 +13,12 @@ from collections.abc import Iterator, Sequence
 from polyad.compiler import costs
 from polyad.shapes.polynomial import Shape, estimate, split_multiples, symbols_of
 from polyad.tensor.expressions import TRUE, Expr, IndexVariable, Read, Rewriter, index_variables, indirect_atoms, read
-from polyad.tensor.loops import Buffer, For, Statement, Store, buffer_of, nest, scratch_in
+from polyad.tensor.loops import Buffer, For, Statement, Store, buffer_of, buffers_in, nest, scratch_in
 
 # A vector loop's set-up and tail, and each total that it must fold across lanes.
 _ENTRY_COST, _FOLD_COST = 6, 8
+# Narrower vectors seldom pay, and wider ones only take longer to compile.
+_LEAST_LANES, _MOST_BYTES = 4, 128
 # Scratch beyond this many bytes spills out of the second-level cache.
 _CACHED_SCRATCH = 256 << 10
 
@@ -51,11 +53,12 @@ class _Candidate:
             if b.dtype.kind != "b"
         ]
         self.register_lanes = register_bytes // max(4, min(sizes, default=4))
-        # Sums in inner loops wait on their own results, so they want more registers in flight.
-        registers = 4 if any(store.combine and inner for store, inner in self.stores) else 2
-        extent = self.variable.extent
-        self.lanes = registers * self.register_lanes
-        if isinstance(extent, int) and extent <= 4 * self.register_lanes:
+        # Sums in inner loops wait on their own results, and so do long functions, so they want more in flight.
+        waits = any(store.combine and inner for store, inner in self.stores)
+        calls = any(costs.arithmetic(store.value) >= costs.LIBRARY_CALL for store, _ in self.stores)
+        width = min((4 if waits else 2) * register_bytes, _MOST_BYTES if waits or calls else _MOST_BYTES // 2)
+        extent, self.lanes = self.variable.extent, self.register_lanes * max(1, width // register_bytes)
+        if isinstance(extent, int) and extent <= self.register_lanes * min(4, _MOST_BYTES // register_bytes):
             self.lanes = extent
 
     def scattered(self, buffer: Buffer, indices: Shape) -> bool:
@@ -120,6 +123,14 @@ class _Candidate:
         self.loop.body[:0] = copies
 
 
+def _too_short(loop: For) -> bool:
+    """Whether moving a few numbers in and out of a vector would cost more than it saves."""
+    extent = loop.variable.extent
+    if not isinstance(extent, int) or extent >= _LEAST_LANES:
+        return False
+    return any(buffer.fits_registers for buffer in buffers_in([loop]))
+
+
 def _best(statement: Statement, register_bytes: int) -> tuple[float, list[_Candidate]]:
     """The least cost of a nest, and the loops to vectorise for it."""
     if isinstance(statement, Store):
@@ -128,7 +139,7 @@ def _best(statement: Statement, register_bytes: int) -> tuple[float, list[_Candi
     assert isinstance(statement, For)
     parts = [_best(inner, register_bytes) for inner in statement.body]
     cost = estimate(statement.variable.extent) * (1 + sum(cost for cost, _ in parts))
-    if not statement.serial and statement.variable.extent != 0:
+    if not statement.serial and statement.variable.extent != 0 and not _too_short(statement):
         candidate = _Candidate(statement, register_bytes)
         if (vector_cost := candidate.cost()) < 0.9 * cost:
             return vector_cost, [candidate]

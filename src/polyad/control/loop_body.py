@@ -18,11 +18,12 @@ from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.staging import replay
 from polyad.core.trees import chop
 from polyad.core.values import Literal, Value
-from polyad.primitives.views import Broadcast, Flip, Reshape, Transpose, mapped, move_axis, tangent_of
+from polyad.primitives.views import mapped, move_axis, tangent_of
 from polyad.shapes.polynomial import Dim
 from polyad.transforms.batch import batch_program
 from polyad.transforms.jvp import jvp_program, pair_up
 from polyad.transforms.linearize import opposite, recompute, split_program
+from polyad.transforms.residuals import worth_repeating
 
 T = TypeVar("T")
 
@@ -155,10 +156,11 @@ def split_body(body: Body, flags: Sequence[bool]) -> Stages:
     halves = split_program(body.program, unknown, wanted)
     counts = [sum(group) for group in body.inputs(unknown)]
     first = Body(halves.first, body.constants - counts[0], body.carried - counts[1])
-    # Neither a view nor an invariant is worth stacking.
+    # The second loop has the constants and slices anyway, and computes an invariant only once.
     invariant = {var for equation in first.invariants() for var in equation.results}
-    views = Broadcast | Reshape | Transpose | Flip
-    halves = recompute(halves, lambda e: isinstance(e.primitive, views) or not invariant.isdisjoint(e.results))
+    at_hand = invariant.union(*first.inputs(first.program.inputs)[::2])
+    again = invariant | worth_repeating(halves.first, halves.residuals, at_hand)
+    halves = recompute(halves, lambda equation: not again.isdisjoint(equation.results))
 
     received: dict[Term, Var] = dict(zip(halves.residuals, halves.second.inputs, strict=False))
     own_constants, _, own_slices = first.inputs(range(len(halves.first.inputs)))

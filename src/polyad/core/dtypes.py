@@ -50,7 +50,7 @@ PYTHON_KINDS: dict[type, str] = {bool: "b", int: "i", float: "f", complex: "c"}
 def bfloat16() -> DType:
     import ml_dtypes
 
-    dtype = np.dtype(ml_dtypes.bfloat16)
+    dtype: DType = np.dtype(ml_dtypes.bfloat16)
     _KINDS[dtype], SUPPORTED[dtype] = "f", dtype
     return dtype
 
@@ -70,7 +70,7 @@ def float_limits(dtype: DType) -> np.finfo[Any]:
         return np.finfo(dtype)
     import ml_dtypes
 
-    return ml_dtypes.finfo(dtype)
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def kind(dtype: DType) -> str:

@@ -18,9 +18,17 @@ class Line(NamedTuple):
         return f"{self.file}:{self.number}"
 
 
+class _Ours(dict[str, bool]):
+    def __missing__(self, file: str) -> bool:
+        return self.setdefault(file, file.startswith(_PACKAGE))
+
+
+_OURS = _Ours()
+
+
 def user_line() -> Line:
     """The innermost frame outside polyad."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and _OURS[frame.f_code.co_filename]:
         frame = frame.f_back
     return Line(frame.f_code.co_filename, frame.f_lineno) if frame else Line("?", 0)

@@ -67,8 +67,8 @@ class StagingTrace(Trace):
         return self.captured[value]
 
     def record(self, primitive: Primitive, operands: Sequence[Value]) -> list[Value]:
-        types = primitive.listed(primitive.infer(*[operand.type for operand in operands]))
-        results = tuple(map(Var, types))
+        types = primitive.infer(*[operand.type for operand in operands])
+        results = tuple(map(Var, types)) if primitive.multiple_results else (Var(types),)
         self.equations.append(Equation(primitive, tuple(map(self.term, operands)), results, current_line()))
         return [Staged(self, var) for var in results]
 

@@ -6,6 +6,7 @@ which deals with its own tracers and passes the rest of the work to its parent. 
 
 from __future__ import annotations
 
+import contextvars
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -67,7 +68,10 @@ class Trace:
             return self.parent.process_overridden(call, operands)
 
     def owns_any(self, operands: Sequence[Value]) -> bool:
-        return any(isinstance(operand, Tracer) and operand.trace is self for operand in operands)
+        for operand in operands:  # noqa: SIM110 (this runs for every primitive, and a generator is slower)
+            if isinstance(operand, Tracer) and operand.trace is self:
+                return True
+        return False
 
     def delegate(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
         context.trace = self.parent
@@ -87,10 +91,15 @@ class EvalTrace(Trace):
         except AttributeError:
             raise escaped(next(operand for operand in operands if isinstance(operand, Tracer))) from None
         types = primitive.infer(*[operand.type for operand in operands])
-        results = _evaluate(primitive.evaluate, arrays)
-        if not primitive.multiple_results:
-            types, results = (types,), (results,)
         borrowing = Borrowed in map(type, operands)
+        if primitive.multiple_results:  # Among these are the user's callbacks, which need the user's context.
+            with np.errstate(all="ignore"):
+                results = primitive.evaluate(*arrays)
+        else:
+            result = _QUIET.copy().run(primitive.evaluate, *arrays)
+            if not borrowing:
+                return (Concrete(np.asarray(result), types.weak),)
+            types, results = (types,), (result,)
         values: list[Value] = []
         for result_type, result in zip(types, results, strict=True):
             is_view = borrowing and (result.base is not None or any(result is array for array in arrays))
@@ -101,9 +110,9 @@ class EvalTrace(Trace):
         return call.function(*operands)
 
 
-@np.errstate(all="ignore")
-def _evaluate(evaluate: Callable[..., object], arrays: list[object]) -> Any:
-    return evaluate(*arrays)
+# A context in which NumPy warns of nothing. Entering it takes a tenth of the time of `np.errstate`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
 
 
 def escaped(tracer: Tracer) -> UnexpectedTracerError:

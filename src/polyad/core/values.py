@@ -59,7 +59,7 @@ class Concrete(Value):
 
     def __init__(self, data: NDArray, weak: bool = False) -> None:
         self.data, self.weak = data, weak
-        self.type = ArrayType(data.shape, data.dtype, weak)
+        self.type = tuple.__new__(ArrayType, (data.shape, data.dtype, weak))  # Twice as fast as the constructor.
 
 
 class Literal(Concrete):

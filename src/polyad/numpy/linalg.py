@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from polyad import lax
+from polyad.api.custom_rules import custom_jvp
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
@@ -18,9 +19,9 @@ from polyad.numpy.elementwise import absolute, power
 from polyad.numpy.logic import isfinite, not_equal, where
 from polyad.numpy.reductions import reduced
 from polyad.numpy.shapes import squeeze
-from polyad.primitives.arithmetic import StopGradient, sqrt
+from polyad.primitives.arithmetic import sqrt
 from polyad.primitives.complex import imag, real
-from polyad.primitives.elementwise import add, convert, select
+from polyad.primitives.elementwise import add, convert, scale, select, unscale
 from polyad.primitives.formulas import is_complex, number
 from polyad.shapes.errors import ShapeError
 
@@ -32,22 +33,40 @@ Axes = tuple[int, ...]
 def _length(x: Value, axes: Axes) -> Value:
     """The 2-norm. Where the squares would overflow or underflow, it rescales by a power of two."""
     limits = dtypes.float_limits(x.dtype)
-    plain = reduced("add", squared_magnitude(StopGradient()(x)), axes, keepdims=True)
+    plain = reduced("add", squared_magnitude(x), axes, keepdims=True)
     large, small = plain > float(limits.max), plain < float(limits.tiny / limits.eps)
     boost = 2.0 ** (3 * limits.maxexp // 4)
     factor, inverse = (
         select(large, number(1 / k, plain), select(small, number(k, plain), 1)) for k in (boost, 1 / boost)
     )
-    scaled = [part * factor for part in ((real(x), imag(x)) if is_complex(x) else (x,))]
+    scaled = [part * factor for part in _parts(x)]
     squares = functools.reduce(add, map(squared_magnitude, scaled))
     return sqrt(reduced("add", squares, axes, keepdims=True)) * inverse
+
+
+@functools.partial(custom_jvp, nondiff_argnums=(1,))
+def _two_norm(x: Array, axes: Axes) -> Array:
+    return Array(_length(x._value, axes))
+
+
+@_two_norm.defjvp
+def _two_norm_jvp(axes: Axes, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """The slope is the unit vector, which needs no rescaling."""
+    length = _two_norm(*primals, axes)
+    pairs = zip(_parts(tangents[0]._value), _parts(primals[0]._value), strict=True)
+    terms = functools.reduce(add, (scale(tangent, unscale(x, length._value)) for tangent, x in pairs))
+    return length, Array(reduced("add", terms, axes, keepdims=True))
+
+
+def _parts(x: Value) -> tuple[Value, ...]:
+    return (real(x), imag(x)) if is_complex(x) else (x,)
 
 
 def _of_vectors(x: Array, ord: Any, axes: Axes) -> Array:
     if isinstance(ord, str):
         raise ValueError(f"the order of a vector norm is a number, such as 2 or pnp.inf, not {ord!r}")
     if ord is None or ord == 2:
-        return Array(_length(x._value, axes))
+        return cast(Array, _two_norm(x, axes))
     magnitudes = absolute(x)
     if ord == 0:
         return reductions.sum(not_equal(x, 0), axes, magnitudes.dtype, keepdims=True)

@@ -68,15 +68,13 @@ class Elementwise(Primitive):
 
     def jvp(self, *operands: Dual) -> Dual:
         primals = [operand.primal for operand in operands]
-        result = self(*primals)
-        if not dtypes.is_inexact(result.dtype):
-            return Dual(result, None)
-        terms = [
-            rule(tangent, result, *primals)
-            for rule, (_, tangent) in zip(self.rules(), operands, strict=False)
-            if rule is not None and tangent is not None
-        ]
-        return Dual(result, broadcast_to(functools.reduce(add, terms), result.shape) if terms else None)
+        result, total = context.trace.process(self, primals)[0], None
+        if dtypes.is_inexact(result.type.dtype):
+            for rule, (_, tangent) in zip(self.rules(), operands, strict=False):
+                if rule is not None and tangent is not None:
+                    term = rule(tangent, result, *primals)
+                    total = term if total is None else add(total, term)
+        return Dual(result, total and broadcast_to(total, result.type.shape))
 
     def batch(self, size: Dim, *operands: Batched) -> Value:
         rank = max(x.ndim - is_mapped for x, is_mapped in operands)
@@ -120,6 +118,16 @@ class Scalar(Elementwise):
     def parameters(self) -> dict[str, Any]:
         return {}
 
+    def infer(self, *operands: ArrayType) -> ArrayType:
+        """Most calls have an array and its like, or a Python number. Those skip the general rule."""
+        first, last = operands[0], operands[-1]
+        if len(operands) <= 2 and first.dtype == last.dtype and _keeps_dtype(self.function, first.dtype):
+            if first == last or (last.weak and not last.shape):
+                return first
+            if first.weak and not first.shape:
+                return last
+        return super().infer(*operands)
+
     def element_type(self, *operands: ArrayType) -> tuple[DType, bool]:
         definition, first = SCALAR_FUNCTIONS[self.function], operands[0]
         check_same_dtype(self.function, *operands)
@@ -142,6 +150,12 @@ class Scalar(Elementwise):
             return definition.element(*operands)
         dtype = definition.result(operands[0].dtype) if definition.result else None
         return expressions.apply(self.function, *operands, dtype=dtype)
+
+
+@functools.cache
+def _keeps_dtype(function: str, dtype: DType) -> bool:
+    definition = SCALAR_FUNCTIONS[function]
+    return dtypes.kind(dtype) in definition.kinds and definition.result is None and dtype != dtypes.BOOL
 
 
 def scalar(
@@ -190,12 +204,12 @@ def unscale(tangent: Value, divisor: Value | float) -> Value:
 
 def _numpy_scale(x: NDArray, y: NDArray) -> Any:
     plain = x * y
-    return np.where((x == 0) | (y == 0), plain.dtype.type(0), plain) if np.isnan(plain).any() else plain
+    return np.where((x == 0) | (y == 0), plain.dtype.type(0), plain) if np.count_nonzero(np.isnan(plain)) else plain
 
 
 def _numpy_unscale(x: NDArray, y: NDArray) -> Any:
     plain = x / y
-    return np.where((x == 0) | np.isinf(y), plain.dtype.type(0), plain) if np.isnan(plain).any() else plain
+    return np.where((x == 0) | np.isinf(y), plain.dtype.type(0), plain) if np.count_nonzero(np.isnan(plain)) else plain
 
 
 def _numpy_div(x: NDArray, y: NDArray) -> Any:

@@ -12,19 +12,16 @@ from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.primitives.combiners import working_dtype
 from polyad.primitives.elementwise import add
 from polyad.primitives.support import check_same_dtype
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
-from polyad.shapes.polynomial import Dim, Shape
-from polyad.tensor.expressions import DType, Expr, convert
+from polyad.shapes.polynomial import Dim, Shape, product
+from polyad.tensor.expressions import Expr, convert
 from polyad.tensor.tensors import Tensor, compute, reduce
 
 Labels = tuple[int, ...]
-
-
-def _working_dtype(dtype: DType) -> DType:
-    return dtypes.FLOAT32 if dtypes.kind(dtype) == "f" and dtype.itemsize == 2 else dtype
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ class Contract(Primitive):
         def as_matrices(array: NDArray, labels: Labels, *groups: Sequence[int]) -> NDArray:
             moved = array.transpose([labels.index(label) for group in groups for label in group])
             shape = [math.prod(sizes[label] for label in group) for group in groups]
-            return moved.reshape(shape).astype(_working_dtype(x.dtype), copy=False)
+            return moved.reshape(shape).astype(working_dtype("add", x.dtype, 1), copy=False)
 
         a, b = (
             as_matrices(x, self.left, batch, rows, self._summed),
@@ -96,13 +93,14 @@ class Contract(Primitive):
         sizes = self._sizes(x.shape, y.shape)
         shape, extents = (tuple(sizes[label] for label in labels) for labels in (self.result, self._summed))
         combine = "or" if x.dtype == dtypes.BOOL else "add"
+        # With a vector for a factor, memory sets the pace, and a long sum can be as exact as `sum` for little.
+        has_vector = set(self.left) <= set(self.right) or set(self.right) <= set(self.left)
+        working = working_dtype(combine, x.dtype, product(extents) if has_vector else 1)
 
         def term(i: Shape, r: Shape) -> Expr:
             index = dict(zip(self.result + self._summed, i + r, strict=True))
             a, b = x[[index[label] for label in self.left]], y[[index[label] for label in self.right]]
-            return (
-                a & b if combine == "or" else convert(a, _working_dtype(a.dtype)) * convert(b, _working_dtype(b.dtype))
-            )
+            return a & b if combine == "or" else convert(a, working) * convert(b, working)
 
         total = reduce(combine, shape, extents, term)
         return compute(shape, lambda i: convert(total[i], x.dtype))

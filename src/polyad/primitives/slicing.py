@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Sequence
@@ -21,8 +22,11 @@ from polyad.shapes.atoms import floordiv, mod
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import Dim, Shape, estimate
-from polyad.tensor.expressions import TRUE, Expr, holds, read, select, variables_in, within
+from polyad.tensor.expressions import TRUE, Expr, constant, holds, read, select, variables_in, within
 from polyad.tensor.tensors import Tensor, Update, compute, declare
+
+# A piece of a concatenation that is this many times as long as the others together has them for borders.
+_LEAST_RATIO = 16
 
 
 @dataclass(frozen=True)
@@ -136,10 +140,23 @@ class Concatenate(Primitive):
 
     def lower(self, *pieces: Tensor) -> Tensor:
         shapes = [piece.shape for piece in pieces]
+        sizes = sorted(estimate(shape[self.axis]) for shape in shapes)
+        if len(pieces) <= 3 and sizes[-1] >= _LEAST_RATIO * sum(sizes[:-1]):
+            return compute(self._shape(shapes), functools.partial(self._bordered, pieces))
         result = declare(self._shape(shapes), pieces[0].dtype)
         for piece, start in zip(pieces, self._starts(shapes), strict=False):
             target = replaced(piece.indices, self.axis, piece.indices[self.axis] + start)
             result.updates.append(Update(variables_in(piece.indices), target, piece[piece.indices]))
+        return result
+
+    def _bordered(self, pieces: Sequence[Tensor], i: Shape) -> Expr:
+        """One long piece between short ones, as an expression, so that it can be inlined as padding is."""
+        starts, index = self._starts([piece.shape for piece in pieces]), i[self.axis]
+        main = max(range(len(pieces)), key=lambda k: estimate(pieces[k].shape[self.axis]))
+        result: Expr = constant(0, pieces[0].dtype)
+        for k in sorted(range(len(pieces)), key=lambda k: k == main):
+            inside = within(index - starts[k], pieces[k].shape[self.axis])
+            result = select(inside, read(pieces[k], replaced(i, self.axis, index - starts[k]), inside), result)
         return result
 
 

@@ -36,6 +36,11 @@ def _numpy_logistic(x: NDArray) -> Any:
     return np.where(x < 0, small, x.dtype.type(1)) / (1 + small)
 
 
+def _numpy_logistic_slope(x: NDArray) -> Any:
+    small = np.exp(-np.abs(x))
+    return small / np.square(1 + small)
+
+
 def _complex_logistic(z: Value) -> Value:
     small = exp(select(real(z) < 0, z, -z))
     return select(real(z) < 0, small, 1) / (1 + small)
@@ -57,7 +62,14 @@ exp2 = composite("exp2", INEXACT, lambda x: power(2, x), lambda t, r, x: scale(t
 log = scalar("log", INEXACT, np.log, lambda t, r, x: unscale(t, x))
 log1p = scalar("log1p", INEXACT, _numpy_log1p, lambda t, r, x: unscale(t, 1 + x))
 logistic = extended(
-    "logistic", INEXACT, _numpy_logistic, _complex_logistic, lambda t, r, x: scale(t, 0.25 * _sech_squared(0.5 * x))
+    "logistic", INEXACT, _numpy_logistic, _complex_logistic, lambda t, r, x: scale(t, _logistic_slope(x))
+)
+_logistic_slope: Scalar = extended(
+    "logistic_slope",
+    INEXACT,
+    _numpy_logistic_slope,
+    lambda z: 0.25 * _sech_squared(0.5 * z),
+    lambda t, s, x: scale(t, -s * tanh(0.5 * x)),
 )
 
 
@@ -126,12 +138,9 @@ _pow_times_log: Scalar = composite(
 # Circular and hyperbolic functions.
 
 
-def _sech_squared_formula(x: Value) -> Value:
-    if is_complex(x):
-        inverse = unscale(number(1, x), cosh(x))
-        return inverse * inverse
-    small = exp(-2 * absolute(x))
-    return 4 * small / ((1 + small) * (1 + small))
+def _complex_sech_squared(z: Value) -> Value:
+    inverse = unscale(number(1, z), cosh(z))
+    return inverse * inverse
 
 
 def _tan_slope(x: Value, r: Value) -> Value:
@@ -144,10 +153,14 @@ cos: Scalar = scalar("cos", INEXACT, np.cos, lambda t, r, x: scale(t, -sin(x)))
 tan = scalar("tan", INEXACT, np.tan, lambda t, r, x: scale(t, _tan_slope(x, r)))
 sinh = scalar("sinh", INEXACT, np.sinh, lambda t, r, x: scale(t, cosh(x)))
 cosh: Scalar = scalar("cosh", INEXACT, np.cosh, lambda t, r, x: scale(t, sinh(x)))
-tanh = scalar("tanh", INEXACT, np.tanh, lambda t, r, x: scale(t, _sech_squared(x)))
+tanh: Scalar = scalar("tanh", INEXACT, np.tanh, lambda t, r, x: scale(t, _sech_squared(x)))
 # As 1 - tanh(x)**2 this would cancel to zero beyond 19.
-_sech_squared: Scalar = composite(
-    "sech_squared", INEXACT, _sech_squared_formula, lambda t, s, x: scale(t, -2 * s * tanh(x))
+_sech_squared: Scalar = extended(
+    "sech_squared",
+    INEXACT,
+    lambda x: np.square(1 / np.cosh(x)),
+    _complex_sech_squared,
+    lambda t, s, x: scale(t, -2 * s * tanh(x)),
 )
 
 

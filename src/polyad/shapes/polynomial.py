@@ -145,7 +145,11 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def symbols_of(*dims: Dim) -> frozenset[Symbol]:
-    return frozenset().union(*[dim.symbols for dim in dims if isinstance(dim, Polynomial)])
+    found: frozenset[Symbol] = frozenset()
+    for dim in dims:
+        if isinstance(dim, Polynomial):
+            found = found | dim.symbols if found else dim.symbols
+    return found
 
 
 def atoms_of(dim: Dim) -> frozenset[Atom]:
@@ -187,6 +191,7 @@ def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
     return tuple(rest)
 
 
+@functools.lru_cache(1 << 13)
 def split_multiples(dim: Dim, divisor: Dim) -> tuple[Dim, Dim]:
     """A quotient and a rest with `dim == quotient*divisor + rest`, by long division."""
 

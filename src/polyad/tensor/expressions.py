@@ -6,7 +6,10 @@ proved needs no context. An index that is read from memory is an atom of its own
 
 from __future__ import annotations
 
+import functools
 import itertools
+import math
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -57,6 +60,7 @@ def index_variable(name: str, extent: Dim) -> IndexVariable:
     return intern(IndexVariable, name, extent)
 
 
+@functools.lru_cache(1 << 10)
 def index_variables(prefix: str, shape: Shape) -> Shape:
     """An index for each axis. Along an axis of size 1 it is just 0."""
     return tuple(0 if size == 1 else index_variable(f"{prefix}{k}", size) for k, size in enumerate(shape))
@@ -94,18 +98,22 @@ class Source:
 class Expr:
     """A node knows its free symbols, the reads below it and its depth, so that passes need not walk it."""
 
-    def __init__(self, dtype: DType, children: Sequence[Expr] = (), dims: Sequence[Dim] = ()) -> None:
-        self.dtype = dtype
-        self.children = (*children, *(atom.value for dim in dims for atom in indirect_atoms(dim)))
-        self.symbols: frozenset[Symbol] = symbols_of(*dims).union(*[c.symbols for c in children])
-        self.depth: int = 1 + max([child.depth for child in self.children], default=0)
-        self._reads: tuple[Read, ...] | None = None
+    def __init__(self, dtype: DType, children: tuple[Expr, ...] = (), dims: Sequence[Dim] = ()) -> None:
+        symbols, depth = symbols_of(*dims), 0
+        for dim in dims:
+            if isinstance(dim, Polynomial) and not isinstance(dim, Symbol):
+                children += tuple(atom.value for atom in indirect_atoms(dim))
+        below: tuple[Read, ...] = ()
+        for child in children:
+            symbols, depth = symbols | child.symbols, max(depth, child.depth)
+            below = tuple(dict.fromkeys(below + child.reads)) if below else child.reads
+        self.dtype, self.children, self._below = dtype, children, below
+        self.symbols: frozenset[Symbol] = symbols
+        self.depth: int = depth + 1
 
     @property
     def reads(self) -> tuple[Read, ...]:
-        if self._reads is None:
-            self._reads = tuple({found: None for child in self.children for found in child.reads})
-        return (*self._reads, self) if isinstance(self, Read) else self._reads
+        return self._below
 
     def like(self, other: ExprLike) -> Expr:
         return other if isinstance(other, Expr) else constant(other, self.dtype)
@@ -175,8 +183,12 @@ class Read(Expr):
     """An element. Where `predicate` is false, memory is left alone and the value is unspecified."""
 
     def __init__(self, source: Source, indices: Shape, predicate: Expr) -> None:
-        super().__init__(source.dtype, [predicate], indices)
+        super().__init__(source.dtype, (predicate,), indices)
         self.source, self.indices, self.predicate = source, indices, predicate
+
+    @property
+    def reads(self) -> tuple[Read, ...]:
+        return (*self._below, self)
 
     def __repr__(self) -> str:
         return self.source.name + (repr(list(self.indices)) if self.indices else "")
@@ -212,8 +224,17 @@ def indirect_atoms(dim: Dim) -> Iterator[Indirect]:
 
 
 def constant(value: Any, dtype: DType) -> Constant:
-    with np.errstate(all="ignore"):
-        return intern(Constant, dtype, np.asarray(value).astype(dtype).tobytes())
+    if type(value) is int:
+        return _whole_number(value, dtype)
+    return _constant(value, dtype)
+
+
+@np.errstate(all="ignore")
+def _constant(value: Any, dtype: DType) -> Constant:
+    return intern(Constant, dtype, np.asarray(value).astype(dtype).tobytes())
+
+
+_whole_number = functools.lru_cache(1 << 10)(_constant)
 
 
 TRUE: Expr = constant(True, BOOL)
@@ -251,8 +272,9 @@ def read(source: Source, indices: Sequence[Dim], predicate: Expr = TRUE) -> Expr
     assert len(indices) == len(source.shape), (indices, source.shape)
     if predicate is FALSE or 0 in source.shape:
         return constant(0, source.dtype)
-    indices = tuple(0 if size == 1 else index for index, size in zip(indices, source.shape, strict=True))
-    return intern(Read, source, indices, predicate)
+    if 1 in source.shape:
+        indices = [0 if size == 1 else index for index, size in zip(indices, source.shape, strict=True)]
+    return intern(Read, source, tuple(indices), predicate)
 
 
 def convert(value: Expr, dtype: DType) -> Expr:
@@ -300,6 +322,13 @@ def _on_indices(name: str, operands: Sequence[Expr]) -> Expr | None:
     return index_value(result) if all(len(m) < 2 or abs(c) == 1 for m, c in terms_of(result)) else None
 
 
+_EXACTLY_ROUNDED: dict[str, Callable[[Any, Any], Any]] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", *COMPARISONS)},
+    "div": operator.truediv,
+    "neg": lambda x, _: -x,
+}
+
+
 def _folded(name: str, dtype: DType, operands: Sequence[Expr]) -> Expr | None:
     """Identities that hold bit for bit, so that no rounding of the user's changes."""
     first, last = operands[0], operands[-1]
@@ -320,8 +349,17 @@ def _folded(name: str, dtype: DType, operands: Sequence[Expr]) -> Expr | None:
             return apply("mul", *operands)
         if name == "mul" and fixed.value == 1 and dtype.kind != "c":
             return other
-    if name == "unscale" and isinstance(last, Constant) and last.value != 0 and np.isfinite(last.value):
+    if not isinstance(last, Constant):
+        return None
+    if name == "unscale" and last.value != 0 and np.isfinite(last.value):
         return apply("div", *operands)
+    if last.dtype.char not in "fd":
+        return None
+    if name in _EXACTLY_ROUNDED and isinstance(first, Constant):
+        with np.errstate(all="ignore"):
+            return constant(_EXACTLY_ROUNDED[name](*[last.dtype.type(x.value) for x in (first, last)]), dtype)
+    if name == "div" and abs(math.frexp(last.value)[0]) == 0.5 and 2**-100 < abs(last.value) < 2**100:
+        return first * float(1 / last.value)
     return None
 
 

@@ -21,6 +21,9 @@ from polyad.tensor.expressions import (
 from polyad.tensor.layout import flatten
 from polyad.tensor.tensors import Step
 
+# A buffer of up to this many bytes is likely to end in registers, if all its indices are constants.
+REGISTER_SIZED = 256
+
 
 class Buffer(Source):
     """Row-major storage.
@@ -48,6 +51,10 @@ class Buffer(Source):
     def bytes(self) -> Dim:
         return self.size * (self.lanes * self.dtype.itemsize)
 
+    @property
+    def fits_registers(self) -> bool:
+        return isinstance(self.bytes, int) and self.bytes <= REGISTER_SIZED
+
 
 def buffer_of(read: Read) -> Buffer:
     assert isinstance(read.source, Buffer)
@@ -72,8 +79,11 @@ class Store:
         return [self.value, self.predicate, *(index_value(d) for d in self.indices if not isinstance(d, int))]
 
     @property
-    def reads(self) -> list[Read]:
-        return list({read: None for expression in self.expressions for read in expression.reads})
+    def reads(self) -> tuple[Read, ...]:
+        direct = all(isinstance(index, int | Symbol) for index in self.indices)
+        if direct and self.predicate is TRUE:
+            return self.value.reads
+        return tuple({read: None for expression in self.expressions for read in expression.reads})
 
     def rewritten(self, rewrite: Rewriter) -> Store:
         indices = tuple(map(rewrite.index, self.indices))
@@ -82,7 +92,7 @@ class Store:
 
 @dataclass(eq=False)
 class Private:
-    """A buffer that every chunk of a parallel loop adds to. Each chunk but the first has a `copy` of its own."""
+    """A buffer that every chunk of a parallel loop adds to. A chunk has a `copy` of its own."""
 
     buffer: Buffer
     copy: Buffer

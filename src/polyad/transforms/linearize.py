@@ -26,7 +26,12 @@ class PartialTrace(StagingTrace):
     concrete = True
 
     def term(self, value: Value) -> Term:
-        if self.concrete and isinstance(value, Tracer) and not self.descends_from(value.trace):
+        if (
+            self.concrete
+            and isinstance(value, Tracer)
+            and value.trace is not self
+            and not self.descends_from(value.trace)
+        ):
             raise escaped(value)
         return super().term(value)
 
@@ -34,7 +39,7 @@ class PartialTrace(StagingTrace):
         return type(value) is Staged and value.trace is self
 
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
-        unknown = list(map(self.is_unknown, operands))
+        unknown = [type(operand) is Staged and operand.trace is self for operand in operands]
         context.trace = self.parent
         try:
             if True in unknown:

@@ -67,7 +67,8 @@ def transpose(
             known.run(equation)
         else:
             linear.append(equation)
-            sums.update((var, Sum(var.type.with_sizes(known.sizes))) for var in equation.results)
+            for var in equation.results:
+                sums[var] = Sum(var.type.with_sizes(known.sizes))
 
     for term, cotangent in zip(program.outputs, cotangents, strict=True):
         if cotangent is not None and term in sums:
@@ -76,7 +77,7 @@ def transpose(
     try:
         for primitive, operands, results, context.line in reversed(linear):
             totals = [sums.pop(var).take() for var in results]
-            if any(total is not None for total in totals):
+            if any(totals):
                 primitive.with_sizes(known.sizes).transpose(
                     totals if primitive.multiple_results else totals[0],
                     *[sums.get(term) or known[term] for term in operands],

@@ -16,6 +16,9 @@ from dataclasses import dataclass, field
 
 from polyad.backends.cpu.operands import BOOL, I64, PTR, U8, Like, Operand, Type
 
+# Tuning for no CPU in particular spares a second scheduling pass, which an out-of-order core does not need.
+_ATTRIBUTES = '"min-legal-vector-width"="512" "tune-cpu"="generic"'
+
 
 class Module:
     """Functions and globals. `imports` holds the names that the linker must supply."""
@@ -81,7 +84,7 @@ class Function:
         head = f"define {self.result or 'void'} @{self.name}({', '.join(map(str, self.parameters))})"
         end = "unreachable" if self.result else "ret void"
         body = "\n  ".join([*self._entry, *self._scopes[0].lines, end])
-        return f'{head} nounwind "min-legal-vector-width"="512" {{\n  {body}\n}}'
+        return f"{head} nounwind {_ATTRIBUTES} {{\n  {body}\n}}"
 
     def fresh(self, prefix: str) -> str:
         self._count += 1
@@ -95,6 +98,9 @@ class Function:
 
     def alike(self, *values: Like) -> list[Operand]:
         """The values at one type: numbers become constants and scalars are splatted."""
+        first, last = values[0], values[-1]
+        if len(values) == 2 and isinstance(first, Operand) and isinstance(last, Operand) and first.type == last.type:
+            return [first, last]
         types = [value.type for value in values if isinstance(value, Operand)]
         type = max(types)
         assert min(types)[:2] == type[:2], types
@@ -192,6 +198,16 @@ class Function:
             self.do(f"store {value}, {address}, align {value.type.alignment}")
         else:
             self.run(f"llvm.masked.store.{value.type.suffix}.p0", value, address, _mask_for(value.type, mask))
+
+    def gather(self, type: Type, addresses: Operand, unchanging: Operand) -> Operand:
+        arguments = [addresses, self.operand(1, BOOL.times(type.lanes)), self.operand(0, type)]
+        text = self._callee(f"llvm.masked.gather.{type.suffix}.{addresses.type.suffix}", type, arguments)
+        return self.pure(type, f"{text} ; {unchanging.text}", addresses, unchanging)
+
+    def scatter(self, addresses: Operand, value: Operand) -> None:
+        """Where addresses repeat, the last lane wins."""
+        every = self.operand(1, BOOL.times(value.type.lanes))
+        self.run(f"llvm.masked.scatter.{value.type.suffix}.{addresses.type.suffix}", value, addresses, every)
 
     def copy(self, target: Operand, source: Operand, size: Operand) -> None:
         self.run("llvm.memcpy.p0.p0.i64", target, source, size, self.operand(0, BOOL))

@@ -1,19 +1,19 @@
 """Expressions and stores, widened across the lanes of the enclosing vector loop.
 
 A value is a scalar unless it depends on the loop's variable. An access is *uniform* if all lanes share an
-address, *strided* if their addresses are evenly spaced, and otherwise goes lane by lane. A lane that is
+address, *strided* if their addresses are evenly spaced, and otherwise a gather or scatter. A lane that is
 switched off, by a loop's tail or by a predicate, is pointed at a harmless place.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
-from polyad.backends.cpu import complex_numbers
+from polyad.backends.cpu import complex_numbers, maths
 from polyad.backends.cpu.frame import Frame
-from polyad.backends.cpu.operands import I64, Operand, Type
+from polyad.backends.cpu.operands import BOOL, I64, PTR, Operand, Type
 from polyad.backends.cpu.scalars import from_memory, is_narrow, memory_type, operate, register_type, to_memory
 from polyad.shapes.polynomial import Atom, Dim, Shape, split_multiples
 from polyad.tensor.expressions import (
@@ -27,20 +27,27 @@ from polyad.tensor.expressions import (
     Indirect,
     NonNegative,
     Read,
+    nodes_of,
 )
-from polyad.tensor.loops import Buffer, Store, buffer_of
+from polyad.tensor.loops import Buffer, For, Statement, Store, buffer_of, buffers_in
 from polyad.tensor.tensors import identity_of
+
+_STREAMING_BYTES = 4096
 
 
 @dataclass(frozen=True)
 class Lanes:
-    """`count` trips of a loop from `first`. In a masked tail, only the first `remaining` are real."""
+    """`count` trips of a loop from `first`. In a masked tail, only the first `remaining` are real.
+
+    The conditions in `inside` are known to hold on all of them.
+    """
 
     variable: IndexVariable
     first: Operand
     count: int
     private: frozenset[Buffer]
     remaining: Operand | None = None
+    inside: Container[Expr] = ()
 
 
 @dataclass(frozen=True)
@@ -59,14 +66,24 @@ class Elements:
         self.frame, self.function = frame, frame.function
         self.lanes: Lanes | None = None
         self._values: dict[Expr, Operand] = {}
+        self._pairs: dict[Expr, Sequence[str]] = {}
         self._pointers: dict[Buffer, Operand] = {}
         self._states: dict[Buffer, Operand] = {}
         self._start = self.function.token()
 
-    def begin(self, buffers: Iterable[Buffer]) -> None:
-        """Start a nest, during which these buffers stay where they are."""
-        self._pointers = {buffer: self.frame.pointer(buffer) for buffer in buffers}
+    def begin(self, nest: For | Store) -> None:
+        """Start a nest, during which its buffers stay where they are."""
+        self._pointers = {buffer: self.frame.pointer(buffer) for buffer in buffers_in([nest])}
         self._states, self._start = {}, self.function.token()
+
+    def expect(self, statements: Sequence[Statement]) -> None:
+        """Note the pairs of functions, such as sin and cos, that these statements take of one operand."""
+        values = [statement.value for statement in statements if isinstance(statement, Store)]
+        found = {(node.name, node.operands): node for node in nodes_of(*values) if isinstance(node, Apply)}
+        for (name, operands), node in found.items():
+            for pair in maths.PAIRS:
+                if name == pair[0] and (partner := found.get((pair[1], operands))):
+                    self._pairs[node] = self._pairs[partner] = pair
 
     def changed(self, buffers: Iterable[Buffer]) -> None:
         """Forget what has been loaded from these."""
@@ -74,7 +91,7 @@ class Elements:
 
     @functools.cached_property
     def _nowhere(self) -> Operand:
-        return self.function.stack(I64)
+        return self.function.stack(I64, 2)
 
     def _ramp(self, count: int) -> Operand:
         return self.function.literal(I64, range(count))
@@ -103,6 +120,8 @@ class Elements:
                 return self.function.operand(node.value, register_type(node.dtype))
             case IndexValue():
                 return self.index(node.index)
+            case NonNegative() if self.lanes and node in self.lanes.inside:
+                return self.value(TRUE)
             case NonNegative():
                 return self.index(node.index) >= 0
             case Read():
@@ -110,14 +129,19 @@ class Elements:
         assert isinstance(node, Apply)
         if node.name == "select" and (known := self.value(node.operands[0]).known) is not None:
             return self.value(node.operands[1 if known else 2])
-        return self._operate(node.name, node.dtype, *map(self.value, node.operands))
+        if node.name == "select" and _is_extreme(node.operands[0]):
+            condition, *choices = map(self.value, node.operands)
+            if all(x.type.lanes == 1 and x.type.kind != "c" for x in (condition, *choices)):
+                return condition.rarely(*choices)
+        pair = self._pairs.get(node, ())
+        return self._operate(node.name, node.dtype, *map(self.value, node.operands), pair=pair)
 
-    def _operate(self, name: str, dtype: DType, *operands: Operand) -> Operand:
+    def _operate(self, name: str, dtype: DType, *operands: Operand, pair: Sequence[str] = ()) -> Operand:
         width = self.frame.unit.register_bytes
         if dtype.kind == "c" or operands[-1].type.kind == "c":
             as_real = lambda part: operate("convert", dtype, [part], width)
             return complex_numbers.operate(name, register_type(dtype), list(operands), width, as_real)
-        return operate(name, dtype, list(operands), width)
+        return operate(name, dtype, list(operands), width, pair)
 
     # Addresses.
 
@@ -155,16 +179,19 @@ class Elements:
         active = condition if mask is None else condition & mask
         return None if active.known else active
 
-    def _places(self, access: _Access, active: Operand | None) -> list[Operand]:
+    def _places(self, access: _Access, active: Operand | None) -> Operand:
         """A pointer for each lane."""
-        if access.offsets is not None:
-            places = [access.base.offset(access.offsets.lane(k), access.element) for k in range(access.lanes)]
-        else:
-            stride = self.function.operand(0, I64) if access.stride is None else access.stride
-            places = [access.base.offset(stride * k, access.element) for k in range(access.lanes)]
-        if active is None:
-            return places
-        return [active.lane(k).select(place, self._nowhere) for k, place in enumerate(places)]
+        offsets = access.offsets if access.stride is None else self._ramp(access.lanes) * access.stride
+        places = access.base if offsets is None else access.base.offset(offsets, access.element)
+        return places if active is None else active.select(places, self._nowhere)
+
+    def _one_by_one(self, access: _Access, active: Operand | None) -> list[Operand] | None:
+        """The places of the lanes, if plain loads and stores suit them better than a gather or scatter does."""
+        if active is None and access.stride is not None and access.stride.known is not None:
+            return [access.base.offset(access.stride * lane, access.element) for lane in range(access.lanes)]
+        if access.lanes == 1 or access.element.kind == "c":
+            return list(map(self._places(access, active).lane, range(access.lanes)))
+        return None
 
     def _contiguous(self, access: _Access, active: Operand | None) -> tuple[Operand, Operand | None, bool] | None:
         """If the lanes are adjacent: where they start, their mask in that order, and whether they run backwards."""
@@ -174,6 +201,17 @@ class Elements:
         if access.stride.known == 1:
             return access.base, mask, False
         return (access.base.offset(1 - access.lanes, access.element), mask if mask is None else _reversed(mask), True)
+
+    def _padding(self, buffer: Buffer, access: _Access) -> Operand | None:
+        """A mask that makes an odd number of adjacent lanes one access and not three, where masks are free.
+
+        A load cannot take its value straight from a masked store, so this is only for arrays that stream by.
+        """
+        streams = not isinstance(buffer.bytes, int) or buffer.bytes > _STREAMING_BYTES
+        adjacent = access.stride is not None and access.stride.known == 1
+        if not (streams and adjacent and access.lanes.bit_count() > 1 and self.frame.unit.register_bytes == 64):
+            return None
+        return self.function.literal(BOOL, [lane < access.lanes for lane in range(1 << access.lanes.bit_length())])
 
     # Loads.
 
@@ -190,6 +228,9 @@ class Elements:
     def _load(self, buffer: Buffer, access: _Access, active: Operand | None) -> Operand:
         function, wide = self.function, access.element.times(access.lanes)
         state = self._states.get(buffer, self._start)
+        if active is None and (mask := self._padding(buffer, access)) is not None:
+            whole = function.masked_load(wide.times(mask.type.lanes), access.base, mask, state)
+            return from_memory(whole.part(0, access.lanes), buffer.dtype)
         if contiguous := self._contiguous(access, active):
             start, mask, backwards = contiguous
             bits = (
@@ -198,8 +239,10 @@ class Elements:
                 else function.masked_load(wide, start, mask, state)
             )
             return from_memory(_reversed(bits) if backwards else bits, buffer.dtype)
+        if (places := self._one_by_one(access, active)) is None:
+            return from_memory(function.gather(wide, self._places(access, active), state), buffer.dtype)
         bits = function.operand(0, wide)
-        for lane, place in enumerate(self._places(access, active)):
+        for lane, place in enumerate(places):
             bits = bits.with_lane(lane, function.load(access.element, place, unchanging=state))
         return from_memory(bits, buffer.dtype)
 
@@ -219,21 +262,34 @@ class Elements:
             self._fold_into(store, access, active)
         elif self._contiguous(access, active) or buffer.lanes > 1:
             self._write(buffer, access, active, self._combined(store, self._load(buffer, access, active)))
-        else:  # Lanes may meet at one element, so they take turns.
-            value = self.value(store.value)
-            for lane, place in enumerate(self._places(access, active)):
-                old = from_memory(self.function.load(access.element, place), buffer.dtype)
-                new = self._operate(store.combine, buffer.dtype, old, value.lane(lane))
-                self.function.store(place, to_memory(new, buffer.dtype))
+        else:
+            self._take_turns(store.combine, buffer.dtype, self._places(access, active), self.value(store.value))
         self.changed([buffer])
+
+    def _take_turns(self, combine: str, dtype: DType, places: Operand, values: Operand) -> None:
+        """Combine one lane at a time, since several may meet at one element."""
+        function, element, count = self.function, memory_type(dtype), places.type.lanes
+        table, terms = function.stack(PTR, count), function.stack(element, count)
+        function.store(table, places)
+        function.store(terms, to_memory(values, dtype).splat(count))
+        with function.loop(0, count) as lane:
+            place = function.load(PTR, table.offset(lane, PTR))
+            old, term = (from_memory(function.load(element, at), dtype) for at in (place, terms.offset(lane, element)))
+            function.store(place, to_memory(self._operate(combine, dtype, old, term), dtype))
 
     def _write(self, buffer: Buffer, access: _Access, active: Operand | None, value: Operand) -> None:
         bits = to_memory(value, buffer.dtype).splat(access.lanes)
+        if active is None and (mask := self._padding(buffer, access)) is not None:
+            padded = bits.shuffle([lane % access.lanes for lane in range(mask.type.lanes)])
+            self.function.store(access.base, padded, mask)
+            return
         if contiguous := self._contiguous(access, active):
             start, mask, backwards = contiguous
             self.function.store(start, _reversed(bits) if backwards else bits, mask)
             return
-        for lane, place in enumerate(self._places(access, active)):
+        if (places := self._one_by_one(access, active)) is None:
+            self.function.scatter(self._places(access, active), bits)
+        for lane, place in enumerate(places or ()):
             self.function.store(place, bits.lane(lane))
 
     def _factors(self, store: Store) -> list[Operand] | None:
@@ -259,6 +315,13 @@ class Elements:
         if count == access.lanes and active is None:
             self._write(buffer, access, None, self._combined(store, total))
             return
+        if access.lanes > 1 and count % access.lanes == 0 and (factors := self._factors(store)):
+            for start in range(0, count, access.lanes):
+                x, y = (factor.splat(count).part(start, access.lanes) for factor in factors)
+                more = x.intrinsic("fmuladd", y, total)
+                total = more if active is None else active.splat(count).part(start, access.lanes).select(more, total)
+            self._write(buffer, access, guard, total)
+            return
         identity = self.function.operand(identity_of(combine, buffer.dtype).value, total.type.times(1))
         terms = self.value(store.value).splat(count)
         terms = terms if active is None else active.select(terms, identity)
@@ -276,6 +339,13 @@ class Elements:
             width //= 2
             terms = self._operate(combine, buffer.dtype, terms.part(0, width), terms.part(width, width))
         self._write(buffer, access, guard, self._operate(combine, buffer.dtype, total, terms))
+
+
+def _is_extreme(condition: Expr) -> bool:
+    """Whether this asks if a number is near overflow or underflow, as few are."""
+    if not isinstance(condition, Apply) or not isinstance(limit := condition.operands[-1], Constant):
+        return False
+    return (condition.name == "gt" and limit.value > 1e30) or (condition.name == "lt" and 0 < limit.value < 1e-30)
 
 
 def _reversed(vector: Operand) -> Operand:

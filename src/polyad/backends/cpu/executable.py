@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
+import gc
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -41,6 +43,18 @@ def to_unit(program: Program, guards: Sequence[Guard], target: Target) -> Unit:
     return generate(program, to_loops(to_tensors(program), target.register_bytes), guards, target.register_bytes)
 
 
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Compiling makes many objects and few cycles, and each full collection would walk the user's whole heap."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def clean(data: NDArray, weak: bool) -> Array:
     """The array as native code takes it: contiguous and aligned."""
     if not (data.flags.c_contiguous and data.flags.aligned):
@@ -50,7 +64,8 @@ def clean(data: NDArray, weak: bool) -> Array:
 
 class Executable:
     def __init__(self, program: Program, guards: Sequence[Guard] = ()) -> None:
-        unit = to_unit(program, guards, host())
+        with _without_collections():
+            unit = to_unit(program, guards, host())
         self.library, self.generated = linker.load(unit.module)
         self.input_types, self.output_types = program.input_types, program.output_types
         self.failures = unit.failures

@@ -19,13 +19,11 @@ from polyad.backends.cpu.operands import F64, I64, PTR, U8, Operand
 from polyad.backends.cpu.scalars import floor_divide, memory_type
 from polyad.shapes.atoms import Binary, FloorDiv, Max, Min
 from polyad.shapes.bounds import nonnegative
-from polyad.shapes.polynomial import Atom, Dim, Symbol, terms_of
+from polyad.shapes.polynomial import Atom, Dim, Polynomial, Symbol, terms_of
 from polyad.tensor.expressions import DType
-from polyad.tensor.loops import Buffer, Perform
+from polyad.tensor.loops import REGISTER_SIZED, Buffer, Perform
 
 _MOST_STACK_BUFFER, _MOST_STACK = 4 << 10, 96 << 10
-# A buffer this small gets a place of its own, since sharing one would keep it out of registers.
-_REGISTER_SIZED = 256
 _IMPOSSIBLE_BYTES = 1 << 60
 
 
@@ -53,6 +51,10 @@ class Frame:
 
     def size(self, dim: Dim, other: Callable[[Atom], Operand] | None = None) -> Operand:
         """Evaluate a polynomial. `other` gives the atoms that are neither bound symbols nor arithmetic."""
+        if not isinstance(dim, Polynomial):
+            return self.function.operand(dim, I64)
+        if isinstance(dim, Atom):
+            return self._atom(dim, other)
         total = self.function.operand(0, I64)
         # Terms are added outermost first, so that the sums of those that an inner loop leaves alone are hoisted.
         terms = [
@@ -107,7 +109,7 @@ class Frame:
         return self._slots[-1]
 
     def _place(self, size: Dim, dtype: DType) -> Operand | Variable:
-        if not isinstance(size, int) or size > _REGISTER_SIZED:
+        if not isinstance(size, int) or size > REGISTER_SIZED:  # Sharing would keep a small one out of registers.
             if idle := self._idle[size, dtype]:
                 return idle.pop()
             if not isinstance(size, int) or size > min(_MOST_STACK_BUFFER, _MOST_STACK - self._stack_bytes):

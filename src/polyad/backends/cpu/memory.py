@@ -91,7 +91,7 @@ def _define_release(module: Module) -> None:
 def _define_reserve(module: Module, name: str, growing: bool) -> None:
     """(block or null, size, status): a block of at least that size, or null with the old one released.
 
-    Growing keeps the contents, and doubles the size so that it seldom happens.
+    Growing keeps the contents.
     """
     function = module.function(name, PTR, [PTR, I64, PTR])
     old, size, report = function.parameters
@@ -99,7 +99,7 @@ def _define_reserve(module: Module, name: str, growing: bool) -> None:
         function.give(old)
     if not growing:
         function.run("release", old)
-    block = function.call("obtain", PTR, size * 2 if growing else size)
+    block = function.call("obtain", PTR, size)
     with function.when(block.ne(0)):
         capacity = _capacity(function, block)
         function.atomic(

@@ -7,6 +7,7 @@ addresses in an unrolled loop are constants and small arrays can live in registe
 
 from __future__ import annotations
 
+import functools
 import operator
 import struct
 from collections.abc import Callable, Sequence
@@ -28,6 +29,7 @@ class Type(NamedTuple):
     bits: int
     lanes: int = 1
 
+    @functools.cache  # noqa: B019 (types are few)
     def __str__(self) -> str:
         if self.kind == "c":
             return str(self.part.times(2 * self.lanes))
@@ -74,6 +76,11 @@ _FOLD: dict[str, Callable[[int, int], int]] = {
 _RIGHT_IDENTITY = {"add": 0, "sub": 0, "mul": 1, "or": 0, "xor": 0, "shl": 0, "sdiv": 1, "udiv": 1}
 
 
+@np.errstate(over="ignore")
+def _in_float32(value: float) -> float:
+    return float(np.float32(value))
+
+
 class Operand:
     """An SSA value or a constant. `depth` is the scope that defines it; `known` is a constant's value."""
 
@@ -89,8 +96,7 @@ class Operand:
             pair = function.literal(type.part.times(1), [value.real, value.imag] * type.lanes)
             return Operand(function, type, pair.text)
         if type.kind == "f":
-            with np.errstate(over="ignore"):
-                value = float(np.float32(value)) if type.bits == 32 else float(value)
+            value = _in_float32(value) if type.bits == 32 else float(value)
             text = "0x" + struct.pack(">d", value).hex()
         elif type.kind == "p":
             text = "null"
@@ -173,6 +179,10 @@ class Operand:
             return self._by_parts(lambda part, new: part.with_lane(index, new), value)
         index = self.function.operand(index, I64)
         return self.function.pure(self.type, f"insertelement {self}, {value}, {index}", self, value, index)
+
+    def followed_by(self, other: Operand) -> Operand:
+        lanes = self.type.lanes
+        return self.splat(2).with_lane(1, other) if lanes == 1 else self.shuffle(range(2 * lanes), other)
 
     def part(self, start: int, count: int) -> Operand:
         return self.shuffle(range(start, start + count))
@@ -341,6 +351,11 @@ class Operand:
         if a.type.kind == "c":
             return a._by_parts(self.select, b)
         return self.function.pure(a.type, f"select {self}, {a}, {b}", self, a, b)
+
+    def rarely(self, if_true: Operand, if_false: Operand) -> Operand:
+        """As `select` of scalars, for a condition that is almost never true."""
+        text = f'select {self}, {if_true}, {if_false}, !prof !{{!"branch_weights", i32 1, i32 100000}}'
+        return self.function.pure(if_true.type, text, self, if_true, if_false)
 
     def min(self, other: Like) -> Operand:
         """The smaller; `other` if either is NaN."""

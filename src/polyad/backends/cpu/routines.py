@@ -1,12 +1,13 @@
-"""Steps that are calls: checks, BLAS, sorting, random keys, constants and Python."""
+"""Steps that are calls: checks, matrix products, sorting, random keys, constants and Python."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-from polyad.backends.cpu import fresh_keys, linker, sorting, status
+from polyad.backends.cpu import fresh_keys, linker, matrix_products, sorting, status
 from polyad.backends.cpu.frame import Frame
+from polyad.backends.cpu.matrix_products import Matrix
 from polyad.backends.cpu.operands import I32, I64, PTR, U8, Like, Operand, Type
 from polyad.backends.cpu.scalars import from_memory, memory_type
 from polyad.compiler.products import MatrixProduct
@@ -58,29 +59,45 @@ def _constant(frame: Frame, result: Buffer, options: tuple[bytes]) -> None:
 
 
 def _matmul(frame: Frame, left: Buffer, right: Buffer, result: Buffer, options: MatrixProduct) -> None:
-    """BLAS is column-major, so ask it for the transpose: C' = B' A'."""
-    function, element = frame.function, memory_type(result.dtype)
-    batch, rows, inner, columns = map(frame.size, options[:4])
+    element, sizes = memory_type(result.dtype), list(map(frame.size, options.sizes))
+    a, b, c = (
+        Matrix(frame.pointer(buffer).offset(frame.size(layout.start), element), *map(frame.size, layout[1:]))
+        for buffer, layout in ((left, options.left), (right, options.right), (result, options.result))
+    )
+    if options.large:
+        _call_blas(frame, element, a, b, c, sizes)
+    else:
+        matrix_products.call(frame.function, element, a, b, c, sizes)
+
+
+def _call_blas(frame: Frame, element: Type, left: Matrix, right: Matrix, result: Matrix, sizes: list[Operand]) -> None:
+    """The matrices are dense. BLAS is column-major, so ask it for the transpose: C' = B' A'."""
+    function, (outers, batches, rows, inner, columns) = frame.function, sizes
     longest = rows.max(inner).max(columns)
     fail_when(frame, longest > _LARGEST_BLAS_SIZE, _too_long, longest)
 
     def reference(type: Type, value: Like) -> Operand:
         return function.variable(type, value.to(type) if isinstance(value, Operand) else value).address
 
-    def matrix(buffer: Buffer, index: Operand, height: Operand, width: Operand, transposed: bool) -> list[Operand]:
-        start = frame.pointer(buffer).offset(index * height * width, element)
-        return [start, reference(I32, (height if transposed else width).max(1))]
+    def by_rows(m: Matrix, width: Operand) -> Operand:
+        return m.across.eq(1) & m.down.eq(width)
 
-    with function.loop(0, batch) as index:
+    with function.loop(0, outers) as outer, function.loop(0, batches) as batch:
+
+        def matrix(m: Matrix, height: Operand, width: Operand) -> list[Operand]:
+            start = m.start.offset(outer * m.outer + batch * m.batch, element)
+            return [start, reference(I32, by_rows(m, width).select(width, height).max(1))]
+
+        flags = by_rows(right, columns), by_rows(left, inner)
         function.run(
             f"blas.{'d' if element.bits == 64 else 's'}gemm",
-            *(reference(U8, ord("T" if flag else "N")) for flag in (options.right_transposed, options.left_transposed)),
+            *(reference(U8, flag.select(function.operand(ord("N"), U8), ord("T"))) for flag in flags),
             *(reference(I32, size) for size in (columns, rows, inner)),
             reference(element, 1),
-            *matrix(right, index, inner, columns, options.right_transposed),
-            *matrix(left, index, rows, inner, options.left_transposed),
+            *matrix(right, inner, columns),
+            *matrix(left, rows, inner),
             reference(element, 0),
-            *matrix(result, index, rows, columns, False),
+            *matrix(result, rows, columns),
         )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -122,12 +122,18 @@ def _sign(x: Operand) -> Operand:
     return (x > 0).select(1, (x < 0).select(-1, x))
 
 
+def _zero_where(wins: Operand, plain: Operand) -> Operand:
+    """Only a NaN needs mending. For a scalar, a branch on that keeps the tests out of the way."""
+    mended = wins.select(0, plain)
+    return mended if plain.type.lanes > 1 or wins.known is not None else plain.ne(plain).rarely(mended, plain)
+
+
 def _scale(x: Operand, y: Operand) -> Operand:
-    return (x.eq(0) | y.eq(0)).select(0, x * y)
+    return _zero_where(x.eq(0) | y.eq(0), x * y)
 
 
 def _unscale(x: Operand, y: Operand) -> Operand:
-    return (x.eq(0) | abs(y).eq(float("inf"))).select(0, x / y)
+    return _zero_where(x.eq(0) | abs(y).eq(float("inf")), x / y)
 
 
 def _shift(shift: Callable[[Operand, Operand], Operand]) -> Callable[[Operand, Operand], Operand]:
@@ -181,7 +187,7 @@ OPERATIONS: dict[str, Callable[..., Operand]] = {
 _EXACT = {"select", "neg", "abs", "max", "min", "sign", "floor", "ceil", "roundeven"}
 
 
-def operate(name: str, dtype: DType, operands: list[Operand], register_bytes: int) -> Operand:
+def operate(name: str, dtype: DType, operands: list[Operand], register_bytes: int, pair: Sequence[str] = ()) -> Operand:
     if name == "convert":
         return _convert(operands[0], dtype)
     if name == "bitcast":
@@ -190,4 +196,6 @@ def operate(name: str, dtype: DType, operands: list[Operand], register_bytes: in
         return OPERATIONS[name](*operands)
     if name in OPERATIONS:
         return _rounded(OPERATIONS[name](*operands), dtype)
-    return _rounded(maths.call(name, *operands[0].function.alike(*operands), register_bytes=register_bytes), dtype)
+    return _rounded(
+        maths.call(name, *operands[0].function.alike(*operands), register_bytes=register_bytes, pair=pair), dtype
+    )

@@ -9,10 +9,11 @@ from polyad.backends.cpu import routines
 from polyad.backends.cpu.builder import Variable
 from polyad.backends.cpu.elements import Elements, Lanes
 from polyad.backends.cpu.frame import Frame
-from polyad.backends.cpu.operands import I64, PTR, Operand
+from polyad.backends.cpu.operands import I64, PTR, U8, Operand
+from polyad.backends.cpu.scalars import OPERATIONS
 from polyad.compiler.schedule import MOST_CHUNKS
-from polyad.shapes.polynomial import Symbol, product
-from polyad.tensor.expressions import nodes_of
+from polyad.shapes.polynomial import Symbol, estimate, product, split_multiples, symbols_of
+from polyad.tensor.expressions import NonNegative, nodes_of
 from polyad.tensor.loops import (
     Allocate,
     Buffer,
@@ -20,6 +21,7 @@ from polyad.tensor.loops import (
     Free,
     Move,
     Perform,
+    Private,
     Repeat,
     Statement,
     Store,
@@ -33,6 +35,8 @@ from polyad.tensor.loops import (
 
 # A vector loop gets a separate tail, so that its main body needs no masks, up to this many nodes.
 _MOST_NODES_WITH_TAIL = 100
+# From this many vectors on, those in the interior of a padded array skip the tests for its edges.
+_LEAST_INTERIOR = 4
 
 
 class Emitter:
@@ -45,7 +49,7 @@ class Emitter:
         for statement in statements:
             match statement:
                 case Store():
-                    self.elements.begin(buffers_in([statement]))
+                    self.elements.begin(statement)
                     self.elements.store(statement)
                 case For() | Repeat() if statement.parallel:
                     self.share_out(statement)
@@ -77,22 +81,23 @@ class Emitter:
         temporaries = scratch_in(loop) + _partials_in([loop])
         for buffer in temporaries:
             self.frame.allocate(buffer)
-        self.elements.begin(buffers_in([loop]))
+        self.elements.begin(loop)
         self.loop(loop, start, stop)
         for buffer in temporaries:
             self.frame.free(buffer)
 
     def repeat_while(self, loop: Repeat, flag: Buffer) -> None:
-        frame, trips = self.frame, self.function.variable(I64, 0)
+        frame, trips, room = self.frame, self.function.variable(I64, 0), self.function.variable(I64, 0)
         with frame.looping(), self.function.forever() as end, frame.scope():
             trip = frame.sizes[loop.variable] = trips.get()
             self.block(loop.test)
             self.function.jump(end, ~routines.scalar(frame, flag))
-            for stack in loop.stacks:
-                if isinstance(slot := frame.places[stack], Variable):
-                    frame.reserve(
-                        slot, (trip + 1) * frame.size(product(stack.shape[1:]) * stack.dtype.itemsize), "grow"
-                    )
+            with self.function.when(trip.eq(room.get())):
+                room.set(2 * trip + 2)
+                for stack in loop.stacks:
+                    if isinstance(slot := frame.places[stack], Variable):
+                        row = frame.size(product(stack.shape[1:]) * stack.dtype.itemsize)
+                        frame.reserve(slot, room.get() * row, "grow")
             self.block(loop.body)
             trips.set(trip + 1)
         assert isinstance(loop.variable.extent, Symbol)
@@ -101,6 +106,7 @@ class Emitter:
     # The loops of a nest.
 
     def nest(self, statements: Sequence[Statement]) -> None:
+        self.elements.expect(statements)
         for statement in statements:
             if isinstance(statement, Store):
                 self.elements.store(statement)
@@ -139,12 +145,24 @@ class Emitter:
         width, extent = loop.lanes, loop.variable.extent
         private = frozenset(scratch_in(loop) + _partials_in(loop.body))
 
-        def body(first: Operand, count: int = width, remaining: Operand | None = None) -> None:
-            self.elements.lanes = Lanes(loop.variable, first, count, private, remaining)
+        def body(first: Operand, count: int = width, remaining: Operand | None = None, inside: Any = ()) -> None:
+            self.elements.lanes = Lanes(loop.variable, first, count, private, remaining, inside)
             self.nest(loop.body)
             self.elements.lanes = None
 
-        if isinstance(extent, int) and extent % width == 0:
+        def interior_or_edge(first: Operand) -> None:
+            interior = first + width <= stop
+            for edge, slope in edges.items():
+                least = first if slope > 0 else first + (width - 1)
+                interior &= self.frame.size(edge.index, lambda _, least=least: least) >= 0  # type: ignore[misc]
+            for condition, arguments in (interior, (None, edges)), (~interior, (stop - first, ())):
+                with self.function.when(condition):
+                    body(first, width, *arguments)
+                self.elements.changed(store.buffer for store in stores_in(loop.body))
+
+        if estimate(extent) >= _LEAST_INTERIOR * width and (edges := _edges(loop)) and not _is_heavy(loop):
+            self.repeated(loop, start, stop, width, interior_or_edge)
+        elif isinstance(extent, int) and extent % width == 0:
             self.repeated(loop, start, stop, width, body)
         elif _is_heavy(loop):
             self.repeated(loop, start, stop, width, lambda first: body(first, width, stop - first))
@@ -162,15 +180,19 @@ class Emitter:
     # Parallel loops.
 
     def share_out(self, loop: For | Repeat) -> None:
-        """Run the chunks. Each finds the buffers that it adds to in a table; the first has the real ones."""
+        """Run the chunks. Each adds to totals of its own, which it leaves in its row of a table per total.
+
+        A row is the total itself if that is small, and else its address. There the first chunk has the real one.
+        """
         assert loop.parallel is not None
         frame, function, privates = self.frame, self.function, loop.parallel.privates
         step = loop.lanes if isinstance(loop, For) else 1
         groups = (frame.size(loop.variable.extent) + (step - 1)) / step
-        chunks = frame.size(loop.parallel.chunks).min(groups).max(1)
-        tables = [function.stack(PTR, MOST_CHUNKS) for _ in privates]
+        chunks = _power_of_two_within(frame.size(loop.parallel.chunks).min(groups))
+        tables = [function.stack(U8, MOST_CHUNKS * _row_bytes(private), 8) for private in privates]
         for private, table in zip(privates, tables, strict=True):
-            function.store(table, frame.pointer(private.buffer))
+            if not private.buffer.fits_registers:
+                function.store(table, frame.pointer(private.buffer))
 
         used, own = symbols_used([loop]), {private.buffer for private in privates}
         symbols = [symbol for symbol in frame.sizes if symbol in used]
@@ -182,17 +204,27 @@ class Emitter:
             function.store(environment.offset(position, I64), operand)
         name = self.chunk_function(loop, passed, symbols, buffers)
         function.run("pool.run", function.address(name), environment, chunks)
-
-        for private, table in zip(privates, tables, strict=True):
-            if isinstance(slot := frame.places[private.buffer], Variable):
-                slot.set(function.load(PTR, table))
-            with frame.looping(), function.loop(1, chunks) as chunk:
-                copy = frame.places[private.copy] = function.load(PTR, table.offset(chunk, PTR))
-                with function.when(function.load(I64, frame.status).eq(0)):
-                    self.block(private.merge)
-                function.run("memory.release", copy)
-                del frame.places[private.copy]
+        if privates:
+            self.merge(privates, tables, chunks)
         frame.leave_if_failed()
+
+    def merge(self, privates: Sequence[Private], tables: Sequence[Operand], chunks: Operand) -> None:
+        frame, function = self.frame, self.function
+        for private, table in zip(privates, tables, strict=True):
+            if not private.buffer.fits_registers and isinstance(slot := frame.places[private.buffer], Variable):
+                slot.set(function.load(PTR, table))
+        with frame.looping(), function.loop(0, chunks) as chunk:
+            for private, table in zip(privates, tables, strict=True):
+                row = frame.places[private.copy] = table.offset(chunk * _row_bytes(private))
+                if private.buffer.fits_registers:
+                    self.block(private.merge)
+                else:
+                    with function.when(chunk.ne(0)):
+                        copy = frame.places[private.copy] = function.load(PTR, row)
+                        with function.when(function.load(I64, frame.status).eq(0)):
+                            self.block(private.merge)
+                        function.run("memory.release", copy)
+                del frame.places[private.copy]
 
     def chunk_function(
         self, loop: For | Repeat, passed: list[Operand], symbols: list[Symbol], buffers: list[Buffer]
@@ -207,9 +239,16 @@ class Emitter:
         frame.places.update(zip(buffers, rest[len(privates) + len(symbols) :], strict=True))
         emitter = Emitter(frame)
 
-        entries = [table.offset(chunk, PTR) for table in rest[: len(privates)]]
-        slots = [function.variable(PTR, chunk.eq(0).select(function.load(PTR, entry), 0)) for entry in entries]
-        for private, slot in zip(privates, slots, strict=True):
+        rows = {
+            private: table.offset(chunk * _row_bytes(private)) for private, table in zip(privates, rest, strict=False)
+        }
+        small = [private for private in privates if private.buffer.fits_registers]
+        large = [private for private in privates if private not in small]
+        slots = {p: function.variable(PTR, chunk.eq(0).select(function.load(PTR, rows[p]), 0)) for p in large}
+        for private in small:
+            frame.allocate(private.buffer)
+            emitter.block(private.clear)
+        for private, slot in slots.items():
             with function.when(chunk.ne(0)):
                 frame.reserve(slot, frame.bytes(private.buffer))
                 frame.places[private.buffer] = slot
@@ -220,13 +259,40 @@ class Emitter:
         start = (chunk * length).min(extent)
         emitter.trips(loop, start, (start + length).min(extent))
         frame.finish()
-        for entry, slot in zip(entries, slots, strict=True):
-            function.store(entry, slot.get())
+        for private in small:
+            function.copy(rows[private], frame.pointer(private.buffer), frame.bytes(private.buffer))
+        for private, slot in slots.items():
+            function.store(rows[private], slot.get())
         return function.name
+
+
+def _row_bytes(private: Private) -> int:
+    size = private.buffer.bytes
+    return max(size + -size % 8, 8) if isinstance(size, int) and private.buffer.fits_registers else 8
+
+
+def _power_of_two_within(most: Operand) -> Operand:
+    """Such a number of chunks divides evenly among the usual numbers of cores."""
+    if most.known is not None:
+        return most.function.operand(1 << max(int(most.known), 1).bit_length() - 1, I64)
+    return most.function.operand(1, I64) << 63 - OPERATIONS["clz"](most.max(1))
 
 
 def _partials_in(statements: Sequence[Statement]) -> list[Buffer]:
     return [buffer for loop in walk(statements) if isinstance(loop, For) for buffer in loop.partials]
+
+
+def _edges(loop: For) -> dict[NonNegative, int]:
+    """The conditions on indices that guard the loop's reads, as padding does, each with its slope in the variable."""
+    inner = {inner.variable for inner in walk(loop.body) if isinstance(inner, For)}
+    guards = nodes_of(*(read.predicate for store in stores_in(loop.body) for read in store.reads))
+    edges = {}
+    for node in guards:
+        if isinstance(node, NonNegative) and not node.children and inner.isdisjoint(node.symbols):
+            slope, rest = split_multiples(node.index, loop.variable)
+            if isinstance(slope, int) and loop.variable not in symbols_of(rest):
+                edges[node] = slope
+    return edges
 
 
 def _is_heavy(loop: For) -> bool:

@@ -12,7 +12,7 @@ NaN. No input traps.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from polyad.backends.cpu import linker
 from polyad.backends.cpu.builder import Module
@@ -24,6 +24,8 @@ _FUNCTIONS: dict[str, tuple[int, Callable[..., Operand]]] = {
     "exp": (1, exponential.exp),
     "expm1": (1, exponential.expm1),
     "logistic": (1, exponential.logistic),
+    "logistic_slope": (1, exponential.logistic_slope),
+    "sech_squared": (1, exponential.sech_squared),
     "sinh": (1, exponential.sinh),
     "cosh": (1, exponential.cosh),
     "tanh": (1, exponential.tanh),
@@ -56,10 +58,15 @@ _FUNCTIONS: dict[str, tuple[int, Callable[..., Operand]]] = {
 }
 
 NAMES = frozenset(_FUNCTIONS)
+# A function and its slope share most of their work. The function "f_and_g" gives the lanes of f and then of g.
+PAIRS = ("sin", "cos"), ("tanh", "sech_squared"), ("logistic", "logistic_slope")
 
 
-def call(name: str, *operands: Operand, register_bytes: int) -> Operand:
-    """Emit the calls that apply a function to operands of one float type, with any number of lanes."""
+def call(name: str, *operands: Operand, register_bytes: int, pair: Sequence[str] = ()) -> Operand:
+    """Emit the calls that apply a function to operands of one float type, with any number of lanes.
+
+    Given the `pair` that it is in, the calls are those that its partner makes too.
+    """
     function, type = operands[0].function, operands[0].type
     assert len(operands) == _FUNCTIONS[name][0], (name, len(operands))
     assert type.kind == "f" and all(x.type == type for x in operands), (name, [x.type for x in operands])
@@ -71,7 +78,9 @@ def call(name: str, *operands: Operand, register_bytes: int) -> Operand:
         # Padding repeats a real lane, so it takes no rare branch that the real lanes would not.
         chosen = [start + min(i, count - 1) for i in range(piece.lanes)]
         arguments = [x.shuffle(chosen) for x in operands]
-        value = function.call(f"maths.{name}.{piece.suffix}", piece, *arguments, pure=True)
+        names = pair or [name]
+        callee, joint = f"maths.{'_and_'.join(names)}.{piece.suffix}", piece.times(len(names) * piece.lanes)
+        value = function.call(callee, joint, *arguments, pure=True).part(names.index(name) * piece.lanes, piece.lanes)
         if count == 1:
             result = result.with_lane(start, value)
             continue
@@ -81,11 +90,12 @@ def call(name: str, *operands: Operand, register_bytes: int) -> Operand:
 
 
 def definition(name: str, type: Type) -> Module:
-    """The module that defines one function at one type and width."""
-    arity, emit = _FUNCTIONS[name]
-    module = Module()
-    function = module.function(f"maths.{name}.{type.suffix}", type, [type] * arity)
-    function.give(emit(*function.parameters))
+    """The module that defines one function or pair at one type and width."""
+    parts, module = [_FUNCTIONS[part] for part in name.split("_and_")], Module()
+    joint = type.times(len(parts) * type.lanes)
+    function = module.function(f"maths.{name}.{type.suffix}", joint, [type] * parts[0][0])
+    first, *others = (emit(*function.parameters) for _, emit in parts)
+    function.give(first.followed_by(*others) if others else first)
     return module
 
 

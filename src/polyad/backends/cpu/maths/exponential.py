@@ -99,15 +99,36 @@ def expm1(x: Operand) -> Operand:
     return _identity_near_zero(x, scaled_expm1(clamp(x, _negligible(x), saturation(x)[1]), 2) * 4)
 
 
+def _decay(x: Operand) -> Operand:
+    return _scaled_exp(constant(saturation(x)[0], x).max(-abs(x)))
+
+
 def logistic(x: Operand) -> Operand:
-    small = _scaled_exp(constant(saturation(x)[0], x).max(-abs(x)))
-    return (x < 0).select(small, 1) / (small + 1)
+    return (x < 0).select(_decay(x), 1) / (_decay(x) + 1)
+
+
+def logistic_slope(x: Operand) -> Operand:
+    return _decay(x) / ((_decay(x) + 1) * (_decay(x) + 1))
 
 
 def tanh(x: Operand) -> Operand:
-    """e / (e + 2), where e = expm1(2|x|)."""
-    e = scaled_expm1(constant(-_negligible(x), x).min(abs(x + x)))
+    """-e / (e + 2), where e = expm1(-2|x|)."""
+    e = _falling(x)[0]
     return (e / (e + 2)).intrinsic("copysign", x)
+
+
+def sech_squared(x: Operand) -> Operand:
+    e, four_times_exp = _falling(x)
+    return four_times_exp / ((e + 2) * (e + 2))
+
+
+def _falling(x: Operand) -> tuple[Operand, Operand]:
+    """expm1(-2|x|) and 4 exp(-2|x|), from one reduction."""
+    reduced = reduce(constant(saturation(x)[0] - 2, x).max(-abs(x + x)))
+    first, second = _factors(reduced.k + 2)
+    power = first * second * 0.25
+    e = multiply_add(power, reduced.tail, multiply_add(power, reduced.head, power - 1))
+    return e, multiply_add(reduced.excess, first, first) * second
 
 
 def sinh(x: Operand) -> Operand:

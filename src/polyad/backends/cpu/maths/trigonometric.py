@@ -7,6 +7,7 @@ converges, and add back a multiple of pi/2.
 
 from __future__ import annotations
 
+import functools
 import math
 
 from polyad.backends.cpu.maths.angles import reduce_angle
@@ -19,6 +20,7 @@ def _odd_series(x: Operand, square: Operand, table: Table) -> Operand:
     return multiply_add(x * square, polynomial(square, table[x.type.bits]), x)
 
 
+@functools.lru_cache(1)  # So that sin and cos of one operand share it, branches and all.
 def _reduce(x: Operand) -> tuple[Operand, Operand, Operand]:
     """n in the low bits of a word, sin(r) and cos(r)."""
     word, r = reduce_angle(abs(x))
