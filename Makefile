@@ -16,10 +16,10 @@ lint: .venv/lint.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/test.installed
+bench: .venv/bench.installed
 	$(BENCH)
 
-bench-quick: .venv/test.installed
+bench-quick: .venv/bench.installed
 	$(BENCH) --quick
 
 sweep: .venv/test.installed

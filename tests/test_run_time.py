@@ -94,3 +94,23 @@ def test_a_loop_allocates_nothing_per_step():
 def test_an_impossible_allocation_raises(size):
     with pytest.raises(MemoryError):
         pa.jit(lambda k: pnp.ones((k, 64)))(size)
+
+
+def test_code_loads_when_the_free_pages_lie_gigabytes_apart():
+    script = """
+import ctypes, mmap
+import numpy as np, polyad as pa
+
+pa.jit(lambda x: x * 1.5)(np.ones(3))
+libc, page, gap = ctypes.CDLL(None), mmap.PAGESIZE, 3 << 30
+libc.mmap.restype = ctypes.c_ssize_t
+reserve = lambda size: libc.mmap(None, ctypes.c_size_t(size), 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+start = reserve(8 * gap)
+for _ in range(100_000):  # Fill the holes above it, and then leave lone pages in it.
+    if reserve(page) < start:
+        break
+for k in range(1, 8):
+    libc.munmap(ctypes.c_void_p(start + k * gap), ctypes.c_size_t(page))
+print(pa.jit(lambda x: x * 2.5 + 0.25)(np.ones(3)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[2.75 2.75 2.75]\n"

@@ -55,7 +55,8 @@ class Library:
 
 @functools.cache
 def _session() -> Any:
-    session = llvm().create_lljit_compiler(suppress_errors=True)
+    # JITLink puts a module in one piece of memory. The older linker aborts if its sections land 2 GiB apart.
+    session = llvm().create_lljit_compiler(use_jit_link=True, suppress_errors=True)
     # Arrays and worker threads need our code until the process ends, so it must outlast the interpreter.
     keep_forever(session)
     return session

@@ -118,8 +118,9 @@ def tanh(x: Operand) -> Operand:
 
 
 def sech_squared(x: Operand) -> Operand:
-    e, four_times_exp = _falling(x)
-    return four_times_exp / ((e + 2) * (e + 2))
+    """4s / (1 + s)^2, where s = exp(-2|x|)."""
+    top = _falling(x)[1]
+    return top / multiply_add(top, multiply_add(top, 1 / 16, 0.5), 1)
 
 
 def _falling(x: Operand) -> tuple[Operand, Operand]:
