@@ -1,5 +1,6 @@
 """Fair times on a noisy machine: rivals take turns, and each is judged by its best."""
 
+import gc
 import itertools
 import math
 import time
@@ -54,6 +55,7 @@ def race(what, calls, rounds):
     """The seconds of each rival's first call and of its steady calls, once their results agree."""
     first, results = {}, {}
     for name, call in calls.items():
+        gc.collect()  # Or one rival would pay for collecting the other's garbage.
         time.sleep(SETTLE_SECONDS)
         first[name], results[name] = timed(call)
     check_agreement(what, results)

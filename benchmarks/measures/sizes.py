@@ -1,8 +1,13 @@
 """Data whose size varies."""
 
+import gc
+import math
+import os
+from unittest import mock
+
 import numpy as np
 from catalogue import WORKLOADS
-from libraries import awaited, gradient_call, load
+from libraries import LIBRARIES, awaited, gradient_call, load
 from results import Result, listed, speedup
 from timing import check_agreement, race, timed
 
@@ -44,19 +49,25 @@ def many_lengths(rounds):
     yield speedup("200 lengths with compiling, against JAX padded to 2^k", seconds, "padded jax", target=5)
 
 
-def ragged_rows(rounds):
+def _ragged_call(library):
     rng = np.random.default_rng(0)
     # Log-normal, like the lengths of documents: the median is 20 and the longest about fifty times that.
     lengths = np.ceil(rng.lognormal(3, 1, 10_000)).astype(int)
     w, values = rng.random(3), rng.normal(size=lengths.sum())
+    if library == "polyad":
+        return gradient_call(library, "ragged_loss", [w, pa.Ragged(values, lengths)])
     padded = np.zeros((len(lengths), lengths.max()))
     padded[np.arange(lengths.max()) < lengths[:, None]] = values
-    ours = pa.jit(pa.grad(load("measures.programs", "polyad").ragged_loss))
-    calls = {
-        "polyad": awaited("polyad", ours, w, pa.Ragged(values, lengths)),
-        "jax": gradient_call("jax", "padded_rows_loss", [w, padded, lengths]),
-    }
-    first, seconds = race("ragged rows", calls, rounds)
+    return gradient_call(library, "padded_rows_loss", [w, padded, lengths])
+
+
+def ragged_rows(rounds):
+    first = dict.fromkeys(LIBRARIES, math.inf)
+    with mock.patch.dict(os.environ, POLYAD_CACHE_DIR=""):  # So that each round compiles anew.
+        for library in LIBRARIES * rounds:
+            gc.collect()
+            first[library] = min(first[library], timed(_ragged_call(library))[0])
+    _, seconds = race("ragged rows", {library: _ragged_call(library) for library in LIBRARIES}, rounds)
     yield speedup("10,000 ragged rows with compiling, against padded JAX", first, target=5)
     yield speedup("10,000 ragged rows, steady, against padded JAX", seconds, target=5)
 

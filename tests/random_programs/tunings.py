@@ -8,8 +8,8 @@ import random
 import types
 from unittest import mock
 
-from polyad.backends.cpu import elements, executable, frame, statements
-from polyad.compiler import fuse, inline, partials, products, schedule, vectorize
+from polyad.backends.cpu import codegen, elements, executable, frame, statements
+from polyad.compiler import fuse, inline, partials, products, schedule, vectorize, work
 from polyad.control import cond
 from polyad.primitives import slicing
 
@@ -25,12 +25,13 @@ TUNINGS = [
     (schedule, {"_MOST_UNROLLED_COST": 0}),
     (products, {"LEAST_SIDE": 1, "LEAST_WORK": 1}),
     (products, {"LEAST_SIDE": 1, "LEAST_WORK": 1, "LEAST_BLAS_SIDE": 2}),
-    (schedule, {"_COLD_SHARE": 0.3}),
+    (work, {"_COLD_SHARE": 0.3}),
+    (codegen, {"is_glue": lambda *_: True}),
     (fuse, {"WINDOW": 5}),
     (fuse, {"LARGE": 4, "HUGE": 8}),
     (inline, {"MOST_DEPTH": 3}),
     (inline, {"MOST_REPEATED_COST": 100}),
-    (partials, {"_MOST_ELEMENTS": 3}),
+    (partials, {"_MOST_ELEMENTS": 3, "_MOST_PER_TRIP": 0}),
     (vectorize, {"_ENTRY_COST": -20, "_FOLD_COST": 0}),
     (statements, {"_MOST_NODES_WITH_TAIL": 0}),
     (statements, {"_LEAST_INTERIOR": 0}),

@@ -12,6 +12,9 @@ from polyad.tensor.tensors import identity_of
 
 # A total with more elements than this is folded across lanes each time, rather than kept per lane.
 _MOST_ELEMENTS = 4096
+# Unless it has at most this many for each trip of the loop, as the forces between pairs of points do.
+_MOST_PER_TRIP = 4
+_SHORT_ROW = 64
 
 
 def add_partials(loop: For, register_bytes: int, lanes: int = 1) -> None:
@@ -25,13 +28,20 @@ def add_partials(loop: For, register_bytes: int, lanes: int = 1) -> None:
             continue
         used = [variable for variable in inner if variable in symbols_of(position)]
         shape = tuple(variable.extent for variable in used)
-        if loop.lanes == 1 and (used or (store.buffer.size == 1 and store.buffer.lanes == lanes)):
-            continue
-        if estimate(*shape) >= _MOST_ELEMENTS:
+        if loop.lanes == 1:
+            # A short row gains from a partial if the outer lanes have to reach it in memory one by one.
+            scattered = store.buffer.lanes == 1 < lanes and estimate(*shape) <= _SHORT_ROW
+            if not scattered if used else store.buffer.size == 1 and store.buffer.lanes == lanes:
+                continue
+        extent = loop.variable.extent
+        in_proportion = symbols_of(*shape) == symbols_of(extent) and estimate(*shape) <= _MOST_PER_TRIP * estimate(
+            extent
+        )
+        if estimate(*shape) >= _MOST_ELEMENTS and not in_proportion:
             continue
         partial = Buffer(shape, store.buffer.dtype)
         partial.lanes = max(lanes, loop.lanes)
-        if used:  # It lives in memory, so make it no wider than one register.
+        if used and loop.lanes > 1:  # It lives in memory, so make it no wider than one register.
             partial.lanes = min(partial.lanes, max(2, register_bytes // partial.dtype.itemsize))
         indices = index_variables("p", shape)
         target = tuple(map(Rewriter(dict(zip(used, indices, strict=True))).index, store.indices))

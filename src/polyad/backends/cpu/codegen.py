@@ -9,6 +9,7 @@ from polyad.backends.cpu.builder import Variable
 from polyad.backends.cpu.frame import Frame, Unit
 from polyad.backends.cpu.operands import BOOL, I64, PTR, Operand
 from polyad.backends.cpu.statements import Emitter
+from polyad.compiler.work import is_glue
 from polyad.core.program import Program
 from polyad.shapes.guards import Guard
 from polyad.shapes.polynomial import Polynomial, Symbol
@@ -19,6 +20,7 @@ from polyad.tensor.loops import Procedure
 def generate(program: Program, procedure: Procedure, guards: Iterable[Guard], register_bytes: int) -> Unit:
     unit = Unit(register_bytes)
     function = unit.module.function("program", None, [PTR] * 5)
+    function.hasty = is_glue(procedure.body, register_bytes)
     report, inputs, input_sizes, outputs, output_sizes = function.parameters
     frame = Frame(unit, function, report)
     _bind_sizes(frame, program, input_sizes, guards)

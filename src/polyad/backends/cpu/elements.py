@@ -209,7 +209,7 @@ class Elements:
         """
         streams = not isinstance(buffer.bytes, int) or buffer.bytes > _STREAMING_BYTES
         adjacent = access.stride is not None and access.stride.known == 1
-        if not (streams and adjacent and access.lanes.bit_count() > 1 and self.frame.unit.register_bytes == 64):
+        if not (streams and adjacent and access.lanes.bit_count() > 1 and self.frame.unit.has_free_masks):
             return None
         return self.function.literal(BOOL, [lane < access.lanes for lane in range(1 << access.lanes.bit_length())])
 

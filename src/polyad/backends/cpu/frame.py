@@ -36,6 +36,11 @@ class Unit:
     failures: list[Callable[..., Exception]] = field(default_factory=list)
     host_calls: list[Perform] = field(default_factory=list)
 
+    @property
+    def has_free_masks(self) -> bool:
+        """Whether a masked load or store costs no more than a plain one, as with AVX-512."""
+        return self.register_bytes == 64
+
 
 class Frame:
     def __init__(self, unit: Unit, function: Function, status: Operand) -> None:

@@ -11,6 +11,7 @@ from polyad.backends.cpu.elements import Elements, Lanes
 from polyad.backends.cpu.frame import Frame
 from polyad.backends.cpu.operands import I64, PTR, U8, Operand
 from polyad.backends.cpu.scalars import OPERATIONS
+from polyad.compiler.costs import LIBRARY_CALL, arithmetic
 from polyad.compiler.schedule import MOST_CHUNKS
 from polyad.shapes.polynomial import Symbol, estimate, product, split_multiples, symbols_of
 from polyad.tensor.expressions import NonNegative, nodes_of
@@ -164,7 +165,7 @@ class Emitter:
             self.repeated(loop, start, stop, width, interior_or_edge)
         elif isinstance(extent, int) and extent % width == 0:
             self.repeated(loop, start, stop, width, body)
-        elif _is_heavy(loop):
+        elif _is_heavy(loop, self.frame.unit.has_free_masks and not loop.parallel):
             self.repeated(loop, start, stop, width, lambda first: body(first, width, stop - first))
         elif isinstance(extent, int) and not loop.parallel:
             whole = stop - extent % width
@@ -295,8 +296,9 @@ def _edges(loop: For) -> dict[NonNegative, int]:
     return edges
 
 
-def _is_heavy(loop: For) -> bool:
+def _is_heavy(loop: For, free_masks: bool = False) -> bool:
     """Whether a second copy of the body would cost more to compile than masking costs to run."""
     if any(isinstance(inner, For) and not inner.unrolled for inner in walk(loop.body)):
         return True
-    return len(nodes_of(*(store.value for store in stores_in(loop.body)))) > _MOST_NODES_WITH_TAIL
+    values = [store.value for store in stores_in(loop.body)]
+    return len(nodes_of(*values)) > _MOST_NODES_WITH_TAIL or (free_masks and arithmetic(*values) >= LIBRARY_CALL)
