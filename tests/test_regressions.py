@@ -29,3 +29,13 @@ def test_a_parallel_backward_loop_counts_its_own_trips():
 
     gradient = pa.jit(pa.grad(lambda x, ks: pa.vmap(power, (None, 0))(x, ks).sum()))
     assert_allclose(gradient(0.5, np.array([2, 0, 1])), 4 * 0.5**3 + 1 + 2 * 0.5)
+
+
+def test_a_sum_that_only_an_empty_array_reads():
+    nothing = pa.jit(lambda x: (x.sum(axis=(0, 2)) / 65).T[:3, 4:4])
+    assert nothing(np.ones((4, 4, 16, 16), np.float32)).shape == (3, 0)
+
+
+def test_a_result_that_is_cleared_outside_its_loops_stays_whole():
+    x = np.arange(4096.0).reshape(4, 4, 16, 16)
+    assert_array_equal(pa.jit(lambda x: x.sum(axis=(0, 2)))(x), x.sum(axis=(0, 2)))

@@ -275,6 +275,7 @@ class _Level:
         if sweep.initial is None:
             return []
         buffer = sweep.store.buffer
+        self.users[buffer] = 0  # The fill is out here, so no loop further in has the buffer to itself.
         whole = index_variables("c", buffer.shape)
         indices = tuple(
             own if own in sweep.bound else free for own, free in zip(sweep.store.indices, whole, strict=True)
