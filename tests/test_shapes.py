@@ -11,11 +11,22 @@ import numpy as np
 import pytest
 
 import polyad as pa
-from polyad.shapes import Poly, ShapeError, ShapeSyntaxError, UndefinedPoly, dims, guards, parse_spec, s_, spec
+from polyad.shapes import (
+    Poly,
+    ShapeError,
+    ShapeSyntaxError,
+    UndefinedPoly,
+    dims,
+    guards,
+    interning,
+    parse_spec,
+    s_,
+    spec,
+)
 from polyad.shapes.atoms import floordiv, maximum, minimum, mod
 from polyad.shapes.bounds import in_range, nonnegative
 from polyad.shapes.guards import Guard, SizeScope
-from polyad.shapes.polynomial import Symbol, product, split_multiples, substitute, symbols_of
+from polyad.shapes.polynomial import Symbol, from_terms, product, split_multiples, substitute, symbols_of
 from polyad.tensor.expressions import FALSE, TRUE, holds, index_variable, index_variables
 from polyad.tensor.layout import flatten, reshaped, unflatten
 
@@ -532,3 +543,12 @@ def test_a_parsed_spec_is_made_of_polys_and_serves_as_its_text():
 
 def test_a_shape_error_is_what_numpy_raises_and_what_jax_does():
     assert pa.ShapeError is ShapeError and issubclass(ShapeError, TypeError) and issubclass(ShapeError, ValueError)
+
+
+def test_interning_forgets_what_is_dead_and_keeps_what_is_alive():
+    n = Symbol("n")
+    kept, before = 7 * n + 3, len(interning._table)
+    for k in range(200_000):
+        from_terms([((n,), 1), ((), k + 1)])
+    assert len(interning._table) < 2 * before + 50_000
+    assert from_terms([((), 3), ((n,), 7)]) is kept

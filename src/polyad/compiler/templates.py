@@ -110,7 +110,7 @@ class Template:
             slot = next(literals)
             return found if slot is None else parameters[slot]
 
-        general = _refill(first.program, size, constant)
+        general = _refill(first.program, size, constant) if symbols or parameters else first.program
         witnesses = [Var(witness_type(symbol)) for symbol in symbols.values()]
         self.program = general.with_inputs([*witnesses, *parameters.values(), *general.inputs])
 

@@ -9,15 +9,31 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_table: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
+# Dead entries are swept out in bulk. A `WeakValueDictionary`, which removes each at once, slows compiling by a tenth.
+_table: dict[Hashable, weakref.ref[Any]] = {}
 _lock = threading.RLock()
+_sweep_at = _LEAST_SWEPT = 1 << 14
 
 
 def intern(make: Callable[..., T], *fields: Hashable) -> T:
     """`make(*fields)`, or the live object that an equal call made."""
     key = (make, *fields)
-    found: T | None = _table.get(key)
+    found: T | None = known() if (known := _table.get(key)) else None
     if found is None:
         with _lock:
-            found = _table.setdefault(key, make(*fields))
+            found = known() if (known := _table.pop(key, None)) else None
+            found = make(*fields) if found is None else found
+            _table[key] = weakref.ref(found)
+            if len(_table) > _sweep_at:
+                _sweep()
     return found
+
+
+def _sweep() -> None:
+    """A key holds older objects, so going from the newest frees whole expressions in one pass."""
+    global _sweep_at
+    keys = list(_table)
+    while keys:
+        if _table[key := keys.pop()]() is None:
+            del _table[key]
+    _sweep_at = max(_LEAST_SWEPT, 2 * len(_table))

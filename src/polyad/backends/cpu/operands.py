@@ -92,6 +92,10 @@ class Operand:
 
     @staticmethod
     def constant(function: Function, type: Type, value: int | float) -> Operand:
+        if type is I64 and value.__class__ is int and abs(value) < 1 << 63:  # Most constants are in addresses.
+            result = Operand(function, type, str(value))
+            result.known = value
+            return result
         if type.kind == "c":
             pair = function.literal(type.part.times(1), [value.real, value.imag] * type.lanes)
             return Operand(function, type, pair.text)
