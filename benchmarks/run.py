@@ -35,7 +35,7 @@ def _names(known):
 def _options():
     known = [*WORKLOADS, *MEASURES, "workloads", "measures"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="fewer rounds, and no memory for PyTorch")
+    parser.add_argument("--quick", action="store_true", help="fewer rounds, and no peak memory")
     parser.add_argument("--only", type=_names(known), metavar="NAME,...", help=f"of {', '.join(known)}")
     parser.add_argument(
         "--without",
@@ -46,7 +46,7 @@ def _options():
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures there")
     options = parser.parse_args()
     if options.without is None:
-        options.without = ["torch", "memory"] if options.only else []
+        options.without = ["torch", "memory"] if options.only else ["memory"] if options.quick else []
     options.only = options.only or ["workloads", "measures"]
     return options
 
@@ -89,7 +89,7 @@ class Report:
 def run(options):
     available = {"torch": importlib.util.find_spec("torch"), "c": in_c.compiler(), "memory": can_measure_memory()}
     parts = [part for part in PARTS if part not in options.without and available.get(part, True)]
-    weighed = ["polyad", "jax", *([] if options.quick else ["torch"])] if "memory" in parts else []
+    weighed = ["polyad", "jax", "torch"] if "memory" in parts else []
     rounds = 3 if options.quick else 10
     workloads = [name for name in WORKLOADS if {name, "workloads"} & {*options.only}]
     measures = [name for name in MEASURES if {name, "measures"} & {*options.only}]
