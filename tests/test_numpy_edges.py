@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import subprocess
+import sys
 
 import jax.numpy as jnp
 import numpy as np
@@ -278,3 +280,34 @@ def test_questions_about_types_get_jax_s_answers():
         )
 
     assert answers(pnp) == answers(jnp)
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "expected"),
+    [
+        (lambda x: pnp.linalg.norm(x, 3) ** 2, [1e-200, 2e-200], np.array([2e-200, 8e-200]) / 9 ** (1 / 3)),
+        (lambda x: pnp.linalg.norm(x, 3) * 1e200, [1e200, 2e200], np.array([1e200, 4e200]) / 9 ** (2 / 3)),
+        (pnp.linalg.norm, [1.5e308, 1.5e308], [0.5**0.5] * 2),
+        (pnp.linalg.norm, [5e-324, 5e-324], [0.5**0.5] * 2),
+        (lambda x: pnp.linalg.norm(x, 0.5), [1e-200, 1e200], [1e200, 1]),
+    ],
+)
+def test_the_slope_of_a_norm_does_not_depend_on_its_scale(f, x, expected):
+    for derivative in pa.grad, pa.jacfwd:
+        for (found,) in eager_and_compiled(derivative(f), np.array(x)):
+            np.testing.assert_allclose(found, expected, 1e-13)
+
+
+def test_a_norm_of_low_order_keeps_its_small_elements():
+    x = np.array([1e-200, 1e200])
+    np.testing.assert_allclose(pnp.linalg.norm(x, 0.01), np.linalg.norm(x, 0.01), 1e-12)
+
+
+def test_bfloat16_is_loaded_when_first_named():
+    script = """
+import sys, polyad.numpy as pnp
+assert "ml_dtypes" not in sys.modules
+assert isinstance(pnp.dtype("bfloat16"), pnp.dtype)
+print((pnp.ones(2, "bfloat16") * 2.0).dtype)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "bfloat16\n"

@@ -4,7 +4,7 @@
 # fmt: off
 
 from numpy import (
-    complexfloating, dtype, e, euler_gamma, floating, generic, inexact, inf, integer, nan, newaxis, number,
+    complexfloating, e, euler_gamma, floating, generic, inexact, inf, integer, nan, newaxis, number,
     pi, signedinteger, unsignedinteger,
 )
 
@@ -48,7 +48,7 @@ from polyad.numpy.reductions import (
     all, amax, amin, any, argmax, argmin, count_nonzero, max, min, prod, ptp, sum,
 )
 from polyad.numpy.scalar_types import (
-    bfloat16, bool, bool_, cdouble, complex128, complex64, complex_, csingle, double, finfo, float16, float32,
+    bfloat16, bool, bool_, cdouble, complex128, complex64, complex_, csingle, double, dtype, finfo, float16, float32,
     float64, float_, iinfo, int16, int32, int64, int8, int_, iscomplexobj, isrealobj, isscalar, issubdtype,
     ndarray, promote_types, result_type, single, uint, uint16, uint32, uint64, uint8,
 )

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from typing import Any, cast
 
-from polyad import lax
 from polyad.api.custom_rules import custom_jvp
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
@@ -19,8 +18,8 @@ from polyad.numpy.elementwise import absolute, power
 from polyad.numpy.logic import isfinite, not_equal, where
 from polyad.numpy.reductions import reduced
 from polyad.numpy.shapes import squeeze
-from polyad.primitives.arithmetic import sqrt
-from polyad.primitives.complex import imag, real
+from polyad.primitives.arithmetic import StopGradient, sqrt
+from polyad.primitives.complex import complex_, imag, real
 from polyad.primitives.elementwise import add, convert, scale, select, unscale
 from polyad.primitives.formulas import is_complex, number
 from polyad.shapes.errors import ShapeError
@@ -30,58 +29,80 @@ __all__ = ["matrix_norm", "norm", "vector_norm"]
 Axes = tuple[int, ...]
 
 
-def _length(x: Value, axes: Axes) -> Value:
-    """The 2-norm. Where the squares would overflow or underflow, it rescales by a power of two."""
+def _parts(x: Value) -> tuple[Value, ...]:
+    return (real(x), imag(x)) if is_complex(x) else (x,)
+
+
+def _dominant(magnitudes: Array, ord: float, axes: Axes) -> Array:
+    if ord > 0:
+        return reductions.max(magnitudes, axes, keepdims=True, initial=0)
+    return reductions.min(magnitudes, axes, keepdims=True, initial=None if math.isinf(ord) else math.inf)
+
+
+def _in_units(x: Value, ord: float, axes: Axes) -> tuple[Value, Value]:
+    """`x / unit` and a constant unit, in which the powers that count are within the range of floats."""
+    fixed = StopGradient()(x)
+    if ord != 2:
+        dominant = _dominant(Array(fixed), ord, axes)
+        unit = where(isfinite(dominant) & (dominant > 0), dominant, 1)._value
+        return x / unit, unit
+    # Usually 1, and otherwise a power of two, so that nothing is rounded.
     limits = dtypes.float_limits(x.dtype)
-    plain = reduced("add", squared_magnitude(x), axes, keepdims=True)
+    plain = reduced("add", squared_magnitude(fixed), axes, keepdims=True)
     large, small = plain > float(limits.max), plain < float(limits.tiny / limits.eps)
     boost = 2.0 ** (3 * limits.maxexp // 4)
-    factor, inverse = (
-        select(large, number(1 / k, plain), select(small, number(k, plain), 1)) for k in (boost, 1 / boost)
-    )
-    scaled = [part * factor for part in _parts(x)]
-    squares = functools.reduce(add, map(squared_magnitude, scaled))
-    return sqrt(reduced("add", squares, axes, keepdims=True)) * inverse
+    factor, unit = (select(large, number(1 / k, plain), select(small, number(k, plain), 1)) for k in (boost, 1 / boost))
+    parts = [part * factor for part in _parts(x)]
+    return complex_(*parts) if is_complex(x) else parts[0], unit
 
 
-@functools.partial(custom_jvp, nondiff_argnums=(1,))
-def _two_norm(x: Array, axes: Axes) -> Array:
-    return Array(_length(x._value, axes))
+def _by_formula(x: Array, ord: float, axes: Axes) -> Array:
+    if ord == 2:
+        return Array(sqrt(reduced("add", squared_magnitude(x._value), axes, keepdims=True)))
+    return power(reductions.sum(power(x, ord), axes, keepdims=True), 1 / ord)
 
 
-@_two_norm.defjvp
-def _two_norm_jvp(axes: Axes, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    """The slope is the unit vector, which needs no rescaling."""
-    length = _two_norm(*primals, axes)
-    pairs = zip(_parts(tangents[0]._value), _parts(primals[0]._value), strict=True)
-    terms = functools.reduce(add, (scale(tangent, unscale(x, length._value)) for tangent, x in pairs))
+def _plain_slope(ord: float, axes: Axes, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    length = _plain_norm(*primals, ord, axes)
+    shares = [unscale(part, length._value) for part in _parts(primals[0]._value)]
+    slopes = shares if ord == 2 else [power(Array(shares[0]), ord - 1)._value]
+    terms = functools.reduce(add, map(scale, _parts(tangents[0]._value), slopes))
     return length, Array(reduced("add", terms, axes, keepdims=True))
 
 
-def _parts(x: Value) -> tuple[Value, ...]:
-    return (real(x), imag(x)) if is_complex(x) else (x,)
+def _rescaled(x: Array, ord: float, axes: Axes) -> Array:
+    scaled, unit = _in_units(x._value, ord, axes)
+    return _by_formula(Array(scaled), ord, axes) * Array(unit)
+
+
+def _rescaled_slope(ord: float, axes: Axes, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """The slope does not depend on the unit, so the tangent is never rescaled."""
+    scaled, unit = _in_units(primals[0]._value, ord, axes)
+    length, tangent = _plain_slope(ord, axes, (Array(scaled),), tangents)
+    return length * Array(unit), tangent
+
+
+# Both take magnitudes, unless the order is 2.
+_plain_norm, _rescaled_norm = (custom_jvp(norm, nondiff_argnums=(1, 2)) for norm in (_by_formula, _rescaled))
+_plain_norm.defjvp(_plain_slope)
+_rescaled_norm.defjvp(_rescaled_slope)
 
 
 def _of_vectors(x: Array, ord: Any, axes: Axes) -> Array:
     if isinstance(ord, str):
         raise ValueError(f"the order of a vector norm is a number, such as 2 or pnp.inf, not {ord!r}")
     if ord is None or ord == 2:
-        return cast(Array, _two_norm(x, axes))
+        return cast(Array, _rescaled_norm(x, 2, axes))
     magnitudes = absolute(x)
     if ord == 0:
         return reductions.sum(not_equal(x, 0), axes, magnitudes.dtype, keepdims=True)
     if ord == 1:
         return reductions.sum(magnitudes, axes, keepdims=True)
-    if ord > 0:
-        dominant = reductions.max(magnitudes, axes, keepdims=True, initial=0)
-    else:
-        initial = None if math.isinf(ord) else math.inf
-        dominant = reductions.min(magnitudes, axes, keepdims=True, initial=initial)
     if math.isinf(ord):
-        return dominant
-    # In units of the element that counts most, no power is above 1.
-    unit: Array = lax.stop_gradient(where(isfinite(dominant) & (dominant > 0), dominant, 1))
-    return power(reductions.sum(power(magnitudes / unit, ord), axes, keepdims=True), 1 / ord) * unit
+        return _dominant(magnitudes, ord, axes)
+    if abs(ord) < 1:  # Such powers stay in range by themselves, and give weight to what rescaling would lose.
+        return _by_formula(magnitudes, ord, axes)
+    return cast(Array, _rescaled_norm(magnitudes, ord, axes))
 
 
 def _of_matrices(x: Array, ord: Any, axes: Axes) -> Array:

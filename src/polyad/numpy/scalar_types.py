@@ -34,6 +34,19 @@ class ScalarType(type):
         return isinstance(instance, cls.dtype.type)
 
 
+class _DTypeClass(type):
+    def __call__(cls, dtype: Any, *options: Any, **named: Any) -> DType:
+        found: DType = np.dtype(dtype, *options, **named) if options or named else dtypes.parse(dtype)
+        return found
+
+    def __instancecheck__(cls, instance: object) -> builtins.bool:
+        return isinstance(instance, np.dtype)
+
+
+class dtype(metaclass=_DTypeClass):
+    """Stands for `np.dtype`, and knows "bfloat16" before anything has imported that type."""
+
+
 def _scalar_type(name: str) -> ScalarType:
     return ScalarType(name, (), {"__module__": "polyad.numpy"})
 
