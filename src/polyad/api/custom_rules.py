@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from polyad.api.arguments import as_positions, check_callable, matching, positional_names, resolve_positions, wraps
-from polyad.api.rule_results import derivatives, pair
+from polyad.api.rule_results import blaming, derivatives, pair
 from polyad.control.custom import Overriding
 from polyad.control.holder import merge
 from polyad.control.linear_map import linear_map
@@ -175,12 +175,10 @@ class _Call:
         return values
 
     def _results(self, result: Any, who: str) -> list[Value]:
-        try:
+        with blaming(who):
             if self.types is None:
                 return self._settle(result)
             return matching(result, self.result, self.types, "its result", f"{self.name}'s result")
-        except TypeError as error:
-            raise type(error)(f"{who}: {error}") from None
 
     def function(self, *values: Value) -> list[Value]:
         return self._settle(self.fun(*self._args(values)))

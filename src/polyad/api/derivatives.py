@@ -22,7 +22,7 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
 from polyad.transforms import jvp as forward
 from polyad.transforms import linearize as staged
-from polyad.transforms.transpose import Sum, total_of, transpose
+from polyad.transforms.transpose import pull_back
 
 
 class Differentiated:
@@ -116,9 +116,7 @@ class Linearized:
         return [next(results) if has else zeros(t) for t, has in zip(self.output_types, self.nonzero, strict=True)]
 
     def pull(self, cotangents: Sequence[Value]) -> list[Value]:
-        sums = list(map(Sum, self.input_types))
-        transpose(self.program, [*self.residuals, *sums], list(compress(cotangents, self.nonzero)))
-        return list(map(total_of, sums))
+        return pull_back(self.program, self.residuals, self.input_types, list(compress(cotangents, self.nonzero)))
 
 
 class LinearFunction:

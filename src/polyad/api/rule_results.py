@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import optree
@@ -13,6 +14,15 @@ from polyad.core.trees import PARAMETERS, Structure, flatten
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.primitives.views import zeros
+
+
+@contextmanager
+def blaming(who: str) -> Iterator[None]:
+    """Say whose result it was in any error about types or shapes."""
+    try:
+        yield
+    except TypeError as error:
+        raise type(error)(f"{who}: {error}") from None
 
 
 def pair(result: Any, who: str, parts: str) -> tuple[Any, Any]:
@@ -26,15 +36,13 @@ def derivatives(
 ) -> list[Value]:
     """Tangents or cotangents for a tree of these types. None stands for zeros, in place of any subtree."""
     entries, outline = optree.tree_flatten(tree, none_is_leaf=True, namespace=PARAMETERS)
-    try:
+    with blaming(who):
         if any(entry is None for entry in entries):
             tree = outline.unflatten(
                 _zeros_like(positions, types) if entry is None else entry
                 for entry, positions in zip(entries, _subtrees(outline, structure), strict=True)
             )
         return tangents_for(tree, structure, types, name, other)
-    except TypeError as error:
-        raise type(error)(f"{who}: {error}") from None
 
 
 def _subtrees(outline: Structure, structure: Structure) -> list[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 from polyad.compiler.vectorize import inner_stores
-from polyad.shapes.polynomial import estimate, symbols_of
+from polyad.shapes.polynomial import Shape, estimate, symbols_of
 from polyad.tensor.expressions import TRUE, Rewriter, index_variables, indirect_atoms
 from polyad.tensor.loops import Buffer, For, Statement, Store, buffer_of, nest, scratch_in, stores_in
 from polyad.tensor.tensors import identity_of
@@ -14,7 +14,21 @@ from polyad.tensor.tensors import identity_of
 _MOST_ELEMENTS = 4096
 # Unless it has at most this many for each trip of the loop, as the forces between pairs of points do.
 _MOST_PER_TRIP = 4
+# In a scalar loop, a row up to this long gains from a partial if outer lanes must reach it one by one.
 _SHORT_ROW = 64
+
+
+def _pays(loop: For, total: Buffer, shape: Shape, lanes: int) -> bool:
+    """Whether the loop gains from a partial of this shape, inside a loop with that many `lanes`."""
+    elements, extent = estimate(*shape), loop.variable.extent
+    in_proportion = symbols_of(*shape) == symbols_of(extent) and elements <= _MOST_PER_TRIP * estimate(extent)
+    if elements >= _MOST_ELEMENTS and not in_proportion:
+        return False
+    if loop.lanes > 1:
+        return True
+    if shape:
+        return total.lanes == 1 < lanes and elements <= _SHORT_ROW
+    return total.size != 1 or total.lanes != lanes  # Or else it is as good as a register already.
 
 
 def add_partials(loop: For, register_bytes: int, lanes: int = 1) -> None:
@@ -28,16 +42,7 @@ def add_partials(loop: For, register_bytes: int, lanes: int = 1) -> None:
             continue
         used = [variable for variable in inner if variable in symbols_of(position)]
         shape = tuple(variable.extent for variable in used)
-        if loop.lanes == 1:
-            # A short row gains from a partial if the outer lanes have to reach it in memory one by one.
-            scattered = store.buffer.lanes == 1 < lanes and estimate(*shape) <= _SHORT_ROW
-            if not scattered if used else store.buffer.size == 1 and store.buffer.lanes == lanes:
-                continue
-        extent = loop.variable.extent
-        in_proportion = symbols_of(*shape) == symbols_of(extent) and estimate(*shape) <= _MOST_PER_TRIP * estimate(
-            extent
-        )
-        if estimate(*shape) >= _MOST_ELEMENTS and not in_proportion:
+        if not _pays(loop, store.buffer, shape, lanes):
             continue
         partial = Buffer(shape, store.buffer.dtype)
         partial.lanes = max(lanes, loop.lanes)

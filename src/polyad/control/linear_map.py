@@ -25,7 +25,7 @@ from polyad.transforms.batch import batch_program
 from polyad.transforms.jvp import JVPTrace, Perturbed, jvp
 from polyad.transforms.linearize import PartialTrace
 from polyad.transforms.lower import lower_program
-from polyad.transforms.transpose import Sum, total_of, transpose
+from polyad.transforms.transpose import pull_back
 
 
 @dataclass(frozen=True)
@@ -90,9 +90,7 @@ def transposed(function: Function, types: Sequence[ArrayType], cotangents: Seque
     with under(trace):
         outputs = function(*map(trace.new_input, types))
     program, captured = trace.finish(outputs)
-    sums = list(map(Sum, types))
-    transpose(program, [*captured, *sums], cotangents)
-    return list(map(total_of, sums))
+    return pull_back(program, captured, types, cotangents)
 
 
 def _seeing_primals(function: Function) -> Function:

@@ -7,7 +7,7 @@ from typing import Any
 
 from polyad.api.arguments import check_callable, matching
 from polyad.api.derivatives import Linearized
-from polyad.api.rule_results import pair
+from polyad.api.rule_results import blaming, pair
 from polyad.control.custom import Overriding
 from polyad.control.linear_map import transposed
 from polyad.control.linear_solve import LinearSolve
@@ -37,10 +37,8 @@ class _Space:
         return from_values(self.structure, values)
 
     def leaves(self, tree: Any, name: str) -> list[Value]:
-        try:
+        with blaming(self.who):
             return matching(tree, self.structure, self.types, name, self.name)
-        except TypeError as error:
-            raise type(error)(f"{self.who}: {error}") from None
 
     def stage(self, name: str, function: Function, has_aux: bool = False) -> tuple[Closure, list[Structure]]:
         """A program with any auxiliary results last, and a list of their one structure or of none."""

@@ -86,6 +86,15 @@ def transpose(
         context.line = outer
 
 
+def pull_back(
+    program: Program, fixed: Sequence[Value], types: Sequence[ArrayType], cotangents: Sequence[Value]
+) -> list[Value]:
+    """The cotangents of the linear inputs, which follow the `fixed` ones and have these types."""
+    sums = list(map(Sum, types))
+    transpose(program, [*fixed, *sums], cotangents)
+    return list(map(total_of, sums))
+
+
 def transpose_program(
     program: Program, linear: Sequence[bool], started: Sequence[bool], given: Sequence[bool]
 ) -> Program:

@@ -29,7 +29,7 @@ from polyad.tensor.expressions import (
     Read,
     nodes_of,
 )
-from polyad.tensor.loops import Buffer, For, Statement, Store, buffer_of, buffers_in
+from polyad.tensor.loops import Buffer, For, Statement, Store, buffer_of, buffers_in, walk
 from polyad.tensor.tensors import identity_of
 
 _STREAMING_BYTES = 4096
@@ -75,8 +75,11 @@ class Elements:
         """Start a nest, during which its buffers stay where they are."""
         self._pointers = {buffer: self.frame.pointer(buffer) for buffer in buffers_in([nest])}
         self._states, self._start = {}, self.function.token()
+        for loop in walk([nest]):
+            if isinstance(loop, For):
+                self._note_pairs(loop.body)
 
-    def expect(self, statements: Sequence[Statement]) -> None:
+    def _note_pairs(self, statements: Sequence[Statement]) -> None:
         """Note the pairs of functions, such as sin and cos, that these statements take of one operand."""
         values = [statement.value for statement in statements if isinstance(statement, Store)]
         found = {(node.name, node.operands): node for node in nodes_of(*values) if isinstance(node, Apply)}

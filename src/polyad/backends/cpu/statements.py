@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from polyad.backends.cpu import routines
@@ -14,7 +14,7 @@ from polyad.backends.cpu.scalars import OPERATIONS
 from polyad.compiler.costs import LIBRARY_CALL, arithmetic
 from polyad.compiler.schedule import MOST_CHUNKS
 from polyad.shapes.polynomial import Symbol, estimate, product, split_multiples, symbols_of
-from polyad.tensor.expressions import NonNegative, nodes_of
+from polyad.tensor.expressions import Expr, NonNegative, nodes_of
 from polyad.tensor.loops import (
     Allocate,
     Buffer,
@@ -107,7 +107,6 @@ class Emitter:
     # The loops of a nest.
 
     def nest(self, statements: Sequence[Statement]) -> None:
-        self.elements.expect(statements)
         for statement in statements:
             if isinstance(statement, Store):
                 self.elements.store(statement)
@@ -146,7 +145,9 @@ class Emitter:
         width, extent = loop.lanes, loop.variable.extent
         private = frozenset(scratch_in(loop) + _partials_in(loop.body))
 
-        def body(first: Operand, count: int = width, remaining: Operand | None = None, inside: Any = ()) -> None:
+        def body(
+            first: Operand, count: int = width, remaining: Operand | None = None, inside: Container[Expr] = ()
+        ) -> None:
             self.elements.lanes = Lanes(loop.variable, first, count, private, remaining, inside)
             self.nest(loop.body)
             self.elements.lanes = None
@@ -156,9 +157,9 @@ class Emitter:
             for edge, slope in edges.items():
                 least = first if slope > 0 else first + (width - 1)
                 interior &= self.frame.size(edge.index, lambda _, least=least: least) >= 0  # type: ignore[misc]
-            for condition, arguments in (interior, (None, edges)), (~interior, (stop - first, ())):
+            for condition, remaining, inside in (interior, None, edges), (~interior, stop - first, {}):
                 with self.function.when(condition):
-                    body(first, width, *arguments)
+                    body(first, width, remaining, inside)
                 self.elements.changed(store.buffer for store in stores_in(loop.body))
 
         if estimate(extent) >= _LEAST_INTERIOR * width and (edges := _edges(loop)) and not _is_heavy(loop):
