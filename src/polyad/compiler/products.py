@@ -28,7 +28,7 @@ from polyad.tensor.tensors import Block, Node, Routine, Step, Tensor, identity_o
 
 # The library takes a product when every side is at least this long and a matrix has this many multiplications.
 LEAST_SIDE, LEAST_WORK = 24, 28**3
-# From this side on BLAS is the faster library. Below it our own is as fast, and needs no copies.
+# On two cores our own kernel took 0.7 of BLAS's time at a side of 128, 0.85 to 1 from 256 to 768, and 1.05 at 1536.
 LEAST_BLAS_SIDE = 768
 _TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 

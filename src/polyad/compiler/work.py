@@ -13,7 +13,7 @@ from polyad.tensor.loops import For, Perform, Repeat, Statement, Store, bodies_o
 UNKNOWN_TRIPS, _ROUTINE_WORK = 100, 1000
 # Plain loops may do this share of the scalar work. Beside vector code that is some ten times as much of the time.
 _COLD_SHARE = 0.004
-# Code that is generated in haste is about three times slower, so it may do this share of the work.
+# Code that is generated in haste is taken to be some three times slower, so it may do this share of the work.
 _GLUE_SHARE = 0.02
 # The rest of the work may lie in a branch that is not taken, so neither does more than some 100 microseconds.
 _MOST_COLD_WORK, _MOST_GLUE_WORK = 150_000, 300_000

@@ -110,7 +110,7 @@ class EvalTrace(Trace):
         return call.function(*operands)
 
 
-# A context in which NumPy warns of nothing. Entering it takes a tenth of the time of `np.errstate`.
+# A context in which NumPy warns of nothing. Entering it takes a sixth of the time of `np.errstate`.
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
 

@@ -59,7 +59,7 @@ class Concrete(Value):
 
     def __init__(self, data: NDArray, weak: bool = False) -> None:
         self.data, self.weak = data, weak
-        self.type = tuple.__new__(ArrayType, (data.shape, data.dtype, weak))  # Twice as fast as the constructor.
+        self.type = tuple.__new__(ArrayType, (data.shape, data.dtype, weak))  # A quarter faster than the call.
 
 
 class Literal(Concrete):
