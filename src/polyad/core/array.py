@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from polyad.core import dtypes
+from polyad.core.errors import ConcretizationTypeError
 from polyad.core.size import Size, as_shape, as_size, size_value
 from polyad.core.trace import ROOT, Trace, context
 from polyad.core.types import ArrayType
@@ -27,7 +28,7 @@ class Array:
     # `_home` is the trace in which the handle may be assigned to, and None for a slice of another array.
     # Compiled code leaves it unset, which stands for the root.
     __slots__ = ("__weakref__", "_home", "_value")
-    __array_priority__ = 100  # NumPy's operators defer to ours.
+    __array_priority__ = 100  # The operators of masked arrays and sparse matrices defer to ours.
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, value: Value) -> None:
@@ -69,9 +70,26 @@ class Array:
         return map(Array(self._value).__getitem__, range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        view = contents(self._value).view()
+        view = _numbers(self._value).view()
         view.flags.writeable = False
         return np.array(view, dtype, copy=copy)
+
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        """A copy unless `copy=False`, since PyTorch writes to what it is given even if that is marked read-only."""
+        data = self.__array__()
+        if copy is not False:
+            return data.copy().__dlpack__(**options)
+        if any(stride < 0 for stride in data.strides):  # On these, PyTorch ends the process.
+            raise BufferError("a reversed array cannot be shared through DLPack; leave out copy=False")
+        return data.__dlpack__(copy=False, **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.__array__().__dlpack_device__()
+
+    @property
+    def __pandas_priority__(self) -> int:
+        """A column or frame cannot hold a traced result, so then its operators defer to ours."""
+        return 0 if isinstance(self._value, Concrete) else 10_000
 
     def __bool__(self) -> bool:
         return bool(contents(self._value, numbers=False))
@@ -83,10 +101,10 @@ class Array:
         return int(contents(self._value, numbers=False))
 
     def __float__(self) -> float:
-        return float(contents(self._value))
+        return float(_numbers(self._value))
 
     def __complex__(self) -> complex:
-        return complex(contents(self._value))
+        return complex(_numbers(self._value))
 
     def item(self, *index: int) -> Any:
         return contents(self._value).item(*index)
@@ -129,6 +147,18 @@ class Array:
         __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __add__
         __matmul__ = __rmatmul__ = __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __add__
         __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __lt__ = __le__ = __gt__ = __ge__ = __add__
+
+
+def _numbers(value: Value) -> NDArray:
+    """The contents, for the conversions that NumPy also makes unasked."""
+    try:
+        return contents(value)
+    except ConcretizationTypeError as error:
+        error.args = (
+            f"{error} A NumPy array cannot hold it either: write pnp.array for np.array and np.asarray, and for "
+            "a[i] = x, make `a` with pnp.zeros or np.zeros_like(x).",
+        )
+        raise
 
 
 def _restore(data: NDArray, weak: bool) -> Array:

@@ -61,6 +61,7 @@ from polyad.numpy.sorting import argsort, sort
 from polyad.numpy.statistics import (
     average, mean, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar, std, var,
 )
+from polyad.numpy import protocols  # noqa: F401 (it makes NumPy's own functions work on `Array`)
 
 __all__ = [
     "abs", "absolute", "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append",

@@ -19,6 +19,9 @@ def digamma(x: Any) -> Array:
     return apply("digamma", special.digamma, x)
 
 
+psi = digamma
+
+
 def gammainc(a: Any, x: Any) -> Array:
     """The regularised lower incomplete gamma function."""
     return apply("gammainc", incomplete.igamma, a, x)
