@@ -150,7 +150,7 @@ _TABLES = {
     einsum("ij,jk", A, W); einsum("ii", S); einsum("ii,i->i", S, x); einsum("...j,j->...", T, v)
     einsum("i,j->ji", x, v); einsum("bij,ik,jl->lbk", T, S, W); einsum("ij,ij->j", A, v[None]); einsum("ijk->kj", T)
     einsum(A, [0, 1], W, [1, 2], [2, 0]); einsum("i,ij,j", x, S, y, optimize=False); einsum(",i", s, x)
-    einsum("i,i", b, c)
+    einsum("i,i", b, c); einsum("i,ij,jk", x, A, W, optimize=einsum_path("i,ij,jk", x, A, W)[0])
     """,
     "matrices": """
     eye(n); eye(n, 3, -1, int8); identity(n); tri(n, k=1, dtype=float); tril(S); triu(T, 1); tril(A, -1); diag(x)
@@ -173,8 +173,42 @@ _TABLES = {
     A[None].squeeze(0); x.astype(bool); x.copy(); x.clip(0, 0.5); x.round(1); x.dot(y); S.trace(); S.diagonal(1)
     x.repeat(2); A.take(2, 1); A.compress(array([True, False, True]), 1); z.conjugate()
     """,
+    "rearranging": """
+    rot90(T, 3, (2, 1)); rot90(A); rollaxis(T, 2, 1); dsplit(T, 3); block([[A, x[:, None]], [v, s]]); diagflat(A, 1)
+    matvec(T, v); vecmat(x, T); resize(x, (2, 4)); vander(x, 4); vander(v, increasing=True); ediff1d(A, s, v)
+    array_equiv(A, A[None]); array_equiv(W, v); iscomplex(z); isreal(x); packbits(b); packbits(A > 0, 0, "little")
+    unpackbits(astype(k, uint8)); gcd(i, j); lcm(i, 6); indices((n, 2)); ix_(i, k); mgrid[:n, 1:3]
+    ogrid[0:1:3j, :n]; r_[x, 1, 2:5]; c_[A, x]; r_["0,2", x, y]; unravel_index(k, (2, 5)); diag_indices_from(S)
+    ravel_multi_index((i, k), (3, 9), "wrap", "F"); tril_indices_from(A); triu_indices_from(W, 1)
+    """,
+    "floats": _each("{}(n)", "bartlett blackman hamming hanning")
+    + """
+    kaiser(n, 5.0); ldexp(x, i); frexp(40 * x); modf(4 * x); float_power(p, x); logaddexp2(x, y); i0(3 * x)
+    signbit(spacing(x)); logspace(s, 2, n); logspace(v, 1, 3, False, 2.0, axis=1); geomspace(-2, -3 - v, n)
+    """,
+    "order statistics": """
+    searchsorted(sort(x), A); searchsorted(i, j, "right", argsort(i)); digitize(x, flip(sort(v)), True); isin(i, k)
+    isin(i, arange(3), invert=True); lexsort((x, b)); sort_complex(x); partition(W, 1)[:, 1]; argpartition(v, 2)[2]
+    median(A, 0); nanmedian(g, 1); quantile(W, array([0, 0.3, 1]), 1, keepdims=True); nanargmax(g, 1)
+    percentile(A, 40 + s, 1); nanquantile(g, 0.3, 1, method="higher"); nanpercentile(g, 70, 1); nanargmin(g, 1)
+    interp(x, sort(v), W[:, 0], right=s); bincount(k, x, length=9) => bincount(k, x, minlength=9) * 1.0
+    histogram(x, 3, (-0.5, 1), weights=y); histogram_bin_edges(x, 2); max(z, initial=0.5j); min(z, where=b, initial=2)
+    """,
+    "editing": """
+    delete(A, 1, 1); delete(x, s_[::2]); insert(A, 1, x, 1); insert(v, array([3, 0, 0]), W[:, 0]); insert(x, n, v)
+    choose(k, [x, y, s], mode="wrap"); piecewise(x, [b, c], [sin, 2.0, negative]); apply_over_axes(sum, T, (0, 2))
+    vectorize(dot, signature="(k),(k,m)->(m)")(T, W) => T @ W; apply_along_axis(diag, 0, W)
+    fromfunction(subtract, (n, 2)); add.outer(x, v); subtract.reduce(A, 1); maximum.accumulate(x)
+    logaddexp.reduce(x); subtract.accumulate(A)
+    """,
+    "sampled functions": """
+    gradient(W, s); gradient(A, sort(v), axis=1); trapezoid(A, x, axis=0); trapezoid(T, dx=s)
+    unwrap(9 * x); cov(W); cov(W.T, W.T[:, :1] ** 2, False, aweights=W[0] + 2); corrcoef(W); polyval(x, v)
+    polyval(v, A); polyadd(W[0], v); polysub(v, W[0]); polyder(W[0], 2); polyint(v, 2, s)
+    polydiv(W[0], v + 2)[0]
+    """,
     # These raise for n == 0.
-    "nonempty": _each('pad(A, ((2, 7), (0, 4)), "{}")', "edge wrap reflect symmetric")
+    "nonempty": _each('pad(A, ((2, 7), (0, 4)), "{}")', "edge wrap reflect symmetric maximum mean linear_ramp")
     + """
     max(x); min(A, 0); ptp(x); argmax(A); argmin(x); nanmax(g); reshape(T, (n, -1)); linalg.norm(x, -inf)
     """,

@@ -213,7 +213,7 @@ MISTAKES = [
     ("array([x, A[0]])", pa.ShapeError, r"\(4,\) and \(3,\)"),
     ("split(x, 3)", pa.ShapeError, "size 4 into 3"),
     ("pad(x, -1)", pa.ShapeError, "negative"),
-    ("pad(x, 1, 'median')", NotImplementedError, "median"),
+    ("pad(x, 1, 'middle')", ValueError, "middle"),
     ("tril(x)", pa.ShapeError, r"\[4\]"),
     ("zeros((2, -1))", pa.ShapeError, r"\(2, -1\)"),
     ("zeros(2.0)", TypeError, "float"),

@@ -1,97 +1,144 @@
-"""NumPy's interface, on arrays that can be traced."""
+"""NumPy's interface, on arrays that can be traced. It is a namespace of the Python array API standard."""
 
 # isort: skip_file
 # fmt: off
 
+import importlib as _importlib
+import importlib.util as _util
+import types as _types
+
 from numpy import (
-    complexfloating, e, euler_gamma, floating, generic, inexact, inf, integer, nan, newaxis, number,
-    pi, signedinteger, unsignedinteger,
+    character, complexfloating, e, euler_gamma, flexible, floating, generic, get_printoptions, index_exp, inexact,
+    inf, integer, iterable, nan, newaxis, number, object_, pi, printoptions, s_, save, savez, set_printoptions,
+    signedinteger, unsignedinteger,
 )
+from numpy.exceptions import ComplexWarning
 
 from polyad.numpy import linalg, methods  # noqa: F401 (it fills in the operators of `Array`)
+from polyad.numpy.calculus import ediff1d, gradient, trapezoid, unwrap
+from polyad.numpy.covariance import corrcoef, cov
 from polyad.numpy.creation import (
-    arange, array, asarray, astype, copy, empty, empty_like, full, full_like, linspace, ones, ones_like,
-    zeros, zeros_like,
+    arange, array, asarray, astype, copy, empty, empty_like, full, full_like, linspace, ones, ones_like, zeros,
+    zeros_like,
 )
 from polyad.numpy.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, nancumprod, nancumsum
 from polyad.numpy.distinct import unique, unique_all, unique_counts, unique_inverse, unique_values
-from polyad.numpy.einstein import einsum
+from polyad.numpy.editing import choose, delete, fill_diagonal, insert, place, put, put_along_axis, resize, trim_zeros
+from polyad.numpy.einstein import einsum, einsum_path
 from polyad.numpy.elementwise import (
-    abs, absolute, add, around, ceil, clip, conj, conjugate, copysign, divide, divmod, fabs, floor,
-    floor_divide, fmax, fmin, fmod, heaviside, imag, maximum, minimum, mod, multiply, nan_to_num, negative,
-    nextafter, positive, pow, power, real, reciprocal, remainder, rint, round, sign, square, subtract,
-    true_divide, trunc,
+    abs, absolute, around, ceil, clip, conj, conjugate, copysign, divide, divmod, fabs, floor, floor_divide, fmax,
+    fmin, fmod, heaviside, imag, mod, nan_to_num, nextafter, positive, pow, power, real, reciprocal, remainder,
+    rint, round, sign, square, true_divide, trunc,
 )
 from polyad.numpy.filters import argwhere, compress, extract, flatnonzero, nonzero, repeat
+from polyad.numpy.floats import float_power, frexp, i0, ldexp, modf, spacing
+from polyad.numpy.grids import (
+    c_, diag_indices_from, geomspace, indices, ix_, logspace, mask_indices, mgrid, ogrid, r_, ravel_multi_index,
+    tril_indices_from, triu_indices_from, unravel_index,
+)
+from polyad.numpy.histograms import bincount, histogram, histogram2d, histogram_bin_edges, histogramdd
 from polyad.numpy.indexing import take, take_along_axis
+from polyad.numpy.integers import gcd, lcm, packbits, unpackbits
+from polyad.numpy.interchange import (
+    array_repr, array_str, from_dlpack, frombuffer, fromfile, fromiter, fromstring, load,
+)
 from polyad.numpy.joining import (
-    append, array_split, column_stack, concat, concatenate, dstack, hsplit, hstack, split, stack, unstack,
-    vsplit, vstack,
+    append, array_split, block, column_stack, concat, concatenate, dsplit, dstack, hsplit, hstack, split, stack,
+    unstack, vsplit, vstack,
 )
 from polyad.numpy.logic import (
-    allclose, array_equal, bitwise_and, bitwise_count, bitwise_invert, bitwise_left_shift, bitwise_not,
-    bitwise_or, bitwise_right_shift, bitwise_xor, equal, greater, greater_equal, invert, isclose, isfinite,
-    isinf, isnan, isneginf, isposinf, left_shift, less, less_equal, logical_and, logical_not, logical_or,
-    logical_xor, not_equal, right_shift, select, signbit, where,
+    allclose, array_equal, array_equiv, bitwise_count, bitwise_invert, bitwise_left_shift, bitwise_not,
+    bitwise_right_shift, equal, greater, greater_equal, invert, isclose, iscomplex, isfinite, isinf, isnan,
+    isneginf, isposinf, isreal, left_shift, less, less_equal, logical_not, not_equal, right_shift, select, signbit,
+    where,
 )
+from polyad.numpy.mapping import apply_along_axis, apply_over_axes, fromfunction, piecewise, vectorize
 from polyad.numpy.maths import (
-    acos, acosh, angle, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin, asinh, atan, atan2,
-    atanh, cbrt, cos, cosh, deg2rad, degrees, exp, exp2, expm1, hypot, log, log10, log1p, log2, logaddexp,
-    rad2deg, radians, sin, sinc, sinh, sqrt, tan, tanh,
+    acos, acosh, angle, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin, asinh, atan, atan2, atanh,
+    cbrt, cos, cosh, deg2rad, degrees, exp, exp2, expm1, hypot, log, log10, log1p, log2, rad2deg, radians, sin,
+    sinc, sinh, sqrt, tan, tanh,
 )
 from polyad.numpy.matrices import (
-    diag, diag_indices, diagonal, eye, identity, meshgrid, trace, tri, tril, tril_indices, triu, triu_indices,
+    diag, diag_indices, diagflat, diagonal, eye, identity, meshgrid, trace, tri, tril, tril_indices, triu,
+    triu_indices,
 )
 from polyad.numpy.padding import diff, pad, roll, tile
-from polyad.numpy.products import cross, dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
-from polyad.numpy.reductions import (
-    all, amax, amin, any, argmax, argmin, count_nonzero, max, min, prod, ptp, sum,
-)
+from polyad.numpy.polynomials import polyadd, polyder, polydiv, polyint, polysub, polyval, vander
+from polyad.numpy.products import cross, dot, inner, kron, matmul, matvec, outer, tensordot, vdot, vecdot, vecmat
+from polyad.numpy.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
+from polyad.numpy.reductions import all, amax, amin, any, argmax, argmin, count_nonzero, max, min, prod, ptp, sum
 from polyad.numpy.scalar_types import (
-    bfloat16, bool, bool_, cdouble, complex128, complex64, complex_, csingle, double, dtype, finfo, float16, float32,
-    float64, float_, iinfo, int16, int32, int64, int8, int_, iscomplexobj, isrealobj, isscalar, issubdtype,
-    ndarray, promote_types, result_type, single, uint, uint16, uint32, uint64, uint8,
+    bfloat16, bool, bool_, can_cast, cdouble, complex128, complex64, complex_, csingle, double, dtype, finfo,
+    float16, float32, float64, float_, iinfo, int16, int32, int64, int8, int_, iscomplexobj, isdtype, isrealobj,
+    isscalar, issubdtype, ndarray, promote_types, result_type, single, uint, uint16, uint32, uint64, uint8,
 )
+from polyad.numpy.searching import digitize, interp, searchsorted
+from polyad.numpy.sets import intersect1d, isin, setdiff1d, setxor1d, union1d
 from polyad.numpy.shapes import (
-    atleast_1d, atleast_2d, atleast_3d, broadcast_arrays, broadcast_shapes, broadcast_to, expand_dims, flip,
-    fliplr, flipud, matrix_transpose, moveaxis, ndim, permute_dims, ravel, reshape, shape, size, squeeze,
+    atleast_1d, atleast_2d, atleast_3d, broadcast_arrays, broadcast_shapes, broadcast_to, expand_dims, flip, fliplr,
+    flipud, matrix_transpose, moveaxis, ndim, permute_dims, ravel, reshape, rollaxis, rot90, shape, size, squeeze,
     swapaxes, transpose,
 )
-from polyad.numpy.sorting import argsort, sort
+from polyad.numpy.sorting import argpartition, argsort, lexsort, partition, sort, sort_complex
+from polyad.numpy.standard import __array_api_version__, __array_namespace_info__
 from polyad.numpy.statistics import (
-    average, mean, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar, std, var,
+    average, mean, nanargmax, nanargmin, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar, std, var,
+)
+from polyad.numpy.tapers import bartlett, blackman, hamming, hanning, kaiser
+from polyad.numpy.universal import (
+    add, bitwise_and, bitwise_or, bitwise_xor, frompyfunc, logaddexp, logaddexp2, logical_and, logical_or,
+    logical_xor, maximum, minimum, multiply, negative, subtract, ufunc,
 )
 from polyad.numpy import protocols  # noqa: F401 (it makes NumPy's own functions work on `Array`)
 
 __all__ = [
-    "abs", "absolute", "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append",
+    "ComplexWarning", "__array_api_version__", "__array_namespace_info__", "abs", "absolute", "acos", "acosh",
+    "add", "all", "allclose", "amax", "amin", "angle", "any", "append", "apply_along_axis", "apply_over_axes",
     "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin",
-    "argsort", "argwhere", "around", "array", "array_equal", "array_split", "asarray", "asin", "asinh",
-    "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d", "average", "bfloat16",
-    "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays", "broadcast_shapes",
-    "broadcast_to", "cbrt", "cdouble", "ceil", "clip", "column_stack", "complex64", "complex128", "complex_",
-    "complexfloating", "compress", "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "cos",
-    "cosh", "count_nonzero", "cross", "csingle", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum",
-    "deg2rad", "degrees", "diag", "diag_indices", "diagonal", "diff", "divide", "divmod", "dot", "double",
-    "dstack", "dtype", "e", "einsum", "empty", "empty_like", "equal", "euler_gamma", "exp", "exp2",
-    "expand_dims", "expm1", "extract", "eye", "fabs", "finfo", "flatnonzero", "flip", "fliplr", "flipud",
-    "float16", "float32", "float64", "float_", "floating", "floor", "floor_divide", "fmax", "fmin", "fmod",
-    "full", "full_like", "generic", "greater", "greater_equal", "heaviside", "hsplit", "hstack", "hypot",
-    "identity", "iinfo", "imag", "inexact", "inf", "inner", "int8", "int16", "int32", "int64", "int_",
-    "integer", "invert", "isclose", "iscomplexobj", "isfinite", "isinf", "isnan", "isneginf", "isposinf",
-    "isrealobj", "isscalar", "issubdtype", "kron", "left_shift", "less", "less_equal", "linalg", "linspace",
-    "log", "log1p", "log2", "log10", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "matmul", "matrix_transpose", "max", "maximum", "mean", "meshgrid", "min", "minimum", "mod", "moveaxis",
-    "multiply", "nan", "nan_to_num", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod",
-    "nanstd", "nansum", "nanvar", "ndarray", "ndim", "negative", "newaxis", "nextafter", "nonzero",
-    "not_equal", "number", "ones", "ones_like", "outer", "pad", "permute_dims", "pi", "positive", "pow",
-    "power", "prod", "promote_types", "ptp", "rad2deg", "radians", "ravel", "real", "reciprocal", "remainder",
-    "repeat", "reshape", "result_type", "right_shift", "rint", "roll", "round", "select", "shape", "sign",
-    "signbit", "signedinteger", "sin", "sinc", "single", "sinh", "size", "sort", "split", "sqrt", "square",
-    "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh",
-    "tensordot", "tile", "trace", "transpose", "tri", "tril", "tril_indices", "triu", "triu_indices",
-    "true_divide", "trunc", "uint", "uint8", "uint16", "uint32", "uint64", "unique", "unique_all",
-    "unique_counts", "unique_inverse", "unique_values", "unsignedinteger", "unstack", "var", "vdot", "vecdot",
-    "vsplit", "vstack", "where", "zeros", "zeros_like",
+    "argpartition", "argsort", "argwhere", "around", "array", "array_equal", "array_equiv", "array_repr",
+    "array_split", "array_str", "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d",
+    "atleast_2d", "atleast_3d", "average", "bartlett", "bfloat16", "bincount", "bitwise_and", "bitwise_count",
+    "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
+    "blackman", "block", "bool", "bool_", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "c_", "can_cast",
+    "cbrt", "cdouble", "ceil", "character", "choose", "clip", "column_stack", "complex64", "complex128", "complex_",
+    "complexfloating", "compress", "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "corrcoef",
+    "cos", "cosh", "count_nonzero", "cov", "cross", "csingle", "cumprod", "cumsum", "cumulative_prod",
+    "cumulative_sum", "deg2rad", "degrees", "delete", "diag", "diag_indices", "diag_indices_from", "diagflat",
+    "diagonal", "diff", "digitize", "divide", "divmod", "dot", "double", "dsplit", "dstack", "dtype", "e",
+    "ediff1d", "einsum", "einsum_path", "empty", "empty_like", "equal", "euler_gamma", "exp", "exp2", "expand_dims",
+    "expm1", "extract", "eye", "fabs", "fill_diagonal", "finfo", "flatnonzero", "flexible", "flip", "fliplr",
+    "flipud", "float16", "float32", "float64", "float_", "float_power", "floating", "floor", "floor_divide", "fmax",
+    "fmin", "fmod", "frexp", "from_dlpack", "frombuffer", "fromfile", "fromfunction", "fromiter", "frompyfunc",
+    "fromstring", "full", "full_like", "gcd", "generic", "geomspace", "get_printoptions", "gradient", "greater",
+    "greater_equal", "hamming", "hanning", "heaviside", "histogram", "histogram2d", "histogram_bin_edges",
+    "histogramdd", "hsplit", "hstack", "hypot", "i0", "identity", "iinfo", "imag", "index_exp", "indices",
+    "inexact", "inf", "inner", "insert", "int8", "int16", "int32", "int64", "int_", "integer", "interp",
+    "intersect1d", "invert", "isclose", "iscomplex", "iscomplexobj", "isdtype", "isfinite", "isin", "isinf",
+    "isnan", "isneginf", "isposinf", "isreal", "isrealobj", "isscalar", "issubdtype", "iterable", "ix_", "kaiser",
+    "kron", "lcm", "ldexp", "left_shift", "less", "less_equal", "lexsort", "linalg", "linspace", "load", "log",
+    "log1p", "log2", "log10", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "logspace", "mask_indices", "matmul", "matrix_transpose", "matvec", "max", "maximum", "mean", "median",
+    "meshgrid", "mgrid", "min", "minimum", "mod", "modf", "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax",
+    "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod",
+    "nanquantile", "nanstd", "nansum", "nanvar", "ndarray", "ndim", "negative", "newaxis", "nextafter", "nonzero",
+    "not_equal", "number", "object_", "ogrid", "ones", "ones_like", "outer", "packbits", "pad", "partition",
+    "percentile", "permute_dims", "pi", "piecewise", "place", "polyadd", "polyder", "polydiv", "polyint", "polysub",
+    "polyval", "positive", "pow", "power", "printoptions", "prod", "promote_types", "ptp", "put", "put_along_axis",
+    "quantile", "r_", "rad2deg", "radians", "ravel", "ravel_multi_index", "real", "reciprocal", "remainder",
+    "repeat", "reshape", "resize", "result_type", "right_shift", "rint", "roll", "rollaxis", "rot90", "round", "s_",
+    "save", "savez", "searchsorted", "select", "set_printoptions", "setdiff1d", "setxor1d", "shape", "sign",
+    "signbit", "signedinteger", "sin", "sinc", "single", "sinh", "size", "sort", "sort_complex", "spacing", "split",
+    "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan",
+    "tanh", "tensordot", "tile", "trace", "transpose", "trapezoid", "tri", "tril", "tril_indices",
+    "tril_indices_from", "trim_zeros", "triu", "triu_indices", "triu_indices_from", "true_divide", "trunc", "ufunc",
+    "uint", "uint8", "uint16", "uint32", "uint64", "union1d", "unique", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values", "unpackbits", "unravel_index", "unsignedinteger", "unstack", "unwrap",
+    "vander", "var", "vdot", "vecdot", "vecmat", "vectorize", "vsplit", "vstack", "where", "zeros", "zeros_like",
 ]
+
+
+def __getattr__(name: str) -> _types.ModuleType:
+    """These extensions load when first used."""
+    if name in ("fft", "special") and _util.find_spec(f"{__name__}.{name}"):
+        return _importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

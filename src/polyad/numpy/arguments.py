@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from polyad.api.devices import CPU
 from polyad.core import dtypes
-from polyad.core.array import as_value
+from polyad.core.array import as_value, type_of
 from polyad.core.size import as_shape
 from polyad.core.values import Value
 from polyad.lax.data_sizes import dynamic_size
 from polyad.primitives.arithmetic import integer_pow
-from polyad.primitives.checks import require
+from polyad.primitives.checks import check, require
 from polyad.primitives.complex import conj, imag, real
 from polyad.primitives.elementwise import convert
 from polyad.primitives.views import reshape
@@ -25,6 +26,33 @@ def refuse(function: str, **arguments: Any) -> None:
         if given is not None:
             advice = "Use the result instead." if name == "out" else "Leave it out."
             raise NotImplementedError(f"{function} does not support the argument {name}. {advice}")
+
+
+def check_choice(function: str, name: str, given: Any, choices: Sequence[Any]) -> None:
+    if given not in choices:
+        raise ValueError(f"{function}: {name} is one of {', '.join(map(repr, choices))}, not {given!r}")
+
+
+def check_device(function: str, device: Any) -> None:
+    if device is not None and device is not CPU and device != "cpu":
+        raise ValueError(f"{function}: arrays live on {CPU!r}, not on {device!r}")
+
+
+def forbid(failed: Any, error: type[Exception], message: str, shown: Any = 0) -> None:
+    """Raise if any element is true, in compiled code too. `{}` in the message is that element of `shown`."""
+    check(as_value(failed), convert(as_value(shown), dtypes.INT64), error, message)
+
+
+def dims(x: Any) -> Shape:
+    """The shape as shape rules see it, with polynomials where `x.shape` has `Size`s."""
+    return type_of(x).shape
+
+
+def require_vector(function: str, x: Any) -> Dim:
+    """The length."""
+    if len(shape := dims(x)) != 1:
+        raise ShapeError(f"{function} takes a vector, but got shape {shape}")
+    return shape[0]
 
 
 def truth(x: Any) -> Value:

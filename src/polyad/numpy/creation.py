@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from array import array as PackedArray
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +16,7 @@ from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Literal, Tracer, Value, contents, literal
 from polyad.lax.operands import one_axis, promoted
-from polyad.numpy.arguments import refuse, requested_shape
+from polyad.numpy.arguments import check_device, refuse, requested_shape
 from polyad.primitives import arithmetic, views
 from polyad.primitives.checks import bind_size, check
 from polyad.primitives.division import floor_divide
@@ -28,6 +29,7 @@ from polyad.shapes.polynomial import Dim
 from polyad.tensor.expressions import DType
 
 _NESTS = (list, tuple, range)
+_BUFFERS = (memoryview, bytearray, PackedArray)
 
 
 def _leaves(nest: Any) -> Iterator[Any]:
@@ -64,6 +66,8 @@ def _value_of(x: Any, dtype: DType | None) -> Value:
         if all(type(leaf) in dtypes.PYTHON_KINDS for leaf in leaves):
             return Concrete(np.array(x, dtype))
         return _stacked(x, dtype)
+    if isinstance(x, _BUFFERS):
+        x = np.asarray(memoryview(x))
     if dtype is None:
         return promoted(x)[0]
     if type(x) is int:
@@ -73,21 +77,42 @@ def _value_of(x: Any, dtype: DType | None) -> Value:
 
 
 def asarray(
-    a: Any, dtype: Any = None, order: str | None = None, *, copy: bool | None = None, device: None = None
+    a: Any,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    copy: bool | None = None,
+    device: Any = None,
+    out_sharding: None = None,
 ) -> Array:
     """An array from an array, a number or nested lists of them. It never shares memory with NumPy's."""
-    refuse("asarray", device=device)
-    if copy is False and not (isinstance(a, Array) and (dtype is None or a.dtype == dtype)):
+    refuse("asarray", out_sharding=out_sharding)
+    check_device("asarray", device)
+    if copy is False:
+        if isinstance(a, Array) and (dtype is None or a.dtype == dtype):
+            return a
         raise ValueError("asarray cannot convert this without a copy; leave out copy=False")
     return Array(_value_of(a, None if dtype is None else dtypes.canonical(dtype)))
 
 
 def array(
-    object: Any, dtype: Any = None, copy: bool = True, order: str | None = "K", ndmin: int = 0, *, device: None = None
+    object: Any,
+    dtype: Any = None,
+    copy: bool = True,
+    order: str | None = "K",
+    ndmin: int = 0,
+    *,
+    device: Any = None,
+    out_sharding: None = None,
 ) -> Array:
     """As `asarray`, with leading axes of size 1 added to make up `ndmin`."""
-    x = asarray(object, dtype, device=device)._value
+    x = asarray(object, dtype, device=device, out_sharding=out_sharding)._value
     return Array(views.reshape(x, (1,) * (ndmin - x.ndim) + x.shape))
+
+
+def common(*arrays: Any, inexact: bool = False) -> list[Array]:
+    """Anything that `asarray` takes, at one dtype, which with `inexact` is not an integer type."""
+    return list(map(Array, promoted(*map(asarray, arrays), inexact=inexact)))
 
 
 def copy(a: Any, order: str | None = None) -> Array:
@@ -95,51 +120,57 @@ def copy(a: Any, order: str | None = None) -> Array:
     return Array(as_value(a))
 
 
-def astype(x: Any, dtype: Any, /, *, copy: bool = False, device: None = None) -> Array:
+def astype(x: Any, dtype: Any, /, *, copy: bool = False, device: Any = None) -> Array:
     """Convert the elements. Floats saturate on the way to integers, and NaN gives 0."""
-    refuse("astype", device=device)
+    check_device("astype", device)
     return Array(convert(as_value(x), dtypes.canonical(dtype)))
 
 
-def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: None = None) -> Array:
+def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:
     """An array of the given shape, with `fill_value` broadcast to it."""
-    return Array(views.broadcast_to(asarray(fill_value, dtype, device=device)._value, requested_shape(shape)))
+    return Array(
+        views.broadcast_to(
+            asarray(fill_value, dtype, device=device, out_sharding=out_sharding)._value, requested_shape(shape)
+        )
+    )
 
 
-def zeros(shape: Any, dtype: Any = None, *, device: None = None) -> Array:
+def zeros(shape: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:
     """An array of zeros."""
-    return full(shape, 0, float if dtype is None else dtype, device=device)
+    return full(shape, 0, float if dtype is None else dtype, device=device, out_sharding=out_sharding)
 
 
-def ones(shape: Any, dtype: Any = None, *, device: None = None) -> Array:
+def ones(shape: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:
     """An array of ones."""
-    return full(shape, 1, float if dtype is None else dtype, device=device)
+    return full(shape, 1, float if dtype is None else dtype, device=device, out_sharding=out_sharding)
 
 
-def empty(shape: Any, dtype: Any = None, *, device: None = None) -> Array:
+def empty(shape: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:
     """An array that is yet to be filled. It holds zeros."""
-    return zeros(shape, dtype, device=device)
+    return zeros(shape, dtype, device=device, out_sharding=out_sharding)
 
 
-def full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, *, device: None = None) -> Array:
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, *, device: Any = None, out_sharding: None = None
+) -> Array:
     """As `full`, with the shape and dtype of `a` unless they are given."""
     like = type_of(a)
-    fill = asarray(fill_value, like.dtype if dtype is None else dtype, device=device)._value
+    fill = asarray(fill_value, like.dtype if dtype is None else dtype, device=device, out_sharding=out_sharding)._value
     fill = convert(fill, fill.dtype, like.weak and dtype is None)
     return Array(views.broadcast_to(fill, like.shape if shape is None else requested_shape(shape)))
 
 
-def zeros_like(a: Any, dtype: Any = None, shape: Any = None, *, device: None = None) -> Array:
+def zeros_like(a: Any, dtype: Any = None, shape: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:
     """Zeros with the shape and dtype of `a`."""
-    return full_like(a, 0, dtype, shape, device=device)
+    return full_like(a, 0, dtype, shape, device=device, out_sharding=out_sharding)
 
 
-def ones_like(a: Any, dtype: Any = None, shape: Any = None, *, device: None = None) -> Array:
+def ones_like(a: Any, dtype: Any = None, shape: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:
     """Ones with the shape and dtype of `a`."""
-    return full_like(a, 1, dtype, shape, device=device)
+    return full_like(a, 1, dtype, shape, device=device, out_sharding=out_sharding)
 
 
-def empty_like(prototype: Any, dtype: Any = None, shape: Any = None, *, device: None = None) -> Array:
+def empty_like(prototype: Any, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Array:
     """An array like `prototype` that is yet to be filled. It holds zeros."""
     return zeros_like(prototype, dtype, shape, device=device)
 
@@ -183,9 +214,12 @@ def _range_length(bounds: list[Any], working: DType) -> Dim:
     return max(math.ceil((float(stop) - start) / step), 0)
 
 
-def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None, *, device: None = None) -> Array:
+def arange(
+    start: Any, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None, out_sharding: None = None
+) -> Array:
     """Evenly spaced values in `[start, stop)`. Under `jit`, the bounds may be sizes or traced scalars."""
-    refuse("arange", device=device)
+    refuse("arange", out_sharding=out_sharding)
+    check_device("arange", device)
     bounds = [*((0, start) if stop is None else (start, stop)), 1 if step is None else step]
     values = promoted(*bounds)
     if any(value.ndim for value in values) or values[0].type.kind == "c":
@@ -215,10 +249,10 @@ def linspace(
     dtype: Any = None,
     axis: int = 0,
     *,
-    device: None = None,
+    device: Any = None,
 ) -> Any:
     """`num` evenly spaced values from `start` to `stop` on a new axis; with `retstep`, the spacing too."""
-    refuse("linspace", device=device)
+    check_device("linspace", device)
     (count,) = requested_shape((num,))
     first, last = promoted(start, stop, inexact=True)
     dtype = first.dtype if dtype is None else dtypes.canonical(dtype)

@@ -10,9 +10,9 @@ from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 from polyad.core import dtypes
-from polyad.core.array import Array, as_value
+from polyad.core.array import Array, ShapeDtypeStruct, as_value
 from polyad.core.values import Value
-from polyad.numpy.arguments import refuse, times
+from polyad.numpy.arguments import dims, refuse, times
 from polyad.numpy.matrices import diagonal_of
 from polyad.numpy.products import factors
 from polyad.primitives.products import Contract, Labels
@@ -137,13 +137,14 @@ def einsum(
     optimize: Any = "auto",
     precision: Any = None,
     preferred_element_type: Any = None,
+    out_sharding: None = None,
 ) -> Array:
     """A sum of products in Einstein's notation, such as `einsum("ij,jk->ik", a, b)`.
 
     Three or more operands are multiplied in a cheap order. `optimize` is one of opt_einsum's strategies, a
     path, or False to go from left to right. Precision is always full.
     """
-    refuse("einsum", out=out)
+    refuse("einsum", out=out, out_sharding=out_sharding)
     if not isinstance(subscripts, str):
         given = (subscripts, *operands)
         result = "->" + _spelled(given[-1]) if len(given) % 2 else ""
@@ -164,3 +165,17 @@ def einsum(
     if len(terms) > 1:
         raise ValueError(f"einsum: the path {optimize} leaves {len(terms)} operands unmultiplied")
     return Array(_aligned(_summed(terms[0], output), output))
+
+
+def einsum_path(subscripts: Any, /, *operands: Any, optimize: Any = "auto") -> tuple[list[tuple[int, ...]], Any]:
+    """A cheap order for `einsum` to take as `optimize`, and opt_einsum's account of its cost."""
+    import opt_einsum
+
+    def outline(x: Any) -> Any:
+        if isinstance(x, str | list | tuple):
+            return x
+        return ShapeDtypeStruct([round(estimate(size)) for size in dims(x)], float)
+
+    strategy = "optimal" if optimize is True else optimize
+    path, account = opt_einsum.contract_path(*map(outline, (subscripts, *operands)), optimize=strategy)
+    return list(path), account

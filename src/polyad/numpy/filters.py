@@ -124,11 +124,14 @@ def _repeated_positions(given: Value, length: Dim, room: Dim | None) -> Value:
     return Cumulative("add", 0)(starts.write(zeros(ArrayType((room,), dtypes.INT64)), ones, "add")) - 1
 
 
-def repeat(a: Any, repeats: Any, axis: int | None = None, *, total_repeat_length: int | None = None) -> Array:
+def repeat(
+    a: Any, repeats: Any, axis: int | None = None, *, total_repeat_length: int | None = None, out_sharding: None = None
+) -> Array:
     """Each slice along an axis, as many times as its count.
 
     Given `total_repeat_length`, the result is cut off there, or padded with the last slice.
     """
+    refuse("repeat", out_sharding=out_sharding)
     x = as_value(a)
     x, axis = along(x if x.ndim else flat(x), axis)
     length, room = x.shape[axis], requested_size(total_repeat_length)

@@ -13,7 +13,7 @@ from polyad.core.size import Size, as_dim
 from polyad.core.values import Value
 from polyad.lax.operands import one_axis, promoted
 from polyad.numpy.arguments import flat, refuse, several
-from polyad.numpy.shapes import atleast_1d, atleast_2d, atleast_3d
+from polyad.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, expand_dims
 from polyad.primitives import slicing, views
 from polyad.primitives.elementwise import convert
 from polyad.primitives.support import interleaved, without
@@ -86,6 +86,30 @@ def column_stack(tup: Any) -> Array:
     return Array(slicing.concatenate(pieces, 1))
 
 
+def _depth(blocks: Any) -> int:
+    if isinstance(blocks, tuple):
+        raise TypeError("block arranges its arrays in lists, not in tuples")
+    if not isinstance(blocks, list):
+        return 0
+    depths = set(map(_depth, several("block", blocks)))
+    if len(depths) > 1:
+        raise ValueError(f"block takes lists that nest equally deep, but got depths {sorted(depths)}")
+    return depths.pop() + 1
+
+
+def block(arrays: Any) -> Array:
+    """Join nested lists of arrays: the innermost lists along the last axis, the next along the one before."""
+
+    def joined(blocks: Any, depth: int) -> Array:
+        if not depth:
+            return Array(as_value(blocks))
+        pieces = [joined(inner, depth - 1) for inner in blocks]
+        rank = max(depth, *(piece.ndim for piece in pieces))
+        return concatenate([expand_dims(piece, range(rank - piece.ndim)) for piece in pieces], -depth)
+
+    return joined(arrays, _depth(arrays))
+
+
 def _position(index: Any, size: Dim) -> Dim:
     """Where a slice that ends at `index` ends."""
     position = as_dim(index)
@@ -129,6 +153,11 @@ def vsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
 def hsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
     """Split the second axis, or the only one."""
     return split(ary, indices_or_sections, int(as_value(ary).ndim > 1))
+
+
+def dsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+    """Split the third axis."""
+    return split(ary, indices_or_sections, 2)
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:

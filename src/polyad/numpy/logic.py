@@ -15,7 +15,7 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
 from polyad.numpy import reductions
-from polyad.numpy.arguments import several, truth
+from polyad.numpy.arguments import refuse, several, truth
 from polyad.numpy.creation import asarray
 from polyad.numpy.filters import nonzero
 from polyad.numpy.ufuncs import Binary, binary, on_numbers, ordered, unary
@@ -29,7 +29,7 @@ from polyad.primitives.slicing import Slice
 from polyad.primitives.support import check_kind
 from polyad.primitives.views import full
 from polyad.shapes.atoms import minimum
-from polyad.shapes.guards import Guard
+from polyad.shapes.guards import Guard, decide_for_large
 
 
 def _comparison(name: str, holds: Scalar, strictly: Scalar, symbol: str) -> Binary:
@@ -74,9 +74,30 @@ def sign_bit(x: Value) -> Value:
 isnan = unary("isnan", lambda x: ne(x, x), "Whether x, or either of its parts, is NaN.")
 isfinite = unary("isfinite", _is_finite, "Whether x is neither infinite nor NaN.")
 isinf = unary("isinf", _is_infinite, "Whether x, or either of its parts, is infinite.")
-isposinf = unary("isposinf", lambda x: _is_infinite(x) & (x > 0), "Whether x is plus infinity.")
-isneginf = unary("isneginf", lambda x: _is_infinite(x) & (x < 0), "Whether x is minus infinity.")
 signbit = unary("signbit", sign_bit, "Whether the sign is negative, as that of -0.0 is.")
+
+
+def isposinf(x: Any, /, out: None = None) -> Array:
+    """Whether x is plus infinity."""
+    refuse("isposinf", out=out)
+    return Array(_is_infinite(value := as_value(x)) & (value > 0))
+
+
+def isneginf(x: Any, /, out: None = None) -> Array:
+    """Whether x is minus infinity."""
+    refuse("isneginf", out=out)
+    return Array(_is_infinite(value := as_value(x)) & (value < 0))
+
+
+def iscomplex(x: Any) -> Array:
+    """Whether the imaginary part is not zero."""
+    z = as_value(x)
+    return Array(ne(imag(z), 0) if is_complex(z) else _everywhere(z, False))
+
+
+def isreal(x: Any) -> Array:
+    """Whether the imaginary part is zero."""
+    return ~iscomplex(x)
 
 
 def logical_not(x: Any, /) -> Array:
@@ -172,3 +193,12 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Array:
     for m, n in zip(x.shape, y.shape, strict=True):
         result = result if m == n else result & eq(size_value(m - n), 0)
     return Array(result)
+
+
+def array_equiv(a1: Any, a2: Any) -> Array:
+    """Whether the shapes broadcast together and all the elements are then equal."""
+    x, y = promoted(asarray(a1), asarray(a2))
+    pairs = zip(x.shape[::-1], y.shape[::-1], strict=False)
+    if any(all(decide_for_large(Guard(d, "!=")) for d in (m - n, m - 1, n - 1)) for m, n in pairs):
+        return asarray(False)
+    return reductions.all(equal(Array(x), Array(y)))

@@ -13,7 +13,7 @@ from polyad.core.size import as_dim, as_size, size_value
 from polyad.core.values import Value
 from polyad.lax.operands import many_axes
 from polyad.numpy import reductions
-from polyad.numpy.arguments import refuse, requested_shape
+from polyad.numpy.arguments import check_device, flat, requested_shape, strong
 from polyad.numpy.creation import arange, asarray
 from polyad.numpy.filters import nonzero
 from polyad.primitives import views
@@ -41,9 +41,9 @@ def _matrix_shape(rows: Any, columns: Any) -> Shape:
     return requested_shape((rows, rows if columns is None else columns))
 
 
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: None = None) -> Array:
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = None) -> Array:
     """Ones on the k-th diagonal, and zeros elsewhere."""
-    refuse("eye", device=device)
+    check_device("eye", device)
     return Array(convert(eq(_above(_matrix_shape(N, M), k), 0), dtypes.canonical(dtype)))
 
 
@@ -105,6 +105,11 @@ def diag(v: Any, k: Any = 0) -> Array:
         raise ShapeError(f"diag takes a vector or a matrix, but got {x.type}")
     row = x if offset == 0 else pad_axis(x, 0, larger(offset, 0), larger(-offset, 0))
     return Array(select(eq(_above(row.shape * 2, as_size(offset)), 0), row, 0))
+
+
+def diagflat(v: Any, k: Any = 0) -> Array:
+    """The square matrix that has the flattened array as its k-th diagonal."""
+    return diag(Array(strong(flat(as_value(v)))), k)
 
 
 def diag_indices(n: Any, ndim: int = 2) -> tuple[Array, ...]:

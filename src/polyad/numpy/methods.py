@@ -7,20 +7,25 @@ from typing import Any
 
 import numpy as np
 
+from polyad.api.devices import CPU
 from polyad.core.array import Array
 from polyad.core.size import Size
 from polyad.numpy import (
     creation,
     cumulative,
+    editing,
     elementwise,
     filters,
     indexing,
+    integers,
     logic,
     matrices,
     products,
     reductions,
+    searching,
     shapes,
     sorting,
+    standard,
     statistics,
     updates,
 )
@@ -56,7 +61,8 @@ _METHODS: list[Callable[..., Any]] = [
     filters.repeat, products.dot, reductions.all, reductions.any, reductions.argmax, reductions.argmin,
     reductions.max, reductions.min, reductions.prod, reductions.ptp, reductions.sum, filters.nonzero,
     shapes.ravel, shapes.squeeze, shapes.swapaxes, sorting.argsort, sorting.sort, statistics.mean,
-    statistics.std, statistics.var,
+    statistics.std, statistics.var, sorting.argpartition, editing.choose, searching.searchsorted,
+    integers.view, integers.byteswap, standard.to_device,
 ]  # fmt: skip
 # Lists and tuples are here so that they raise: `x == [1, 2]` would otherwise be False.
 _OPERANDS = (Array, float, int, np.ndarray, np.generic, complex, Size, list, tuple)
@@ -104,6 +110,11 @@ def _round(self: Array, ndigits: int | None = None) -> Array:
     return elementwise.round(self, ndigits) if ndigits is not None else creation.astype(elementwise.round(self), int)
 
 
+def _tobytes(self: Array, order: Any = "C") -> bytes:
+    """The bytes of the elements."""
+    return np.asarray(self).tobytes(order)
+
+
 _MEMBERS: dict[str, Any] = {
     **{f"__{name}__": _operator(function) for name, function in {**_BINARY, **_COMPARISONS}.items()},
     **{f"__r{name}__": _reflected(function) for name, function in _BINARY.items()},
@@ -115,6 +126,16 @@ _MEMBERS: dict[str, Any] = {
     "__round__": _round,
     "__getitem__": indexing.getitem,
     "__setitem__": updates.setitem,
+    "__contains__": lambda self, other: bool(reductions.any(logic.equal(self, other))),
+    "__array_namespace__": standard.array_namespace,
+    "device": property(lambda self: CPU),
+    "devices": lambda self: {CPU},
+    "platform": lambda self: CPU.platform,
+    # A result is complete, and in the host's memory, when the call that makes it returns.
+    "is_ready": lambda self: True,
+    "copy_to_host_async": lambda self: None,
+    "clone": creation.copy,
+    "tobytes": _tobytes,
     "at": property(updates.At),
     "T": _view(shapes.transpose),
     "mT": _view(shapes.matrix_transpose),

@@ -10,19 +10,24 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
-from polyad.core.size import Size, as_dim, as_dims, size_value
+from polyad.core.size import Size, as_dim, as_dims, as_size, size_value
 from polyad.core.values import Value
 from polyad.lax.operands import one_axis, promoted
-from polyad.numpy.arguments import flat, is_several, requested_shape, require_at_least
-from polyad.numpy.creation import full_like
+from polyad.numpy import reductions
+from polyad.numpy.arguments import check_choice, flat, is_several, requested_shape, require_at_least
+from polyad.numpy.creation import full_like, linspace
+from polyad.numpy.mapping import apply_along_axis
+from polyad.numpy.quantiles import median
 from polyad.numpy.selection import take_axis
+from polyad.numpy.shapes import flip
+from polyad.numpy.statistics import mean
 from polyad.primitives import arithmetic, views
-from polyad.primitives.division import remainder
-from polyad.primitives.elementwise import convert, ne
+from polyad.primitives.division import floor_divide, remainder
+from polyad.primitives.elementwise import convert, ne, select
 from polyad.primitives.slicing import Embed, concatenate, slice_axis
 from polyad.primitives.support import check_kind, interleaved, replaced
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, larger
+from polyad.shapes.guards import at_least, larger, smaller
 from polyad.shapes.polynomial import Dim
 
 # For each mode, the element that shows at position i of the endless extension of an axis of size n.
@@ -31,6 +36,20 @@ _SOURCES: dict[str, Callable[[Value, Value], Value]] = {
     "wrap": remainder,
     "reflect": lambda i, n: arithmetic.minimum(remainder(i, 2 * n - 2), remainder(-i, 2 * n - 2)),
     "symmetric": lambda i, n: arithmetic.minimum(remainder(i, 2 * n), remainder(-1 - i, 2 * n)),
+}
+_STATISTICS: dict[str, Callable[..., Array]] = {
+    "maximum": reductions.max,
+    "minimum": reductions.min,
+    "mean": mean,
+    "median": median,
+}
+# Every mode, and the name of its one option if it has any.
+_OPTIONS = {
+    "constant": "constant_values",
+    "linear_ramp": "end_values",
+    **dict.fromkeys(["empty", "edge", "wrap"], ""),
+    **dict.fromkeys(["reflect", "symmetric"], "reflect_type"),
+    **dict.fromkeys(_STATISTICS, "stat_length"),
 }
 
 
@@ -60,10 +79,55 @@ def _pad_with_constants(x: Value, widths: list[tuple[Dim, ...]], constants: Any)
     return x
 
 
-def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Array:
-    """Extend each axis at both ends. The modes are constant, empty, edge, reflect, symmetric and wrap."""
-    if mode not in ("constant", "empty", *_SOURCES):
-        raise NotImplementedError(f"pad has no mode {mode!r}; it has constant, empty, {', '.join(_SOURCES)}")
+def _copied(x: Value, axis: int, positions: Value, mode: str, odd: bool) -> Value:
+    """The endless extension of an axis, at some positions."""
+    n = size_value(x.shape[axis])
+    copies = take_axis(x, _SOURCES[mode](positions, n), axis)
+    if not odd:
+        return copies
+    # Each odd reflection takes what it reflects from twice an edge, so both edges build up with every period.
+    period = 2 * n - 2 if mode == "reflect" else 2 * n
+    positions = views.reshape(positions, positions.shape + (1,) * (x.ndim - 1 - axis))
+    periods, mirrored = floor_divide(positions, period), remainder(positions, period) >= n
+    result = select(mirrored, -copies, copies)
+    for place, times in ((0, -periods), (x.shape[axis] - 1, periods + convert(mirrored, dtypes.INT64))):
+        result += select(ne(times, 0), convert(2 * times, x.dtype) * slice_axis(x, axis, place, 1), 0)
+    return result
+
+
+def _margin(x: Value, axis: int, after: bool, width: Dim, mode: str, setting: Any) -> Value:
+    """What goes before or after an axis. `setting` is that end's value of the mode's option."""
+    size = x.shape[axis]
+    if mode in _SOURCES:
+        check_choice("pad", "reflect_type", setting, (None, "even", "odd"))
+        return _copied(x, axis, _positions(width) + size_value(size if after else -width), mode, setting == "odd")
+    count = 1 if mode == "linear_ramp" else size if setting is None else smaller(as_dim(setting), size)
+    require_at_least(count, 1, f"pad: stat_length must be at least 1, but got {setting}")
+    near = Array(slice_axis(x, axis, size - count if after else 0, count))
+    if mode == "linear_ramp":
+        ramp = linspace(setting, near.squeeze(axis), width, False, dtype=x.dtype, axis=axis)
+        return convert(as_value(flip(ramp, axis) if after else ramp), x.dtype, x.type.weak)
+    level = as_value(_STATISTICS[mode](near, axis, keepdims=True))
+    if level.type.kind != x.type.kind:
+        level = arithmetic.round_to_even(level)
+    return views.broadcast_to(convert(level, x.dtype, x.type.weak), replaced(x.shape, axis, width))
+
+
+def _pad_by_function(x: Value, widths: list[tuple[Dim, ...]], function: Callable[..., Any], options: Any) -> Array:
+    """The function fills in the ends of each line, by assigning to it or by returning a new one."""
+
+    def filled(line: Array, axis: int) -> Any:
+        result = function(line := line.copy(), tuple(map(as_size, widths[axis])), axis, options)
+        return line if result is None else result
+
+    padded = Array(_pad_with_constants(x, widths, 0))
+    for axis in range(x.ndim):
+        padded = apply_along_axis(filled, axis, padded, axis)
+    return padded
+
+
+def pad(array: Any, pad_width: Any, mode: str | Callable[..., Any] = "constant", **kwargs: Any) -> Array:
+    """Extend each axis at both ends, with any of NumPy's modes and their options."""
     x = as_value(array)
     if isinstance(pad_width, dict):
         by_axis = {one_axis(axis, x.ndim): width for axis, width in pad_width.items()}
@@ -71,21 +135,22 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Ar
     widths = [as_dims(pair) for pair in _pairs(pad_width, x.ndim, "pad_width")]
     for width in (width for pair in widths for width in pair):
         require_at_least(width, 0, f"pad takes no negative widths, but got {widths}")
-    constants = kwargs.pop("constant_values", 0) if mode == "constant" else 0
-    if kwargs and not (mode in ("reflect", "symmetric") and kwargs == {"reflect_type": "even"}):
+    if callable(mode):
+        return _pad_by_function(x, widths, mode, kwargs)
+    check_choice("pad", "mode", mode, tuple(_OPTIONS))
+    option = _OPTIONS[mode]
+    setting = kwargs.pop(option, 0 if option.endswith("values") else None)
+    if kwargs:
         raise ValueError(f"pad does not support {kwargs} in mode {mode!r}")
-    if mode not in _SOURCES:
-        return Array(_pad_with_constants(x, widths, constants))
+    if mode in ("constant", "empty"):
+        return Array(_pad_with_constants(x, widths, 0 if setting is None else setting))
+    settings = [(setting, setting)] * x.ndim if mode in _SOURCES else _pairs(setting, x.ndim, option)
     for axis, (low, high) in enumerate(widths):
         if low == high == 0:
             continue
-        size = x.shape[axis]
-        require_at_least(size, 1, f"pad cannot extend the empty axis {axis} in mode {mode!r}")
-        before, after = (
-            take_axis(x, _SOURCES[mode](_positions(width) + size_value(start), size_value(size)), axis)
-            for start, width in ((-low, low), (size, high))
-        )
-        x = concatenate([before, x, after], axis)
+        require_at_least(x.shape[axis], 1, f"pad cannot extend the empty axis {axis} in mode {mode!r}")
+        before = _margin(x, axis, False, low, mode, settings[axis][0])
+        x = concatenate([before, x, _margin(x, axis, True, high, mode, settings[axis][1])], axis)
     return Array(x)
 
 

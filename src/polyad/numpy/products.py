@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polyad.core import dtypes
-from polyad.core.array import Array
+from polyad.core.array import Array, as_value
 from polyad.core.values import Value, literal
 from polyad.lax.operands import many_axes, one_axis, promoted
 from polyad.numpy.arguments import conjugated, flat, refuse, strong, times
@@ -48,16 +48,22 @@ def _labelled(x: Value, batch: Shape, *last: int) -> tuple[Value, Labels]:
     return reshape(x, without(x.shape, ones)), without(labels, ones)
 
 
-def dot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
+def dot(
+    a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: None = None
+) -> Array:
     """Sum over the last axis of `a` and the last but one, or only, axis of `b`. Precision is always full."""
+    refuse("dot", out_sharding=out_sharding)
     x, y = factors(a, b, preferred_element_type=preferred_element_type)
     if not x.ndim or not y.ndim:
         return Array(times(x, y))
     return Array(_contract(x, y, (x.ndim - 1,), (max(y.ndim - 2, 0),)))
 
 
-def matmul(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
+def matmul(
+    a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: None = None
+) -> Array:
     """The matrix product over the last two axes, while the others broadcast. Precision is always full."""
+    refuse("matmul", out_sharding=out_sharding)
     x, y = factors(a, b, preferred_element_type=preferred_element_type)
     if not x.ndim or not y.ndim:
         raise ShapeError(f"matmul takes no scalars, but got shapes {x.shape} and {y.shape}; use *")
@@ -102,8 +108,36 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1, precision: Any = None, prefer
     return Array(Contract(left, right, tuple(range(len(batch))))(x, y))
 
 
-def tensordot(a: Any, b: Any, axes: Any = 2, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
+def _at_least(function: str, x: Any, rank: int) -> Value:
+    if (value := as_value(x)).ndim < rank:
+        raise ShapeError(f"{function} needs an operand with {rank} or more axes, but got shape {value.shape}")
+    return value
+
+
+def matvec(x1: Any, x2: Any, /) -> Array:
+    """Each matrix times its vector, while the leading axes broadcast."""
+    matrices, vectors = _at_least("matvec", x1, 2), _at_least("matvec", x2, 1)
+    columns = matmul(Array(matrices), Array(reshape(vectors, (*vectors.shape, 1))))._value
+    return Array(reshape(columns, columns.shape[:-1]))
+
+
+def vecmat(x1: Any, x2: Any, /) -> Array:
+    """Each vector, conjugated, times its matrix, while the leading axes broadcast."""
+    vectors, matrices = _at_least("vecmat", x1, 1), _at_least("vecmat", x2, 2)
+    return matvec(Array(move_axis(matrices, matrices.ndim - 2, matrices.ndim - 1)), Array(conjugated(vectors)))
+
+
+def tensordot(
+    a: Any,
+    b: Any,
+    axes: Any = 2,
+    *,
+    precision: Any = None,
+    preferred_element_type: Any = None,
+    out_sharding: None = None,
+) -> Array:
     """Sum over the last `axes` axes of `a` and the first of `b`, or over a pair of lists of axes."""
+    refuse("tensordot", out_sharding=out_sharding)
     x, y = factors(a, b, preferred_element_type=preferred_element_type)
     if not np.iterable(axes):
         if not 0 <= operator.index(axes) <= min(x.ndim, y.ndim):

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Literal, Value
 from polyad.lax.operands import many_axes, one_axis
+from polyad.lax.reductions import reduce_max, reduce_min
 from polyad.numpy.arguments import flat, refuse, require_at_least, strong, truth
 from polyad.numpy.creation import asarray
 from polyad.primitives import arithmetic
@@ -29,6 +32,8 @@ _PAIRWISE: dict[str, Callable[[Value, Value], Value]] = {
     "or": basic.bitwise_or,
 }
 _ON_BOOLEANS = {"add": "or", "mul": "and", "max": "or", "min": "and"}
+# Complex numbers are ordered by real and then imaginary part. These are the reductions, and their identities.
+_OF_COMPLEX = {"max": (reduce_max, complex(-np.inf, -np.inf)), "min": (reduce_min, complex(np.inf, np.inf))}
 
 
 def mask_for(x: Value, where: Any) -> Value:
@@ -42,9 +47,11 @@ def reduced(combine: str, x: Value, axis: Any, keepdims: bool, initial: Any = No
     axes = many_axes(axis, x.ndim)
     if x.dtype == dtypes.BOOL:
         combine = _ON_BOOLEANS.get(combine, combine)
+    by_parts = x.type.kind == "c" and combine in _OF_COMPLEX
     if where is not None:
-        x = select(mask_for(x, where), x, Literal(numpy_identity(combine, x.dtype)))
-    result = strong(reduce_axes(combine, x, axes))
+        identity = np.array(_OF_COMPLEX[combine][1], x.dtype) if by_parts else numpy_identity(combine, x.dtype)
+        x = select(mask_for(x, where), x, Literal(identity))
+    result = strong(_OF_COMPLEX[combine][0](Array(x), axes)._value if by_parts else reduce_axes(combine, x, axes))
     if initial is not None:
         start = asarray(initial, x.dtype)._value
         if start.ndim:
@@ -158,6 +165,8 @@ def count_nonzero(a: Any, axis: Any = None, keepdims: bool = False) -> Array:
 def _position(combine: str, a: Any, axis: int | None, keepdims: bool | None) -> Array:
     x = as_value(a)
     _require_elements(f"arg{combine}", x, axis)
+    if x.type.kind == "c":
+        x, combine = basic.eq(x, reduced(combine, x, axis, True)) | basic.ne(x, x), "max"
     searched, along = (flat(x), 0) if axis is None else (x, one_axis(axis, x.ndim))
     found = convert(ArgReduce(combine, along)(searched), dtypes.default("i"))
     return Array(keep_axes(found, many_axes(axis, x.ndim)) if keepdims else found)

@@ -10,6 +10,7 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, type_of
 from polyad.core.size import Size
+from polyad.numpy.arguments import check_choice
 from polyad.numpy.creation import asarray
 from polyad.tensor.expressions import DType
 
@@ -117,3 +118,30 @@ def isscalar(element: Any) -> builtins.bool:
     if isinstance(element, Array | np.ndarray):
         return element.ndim == 0
     return isinstance(element, Size) or np.isscalar(element)
+
+
+def can_cast(from_: Any, to: Any, casting: Any = "safe") -> builtins.bool:
+    """Whether NumPy's rule `casting` allows a dtype, or an array's, to be converted to another."""
+    return np.can_cast(_element_type(from_), dtypes.parse(to), casting)
+
+
+_KINDS = {
+    "bool": "b",
+    "signed integer": "i",
+    "unsigned integer": "u",
+    "integral": "iu",
+    "real floating": "f",
+    "complex floating": "c",
+    "numeric": "iufc",
+}
+
+
+def isdtype(dtype: Any, kind: Any) -> builtins.bool:
+    """Whether a dtype is another, is of a kind such as "real floating", or is any of a tuple of those."""
+    given = dtypes.parse(dtype)
+    if isinstance(kind, tuple):
+        return any(isdtype(given, one) for one in kind)
+    if not isinstance(kind, str):
+        return given == dtypes.parse(kind)
+    check_choice("isdtype", "kind", kind, tuple(_KINDS))
+    return ("f" if dtypes.is_bfloat16(given) else given.kind) in _KINDS[kind]

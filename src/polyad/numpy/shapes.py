@@ -11,7 +11,7 @@ from polyad.core.array import Array, as_value, type_of
 from polyad.core.size import as_dims, as_shape, as_size
 from polyad.core.values import Value
 from polyad.lax.operands import many_axes, one_axis
-from polyad.numpy.arguments import flat, requested_shape, require_at_least
+from polyad.numpy.arguments import flat, refuse, requested_shape, require_at_least
 from polyad.numpy.creation import asarray
 from polyad.primitives import support, views
 from polyad.shapes.atoms import floordiv
@@ -56,8 +56,9 @@ def _reversed_axes(x: Value) -> Value:
     return views.transpose(x, range(x.ndim)[::-1])
 
 
-def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
+def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None, out_sharding: None = None) -> Array:
     """The elements in a new shape, where one size may be -1. With order "F" the first axis runs fastest."""
+    refuse("reshape", out_sharding=out_sharding)
     x = as_value(a)
     wanted = _resolved(x, as_dims(shape))
     if order == "C":
@@ -67,8 +68,9 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
     raise ValueError(f'order is "C" or "F", not {order!r}: an array has no memory layout to follow')
 
 
-def ravel(a: Any, order: str = "C") -> Array:
+def ravel(a: Any, order: str = "C", *, out_sharding: None = None) -> Array:
     """The elements along one axis."""
+    refuse("ravel", out_sharding=out_sharding)
     return Array(flat(as_value(a))) if order == "C" else reshape(a, -1, order)
 
 
@@ -107,6 +109,13 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     return Array(views.transpose(x, support.interleaved(support.without(range(x.ndim), moved), places, moved)))
 
 
+def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
+    """Move an axis to just before the one that is now at `start`."""
+    rank = as_value(a).ndim
+    axis, start = one_axis(axis, rank), rank if start == rank else one_axis(start, rank)
+    return moveaxis(a, axis, start - (axis < start))
+
+
 def squeeze(a: Any, axis: Any = None) -> Array:
     """Remove axes of size 1: those given, or else all."""
     x = as_value(a)
@@ -123,7 +132,7 @@ def squeeze(a: Any, axis: Any = None) -> Array:
     return Array(views.reshape(x, support.without(x.shape, axes)))
 
 
-def expand_dims(a: Any, axis: Any) -> Array:
+def expand_dims(a: Any, axis: Any = 0) -> Array:
     """Add axes of size 1, at these positions of the result."""
     x = as_value(a)
     given = tuple(axis) if np.iterable(axis) else (operator.index(axis),)
@@ -151,8 +160,9 @@ def atleast_3d(*arys: Any) -> Any:
     return _each_reshaped(arys, lambda s: s if len(s) > 2 else (1,) * (2 - len(s)) + s + (1,))
 
 
-def broadcast_to(array: Any, shape: Any) -> Array:
+def broadcast_to(array: Any, shape: Any, *, out_sharding: None = None) -> Array:
     """Repeat along new leading axes and axes of size 1."""
+    refuse("broadcast_to", out_sharding=out_sharding)
     return Array(views.broadcast_to(as_value(array), requested_shape(shape)))
 
 
@@ -183,3 +193,11 @@ def flipud(m: Any) -> Array:
 def fliplr(m: Any) -> Array:
     """Reverse the second axis."""
     return flip(m, 1)
+
+
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Array:
+    """Turn by `k` right angles, from the first of two axes toward the second."""
+    if len(pair := many_axes(axes, as_value(m).ndim)) != 2:
+        raise ShapeError(f"rot90 turns in the plane of two axes, but got {axes}")
+    flipped = flip(m, [(), pair[1], pair, pair[0]][operator.index(k) % 4])
+    return swapaxes(flipped, *pair) if k % 2 else flipped

@@ -50,14 +50,14 @@ def mean(
     return Array(convert(_mean(convert(x, working), axis, keepdims, where), result))
 
 
-def _aligned_weights(w: Value, shape: Shape, axes: tuple[int, ...]) -> Value:
+def aligned_weights(function: str, w: Value, shape: Shape, axes: tuple[int, ...]) -> Value:
     if w.ndim == len(shape):
         # If `axes` are all the axes in another order, there are two readings, and only the sizes tell which.
         ambiguous = len(axes) == len(shape) and list(axes) != sorted(axes)
         if not ambiguous or all(decide(Guard(m - n, "==")) for m, n in zip(w.shape, shape, strict=True)):
             axes = tuple(range(len(shape)))
     if not same_shape(w.shape, tuple(shape[k] for k in axes)):
-        raise ShapeError(f"average: weights of shape {w.shape} do not fit axes {axes} of shape {shape}")
+        raise ShapeError(f"{function}: weights of shape {w.shape} do not fit axes {axes} of shape {shape}")
     w = transpose(w, inverse(axes))
     return reshape(w, interleaved([1] * (len(shape) - len(axes)), sorted(axes), w.shape))
 
@@ -67,7 +67,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
     x, w = promoted(a, True if weights is None else weights, inexact=True)
     axes = many_axes(axis, x.ndim)
     if weights is not None:
-        w = _aligned_weights(w, x.shape, axes)
+        w = aligned_weights("average", w, x.shape, axes)
     dtype, working = x.dtype, _working(x.dtype)
     x, w = convert(x, working), broadcast_to(convert(w, working), x.shape)
     total = reduced("add", w, axes, keepdims)
@@ -221,3 +221,22 @@ def nanmin(
     """The smallest element that is not NaN, or NaN if there is none."""
     refuse("nanmin", out=out)
     return _nan_extreme("min", a, axis, keepdims, initial, where)
+
+
+def _nan_position(combine: str, a: Any, axis: int | None, keepdims: bool | None) -> Array:
+    x = as_value(a)
+    is_best = Array(eq(x, _nan_extreme(combine, a, axis, True, None, None)._value))
+    found = reductions.any(is_best, axis, keepdims=bool(keepdims))._value
+    return Array(select(found, reductions.argmax(is_best, axis, keepdims=keepdims)._value, -1))
+
+
+def nanargmax(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
+    """The first position of the largest element that is not NaN, or -1 if there is none."""
+    refuse("nanargmax", out=out)
+    return _nan_position("max", a, axis, keepdims)
+
+
+def nanargmin(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
+    """The first position of the smallest element that is not NaN, or -1 if there is none."""
+    refuse("nanargmin", out=out)
+    return _nan_position("min", a, axis, keepdims)
