@@ -5,8 +5,15 @@ from scipy import special
 import polyad.scipy.special as ours
 from laws.case import FLOAT, Case
 
-RANGES = {"erfcx": "-1, 8", "ndtr": "-3, 3", "log_ndtr": "-9, 2", "ndtri": "0.05, 0.95"}
+RANGES = {
+    "erfcx": "-1, 8",
+    "ndtr": "-3, 3",
+    "log_ndtr": "-9, 2",
+    "ndtri": "0.05, 0.95",
+    "gamma": "0.3, 4",
+    "expi": "0.5, 3",
+}
 CASES = [
-    Case(name, getattr(ours, name), getattr(special, name), f"T[n] in {bounds}", FLOAT)
-    for name, bounds in RANGES.items()
+    *(Case(name, getattr(ours, name), getattr(special, name), f"T[n] in {x}", FLOAT) for name, x in RANGES.items()),
+    Case("expn", ours.expn, special.expn, "int32[n] in 0, 5; T[n] in 0.5, 3", FLOAT),
 ]

@@ -26,7 +26,16 @@ from polyad.primitives.arithmetic import StopGradient, absolute, ceil, maximum, 
 from polyad.primitives.elementwise import FLOAT, Rule, Scalar, convert, eq, scalar, scale, select, unscale
 from polyad.primitives.formulas import Composite, Formula, composite, in_precision, number, polynomial
 from polyad.primitives.reductions import reduce_sum
-from polyad.primitives.special import ASYMPTOTIC, BERNOULLI, digamma, from_scipy, lgamma, no_derivative, trigamma
+from polyad.primitives.special import (
+    ASYMPTOTIC,
+    BERNOULLI,
+    digamma,
+    from_scipy,
+    lgamma,
+    no_derivative,
+    stirling_excess,
+    trigamma,
+)
 from polyad.primitives.transcendental import exp, expm1, log, log1p, power, slope_in_base
 from polyad.primitives.views import reshape
 
@@ -56,9 +65,8 @@ def _poisson_formula(a: Value, x: Value, *, density: bool) -> Value:
     raised = slope_in_base(x, a, raised) if density else raised
     direct = scale(scale(raised, decay), decay * exp(-lgamma(a + 1)))
     s = _log_ratio(x, a)
-    series = polynomial(1 / (a * a), [b / ((2 * k + 1) * (2 * k + 2)) for k, b in enumerate(BERNOULLI)]) / a
     exponent = select(absolute(s) < 0.5, a * _exp_remainder(s) + int(density) * s, x - a - (a - int(density)) * s)
-    stirling = exp(-exponent - series) / (math.sqrt(2 * math.pi) * sqrt(a))
+    stirling = exp(-exponent - stirling_excess(a)) / (math.sqrt(2 * math.pi) * sqrt(a))
     stirling = select(eq(a, math.inf) | eq(x, math.inf), 0, stirling)
     return _in_domain(select(a < ASYMPTOTIC, direct, stirling), a, x)
 
@@ -107,7 +115,7 @@ _density: Scalar = composite(
 
 
 @functools.cache
-def _quadrature() -> tuple[NDArray, NDArray]:
+def quadrature() -> tuple[NDArray, NDArray]:
     """Nodes and weights on [0, 1]."""
     nodes, weights = np.polynomial.legendre.leggauss(_NODES)
     return (nodes + 1) / 2, weights / 2
@@ -124,7 +132,7 @@ def _reach(a: Value, x: Value) -> Value:
 
 
 def _by_integral(count: int, a: Value, x: Value) -> Value:
-    nodes, weights = map(Concrete, _quadrature())
+    nodes, weights = map(Concrete, quadrature())
     reach, slope = _reach(_held(a), _held(x)), _log_slope(a, x)
     a, x, reach, slope = (reshape(v, (*v.shape, 1)) for v in (a, x, reach, slope))
     s = reach * nodes

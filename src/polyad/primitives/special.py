@@ -11,10 +11,10 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.values import NDArray, Value
-from polyad.primitives.arithmetic import floor, round_to_even
+from polyad.primitives.arithmetic import absolute, floor, minimum, round_to_even
 from polyad.primitives.elementwise import FLOAT, Rule, Scalar, eq, scalar, scale, select
 from polyad.primitives.formulas import composite, number, polynomial
-from polyad.primitives.transcendental import exp, sin
+from polyad.primitives.transcendental import exp, power, sin
 
 # B2, B4, ..., B18. With these, the asymptotic series of the gamma family reach float64's precision at 10.
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798)
@@ -56,6 +56,38 @@ def _numpy_zeta(s: NDArray, q: NDArray) -> Any:
     return np.where((q < 0) & (s > 1), reflected, result)
 
 
+def stirling_excess(x: Value) -> Value:
+    """What lgamma(x) has over (x - 1/2) log(x) - x + log(2 pi) / 2, from `ASYMPTOTIC` on."""
+    return polynomial(1 / (x * x), [b / ((2 * k + 1) * (2 * k + 2)) for k, b in enumerate(BERNOULLI)]) / x
+
+
+def sin_pi(x: Value) -> Value:
+    """sin(pi x), exact at whole numbers."""
+    nearest = round_to_even(x)
+    sine = sin(math.pi * (x - nearest))
+    return select(eq(floor(nearest / 2), nearest / 2), sine, -sine)
+
+
+def is_pole(x: Value) -> Value:
+    """Whether the gamma function has a pole at x."""
+    return (x <= 0) & eq(floor(x), x)
+
+
+def _gamma(x: Value) -> Value:
+    """exp(lgamma(x)) would amplify the rounding of a large logarithm. Factorials are exact as far as they fit."""
+    y = absolute(x)
+    root = power(minimum(y, 200), 0.5 * y - 0.25)
+    rest = root * exp(-minimum(y, 200)) * (math.sqrt(2 * math.pi) * exp(stirling_excess(y)))
+    factorial = number(1, x)
+    for k in range(2, 23):
+        factorial = select(y > k, number(math.factorial(k), x), factorial)
+    small = select(eq(floor(y), y) & (y > 0), factorial, select(y < 1, exp(lgamma(y + 1)) / y, exp(lgamma(y))))
+    large = (y >= ASYMPTOTIC) & ((y > 23) | (floor(y) < y))
+    first, second = select(large, rest, small), select(large, root, 1)  # Their product may overflow.
+    reflected = select(y < 2.0**-60, 1 / x, math.pi / sin_pi(x) / (y * first) / second)
+    return select(x > 0, first * second, select(is_pole(x) & (x < 0), math.nan, reflected))
+
+
 def _trigamma(x: Value) -> Value:
     positive = select(x < 0, 1 - x, x)
     step = 1 / (positive + ASYMPTOTIC)
@@ -63,7 +95,7 @@ def _trigamma(x: Value) -> Value:
     for k in reversed(range(ASYMPTOTIC)):
         step = 1 / (positive + k)
         total = total + step * step
-    pole = math.pi / sin(math.pi * (x - round_to_even(x)))
+    pole = math.pi / sin_pi(x)
     return select(x < 0, pole * pole - total, total)
 
 
@@ -81,6 +113,7 @@ def _numpy_lgamma(x: NDArray) -> Any:
 
 lgamma = scalar("lgamma", FLOAT, _in_float64(_numpy_lgamma), lambda t, r, x: scale(t, digamma(x)))
 digamma: Scalar = scalar("digamma", FLOAT, from_scipy("psi"), lambda t, r, x: scale(t, trigamma(x)))
+gamma = composite("gamma", FLOAT, _gamma, lambda t, r, x: scale(t, r * digamma(x)), precision=dtypes.FLOAT64)
 # Every gradient of digamma needs this one, and it is many times quicker than the zeta function.
 trigamma: Scalar = composite(
     "trigamma", FLOAT, _trigamma, lambda t, r, x: scale(t, polygamma(number(2, x), x)), precision=dtypes.FLOAT64

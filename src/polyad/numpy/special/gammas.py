@@ -1,17 +1,163 @@
-"""The gamma function and its kin."""
+"""The gamma function, its ratios and derivatives, and its incomplete forms.
+
+A difference of two large log-gammas cancels. So every ratio goes through `_log_rising`, in which the large
+terms of Stirling's series are subtracted on paper.
+"""
 
 from __future__ import annotations
 
+import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
-from polyad.core.array import Array
-from polyad.numpy.special.operands import apply
+from polyad.core import dtypes
+from polyad.core.array import Array, as_value
+from polyad.core.values import Value
+from polyad.lax.operands import promoted
+from polyad.numpy.special.operands import apply, in_float64
 from polyad.primitives import incomplete, special
+from polyad.primitives.arithmetic import absolute, floor, maximum, minimum
+from polyad.primitives.complex import conj, imag, real
+from polyad.primitives.elementwise import convert, eq, select
+from polyad.primitives.formulas import in_precision, is_complex, number
+from polyad.primitives.special import ASYMPTOTIC, is_pole, lgamma, sin_pi, stirling_excess
+from polyad.primitives.transcendental import exp, expm1, log, log1p
+
+# Up to here, gamma and its reciprocal are normal float64 numbers.
+_IN_RANGE = 170
+
+
+def _complex_loggamma(z: Value) -> Value:
+    """Stirling's series, reached in steps from the right half plane. The left is reflected into that."""
+    below, left = 1 / imag(z) < 0, real(z) < 0
+    z = select(below, conj(z), z)
+    w = select(left, 1 - z, z)
+    far = w + ASYMPTOTIC
+    right = (far - 0.5) * log(far) - far + math.log(2 * math.pi) / 2 + stirling_excess(far)
+    for k in range(ASYMPTOTIC):
+        right = right - log(w + k)
+    half_turn = number(math.pi * 1j, z)
+    reflected = math.log(2 * math.pi) + half_turn * (z - 0.5) - log(-expm1(2 * half_turn * z)) - right
+    result = select(left, reflected, right)
+    result = select(is_pole(real(z)) & eq(imag(z), 0), number(complex(math.nan, math.nan), z), result)
+    return select(below, conj(result), result)
+
+
+def _real_or_complex(x: Any, of_reals: Callable[[Value], Value], otherwise: Callable[[Value], Value]) -> Array:
+    (z,) = promoted(x, inexact=True)
+    return Array(in_precision(dtypes.parse(complex), otherwise)(z) if is_complex(z) else of_reals(z))
+
+
+def gamma(x: Any) -> Array:
+    """The gamma function, of real or complex numbers."""
+    return _real_or_complex(x, special.gamma, lambda z: exp(_complex_loggamma(z)))
+
+
+def loggamma(x: Any) -> Array:
+    """The principal branch of the logarithm of `gamma`. For a negative real x it is NaN."""
+    return _real_or_complex(x, lambda z: select(z < 0, math.nan, lgamma(z)), _complex_loggamma)
 
 
 def gammaln(x: Any) -> Array:
     """The logarithm of the absolute value of the gamma function."""
-    return apply("gammaln", special.lgamma, x)
+    return apply("gammaln", lgamma, x)
+
+
+def _sign(x: Value) -> Value:
+    positive = (1 / x >= 0) & (x >= 0) | (x < 0) & (sin_pi(x) > 0)
+    return select(eq(x, x) & ~(is_pole(x) & (x < 0)), select(positive, number(1, x), -1), math.nan)
+
+
+def gammasgn(x: Any) -> Array:
+    """The sign of the gamma function, and NaN at negative integers."""
+    return apply("gammasgn", _sign, x)
+
+
+def factorial(n: Any, exact: bool = False) -> Array:
+    """`gamma(n + 1)`, and 0 for a negative n."""
+    if exact:
+        raise NotImplementedError("factorial gives floats; for exact integers, use math.factorial")
+    return apply("factorial", lambda x: select(x < 0, 0, special.gamma(x + 1)), n)
+
+
+def multigammaln(a: Any, d: Any) -> Array:
+    """The logarithm of the multivariate gamma function in `d` dimensions."""
+    count = operator.index(d)
+
+    def formula(x: Value) -> Value:
+        total = sum((lgamma(x - k / 2) for k in range(count)), number(count * (count - 1) / 4 * math.log(math.pi), x))
+        return select(x > (count - 1) / 2, total, math.nan)
+
+    return apply("multigammaln", formula, a)
+
+
+def _log_rising(z: Value, m: Value) -> Value:
+    """lgamma(z + m) - lgamma(z)"""
+    end = z + m
+    far = (z - 0.5) * log1p(m / z) + m * (log(end) - 1) + (stirling_excess(end) - stirling_excess(z))
+    far = select(end < math.inf, far, m * math.inf)
+    return select(minimum(z, end) >= ASYMPTOTIC, far, lgamma(end) - lgamma(z))
+
+
+def _reciprocal_gamma(x: Value) -> Value:
+    """Smooth at the poles of gamma."""
+    return select(x < 0.5, sin_pi(x) * special.gamma(1 - x) / math.pi, 1 / special.gamma(x))
+
+
+def _ratio(end: Value, z: Value, m: Value) -> Value:
+    """gamma(end) / gamma(z), where end is z + m. A ratio of two poles is that of their reflections, up to sign."""
+    poles = is_pole(z) & is_pole(end)
+    end, z, odd = select(poles, 1 - z, end), select(poles, 1 - end, z), poles & (floor(m / 2) < m / 2)
+    large = select(is_pole(z), 0, _sign(end) * _sign(z) * exp(_log_rising(z, m)))
+    result = select(maximum(absolute(z), absolute(end)) < _IN_RANGE, special.gamma(end) * _reciprocal_gamma(z), large)
+    return select(is_pole(end), math.inf, select(odd, -result, result))
+
+
+def poch(z: Any, m: Any) -> Array:
+    """The rising factorial, `gamma(z + m) / gamma(z)`."""
+    return in_float64("poch", lambda start, steps: _ratio(start + steps, start, steps), z, m)
+
+
+def _in_order(a: Value, b: Value) -> tuple[Value, Value]:
+    """`minimum` and `maximum` would share the slope at a tie, and so spoil second derivatives."""
+    return select(a < b, a, b), select(a < b, b, a)
+
+
+def _log_beta(a: Value, b: Value) -> Value:
+    small, large = _in_order(a, b)
+    return select(eq(small, math.inf), -small, lgamma(small) - _log_rising(large, small))
+
+
+def betaln(a: Any, b: Any) -> Array:
+    """The logarithm of the absolute value of `beta`, accurate for large arguments too."""
+    return in_float64("betaln", _log_beta, a, b)
+
+
+def _beta(a: Value, b: Value) -> Value:
+    small, large = _in_order(a, b)
+    by_logarithm = _sign(a) * _sign(b) * select(is_pole(a + b), 1, _sign(a + b)) * exp(_log_beta(a, b))
+    in_range = maximum(absolute(large), absolute(a + b)) < _IN_RANGE
+    result = select(in_range, special.gamma(large) * _ratio(small, a + b, -large), by_logarithm)
+    return select(is_pole(large), math.inf, result)
+
+
+def beta(a: Any, b: Any) -> Array:
+    """`gamma(a) * gamma(b) / gamma(a + b)`"""
+    return in_float64("beta", _beta, a, b)
+
+
+def comb(N: Any, k: Any, *, repetition: bool = False) -> Array:
+    """The number of ways to choose k of N things, as a float."""
+
+    def formula(n: Value, k: Value) -> Value:
+        top = n + k - 1 if repetition else n
+        direct = special.gamma(top + 1) / (special.gamma(k + 1) * special.gamma(top - k + 1))
+        ways = select(top < _IN_RANGE, direct, exp(-_log_beta(k + 1, top - k + 1)) / (top + 1))
+        ways = select((k < 0) & eq(n, n) | (k > top), 0, ways)
+        return select(eq(k, 0) & eq(n, 0) & (top < 0), 1, ways)
+
+    return in_float64("comb", formula, N, k)
 
 
 def digamma(x: Any) -> Array:
@@ -20,6 +166,14 @@ def digamma(x: Any) -> Array:
 
 
 psi = digamma
+
+
+def polygamma(n: Any, x: Any) -> Array:
+    """The n-th derivative of `digamma`, for integers n."""
+    order = as_value(n)
+    if order.type.kind not in "iu":
+        raise ValueError(f"the order of polygamma is an integer, but got {order.type}")
+    return apply("polygamma", lambda z: special.polygamma(convert(order, z.dtype, weak=True), z), x)
 
 
 def gammainc(a: Any, x: Any) -> Array:

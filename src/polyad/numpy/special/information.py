@@ -1,7 +1,8 @@
-"""Log-odds and the terms of entropies, in which 0 * log(0) is 0."""
+"""Log-odds, power transforms and the terms of entropies, in which 0 * log(0) is 0."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from polyad.core.array import Array
@@ -9,13 +10,20 @@ from polyad.core.values import Value
 from polyad.lax.operands import promoted
 from polyad.numpy.special.operands import apply, times_or_zero
 from polyad.primitives.arithmetic import absolute
-from polyad.primitives.elementwise import ne, select
-from polyad.primitives.transcendental import atanh, log, log1p, logistic
+from polyad.primitives.elementwise import eq, ne, select
+from polyad.primitives.formulas import polynomial
+from polyad.primitives.logarithms import logaddexp
+from polyad.primitives.transcendental import atanh, expm1, log, log1p, logistic, power
 
 
 def expit(x: Any) -> Array:
     """The logistic function, `1 / (1 + exp(-x))`."""
     return Array(logistic(*promoted(x, inexact=True)))
+
+
+def log_expit(x: Any) -> Array:
+    """The logarithm of `expit`, which stays finite where that underflows."""
+    return apply("log_expit", lambda z: -logaddexp(0, -z), x)
 
 
 def logit(x: Any) -> Array:
@@ -37,3 +45,48 @@ def xlog1py(x: Any, y: Any) -> Array:
     """`x * log1p(y)`, and 0 where x is 0."""
     u, v = promoted(x, y, inexact=True)
     return Array(_times_log(u, v, log1p(v)))
+
+
+def entr(x: Any) -> Array:
+    """`-x * log(x)`, and minus infinity for a negative x."""
+    return apply("entr", lambda p: select(p < 0, -math.inf, 0 - _times_log(p, p, log(p))), x)
+
+
+def _relative_entropy(p: Value, q: Value) -> Value:
+    near, direct = log1p((p - q) / q), log(p / q)
+    log_ratio = select(absolute(direct) < 0.5, near, select(absolute(direct) < 80, direct, log(p) - log(q)))
+    return select(ne(p, p) | ne(q, q), math.nan, select((p < 0) | (q < 0), math.inf, times_or_zero(p, log_ratio)))
+
+
+def rel_entr(p: Any, q: Any) -> Array:
+    """`p * log(p / q)`, 0 where p is 0, and infinity where either is negative."""
+    return apply("rel_entr", _relative_entropy, p, q)
+
+
+def _divergence(p: Value, q: Value) -> Value:
+    """Where p is close to q the terms cancel, so it is a series in their relative difference."""
+    d = (p - q) / q
+    series = q * d * d * polynomial(-d, [1 / ((k + 1) * (k + 2)) for k in range(16)])
+    return select((absolute(d) < 0.1) & (q > 0), series, _relative_entropy(p, q) + (q - p))
+
+
+def kl_div(p: Any, q: Any) -> Array:
+    """`rel_entr(p, q) - p + q`"""
+    return apply("kl_div", _divergence, p, q)
+
+
+def _box_cox(base: Value, logarithm: Value, exponent: Value) -> Value:
+    """The series carries the derivatives in the exponent through zero, and `power` those at a base of zero."""
+    u = times_or_zero(exponent, logarithm)
+    series = logarithm * polynomial(u, [1 / math.factorial(k) for k in range(1, 19)])
+    return select(absolute(u) < 0.5, series, select(eq(base, 0), power(base, exponent) - 1, expm1(u)) / exponent)
+
+
+def boxcox(x: Any, lmbda: Any) -> Array:
+    """`(x**lmbda - 1) / lmbda`, and its limit `log(x)` where lmbda is 0."""
+    return apply("boxcox", lambda base, exponent: _box_cox(base, log(base), exponent), x, lmbda)
+
+
+def boxcox1p(x: Any, lmbda: Any) -> Array:
+    """`boxcox(1 + x, lmbda)`, accurate for a small x."""
+    return apply("boxcox1p", lambda step, exponent: _box_cox(1 + step, log1p(step), exponent), x, lmbda)

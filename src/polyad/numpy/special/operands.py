@@ -9,12 +9,18 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
-from polyad.primitives.elementwise import Scalar
+from polyad.primitives.complex import imag, real
+from polyad.primitives.elementwise import Scalar, convert, eq, select
 from polyad.primitives.formulas import in_precision
 from polyad.primitives.support import check_kind
 
-# A product that is zero if either factor is. Here that defines a value, so `strong_zeros` has no say.
-times_or_zero = Scalar("scale")
+# Here it defines a value and not a derivative, so `strong_zeros` has no say.
+_scale = Scalar("scale")
+
+
+def times_or_zero(x: Value, y: Value) -> Value:
+    """x * y, which is zero wherever x is, and keeps its slope y there."""
+    return select(eq(x, 0), _scale(x, y), x * y)
 
 
 def reals(name: str, *arrays: Any) -> list[Value]:
@@ -31,3 +37,10 @@ def apply(name: str, function: Callable[..., Value], *arrays: Any) -> Array:
 def in_float64(name: str, formula: Callable[..., Value], *arrays: Any) -> Array:
     """For a formula whose series and thresholds are made for float64, or whose terms cancel."""
     return apply(name, in_precision(dtypes.FLOAT64, formula), *arrays)
+
+
+def parts_in_float64(name: str, formula: Callable[[Value], Value], x: Any) -> tuple[Array, Array]:
+    """For a pair of integrals of a sine and a cosine, which are the imaginary and real parts of one formula."""
+    (value,) = reals(name, x)
+    both = formula(convert(value, dtypes.FLOAT64))
+    return Array(convert(imag(both), value.dtype)), Array(convert(real(both), value.dtype))
