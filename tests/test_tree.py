@@ -38,6 +38,8 @@ USES = {
     "unflatten": lambda t, x: t.unflatten(t.structure(x), range(len(t.leaves(x)))),
     "map": lambda t, x: (t.map(str, x, is_leaf=_is_tuple), t.map(operator.eq, x, t.map(lambda a: [a], x))),
     "reduce": lambda t, x: (t.reduce(lambda a, b: (a, b), x, 0), t.reduce(lambda a, b: (a, b), [0, x])),
+    "reduce_associative": lambda t, x: t.reduce_associative(operator.add, t.map(str, x), identity=""),
+    "static": lambda t, x: dict(t.static(default=0, metadata={"unit": "m"}).metadata),
     "all": lambda t, x: (t.all(x), t.all([x, 0])),
     "transpose": lambda t, x: t.transpose(t.structure({"p": 0, "q": 0}), None, {"p": x, "q": x}),
     "broadcast": lambda t, x: t.broadcast((7, 8), (x, [x])),

@@ -1,53 +1,28 @@
-"""Functions over trees: nested lists, tuples and dicts. None is empty, and anything else is a leaf."""
+"""Functions over trees: nested lists, tuples, dicts and registered classes. None is empty, and all else is a leaf."""
 
 from __future__ import annotations
 
 import builtins
+import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import optree
 
 from polyad.core import trees
+from polyad.core.tree_paths import Path, step_of
 from polyad.core.trees import PARAMETERS, Structure
 
 __all__ = [
     *("all", "broadcast", "flatten", "flatten_with_path", "leaves", "leaves_with_path", "map"),
-    *("map_with_path", "reduce", "structure", "transpose", "unflatten"),
+    *("map_with_path", "reduce", "reduce_associative", "static", "structure", "transpose", "unflatten"),
 ]
 
 IsLeaf: TypeAlias = Callable[[Any], bool] | None
 
 _NO_INITIALIZER = object()
-
-
-@dataclass(frozen=True)
-class SequenceKey:
-    idx: int
-
-    def __str__(self) -> str:
-        return f"[{self.idx}]"
-
-
-@dataclass(frozen=True)
-class DictKey:
-    key: Any
-
-    def __str__(self) -> str:
-        return f"[{self.key!r}]"
-
-
-@dataclass(frozen=True)
-class GetAttrKey:
-    name: str
-
-    def __str__(self) -> str:
-        return f".{self.name}"
-
-
-Path: TypeAlias = tuple[SequenceKey | DictKey | GetAttrKey, ...]
 
 
 def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
@@ -83,6 +58,22 @@ def reduce(
     return functools.reduce(function, leaves(tree, is_leaf), *start)
 
 
+def reduce_associative(
+    operation: Callable[[Any, Any], Any], tree: Any, *, identity: Any = _NO_INITIALIZER, is_leaf: IsLeaf = None
+) -> Any:
+    """Combine the leaves by halves, so that the depth is logarithmic. `identity` is the result if there are none."""
+
+    def combined(items: list[Any]) -> Any:
+        middle = len(items) // 2
+        return operation(combined(items[:middle]), combined(items[middle:])) if middle else items[0]
+
+    if found := leaves(tree, is_leaf):
+        return combined(found)
+    if identity is _NO_INITIALIZER:
+        raise TypeError("reduce_associative needs an identity for a tree with no leaves")
+    return identity
+
+
 def all(tree: Any, *, is_leaf: IsLeaf = None) -> bool:
     """Whether every leaf is true."""
     return builtins.all(leaves(tree, is_leaf))
@@ -106,28 +97,51 @@ def broadcast(prefix_tree: Any, full_tree: Any, is_leaf: IsLeaf = None) -> Any:
     return map(lambda leaf, subtree: map(lambda _: leaf, subtree), prefix_tree, full_tree, is_leaf=is_leaf)
 
 
-def _key(entry: optree.PyTreeEntry) -> SequenceKey | DictKey | GetAttrKey:
-    if isinstance(entry, optree.NamedTupleEntry | optree.StructSequenceEntry):
-        return GetAttrKey(entry.field)
-    if isinstance(entry, optree.GetAttrEntry):
-        return GetAttrKey(entry.name)
-    return DictKey(entry.entry) if isinstance(entry, optree.MappingEntry) else SequenceKey(entry.entry)
+def _structure_by_path(node: Any, path: Path, is_leaf: Callable[..., bool]) -> Structure:
+    if is_leaf(path, node):
+        return optree.treespec_leaf()
+    visits = itertools.count()
+    children, level = flatten_with_path(node, lambda _: next(visits) > 0)
+    if level.is_leaf():
+        return level
+    below = iter([_structure_by_path(child, path + step, is_leaf) for step, child in children])
+    return level.transform(None, lambda _: next(below))
 
 
-def flatten_with_path(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[tuple[Path, Any]], Structure]:
-    """As `flatten`, with each leaf paired with the keys that lead to it."""
-    found, treedef = flatten(tree, is_leaf)
-    paths = [tuple(_key(entry) for entry in accessor) for accessor in treedef.accessors()]
+def flatten_with_path(
+    tree: Any, is_leaf: Callable[..., bool] | None = None, is_leaf_takes_path: bool = False
+) -> tuple[list[tuple[Path, Any]], Structure]:
+    """As `flatten`, with each leaf paired with the keys that lead to it. `is_leaf` may take `(path, node)`."""
+    if is_leaf and is_leaf_takes_path:
+        treedef = _structure_by_path(tree, (), is_leaf)
+        found = treedef.flatten_up_to(tree)
+    else:
+        found, treedef = flatten(tree, is_leaf)
+    paths = [tuple(step_of(entry) for entry in accessor) for accessor in treedef.accessors()]
     return list(zip(paths, found, strict=True)), treedef
 
 
-def leaves_with_path(tree: Any, is_leaf: IsLeaf = None) -> list[tuple[Path, Any]]:
+def leaves_with_path(
+    tree: Any, is_leaf: Callable[..., bool] | None = None, is_leaf_takes_path: bool = False
+) -> list[tuple[Path, Any]]:
     """Each leaf, paired with the keys that lead to it."""
-    return flatten_with_path(tree, is_leaf)[0]
+    return flatten_with_path(tree, is_leaf, is_leaf_takes_path)[0]
 
 
-def map_with_path(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = None) -> Any:
+def map_with_path(
+    f: Callable[..., Any],
+    tree: Any,
+    *rest: Any,
+    is_leaf: Callable[..., bool] | None = None,
+    is_leaf_takes_path: bool = False,
+) -> Any:
     """As `map`, with the keys that lead to each leaf as the first argument of `f`."""
-    pairs, treedef = flatten_with_path(tree, is_leaf)
+    pairs, treedef = flatten_with_path(tree, is_leaf, is_leaf_takes_path)
     others = [treedef.flatten_up_to(other) for other in rest]
     return treedef.unflatten(f(*pair, *more) for pair, *more in zip(pairs, *others, strict=True))
+
+
+def static(**kwargs: Any) -> Any:
+    """A `dataclasses.field` that `tree_util.register_dataclass` keeps in the structure, and not among the leaves."""
+    metadata = {**(kwargs.pop("metadata", None) or {}), "static": True}
+    return dataclasses.field(metadata=metadata, **kwargs)

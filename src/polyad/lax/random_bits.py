@@ -126,7 +126,7 @@ def _high_product(x: Value, y: Value) -> Value:
     return x1 * y1 + shift_right_logical(first, 32) + shift_right_logical(second, 32)
 
 
-def _uniform_integers(a: Value, b: Value, high: Value, low: Value) -> Value:
+def uniform_integers(a: Value, b: Value, high: Value, low: Value) -> Value:
     """The span times a fraction of 128 bits, since one of 64 would favour some values of a wide span."""
     first = convert(a, UINT64)
     span = select(a < b, convert(b, UINT64) - first, 0)
@@ -157,5 +157,5 @@ def rng_uniform(a: Any, b: Any, shape: Any) -> Array:
     if first.type.kind == "f":
         flat = _uniform_floats(first, limit, joined(*words[:2]))
     else:
-        flat = _uniform_integers(first, limit, joined(*words[:2]), joined(*words[2:]))
+        flat = uniform_integers(first, limit, joined(*words[:2]), joined(*words[2:]))
     return Array(reshape(convert(flat, first.dtype, first.type.weak and limit.type.weak), shape))

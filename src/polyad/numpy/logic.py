@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -141,6 +141,10 @@ right_shift = bitwise_right_shift = ordered(
 )
 
 
+@overload
+def where(condition: Any, x: Any, y: Any, /) -> Array: ...
+@overload
+def where(condition: Any, /, *, size: Any = ..., fill_value: Any = ...) -> tuple[Array, ...]: ...
 def where(condition: Any, x: Any = None, y: Any = None, /, *, size: Any = None, fill_value: Any = None) -> Any:
     """`x` where the condition holds and `y` elsewhere. Without them, `nonzero(condition)`."""
     if x is None and y is None:

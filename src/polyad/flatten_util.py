@@ -1,0 +1,55 @@
+"""A tree of arrays as one vector, which is what most optimisers and samplers work on."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from polyad.core import dtypes
+from polyad.core.array import Array, as_value
+from polyad.core.trees import PARAMETERS, Structure, from_values, to_values
+from polyad.core.types import ArrayType
+from polyad.primitives.elementwise import convert
+from polyad.primitives.slicing import concatenate, slice_axis
+from polyad.primitives.views import reshape, zeros
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import same_shape
+from polyad.shapes.polynomial import product
+
+__all__ = ["ravel_pytree"]
+
+
+@dataclass(frozen=True)
+class _Unravel:
+    """Compares by value, so that it can be a static argument without causing new traces."""
+
+    structure: Structure
+    leaves: tuple[ArrayType, ...]
+    vector: ArrayType
+
+    def __call__(self, vector: Any) -> Any:
+        x, mixed = as_value(vector), len({leaf.dtype for leaf in self.leaves}) > 1
+        if not same_shape(x.shape, self.vector.shape):
+            raise ShapeError(f"this tree is made from a vector like {self.vector}, but got {x.type}")
+        if mixed and x.dtype != self.vector.dtype:
+            raise TypeError(f"a tree of several dtypes is made from a vector like {self.vector}, but got {x.type}")
+        sizes = [product(leaf.shape) for leaf in self.leaves]
+        pieces = [
+            convert(reshape(slice_axis(x, 0, start, size), leaf.shape), leaf.dtype if mixed else x.dtype)
+            for leaf, size, start in zip(self.leaves, sizes, itertools.accumulate(sizes, initial=0), strict=False)
+        ]
+        return from_values(self.structure, pieces)
+
+
+def ravel_pytree(pytree: Any) -> tuple[Array, Callable[[Any], Any]]:
+    """The leaves end to end at their common dtype, and a function from such a vector back to a tree.
+
+    If the leaves have one dtype, that function takes a vector of any dtype and keeps it.
+    """
+    leaves, structure = to_values(pytree, "pytree", PARAMETERS)
+    filled = leaves or [zeros(ArrayType((0,), dtypes.FLOAT32))]
+    dtype, _ = dtypes.promote(*((x.dtype, False) for x in filled))
+    vector = concatenate([reshape(convert(x, dtype), (product(x.shape),)) for x in filled], 0)
+    return Array(vector), _Unravel(structure, tuple(x.type for x in leaves), vector.type)

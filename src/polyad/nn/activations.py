@@ -1,0 +1,148 @@
+"""Activations. Each is its plain formula, since the side that `where` does not pick adds nothing to a gradient.
+
+An exponential is still kept from overflowing on that side, for programs that turn strong zeros off.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import polyad.numpy as pnp
+from polyad.core.array import Array, as_value
+from polyad.lax.operands import promoted
+from polyad.numpy import special
+from polyad.primitives.logarithms import logaddexp
+
+# The fixed point of Klambauer, Unterthiner, Mayr and Hochreiter, "Self-normalizing neural networks".
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+
+def _floats(x: Any) -> Array:
+    return Array(promoted(x, inexact=True)[0])
+
+
+def identity(x: Any) -> Array:
+    """`x`, as an array."""
+    return Array(as_value(x))
+
+
+def relu(x: Any) -> Array:
+    """`max(x, 0)`, with a slope of 0 at 0."""
+    return pnp.where(pnp.less_equal(x, 0), 0, x)
+
+
+def relu6(x: Any) -> Array:
+    """`min(max(x, 0), 6)`, with a slope of 0 at both corners."""
+    return pnp.where(pnp.greater_equal(x, 6), 6, relu(x))
+
+
+def leaky_relu(x: Any, negative_slope: Any = 0.01) -> Array:
+    """`x` from 0 upwards, and `negative_slope * x` below."""
+    x = identity(x)
+    return pnp.where(x >= 0, x, negative_slope * x)
+
+
+def elu(x: Any, alpha: Any = 1.0) -> Array:
+    """`x` above 0, and `alpha * expm1(x)` elsewhere."""
+    x = _floats(x)
+    return pnp.where(x > 0, x, alpha * pnp.expm1(pnp.where(x > 0, 0, x)))
+
+
+def celu(x: Any, alpha: Any = 1.0) -> Array:
+    """`x` above 0, and `alpha * expm1(x / alpha)` elsewhere, so that the slope is continuous."""
+    x = _floats(x)
+    return pnp.where(x > 0, x, alpha * pnp.expm1(pnp.where(x > 0, 0, x) / alpha))
+
+
+def selu(x: Any) -> Array:
+    """The `elu` that takes a standard normal to zero mean and unit variance."""
+    return _SELU_SCALE * elu(x, _SELU_ALPHA)
+
+
+def sigmoid(x: Any) -> Array:
+    """`1 / (1 + exp(-x))`."""
+    return special.expit(x)
+
+
+def softplus(x: Any) -> Array:
+    """`log(1 + exp(x))`."""
+    return Array(logaddexp(as_value(_floats(x)), 0))
+
+
+def log_sigmoid(x: Any) -> Array:
+    """The logarithm of `sigmoid`, accurate in both tails."""
+    return -softplus(-_floats(x))
+
+
+def silu(x: Any) -> Array:
+    """`x * sigmoid(x)`."""
+    return _floats(x) * sigmoid(x)
+
+
+def mish(x: Any) -> Array:
+    """`x * tanh(softplus(x))`."""
+    return _floats(x) * pnp.tanh(softplus(x))
+
+
+def gelu(x: Any, approximate: bool = True) -> Array:
+    """`x` times the normal distribution function of `x`, by default in its approximation by `tanh`."""
+    z = _floats(x)
+    if not approximate:
+        return z * special.ndtr(z)
+    return z * sigmoid(2 * math.sqrt(2 / math.pi) * (z + 0.044715 * z**3))  # (1 + tanh(y)) / 2, without cancelling.
+
+
+def glu(x: Any, axis: int = -1) -> Array:
+    """The first half of `x` along an axis, times the `sigmoid` of the second."""
+    values, gates = pnp.split(x, 2, axis)
+    return values * sigmoid(gates)
+
+
+def hard_tanh(x: Any) -> Array:
+    """`x` cut to [-1, 1], with a slope of 1 at both corners."""
+    x = identity(x)
+    return pnp.where(x > 1, 1, pnp.where(x < -1, -1, x))
+
+
+def hard_sigmoid(x: Any) -> Array:
+    """`relu6(x + 3) / 6`."""
+    return relu6(_floats(x) + 3) / 6
+
+
+def hard_silu(x: Any) -> Array:
+    """`x * hard_sigmoid(x)`."""
+    return _floats(x) * hard_sigmoid(x)
+
+
+def soft_sign(x: Any) -> Array:
+    """`x / (abs(x) + 1)`."""
+    return _floats(x) / (abs(_floats(x)) + 1)
+
+
+def sparse_plus(x: Any) -> Array:
+    """0 up to -1, `x` from 1, and between them the parabola that joins the two smoothly."""
+    x = _floats(x)
+    return pnp.where(x <= -1, 0, pnp.where(x >= 1, x, (x + 1) ** 2 / 4))
+
+
+def sparse_sigmoid(x: Any) -> Array:
+    """The derivative of `sparse_plus`."""
+    return pnp.clip(_floats(x) + 1, 0, 2) / 2
+
+
+def squareplus(x: Any, b: Any = 4) -> Array:
+    """`(x + sqrt(x**2 + b)) / 2`."""
+    x = _floats(x)
+    larger = (abs(x) + pnp.sqrt(x**2 + b)) / 2
+    return pnp.where(x < 0, b / 4 / larger, larger)  # The values at x and -x multiply to b / 4.
+
+
+def log1mexp(x: Any) -> Array:
+    """`log(1 - exp(-x))` for x >= 0, accurate at both ends."""
+    x = _floats(x)
+    near = x < math.log(2)
+    return pnp.where(near, pnp.log(-pnp.expm1(-x)), pnp.log1p(-pnp.exp(-pnp.where(near, 1, x))))
+
+
+swish, hard_swish = silu, hard_silu

@@ -1,0 +1,49 @@
+"""What the samplers share in reading their arguments."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import polyad.numpy as pnp
+from polyad.core import dtypes
+from polyad.core.array import Array
+from polyad.core.size import as_shape
+from polyad.primitives.support import broadcast_shapes
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import same_shape
+from polyad.shapes.polynomial import Shape
+from polyad.tensor.expressions import DType
+
+_KINDS = {"f": "real floats", "fc": "floats", "iu": "integers"}
+
+
+def dtype_of(dtype: Any, kinds: str = "f") -> DType:
+    """The dtype of the samples, by default the widest of the first kind."""
+    found = dtypes.default(kinds[0]) if dtype is None else dtypes.canonical(dtype)
+    if dtypes.kind(found) not in kinds:
+        raise ValueError(f"this distribution gives {_KINDS[kinds]}, not {found}")
+    return found
+
+
+def shape_of(shape: Any, *of_parameters: Any) -> Shape:
+    """The shape of the samples. The parameters' shapes broadcast to it, so that no two elements share a draw."""
+    given = list(map(as_shape, of_parameters))
+    if shape is None:
+        return broadcast_shapes("the parameters", *given)
+    wanted = as_shape(shape)
+    if not same_shape(broadcast_shapes("shape and the parameters", wanted, *given), wanted):
+        raise ShapeError(f"parameters of shapes {given} do not broadcast to the shape {wanted} of the samples")
+    return wanted
+
+
+def parameters(shape: Any, dtype: Any, *given: Any) -> tuple[Shape, DType, list[Array]]:
+    """The shape and float dtype of the samples, and the parameters at that dtype."""
+    dtype = dtype_of(dtype)
+    arrays = [pnp.asarray(x, dtype) for x in given]
+    return shape_of(shape, *(x.shape for x in arrays)), dtype, arrays
+
+
+def is_high(mode: str | None) -> bool:
+    if mode not in (None, "low", "high"):
+        raise ValueError(f"mode is 'low' or 'high', not {mode!r}")
+    return mode == "high"
