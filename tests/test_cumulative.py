@@ -105,7 +105,7 @@ def test_numpy_functions():
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int32", "bfloat16", "complex64"])
-@pytest.mark.parametrize("name", ["cumsum", "cumulative_prod"])
+@pytest.mark.parametrize("name", ["cumsum", "cumprod", "cumulative_sum"])
 def test_dtypes_are_jax(name, dtype):
     x = np.ones(3, dtype)
     assert getattr(pnp, name)(x).dtype == jax.eval_shape(getattr(jnp, name), x).dtype

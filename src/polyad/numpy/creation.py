@@ -120,10 +120,14 @@ def copy(a: Any, order: str | None = None) -> Array:
     return Array(as_value(a))
 
 
-def astype(x: Any, dtype: Any, /, *, copy: bool = False, device: Any = None) -> Array:
-    """Convert the elements. Floats saturate on the way to integers, and NaN gives 0."""
+def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Array:
+    """Convert the elements. Floats saturate on the way to integers, and NaN gives 0.
+
+    Elements that need no converting are never copied. Without `copy`, the result is then `x` itself.
+    """
     check_device("astype", device)
-    return Array(convert(as_value(x), dtypes.canonical(dtype)))
+    result = convert(value := as_value(x), dtypes.canonical(dtype))
+    return x if not copy and isinstance(x, Array) and result is value else Array(result)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:

@@ -40,7 +40,7 @@ def _standard(who: str, combine: str, a: Any, axis: Any, dtype: Any, include_ini
     if not x.ndim or (axis is None and x.ndim > 1):
         raise ShapeError(f"{who} needs a vector, or an array and an axis, but got shape {x.shape}")
     x, axis = along(x, axis)
-    if dtype is None and combine == "add" and x.type.kind in "iu":  # As in JAX, only the sum widens.
+    if dtype is None and x.type.kind in "iu":
         dtype = dtypes.default(x.type.kind)
     result = _running(combine, x, axis, dtype)
     if include_initial:

@@ -71,11 +71,19 @@ heaviside = binary("heaviside", _heaviside, "0 where x < 0, y where x == 0, and 
 nextafter = binary("nextafter", arithmetic.nextafter, "The next float after x toward y.", inexact=True)
 maximum = ordered("maximum", arithmetic.maximum, "The larger, or NaN if either is. A tie shares the slope.")
 minimum = ordered("minimum", arithmetic.minimum, "The smaller, or NaN if either is. A tie shares the slope.")
-fmax = ordered("fmax", _ignoring_nan(arithmetic.maximum), "The larger, and NaN only if both are.")
-fmin = ordered("fmin", _ignoring_nan(arithmetic.minimum), "The smaller, and NaN only if both are.")
 real = unary("real", lambda z: parts.real(z) if is_complex(z) else z, "The real part.")
 imag = unary("imag", lambda z: parts.imag(z) if is_complex(z) else zeros(z.type), "The imaginary part.")
 conjugate = conj = unary("conjugate", conjugated, "The complex conjugate.")
+
+
+def fmax(x1: Any, x2: Any) -> Array:
+    """The larger, and NaN only if both are."""
+    return Array(without_wrapping(_ignoring_nan(arithmetic.maximum), x1, x2))
+
+
+def fmin(x1: Any, x2: Any) -> Array:
+    """The smaller, and NaN only if both are."""
+    return Array(without_wrapping(_ignoring_nan(arithmetic.minimum), x1, x2))
 
 
 def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:

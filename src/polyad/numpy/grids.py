@@ -20,6 +20,7 @@ from polyad.numpy.joining import concatenate, stack
 from polyad.numpy.logic import equal, where
 from polyad.numpy.maths import log10
 from polyad.numpy.matrices import diag_indices, meshgrid, tril_indices, triu_indices
+from polyad.numpy.scalar_types import iinfo
 from polyad.numpy.shapes import broadcast_arrays, expand_dims, moveaxis
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
@@ -78,6 +79,8 @@ def ravel_multi_index(
     if not len(multi_index) == len(modes) == len(sizes):
         raise ShapeError(f"ravel_multi_index needs an index and a mode for each axis of shape {tuple(sizes)}")
     flat = zeros((), int)
+    if isinstance(total := product(as_shape(dims)), int) and total > iinfo(flat).max:
+        raise OverflowError(f"ravel_multi_index: shape {tuple(sizes)} has more elements than {flat.dtype} can count")
     for index, size, how in list(zip(multi_index, sizes, modes, strict=True))[:: 1 if order == "C" else -1]:
         flat = flat * size + (asarray(index) if how == "ignore" else confined("ravel_multi_index", index, size, how))
     result = astype(flat, dtype or int)

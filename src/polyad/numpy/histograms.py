@@ -102,7 +102,12 @@ def histogram(
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool | None = None
 ) -> tuple[Array, list[Array]]:
-    """The histogram of points, given as rows, and the edges along each axis. `bins` may differ by axis."""
+    """The histogram of points, and the edges along each axis. `bins` may differ by axis.
+
+    `sample` is a matrix with a point in each row, or a list with a vector for each coordinate.
+    """
+    sample = asarray(sample).T if isinstance(sample, list | tuple) else asarray(sample)
+    sample = sample[:, None] if sample.ndim == 1 else sample
     points, like = common(sample, True if weights is None else weights, inexact=True)
     if points.ndim != 2:
         raise ShapeError(f"histogramdd takes a matrix with a point in each row, but got shape {dims(points)}")

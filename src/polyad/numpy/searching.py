@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from polyad import lax
+from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import size_value
 from polyad.numpy import reductions
@@ -22,6 +23,14 @@ def _sorts_before(x: Array, y: Array) -> Array:
     return (x < y) | (isnan(y) & ~isnan(x))
 
 
+def comparable(x: Any, y: Any) -> list[Array]:
+    """At one dtype. That is a wide one if a Python integer might wrap round in a narrow one."""
+    given = asarray(x), asarray(y)
+    found = common(*given)
+    is_narrow = found[0].dtype.kind in "iu" and found[0].dtype.itemsize < dtypes.default("i").itemsize
+    return [astype(z, int) for z in given] if is_narrow and any(z.weak_type for z in given) else found
+
+
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None, *, method: str = "scan") -> Array:
     """Where each element of `v` would go in the sorted vector `a`: before its equals, or after them.
 
@@ -29,7 +38,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None, *, meth
     """
     check_choice("searchsorted", "side", side, ("left", "right"))
     check_choice("searchsorted", "method", method, ("scan", "scan_unrolled", "sort", "compare_all"))
-    table, wanted = map(lax.stop_gradient, common(a, v))
+    table, wanted = map(lax.stop_gradient, comparable(a, v))
     length = require_vector("searchsorted", table)
     if sorter is not None:
         if not same_shape(dims(sorter := asarray(sorter)), (length,)):

@@ -12,10 +12,10 @@ from polyad.numpy.distinct import unique
 from polyad.numpy.filters import compress
 from polyad.numpy.joining import concatenate
 from polyad.numpy.logic import equal, not_equal
-from polyad.numpy.searching import searchsorted
+from polyad.numpy.searching import comparable, searchsorted
 from polyad.numpy.sorting import sort
 
-# A set no larger than this is not worth sorting: a search of it would take a third as many steps, each a gather.
+# A set no larger than this is compared with each element, which takes no sort and no gathers.
 _MOST_COMPARED = 16
 
 
@@ -30,7 +30,7 @@ def isin(
 ) -> Array:
     """Whether each element is among `test_elements`. `assume_unique` and `method` never change the result."""
     check_choice("isin", "method", method, ("auto", "compare_all", "binary_search", "sort"))
-    x, members = common(element, test_elements)
+    x, members = comparable(element, test_elements)
     (count,) = dims(members := members.ravel())
     if method == "compare_all" or (method == "auto" and isinstance(count, int) and count <= _MOST_COMPARED):
         found = reductions.any(equal(x[..., None], members), -1)
@@ -78,6 +78,8 @@ def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False, *, size: Any = No
     """The distinct elements of `ar1` that are not in `ar2`: sorted, or with `assume_unique` in their order."""
     x = common(ar1)[0].ravel()
     values = x if assume_unique else unique(x)
+    if fill_value is None:  # As in JAX, the padding may be an element that was taken out.
+        fill_value = values.at[0].get(mode="fill", fill_value=0)
     return _chosen(isin(values, ar2, invert=True), values, size, fill_value)
 
 
