@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dims, size_value
 from polyad.core.values import Value
-from polyad.lax.operands import same_dtype
+from polyad.lax.operands import many_axes, same_dtype
 from polyad.lax.windows import Mode, Policy, Windows, as_indices, bounded, filler, policy_of
 from polyad.primitives.checks import require
+from polyad.primitives.division import remainder
 from polyad.primitives.slicing import slice_axis
 from polyad.primitives.support import check_axes, without
 from polyad.primitives.views import inverse, reshape, transpose
@@ -185,3 +186,19 @@ def scatter_apply(
     layout = _Layout("scatter_apply", as_value(operand), scatter_indices, dimension_numbers)
     windows = layout.windows(layout.extents_of(as_dims(update_shape)), policy_of(mode, writing=True))
     return Array(layout.restored(windows.apply(layout.source(), func)))
+
+
+def index_take(src: Any, idxs: Sequence[Any], axes: Sequence[int]) -> Array:
+    """For each k, the slice at `idxs[0][k]`, `idxs[1][k]` and so on along `axes`. Indices wrap round."""
+    x, lines = as_value(src), [as_indices("index_take", line) for line in idxs]
+    axes = many_axes(axes, x.ndim)
+    shapes = [line.shape for line in lines]
+    if not lines or len(lines) != len(axes) or not all(len(s) == 1 and same_shape(s, shapes[0]) for s in shapes):
+        raise ShapeError(f"index_take needs a vector of one length for each of axes {axes}, but got shapes {shapes}")
+    starts = {
+        axis: bounded(remainder(line, size_value(x.shape[axis])), axis, x.shape[axis], "clip", wrap=False)
+        for axis, line in zip(axes, lines, strict=True)
+    }
+    order, window = tuple(sorted(axes)), tuple(1 if k in axes else size for k, size in enumerate(x.shape))
+    slices = Windows(order, tuple(starts[axis] for axis in order), shapes[0], window).read(x)
+    return Array(reshape(slices, shapes[0] + without(x.shape, axes)))

@@ -19,7 +19,7 @@ from polyad.primitives.checks import check
 from polyad.primitives.elementwise import NUMBER, select
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, larger, same_size
+from polyad.shapes.guards import at_least, larger, pin, same_size
 from polyad.shapes.polynomial import Dim, product
 
 
@@ -118,6 +118,21 @@ def concatenate(operands: Sequence[Any], dimension: int) -> Array:
     return Array(slicing.concatenate(pieces, one_axis(dimension, pieces[0].ndim)))
 
 
+def stack(operands: Sequence[Any], axis: int = 0) -> Array:
+    """Join arrays of one shape along a new axis."""
+    return concatenate([expand_dims(x, [axis]) for x in operands], axis)
+
+
+def unstack(x: Any, axis: int = 0) -> tuple[Array, ...]:
+    """The slices along an axis, each without that axis."""
+    whole = as_value(x)
+    axis = one_axis(axis, whole.ndim)
+    shape = support.without(whole.shape, [axis])
+    return tuple(
+        Array(views.reshape(slicing.slice_axis(whole, axis, k, 1), shape)) for k in range(pin(whole.shape[axis]))
+    )
+
+
 def split(operand: Any, sizes: Sequence[int], axis: int = 0) -> list[Array]:
     """Cut an array into consecutive pieces of the given sizes along an axis."""
     x, lengths = as_value(operand), as_dims(sizes)
@@ -199,6 +214,17 @@ def full(shape: Sequence[int], fill_value: Any, dtype: Any = None, *, sharding: 
     unsharded("full", sharding)
     filler = as_value(fill_value) if dtype is None else converted(fill_value, dtypes.canonical(dtype))
     return _filled("full", shape, filler)
+
+
+def empty(shape: Any, dtype: Any, *, out_sharding: None = None) -> Array:
+    """An array that is yet to be filled. It holds zeros."""
+    unsharded("empty", out_sharding)
+    return full(shape, 0, given_dtype("empty", dtype))
+
+
+def broadcast_like(arr: Any, like_arr: Any) -> Array:
+    """`arr`, broadcast to the shape of `like_arr`."""
+    return Array(views.broadcast_to(as_value(arr), type_of(like_arr).shape))
 
 
 def full_like(

@@ -13,7 +13,7 @@ from polyad.core.values import Value
 from polyad.lax.operands import one_axis
 from polyad.primitives.checks import check
 from polyad.primitives.complex import imag, real
-from polyad.primitives.elementwise import ORDERED, convert
+from polyad.primitives.elementwise import FLOAT, ORDERED, convert
 from polyad.primitives.sorting import Argsort, lexicographic_order, permute
 from polyad.primitives.support import check_kind
 from polyad.primitives.views import move_axis
@@ -81,3 +81,30 @@ def top_k(operand: Any, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     order = Argsort(count, descending=True)(rows)
     largest, indices = permute(rows, order), convert(order, dtypes.INT32)
     return Array(move_axis(largest, last, axis)), Array(move_axis(indices, last, axis))
+
+
+def approx_max_k(
+    operand: Any,
+    k: int,
+    reduction_dimension: int = -1,
+    recall_target: float = 0.95,
+    reduction_input_size_override: int = -1,
+    aggregate_to_topk: bool = True,
+) -> tuple[Array, Array]:
+    """`top_k` of floats. Being exact, it meets any `recall_target`, and it always gives just `k` elements."""
+    check_kind("approx_max_k", as_value(operand).type, FLOAT)
+    return top_k(operand, k, axis=reduction_dimension)
+
+
+def approx_min_k(
+    operand: Any,
+    k: int,
+    reduction_dimension: int = -1,
+    recall_target: float = 0.95,
+    reduction_input_size_override: int = -1,
+    aggregate_to_topk: bool = True,
+) -> tuple[Array, Array]:
+    """As `approx_max_k`, for the smallest elements."""
+    check_kind("approx_min_k", as_value(operand).type, FLOAT)
+    negated, indices = top_k(Array(-as_value(operand)), k, axis=reduction_dimension)
+    return Array(-as_value(negated)), indices

@@ -11,12 +11,13 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import Size, as_dim
 from polyad.core.values import Value
+from polyad.lax import shapes as lax_shapes
 from polyad.lax.operands import one_axis, promoted
 from polyad.numpy.arguments import flat, refuse, several
 from polyad.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, expand_dims
 from polyad.primitives import slicing, views
 from polyad.primitives.elementwise import convert
-from polyad.primitives.support import interleaved, without
+from polyad.primitives.support import interleaved
 from polyad.shapes.atoms import floordiv, minimum, mod
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, larger, pin, same_shape, same_size, smaller
@@ -162,9 +163,4 @@ def dsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
     """The slices along an axis, each without that axis."""
-    whole = as_value(x)
-    axis = one_axis(axis, whole.ndim)
-    shape = without(whole.shape, [axis])
-    return tuple(
-        Array(views.reshape(slicing.slice_axis(whole, axis, k, 1), shape)) for k in range(pin(whole.shape[axis]))
-    )
+    return lax_shapes.unstack(x, axis)
