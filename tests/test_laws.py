@@ -73,7 +73,7 @@ def test_law(case, law, dtype):
 # Primitives with no value that a law could check, and the tests that cover each.
 IMPURE = {"FreshKey": "test_random_bits.py"}
 # Classes that only hold what their subclasses share.
-ABSTRACT = {"Primitive", "Linear", "Elementwise", "Composite", "Holder", "Repeat"}
+ABSTRACT = {"Primitive", "Linear", "Elementwise", "Composite", "Holder", "Repeat", "Derived", "Lapack", "Solver"}
 
 
 def equations(program):

@@ -188,6 +188,7 @@ def test_every_function_has_a_case():
     """Indexing has tests of its own, and so have the types and the functions whose sizes depend on data."""
     elsewhere = {"cumulative", "distinct", "filters", "indexing", "scalar_types", "updates"}
     elsewhere |= {"editing", "grids", "histograms", "interchange", "polynomials", "sets", "universal"}
+    elsewhere |= {"factors", "inverses", "least_squares", "chains"}  # In test_linalg.py.
     names = {name for cases in TOPICS.values() for case in cases for name in case.names}
     for module in (pnp, pnp.linalg):
         covered = [getattr(module, name) for name in names.intersection(module.__all__)]

@@ -1,11 +1,12 @@
-"""Steps that are calls: checks, matrix products, sorting, random keys, constants and Python."""
+"""Steps that are calls: checks, matrix products, LAPACK, sorting, random keys, constants and Python."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-from polyad.backends.cpu import fresh_keys, linker, matrix_products, sorting, status
+from polyad.backends.cpu import fresh_keys, lapack, linker, matrix_products, sorting, status
+from polyad.backends.cpu.checks import fail_when, require_countable
 from polyad.backends.cpu.frame import Frame
 from polyad.backends.cpu.matrix_products import Matrix
 from polyad.backends.cpu.operands import I32, I64, PTR, U8, Like, Operand, Type
@@ -14,17 +15,9 @@ from polyad.compiler.products import MatrixProduct
 from polyad.tensor.loops import Buffer, Perform
 from polyad.tensor.tensors import BindSize, Fail, HostCall, Routine
 
-_LARGEST_BLAS_SIZE = 2**31 - 1
-
 
 def scalar(frame: Frame, buffer: Buffer) -> Operand:
     return from_memory(frame.function.load(memory_type(buffer.dtype), frame.pointer(buffer)), buffer.dtype)
-
-
-def fail_when(frame: Frame, condition: Operand, error: Callable[..., Exception], *details: Operand) -> None:
-    with frame.function.when(condition):
-        frame.fail(status.FIRST_FAILURE + len(frame.unit.failures), details)
-    frame.unit.failures.append(lambda *words: error(*words[: len(details)]))
 
 
 def perform(frame: Frame, call: Perform) -> None:
@@ -73,8 +66,7 @@ def _matmul(frame: Frame, left: Buffer, right: Buffer, result: Buffer, options: 
 def _call_blas(frame: Frame, element: Type, left: Matrix, right: Matrix, result: Matrix, sizes: list[Operand]) -> None:
     """The matrices are dense. BLAS is column-major, so ask it for the transpose: C' = B' A'."""
     function, (outers, batches, rows, inner, columns) = frame.function, sizes
-    longest = rows.max(inner).max(columns)
-    fail_when(frame, longest > _LARGEST_BLAS_SIZE, _too_long, longest)
+    require_countable(frame, rows.max(inner).max(columns), "a side of a matrix product")
 
     def reference(type: Type, value: Like) -> Operand:
         return function.variable(type, value.to(type) if isinstance(value, Operand) else value).address
@@ -101,15 +93,12 @@ def _call_blas(frame: Frame, element: Type, left: Matrix, right: Matrix, result:
         )
 
 
-def _too_long(size: int) -> Exception:
-    return ValueError(f"a side of a matrix product has {size} elements, and BLAS takes at most {_LARGEST_BLAS_SIZE}")
-
-
 ROUTINES: dict[str, Callable[..., Any]] = {
     "argsort": sorting.argsort,
     "constant": _constant,
     "fresh_key": fresh_keys.fresh_key,
     "matmul": _matmul,
+    **lapack.ROUTINES,
 }
 
 

@@ -11,20 +11,19 @@ from polyad.api.custom_rules import custom_jvp
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
+from polyad.lax.linalg import svd
 from polyad.lax.operands import many_axes
 from polyad.numpy import reductions
 from polyad.numpy.arguments import squared_magnitude
 from polyad.numpy.elementwise import absolute, power
 from polyad.numpy.logic import isfinite, not_equal, where
 from polyad.numpy.reductions import reduced
-from polyad.numpy.shapes import squeeze
+from polyad.numpy.shapes import moveaxis, squeeze
 from polyad.primitives.arithmetic import StopGradient, sqrt
 from polyad.primitives.complex import complex_, imag, real
 from polyad.primitives.elementwise import add, convert, scale, select, unscale
 from polyad.primitives.formulas import is_complex, number
 from polyad.shapes.errors import ShapeError
-
-__all__ = ["matrix_norm", "norm", "vector_norm"]
 
 Axes = tuple[int, ...]
 
@@ -109,7 +108,9 @@ def _of_matrices(x: Array, ord: Any, axes: Axes) -> Array:
     if ord in (None, "fro", "f"):
         return _of_vectors(x, 2, axes)
     if ord in (2, -2, "nuc"):
-        raise NotImplementedError(f"the matrix norm of order {ord!r} needs singular values, which polyad lacks")
+        values = svd(moveaxis(x, axes, (-2, -1)), compute_uv=False)
+        measured = _of_vectors(values, 1 if ord == "nuc" else ord * math.inf, (values.ndim - 1,))
+        return moveaxis(measured[..., None], (-2, -1), axes)
     if ord not in (1, -1, math.inf, -math.inf):
         raise ValueError(f"there is no matrix norm of order {ord!r}")
     summed, compared = axes if abs(ord) == 1 else axes[::-1]
@@ -130,7 +131,7 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
 
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
-    """The norm of the matrices in the last two axes. The orders are "fro", 1, -1, inf and -inf."""
+    """The norm of the matrices in the last two axes. The orders are "fro", "nuc", 1, 2, inf and their negatives."""
     return _measure(_of_matrices, x, ord, (-2, -1), keepdims)
 
 

@@ -1,0 +1,184 @@
+"""Calling LAPACK on each matrix of a batch: layouts, workspaces and failure.
+
+LAPACK takes everything by reference, keeps matrices by columns and overwrites them. So a driver takes a copy of
+its operand, calls a routine, and copies out the results. It is written for one example, and sees no batch.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from polyad.backends.cpu import linker
+from polyad.backends.cpu.builder import Variable
+from polyad.backends.cpu.checks import require_countable
+from polyad.backends.cpu.frame import Frame
+from polyad.backends.cpu.operands import BOOL, F64, I32, I64, PTR, U8, Like, Operand, Type
+from polyad.backends.cpu.scalars import memory_type
+from polyad.shapes.polynomial import product
+from polyad.tensor.loops import Buffer
+
+_LETTERS = {("f", 32): "s", ("f", 64): "d", ("c", 64): "c", ("c", 128): "z"}
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Dense storage, by rows unless it is `by_columns`. A vector is one row."""
+
+    start: Operand
+    element: Type
+    rows: Operand
+    columns: Operand
+    by_columns: bool = False
+
+    @property
+    def leading(self) -> Operand:
+        return self.rows if self.by_columns else self.columns
+
+    def _address(self, i: Like, j: Like) -> Operand:
+        return self.start.offset(self.leading * j + i if self.by_columns else self.leading * i + j, self.element)
+
+    def __getitem__(self, index: tuple[Like, Like]) -> Operand:
+        return self.start.function.load(self.element, self._address(*index))
+
+    def __setitem__(self, index: tuple[Like, Like], value: Operand) -> None:
+        self.start.function.store(self._address(*index), value)
+
+
+class Work(NamedTuple):
+    """Stands for two arguments, a workspace and its length, which the routine is first asked for."""
+
+    element: Type
+
+
+class Example:
+    """What a driver works with. Its scratch arrays keep their blocks from one example to the next."""
+
+    def __init__(self, frame: Frame, element: Type) -> None:
+        self.frame, self.function, self.element = frame, frame.function, element
+        self.is_complex, self.work = element.kind == "c", Work(element)
+        self.failed = self.function.variable(BOOL, 0)
+        self.slots: list[Variable] = []
+
+    def scratch(self, count: Operand, element: Type) -> Operand:
+        self.slots.append(slot := self.frame.new_slot())
+        self.frame.reserve(slot, count.max(1) * (element.bits // 8))
+        return slot.get()
+
+    def matrix(self, rows: Operand, columns: Operand) -> Matrix:
+        return Matrix(self.scratch(rows * columns, self.element), self.element, rows, columns, by_columns=True)
+
+    def fill(self, target: Matrix, element: Callable[[Operand, Operand], Operand]) -> None:
+        with self.function.loop(0, target.rows) as i, self.function.loop(0, target.columns) as j:
+            target[i, j] = element(i, j)
+
+    def copy(self, target: Matrix, source: Matrix) -> Matrix:
+        self.fill(target, lambda i, j: source[i, j])
+        return target
+
+    def by_columns(self, source: Matrix) -> Matrix:
+        return self.copy(self.matrix(source.rows, source.columns), source)
+
+    def fail_if(self, condition: Operand) -> None:
+        self.failed.set(self.failed.get() | condition)
+
+    @contextmanager
+    def if_finite(self, a: Matrix) -> Iterator[None]:
+        """Skip the body, and fail, if there is an infinity or a NaN. LAPACK may print or never return on one."""
+        with self.function.loop(0, a.rows * a.columns) as k:
+            x = self.function.load(a.element, a.start.offset(k, a.element))
+            self.fail_if(~((abs(x.parts()[0]) + abs(x.parts()[1]) if self.is_complex else abs(x)) < math.inf))
+        with self.function.when(~self.failed.get()):
+            yield
+
+    def require_countable(self, count: Operand) -> None:
+        require_countable(self.frame, count, "a side of a matrix, or the workspace to factor it,")
+
+    def _by_reference(self, argument: Any) -> list[Operand]:
+        variable = self.function.variable
+        match argument:
+            case Matrix():
+                return [argument.start, *self._by_reference(argument.leading.max(1))]
+            case str():
+                return [variable(U8, ord(argument)).address]
+            case float():
+                return [variable(self.element, argument).address]
+            case Operand(type=type):
+                return [argument if type == PTR else variable(I32, argument.to(I32)).address]
+        return [variable(I32, argument).address]
+
+    def _run(self, library: str, name: str, arguments: Sequence[Any]) -> None:
+        routine = f"{library}.{_LETTERS[self.element.kind, self.element.bits]}{name}"
+        self.function.run(routine, *(word for argument in arguments for word in self._by_reference(argument)))
+
+    def blas(self, name: str, *arguments: Any) -> None:
+        self._run("blas", name, arguments)
+
+    def lapack(self, name: str, *arguments: Any, may_fail: bool = True) -> None:
+        """Call a routine. A matrix stands for its address and leading dimension, and `info` is added."""
+        info = self.function.variable(I32, 0)
+
+        def run(workspaces: dict[int, tuple[Operand, Like]]) -> None:
+            given = [word for k, argument in enumerate(arguments) for word in workspaces.get(k, (argument,))]
+            self._run("lapack", name, [*given, info.address])
+
+        answers = {k: self.function.variable(x.element, 0) for k, x in enumerate(arguments) if isinstance(x, Work)}
+        if answers:
+            run({k: (answer.address, -1) for k, answer in answers.items()})
+        run({k: self._workspace(answer) for k, answer in answers.items()})
+        if may_fail:
+            self.fail_if(info.get().ne(0))
+
+    def _workspace(self, answer: Variable) -> tuple[Operand, Operand]:
+        """The length comes as a float, which may have been rounded down."""
+        length = (self.function.load(answer.type.part, answer.address).to(F64) * (1 + 2.0**-22)).to(I64)
+        self.require_countable(length)
+        return self.scratch(length, answer.type), length.max(1)
+
+    def stand_in(self, result: Matrix, empty: Operand) -> None:
+        """What a result is when nothing could be computed."""
+        if result.element.kind == "i":
+            self.fill(result, lambda _, j: j.to(I32))
+            return
+        values: list[Any] = [0, 1, complex(math.nan, math.nan) if result.element.kind == "c" else math.nan]
+        zero, one, nan = (self.function.operand(value, result.element) for value in values)
+        self.fill(result, lambda i, j: empty.select(i.eq(j).select(one, zero), nan))
+
+
+def over_batch(driver: Callable[..., None], operands: int = 1) -> Callable[..., None]:
+    """The routine that calls `driver(example, *matrices, *options)` for each example that is not empty."""
+
+    def routine(frame: Frame, *arguments: Any) -> None:
+        function, (*buffers, options) = frame.function, arguments
+        batch, example = buffers[0].shape[:-2], Example(frame, memory_type(buffers[0].dtype))
+
+        def matrix(buffer: Buffer, position: Operand) -> Matrix:
+            element, (rows, columns) = memory_type(buffer.dtype), map(frame.size, (1, *buffer.shape[len(batch) :])[-2:])
+            return Matrix(frame.pointer(buffer).offset(position * rows * columns, element), element, rows, columns)
+
+        with function.loop(0, frame.size(product(batch))) as position:
+            matrices = [matrix(buffer, position) for buffer in buffers]
+            empty = function.operand(0, BOOL)
+            for given in matrices[:operands]:
+                example.require_countable(given.rows.max(given.columns))
+                empty |= (given.rows * given.columns).eq(0)
+            example.failed.set(empty)
+            with function.when(~empty):
+                driver(example, *matrices, *options)
+            with function.when(example.failed.get()):
+                for result in matrices[operands:]:
+                    example.stand_in(result, empty)
+        for slot in example.slots:
+            frame.release(slot)
+
+    return routine
+
+
+@linker.provides("lapack")
+def _address(name: str) -> int:
+    from scipy.linalg import cython_lapack  # Slow to import, and small matrices do without it.
+
+    return linker.capsule_pointer(cython_lapack.__pyx_capi__[name])

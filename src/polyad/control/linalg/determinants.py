@@ -1,0 +1,179 @@
+"""Determinants, whose derivatives exist at singular matrices too.
+
+The gradient is the matrix of cofactors. That is `det(A) inv(A).T` where A has an inverse, and otherwise comes
+from the singular values, with products that leave one out where the formula would divide by it. The second
+derivative leaves two out. It always takes that road, since the other one cancels near a singular matrix.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyad.control.linalg import unrolled
+from polyad.control.linalg.base import Derived, is_small, stacked, unless
+from polyad.control.linalg.elimination import Lu, factored, solve
+from polyad.control.linalg.matrices import (
+    adjoint,
+    as_column,
+    as_matrix,
+    as_row,
+    conjugate,
+    diagonal,
+    identity,
+    like,
+    on_diagonal,
+    product,
+    real_part,
+    total,
+    transposed,
+)
+from polyad.control.linalg.solves import LuSolve
+from polyad.control.linalg.spectral import Svd
+from polyad.core import dtypes
+from polyad.core.primitive import Accumulator, Dual
+from polyad.core.types import ArrayType
+from polyad.core.values import Value
+from polyad.primitives.arithmetic import absolute, is_finite, sign
+from polyad.primitives.complex import complex_, complex_abs, imag
+from polyad.primitives.cumulative import Cumulative
+from polyad.primitives.elementwise import eq, scale, select
+from polyad.primitives.formulas import is_complex, number
+from polyad.primitives.reductions import reduce_axes, reduce_sum
+from polyad.primitives.transcendental import log
+from polyad.primitives.views import broadcast_to, iota, tangent_of
+
+
+def _magnitude(x: Value) -> Value:
+    return complex_abs(x) if is_complex(x) else absolute(x)
+
+
+def _signed_pivots(lu: Value, pivots: Value) -> Value:
+    """Numbers whose product is the determinant."""
+    entries = diagonal(lu)
+    return select(eq(pivots, iota(pivots.shape[-1:], 0, pivots.dtype)), entries, -entries)
+
+
+def _product(x: Value) -> Value:
+    return reduce_axes("mul", x, [x.ndim - 1])
+
+
+def _product_of_others(x: Value) -> Value:
+    before, after = (Cumulative("mul", x.ndim - 1, back, exclusive=True)(x) for back in (False, True))
+    return scale(before, after)
+
+
+def _inverse_transpose(a: Value, lu: Value, order: Value) -> Value:
+    return LuSolve(True)(a, lu, order, identity(a))
+
+
+def det(a: Value) -> Value:
+    return Det()(a, *factored(a))
+
+
+def slogdet(a: Value) -> list[Value]:
+    return Slogdet().bind(a, *factored(a))
+
+
+@dataclass(frozen=True)
+class Det(Derived):
+    """The operands are A and the results of `Lu`, as for the next two."""
+
+    def infer(self, a: ArrayType, *_: ArrayType) -> list[ArrayType]:
+        return [stacked(a)]
+
+    def formula(self, a: Value, lu: Value, pivots: Value, _: Value) -> list[Value]:
+        return [_product(_signed_pivots(lu, pivots)) + 0]  # The sum turns -0.0 into 0.0.
+
+    def jvp(self, *operands: Dual) -> list[Dual]:
+        a, *factors = (operand.primal for operand in operands)
+        slopes = unrolled.cofactors(a) if is_small(a.shape, Lu.unrolled) else Cofactors()(a, *factors)
+        return [Dual(self(a, *factors), total(scale(tangent_of(operands[0]), slopes)))]
+
+
+@dataclass(frozen=True)
+class Slogdet(Derived):
+    """The sign of the determinant, and the logarithm of its magnitude."""
+
+    def infer(self, a: ArrayType, *_: ArrayType) -> list[ArrayType]:
+        return [stacked(a), stacked(a, dtype=dtypes.real_part(a.dtype))]
+
+    def formula(self, a: Value, lu: Value, pivots: Value, _: Value) -> list[Value]:
+        entries = _signed_pivots(lu, pivots)
+        return [_product(sign(entries)) + 0, reduce_sum(log(_magnitude(entries)), [entries.ndim - 1])]
+
+    def jvp(self, *operands: Dual) -> list[Dual]:
+        a, lu, pivots, order = (operand.primal for operand in operands)
+        unit, size = self.bind(a, lu, pivots, order)
+        growth = total(scale(tangent_of(operands[0]), _inverse_transpose(a, lu, order)))
+        turn = scale(complex_(0, imag(growth)), unit) if is_complex(a) else None
+        return [Dual(unit, turn), Dual(size, real_part(growth))]
+
+
+def _rotated(a: Value) -> tuple[Value, Value, Value, Value]:
+    """s, U and V' of the singular value decomposition, and `det(U V')`."""
+    s, u, vh = Svd(True).bind(a)
+    return s, u, vh, as_matrix(sign(det(u) * det(vh)))
+
+
+def _mended(usual: Value, sound: Value, a: Value) -> Value:
+    s, u, vh, unit = _rotated(a)
+    return select(sound, usual, unit * conjugate(product(u * as_row(like(_product_of_others(s), a)), vh)))
+
+
+@dataclass(frozen=True)
+class Cofactors(Derived):
+    def infer(self, a: ArrayType, *_: ArrayType) -> list[ArrayType]:
+        return [stacked(a, *a.shape[-2:])]
+
+    def formula(self, a: Value, lu: Value, pivots: Value, order: Value) -> list[Value]:
+        whole = as_matrix(Det()(a, lu, pivots, order))
+        usual = whole * _inverse_transpose(a, lu, order)
+        finite = reduce_axes("and", is_finite(_magnitude(usual)), [a.ndim - 2, a.ndim - 1])
+        sound = as_matrix(finite) & (_magnitude(whole) >= float(np.finfo(a.dtype).tiny))
+        return [unless(reduce_axes("or", ~sound, range(a.ndim)), usual, _mended, sound, a)]
+
+    def jvp(self, a: Dual, *factors: Dual) -> list[Dual]:
+        return [Dual(self(a.primal, *(x.primal for x in factors)), DetCurvature()(a.primal, tangent_of(a)))]
+
+
+@dataclass(frozen=True)
+class DetCurvature(Derived):
+    """The Hessian of the determinant at A, applied to E. It is symmetric, and so its own transpose."""
+
+    def infer(self, a: ArrayType, e: ArrayType) -> list[ArrayType]:
+        return [stacked(a, *a.shape[-2:])]
+
+    def formula(self, a: Value, e: Value) -> list[Value]:
+        s, u, vh, unit = _rotated(a)
+        x = product(adjoint(u), e, adjoint(vh))
+        all_but_one = select(on_diagonal(a), number(1, s), broadcast_to(as_row(s), a.shape))
+        all_but_two = like(select(on_diagonal(a), 0, _product_of_others(all_but_one)), a)
+        stretch = reduce_sum(all_but_two * as_row(diagonal(x)), [a.ndim - 1])
+        inner = select(on_diagonal(a), as_column(stretch), -all_but_two * transposed(x))
+        return [unit * product(conjugate(u), inner, conjugate(vh))]
+
+    def jvp(self, a: Dual, e: Dual) -> list[Dual]:
+        tangent = e.tangent and self(a.primal, e.tangent)
+        if a.tangent is not None:
+            third = _third_derivative(a.primal, e.primal, a.tangent)
+            tangent = third if tangent is None else tangent + third
+        return [Dual(self(a.primal, e.primal), tangent)]
+
+    def transpose(self, cotangents: Sequence[Value], a: Value | Accumulator, e: Accumulator) -> None:
+        if isinstance(a, Accumulator):
+            super().transpose()
+        else:
+            e.add(self(a, *cotangents))
+
+
+def _third_derivative(a: Value, e: Value, f: Value) -> Value:
+    """This one divides by A, so it is NaN at a singular matrix."""
+    inverse = solve(a, identity(a))
+    x, y = product(inverse, e), product(inverse, f)
+    both = product(x, y) + product(y, x)
+    tx, ty, t_both = (as_matrix(total(select(on_diagonal(a), z, 0))) for z in (x, y, both))
+    inner = select(on_diagonal(a), tx * ty - t_both * 0.5, 0) - tx * y - ty * x + both
+    return as_matrix(det(a)) * transposed(product(inner, inverse))

@@ -1,0 +1,52 @@
+"""The unitary factor `U V'` of the polar decomposition, which is smooth where singular values tie."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from polyad.control.linalg.base import Derived, stacked
+from polyad.control.linalg.elimination import solve
+from polyad.control.linalg.matrices import adjoint, as_column, as_row, like, product, transposed
+from polyad.control.linalg.solves import Solver
+from polyad.control.linalg.spectral import Eigh, Svd
+from polyad.core.primitive import Batched, Dual
+from polyad.core.types import ArrayType
+from polyad.core.values import Value
+from polyad.primitives.views import tangent_of
+from polyad.shapes.polynomial import Dim
+
+
+@dataclass(frozen=True)
+class AnticommutatorSolve(Solver):
+    """The X with `H X + X H = B`, for a Hermitian H. In the basis of its eigenvectors, that is a division."""
+
+    def apply(self, h: Value, x: Value) -> Value:
+        h = transposed(h) if self.transposed else h
+        return product(h, x) + product(x, h)
+
+    def formula(self, h: Value, b: Value) -> list[Value]:
+        w, v = Eigh(True).bind(transposed(h) if self.transposed else h)
+        return [product(v, product(adjoint(v), b, v) / like(as_row(w) + as_column(w), b), adjoint(v))]
+
+    def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
+        return Derived.batch(self, size, *operands)  # The columns of X are not independent.
+
+
+@dataclass(frozen=True)
+class UnitaryFactor(Derived):
+    """The Q of `A = Q H`. For a derivative, the columns of A must be independent."""
+
+    def infer(self, a: ArrayType) -> list[ArrayType]:
+        return [stacked(a, *a.shape[-2:])]
+
+    def formula(self, a: Value) -> list[Value]:
+        return [product(*Svd(True).bind(a)[1:])]
+
+    def jvp(self, a: Dual) -> list[Dual]:
+        """The skew-Hermitian part of Q' dA turns Q within its span, and the rest of dA tilts that span."""
+        q, change = self(a.primal), tangent_of(a)
+        h, within = product(adjoint(q), a.primal), product(adjoint(q), change)
+        tangent = product(q, AnticommutatorSolve(False)(h, within - adjoint(within)))
+        if q.shape[-2] != q.shape[-1]:
+            tangent = tangent + adjoint(solve(h, adjoint(change - product(q, within))))
+        return [Dual(q, tangent)]

@@ -1,0 +1,181 @@
+"""Discrete Fourier transforms. Each cuts or pads some axes, transforms them, and scales the result."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from polyad.core import dtypes
+from polyad.core.array import Array, as_value
+from polyad.core.size import as_dim, as_size, size_value
+from polyad.lax import fourier
+from polyad.lax.fourier import FftType
+from polyad.lax.operands import many_axes, one_axis
+from polyad.numpy.arguments import refuse
+from polyad.numpy.creation import arange
+from polyad.numpy.elementwise import conj
+from polyad.numpy.logic import where
+from polyad.numpy.padding import roll
+from polyad.primitives.arithmetic import sqrt
+from polyad.primitives.checks import require
+from polyad.primitives.elementwise import convert
+from polyad.primitives.fourier import half_spectrum
+from polyad.primitives.slicing import pad_axis
+from polyad.primitives.support import without
+from polyad.primitives.views import inverse, transpose
+from polyad.shapes.atoms import floordiv
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.polynomial import product
+
+__all__ = [
+    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft", "irfft",
+    "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
+]  # fmt: skip
+
+# Each way to share the factor 1/n between a transform and its inverse, and the same way with their roles swapped.
+_OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
+
+
+def _transform(kind: FftType, a: Any, s: Any, axes: Any, norm: str | None) -> Array:
+    x = as_value(a)
+    if norm not in _OPPOSITE:
+        raise ValueError(f'norm is "backward", "ortho" or "forward", not {norm!r}')
+    chosen = many_axes(range(-len(s), 0) if axes is None and s is not None else axes, x.ndim)
+    if s is not None and len(s) != len(chosen):
+        raise ShapeError(f"the lengths {tuple(s)} and the axes {chosen} of a Fourier transform differ in number")
+    sizes = [x.shape[axis] for axis in chosen]
+    if kind is FftType.IRFFT and sizes:
+        sizes[-1] = 2 * sizes[-1] - 2
+    given = [None] * len(sizes) if s is None else s
+    lengths = tuple(own if n is None else as_dim(n) for own, n in zip(sizes, given, strict=True))
+    for length in lengths:
+        require((1, length), ValueError, "a Fourier transform needs at least one point along each axis")
+    for axis, size in zip(chosen, half_spectrum(lengths) if kind is FftType.IRFFT and sizes else lengths, strict=True):
+        x = x if size == x.shape[axis] else pad_axis(x, axis, 0, size - x.shape[axis])
+    order = without(range(x.ndim), chosen) + chosen
+    y = transpose(as_value(fourier.fft(Array(transpose(x, order)), kind, tuple(map(as_size, lengths)))), inverse(order))
+    if norm in (None, "backward"):
+        return Array(y)
+    count = convert(size_value(product(lengths)), dtypes.real_part(y.dtype))
+    factor = sqrt(count) if norm == "ortho" else count
+    return Array(y * convert(factor if kind in (FftType.IFFT, FftType.IRFFT) else 1 / factor, y.dtype))
+
+
+def _along(kind: FftType, a: Any, n: Any, axis: int, norm: str | None) -> Array:
+    return _transform(kind, a, (n,), (one_axis(axis, as_value(a).ndim),), norm)
+
+
+def _planar(kind: FftType, a: Any, s: Any, axes: Any, norm: str | None) -> Array:
+    if len(axes) != 2:
+        raise ShapeError(f"{kind.name.lower()}2 takes two axes, but got {axes}; use {kind.name.lower()}n")
+    return _transform(kind, a, s, axes, norm)
+
+
+def fft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
+    """The transform along one axis, which is first cut or padded with zeros to `n` points."""
+    return _along(FftType.FFT, a, n, axis, norm)
+
+
+def ifft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
+    """The inverse of `fft`."""
+    return _along(FftType.IFFT, a, n, axis, norm)
+
+
+def rfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
+    """The transform of a real signal, at the `n // 2 + 1` frequencies that are not negative."""
+    return _along(FftType.RFFT, a, n, axis, norm)
+
+
+def irfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
+    """The inverse of `rfft`. Without `n`, the signal's length is taken to be even."""
+    return _along(FftType.IRFFT, a, n, axis, norm)
+
+
+def hfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
+    """The real transform of a Hermitian signal, from the first half of it."""
+    return irfft(conj(a), n, axis, _OPPOSITE.get(norm, norm))
+
+
+def ihfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
+    """The inverse of `hfft`."""
+    return conj(rfft(a, n, axis, _OPPOSITE.get(norm, norm)))
+
+
+def fftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Array:
+    """The transform along several axes, by default all, with the lengths `s`."""
+    return _transform(FftType.FFT, a, s, axes, norm)
+
+
+def ifftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Array:
+    """The inverse of `fftn`."""
+    return _transform(FftType.IFFT, a, s, axes, norm)
+
+
+def rfftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Array:
+    """As `fftn` for a real signal. The last of the axes is halved, as by `rfft`."""
+    return _transform(FftType.RFFT, a, s, axes, norm)
+
+
+def irfftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Array:
+    """The inverse of `rfftn`."""
+    return _transform(FftType.IRFFT, a, s, axes, norm)
+
+
+def fft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Array:
+    """`fftn` along two axes."""
+    return _planar(FftType.FFT, a, s, axes, norm)
+
+
+def ifft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Array:
+    """`ifftn` along two axes."""
+    return _planar(FftType.IFFT, a, s, axes, norm)
+
+
+def rfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Array:
+    """`rfftn` along two axes."""
+    return _planar(FftType.RFFT, a, s, axes, norm)
+
+
+def irfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Array:
+    """`irfftn` along two axes."""
+    return _planar(FftType.IRFFT, a, s, axes, norm)
+
+
+def _frequencies(cycles: Array, n: Any, d: Any, dtype: Any) -> Array:
+    if as_value(d).ndim:
+        raise ShapeError(f"the spacing of the samples is a scalar, but got {as_value(d).type}")
+    precision = dtypes.canonical(dtype)
+    if not dtypes.is_inexact(precision):
+        raise TypeError(f"frequencies are floats, so their dtype cannot be {precision}")
+    result: Array = (cycles / (Array(size_value(as_dim(n))) * d)).astype(precision)
+    return result
+
+
+def fftfreq(n: Any, d: Any = 1.0, *, dtype: Any = None, device: None = None) -> Array:
+    """The frequency of each result of `fft`, for `n` samples that are `d` apart."""
+    refuse("fftfreq", device=device)
+    k = arange(as_size(as_dim(n)))
+    return _frequencies(where(2 * k < n, k, k - n), n, d, dtype)
+
+
+def rfftfreq(n: Any, d: Any = 1.0, *, dtype: Any = None, device: None = None) -> Array:
+    """The frequency of each result of `rfft`."""
+    refuse("rfftfreq", device=device)
+    return _frequencies(arange(as_size(*half_spectrum((as_dim(n),)))), n, d, dtype)
+
+
+def _shifted(a: Any, axes: Any, sign: int) -> Array:
+    x = as_value(a)
+    result = Array(x)
+    for axis in many_axes(axes, x.ndim):
+        result = roll(result, as_size(sign * floordiv(x.shape[axis], 2)), axis)
+    return result
+
+
+def fftshift(x: Any, axes: Any = None) -> Array:
+    """Roll the zero frequency to the middle."""
+    return _shifted(x, axes, 1)
+
+
+def ifftshift(x: Any, axes: Any = None) -> Array:
+    """The inverse of `fftshift`."""
+    return _shifted(x, axes, -1)
