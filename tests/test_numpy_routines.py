@@ -112,6 +112,10 @@ AS_IN_NUMPY = {
     unwrap(4 * k, period=10); unwrap(4 * x, 5.0); cov(x, t, fweights=k, aweights=t, ddof=2); cov(x); corrcoef(z, z * z)
     cov(A, bias=True); polyval(tile(x, 4), t / 9); polydiv(x[:2], t[1:])[0]; polyint(x, 2, t[1:3]); polyder(x, 7)
     """,
+    "fitting": """
+    poly(x); poly(A[:, :3]); sort_complex(roots(t[:5]).round(9)); roots(0 * x); polyfit(t, x, 2, w=k + 1, full=True)
+    polyfit(t, x, 1, cov=True); polyfit(t[:4], A.T, 1, cov=True)
+    """,
     "bytes": """
     A.view(int32); A.view(complex128); z.view(float32); k.view(uint8).view(int64); (x > 0).view(int16); x[0].view(int64)
     astype(k, uint8).view(bool) != 0; k.byteswap(); z.byteswap().byteswap(); unpackbits(astype(k, uint8), count=50)
@@ -128,7 +132,7 @@ intersect1d(k, k + 9, size=2) => np.array([0, 0])
 interp(4 * x, t, x, "extrapolate", "extrapolate"); quantile(x, 0.3, method="nearest"); nanargmax(odd[-1:])
 unravel_index(k - 4, (2, 3)); polydiv(k, k[3:], trim_leading_zeros=True); put(x, k, t, inplace=False)
 frompyfunc(lambda a, b: a * b + 1, 2, 1).reduce(A, 1); frompyfunc(lambda a, b: a - b, 2, 1).outer(x, t)
-vectorize(lambda a, n, b: (a * n, a + b), excluded={1})(x, 2, t[:, None])
+roots(t[:3], strip_zeros=False); vectorize(lambda a, n, b: (a * n, a + b), excluded={1})(x, 2, t[:, None])
 """
 
 
@@ -166,6 +170,13 @@ def test_declared_sizes_need_one_trace():
     assert compiled.stats().traces == 1
 
 
+def test_narrow_indices_serve_a_declared_size_until_it_outgrows_them():
+    compiled = pa.jit(lambda x: pnp.argsort(x, dtype=pnp.int8), shapes=("n",))
+    assert compiled(np.ones(128))[-1] == 127
+    with pytest.raises(pa.ShapeError, match="size 129"):
+        compiled(np.ones(129))
+
+
 def test_delete_checks_a_promise_that_indices_differ():
     with pytest.raises(ValueError, match="repeated"):
         pa.jit(lambda x, k: pnp.delete(x, k, assume_unique_indices=True))(ARRAYS["x"], ARRAYS["k"])
@@ -178,6 +189,13 @@ def test_second_derivatives():
         return *curves, xp.delete(x, x > 1), xp.modf(x + 0.1)[0], xp.ldexp(x, 2), xp.max(x + 1j * x[::-1]).imag
 
     check_derivatives(lambda x: f(pnp, x), ARRAYS["x"][:4], oracle=lambda x: f(np, x))
+
+
+def test_derivatives_of_fits_and_roots():
+    def f(xp, x):
+        return xp.polyfit(x, xp.sin(x), 2), xp.poly(x), xp.sort(xp.real(xp.roots(xp.poly(x[:3]) + x / 9)))
+
+    check_derivatives(lambda x: f(pnp, x), ARRAYS["x"][:4] / 2, oracle=lambda x: f(np, x))
 
 
 def test_slopes_at_whole_numbers_and_knots():

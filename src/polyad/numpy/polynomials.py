@@ -21,14 +21,14 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import larger
 
 
-def _coefficients(function: str, *polynomials: Any) -> list[Array]:
+def coefficients(function: str, *polynomials: Any) -> list[Array]:
     found = [atleast_1d(astype(p, p.dtype)) for p in common(*polynomials, inexact=True)]
     for p in found:
         require_vector(function, p)
     return found
 
 
-def _fold(step: Callable[[Array, Array], Array], start: Array, items: Array, unroll: int = 16) -> Array:
+def fold(step: Callable[[Array, Array], Array], start: Array, items: Array, unroll: int = 16) -> Array:
     """Few steps are written out, so that they fuse with their neighbours and need no compiling outside `jit`."""
     if isinstance(count := dims(items)[0], int) and count <= unroll:
         for item in items:
@@ -43,7 +43,7 @@ def polyval(p: Any, x: Any, *, unroll: int = 16) -> Array:
     if not p.ndim:
         raise ShapeError("polyval takes coefficients along a first axis, but got a scalar")
     start = zeros(broadcast_shapes(dims(p)[1:], dims(x)), x.dtype)
-    return _fold(lambda total, coefficient: total * x + coefficient, start, p, unroll)
+    return fold(lambda total, coefficient: total * x + coefficient, start, p, unroll)
 
 
 def polyadd(a1: Any, a2: Any) -> Array:
@@ -73,7 +73,7 @@ def _powers(p: Array) -> Array:
 
 def polyder(p: Any, m: int = 1) -> Array:
     """The `m`-th derivative."""
-    (result,) = _coefficients("polyder", p)
+    (result,) = coefficients("polyder", p)
     for _ in _order("polyder", m):
         result = result[:-1] * _powers(result[:-1])
     return result
@@ -81,7 +81,7 @@ def polyder(p: Any, m: int = 1) -> Array:
 
 def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
     """The `m`-th antiderivative. `k` is the constant of every integration, or one for each."""
-    result, constants = _coefficients("polyint", p, 0 if k is None else k)
+    result, constants = coefficients("polyint", p, 0 if k is None else k)
     for step in _order("polyint", m):
         result = concatenate([result / _powers(result), broadcast_to(constants, m)[step : step + 1]])
     return result
@@ -89,7 +89,7 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
 
 def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Array, Array]:
     """The quotient and the remainder. That is as long as `u`, unless its leading zeros are trimmed."""
-    u, v = _coefficients("polydiv", u, v)
+    u, v = coefficients("polydiv", u, v)
     (m,), (n,) = dims(u), dims(v)
     require_at_least(n, 1, "polydiv cannot divide by an empty polynomial")
     steps, room = larger(m - n + 1, 0), pad(u, (0, n))
@@ -100,7 +100,7 @@ def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Array,
         term = window[0] / v[0]
         return lax.dynamic_update_slice_in_dim(row, (window - term * v).at[0].set(term), k, 0)
 
-    row = lax.slice_in_dim(_fold(eliminate, room, arange(as_size(steps))), 0, as_size(m))
+    row = lax.slice_in_dim(fold(eliminate, room, arange(as_size(steps))), 0, as_size(m))
     in_quotient = arange(as_size(m)) < as_size(steps)
     quotient = lax.slice_in_dim(pad(where(in_quotient, row, 0), (0, 1)), 0, as_size(larger(steps, 1)))
     remainder = where(in_quotient, 0, row)

@@ -8,14 +8,16 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
-from polyad.core.size import as_dims
+from polyad.core.size import as_dims, size_value
 from polyad.core.values import Value
 from polyad.lax import sorting
 from polyad.lax.operands import one_axis
 from polyad.numpy.arguments import check_choice, flat, refuse, require_at_least, several
 from polyad.numpy.creation import asarray
+from polyad.primitives.checks import check
 from polyad.primitives.elementwise import convert
 from polyad.primitives.views import Flip, iota
+from polyad.shapes.errors import ShapeError
 
 # A stable sort is a correct one of each kind.
 _KINDS = (None, "stable", "mergesort", "quicksort", "heapsort")
@@ -66,8 +68,9 @@ def argsort(
     if dtype.kind not in "iu":
         raise TypeError(f"argsort gives integers, not {dtype}")
     if dtype.itemsize < 8:
-        limit = int(np.iinfo(dtype).max) + 1
-        require_at_least(limit, x.shape[axis], f"argsort: {dtype} cannot index an axis of size {x.shape[axis]}")
+        length = size_value(x.shape[axis])  # Checked when it runs, since a declared size is taken to be huge.
+        message = f"argsort: {dtype} cannot index an axis of size {{}}"
+        check(length > int(np.iinfo(dtype).max) + 1, length, ShapeError, message)
     return Array(_last_in_order([x, iota(x.shape, axis, dtype)], axis, descending))
 
 
