@@ -39,3 +39,9 @@ def test_a_sum_that_only_an_empty_array_reads():
 def test_a_result_that_is_cleared_outside_its_loops_stays_whole():
     x = np.arange(4096.0).reshape(4, 4, 16, 16)
     assert_array_equal(pa.jit(lambda x: x.sum(axis=(0, 2)))(x), x.sum(axis=(0, 2)))
+
+
+def test_traces_that_differ_only_in_the_weakness_of_an_unused_argument():
+    second = pa.jit(lambda _, x: (x, x))
+    for unused in 1.0, np.float64(1.0):
+        assert second(unused, 2.0) == (2.0, 2.0)

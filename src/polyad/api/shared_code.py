@@ -32,7 +32,8 @@ class SharedCode:
     def find(self, program: Program, guards: Sequence[Guard] = ()) -> Code:
         """Code for the program. If an earlier one had its outline, this compiles what the two have in common."""
         trace = Trace.of(program, guards)
-        latest = self._outlines.get((trace.outline, tuple(type.weak for type in program.output_types)), list)
+        weakness = tuple(type.weak for type in (*program.input_types, *program.output_types))  # The entry checks it.
+        latest = self._outlines.get((trace.outline, weakness), list)
         known = latest[-1:]
         for template, executable in known:
             if template.covers(trace):
