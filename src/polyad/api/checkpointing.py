@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from polyad.api.arguments import as_positions, check_callable, wraps
+from polyad.api.pickling import picklable
 from polyad.api.static import stage_call
 from polyad.control import call
 from polyad.core.array import borrow
@@ -15,6 +16,7 @@ from polyad.core.trees import from_values
 from polyad.core.values import owned
 
 
+@picklable
 def checkpoint(
     fun: Callable[..., Any] | None = None,
     *,

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from polyad.api.arguments import as_positions, check_callable, matching, positional_names, resolve_positions, wraps
+from polyad.api.pickling import importable_name
 from polyad.api.rule_results import blaming, derivatives, pair
 from polyad.control.custom import Overriding
 from polyad.control.holder import merge
@@ -102,6 +103,9 @@ class _WithRules:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._fun!r})"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return importable_name(self) or super().__reduce__()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not (self._jvp or self._vjp):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polyad.api.arguments import as_positions, check_callable, matching, of_chosen, resolve_positions, wraps
+from polyad.api.pickling import picklable
 from polyad.core import dtypes, trees
 from polyad.core.array import Array
 from polyad.core.primitive import Dual
@@ -205,6 +206,7 @@ def check_results(who: str, outputs: Sequence[Value], result: Structure, holomor
     check_kinds(who, outputs, result, "result", "c" if holomorphic else "f", advice)
 
 
+@picklable
 def value_and_grad(
     fun: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -239,6 +241,7 @@ def value_and_grad(
     return both
 
 
+@picklable
 def grad(
     fun: Callable[..., Any],
     argnums: int | Sequence[int] = 0,

@@ -11,6 +11,7 @@ import numpy as np
 
 from polyad.api.arguments import check_callable, of_chosen, wraps
 from polyad.api.derivatives import Differentiated, Linearized, check_kinds, check_results, chosen_inputs
+from polyad.api.pickling import picklable
 from polyad.core import dtypes
 from polyad.core.primitive import Batched, Dual
 from polyad.core.size import size_value
@@ -80,6 +81,7 @@ def _push_unit_vectors(function: Differentiated, inputs: Sequence[Value]) -> tup
     return [primal.value for primal in results[::2]], results[1::2]
 
 
+@picklable
 def jacfwd(
     fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[..., Any]:
@@ -112,6 +114,7 @@ def jacfwd(
     return forward
 
 
+@picklable
 def jacrev(
     fun: Callable[..., Any],
     argnums: int | Sequence[int] = 0,

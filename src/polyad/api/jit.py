@@ -7,7 +7,6 @@ declines are they flattened and cleaned in Python, and the right variant found o
 from __future__ import annotations
 
 import contextlib
-import types
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple, overload
 from polyad.api.arguments import check_callable, wraps
 from polyad.api.automatic import Family, Tracing
 from polyad.api.declared import Declaration
+from polyad.api.pickling import FunctionLike
 from polyad.api.recent import Recent
 from polyad.api.shared_code import MOST_VARIANTS, Code, SharedCode
 from polyad.api.signature import Arguments, Signature
@@ -39,6 +39,9 @@ _COMPILES_BEFORE_WARNING = 8
 
 Found = tuple[Variant, dict[Symbol, Dim]]
 
+# Each is told whenever a function needs code that it does not have yet.
+after_compiling: list[Callable[[Jitted], None]] = []
+
 
 class Stats(NamedTuple):
     """`traces` counts runs of the Python body, and `compiles` the variants whose code was generated, not loaded."""
@@ -47,7 +50,7 @@ class Stats(NamedTuple):
     compiles: int
 
 
-class Jitted:
+class Jitted(FunctionLike):
     """A function that runs compiled. See `jit`."""
 
     def __init__(self, fun: Callable[..., Any], static_argnums: Any, static_argnames: Any, shapes: Any) -> None:
@@ -89,9 +92,6 @@ class Jitted:
         arguments = Arguments(self._signature, args, kwargs)
         return Lowered(self._find(arguments, arguments.converted(type_of))[0])
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
-
     def __repr__(self) -> str:
         return f"jit({self._fun!r})"
 
@@ -125,6 +125,8 @@ class Jitted:
         else:
             executable, arguments, new = Code(Executable(variant.program, variant.guards), [], True)
         self._compiles += new and executable.generated
+        for listener in after_compiling if new else ():
+            listener(self)
         if new and variant.notes:
             self._pinned_compiles += 1
             if self._pinned_compiles == _COMPILES_BEFORE_WARNING:

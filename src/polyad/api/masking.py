@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from polyad.api.arguments import check_callable, wraps
 from polyad.api.declared import Declaration, mismatch
+from polyad.api.pickling import picklable
 from polyad.core import dtypes, trees
 from polyad.core.array import as_value
 from polyad.core.program import Program
@@ -104,6 +105,7 @@ def _check_sizes_are_named(program: Program) -> None:
             raise ShapeError(f"mask: a result of type {type} has a size that depends on data, so it has no padded size")
 
 
+@picklable
 def mask(fun: Callable[..., Any], in_shapes: Any, out_shape: Any = None) -> Callable[..., Any]:
     """A function `(padded arguments, {name: size})` that gives what `fun` would for the arguments cut to size.
 

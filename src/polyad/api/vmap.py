@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from polyad.api.arguments import check_callable, passed_on, wraps
+from polyad.api.pickling import picklable
 from polyad.api.ragged import Ragged
 from polyad.api.rows import Rows, holds_ragged, is_ragged, map_to_ragged, ragged_outputs
 from polyad.core import trees
@@ -58,6 +59,7 @@ def _placed(size: Dim, output: Batched | Ragged, axis: Any, name: Callable[[], s
     return Array(output.value)
 
 
+@picklable
 def vmap(
     fun: Callable[..., Any],
     in_axes: Any = 0,
