@@ -96,6 +96,8 @@ INITIALIZERS = [
     ),
     lambda i: i.zeros,
     lambda i: i.ones,
+    lambda i: i.orthogonal(2.0, 1),
+    lambda i: i.delta_orthogonal(),
     lambda i: i.constant(np.arange(5), "int32"),
     lambda i: i.truncated_normal(2.0, lower=-1.0, upper=0.5),
     lambda i: i.variance_scaling(3.0, "fan_out", "normal", in_axis=(0, 2), out_axis=1),

@@ -102,6 +102,23 @@ def test_vectors():
     assert_distributed(random.double_sided_maxwell(KEY, 1, 2, (COUNT,)), both_sides)
 
 
+@pytest.mark.parametrize("method", ["cholesky", "eigh", "svd"])
+def test_multivariate_normal(method):
+    factor = np.array([[2.0, 0, 0], [1, 1, 0], [-1, 3, method == "cholesky"]])
+    mean, covariance = np.array([1.0, 2, 3]), factor @ factor.T
+    points = np.asarray(random.multivariate_normal(KEY, mean, covariance, (COUNT,), method=method))
+    for v in np.random.default_rng(0).normal(size=(4, 3)):
+        assert_distributed(points @ v, stats.norm(mean @ v, np.sqrt(v @ covariance @ v)))
+
+
+def test_orthogonal():
+    q = np.asarray(random.orthogonal(KEY, 2, (5000,), m=3))
+    np.testing.assert_allclose(q @ q.mT - np.eye(2), 0, atol=1e-13)
+    assert_distributed(q[:, 0, 0], stats.uniform(-1, 2))  # As is any coordinate of a point on a sphere.
+    unitary = np.asarray(random.orthogonal(KEY, 2, (5000,), complex))
+    assert_distributed(np.angle(unitary[:, 0, 0]), stats.uniform(-np.pi, 2 * np.pi))
+
+
 P = np.array([0.1, 0.0, 0.6, 0.3])
 WITHOUT_REPLACEMENT = np.outer(P / (1 - P), P) * (1 - np.eye(4))
 

@@ -10,15 +10,15 @@ import polyad.numpy as pnp
 from polyad import random
 from polyad.core import dtypes
 from polyad.core.array import Array
-from polyad.lax.operands import many_axes
+from polyad.lax.operands import many_axes, one_axis
 from polyad.shapes.errors import ShapeError
 from polyad.tensor.expressions import DType
 
 __all__ = [
-    *("Initializer", "constant", "glorot_normal", "glorot_uniform", "he_normal", "he_uniform"),
-    *("kaiming_normal", "kaiming_uniform", "lecun_normal", "lecun_uniform", "normal", "ones"),
-    *("truncated_normal", "uniform", "variance_scaling", "xavier_normal", "xavier_uniform", "zeros"),
-]
+    "Initializer", "constant", "delta_orthogonal", "glorot_normal", "glorot_uniform", "he_normal", "he_uniform",
+    "kaiming_normal", "kaiming_uniform", "lecun_normal", "lecun_uniform", "normal", "ones", "orthogonal",
+    "truncated_normal", "uniform", "variance_scaling", "xavier_normal", "xavier_uniform", "zeros",
+]  # fmt: skip
 
 Axes = int | Sequence[int]
 
@@ -148,3 +148,31 @@ he_normal = kaiming_normal = _scheme("he_normal", 2.0, "fan_in", "truncated_norm
 he_uniform = kaiming_uniform = _scheme("he_uniform", 2.0, "fan_in", "uniform")
 lecun_normal = _scheme("lecun_normal", 1.0, "fan_in", "truncated_normal")
 lecun_uniform = _scheme("lecun_uniform", 1.0, "fan_in", "uniform")
+
+
+def orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None) -> Initializer:
+    """`scale` times a uniform orthogonal matrix, whose columns lie along one axis and whose rows span the others."""
+
+    def make(key: Any, shape: tuple[int, ...], dtype: DType) -> Array:
+        if len(shape) < 2:
+            raise ShapeError(f"orthogonal weights need at least two axes, but have the shape {shape}")
+        rows = list(shape)
+        columns = rows.pop(one_axis(column_axis, len(shape)))
+        matrix = random.orthogonal(key, math.prod(rows), (), dtype, columns) * scale
+        return pnp.moveaxis(matrix.reshape(*rows, columns), -1, column_axis)
+
+    return _initializer(make, dtype)
+
+
+def delta_orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None) -> Initializer:
+    """A convolution's kernel, of shape (*window, inputs, outputs), that is orthogonal at its centre and 0 elsewhere."""
+
+    def make(key: Any, shape: tuple[int, ...], dtype: DType) -> Array:
+        if len(shape) < 3 or shape[-1] < shape[-2]:
+            raise ShapeError(f"delta_orthogonal needs a window, and no more inputs than outputs, but got {shape}")
+        centre = tuple((size - 1) // 2 for size in shape[:-2])
+        return pnp.asarray(
+            pnp.zeros(shape, dtype).at[centre].set(orthogonal(scale, column_axis)(key, shape[-2:], dtype))
+        )
+
+    return _initializer(make, dtype)

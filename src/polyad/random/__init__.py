@@ -14,12 +14,13 @@ from polyad.random.gammas import ball, beta, chisquare, dirichlet, f, gamma, gen
 from polyad.random.keys import (
     PRNGKey, bits, clone, fold_in, key, key_data, key_dtype, key_impl, split, wrap_key_data,
 )
+from polyad.random.matrices import multivariate_normal, orthogonal
 
 __all__ = [
     "PRNGKey", "ball", "bernoulli", "beta", "binomial", "bits", "categorical", "cauchy", "chisquare", "choice",
     "clone", "dirichlet", "double_sided_maxwell", "exponential", "f", "fold_in", "gamma", "generalized_normal",
     "geometric", "gumbel", "key", "key_data", "key_dtype", "key_impl", "laplace", "loggamma", "logistic",
-    "lognormal", "maxwell", "multinomial", "normal", "pareto", "permutation",
+    "lognormal", "maxwell", "multinomial", "multivariate_normal", "normal", "orthogonal", "pareto", "permutation",
     "poisson", "rademacher", "randint", "rayleigh", "split", "t", "triangular", "truncated_normal", "uniform",
     "wald", "weibull_min", "wrap_key_data",
 ]

@@ -9,7 +9,6 @@ Users hold a key as a `Key`, or raw as two uint32 words with the high one first.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -36,19 +35,9 @@ _THREEFRY = "threefry2x32"
 _DTYPE: DType = np.dtype((prng_key, [(_THREEFRY, UINT64)]))
 
 
-def moving_keys(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Extend to keys a function that only moves the elements of its arrays."""
-
-    @functools.wraps(function)
-    def extended(*args: Any, **kwargs: Any) -> Any:
-        leaves, structure = trees.flatten((args, kwargs), view=trees.PARAMETERS)
-        if Key not in map(type, leaves):
-            return function(*args, **kwargs)
-        bare: Any = structure.unflatten(x._words if type(x) is Key else x for x in leaves)
-        results, structure = trees.flatten(function(*bare[0], **bare[1]))
-        return structure.unflatten(map(Key, results))
-
-    return extended
+def _moving(name: str) -> Callable[..., Key]:
+    """A method of `Array` that only moves elements."""
+    return lambda self, *args, **kwargs: Key(getattr(self._words, name)(*args, **kwargs))
 
 
 class Key(Array):
@@ -74,10 +63,12 @@ class Key(Array):
     T = property(lambda self: Key(self._words.T))
     at = property(lambda self: _At(self))
 
-    __getitem__, reshape, transpose, ravel, flatten, squeeze, swapaxes, repeat, copy = (
-        moving_keys(getattr(Array, name))
-        for name in ("__getitem__", "reshape", "transpose", "ravel", "flatten", "squeeze", "swapaxes", "repeat", "copy")
-    )
+    __getitem__, reshape, transpose, ravel = map(_moving, ("__getitem__", "reshape", "transpose", "ravel"))
+    flatten, squeeze, swapaxes, repeat, copy = map(_moving, ("flatten", "squeeze", "swapaxes", "repeat", "copy"))
+
+    def astype(self, dtype: Any) -> Key:
+        _check_generator(None, dtype)
+        return self
 
     def __len__(self) -> int:
         return len(self._words)
