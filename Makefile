@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py
 
-.PHONY: demo test lint bench bench-quick sweep clean
+.PHONY: demo test lint bench bench-quick sweep optax clean
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/digits.py
@@ -26,6 +26,9 @@ sweep: .venv/test.installed
 	$(BIN)/python -m pytest -q -n 2 --full tests/test_laws.py
 	$(BIN)/python scripts/fuzz.py
 	$(BIN)/python scripts/accuracy.py
+
+optax: .venv/test.installed
+	$(BIN)/python scripts/optax_suite.py
 
 clean:
 	rm -rf .venv build dist

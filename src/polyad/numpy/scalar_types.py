@@ -105,7 +105,9 @@ def iinfo(int_type: Any) -> Any:
 
 def iscomplexobj(x: Any) -> builtins.bool:
     """Whether the type of `x` is complex, whatever its values."""
-    return x is not None and type_of(asarray(x) if isinstance(x, list | tuple) else x).kind == "c"
+    return x is not None and issubdtype(
+        _element_type(asarray(x) if isinstance(x, list | tuple) else x), np.complexfloating
+    )
 
 
 def isrealobj(x: Any) -> builtins.bool:

@@ -49,10 +49,14 @@ def write(key: str, code: bytes) -> None:
             trim(folder, MOST_BYTES)
 
 
+def entries(folder: Path) -> list[Path]:
+    return list(folder.glob("*.code"))
+
+
 def trim(folder: Path, most_bytes: int) -> None:
     """Delete the oldest entries until the rest fit."""
-    entries = [(path.stat(), path) for path in folder.glob("*.code")]
-    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+    found = [(path.stat(), path) for path in entries(folder)]
+    for status, path in sorted(found, key=lambda entry: -entry[0].st_mtime):
         most_bytes -= status.st_size
         if most_bytes < 0:
             path.unlink(missing_ok=True)

@@ -1,0 +1,63 @@
+"""Questions about arrays that JAX asks in its own terms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import polyad.numpy as pnp
+from polyad import lax
+from polyad.compat.sharding import UNSHARDED
+from polyad.core import trees
+from polyad.core.array import Array, ShapeDtypeStruct, type_of
+from polyad.core.values import Concrete
+from polyad.random.keys import Key
+from polyad.tensor.expressions import DType
+
+
+class _IsTraced(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Array) and not isinstance(trees.flatten(instance)[0][0]._value, Concrete)
+
+
+class Tracer(metaclass=_IsTraced):
+    """For `isinstance`. In polyad, traced and concrete arrays have the same class."""
+
+
+class ShapedArray(ShapeDtypeStruct):
+    """What `typeof` gives."""
+
+    __slots__ = ()
+    sharding = UNSHARDED
+
+
+class _ShapedKeys(Key):
+    __slots__ = ()
+    sharding = UNSHARDED
+
+
+def typeof(x: Any) -> Any:
+    """The shape, dtype and sharding of an array."""
+    if isinstance(x, Key):
+        return _ShapedKeys(typeof(trees.flatten(x)[0][0]))
+    shape, dtype, weak = type_of(x)
+    return ShapedArray(shape, dtype, weak_type=weak)
+
+
+def dtype(x: Any) -> DType:
+    """The dtype of an array or a number."""
+    return type_of(x).dtype
+
+
+def approx_max_k(
+    operand: Any, k: int, reduction_dimension: int = -1, recall_target: float = 0.95
+) -> tuple[Array, Array]:
+    """`lax.top_k`, which is exact and so meets any target."""
+    return lax.top_k(operand, k, axis=reduction_dimension)
+
+
+def approx_min_k(
+    operand: Any, k: int, reduction_dimension: int = -1, recall_target: float = 0.95
+) -> tuple[Array, Array]:
+    """The k smallest floats along an axis, and their indices."""
+    values, indices = lax.top_k(pnp.negative(operand), k, axis=reduction_dimension)
+    return -values, indices

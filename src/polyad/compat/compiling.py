@@ -1,0 +1,66 @@
+"""`jax.jit`, with the options and the habits that polyad's own does without."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+import types
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from polyad.api import jit as ours
+from polyad.api.recent import Recent
+from polyad.compat.settings import config
+from polyad.compat.sharding import check_unsharded
+
+# These say what XLA may do with memory, or how it should arrange its work. None changes a result.
+_HINTS = ("compiler_options", "donate_argnames", "donate_argnums", "inline", "keep_unused")
+# JAX keeps traces with the function, so its users write `jit(f)(x)` in loops. This many functions are remembered.
+_MOST_REMEMBERED = 64
+
+_made: weakref.WeakSet[ours.Jitted] = weakref.WeakSet()
+_remembered: Recent[ours.Jitted] = Recent(_MOST_REMEMBERED)
+
+
+def jit(fun: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """`polyad.jit`. An argument that is donated stays valid."""
+    if fun is None:
+        return functools.partial(jit, **options)
+    for name in "in_shardings", "out_shardings":
+        check_unsharded(name, options.pop(name, None))
+    kept = {name: value for name, value in options.items() if name not in _HINTS and value is not None}
+
+    def make() -> ours.Jitted:
+        jitted: ours.Jitted = ours.jit(fun, **kept)
+        _made.add(jitted)
+        return jitted
+
+    # A bound method is a new object each time, and its instance may have changed.
+    return _remembered.get((fun, repr(kept)), make) if isinstance(fun, types.FunctionType) else make()
+
+
+def clear_caches() -> None:
+    """Forget the traces of every jitted function."""
+    for jitted in list(_made):
+        jitted.clear_cache()
+
+
+def _log(jitted: ours.Jitted) -> None:
+    if config.jax_log_compiles:
+        logging.getLogger("jax").warning("Finished polyad compilation of %r", jitted)
+
+
+ours.after_compiling.append(_log)
+
+
+def named_call(fun: Callable[..., Any], *, name: str | None = None) -> Callable[..., Any]:
+    """`fun` itself. The name is for XLA's profiler."""
+    return fun
+
+
+@contextlib.contextmanager
+def named_scope(name: str) -> Iterator[None]:
+    """Does nothing. The name is for XLA's profiler."""
+    yield

@@ -1,0 +1,75 @@
+"""Where JAX's names differ from polyad's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import polyad
+from polyad.compat import arrays, compiling, keys, segments, settings, sharding
+from polyad.core.errors import ConcretizationTypeError, UnexpectedTracerError
+
+_VERSION = (0, 10, 2)  # The JAX whose interface this is. Libraries choose their code by it.
+_FLOAT0 = np.dtype([("float0", np.void, 0)])
+
+# The module of polyad behind each of JAX's. Modules in the `__all__` of these follow by themselves.
+SOURCES = {
+    "jax": "polyad",
+    **{f"jax.{name}": f"polyad.{name}" for name in ("dtypes", "flatten_util", "nn", "random", "tree_util", "typing")},
+    "jax.scipy": "polyad.scipy",
+    "jax._src.flatten_util": "polyad.flatten_util",  # blackjax imports this.
+}
+
+# Names that both libraries have, for different things.
+DIFFERENT = {"jax.extend"}
+
+# What each module of JAX has besides, or in another form.
+ADDED: dict[str, dict[str, Any]] = {
+    "jax": {
+        "__version__": ".".join(map(str, _VERSION)),
+        "__version_info__": _VERSION,
+        "Device": type(polyad.devices()[0]),
+        "NamedSharding": sharding.NamedSharding,
+        "P": sharding.PartitionSpec,
+        "clear_caches": compiling.clear_caches,
+        "config": settings.config,
+        "default_backend": lambda: polyad.devices()[0].platform,
+        "device_count": lambda backend=None: len(polyad.devices(backend)),
+        "device_put": sharding.refusing("jax.device_put"),
+        "effects_barrier": lambda: None,  # Effects are complete when a call returns.
+        "float0": _FLOAT0,
+        "jit": compiling.jit,
+        "local_device_count": lambda backend=None: len(polyad.devices(backend)),
+        "local_devices": lambda *, backend=None: polyad.devices(backend),
+        "make_jaxpr": polyad.make_program,
+        "named_call": compiling.named_call,
+        "named_scope": compiling.named_scope,
+        "shard_map": sharding.shard_map,
+        "typeof": arrays.typeof,
+        **settings.CONTEXTS,
+    },
+    "jax._src": {},
+    "jax.core": {"ShapedArray": arrays.ShapedArray, "Tracer": arrays.Tracer},
+    "jax.custom_derivatives": {"custom_jvp": polyad.custom_jvp, "custom_vjp": polyad.custom_vjp},
+    "jax.dtypes": {"float0": _FLOAT0},
+    "jax.errors": {
+        "UnexpectedTracerError": UnexpectedTracerError,
+        **dict.fromkeys(["ConcretizationTypeError", "TracerArrayConversionError"], ConcretizationTypeError),
+        **dict.fromkeys(["TracerBoolConversionError", "TracerIntegerConversionError"], ConcretizationTypeError),
+    },
+    "jax.lax": {"approx_max_k": arrays.approx_max_k, "approx_min_k": arrays.approx_min_k, "dtype": arrays.dtype},
+    "jax.ops": {name: getattr(segments, name) for name in segments.__all__},
+    "jax.sharding": {
+        "NamedSharding": sharding.NamedSharding,
+        "PartitionSpec": sharding.PartitionSpec,
+        "Sharding": sharding.Sharding,
+    },
+}
+
+
+def adapted(name: str, ours: Any) -> Any:
+    """What JAX's `name` is, given polyad's."""
+    if name in keys.MOVED:
+        return keys.moving_keys(ours, keys.MOVED[name])
+    return sharding.taking_out_sharding(ours) if name.startswith("jax.random.") else ours

@@ -1,0 +1,103 @@
+"""`jax.config`. A setting is one of polyad's, or cannot change a result, or takes only the values that hold here."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from polyad.core.config import Settings
+from polyad.core.config import config as ours
+from polyad.core.trace import context
+
+# Each setting's values that hold here, with the default first.
+_FIXED: dict[str, tuple[Any, ...]] = {
+    "debug_infs": (False,),
+    "debug_nans": (False,),
+    "default_prng_impl": ("threefry2x32",),
+    "num_cpu_devices": (-1, 1),
+    "numpy_dtype_promotion": ("standard",),
+    "numpy_rank_promotion": ("allow",),
+    "platform_name": ("", "cpu"),
+    "platforms": (None, "", "cpu"),
+    "threefry_partitionable": (True,),
+}
+# Settings that take any value, and their defaults. A matrix product always has the full precision of its dtype.
+_FREE: dict[str, Any] = {
+    "compilation_cache_dir": None,
+    "default_matmul_precision": None,
+    "enable_compilation_cache": True,
+    "log_compiles": False,
+    "persistent_cache_min_compile_time_secs": 1.0,
+    "persistent_cache_min_entry_size_bytes": 0,
+    "traceback_filtering": "auto",
+}
+
+
+class Config:
+    """The type of `jax.config`."""
+
+    def __init__(self) -> None:
+        self._values = {name: values[0] for name, values in _FIXED.items()} | _FREE
+
+    def start(self) -> None:
+        """Take JAX's defaults, and the switches that it would take from the environment."""
+        ours.update("check_indices", False)
+        for name in "jax_enable_x64", "jax_debug_nans", "jax_disable_jit", "jax_log_compiles":
+            self.update(name, os.environ.get(name.upper(), "").lower() in ("1", "on", "t", "true", "y", "yes"))
+
+    def read(self, name: str) -> Any:
+        short = name.removeprefix("jax_")
+        if short in Settings._fields:
+            return getattr(ours.settings, short)
+        if short == "disable_jit":
+            return context.interpreting
+        if short not in self._values:
+            raise AttributeError(f"polyad, which stands in for JAX here, has no setting {name!r}")
+        return self._values[short]
+
+    def update(self, name: str, value: Any) -> None:
+        self.read(name)
+        short = name.removeprefix("jax_")
+        if short in Settings._fields:
+            ours.update(short, value)
+        elif short == "disable_jit":
+            context.interpreting = bool(value)
+        elif short in _FREE or value in _FIXED[short]:
+            self._values[short] = value
+        else:
+            raise NotImplementedError(
+                f"with polyad, {name} can be {' or '.join(map(repr, _FIXED[short]))}, not {value!r}"
+            )
+
+    @contextlib.contextmanager
+    def set(self, name: str, new_val: Any = True) -> Iterator[None]:
+        before = self.read(name)
+        self.update(name, new_val)
+        try:
+            yield
+        finally:
+            self.update(name, before)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("jax_") and name != "x64_enabled":
+            raise AttributeError(f"polyad, which stands in for JAX here, has no jax.config.{name}")
+        return self.read("jax_enable_x64" if name == "x64_enabled" else name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("jax_"):
+            raise AttributeError(f"assigning would have no effect; write jax.config.update({name!r}, {value!r})")
+        super().__setattr__(name, value)
+
+
+config = Config()
+
+CONTEXTS = {
+    name: functools.partial(config.set, f"jax_{name}")
+    for name in (
+        *("debug_nans", "default_matmul_precision", "default_prng_impl", "enable_x64", "log_compiles"),
+        *("numpy_dtype_promotion", "numpy_rank_promotion", "threefry_partitionable"),
+    )
+}
