@@ -53,6 +53,9 @@ EXACT = [
     ("beta", mp.beta, grid([-2.5, *SHAPES], SHAPES[:-1]), 1),
     ("poch", mp.rf, grid([-3.0, -2.5, 0.0, 0.5, 12.5, 1e9], [0.25, 5.0]), 1),
     ("comb", mp.binomial, grid([10.0, 60.5, 1e9], [0.5, 1.0, 7.0]), 1),
+    ("binom", mp.binomial, grid([-2.5, 0.5, 4.0], [-1.0, 0.3, 7.0]), 1),
+    ("rgamma", mp.rgamma, [-3.0, -2.5, 0.0, 0.7, 30.0], 1),
+    ("exprel", lambda x: mp.expm1(x) / x if x else mp.mpf(1), LINE, 2),
     ("zeta", mp.zeta, [-20.5, -3.0, -0.3, -0.2, 0.0, 0.5, 1.001, 2.0, 30.0], 1),
     ("spence", lambda x: mp.re(mp.polylog(2, 1 - x)), [1e-9, 0.49, 0.5, 1.0, 1.9, 2.1, 1e9], 1),
     ("exp1", mp.e1, POSITIVE, 2),
@@ -112,7 +115,10 @@ UNARY = [
     "dawsn", "digamma", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "exp1", "expi", "expit", "gamma",
     "gammaln", "gammasgn", "i0e", "i1e", "log_expit", "log_ndtr", "loggamma", "logit", "ndtr", "ndtri", "zeta",
 ]  # fmt: skip
-BINARY = ["boxcox", "boxcox1p", "comb", "gammainc", "kl_div", "owens_t", "poch", "rel_entr", "xlog1py", "xlogy"]
+BINARY = [
+    "boxcox", "boxcox1p", "chdtr", "comb", "gammainc", "kl_div", "owens_t", "poch", "rel_entr", "stdtr", "xlog1py",
+    "xlogy",
+]  # fmt: skip
 
 
 @pytest.mark.parametrize("name", UNARY + BINARY)
@@ -160,6 +166,12 @@ def test_values_do_not_depend_on_strong_zeros():
         assert special.xlogy(0.0, 0.0) == special.entr(0.0) == special.rel_entr(0.0, 0.0) == 0
     finally:
         pa.config.update("strong_zeros", True)
+
+
+@pytest.mark.parametrize("name", ["betaincc", "fdtrc"])
+def test_upper_tails(name):
+    points = np.array(grid([0.01, 1.0, 30.0], [0.5, 200.0], [0.0, 1e-20, 0.3, 0.6, 1 - 1e-9, 1.0])).T
+    np.testing.assert_allclose(getattr(special, name)(*points), getattr(scipy.special, name)(*points), rtol=1e-12)
 
 
 def test_whole_numbers():

@@ -15,9 +15,9 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
-from polyad.numpy.special.operands import apply, in_float64
+from polyad.numpy.special.operands import apply, in_float64, times_or_zero
 from polyad.primitives import incomplete, special
-from polyad.primitives.arithmetic import absolute, floor, maximum, minimum
+from polyad.primitives.arithmetic import StopGradient, absolute, floor, maximum, minimum
 from polyad.primitives.complex import conj, imag, real
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.formulas import in_precision, is_complex, number
@@ -96,13 +96,19 @@ def _log_rising(z: Value, m: Value) -> Value:
     """lgamma(z + m) - lgamma(z)"""
     end = z + m
     far = (z - 0.5) * log1p(m / z) + m * (log(end) - 1) + (stirling_excess(end) - stirling_excess(z))
-    far = select(end < math.inf, far, m * math.inf)
+    far = select(end < math.inf, far, StopGradient()(m) * math.inf)
     return select(minimum(z, end) >= ASYMPTOTIC, far, lgamma(end) - lgamma(z))
 
 
 def _reciprocal_gamma(x: Value) -> Value:
     """Smooth at the poles of gamma."""
-    return select(x < 0.5, sin_pi(x) * special.gamma(1 - x) / math.pi, 1 / special.gamma(x))
+    mirrored = special.gamma(select(x < 0.5, 1 - x, x))
+    return select(x < 0.5, times_or_zero(sin_pi(x), mirrored) / math.pi, 1 / mirrored)
+
+
+def rgamma(z: Any) -> Array:
+    """`1 / gamma(z)`, which is zero at the poles."""
+    return in_float64("rgamma", _reciprocal_gamma, z)
 
 
 def _ratio(end: Value, z: Value, m: Value) -> Value:
@@ -110,7 +116,8 @@ def _ratio(end: Value, z: Value, m: Value) -> Value:
     poles = is_pole(z) & is_pole(end)
     end, z, odd = select(poles, 1 - z, end), select(poles, 1 - end, z), poles & (floor(m / 2) < m / 2)
     large = select(is_pole(z), 0, _sign(end) * _sign(z) * exp(_log_rising(z, m)))
-    result = select(maximum(absolute(z), absolute(end)) < _IN_RANGE, special.gamma(end) * _reciprocal_gamma(z), large)
+    direct = select(z < 0.5, special.gamma(end) * _reciprocal_gamma(z), special.gamma(end) / special.gamma(z))
+    result = select(maximum(absolute(z), absolute(end)) < _IN_RANGE, direct, large)
     return select(is_pole(end), math.inf, select(odd, -result, result))
 
 
@@ -124,19 +131,19 @@ def _in_order(a: Value, b: Value) -> tuple[Value, Value]:
     return select(a < b, a, b), select(a < b, b, a)
 
 
-def _log_beta(a: Value, b: Value) -> Value:
+def log_beta(a: Value, b: Value) -> Value:
     small, large = _in_order(a, b)
     return select(eq(small, math.inf), -small, lgamma(small) - _log_rising(large, small))
 
 
 def betaln(a: Any, b: Any) -> Array:
     """The logarithm of the absolute value of `beta`, accurate for large arguments too."""
-    return in_float64("betaln", _log_beta, a, b)
+    return in_float64("betaln", log_beta, a, b)
 
 
 def _beta(a: Value, b: Value) -> Value:
     small, large = _in_order(a, b)
-    by_logarithm = _sign(a) * _sign(b) * select(is_pole(a + b), 1, _sign(a + b)) * exp(_log_beta(a, b))
+    by_logarithm = _sign(a) * _sign(b) * select(is_pole(a + b), 1, _sign(a + b)) * exp(log_beta(a, b))
     in_range = maximum(absolute(large), absolute(a + b)) < _IN_RANGE
     result = select(in_range, special.gamma(large) * _ratio(small, a + b, -large), by_logarithm)
     return select(is_pole(large), math.inf, result)
@@ -147,14 +154,26 @@ def beta(a: Any, b: Any) -> Array:
     return in_float64("beta", _beta, a, b)
 
 
+def _binomial(n: Value, k: Value) -> Value:
+    """gamma(n + 1) / gamma(n - k + 1) / gamma(k + 1), for the smaller of k and n - k if both are positive."""
+    mirrored = (n > 0) & (k > n / 2)
+    fewer, more = select(mirrored, n - k, k), select(mirrored, k, n - k)
+    falling = _ratio(n + 1, more + 1, fewer)
+    direct = select(fewer < 0, falling * _reciprocal_gamma(fewer + 1), falling / special.gamma(fewer + 1))
+    return select((n < _IN_RANGE) | (fewer <= 0), direct, exp(-log_beta(fewer + 1, more + 1)) / (n + 1))
+
+
+def binom(x: Any, y: Any) -> Array:
+    """The binomial coefficient, continued to real numbers. For a negative integer x it is NaN."""
+    return in_float64("binom", lambda n, k: select(is_pole(n + 1), math.nan, _binomial(n, k)), x, y)
+
+
 def comb(N: Any, k: Any, *, repetition: bool = False) -> Array:
     """The number of ways to choose k of N things, as a float."""
 
     def formula(n: Value, k: Value) -> Value:
         top = n + k - 1 if repetition else n
-        direct = special.gamma(top + 1) / (special.gamma(k + 1) * special.gamma(top - k + 1))
-        ways = select(top < _IN_RANGE, direct, exp(-_log_beta(k + 1, top - k + 1)) / (top + 1))
-        ways = select((k < 0) & eq(n, n) | (k > top), 0, ways)
+        ways = select((k < 0) & eq(n, n) | (k > top), 0, _binomial(top, k))
         return select(eq(k, 0) & eq(n, 0) & (top < 0), 1, ways)
 
     return in_float64("comb", formula, N, k)

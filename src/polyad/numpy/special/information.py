@@ -11,7 +11,7 @@ from polyad.lax.operands import promoted
 from polyad.numpy.special.operands import apply, times_or_zero
 from polyad.primitives.arithmetic import absolute
 from polyad.primitives.elementwise import eq, ne, select
-from polyad.primitives.formulas import polynomial
+from polyad.primitives.formulas import number, polynomial
 from polyad.primitives.logarithms import logaddexp
 from polyad.primitives.transcendental import atanh, expm1, log, log1p, logistic, power
 
@@ -90,3 +90,12 @@ def boxcox(x: Any, lmbda: Any) -> Array:
 def boxcox1p(x: Any, lmbda: Any) -> Array:
     """`boxcox(1 + x, lmbda)`, accurate for a small x."""
     return apply("boxcox1p", lambda step, exponent: _box_cox(1 + step, log1p(step), exponent), x, lmbda)
+
+
+def _exprel(x: Value) -> Value:
+    return select(eq(x, math.inf), x, _box_cox(number(math.e, x), number(1, x), x))
+
+
+def exprel(x: Any) -> Array:
+    """`(exp(x) - 1) / x`, and 1 at zero."""
+    return apply("exprel", _exprel, x)

@@ -31,7 +31,8 @@ def reals(name: str, *arrays: Any) -> list[Value]:
 
 
 def apply(name: str, function: Callable[..., Value], *arrays: Any) -> Array:
-    return Array(function(*reals(name, *arrays)))
+    """Half precision is widened, since the steps of a formula leave its range."""
+    return Array(in_precision(dtypes.FLOAT32, function)(*reals(name, *arrays)))
 
 
 def in_float64(name: str, formula: Callable[..., Value], *arrays: Any) -> Array:
