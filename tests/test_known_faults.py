@@ -7,30 +7,31 @@ import pytest
 
 import polyad as pa
 import polyad.numpy as pnp
-from polyad import lax
+from polyad import lax, nn
+from polyad.scipy import special
 
 INF, NAN = math.inf, math.nan
 
 
-def same(found, want, rtol=1e-12):
+def same(found, want, rtol=1e-12, atol=0):
     """Compare shapes and values. A tuple is several results, NaN equals NaN, and integers are exact."""
     if isinstance(want, tuple):
         for part, wanted in zip(found, want, strict=True):
-            same(part, wanted, rtol)
+            same(part, wanted, rtol, atol)
         return
     found, want = np.asarray(found), np.asarray(want)
     assert found.shape == want.shape
     if want.dtype.kind in "biu":
         np.testing.assert_array_equal(found, want)
     else:
-        np.testing.assert_allclose(found, want, rtol=rtol, atol=0)
+        np.testing.assert_allclose(found, want, rtol=rtol, atol=atol)
 
 
-def check(f, *args, want, rtol=1e-12):
+def check(f, *args, want, rtol=1e-12, atol=0):
     """`f(*args)` must give `want`, both eagerly and under `jit`."""
     args = [pnp.asarray(x) if isinstance(x, list | np.ndarray) else x for x in args]
-    same(f(*args), want, rtol)
-    same(pa.jit(f)(*args), want, rtol)
+    same(f(*args), want, rtol, atol)
+    same(pa.jit(f)(*args), want, rtol, atol)
 
 
 def test_pow_zero_base_integer_exponents():
@@ -72,9 +73,10 @@ def test_ties_share_the_gradient():
     check(pa.grad(lambda t: pnp.maximum(t, 0.0) + pnp.minimum(t, 0.0)), 0.0, want=1.0)
 
 
-def test_kinks_of_abs_and_clip():
-    """Kinks, by JAX's convention: abs'(0) = 1, and clip has slope 1/2 on either bound."""
+def test_kinks_of_abs_relu_and_clip():
+    """Kinks, by JAX's convention: abs'(0) = 1, relu'(0) = 0, and clip has slope 1/2 on either bound."""
     check(pa.grad(pnp.abs), 0.0, want=1.0)
+    check(pa.grad(nn.relu), 0.0, want=0.0)
     f = pa.grad(lambda v: pnp.sum(pnp.clip(v, -1.0, 2.0)))
     check(f, [-3.0, -1.0, 0.0, 2.0, 5.0], want=[0.0, 0.5, 1.0, 0.5, 0.0])
 
@@ -136,10 +138,23 @@ def test_max_and_argmax_see_nan_in_any_lane():
     check(f, m, want=(np.full(37, NAN), np.full(37, NAN), np.arange(37), np.arange(37)))
 
 
-def test_logaddexp_of_infinities():
+def test_logsumexp_of_infinities():
     """NaN from inf - inf in the max shift: log(0 + 0) = -inf, log(0 + e^3) = 3 and log(inf + inf) = inf."""
     m = [[-INF, -INF], [-INF, 3.0], [INF, INF], [INF, -INF]]
+    check(lambda a: special.logsumexp(a, axis=1), m, want=[-INF, 3.0, INF, INF])
     check(lambda a: pnp.logaddexp(a[:, 0], a[:, 1]), m, want=[-INF, 3.0, INF, INF])
+
+
+def test_logsumexp_gradient_with_impossible_row():
+    """NaN from a row that is all -inf: it adds nothing, so the total is t + log 3 and its slope is 1."""
+    f = pa.grad(lambda t, a: special.logsumexp(special.logsumexp(a + t, axis=1)))
+    check(f, 0.25, [[0.0, math.log(2.0)], [-INF, -INF]], want=1.0)
+
+
+def test_logsumexp_gradient_ignores_masked_entry():
+    """A masked entry overflows and leaks NaN: the gradient is the softmax of the kept entries and 0 elsewhere."""
+    f = pa.grad(lambda v, keep: special.logsumexp(v, where=keep))
+    check(f, [0.0, 5000.0, math.log(3.0)], [True, False, True], want=[0.25, 0.0, 0.75])
 
 
 def test_tanh_gradient_in_the_tail():
@@ -172,26 +187,29 @@ def test_sinc_derivatives_near_zero():
     check(pa.grad(pa.grad(pnp.sinc)), 1e-9, want=c, rtol=1e-8)
 
 
+def test_xlogy_gradient_at_zero():
+    """A guard at x = 0 zeroes the slope: x * log 7 is linear in x, and 0 * log y is constant in y."""
+    check(pa.grad(special.xlogy, (0, 1)), 0.0, 7.0, want=(math.log(7.0), 0.0))
+
+
 def test_digamma_gradient_on_negative_axis():
     """Trigamma lacks its reflection: psi'(1/2 - n) = pi^2/2 + sum over k = 1..n of 1/(k - 1/2)^2."""
     ns = (1, 12, 30)
     want = [math.pi**2 / 2 + math.fsum((k - 0.5) ** -2 for k in range(1, n + 1)) for n in ns]
-    check(pa.vmap(pa.grad(lax.digamma)), [0.5 - n for n in ns], want=want, rtol=1e-10)
+    check(pa.vmap(pa.grad(special.digamma)), [0.5 - n for n in ns], want=want, rtol=1e-10)
 
 
-def test_igamma_at_the_ends_of_its_range():
-    """NaN at infinity.
-
-    P(a, x) is a distribution function, 0 at 0 and 1 at inf, and P(2, x) = 1 - (1 + x)e^-x.
-    """
+def test_gammainc_at_the_ends_of_its_range():
+    """NaN at infinity: P(a, x) is a distribution function, 0 at 0 and 1 at inf, and P(2, x) = 1 - (1 + x)e^-x."""
     x = [0.0, 3.0, INF]
-    check(lambda v: lax.igamma(2.0, v), x, want=[0.0, 1.0 - 4.0 * math.exp(-3.0), 1.0])
-    check(lambda v: lax.igammac(2.0, v), x, want=[1.0, 4.0 * math.exp(-3.0), 0.0])
+    check(lambda v: special.gammainc(2.0, v), x, want=[0.0, 1.0 - 4.0 * math.exp(-3.0), 1.0])
+    check(lambda v: special.gammaincc(2.0, v), x, want=[1.0, 4.0 * math.exp(-3.0), 0.0])
 
 
-def test_inverse_erf_at_and_beyond_its_domain():
-    """Infinity returned outside the domain: the inverse is infinite at the ends and undefined beyond."""
-    check(lax.erf_inv, [-1.5, -1.0, 1.0 - 2.0**-50, 1.0], want=[NAN, -INF, 5.686128441310391, INF], rtol=1e-10)
+def test_inverse_normal_at_and_beyond_its_domain():
+    """Infinity returned outside the domain: the inverses are infinite at the ends and NaN beyond (tails: mpmath)."""
+    check(special.ndtri, [-0.5, 0.0, 1e-300, 1.0, 1.5], want=[NAN, -INF, -37.0470962993612, INF, NAN])
+    check(special.erfinv, [-1.5, -1.0, 1.0 - 2.0**-50, 1.0], want=[NAN, -INF, 5.686128441310391, INF], rtol=1e-10)
 
 
 def test_most_negative_integer_divided_by_minus_one():
@@ -365,6 +383,34 @@ def test_reverse_mode_through_while_loop():
     check(pa.grad(grow), 3.0, want=108.0)
     check(pa.grad(grow), 60.0, want=1.0)
     check(pa.grad(pa.grad(grow)), 3.0, want=108.0)
+
+
+def test_det_gradient_at_singular_matrices():
+    """NaN or zero from det * inv: the gradient of a determinant is the cofactor matrix, which always exists."""
+    f = pa.grad(pnp.linalg.det)
+    check(f, [[0.0]], want=[[1.0]])
+    check(f, np.zeros((4, 4)), want=np.zeros((4, 4)))
+    check(f, np.diag([2.0, 3.0, 5.0, 0.0]), want=np.diag([0.0, 0.0, 0.0, 30.0]), atol=1e-12)
+    check(f, np.diag([0.0, 2.0, 3.0, 5.0]), want=np.diag([30.0, 0.0, 0.0, 0.0]), atol=1e-12)
+
+
+def test_det_second_derivative_at_identity_and_low_rank():
+    """NaN or zero in det's curvature: det(diag(d) + tI) is the product of (d_i + t), differentiated twice at 0."""
+    f = pa.grad(pa.grad(lambda t, d: pnp.linalg.det(pnp.diag(d) + t * pnp.eye(4))))
+    check(f, 0.0, [1.0, 1.0, 1.0, 1.0], want=12.0)
+    check(f, 0.0, [2.0, 3.0, 5.0, 0.0], want=62.0)
+    check(f, 0.0, [2.0, 3.0, 0.0, 0.0], want=12.0)
+
+
+def test_isolated_eigenvector_beside_a_repeated_pair():
+    """NaN from a tie among unused eigenpairs: for simple v = e0, perturbation gives d(v0 v1) = 1/(5 - 1)."""
+    bump = np.array([[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 0.0, 0.0]])
+
+    def f(t, a):
+        v = pnp.linalg.eigh(a + t * bump)[1][:, -1]
+        return v[0] * v[1]
+
+    check(pa.grad(f), 0.0, np.diag([5.0, 1.0, 1.0]), want=0.25)
 
 
 def test_float32_sum_of_many_terms():
