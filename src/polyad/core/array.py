@@ -156,7 +156,7 @@ def _numbers(value: Value) -> NDArray:
     except ConcretizationTypeError as error:
         error.args = (
             f"{error} A NumPy array cannot hold it either: write pnp.array for np.array and np.asarray, and for "
-            "a[i] = x, make `a` with pnp.zeros or np.zeros_like(x).",
+            "a[x] or a[i] = x, make `a` with pnp.asarray, pnp.zeros or np.zeros_like(x).",
         )
         raise
 

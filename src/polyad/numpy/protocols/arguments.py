@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -35,11 +34,10 @@ def as_operand(x: Any) -> Any:
     return asarray(x) if isinstance(x, NESTS) else x
 
 
-def counterpart(shown: str, name: str, modules: Iterable[str]) -> Any:
-    """The function of this name in the first of our modules to have one."""
-    for module in modules:
-        if function := getattr(importlib.import_module(module), name, None):
-            return function
+def counterpart(shown: str, name: str, module: str | None) -> Any:
+    """The function of this name in one of our modules."""
+    if module and (function := getattr(importlib.import_module(module), name, None)):
+        return function
     raise TypeError(
         f"{shown} cannot take a traced array, and polyad has no function of that name to stand in for it. "
         "Write it with polyad.numpy, or call it through pa.pure_callback and give its derivative with pa.custom_jvp."

@@ -17,12 +17,12 @@ from polyad.core.array import Array
 from polyad.numpy.logic import where
 from polyad.numpy.protocols.arguments import as_numpy, as_operand, assign, counterpart, is_traced
 
-_MODULES = ("numpy", "numpy.linalg", "numpy.fft")
+_MODULES = {name: f"polyad.{name}" for name in ("numpy", "numpy.linalg", "numpy.fft")}
 # The parameters for which a list stands for one array, and not for several or for a shape.
 _ARRAYS = frozenset([
-    "A", "a", "a1", "a2", "a_max", "a_min", "append", "arr", "ary", "b", "bins", "c", "condition", "fill_value", "fp",
-    "indices", "m", "max", "min", "p", "prepend", "q", "start", "stop", "test_elements", "u", "v", "values", "w",
-    "weights", "where", "x", "x1", "x2", "xp", "y",
+    "A", "a", "a1", "a2", "a_max", "a_min", "append", "ar1", "ar2", "arr", "array", "ary", "b", "bins", "c",
+    "condition", "element", "f", "fill_value", "fp", "indices", "m", "mask", "max", "min", "p", "prepend", "q", "start",
+    "stop", "test_elements", "u", "v", "val", "vals", "values", "w", "weights", "where", "x", "x1", "x2", "xp", "y",
 ])  # fmt: skip
 # These choose an algorithm or the result's class, or allow scratch use of an argument. Our sorts are stable.
 _WITHOUT_EFFECT = frozenset(["kind", "overwrite_input", "subok", "casting"])
@@ -49,7 +49,7 @@ def array_function(
 def _by_polyad(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name, module = function.__name__, function.__module__
     shown = f"{module}.{name}"
-    ours = _copied if function is np.copyto else counterpart(shown, name, [f"polyad.{module}"] * (module in _MODULES))
+    ours = _copied if function is np.copyto else counterpart(shown, name, _MODULES.get(module))
     accepted = _parameters(ours)
     required, options = _read(function, args, kwargs)
     options = {

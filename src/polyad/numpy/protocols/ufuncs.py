@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from polyad.core.array import Array
-from polyad.numpy import creation, elementwise, logic, products
+from polyad.numpy import creation, elementwise, logic, products, universal
 from polyad.numpy.protocols.arguments import NESTS, as_numpy, as_operand, assign, counterpart, is_traced
 
 _OPERATORS: dict[Any, Callable[..., Any]] = {
@@ -26,18 +26,8 @@ _OPERATORS: dict[Any, Callable[..., Any]] = {
     )
     for name in names.split()
 }
-# The names of the functions that do the work of a method, as `sum` does that of `add.reduce`.
-_FOLDS = {
-    "reduce": {
-        "add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min", "fmax": "nanmax", "fmin": "nanmin",
-        "logical_and": "all", "logical_or": "any",
-    },
-    "accumulate": {"add": "cumsum", "multiply": "cumprod"},
-}  # fmt: skip
-_UPDATES = {"add": "add", "subtract": "subtract", "multiply": "multiply", "maximum": "max", "minimum": "min"}
 # These choose the result's layout and class, or which conversions are errors.
 _WITHOUT_EFFECT = ("order", "subok", "casting")
-_NUMPY, _SCIPY = ("polyad.numpy",), ("polyad.numpy.special", "polyad.numpy")
 
 
 def array_ufunc(self: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
@@ -52,19 +42,19 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **op
 
 
 def _by_polyad(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    name = ufunc.__name__
-    shown = name if method == "__call__" else f"{name}.{method}"
-    options = {key: value for key, value in options.items() if key not in _WITHOUT_EFFECT}
-    if method == "at":
-        assign(shown, inputs[0], _updated(ufunc, *inputs))
+    shown, function = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}", _ours(ufunc)
+    if method != "__call__" and not isinstance(function, universal.ufunc):
+        function = universal.ufunc(function, ufunc.nin, ufunc.nout, identity=ufunc.identity, call=function)
+    if method == "at":  # Its index may be a tuple.
+        assign(shown, inputs[0], function.at(*inputs, inplace=False))
         return None
-    operands, targets = list(map(as_operand, inputs)), options.pop("out", ())
-    mask = True
+    options = {key: value for key, value in options.items() if key not in _WITHOUT_EFFECT}
+    operands, targets, mask = list(map(as_operand, inputs)), options.pop("out", ()), options.pop("where", True)
     if method in ("__call__", "outer"):
-        mask = options.pop("where", True)
-        result = _applied(_ours(ufunc), _spread(*operands) if method == "outer" else operands, **options)
+        result = _applied(getattr(function, method), operands, **options)
     else:
-        result = _folded(ufunc, method, operands, {"axis": 0, **options})
+        selection, mask = {} if mask is True else {"where": as_operand(mask)}, True
+        result = getattr(function, method)(*operands, **options, **selection)
     if not targets:
         return result  # What `where` leaves out is then arbitrary.
     stored = [
@@ -77,11 +67,11 @@ def _by_polyad(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
 def _ours(ufunc: np.ufunc) -> Any:
     name = ufunc.__name__
     if getattr(np, name, None) is ufunc:
-        return counterpart(f"numpy.{name}", name, _NUMPY)
+        return counterpart(f"numpy.{name}", name, "polyad.numpy")
     if getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is ufunc:
         # SciPy's `zeta` is a Python function over two private ufuncs.
-        return counterpart(f"scipy.special.{name}", "zeta" if name.endswith("_zeta") else name, _SCIPY)
-    return counterpart(f"the ufunc {name}", name, ())
+        return counterpart(f"scipy.special.{name}", "zeta" if name.endswith("_zeta") else name, "polyad.numpy.special")
+    return counterpart(f"the ufunc {name}", name, None)
 
 
 def _applied(function: Callable[..., Any], operands: list[Any], dtype: Any = None, **options: Any) -> Any:
@@ -89,31 +79,3 @@ def _applied(function: Callable[..., Any], operands: list[Any], dtype: Any = Non
     if dtype is None or np.dtype(dtype) == bool:
         return function(*operands, **options)
     return function(*(creation.asarray(x, dtype) for x in operands), **options)
-
-
-def _spread(x: Any, y: Any) -> list[Any]:
-    """The operands on separate axes, so that they broadcast to every pair."""
-    return [creation.asarray(x)[(..., *[None] * creation.asarray(y).ndim)], y]
-
-
-def _folded(ufunc: np.ufunc, method: str, operands: list[Any], options: dict[str, Any]) -> Any:
-    if (mask := options.pop("where", True)) is not True:
-        options["where"] = as_operand(mask)
-    options = {key: x for key, x in options.items() if x is not None or key == "axis"}
-    if name := _FOLDS.get(method, {}).get(ufunc.__name__):
-        return counterpart(name, name, _NUMPY)(*operands, **options)
-    if not hasattr(function := _ours(ufunc), method):
-        raise TypeError(
-            f"{ufunc.__name__}.{method} cannot take a traced array. Fold with lax.reduce or lax.associative_scan."
-        )
-    return getattr(function, method)(*operands, **options)
-
-
-def _updated(ufunc: np.ufunc, target: Any, index: Any, *operands: Any) -> Any:
-    """What `ufunc.at` leaves in its target."""
-    places = creation.asarray(target).at[index]
-    if not operands:
-        return places.apply(_ours(ufunc))
-    if ufunc.__name__ not in _UPDATES:
-        raise TypeError(f"{ufunc.__name__}.at cannot change an Array; use a method of x.at[index]")
-    return getattr(places, _UPDATES[ufunc.__name__])(*map(as_operand, operands))
