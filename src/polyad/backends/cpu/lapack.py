@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from polyad.backends.cpu.lapack_calls import Example, Matrix, Work, over_batch
+from polyad.backends.cpu.lapack_calls import Driver, Example, Matrix, Work
 from polyad.backends.cpu.operands import I32, I64, PTR, Operand
 
 
@@ -143,16 +143,16 @@ def _svd(e: Example, a: Matrix, s: Matrix, *rest: Any) -> None:
 
 
 ROUTINES = {
-    "cholesky": over_batch(_cholesky),
-    "eig": over_batch(_eig),
-    "eigh": over_batch(_eigh),
-    "hessenberg": over_batch(_hessenberg),
-    "householder_product": over_batch(_householder_product, operands=2),
-    "lu": over_batch(_lu),
-    "reflectors": over_batch(_reflectors),
-    "schur": over_batch(_schur),
-    "svd": over_batch(_svd),
-    "triangular_solve": over_batch(_triangular_solve, operands=2),
-    "tridiagonal": over_batch(_tridiagonal),
-    "tridiagonal_solve": over_batch(_tridiagonal_solve, operands=2),
+    "cholesky": Driver(_cholesky),
+    "eig": Driver(_eig),
+    "eigh": Driver(_eigh),
+    "hessenberg": Driver(_hessenberg),
+    "householder_product": Driver(_householder_product, operands=2),
+    "lu": Driver(_lu),
+    "reflectors": Driver(_reflectors),
+    "schur": Driver(_schur),
+    "svd": Driver(_svd),
+    "triangular_solve": Driver(_triangular_solve, operands=2),
+    "tridiagonal": Driver(_tridiagonal),
+    "tridiagonal_solve": Driver(_tridiagonal_solve, operands=2),
 }

@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 from polyad.backends.cpu import linker
 from polyad.backends.cpu.builder import Variable
 from polyad.backends.cpu.checks import require_countable
-from polyad.backends.cpu.frame import Frame
+from polyad.backends.cpu.frame import Frame, Unit
 from polyad.backends.cpu.operands import BOOL, F64, I32, I64, PTR, U8, Like, Operand, Type
 from polyad.backends.cpu.scalars import memory_type
 from polyad.shapes.polynomial import product
-from polyad.tensor.loops import Buffer
 
 _LETTERS = {("f", 32): "s", ("f", 64): "d", ("c", 64): "c", ("c", 128): "z"}
 
@@ -61,10 +60,9 @@ class Example:
         self.frame, self.function, self.element = frame, frame.function, element
         self.is_complex, self.work = element.kind == "c", Work(element)
         self.failed = self.function.variable(BOOL, 0)
-        self.slots: list[Variable] = []
 
     def scratch(self, count: Operand, element: Type) -> Operand:
-        self.slots.append(slot := self.frame.new_slot())
+        slot = self.frame.new_slot()
         self.frame.reserve(slot, count.max(1) * (element.bits // 8))
         return slot.get()
 
@@ -148,33 +146,49 @@ class Example:
         self.fill(result, lambda i, j: empty.select(i.eq(j).select(one, zero), nan))
 
 
-def over_batch(driver: Callable[..., None], operands: int = 1) -> Callable[..., None]:
-    """The routine that calls `driver(example, *matrices, *options)` for each example that is not empty."""
+@dataclass(frozen=True)
+class Driver:
+    """Calls `body(example, *matrices, *options)` for each example that is not empty. The first are `operands`.
 
-    def routine(frame: Frame, *arguments: Any) -> None:
-        function, (*buffers, options) = frame.function, arguments
-        batch, example = buffers[0].shape[:-2], Example(frame, memory_type(buffers[0].dtype))
+    It becomes a function of its own, which all the calls in a program share.
+    """
 
-        def matrix(buffer: Buffer, position: Operand) -> Matrix:
-            element, (rows, columns) = memory_type(buffer.dtype), map(frame.size, (1, *buffer.shape[len(batch) :])[-2:])
-            return Matrix(frame.pointer(buffer).offset(position * rows * columns, element), element, rows, columns)
+    body: Callable[..., None]
+    operands: int = 1
 
-        with function.loop(0, frame.size(product(batch))) as position:
-            matrices = [matrix(buffer, position) for buffer in buffers]
+    def __call__(self, frame: Frame, *arguments: Any) -> None:
+        *buffers, options = arguments
+        batch, elements = buffers[0].shape[:-2], [memory_type(buffer.dtype) for buffer in buffers]
+        name = "_".join(map(str, [self.body.__name__, buffers[0].dtype, *options]))
+        if name not in frame.unit.module.functions:
+            self._define(frame.unit, name, elements, options)
+        words = [frame.status, frame.size(product(batch))]
+        for buffer in buffers:
+            words += [frame.pointer(buffer), *map(frame.size, (1, *buffer.shape[len(batch) :])[-2:])]
+        frame.function.run(name, *words)
+        frame.leave_if_failed()
+
+    def _define(self, unit: Unit, name: str, elements: Sequence[Type], options: Sequence[Any]) -> None:
+        """name(status, examples, then the address, rows and columns of each array)"""
+        function = unit.module.function(name, None, [PTR, I64, *[PTR, I64, I64] * len(elements)])
+        status, count, *words = function.parameters
+        example = Example(Frame(unit, function, status), elements[0])
+        with function.loop(0, count) as position:
+            matrices = [
+                Matrix(start.offset(position * rows * columns, element), element, rows, columns)
+                for element, start, rows, columns in zip(elements, words[::3], words[1::3], words[2::3], strict=True)
+            ]
             empty = function.operand(0, BOOL)
-            for given in matrices[:operands]:
+            for given in matrices[: self.operands]:
                 example.require_countable(given.rows.max(given.columns))
                 empty |= (given.rows * given.columns).eq(0)
             example.failed.set(empty)
             with function.when(~empty):
-                driver(example, *matrices, *options)
+                self.body(example, *matrices, *options)
             with function.when(example.failed.get()):
-                for result in matrices[operands:]:
+                for result in matrices[self.operands :]:
                     example.stand_in(result, empty)
-        for slot in example.slots:
-            frame.release(slot)
-
-    return routine
+        example.frame.finish()
 
 
 @linker.provides("lapack")

@@ -12,7 +12,10 @@ from polyad.control.linalg.spectral import Eigh, Svd
 from polyad.core.primitive import Batched, Dual
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.primitives.checks import require
 from polyad.primitives.views import tangent_of
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim
 
 
@@ -34,7 +37,7 @@ class AnticommutatorSolve(Solver):
 
 @dataclass(frozen=True)
 class UnitaryFactor(Derived):
-    """The Q of `A = Q H`. For a derivative, the columns of A must be independent."""
+    """The Q of `A = Q H`. For a derivative, A must have full rank."""
 
     def infer(self, a: ArrayType) -> list[ArrayType]:
         return [stacked(a, *a.shape[-2:])]
@@ -44,9 +47,14 @@ class UnitaryFactor(Derived):
 
     def jvp(self, a: Dual) -> list[Dual]:
         """The skew-Hermitian part of Q' dA turns Q within its span, and the rest of dA tilts that span."""
+        m, n = a.primal.shape[-2:]
+        if at_least(m, n) is False:
+            (flipped,) = self.jvp(Dual(adjoint(a.primal), adjoint(tangent_of(a))))
+            return [Dual(adjoint(flipped.primal), adjoint(tangent_of(flipped)))]
+        require((n, m), ShapeError, "the polar derivative of a matrix whose size depends on data needs it to be tall")
         q, change = self(a.primal), tangent_of(a)
         h, within = product(adjoint(q), a.primal), product(adjoint(q), change)
         tangent = product(q, AnticommutatorSolve(False)(h, within - adjoint(within)))
-        if q.shape[-2] != q.shape[-1]:
+        if m != n:
             tangent = tangent + adjoint(solve(h, adjoint(change - product(q, within))))
         return [Dual(q, tangent)]

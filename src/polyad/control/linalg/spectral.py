@@ -50,7 +50,7 @@ def _over_real(x: Value, divisor: Value) -> Value:
     return complex_(unscale(real(x), divisor), unscale(imag(x), divisor)) if is_complex(x) else unscale(x, divisor)
 
 
-def _over_gaps(x: Value, values: Value) -> Value:
+def over_gaps(x: Value, values: Value) -> Value:
     """`x[i, j] / (values[j] - values[i])`, and zero on the diagonal."""
     gaps, size = as_row(values) - as_column(values), complex_abs if is_complex(values) else absolute
     tied = size(gaps) <= size(as_row(values)) * (_TIED_ROUNDINGS * float(np.finfo(x.dtype).eps))
@@ -83,7 +83,7 @@ class Eigh(Lapack):
         w, v = Eigh(True).bind(a.primal)
         moved = product(tangent_of(a), v)
         values = Dual(w, real_part(_dots(v, moved)))
-        return [values, Dual(v, product(v, _over_gaps(product(adjoint(v), moved), w)))] if self.vectors else [values]
+        return [values, Dual(v, product(v, over_gaps(product(adjoint(v), moved), w)))] if self.vectors else [values]
 
 
 def _keeping_form(v: Value, change: Value) -> Value:
@@ -119,7 +119,7 @@ class Eig(Lapack):
         sides = [(u, solve(u, product(adjoint(change), u)), conjugate(w)) for u in left] + [(v, inner, w)] * self.right
         if w.shape[-1] == 0:
             return [Dual(x, None) for x in (w, *(side[0] for side in sides))]
-        vectors = [Dual(x, _keeping_form(x, product(x, _over_gaps(within, values)))) for x, within, values in sides]
+        vectors = [Dual(x, _keeping_form(x, product(x, over_gaps(within, values)))) for x, within, values in sides]
         return [Dual(w, diagonal(inner)), *vectors]
 
 
@@ -165,7 +165,7 @@ class Svd(Lapack):
         if not self.vectors:
             return [values]
         inner = product(adjoint(u), moved)
-        together = _over_gaps((inner + adjoint(inner)) * 0.5, s)
+        together = over_gaps((inner + adjoint(inner)) * 0.5, s)
         apart = _skew_over_sums(inner, s)
         du, dv = product(u, together + apart), product(v, together - apart)
         if (outside := _leaving_span(u, moved, inner, s)) is not None:

@@ -1,0 +1,176 @@
+"""Functions of matrices and Sylvester's equation, through the complex Schur form.
+
+Each has a derivative rule in which eigenvalues may repeat, as they may not for the vectors of `eig` and `eigh`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, cast
+
+import polyad.numpy as pnp
+from polyad.api.custom_rules import custom_jvp
+from polyad.api.derivatives import jvp
+from polyad.control.linalg.spectral import over_gaps
+from polyad.core.array import Array, as_value
+from polyad.lax.control import fori_loop
+from polyad.lax.elementwise import stop_gradient
+from polyad.lax.linalg import triangular_solve
+from polyad.lax.linalg.operands import arrays, floats, in_one_batch, squares, with_rows
+from polyad.lax.solvers import custom_linear_solve
+from polyad.numpy.linalg.least_squares import adjoint
+from polyad.scipy.linalg.factors import check_choice, schur
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import same_size
+
+Form = tuple[Array, Array]
+
+
+def _epsilon(x: Array) -> float:
+    return float(pnp.finfo(x.dtype).eps)
+
+
+def _on_diagonal(t: Array) -> Array:
+    return pnp.eye(t.shape[-1], dtype=bool)
+
+
+def _triangular_form(a: Array) -> Form:
+    """T and Z, without the noise that would hide a normal matrix or scatter eigenvalues across a branch cut."""
+    t, z = schur(stop_gradient(a), "complex")
+    noise = 8 * _epsilon(t)
+    values = pnp.where(abs(pnp.imag(t)) <= noise * abs(t), pnp.real(t), t)
+    rest = pnp.where(abs(t) <= noise * pnp.linalg.matrix_norm(t, keepdims=True), 0, t)
+    return pnp.where(_on_diagonal(t), values, rest), z
+
+
+def _substituted(left: Form, right: Form, c: Array) -> Array:
+    """Solve `A X + X B = C`. With both triangular, each column of X follows from those before it."""
+    (t, u), (s, v) = left, right
+    given = adjoint(u) @ c @ v
+
+    def column(j: Array, x: Array) -> Array:
+        shifted = t + pnp.where(_on_diagonal(t), s[..., j, j, None, None], 0)
+        rest = given[..., j, None] - x @ s[..., j, None]
+        return cast(Array, x.at[..., j].set(triangular_solve(shifted, rest, left_side=True)[..., 0]))
+
+    x = u @ fori_loop(0, s.shape[-1], column, pnp.zeros_like(given)) @ adjoint(v)
+    return x if pnp.iscomplexobj(c) else pnp.real(x)
+
+
+def solve_sylvester(A: Any, B: Any, C: Any, *, method: str = "schur", tol: float = 1e-8) -> Array:
+    """The X with `A @ X + X @ B == C`. It is NaN if an eigenvalue of A and one of B sum to less than `tol`.
+
+    Either `method` goes through the Schur form.
+    """
+    who = "solve_sylvester"
+    check_choice(who, "method", method, "schur", "eigen")
+    x, y, z = floats(who, A, B, C)
+    x, y = squares(who, x), squares(who, y)
+    z = with_rows(who, z, x.shape[-1], x)
+    if not same_size(z.shape[-1], y.shape[-1]):
+        raise ShapeError(f"{who}: C has shape {z.shape}, but needs as many columns as B, of shape {y.shape}")
+    a, b, c = arrays(in_one_batch(who, x, y, z))
+    left, right = _triangular_form(a), _triangular_form(b)
+    sums = pnp.linalg.diagonal(left[0])[..., None] + pnp.linalg.diagonal(right[0])[..., None, :]
+    solution = custom_linear_solve(
+        lambda x: a @ x + x @ b,
+        c,
+        lambda _, c: _substituted(left, right, c),
+        lambda _, c: _substituted(right, left, c.mT).mT,
+    )
+    return cast(Array, solution * pnp.where(pnp.any(abs(sums) < tol, (-2, -1), keepdims=True), math.nan, 1.0))
+
+
+def _root_by_columns(a: Array) -> Array:
+    """From `U U = T`, column j of U solves a triangular system in the columns before it."""
+    t, z = _triangular_form(a)
+    diagonal, positions = _on_diagonal(t), pnp.arange(t.shape[-1])
+
+    def column(j: Array, u: Array) -> Array:
+        shifted = u + pnp.where(diagonal, u[..., j, j, None, None], 0)
+        vanishes = diagonal & pnp.equal(shifted, 0)
+        given = pnp.where(positions < j, t[..., j], 0)
+        x = triangular_solve(pnp.where(vanishes, 1, shifted), given, left_side=True)
+        # Between two zero eigenvalues the equation reads 0 x = something, and has a solution only if that is zero.
+        return cast(Array, u.at[..., j].add(pnp.where(pnp.any(vanishes, -1) & pnp.not_equal(x, 0), math.nan, x)))
+
+    root: Array = fori_loop(0, t.shape[-1], column, pnp.where(diagonal, pnp.sqrt(t), 0))
+    return z @ root @ adjoint(z)
+
+
+def _root_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    root = _root(*primals)
+    return root, solve_sylvester(root, root, *tangents, tol=0)
+
+
+_root = custom_jvp(_root_by_columns)
+_root.defjvp(_root_slope)
+
+
+def sqrtm(A: Any, blocksize: int = 1) -> Array:
+    """The principal square root, which is complex. It is NaN if there is none. `blocksize` changes nothing."""
+    root: Array = _root(Array(squares("sqrtm", A)))
+    return root
+
+
+def _eigenpairs_by_schur(a: Array) -> Form:
+    """Unlike those of `eig`, the vectors of a normal matrix are orthogonal even where its eigenvalues repeat."""
+    t, z = _triangular_form(a)
+    w, v = pnp.linalg.eig(t)
+    return w, z @ v
+
+
+def _eigenpairs_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Form, Form]:
+    w, v = _eigenpairs(*primals)
+    inner = pnp.linalg.solve(v, tangents[0] @ v)
+    return (w, v), (pnp.linalg.diagonal(inner), v @ Array(over_gaps(as_value(inner), as_value(w))))
+
+
+_eigenpairs = custom_jvp(_eigenpairs_by_schur)
+_eigenpairs.defjvp(_eigenpairs_slope)
+
+
+def _divided_differences(func: Callable[[Array], Any], w: Array) -> Array:
+    """`(f(x) - f(y)) / (x - y)` for each pair, or the mean of the two slopes where that is at least as accurate."""
+    values, slopes = jvp(func, (w,), (pnp.ones_like(w),))
+    (x, y), (fx, fy), (dx, dy) = ((z[..., None], z[..., None, :]) for z in (w, values, slopes))
+    mean = (dx + dy) / 2
+    agrees = abs(fx - fy - mean * (x - y)) <= 4 * _epsilon(w) * (abs(fx) + abs(fy))
+    close = agrees | (abs(x - y) <= math.sqrt(_epsilon(w)) * abs(x))
+    return pnp.where(close, mean, (fx - fy) / pnp.where(close, 1, x - y))
+
+
+def _with_inverse(v: Array) -> tuple[Array, Array]:
+    """The inverse, which is NaN if it has lost half its digits, and the relative error to expect."""
+    inverse = pnp.linalg.inv(v)
+    error = _epsilon(v) * pnp.max(abs(stop_gradient(inverse)), (-2, -1), initial=1)
+    return inverse * pnp.where(error[..., None, None] <= math.sqrt(_epsilon(v)), 1.0, math.nan), error
+
+
+def funm(A: Any, func: Callable[[Array], Any], disp: bool = True) -> Any:
+    """Apply an elementwise analytic function to the eigenvalues. With `disp=False`, an estimate of the error follows.
+
+    The result is complex, and NaN if the eigenvectors are nearly dependent. Its first derivative is right where
+    eigenvalues repeat.
+    """
+
+    def applied(a: Array) -> tuple[Array, Array]:
+        w, v = _eigenpairs(a)
+        inverse, error = _with_inverse(v)
+        return v * func(w)[..., None, :] @ inverse, error
+
+    function = custom_jvp(applied)
+
+    def slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Form, Form]:
+        """The formula of Daleckii and Krein."""
+        (w, v), found = _eigenpairs(*primals), function(*primals)
+        inverse, error = _with_inverse(v)
+        return found, (
+            v @ (_divided_differences(func, w) * (inverse @ tangents[0] @ v)) @ inverse,
+            pnp.zeros_like(error),
+        )
+
+    function.defjvp(slope)
+    found = function(Array(squares("funm", A)))
+    return found[0] if disp else found

@@ -1,0 +1,126 @@
+"""Krylov methods on flat vectors. Nothing differentiates them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import polyad.numpy as pnp
+from polyad.core.array import Array, as_value
+from polyad.lax.control import while_loop
+from polyad.lax.linalg import triangular_solve
+from polyad.numpy.arguments import squared_magnitude
+
+Operator = Callable[[Array], Array]
+State = tuple[Any, ...]
+
+
+def _length(x: Array) -> Array:
+    return pnp.sqrt(pnp.sum(Array(squared_magnitude(as_value(x)))))
+
+
+class Problem(NamedTuple):
+    """`b` has length 1 or 0, and the residual is to come within `bound`."""
+
+    apply: Operator
+    precondition: Operator
+    b: Array
+    start: Array
+    bound: Array
+    steps: Any
+
+    @property
+    def noise(self) -> float:
+        return float(pnp.finfo(self.b.dtype).eps)
+
+    def residual(self, x: Array) -> Array:
+        return self.b - self.apply(x)
+
+    def iterate(self, step: Callable[..., State], *rest: Any, promising: Callable[..., Any] = lambda *_: True) -> Array:
+        """Repeat `step` on the solution, its residual and the `rest`. A residual that is not finite gives NaN."""
+
+        def unfinished(state: State) -> Any:
+            count, (_, r, *rest) = state
+            # Far below the noise, a residual that is only updated would shrink on until it underflowed.
+            return (_length(r) > pnp.maximum(self.bound, self.noise**2)) & (count < self.steps) & promising(r, *rest)
+
+        first = self.start, self.residual(self.start), *rest
+        x, r, *_ = while_loop(unfinished, lambda state: (state[0] + 1, step(*state[1])), (0, first))[1]
+        return pnp.where(pnp.all(pnp.isfinite(r)), x, math.nan)
+
+
+def conjugate_gradients(problem: Problem) -> Array:
+    def step(x: Array, r: Array, direction: Array, previous: Array) -> State:
+        z = problem.precondition(r)
+        energy = pnp.real(pnp.vdot(r, z))
+        direction = z + energy / previous * direction
+        image = problem.apply(direction)
+        length = energy / pnp.real(pnp.vdot(direction, image))
+        return x + length * direction, r - length * image, direction, energy
+
+    return problem.iterate(step, pnp.zeros_like(problem.b), pnp.real(pnp.ones((), problem.b.dtype)))
+
+
+def stabilised_biconjugate_gradients(problem: Problem) -> Array:
+    """Each step is one of biconjugate gradients, and then one that minimises the residual along itself."""
+
+    def step(x: Array, r: Array, shadow: Array, bent: Array, ratio: Array) -> State:
+        # The method starts afresh at first, and whenever it would divide by zero.
+        fresh = abs(pnp.vdot(shadow, r)) <= problem.noise * _length(shadow) * _length(r)
+        shadow = pnp.where(fresh, r, shadow)
+        overlap = pnp.vdot(shadow, r)
+        direction = pnp.where(fresh, r, r + overlap * ratio * bent)
+        y = problem.precondition(direction)
+        image = problem.apply(y)
+        alpha = overlap / pnp.vdot(shadow, image)
+        s = r - alpha * image
+        z = problem.precondition(s)
+        t = problem.apply(z)
+        omega = pnp.where(_length(s) <= problem.bound, 0, pnp.vdot(t, s) / pnp.vdot(t, t))
+        return x + alpha * y + omega * z, s - omega * t, shadow, direction - omega * image, alpha / (omega * overlap)
+
+    zero = pnp.zeros_like(problem.b)
+    return problem.iterate(step, zero, zero, pnp.zeros((), problem.b.dtype))
+
+
+def _best_correction(problem: Problem, r: Array, room: int) -> Array:
+    """Arnoldi's process builds a basis. Rotations keep the image of that basis triangular as it grows."""
+    dtype, size, positions = r.dtype, _length(r), pnp.arange(room + 1)
+
+    def extend(state: State) -> State:
+        k, basis, rotation, triangle, _ = state
+        w = problem.apply(problem.precondition(basis[k]))
+        before, column = _length(w), pnp.zeros(room + 1, dtype)
+        for _ in range(2):  # The second pass removes what rounding left.
+            shares = pnp.conj(basis) @ w
+            w, column = w - shares @ basis, column + shares
+        height = pnp.where(_length(w) > problem.noise * before, _length(w), 0)
+        column = rotation @ column
+        pivot = pnp.hypot(abs(column[k]), height)
+        cosine, sine = column[k] / pivot, height / pivot
+        upper, lower = rotation[k], rotation[k + 1]
+        rotation = rotation.at[k].set(pnp.conj(cosine) * upper + sine * lower)
+        rotation = rotation.at[k + 1].set(cosine * lower - sine * upper)
+        triangle = triangle.at[:, k].set(pnp.where(positions == k, pivot, column)[:room])
+        basis = basis.at[k + 1].set(w / pnp.where(height > 0, height, 1))
+        return k + 1, basis, rotation, triangle, size * abs(rotation[k + 1, 0])
+
+    basis = pnp.where(positions[:, None] < 1, r / size, 0)
+    first = 0, basis, pnp.eye(room + 1, dtype=dtype), pnp.eye(room, dtype=dtype), size
+    count, basis, rotation, triangle, _ = while_loop(lambda s: (s[0] < room) & (s[-1] > problem.bound), extend, first)
+    shares = triangular_solve(triangle, pnp.where(positions < count, size * rotation[:, 0], 0)[:room], left_side=True)
+    return problem.precondition(shares @ basis[:room])
+
+
+def minimal_residuals(restart: int, problem: Problem) -> Array:
+    """GMRES, preconditioned on the right so that its residual is the true one. It stops if a cycle gains nothing."""
+    unknowns = as_value(problem.b).shape[0]
+    room = max(min(restart, unknowns), 1) if isinstance(unknowns, int) else restart
+
+    def cycle(x: Array, r: Array, _: Array) -> State:
+        x = x + _best_correction(problem, r, room)
+        return x, problem.residual(x), _length(r)
+
+    longest = pnp.full_like(_length(problem.b), math.inf)
+    return problem.iterate(cycle, longest, promising=lambda r, before: _length(r) < before)

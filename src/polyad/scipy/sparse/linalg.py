@@ -1,0 +1,125 @@
+"""Iterative solves of `A x = b`, where A is a matrix or a linear function on trees of arrays.
+
+Derivatives are those of the exact solution, and take another solve. So they are right only once it converges.
+Each solver stops when `norm(b - A x) <= max(tol * norm(b), atol)`, or after `maxiter` steps, by default ten for
+each unknown. `M` approximates the inverse of A. The second result is always None, as in JAX.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import polyad.numpy as pnp
+from polyad.core import dtypes
+from polyad.core.array import Array, as_value
+from polyad.core.size import size_value
+from polyad.core.trees import from_values, to_values
+from polyad.core.types import ArrayType
+from polyad.lax.operands import promoted
+from polyad.lax.solvers import custom_linear_solve
+from polyad.numpy.arguments import flat
+from polyad.primitives.elementwise import convert
+from polyad.primitives.slicing import concatenate, slice_axis
+from polyad.primitives.views import reshape
+from polyad.scipy.sparse import krylov
+from polyad.scipy.sparse.krylov import Operator, Problem
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import same_shape
+from polyad.shapes.polynomial import product
+
+__all__ = ["bicgstab", "cg", "gmres"]
+
+
+class _Vectors:
+    """The trees like `b`, as flat vectors of one inexact dtype."""
+
+    def __init__(self, b: Any) -> None:
+        values, self.structure = to_values(b, "b")
+        if not values:
+            raise ValueError("the right-hand side of a solve has no arrays")
+        self.dtype = promoted(*map(Array, values), inexact=True)[0].dtype
+        self.types = [ArrayType(x.shape, x.dtype if dtypes.is_inexact(x.dtype) else self.dtype) for x in values]
+
+    def vector(self, tree: Any, name: str) -> Array:
+        values, structure = to_values(tree, name)
+        if structure != self.structure or not all(
+            same_shape(x.shape, t.shape) for x, t in zip(values, self.types, strict=True)
+        ):
+            raise ShapeError(f"{name} must be like b, {self.types}, but is {[x.type for x in values]}, or another tree")
+        if self.dtype.kind != "c" and any(x.type.kind == "c" for x in values):
+            raise TypeError(f"{name} is complex, but b is real. Make b complex.")
+        return Array(concatenate([convert(flat(x), self.dtype) for x in values], 0))
+
+    def tree(self, vector: Array) -> Any:
+        sizes = [product(type.shape) for type in self.types]
+        starts = itertools.accumulate(sizes, operator.add, initial=0)
+        pieces = [slice_axis(as_value(vector), 0, start, size) for start, size in zip(starts, sizes, strict=False)]
+        return from_values(
+            self.structure, [convert(reshape(x, t.shape), t.dtype) for x, t in zip(pieces, self.types, strict=True)]
+        )
+
+    def operator(self, a: Any, name: str) -> Operator:
+        if not callable(a) and not hasattr(a, "__matmul__"):
+            raise TypeError(f"{name} must be a function, a matrix or an object with @, not {type(a).__name__}")
+        apply = a if callable(a) else functools.partial(operator.matmul, a)
+        return lambda x: self.vector(apply(self.tree(x)), f"the result of {name}")
+
+
+def _solve(
+    method: Callable[[Problem], Array], A: Any, b: Any, x0: Any, tol: Any, atol: Any, maxiter: Any, M: Any
+) -> tuple[Any, None]:
+    space = _Vectors(b)
+    given, matvec = space.vector(b, "b"), space.operator(A, "A")
+    precondition = (lambda x: x) if M is None else space.operator(M, "M")
+    steps = Array(size_value(10 * as_value(given).shape[0])) if maxiter is None else maxiter
+
+    def solve(apply: Operator, b: Array, start: Array | None = None) -> Array:
+        """In units of `b`, no square overflows. A guess is of no use for zero, whose solution is known."""
+        size = pnp.linalg.norm(b)
+        unit = pnp.where(size <= 0, 1, size)
+        x = pnp.zeros_like(b) if start is None else pnp.where(size <= 0, 0, start / unit)
+        return method(Problem(apply, precondition, b / unit, x, pnp.maximum(tol, atol / unit), steps)) * unit
+
+    forward = functools.partial(solve, start=None if x0 is None else space.vector(x0, "x0"))
+    if method is krylov.conjugate_gradients:  # The transpose of a Hermitian matrix is its conjugate.
+        backward = lambda _, y: pnp.conj(solve(matvec, pnp.conj(y)))
+        return space.tree(custom_linear_solve(matvec, given, forward, backward, space.dtype.kind != "c")), None
+    return space.tree(custom_linear_solve(matvec, given, forward, solve)), None
+
+
+def cg(
+    A: Any, b: Any, x0: Any = None, *, tol: Any = 1e-5, atol: Any = 0.0, maxiter: Any = None, M: Any = None
+) -> tuple[Any, None]:
+    """Solve by conjugate gradients. `A` and `M` must be Hermitian and positive definite."""
+    return _solve(krylov.conjugate_gradients, A, b, x0, tol, atol, maxiter, M)
+
+
+def bicgstab(
+    A: Any, b: Any, x0: Any = None, *, tol: Any = 1e-5, atol: Any = 0.0, maxiter: Any = None, M: Any = None
+) -> tuple[Any, None]:
+    """Solve by stabilised biconjugate gradients. If the method breaks down, the result is NaN."""
+    return _solve(krylov.stabilised_biconjugate_gradients, A, b, x0, tol, atol, maxiter, M)
+
+
+def gmres(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    tol: Any = 1e-5,
+    atol: Any = 0.0,
+    restart: int = 20,
+    maxiter: Any = None,
+    M: Any = None,
+    solve_method: str = "batched",
+) -> tuple[Any, None]:
+    """Minimise the residual over `restart` directions at a time, up to `maxiter` times. Both methods stop early."""
+    if solve_method not in ("batched", "incremental"):
+        raise ValueError(f'gmres: solve_method is "batched" or "incremental", not {solve_method!r}')
+    if operator.index(restart) < 1:
+        raise ValueError(f"gmres: restart must be positive, but is {restart}")
+    return _solve(functools.partial(krylov.minimal_residuals, restart), A, b, x0, tol, atol, maxiter, M)
