@@ -3,7 +3,7 @@
 Vectors i and j turn into each other at a rate that divides by the gap between their values. At a tie that rate
 is infinite, and it divides through `unscale`. So whatever uses no tied vector has its right derivative, and what
 does gets NaN. Putting zero there would give a finite, wrong derivative to `V f(w) V'`, whose true one needs the
-slope of f, which no rule for V can know.
+slope of f, which no rule for V can know. Only where f is zero at the tie does that go unnoticed.
 """
 
 from __future__ import annotations
