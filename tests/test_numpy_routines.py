@@ -5,6 +5,7 @@ import io
 import itertools
 import math
 import pickle
+import re
 
 import jax.numpy as jnp
 import numpy as np
@@ -268,6 +269,13 @@ def _public(thing):
 def test_nearly_all_of_jax_s_names_are_here():
     missing = {name for name in _public(jnp) if not hasattr(pnp, name)}
     assert len(missing) < 0.1 * len(_public(jnp)), sorted(missing)
+
+
+def test_an_array_lacks_only_the_members_for_shards_and_buffers():
+    x = pnp.eye(2)
+    missing = _public(jnp.eye(2)) - _public(x) - {"aval", "committed", "flat", "format", "traceback"}
+    assert [name for name in missing if not re.search("address|shard|buffer|delete|replicated|on_device", name)] == []
+    assert (1 in x, 2 in x, x.devices(), x.clone().tolist()) == (True, False, set(pa.devices()), x.tolist())
 
 
 def test_arguments_have_jax_s_names_places_and_defaults():
