@@ -78,6 +78,9 @@ def test_keys_keep_their_bits_with_64_bit_types_off():
     try:
         assert_like_jax(draw(random, pa.vmap), expected)
         assert_like_jax(pa.jit(lambda: draw(random, pa.vmap))(), expected)
+        seen = []
+        pa.debug.callback(lambda k: seen.append(repr(k)), random.split(random.key(0)))
+        assert seen == [repr(random.split(random.key(0)))]
         assert random.gamma(random.key(0), 2.0).dtype == random.binomial(random.key(0), 50, 0.5).dtype == np.float32
     finally:
         pa.config.update("enable_x64", True)

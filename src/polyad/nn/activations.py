@@ -34,7 +34,7 @@ def relu(x: Any) -> Array:
 
 def relu6(x: Any) -> Array:
     """`min(max(x, 0), 6)`, with a slope of 0 at both corners."""
-    return pnp.where(pnp.greater_equal(x, 6), 6, relu(x))
+    return pnp.where(pnp.greater_equal(x, 6), 6, relu(_floats(x)))
 
 
 def leaky_relu(x: Any, negative_slope: Any = 0.01) -> Array:

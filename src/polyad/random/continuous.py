@@ -67,17 +67,18 @@ def normal(key: Any, shape: Any = (), dtype: Any = None) -> Array:
 def truncated_normal(key: Any, lower: Any, upper: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Standard normal floats, given that they lie strictly between two bounds.
 
-    The result is NaN if the interval is empty, or so far out that its probability underflows.
+    The result is NaN if the interval is empty, or so far out that probabilities within it underflow.
     """
     shape, dtype, bounds = parameters(shape, dtype, lower, upper)
     low, high = (x.astype(pnp.promote_types(dtype, pnp.float32)) for x in bounds)
     u = _open_unit(key, shape, low.dtype)
     # Probabilities near 1 have lost their digits, so each sample is placed from its nearer end of the line.
     below, above = ((1 - u) * special.ndtr(sign * low) + u * special.ndtr(sign * high) for sign in (1, -1))
-    tail = pnp.minimum(below, above)
+    limits = pnp.finfo(low.dtype)
+    within_reach = special.ndtr(pnp.minimum(high, -low)) > limits.tiny / limits.eps
     samples = pnp.where(below < above, special.ndtri(below), -special.ndtri(above)).astype(dtype)
     first, last = (lax.nextafter(*map(lax.stop_gradient, pair)) for pair in (bounds, bounds[::-1]))
-    return pnp.where((low < high) & (tail > 0), pnp.clip(samples, first, last), math.nan)
+    return pnp.where((low < high) & within_reach, pnp.clip(samples, first, last), math.nan)
 
 
 def lognormal(key: Any, sigma: Any = 1.0, shape: Any = None, dtype: Any = None) -> Array:

@@ -19,7 +19,7 @@ from polyad.api.jit import jit
 from polyad.core import dtypes, trees
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_shape
-from polyad.core.values import Value, literal
+from polyad.core.values import Concrete, Value, literal
 from polyad.dtypes import prng_key
 from polyad.primitives.bits import unsigned
 from polyad.primitives.elementwise import bitwise_xor, convert
@@ -49,7 +49,8 @@ class Key(Array):
     __slots__ = ("_words",)
 
     def __init__(self, words: Any) -> None:
-        self._words = words
+        # A callback is handed NumPy's arrays, which would be narrowed on their way back if 64-bit types are off.
+        self._words = Array(Concrete(np.array(words))) if isinstance(words, np.ndarray | np.generic) else words
 
     @property
     def _value(self) -> Value:  # type: ignore[override]
