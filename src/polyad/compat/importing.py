@@ -42,15 +42,18 @@ def _is_module(name: str) -> bool:
 
 
 class StandIn(ModuleType):
+    def _forwarded(self) -> list[str]:
+        return [name for name in _exported(_source(self.__name__)) if f"{self.__name__}.{name}" not in names.DIFFERENT]
+
     def __getattr__(self, name: str) -> Any:
         full, source = f"{self.__name__}.{name}", _source(self.__name__)
         added = names.ADDED.get(self.__name__, {})
-        if name in added:
-            found = added[name]
-        elif _is_module(full):
-            found = importlib.import_module(full)
-        elif name in _exported(source) and full not in names.DIFFERENT:
+        if _is_module(full):
+            found: Any = importlib.import_module(full)
+        elif name in self._forwarded():
             found = names.adapted(full, getattr(source, name))
+        elif name in added:
+            found = added[name]
         elif name == "__all__":
             found = [public for public in dir(self) if not public.startswith("_")]
         else:
@@ -61,8 +64,7 @@ class StandIn(ModuleType):
     def __dir__(self) -> list[str]:
         modules = [module.rpartition(".") for module in (*names.SOURCES, *names.ADDED)]
         children = [last for parent, _, last in modules if parent == self.__name__]
-        every = {*children, *names.ADDED.get(self.__name__, ()), *_exported(_source(self.__name__))}
-        return sorted(name for name in every if f"{self.__name__}.{name}" not in names.DIFFERENT)
+        return sorted({*children, *self._forwarded(), *names.ADDED.get(self.__name__, ())})
 
 
 class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):

@@ -11,20 +11,20 @@ from polyad.compat import arrays, compiling, keys, segments, settings, sharding
 from polyad.core.errors import ConcretizationTypeError, UnexpectedTracerError
 
 _VERSION = (0, 10, 2)  # The JAX whose interface this is. Libraries choose their code by it.
+_NAMESPACES = "dtypes", "flatten_util", "lax.linalg", "nn", "random", "scipy", "tree_util", "typing"
 _FLOAT0 = np.dtype([("float0", np.void, 0)])
 
 # The module of polyad behind each of JAX's. Modules in the `__all__` of these follow by themselves.
 SOURCES = {
     "jax": "polyad",
-    **{f"jax.{name}": f"polyad.{name}" for name in ("dtypes", "flatten_util", "nn", "random", "tree_util", "typing")},
-    "jax.scipy": "polyad.scipy",
+    **{f"jax.{name}": f"polyad.{name}" for name in _NAMESPACES},
     "jax._src.flatten_util": "polyad.flatten_util",  # blackjax imports this.
 }
 
-# Names that both libraries have, for different things.
-DIFFERENT = {"jax.extend"}
+# Names that are not forwarded, since polyad's differ.
+DIFFERENT = {"jax.config", "jax.extend", "jax.jit", "jax.lax.cond"}
 
-# What each module of JAX has besides, or in another form.
+# What each module of JAX has besides the names that are forwarded.
 ADDED: dict[str, dict[str, Any]] = {
     "jax": {
         "__version__": ".".join(map(str, _VERSION)),
@@ -58,7 +58,12 @@ ADDED: dict[str, dict[str, Any]] = {
         **dict.fromkeys(["ConcretizationTypeError", "TracerArrayConversionError"], ConcretizationTypeError),
         **dict.fromkeys(["TracerBoolConversionError", "TracerIntegerConversionError"], ConcretizationTypeError),
     },
-    "jax.lax": {"approx_max_k": arrays.approx_max_k, "approx_min_k": arrays.approx_min_k, "dtype": arrays.dtype},
+    "jax.lax": {
+        "approx_max_k": arrays.approx_max_k,
+        "approx_min_k": arrays.approx_min_k,
+        "cond": compiling.cond,
+        "dtype": arrays.dtype,
+    },
     "jax.ops": {name: getattr(segments, name) for name in segments.__all__},
     "jax.sharding": {
         "NamedSharding": sharding.NamedSharding,

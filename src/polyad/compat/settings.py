@@ -43,10 +43,15 @@ class Config:
         self._values = {name: values[0] for name, values in _FIXED.items()} | _FREE
 
     def start(self) -> None:
-        """Take JAX's defaults, and the switches that it would take from the environment."""
+        """Take JAX's defaults, and the settings that it would take from the environment."""
         ours.update("check_indices", False)
-        for name in "jax_enable_x64", "jax_debug_nans", "jax_disable_jit", "jax_log_compiles":
-            self.update(name, os.environ.get(name.upper(), "").lower() in ("1", "on", "t", "true", "y", "yes"))
+        ours.update("enable_x64", False)
+        for name in (f"jax_{short}" for short in ("enable_x64", "disable_jit", *self._values)):
+            given, default = os.environ.get(name.upper()), self.read(name)
+            if given and isinstance(default, bool):
+                self.update(name, given.lower() in ("1", "on", "t", "true", "y", "yes"))
+            elif given and isinstance(default, str):
+                self.update(name, given)
 
     def read(self, name: str) -> Any:
         short = name.removeprefix("jax_")

@@ -1,0 +1,62 @@
+"""Prints what must be the same on JAX and on polyad."""
+
+import functools
+import json
+import logging
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.stats.norm as norm
+import numpy as np
+from jax import lax, random
+from jax.random import *  # noqa: F403
+
+seen = {}
+x = jnp.arange(4.0)
+seen["types"] = [y.dtype.name for y in (x, jnp.arange(2), jnp.asarray(np.ones(2)), lax.add(1, 2), jnp.argmax(x))]
+with jax.enable_x64():
+    seen["wide"] = [jnp.ones(2).dtype.name, jax.config.jax_enable_x64]
+seen["narrow"] = [jax.config.x64_enabled, lax.dtype(1.0).name, jax.typeof(x).shape, jax.default_backend()]
+seen["out of range"] = [y.tolist() for y in (x[9], x.at[9].set(1), jax.jit(lambda i: x[i])(-9))]
+seen["star"] = normal is random.normal  # noqa: F405
+seen["density"] = round(float(norm.pdf(0.0)), 6)
+
+traces = []
+
+
+def double(y):
+    traces.append(isinstance(y, jax.core.Tracer) and not isinstance(x, jax.core.Tracer))
+    return 2 * y
+
+
+logs = []
+handler = logging.Handler()
+handler.emit = logs.append
+logging.getLogger("jax").addHandler(handler)
+with jax.log_compiles():
+    for step in range(3):
+        if step == 2:
+            jax.clear_caches()
+        logs.clear()
+        jax.jit(double)(x)
+        seen[f"step {step}"] = list(traces), any("compilation" in log.getMessage() for log in logs)
+
+
+@functools.partial(jax.jit, donate_argnums=0, inline=True)
+@jax.named_scope("moving")
+def move(keys):
+    both = jnp.concatenate([keys, jnp.stack([keys[0], jnp.where(x[1] > 0, keys[1], keys[2])])])
+    both = jnp.roll(jnp.broadcast_to(both, (2, *jnp.shape(both))), 1, 1)
+    both = jnp.astype(both, keys.dtype).at[0, 0].set(jnp.zeros_like(keys[0]))
+    return lax.dynamic_update_slice(both, jnp.array([[keys[2]]]), (1, 1))
+
+
+seen["keys"] = random.key_data(move(random.split(random.key(1), 3))).tolist()
+seen["uniform"] = random.uniform(random.PRNGKey(0), (3,), out_sharding=None).tolist()
+ids = jnp.array([2, 0, 2, -1])
+reductions = jax.ops.segment_sum, jax.ops.segment_prod, jax.ops.segment_min, jax.ops.segment_max
+seen["segments"] = [[f(x, ids).tolist(), f(ids, ids, 2).tolist()] for f in reductions]
+seen["top"] = [y.tolist() for f in (lax.approx_max_k, lax.approx_min_k) for y in f(x, 2)]
+seen["older cond"] = [lax.cond(flag, x, jnp.sum, 2.0, jnp.negative).item() for flag in (True, False)]
+seen["dtype is complex"] = [jnp.iscomplexobj(jnp.complex64), jnp.iscomplexobj(jnp.float32)]
+print(json.dumps(seen))
