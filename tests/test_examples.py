@@ -12,9 +12,9 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
 
 
-def report(example):
+def report(example, *arguments):
     """The first number on each line that the example prints, with nothing in the disk cache."""
-    command = [sys.executable, ROOT / "examples" / example]
+    command = [sys.executable, ROOT / "examples" / example, *arguments]
     printed = subprocess.check_output(command, env=os.environ | {"POLYAD_CACHE_DIR": ""}, text=True)
     return {name: float(number) for name, number in re.findall(r"^(.*?): +([\d.e-]+)", printed, re.MULTILINE)}
 
@@ -31,6 +31,17 @@ def test_vowels():
     assert found["batch sizes"] > 50
     assert found["compiles"] == 2
     assert found["held-out accuracy"] > 94
+
+
+def test_custom_operator():
+    assert report("custom_operator.py")["error in the recovered shape"] < 1e-6
+
+
+def test_newton_pde(tmp_path):
+    found = report("newton_pde.py", tmp_path / "pde.png")
+    assert found["residual after 5 steps"] < 1e-9
+    assert abs(found["peak"] - 0.7971) < 1e-3  # The value for the continuous problem.
+    assert (tmp_path / "pde.png").stat().st_size > 10_000
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

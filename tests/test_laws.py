@@ -71,7 +71,7 @@ def test_law(case, law, dtype):
 
 
 # Primitives with no value that a law could check, and the tests that cover each.
-IMPURE = {"FreshKey": "test_random_bits.py"}
+IMPURE = {"FreshKey": "test_random_bits.py", "Closed": "test_te.py"}
 # Classes that only hold what their subclasses share.
 ABSTRACT = {"Primitive", "Linear", "Elementwise", "Composite", "Holder", "Repeat", "Derived", "Lapack", "Solver"}
 

@@ -45,3 +45,9 @@ def test_traces_that_differ_only_in_the_weakness_of_an_unused_argument():
     second = pa.jit(lambda _, x: (x, x))
     for unused in 1.0, np.float64(1.0):
         assert second(unused, 2.0) == (2.0, 2.0)
+
+
+def test_a_result_whose_size_depends_on_data_pins_no_size():
+    f = pa.jit(lambda x: x[x > 0] * x.shape[0])
+    assert [f(np.ones(n)).tolist() for n in (2, 3, 4)] == [[n] * n for n in (2, 3, 4)]
+    assert "pinned" not in f.explain()

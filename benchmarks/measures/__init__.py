@@ -1,6 +1,6 @@
 """Figures other than a workload's time. A measure takes the number of rounds and yields `Result`s."""
 
-from measures import loops, overheads, scaling, sizes
+from measures import loops, operators, overheads, scaling, sizes
 
 MEASURES = {
     "warm-call": overheads.warm_call,
@@ -14,4 +14,7 @@ MEASURES = {
     "lengths": sizes.many_lengths,
     "ragged": sizes.ragged_rows,
     "symbolic": sizes.symbolic_axes,
+    "adjoint": operators.adjoint,
+    "layer": operators.layer,
+    "sparse": operators.sparse_jacobian,
 }

@@ -72,3 +72,18 @@ def ragged_loss(w, rows):
 
 def padded_rows_loss(w, rows, lengths):
     return pa.vmap(lambda row, length: row_loss(w, row, pnp.arange(len(row)) < length))(rows, lengths).sum()
+
+
+def convolutional_layer(arrays):
+    w, x = arrays
+    y = lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    return pnp.sum(pnp.tanh(y) ** 2)
+
+
+def bratu(u):
+    """The five-point residual of Bratu's equation on a square grid."""
+    side = int(u.shape[0] ** 0.5)
+    grid = pnp.pad(u.reshape(side, side), 1)
+    inner = grid[1:-1, 1:-1]
+    neighbours = grid[2:, 1:-1] + grid[:-2, 1:-1] + grid[1:-1, 2:] + grid[1:-1, :-2]
+    return (neighbours - 4 * inner + 6 / (side + 1) ** 2 * pnp.exp(inner)).ravel()

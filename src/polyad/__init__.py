@@ -1,5 +1,9 @@
 """Differentiate NumPy-style code and compile it to vector code once, for every size."""
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from polyad import debug, extend, lax, numpy, shapes, test_util, tree
 from polyad.api.callbacks import pure_callback
 from polyad.api.checkpointing import checkpoint, remat
@@ -17,6 +21,9 @@ from polyad.core.array import Array, ShapeDtypeStruct
 from polyad.core.config import config
 from polyad.shapes import ShapeError
 
+if TYPE_CHECKING:
+    from polyad import dtypes, flatten_util, nn, random, scipy, sparse, te, tree_util, typing
+
 __all__ = [
     "Array",
     "Ragged",
@@ -30,8 +37,10 @@ __all__ = [
     "debug",
     "devices",
     "disable_jit",
+    "dtypes",
     "eval_shape",
     "extend",
+    "flatten_util",
     "grad",
     "hessian",
     "jacfwd",
@@ -44,14 +53,28 @@ __all__ = [
     "linearize",
     "make_program",
     "mask",
+    "nn",
     "numpy",
     "pure_callback",
+    "random",
     "remat",
+    "scipy",
     "shapecheck",
     "shapes",
+    "sparse",
+    "te",
     "test_util",
     "tree",
+    "tree_util",
+    "typing",
     "value_and_grad",
     "vjp",
     "vmap",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The namespaces that not every program needs are imported on first use."""
+    if name not in __all__:
+        raise AttributeError(f"module 'polyad' has no attribute {name!r}")
+    return importlib.import_module(f"polyad.{name}")

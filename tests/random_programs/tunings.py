@@ -9,7 +9,7 @@ import types
 from unittest import mock
 
 from polyad.backends.cpu import codegen, elements, executable, frame, statements
-from polyad.compiler import fuse, inline, partials, products, schedule, vectorize, work
+from polyad.compiler import fuse, gathers, inline, partials, products, schedule, vectorize, work
 from polyad.control import cond
 from polyad.primitives import slicing
 
@@ -29,6 +29,8 @@ TUNINGS = [
     (codegen, {"is_glue": lambda *_: True}),
     (fuse, {"WINDOW": 5}),
     (fuse, {"LARGE": 4, "HUGE": 8}),
+    (gathers, {"MOST_EXTRA_WORK": 1000}),
+    (gathers, {"MOST_WINDOW": 0}),
     (inline, {"MOST_DEPTH": 3}),
     (inline, {"MOST_REPEATED_COST": 100}),
     (partials, {"_MOST_ELEMENTS": 3, "_MOST_PER_TRIP": 0}),

@@ -8,7 +8,9 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from polyad.core.array import Array
+import numpy as np
+
+from polyad.core.array import Array, borrow
 from polyad.core.dtypes import promote
 from polyad.core.trees import Structure, leaf_names, to_values, view_of
 from polyad.core.types import ArrayType
@@ -58,8 +60,11 @@ def of_chosen(
 
 
 def passed_on(argument: Any) -> Any:
-    """An argument that is not transformed. An array gets a new handle, which the function may assign to."""
-    return Array(argument._value) if type(argument) is Array else argument
+    """An argument that is not transformed. An array, NumPy's too, gets a handle that the function may assign to."""
+    if type(argument) is tuple:
+        return tuple(map(passed_on, argument))
+    numeric = type(argument) is np.ndarray and argument.dtype.kind in "biufc" and argument.dtype.char not in "gG"
+    return Array(borrow(argument)) if numeric or type(argument) is Array else argument
 
 
 def positional_names(function: Any) -> list[str]:

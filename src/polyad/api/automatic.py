@@ -121,6 +121,7 @@ def _tells_apart(types: Sequence[ArrayType], trace: Tracing) -> bool:
 
     def summary(variant: Variant) -> object:
         constants = [np.asarray(x.data).tobytes() if isinstance(x, Concrete) else x for x in variant.captured]
-        return (fingerprint(variant.program, functions=False), variant.program.output_types, variant.result, constants)
+        weak = [type.weak for type in variant.program.output_types]
+        return (fingerprint(variant.program, functions=False), weak, variant.result, constants)
 
     return summary(plain) != summary(disguised)

@@ -116,7 +116,7 @@ class Linearized:
         results = iter(replay(self.program, [*self.residuals, *tangents]))
         return [next(results) if has else zeros(t) for t, has in zip(self.output_types, self.nonzero, strict=True)]
 
-    def pull(self, cotangents: Sequence[Value]) -> list[Value]:
+    def pull(self, cotangents: Sequence[Value | None]) -> list[Value]:
         return pull_back(self.program, self.residuals, self.input_types, list(compress(cotangents, self.nonzero)))
 
 

@@ -52,7 +52,7 @@ def _pieces(image: Batched, types: Sequence[ArrayType]) -> list[Value]:
     return [slice_axis(mapped(total, image), 0, s, product(t.shape)) for t, s in zip(types, starts, strict=True)]
 
 
-def _assemble(
+def assemble(
     blocks: Iterable[Iterable[Value]], result: Structure, arguments: Structure, argnums: Any, aux: tuple[Any, ...]
 ) -> Any:
     """A tree like the result, with a tree like the arguments at each leaf."""
@@ -109,7 +109,7 @@ def jacfwd(
             ]
             for y, image in zip(results, images, strict=False)
         )
-        return _assemble(blocks, function.result, structure, argnums, function.aux(outputs))
+        return assemble(blocks, function.result, structure, argnums, function.aux(outputs))
 
     return forward
 
@@ -139,7 +139,7 @@ def jacrev(
             [reshape(column[i], y.shape + x.shape) for x, column in zip(inputs, columns, strict=True)]
             for i, y in enumerate(linear.outputs)
         )
-        return _assemble(blocks, linear.result, structure, argnums, linear.aux)
+        return assemble(blocks, linear.result, structure, argnums, linear.aux)
 
     return reverse
 

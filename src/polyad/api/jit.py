@@ -115,6 +115,7 @@ class Jitted(FunctionLike):
             return trees.from_values(variant.result, call(variant.program, operands, variant.free(sizes)))
         entry = variant.entry = variant.entry or self._compile(variant)
         results = entry(*(clean(value.data, value.weak) for value in concrete))
+        assert results is not None, "compiled code declined the arguments that it was traced for"
         if not kwargs and variant.result.num_leaves:
             self._last = config.settings, arguments.shortcut(entry, variant.result)
         return results if variant.result.is_leaf() else variant.result.unflatten(results)

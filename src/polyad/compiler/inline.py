@@ -34,7 +34,6 @@ from polyad.tensor.tensors import (
     Node,
     Step,
     Tensor,
-    Update,
     all_nodes,
     identity_of,
     produced_by,
@@ -48,12 +47,17 @@ MOST_REPEATED_COST = 6
 
 
 def simplify(block: Block) -> Block:
-    block = _Inliner(block, lambda _, tensor: _is_view(tensor)).result
+    block = inline_where(block, lambda _, tensor: is_view(tensor))
     sites = _sites(block)
-    return _Inliner(block, lambda old, tensor: _is_view(tensor) or _pays(tensor, sites[old])).result
+    return inline_where(block, lambda old, tensor: is_view(tensor) or _pays(tensor, sites[old]))
 
 
-def _is_view(tensor: Tensor) -> bool:
+def inline_where(block: Block, wanted: Callable[[Tensor, Tensor], bool]) -> Block:
+    """Rebuild a block, inlining each pointwise tensor for which `wanted(old, new)` holds."""
+    return _Inliner(block, wanted).result
+
+
+def is_view(tensor: Tensor) -> bool:
     return not isinstance(tensor.body, Apply)
 
 
@@ -118,8 +122,6 @@ def _overwritten(top: Block) -> set[Source]:
 
 
 class _Inliner:
-    """Rebuilds a block, inlining each pointwise tensor for which `wanted(old, new)` holds."""
-
     def __init__(self, top: Block, wanted: Callable[[Tensor, Tensor], bool]) -> None:
         self.wanted = wanted
         self.overwritten = _overwritten(top)
@@ -167,12 +169,12 @@ class _Inliner:
         return replace(loop, results=[*loop.results[:count], *stacks.values()])
 
     def tensor(self, old: Tensor, known: dict[Hashable, Tensor]) -> Tensor | None:
-        new = self.renamed[old] = Tensor(old.shape, old.dtype, old.body and self.rewrite(old.body))
+        new = self.renamed[old] = type(old)(old.shape, old.dtype, old.body and self.rewrite(old.body))
         for update in old.updates:
-            value, predicate = self.rewrite(update.value), self.rewrite(update.predicate)
-            if predicate is not FALSE and not (update.combine and value is identity_of(update.combine, old.dtype)):
-                target = tuple(map(self.rewrite.index, update.target))
-                new.updates.append(Update(update.variables, target, value, update.combine, predicate))
+            update = update.rewritten(self.rewrite, update.variables)
+            neutral = update.combine and update.value is identity_of(update.combine, old.dtype)
+            if update.predicate is not FALSE and not neutral:
+                new.updates.append(update)
         same = None if new.updates else new.copy_of
         same = same or known.setdefault((new.shape, new.dtype, new.body, *new.updates), new)
         self.renamed[old] = same
@@ -180,7 +182,7 @@ class _Inliner:
             self.overwritten.add(same)
         if same is not new:
             # Its uses were counted apart from these, so from here on it is shared.
-            if not _is_view(same):
+            if not is_view(same):
                 self.inlined.discard(same)
             return None
         if new.body is not None and not new.updates and not self.keeps_alive(new) and self.wanted(old, new):

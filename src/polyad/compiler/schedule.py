@@ -12,7 +12,7 @@ from polyad.compiler.vectorize import vectorize
 from polyad.compiler.work import UNKNOWN_TRIPS, cold_nests, store_cost, work_of
 from polyad.shapes.atoms import floordiv, maximum, minimum
 from polyad.shapes.polynomial import Dim, Symbol, estimate, substitute
-from polyad.tensor.expressions import DType, Expr, constant, index_variables
+from polyad.tensor.expressions import index_variables
 from polyad.tensor.loops import (
     Buffer,
     For,
@@ -27,7 +27,7 @@ from polyad.tensor.loops import (
     nest,
     walk,
 )
-from polyad.tensor.tensors import identity_of
+from polyad.tensor.tensors import neutral_of
 
 # About 20 microseconds of instructions. A second thread pays from two or three such chunks.
 CHUNK_WORK = 150_000
@@ -76,11 +76,6 @@ def _unroll(statement: Statement) -> int:
     return size + len(statement.before + statement.after)
 
 
-def _neutral(combine: str, dtype: DType) -> Expr:
-    """An identity that changes no bit. Adding 0.0 would turn -0.0 into 0.0."""
-    return constant(-0j if dtype.kind == "c" else -0.0, dtype) if combine == "add" else identity_of(combine, dtype)
-
-
 def _share_out(loop: For | Repeat, accumulated: dict[Buffer, str], register_bytes: int) -> None:
     steps = [inner.step.binds for inner in walk([loop]) if isinstance(inner, Perform)]
     trips = [inner.variable.extent for inner in walk([loop]) if isinstance(inner, Repeat) and inner.flag]
@@ -95,7 +90,7 @@ def _share_out(loop: For | Repeat, accumulated: dict[Buffer, str], register_byte
     privates = []
     for buffer, combine in accumulated.items():
         indices, copy = index_variables("p", buffer.shape), Buffer(buffer.shape, buffer.dtype)
-        clear = nest(indices, Store(buffer, indices, _neutral(combine, buffer.dtype)))
+        clear = nest(indices, Store(buffer, indices, neutral_of(combine, buffer.dtype)))
         merge = nest(indices, Store(buffer, indices, copy[indices], combine))
         for statement in clear + merge:
             if isinstance(statement, For) and not buffer.fits_registers:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress
 from typing import Any, ClassVar, Self, TypeVar
 
 from polyad.core.dead_code import prune
 from polyad.core.primitive import Accumulator, Dual, Effect, Primitive
-from polyad.core.program import Program
+from polyad.core.program import Equation, Program
 from polyad.core.runner import run_compiled
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
@@ -41,6 +41,14 @@ class Holder(Primitive):
 
     def evaluate(self, *operands: NDArray) -> list[NDArray]:
         return run_compiled(self, operands)
+
+
+def all_equations(program: Program) -> Iterator[Equation]:
+    """Those of the programs inside it too."""
+    for equation in program.equations:
+        yield equation
+        for inner in equation.primitive.programs if isinstance(equation.primitive, Holder) else ():
+            yield from all_equations(inner)
 
 
 def check_operands(expected: Sequence[ArrayType], operands: Sequence[ArrayType]) -> None:

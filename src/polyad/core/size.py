@@ -23,7 +23,7 @@ from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value, literal
 from polyad.shapes.atoms import Binary, floordiv, mod
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import Guard, Relation, at_least, decide, larger, pin, scope_of
+from polyad.shapes.guards import Guard, Relation, at_least, decide, larger, may_be_a_size, pin, scope_of
 from polyad.shapes.polynomial import Dim, Polynomial, Shape, product, substitute, symbols_of, terms_of
 from polyad.tensor.expressions import DType, convert, index_value
 from polyad.tensor.tensors import Tensor, compute
@@ -254,6 +254,6 @@ def as_dims(sizes: Any) -> Shape:
 
 def as_shape(sizes: Any) -> Shape:
     shape = as_dims(sizes)
-    if any(at_least(dim, 0) is False for dim in shape):
+    if not all(map(may_be_a_size, shape)):
         raise ShapeError(f"a shape has no negative sizes, but got {shape}")
     return shape

@@ -9,6 +9,10 @@ from polyad.lax.bits import (
 )
 from polyad.lax.control import cond, fori_loop, map, scan, switch, while_loop
 from polyad.lax.conversion import bitcast_convert_type, convert_element_type, reduce_precision
+from polyad.lax.convolutions import (
+    ConvDimensionNumbers, conv, conv_dimension_numbers, conv_general_dilated, conv_transpose,
+    conv_with_general_padding, reduce_window,
+)
 from polyad.lax.cumulative import associative_scan, cumlogsumexp, cummax, cummin, cumprod, cumsum
 from polyad.lax.elementwise import (
     RoundingMethod, abs, acos, acosh, add, asin, asinh, atan, atan2, atanh, cbrt, ceil, clamp, complex, conj, cos,
@@ -44,12 +48,13 @@ from polyad.lax.special import (
 from polyad.lax.windows import GatherScatterMode
 
 __all__ = [
-    "GatherDimensionNumbers", "GatherScatterMode", "Precision", "RandomAlgorithm", "RoundingMethod",
-    "ScatterDimensionNumbers", "abs", "acos", "acosh", "add", "after_all", "argmax", "argmin", "asin", "asinh",
-    "associative_scan", "atan", "atan2", "atanh", "batch_matmul", "bessel_i0e", "bessel_i1e", "betainc",
-    "bitcast_convert_type", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "broadcast",
+    "ConvDimensionNumbers", "GatherDimensionNumbers", "GatherScatterMode", "Precision", "RandomAlgorithm",
+    "RoundingMethod", "ScatterDimensionNumbers", "abs", "acos", "acosh", "add", "after_all", "argmax", "argmin",
+    "asin", "asinh", "associative_scan", "atan", "atan2", "atanh", "batch_matmul", "bessel_i0e", "bessel_i1e",
+    "betainc", "bitcast_convert_type", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "broadcast",
     "broadcast_in_dim", "broadcast_shapes", "broadcast_to_rank", "broadcasted_iota", "cbrt", "ceil", "clamp", "clz",
-    "collapse", "complex", "concatenate", "cond", "conj", "convert_element_type", "cos", "cosh", "create_token",
+    "collapse", "complex", "concatenate", "cond", "conj", "conv", "conv_dimension_numbers", "conv_general_dilated",
+    "conv_transpose", "conv_with_general_padding", "convert_element_type", "cos", "cosh", "create_token",
     "cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum", "custom_linear_solve", "custom_root", "digamma", "div",
     "dot", "dot_general", "dynamic_index_in_dim", "dynamic_slice", "dynamic_slice_in_dim",
     "dynamic_update_index_in_dim", "dynamic_update_slice", "dynamic_update_slice_in_dim", "eq", "erf", "erf_inv",
@@ -58,9 +63,9 @@ __all__ = [
     "lgamma", "log", "log1p", "logistic", "lt", "map", "max", "min", "mul", "ne", "neg", "nextafter", "outfeed",
     "pad", "padtype_to_pads", "polygamma", "population_count", "pow", "random_gamma_grad", "real", "reciprocal",
     "reduce", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_precision", "reduce_prod", "reduce_sum",
-    "reduce_xor", "rem", "reshape", "rev", "rng_bit_generator", "rng_uniform", "round", "rsqrt", "scan", "scatter",
-    "scatter_add", "scatter_apply", "scatter_max", "scatter_min", "scatter_mul", "scatter_sub", "select", "select_n",
-    "shift_left", "shift_right_arithmetic", "shift_right_logical", "sign", "sin", "sinh", "slice", "slice_in_dim",
-    "sort", "sort_key_val", "split", "sqrt", "square", "squeeze", "stop_gradient", "sub", "switch", "tan", "tanh",
-    "tile", "top_k", "transpose", "while_loop", "zeta",
+    "reduce_window", "reduce_xor", "rem", "reshape", "rev", "rng_bit_generator", "rng_uniform", "round", "rsqrt",
+    "scan", "scatter", "scatter_add", "scatter_apply", "scatter_max", "scatter_min", "scatter_mul", "scatter_sub",
+    "select", "select_n", "shift_left", "shift_right_arithmetic", "shift_right_logical", "sign", "sin", "sinh",
+    "slice", "slice_in_dim", "sort", "sort_key_val", "split", "sqrt", "square", "squeeze", "stop_gradient", "sub",
+    "switch", "tan", "tanh", "tile", "top_k", "transpose", "while_loop", "zeta",
 ]

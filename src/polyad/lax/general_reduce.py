@@ -29,7 +29,7 @@ from polyad.primitives.support import without
 from polyad.primitives.views import broadcast_to, mapped, reshape, transpose
 from polyad.shapes.atoms import floordiv, mod
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
+from polyad.shapes.guards import same_shape, scope_of
 from polyad.shapes.polynomial import Dim, Shape, product
 from polyad.transforms.batch import vmap
 
@@ -54,7 +54,8 @@ def _cut(arrays: Sequence[Value], start: Dim, shape: Shape) -> list[Value]:
 def _fold(combine: Body, initial: Sequence[Value], arrays: Sequence[Value], levels: int) -> list[Value]:
     """Combine `initial` with each slice along the leading axis."""
     length = arrays[0].shape[0]
-    if not levels or (isinstance(length, int) and length < 2 * _BLOCK):
+    short = length < 2 * _BLOCK if isinstance(length, int) else (scope := scope_of(length)) and scope.for_reading
+    if short or not levels:
         return _loop(Scan, combine, initial, arrays)
 
     def fold_block(*block: Value) -> list[Value]:

@@ -13,10 +13,11 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.config import config
 from polyad.core.size import size_value
+from polyad.core.trace import current_line
 from polyad.core.values import Concrete, Value, literal
 from polyad.lax.control import scan
 from polyad.primitives.arithmetic import maximum, minimum
-from polyad.primitives.checks import check
+from polyad.primitives.checks import Check, check
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.gather import Gather, Scatter
 from polyad.primitives.views import broadcast_to, iota, reshape
@@ -24,6 +25,7 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim, Shape, product
 from polyad.tensor.expressions import DType
+from polyad.transforms.grid import Gridded, GridTrace
 
 # What becomes of an index out of range. A dropped read gives the fill value.
 Policy: TypeAlias = Literal["raise", "clip", "drop"]
@@ -100,13 +102,16 @@ def bounded(index: Value, axis: int, size: Dim, policy: Policy, *, wrap: bool, w
     limit = size - window + 1
     if _plainly_within(index, limit):
         return index
+    what = "index {0}" if window == 1 else "a window of size {2} at index {0}"
+    message = f"{what} is out of bounds for axis {axis} with size {{1}}"
+    if policy == "raise" and isinstance(index, Gridded) and isinstance(index.trace, GridTrace):
+        advice = ". Indices in a te body do not wrap; pnp.where can discard the read"
+        return index.trace.bounded(index, limit, Check(IndexError, message + advice, (size, window), current_line()))
     start = select(index < 0, index + size_value(size), index) if wrap else index
     if policy == "clip":
         start = minimum(maximum(start, 0), size_value(limit - 1))
     if policy == "raise" or (policy == "clip" and not at_least(limit, 1)):  # There may be nothing to clip to.
         failed = (start < 0) | (start >= size_value(limit))
-        what = "index {0}" if window == 1 else "a window of size {2} at index {0}"
-        message = f"{what} is out of bounds for axis {axis} with size {{1}}"
         check(failed, index, IndexError, message, size, window)
     return start
 

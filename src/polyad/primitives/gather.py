@@ -31,7 +31,7 @@ from polyad.primitives.views import Iota, broadcast_to, full, ints, mapped, resh
 from polyad.shapes.polynomial import Dim, Shape, estimate, product
 from polyad.tensor import expressions
 from polyad.tensor.expressions import TRUE, DType, Expr, as_index, index_variables, read, variables_in, within
-from polyad.tensor.tensors import Tensor, Update, compute, declare
+from polyad.tensor.tensors import Tensor, Update, Widened, add_tensor, compute
 
 
 def _numpy_windows(
@@ -80,10 +80,6 @@ def _window_element(
         fits &= within(origin, shape[axis] - window[axis - batched] + 1)
         indices[axis] += origin
     return tuple(indices), fits
-
-
-def _converted(x: Tensor, dtype: DType) -> Tensor:
-    return compute(x.shape, lambda i: expressions.convert(x[i], dtype))
 
 
 def is_chosen(x: Value, extreme: Value) -> Value:
@@ -231,10 +227,10 @@ class Scatter(Primitive):
         return scatter(*(mapped(size, x) for x in operands))
 
     def lower(self, x: Tensor, windows: Tensor, *starts: Tensor) -> Tensor:
-        if (working := self._working_dtype(x, windows, starts[0].shape)) != x.dtype:
-            return _converted(self.lower(_converted(x, working), _converted(windows, working), *starts), x.dtype)
+        working = self._working_dtype(x, windows, starts[0].shape)
         i = index_variables("r", windows.shape)
         target, fits = _window_element(x.shape, windows.shape[len(starts[0].shape) :], self.axes, starts, i)
-        result = declare(x.shape, x.dtype, x[x.indices])
-        result.updates.append(Update(variables_in(i), target, windows[i], self.combine, fits))
-        return result
+        first, term = (expressions.convert(element, working) for element in (x[x.indices], windows[i]))
+        result = add_tensor((Tensor if working == x.dtype else Widened)(x.shape, working, first))
+        result.updates.append(Update(variables_in(i), target, term, self.combine, fits))
+        return result if working == x.dtype else compute(x.shape, lambda i: expressions.convert(result[i], x.dtype))

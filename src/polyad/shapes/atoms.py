@@ -59,7 +59,12 @@ class FloorDiv(Binary):
     def upper_bounds(self) -> list[Bound]:
         if isinstance(self.right, int):
             return [(self.left, self.right)]
-        return [(self.left, 1)] if nonnegative(self.left) and nonnegative(self.right) else []
+        if not (nonnegative(self.left) and nonnegative(self.right)):
+            return []
+        limits = self.left.upper_bounds() if isinstance(self.left, Atom) else []
+        # i // m < n when i < n*m.
+        rows = [split_multiples(limit + 1, self.right) for limit, denominator in limits if denominator == 1]
+        return [*((count - 1, 1) for count, rest in rows if rest == 0), (self.left, 1)]
 
     def estimate(self) -> float:
         return estimate(self.left) / estimate(self.right)

@@ -63,23 +63,32 @@ class SizeScope:
     def __init__(self, locate: Callable[[], object]) -> None:
         self.locate = locate
         self.observed: dict[Symbol, Dim] = {}  # This call's sizes; empty if they were declared.
+        self.large: dict[Symbol, Dim] = {}  # What the sizes are taken to be if they were declared.
         self.guards: dict[Guard, object] = {}
         self.pins: dict[Symbol, Pin] = {}
         self.open = True
         self.shown = False  # Whether Python has been handed a size.
+        self.for_reading = False  # Whether the trace is only to be read, as a formula.
 
     def declare(self, name: str, observed: Dim | None = None) -> Symbol:
         symbol = ArgumentSize(name, self)
+        self.large[symbol] = _LARGE
         if observed is not None:
             self.observed[symbol] = observed
         return symbol
 
     def answer(self, question: Guard) -> bool:
-        assert isinstance(question.dim, Polynomial)
-        answer = question.at(self.observed or dict.fromkeys(question.dim.symbols, _LARGE)).proved()
+        answer = question.at(self.observed or self.large).proved()
         if (guard := question if answer else question.negated()) not in self.guards:
             self.guards[guard] = self.locate()
         return answer
+
+    def favour(self, claim: Guard) -> None:
+        """Take one declared size to be far larger than the rest, if the claim needs that and the guards allow it."""
+        for symbol in sorted(symbols_of(claim.dim), key=lambda symbol: symbol.key):
+            larger = self.large | {symbol: self.large[symbol] * _LARGE}
+            if not claim.at(self.large).proved() and all(g.at(larger).proved() for g in (claim, *self.guards)):
+                self.large = larger
 
     def pin(self, dim: Polynomial) -> int:
         for symbol in dim.symbols - self.pins.keys() if self.open else ():
@@ -148,15 +157,22 @@ def at_least(a: Dim, b: Dim) -> bool | None:
     return decide_for_large(Guard(a - b, ">="))
 
 
+def may_be_a_size(dim: Dim) -> bool:
+    """Whether it is not negative. So `n - 2*k` takes a declared n to be large beside k."""
+    if scope := _open_scope(dim):
+        scope.favour(Guard(dim, ">="))
+    return at_least(dim, 0) is not False
+
+
 def larger(a: Dim, b: Dim) -> Dim:
     """The maximum, as simple an expression as guards can make it."""
     if nonnegative(a - b) or nonnegative(b - a):
         return maximum(a, b)
     difference = a - b
     assert isinstance(difference, Polynomial)
-    if not nonnegative(substitute(difference, dict.fromkeys(difference.symbols, _LARGE))):
-        a, b, difference = b, a, -difference
     scope = _open_scope(difference)
+    if not nonnegative(substitute(difference, scope.large if scope else dict.fromkeys(difference.symbols, _LARGE))):
+        a, b, difference = b, a, -difference
     if scope and scope.observed:
         usual = [substitute(difference, s) for s in (scope.observed, dict.fromkeys(scope.observed, _SMALL))]
         scope = scope if all(map(nonnegative, usual)) else None

@@ -241,6 +241,10 @@ TRUE: Expr = constant(True, BOOL)
 FALSE: Expr = constant(False, BOOL)
 
 
+def is_zero(value: Expr | None) -> bool:
+    return isinstance(value, Constant) and value.value == 0
+
+
 def index_value(index: Dim) -> Expr:
     if isinstance(index, Indirect):
         return index.value
@@ -335,7 +339,12 @@ def _folded(name: str, dtype: DType, operands: Sequence[Expr]) -> Expr | None:
     if name == "select":
         if isinstance(first, Constant) or operands[1] is last:
             return last if first is FALSE else operands[1]
-        return None
+        inner = operands[1]
+        again = isinstance(inner, Apply) and inner.name == "select" and inner.operands[0] is first
+        return select(first, inner.children[1], last) if again else None
+    if name == "convert" and isinstance(first, Apply) and first.name == "convert":
+        there_and_back = first.operands[0].dtype == dtype and dtype.kind == first.dtype.kind == "f"
+        return first.operands[0] if there_and_back and dtype.itemsize < first.dtype.itemsize else None
     for fixed, other in ((first, last), (last, first)):
         if not isinstance(fixed, Constant):
             continue

@@ -13,8 +13,12 @@ def flatten(indices: Shape, shape: Shape) -> Dim:
     position: Dim = 0
     for index, size in zip(indices, shape, strict=True):
         position = position * size + index
+    return rejoined(position)
+
+
+def rejoined(position: Dim) -> Dim:
+    """(p // n)*n + p % n == p. Write each remainder by its quotient, and keep that if they cancel."""
     if any(isinstance(atom, Mod) for atom in atoms_of(position)):
-        # (p // n)*n + p % n == p. Write each remainder by its quotient, and keep that if they cancel.
         joined = map_atoms(
             position, lambda a: a.left - a.right * floordiv(a.left, a.right) if isinstance(a, Mod) else a
         )

@@ -30,6 +30,7 @@ from polyad.tensor.expressions import (
     Expr,
     IndexVariable,
     Read,
+    Rewriter,
     Source,
     constant,
     index_value,
@@ -57,6 +58,13 @@ class Update:
     def expressions(self) -> list[Expr]:
         return [self.value, self.predicate, *(index_value(d) for d in self.target if not isinstance(d, int))]
 
+    def rewritten(self, rewrite: Rewriter, variables: tuple[IndexVariable, ...]) -> Update:
+        target = tuple(map(rewrite.index, self.target))
+        return Update(variables, target, rewrite(self.value), self.combine, rewrite(self.predicate))
+
+    def restricted(self, condition: Expr) -> Update:
+        return replace(self, predicate=self.predicate & condition)
+
 
 class Tensor(Source):
     """With no `body`, the elements start undefined or come from outside."""
@@ -79,6 +87,14 @@ class Tensor(Source):
             assert isinstance(body.source, Tensor)
             return body.source if body.predicate is TRUE else None
         return None
+
+
+class Seeds(Tensor):
+    """Zeros with a few terms added. Its zeros are structural, so whatever is multiplied by them is zero too."""
+
+
+class Widened(Tensor):
+    """A sum in a wider type than its terms, in case there are many. With few, it may use theirs."""
 
 
 @dataclass(eq=False)
@@ -280,11 +296,14 @@ def perform(step: Step) -> list[Tensor]:
     return step.results
 
 
-def declare(shape: Shape, dtype: DType, body: Expr | None = None) -> Tensor:
-    """A new tensor in the current block, to which the caller may add updates."""
-    tensor = Tensor(shape, dtype, body)
+def add_tensor(tensor: Tensor) -> Tensor:
     _building.block.nodes.append(tensor)
     return tensor
+
+
+def declare(shape: Shape, dtype: DType, body: Expr | None = None) -> Tensor:
+    """A new tensor in the current block, to which the caller may add updates."""
+    return add_tensor(Tensor(shape, dtype, body))
 
 
 def compute(shape: Shape, element: Callable[[Shape], Expr]) -> Tensor:
@@ -300,6 +319,11 @@ def identity_of(combine: str, dtype: DType) -> Constant:
         low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (-np.inf, np.inf)
         return constant(high if combine == "min" else low, dtype)
     return constant({"add": 0, "or": 0, "xor": 0, "mul": 1, "and": -1}[combine], dtype)
+
+
+def neutral_of(combine: str, dtype: DType) -> Constant:
+    """An identity that changes no bit. Adding 0.0 would turn -0.0 into 0.0."""
+    return constant(-0j if dtype.kind == "c" else -0.0, dtype) if combine == "add" else identity_of(combine, dtype)
 
 
 def reduce(combine: str, shape: Shape, extents: Shape, element: Callable[[Shape, Shape], Expr]) -> Tensor:

@@ -80,7 +80,7 @@ def replay_batched(program: Program, size: Dim, inputs: Sequence[Batched]) -> li
             primitive, targets = environment.primitive(equation), equation.results
             results = primitive.batch(size, *read(equation.operands))
             if results is NotImplemented:
-                position, stretch = _stretch(program, start)
+                position, stretch = stretch_from(program, start)
                 if equation.primitive.binds is not None:
                     del environment.sizes[equation.primitive.binds]
                 stacked = Fallback.loop(stretch.with_sizes(environment.sizes), size, read(stretch.inputs))
@@ -95,7 +95,7 @@ def replay_batched(program: Program, size: Dim, inputs: Sequence[Batched]) -> li
     return read(program.outputs)
 
 
-def _stretch(program: Program, start: int) -> tuple[int, Program]:
+def stretch_from(program: Program, start: int) -> tuple[int, Program]:
     """The shortest run of equations from `start` that no size of its own outlives, and where it ends."""
     stop, bound = start + 1, {program.equations[start].primitive.binds} - {None}
     for position in range(stop, len(program.equations) if bound else stop):

@@ -87,7 +87,7 @@ def transpose(
 
 
 def pull_back(
-    program: Program, fixed: Sequence[Value], types: Sequence[ArrayType], cotangents: Sequence[Value]
+    program: Program, fixed: Sequence[Value], types: Sequence[ArrayType], cotangents: Sequence[Value | None]
 ) -> list[Value]:
     """The cotangents of the linear inputs, which follow the `fixed` ones and have these types."""
     sums = list(map(Sum, types))

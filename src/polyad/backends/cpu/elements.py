@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from polyad.backends.cpu import complex_numbers, maths
 from polyad.backends.cpu.frame import Frame
@@ -27,6 +27,7 @@ from polyad.tensor.expressions import (
     Indirect,
     NonNegative,
     Read,
+    is_zero,
     nodes_of,
 )
 from polyad.tensor.loops import Buffer, For, Statement, Store, buffer_of, buffers_in, walk
@@ -304,6 +305,11 @@ class Elements:
 
     def _combined(self, store: Store, total: Operand) -> Operand:
         assert store.combine is not None
+        term = store.value
+        if isinstance(term, Apply) and term.name == "select" and is_zero(term.operands[2]):
+            plain = replace(store, value=term.operands[1])
+            if self._factors(plain):  # A condition need not cost the fused multiply-add.
+                return self.value(term.operands[0]).select(self._combined(plain, total), total)
         if factors := self._factors(store):
             return factors[0].intrinsic("fmuladd", factors[1], total)
         return self._operate(store.combine, store.buffer.dtype, total, self.value(store.value))

@@ -13,8 +13,9 @@ from polyad.backends.cpu.operands import I64, PTR, U8, Operand
 from polyad.backends.cpu.scalars import OPERATIONS
 from polyad.compiler.costs import LIBRARY_CALL, arithmetic
 from polyad.compiler.schedule import MOST_CHUNKS
-from polyad.shapes.polynomial import Symbol, estimate, product, split_multiples, symbols_of
-from polyad.tensor.expressions import Expr, NonNegative, nodes_of
+from polyad.shapes.polynomial import Dim, Symbol, estimate, product, split_multiples, symbols_of
+from polyad.tensor.conditions import lower_bound
+from polyad.tensor.expressions import TRUE, Expr, NonNegative, nodes_of
 from polyad.tensor.loops import (
     Allocate,
     Buffer,
@@ -154,15 +155,15 @@ class Emitter:
 
         def interior_or_edge(first: Operand) -> None:
             interior = first + width <= stop
-            for edge, slope in edges.items():
+            for slope, rest in edges.values():
                 least = first if slope > 0 else first + (width - 1)
-                interior &= self.frame.size(edge.index, lambda _, least=least: least) >= 0  # type: ignore[misc]
+                interior &= self.frame.size(rest) + least * slope >= 0
             for condition, remaining, inside in (interior, None, edges), (~interior, stop - first, {}):
                 with self.function.when(condition):
                     body(first, width, remaining, inside)
                 self.elements.changed(store.buffer for store in stores_in(loop.body))
 
-        if estimate(extent) >= _LEAST_INTERIOR * width and (edges := _edges(loop)) and not _is_heavy(loop):
+        if estimate(extent) >= _LEAST_INTERIOR * width and (edges := _edges(loop)) and not _is_long(loop):
             self.repeated(loop, start, stop, width, interior_or_edge)
         elif isinstance(extent, int) and extent % width == 0:
             self.repeated(loop, start, stop, width, body)
@@ -284,16 +285,25 @@ def _partials_in(statements: Sequence[Statement]) -> list[Buffer]:
     return [buffer for loop in walk(statements) if isinstance(loop, For) for buffer in loop.partials]
 
 
-def _edges(loop: For) -> dict[NonNegative, int]:
-    """The conditions on indices that guard the loop's reads, as padding does, each with its slope in the variable."""
+def _edges(loop: For) -> dict[NonNegative, tuple[int, Dim]]:
+    """The conditions on indices that guard the loop's reads, as padding does.
+
+    Each has a slope and a rest: it holds throughout the inner loops where `slope*variable + rest >= 0`.
+    """
     inner = {inner.variable for inner in walk(loop.body) if isinstance(inner, For)}
-    guards = nodes_of(*(read.predicate for store in stores_in(loop.body) for read in store.reads))
+    guards = nodes_of(*(r.predicate for store in stores_in(loop.body) for r in store.reads if r.predicate is not TRUE))
+    if guards and inner:  # A sum over a window has further conditions, on its terms.
+        guards = nodes_of(*(store.value for store in stores_in(loop.body)))
     edges = {}
     for node in guards:
-        if isinstance(node, NonNegative) and not node.children and inner.isdisjoint(node.symbols):
-            slope, rest = split_multiples(node.index, loop.variable)
-            if isinstance(slope, int) and loop.variable not in symbols_of(rest):
-                edges[node] = slope
+        if (
+            isinstance(node, NonNegative)
+            and not node.children
+            and (least := lower_bound(node.index, inner)) is not None
+        ):
+            slope, rest = split_multiples(least, loop.variable)
+            if isinstance(slope, int) and loop.variable not in symbols_of(rest) and (slope or least == node.index):
+                edges[node] = slope, rest
     return edges
 
 
@@ -301,5 +311,8 @@ def _is_heavy(loop: For, free_masks: bool = False) -> bool:
     """Whether a second copy of the body would cost more to compile than masking costs to run."""
     if any(isinstance(inner, For) and not inner.unrolled for inner in walk(loop.body)):
         return True
-    values = [store.value for store in stores_in(loop.body)]
-    return len(nodes_of(*values)) > _MOST_NODES_WITH_TAIL or (free_masks and arithmetic(*values) >= LIBRARY_CALL)
+    return _is_long(loop) or (free_masks and arithmetic(*(s.value for s in stores_in(loop.body))) >= LIBRARY_CALL)
+
+
+def _is_long(loop: For) -> bool:
+    return len(nodes_of(*(store.value for store in stores_in(loop.body)))) > _MOST_NODES_WITH_TAIL

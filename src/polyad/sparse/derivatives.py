@@ -1,0 +1,209 @@
+"""Sparse derivatives as users call them, and what is kept from one call to the next.
+
+The function is traced once for each shape. Its pattern and colouring last for as long as its integer arrays
+keep their values, and machine code is shared among all that have one structure.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from polyad.api.arguments import as_positions, check_callable, positional_names, resolve_positions, wraps
+from polyad.api.derivatives import check_kinds, check_results, grad
+from polyad.api.recent import Recent
+from polyad.api.signature import static_key
+from polyad.control.holder import all_equations
+from polyad.control.linear_map import LinearMap
+from polyad.core import dtypes, trees
+from polyad.core.array import Array, borrow
+from polyad.core.config import config
+from polyad.core.dead_code import prune
+from polyad.core.program import Program
+from polyad.core.staging import stage
+from polyad.core.trace import ROOT, under
+from polyad.core.trees import PARAMETERS
+from polyad.core.types import ArrayType
+from polyad.core.values import NDArray, Value, contents
+from polyad.primitives.elementwise import convert
+from polyad.primitives.slicing import concatenate, slice_axis
+from polyad.primitives.views import ints, reshape
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.polynomial import product
+from polyad.sparse.colouring import passes_for
+from polyad.sparse.detection import follow
+from polyad.sparse.knowledge import Knowledge, Pattern, Unknown, empty, identity, is_pattern
+from polyad.sparse.passes import Entries
+from polyad.transforms.jvp import jvp_program
+
+_MOST_SHAPES = 32
+
+
+class _Structure:
+    """A traced function at one value of its integer arrays. `inputs` is what is known of all but the last input."""
+
+    def __init__(self, program: Program, inputs: Sequence[Knowledge], symmetric: bool) -> None:
+        self.program, self.inputs, self.symmetric = program, inputs, symmetric
+        (width,) = ints(program.inputs[-1].type.shape)
+        joint, _ = jvp_program(program, [False] * len(inputs) + [True], [True])
+        try:
+            (found,) = follow(prune(joint.with_outputs(joint.outputs[1:])), [*inputs, Unknown.DATA, identity(width)])
+        except ShapeError:
+            raise ShapeError("sparse: the size of the result depends on the values of floats") from None
+        if not is_pattern(found):
+            found = empty(
+                np.size(found) if isinstance(found, np.ndarray) else ints(joint.output_types[0].shape)[0], width
+            )
+        self.pattern = found.copy()
+        self.pattern.sum_duplicates()
+        self.pattern.indices, self.pattern.indptr = (
+            x.astype(np.int32 if max(found.nnz, width) < 2**31 else np.int64)
+            for x in (self.pattern.indices, self.pattern.indptr)
+        )
+
+    @functools.cached_property
+    def entries(self) -> Entries:
+        pattern, joint = self.pattern, jvp_program(self.program, [False] * len(self.inputs) + [True], [True])[0]
+        symmetric = self.symmetric and not (pattern != pattern.T).nnz
+        forward = not any(isinstance(equation.primitive, LinearMap) for equation in all_equations(joint))
+        try:
+            return Entries(self.program, passes_for(pattern, symmetric and forward, forward))
+        except TypeError:  # A rule may have no transpose.
+            if not forward:
+                raise
+            return Entries(self.program, passes_for(pattern, False, reverse=False))
+
+    def filled(self, data: NDArray) -> Pattern:
+        """A matrix that shares nothing with this one, since SciPy's methods work in place."""
+        matrix = copy.copy(self.pattern)
+        matrix.data, matrix.indices, matrix.indptr = data, matrix.indices.copy(), matrix.indptr.copy()
+        return matrix
+
+
+def _joined(values: Sequence[Value]) -> Value:
+    dtype = dtypes.promote(*(value.type[1:] for value in values))[0]
+    return concatenate([reshape(convert(value, dtype), (product(value.shape),)) for value in values], 0)
+
+
+def _is_data(leaf: Any) -> bool:
+    return isinstance(leaf, float | complex) or hasattr(leaf, "__array__") or hasattr(leaf, "__dlpack__")
+
+
+class _Call:
+    """The arguments of a call: those to differentiate as one vector, other arrays, and what is fixed."""
+
+    def __init__(
+        self, who: str, argnums: Any, args: Sequence[Any], kwargs: dict[str, Any], names: Sequence[str]
+    ) -> None:
+        self.who, self.positions = who, resolve_positions("argnums", as_positions(argnums), len(args))
+        chosen = []
+        for k in self.positions:
+            name = names[k] if k < len(names) else f"args[{k}]"
+            values, structure = trees.convert_leaves(args[k], name, borrow, PARAMETERS)
+            check_kinds(who, values, structure, name, "f", "Only real floats can be differentiated here.")
+            chosen += values
+        if not chosen:
+            raise TypeError(f"{who}: the argument to differentiate has no arrays")
+        self.chosen = trees.flatten([args[k] for k in self.positions], view=PARAMETERS)[1]
+        self.leaves, self.rest = trees.flatten(
+            ([None if k in self.positions else x for k, x in enumerate(args)], kwargs)
+        )
+        self.types = tuple(value.type for value in chosen)
+        with under(ROOT):
+            self.values = [*(borrow(leaf) for leaf in self.leaves if _is_data(leaf)), _joined(chosen)]
+
+    def key(self) -> Any:
+        fixed = tuple(None if _is_data(leaf) else static_key(leaf) for leaf in self.leaves)
+        return self.chosen, self.rest, fixed, self.types, tuple(value.type for value in self.values), config.settings
+
+    def flat(self, function: Callable[..., Any], *values: Value) -> list[Value]:
+        *others, x = values
+        ends = list(itertools.accumulate((math.prod(ints(t.shape)) for t in self.types), operator.add, initial=0))
+        pieces = (slice_axis(x, 0, start, end - start) for start, end in itertools.pairwise(ends))
+        chosen = [
+            convert(reshape(piece, t.shape), t.dtype, t.weak) for piece, t in zip(pieces, self.types, strict=True)
+        ]
+        arrays = map(Array, others)
+        rest: Any = self.rest.unflatten(next(arrays) if _is_data(leaf) else leaf for leaf in self.leaves)
+        args, kwargs = rest
+        for position, argument in zip(self.positions, trees.from_values(self.chosen, chosen), strict=True):
+            args[position] = argument
+        results, structure = trees.to_values(function(*args, **kwargs), "result", PARAMETERS)
+        check_results(self.who, results, structure, holomorphic=False)
+        if not results:
+            raise TypeError(f"{self.who}: the function returns no arrays")
+        return [_joined(results)]
+
+
+class _Traced:
+    def __init__(self, call: _Call, function: Callable[..., Any], symmetric: bool) -> None:
+        types: list[ArrayType] = [value.type for value in call.values]
+        program, captured = stage(functools.partial(call.flat, function), types, call.who)
+        self.program, self.constants, self.symmetric = prune(program), list(map(contents, captured)), symmetric
+        self._latest: _Structure | None = None
+
+    def structure(self, arrays: Sequence[NDArray]) -> _Structure:
+        latest = self._latest
+        pairs = zip(latest.inputs[len(self.constants) :], arrays, strict=False) if latest else ()
+        if latest is None or not all(isinstance(old, Unknown) or np.array_equal(old, new) for old, new in pairs):
+            known = [Unknown.DATA if dtypes.is_inexact(x.dtype) else x.copy() for x in arrays[:-1]]
+            latest = self._latest = _Structure(self.program, [*self.constants, *known], self.symmetric)
+        return latest
+
+
+def _derivative(who: str, fun: Callable[..., Any], argnums: Any, second: bool, values: bool) -> Callable[..., Pattern]:
+    check_callable(who, fun)
+    function, names, traces = (
+        grad(fun, argnums) if second else fun,
+        positional_names(fun),
+        Recent[_Traced](_MOST_SHAPES),
+    )
+
+    @wraps(fun)
+    def derivative(*args: Any, **kwargs: Any) -> Pattern:
+        call = _Call(who, argnums, args, kwargs, names)
+        arrays = list(map(contents, call.values))
+        with under(ROOT):
+            traced = traces.get(call.key(), lambda: _Traced(call, function, second))
+            structure = traced.structure(arrays)
+            return (
+                structure.filled(structure.entries([*traced.constants, *arrays]))
+                if values
+                else structure.pattern.copy()
+            )
+
+    return derivative
+
+
+def jacobian(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Pattern]:
+    """A function that gives the Jacobian of `fun` as a `scipy.sparse.csr_array` of shape `(result.size, x.size)`.
+
+    It stores each entry of `jacobian_pattern`, even one that is zero at this `x`. The arrays of a tree are raveled
+    and joined in order. As with `jit`, whatever `fun` closes over is read on the first call.
+    """
+    return _derivative("sparse.jacobian", fun, argnums, second=False, values=True)
+
+
+def hessian(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Pattern]:
+    """A function that gives the Hessian of a scalar `fun` as a `scipy.sparse.csr_array`. See `jacobian`."""
+    return _derivative("sparse.hessian", fun, argnums, second=True, values=True)
+
+
+def jacobian_pattern(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Pattern]:
+    """A function that gives a boolean `csr_array` with every entry of the Jacobian that can be non-zero.
+
+    It holds for all values of the float arguments, given the constants and the integer and boolean arguments.
+    """
+    return _derivative("sparse.jacobian_pattern", fun, argnums, second=False, values=False)
+
+
+def hessian_pattern(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Pattern]:
+    """`jacobian_pattern` of the gradient of a scalar `fun`."""
+    return _derivative("sparse.hessian_pattern", fun, argnums, second=True, values=False)

@@ -1,0 +1,268 @@
+"""Finding a pattern by going through the program of a derivative, with what is known in place of each array."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from polyad.control.call import Call
+from polyad.control.cond import Cond
+from polyad.control.custom import Custom
+from polyad.control.deferred import evaluate
+from polyad.control.holder import Holder
+from polyad.control.linalg.base import Derived
+from polyad.control.linear_map import LinearMap
+from polyad.control.loop_body import Body
+from polyad.control.scan import Scan
+from polyad.control.while_loop import While
+from polyad.core import dtypes
+from polyad.core.primitive import Primitive
+from polyad.core.program import Program, Term
+from polyad.core.trees import chop
+from polyad.core.types import ArrayType
+from polyad.core.values import Literal
+from polyad.primitives.fourier import Fft
+from polyad.primitives.views import ints
+from polyad.shapes.polynomial import Dim, Symbol
+from polyad.sparse.knowledge import (
+    Knowledge,
+    NeedsEachTrip,
+    Unknown,
+    either,
+    empty,
+    identity,
+    is_pattern,
+    pooled,
+    same,
+    stacked,
+    union,
+    unknown_from,
+)
+from polyad.sparse.reads import TensorPatterns
+from polyad.tensor.expressions import Source
+from polyad.tensor.tensors import Tensor, building
+from polyad.transforms.batch import stretch_from
+
+Known = list[Knowledge]
+# A loop of up to this many trips is followed trip by trip, which sees every zero in what it slices.
+MOST_FOLLOWED = 16
+
+
+class _SizeUnknown(Exception):
+    """An equation binds a size that depends on floats, and it is needed."""
+
+
+def _size(type: ArrayType) -> int:
+    return math.prod(ints(type.shape))
+
+
+def follow(program: Program, inputs: Sequence[Knowledge]) -> Known:
+    """What is known of the outputs. The program's sizes from outside are ints."""
+    known: dict[Term, Knowledge] = dict(zip(program.inputs, inputs, strict=True))
+    sizes: dict[Symbol, Dim] = {}
+
+    def look_up(terms: Sequence[Term]) -> Known:
+        return [term.data if isinstance(term, Literal) else known[term] for term in terms]
+
+    def types(terms: Sequence[Term]) -> list[ArrayType]:
+        return [term.type.with_sizes(sizes) for term in terms]
+
+    position = 0
+    while position < len(program.equations):
+        primitive, operands, results, _ = program.equations[position]
+        position, targets = position + 1, list[Term](results)
+        if not results:
+            continue
+        try:
+            found = _apply(primitive.with_sizes(sizes), look_up(operands), types(operands), types(results))
+            if primitive.binds is not None and isinstance(found[0], np.ndarray):
+                sizes[primitive.binds] = len(found[0])
+            elif primitive.binds is not None and stretch_from(program, position - 1)[0] > position:
+                raise _SizeUnknown
+        except _SizeUnknown:
+            position, stretch = stretch_from(program, position - 1)
+            found, targets = _dense(look_up(stretch.inputs), types(stretch.outputs)), list(stretch.outputs)
+        known.update(zip(targets, found, strict=True))
+    return look_up(program.outputs)
+
+
+def _apply(primitive: Primitive, operands: Known, given: list[ArrayType], types: list[ArrayType]) -> Known:
+    arrays = [x for x in operands if isinstance(x, np.ndarray)]
+    if len(arrays) == len(operands) and not primitive.effect:
+        return list(evaluate(primitive.bind, arrays))
+    match primitive:
+        case Call():
+            return follow(primitive.program.with_sizes(dict(primitive.sizes)), operands)
+        case Custom():
+            return follow(primitive.program, operands)
+        case Cond():
+            return _branch(primitive, *operands)
+    if not any(map(is_pattern, operands)) and not (isinstance(primitive, While) and operands):
+        return [Unknown.DATA if primitive.effect else unknown_from(operands)] * len(types)
+    match primitive:
+        case Scan():
+            return _scan(primitive, operands, types)
+        case While():
+            return _while(primitive, operands)
+        case LinearMap():
+            return _transposed(primitive, operands)
+        case Derived() | Fft():
+            core = len(primitive.lengths) if isinstance(primitive, Fft) else 2
+            return _dense(operands, types, math.prod(ints(given[0].shape[:-core])))
+        case Holder():
+            return _dense(operands, types)
+    return _lowered(primitive, operands, given) or _dense(operands, types)
+
+
+def _columns(known: Sequence[Knowledge]) -> int:
+    return next(int(x.shape[1]) for x in known if is_pattern(x))
+
+
+def _lowered(primitive: Primitive, operands: Known, types: Sequence[ArrayType]) -> Known | None:
+    """By the primitive's own tensors, unless it calls code that they cannot show."""
+    with building([Tensor(type.shape, type.dtype) for type in types]) as block:
+        results = primitive.listed(primitive.lower(*block.parameters))
+    known: dict[Source, Knowledge] = dict(zip(block.parameters, operands, strict=True))
+    patterns = TensorPatterns(known, _columns(operands))
+    for node in block.nodes:
+        if not isinstance(node, Tensor):
+            return None
+        patterns.add(node)
+    return [known[result] for result in results]
+
+
+def _dense(operands: Known, types: Sequence[ArrayType], examples: int = 1) -> Known:
+    """Within each example, every result may depend on every operand."""
+    patterns = [x for x in operands if is_pattern(x)]
+    if not patterns:
+        return [Unknown.DATA] * len(types)
+    sources = union(pooled(pattern, examples, examples) for pattern in patterns)
+    return [pooled(sources, examples, _size(t)) if dtypes.is_inexact(t.dtype) else Unknown.DATA for t in types]
+
+
+def _branch(cond: Cond, index: Knowledge, *operands: Knowledge) -> Known:
+    if isinstance(index, np.ndarray):
+        return follow(cond.branches[int(index)], operands)
+    if index is Unknown.WITHHELD:
+        raise NeedsEachTrip
+    cases = [follow(branch, operands) for branch in cond.branches]
+    return [functools.reduce(either, column) for column in zip(*cases, strict=True)]
+
+
+def _local(program: Program, inputs: Known, chosen: Sequence[bool]) -> Known:
+    """The outputs' patterns in terms of the elements of the chosen inputs, taken one after another."""
+    sizes = [_size(type) * flag for type, flag in zip(program.input_types, chosen, strict=True)]
+    rows = zip(inputs, chosen, sizes, np.cumsum([0, *sizes]), strict=False)
+    return follow(program, [identity(size, sum(sizes), start) if flag else x for x, flag, size, start in rows])
+
+
+def _transposed(linear: LinearMap, operands: Known) -> Known:
+    """A VJP rule shows only its transpose."""
+    fixed, tangents = chop(operands, linear.fixed)
+    sizes, columns = list(map(_size, linear.types)), _columns(operands)
+    pulled = _local(
+        linear.backward.program(), fixed + [Unknown.DATA] * len(sizes), [False] * len(fixed) + [True] * len(sizes)
+    )
+    parts = (p.T.tocsr() @ t for p, t in zip(pulled, tangents, strict=True) if is_pattern(p) and is_pattern(t))
+    total = union([empty(sum(sizes), columns), *parts])
+    return [total[start - size : start] for size, start in zip(sizes, np.cumsum(sizes), strict=True)]
+
+
+class _AnyTrip:
+    """A loop's body as one matrix for each output, good for every trip, from the inputs that are `chosen`."""
+
+    def __init__(self, body: Body, inputs: Known) -> None:
+        constants, *varying = body.inputs(inputs)
+        hidden = constants + [unknown_from([x]) for group in varying for x in group]
+        found: Known = []
+
+        def spread(chosen: list[bool]) -> list[bool]:
+            found[:] = _local(body.program, hidden, chosen)
+            return list(map(is_pattern, found))
+
+        self.chosen = body.settle(list(map(is_pattern, inputs)), spread)[0]
+        self.matrices, self.types, self.columns = found, body.program.input_types, _columns(inputs)
+
+    def __call__(self, inputs: Known) -> Known:
+        rows = zip(inputs, self.types, self.chosen, strict=True)
+        sources = stacked([x if is_pattern(x) else empty(_size(t), self.columns) for x, t, flag in rows if flag])
+        return [matrix @ sources if is_pattern(matrix) else Unknown.DATA for matrix in self.matrices]
+
+    def side_by_side(self, operands: Known, constants: int, trips: int) -> Known:
+        """The stacked results of a loop that carries no tangent."""
+        results: Known = []
+        for matrix in self.matrices:
+            parts, start = [], 0
+            for k, (x, type) in enumerate(zip(operands, self.types, strict=True)):
+                if self.chosen[k] and is_pattern(matrix):
+                    repeats = np.ones((trips, 1), bool) if k < constants else identity(trips)
+                    parts.append(sparse.kron(repeats, matrix[:, start : start + _size(type)], "csr").astype(bool) @ x)
+                    start += _size(type)
+            results.append(union(parts) if parts else Unknown.DATA)
+        return results
+
+
+def _slice(x: Knowledge, trip: int, trips: int) -> Knowledge:
+    if is_pattern(x):
+        return x[x.shape[0] // trips * trip : x.shape[0] // trips * (trip + 1)]
+    return x[trip, ...] if isinstance(x, np.ndarray) else x
+
+
+def _stack(pieces: Sequence[Knowledge], type: ArrayType) -> Knowledge:
+    if any(map(is_pattern, pieces)):
+        return stacked([x if is_pattern(x) else empty(_size(type), _columns(pieces)) for x in pieces])
+    arrays = [x for x in pieces if isinstance(x, np.ndarray)]
+    if len(arrays) < len(pieces):
+        return unknown_from(pieces)
+    return np.array(arrays, type.dtype).reshape(len(arrays), *ints(type.shape))
+
+
+def _stacks(body: Body, rows: Sequence[Known]) -> Known:
+    return [_stack([row[k] for row in rows], type) for k, type in enumerate(body.outputs(body.program.output_types)[1])]
+
+
+def _scan(scan: Scan, operands: Known, types: Sequence[ArrayType]) -> Known:
+    body, (trips,) = scan.body, ints((scan.length,))
+    constants, carried, arrays = body.inputs(operands)
+    step: Callable[[Known], Known] = functools.partial(follow, body.program)
+    if trips > MOST_FOLLOWED:
+        try:
+            step = any_trip = _AnyTrip(body, operands)
+        except NeedsEachTrip:
+            pass
+        else:
+            if not any(body.inputs(any_trip.chosen)[1]):
+                return any_trip.side_by_side(operands, body.constants, trips)
+    order, rows = range(trips)[:: -1 if scan.reverse else 1], list[Known]()
+    steady = isinstance(step, _AnyTrip) and not any(map(is_pattern, arrays))
+    for trip in order:
+        before = carried
+        carried, emitted = body.outputs(step([*constants, *carried, *(_slice(x, trip, trips) for x in arrays)]))
+        rows.append(emitted)
+        if steady and all(map(same, before, carried)):
+            rows += [emitted] * (trips - len(rows))
+            break
+    return carried + _stacks(body, rows[:: -1 if scan.reverse else 1])
+
+
+def _while(loop: While, operands: Known) -> Known:
+    """Follow the loop while its condition is known. From there on, any number of trips may follow."""
+    body, rows = loop.body, list[Known]()
+    constants, carried, _ = body.inputs(operands)
+    while isinstance(going := follow(loop.condition, constants + carried)[0], np.ndarray):
+        if not going:
+            return [np.empty((len(rows), 0), bool), *carried, *_stacks(body, rows)]
+        carried, emitted = body.outputs(follow(body.program, constants + carried))
+        rows.append(emitted)
+    if going is Unknown.WITHHELD:
+        raise NeedsEachTrip
+    if len(body.program.outputs) > body.carried:
+        raise _SizeUnknown
+    while True:
+        before, carried = carried, list(map(either, carried, follow(body.program, constants + carried)))
+        if all(map(same, before, carried)):
+            return [Unknown.DATA, *carried]
