@@ -3,6 +3,7 @@
 # isort: skip_file
 # fmt: off
 
+from polyad.lax import linalg
 from polyad.lax.bits import (
     bitwise_and, bitwise_not, bitwise_or, bitwise_xor, clz, population_count, shift_left, shift_right_arithmetic,
     shift_right_logical,
@@ -21,6 +22,7 @@ from polyad.lax.elementwise import (
     square, stop_gradient, sub, tan, tanh,
 )
 from polyad.lax.feeds import after_all, create_token, infeed, outfeed
+from polyad.lax.fourier import FftType, fft
 from polyad.lax.gathering import (
     GatherDimensionNumbers, ScatterDimensionNumbers, gather, scatter, scatter_add, scatter_apply,
     scatter_max, scatter_min, scatter_mul, scatter_sub,
@@ -48,7 +50,7 @@ from polyad.lax.special import (
 from polyad.lax.windows import GatherScatterMode
 
 __all__ = [
-    "ConvDimensionNumbers", "GatherDimensionNumbers", "GatherScatterMode", "Precision", "RandomAlgorithm",
+    "ConvDimensionNumbers", "FftType", "GatherDimensionNumbers", "GatherScatterMode", "Precision", "RandomAlgorithm",
     "RoundingMethod", "ScatterDimensionNumbers", "abs", "acos", "acosh", "add", "after_all", "argmax", "argmin",
     "asin", "asinh", "associative_scan", "atan", "atan2", "atanh", "batch_matmul", "bessel_i0e", "bessel_i1e",
     "betainc", "bitcast_convert_type", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "broadcast",
@@ -58,14 +60,14 @@ __all__ = [
     "cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum", "custom_linear_solve", "custom_root", "digamma", "div",
     "dot", "dot_general", "dynamic_index_in_dim", "dynamic_slice", "dynamic_slice_in_dim",
     "dynamic_update_index_in_dim", "dynamic_update_slice", "dynamic_update_slice_in_dim", "eq", "erf", "erf_inv",
-    "erfc", "exp", "exp2", "expand_dims", "expm1", "floor", "fori_loop", "full", "full_like", "gather", "ge", "gt",
-    "igamma", "igamma_grad_a", "igammac", "imag", "index_in_dim", "infeed", "integer_pow", "iota", "is_finite", "le",
-    "lgamma", "log", "log1p", "logistic", "lt", "map", "max", "min", "mul", "ne", "neg", "nextafter", "outfeed",
-    "pad", "padtype_to_pads", "polygamma", "population_count", "pow", "random_gamma_grad", "real", "reciprocal",
-    "reduce", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_precision", "reduce_prod", "reduce_sum",
-    "reduce_window", "reduce_xor", "rem", "reshape", "rev", "rng_bit_generator", "rng_uniform", "round", "rsqrt",
-    "scan", "scatter", "scatter_add", "scatter_apply", "scatter_max", "scatter_min", "scatter_mul", "scatter_sub",
-    "select", "select_n", "shift_left", "shift_right_arithmetic", "shift_right_logical", "sign", "sin", "sinh",
-    "slice", "slice_in_dim", "sort", "sort_key_val", "split", "sqrt", "square", "squeeze", "stop_gradient", "sub",
-    "switch", "tan", "tanh", "tile", "top_k", "transpose", "while_loop", "zeta",
+    "erfc", "exp", "exp2", "expand_dims", "expm1", "fft", "floor", "fori_loop", "full", "full_like", "gather", "ge",
+    "gt", "igamma", "igamma_grad_a", "igammac", "imag", "index_in_dim", "infeed", "integer_pow", "iota", "is_finite",
+    "le", "lgamma", "linalg", "log", "log1p", "logistic", "lt", "map", "max", "min", "mul", "ne", "neg", "nextafter",
+    "outfeed", "pad", "padtype_to_pads", "polygamma", "population_count", "pow", "random_gamma_grad", "real",
+    "reciprocal", "reduce", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_precision", "reduce_prod",
+    "reduce_sum", "reduce_window", "reduce_xor", "rem", "reshape", "rev", "rng_bit_generator", "rng_uniform", "round",
+    "rsqrt", "scan", "scatter", "scatter_add", "scatter_apply", "scatter_max", "scatter_min", "scatter_mul",
+    "scatter_sub", "select", "select_n", "shift_left", "shift_right_arithmetic", "shift_right_logical", "sign", "sin",
+    "sinh", "slice", "slice_in_dim", "sort", "sort_key_val", "split", "sqrt", "square", "squeeze", "stop_gradient",
+    "sub", "switch", "tan", "tanh", "tile", "top_k", "transpose", "while_loop", "zeta",
 ]
