@@ -16,7 +16,7 @@ def report(example, *arguments):
     """The first number on each line that the example prints, with nothing in the disk cache."""
     command = [sys.executable, ROOT / "examples" / example, *arguments]
     printed = subprocess.check_output(command, env=os.environ | {"POLYAD_CACHE_DIR": ""}, text=True)
-    return {name: float(number) for name, number in re.findall(r"^(.*?): +([\d.e-]+)", printed, re.MULTILINE)}
+    return {name: float(number) for name, number in re.findall(r"^(.*?): +([\d.e+-]+)", printed, re.MULTILINE)}
 
 
 def test_digits():
