@@ -44,6 +44,19 @@ def test_newton_pde(tmp_path):
     assert (tmp_path / "pde.png").stat().st_size > 10_000
 
 
+def test_plain_classes():
+    found = report("plain_classes.py")
+    assert found["held-out accuracy"] > 95
+    assert found["compiles"] <= 2
+
+
+def test_reversible_integrator():
+    found = report("reversible_integrator.py")
+    assert found["drift after a round trip"] < 1e-9
+    assert found["difference from the stored gradient"] < 1e-8
+    assert found["error in the recovered stiffness"] < 1e-5
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_on_a_page_runs(page):
     blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)

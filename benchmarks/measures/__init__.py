@@ -11,6 +11,7 @@ MEASURES = {
     "scan": loops.small_scan,
     "one-element": loops.one_element,
     "checkpoint": loops.checkpoint,
+    "invertible": loops.invertible,
     "lengths": sizes.many_lengths,
     "ragged": sizes.ragged_rows,
     "symbolic": sizes.symbolic_axes,

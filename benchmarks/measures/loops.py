@@ -45,3 +45,19 @@ def checkpoint(rounds):
     peaks = {name: allocated(call) for name, call in calls.items()}
     ratio = peaks["without"] / peaks["with"]
     yield Result("memory of 10,000 steps, saved by checkpoint", ratio, 2, detail=listed(peaks, megabytes))
+
+
+def invertible(rounds):
+    rng, leapfrog = np.random.default_rng(0), load("measures.programs", "polyad").leapfrog
+    state, stiffness, peaks = tuple(rng.normal(0, 0.1, (2, 64))), rng.uniform(1, 2, 64), {}
+    for steps in 1000, 100_000:
+        calls = {}
+        for name, wrap in {"storing": lambda f: f, "rebuilding": pa.invertible}.items():
+            energy = lambda *arguments, wrap=wrap, steps=steps: (wrap(leapfrog)(*arguments, steps)[0] ** 2).sum()
+            calls[name] = jitted("polyad", pa.grad(energy, (0, 1)), [state, stiffness])
+        seconds = race("leapfrog", calls, rounds)[1]
+        ratio, peaks[f"n={steps}"] = seconds["rebuilding"] / seconds["storing"], allocated(calls["rebuilding"])
+        yield Result(
+            f"{steps:,} invertible steps, time against storing", ratio, 2, at_most=True, detail=listed(seconds)
+        )
+    yield growth("invertible steps, memory of 100n against n", peaks, 1)

@@ -10,13 +10,19 @@ import numpy as np
 from libraries import LIBRARIES, awaited, load, own_arrays
 from processes import python
 from results import Result, speedup
-from timing import race
+from timing import check_agreement, race, steady
 
 import polyad
 
 
+class _Model:
+    def __init__(self, fields):
+        vars(self).update(fields)
+
+
 def warm_call(rounds):
     x = np.linspace(0, 1, 10)
+    function_of_dict = load("measures.programs", "polyad").small_of_dict
     cases = [
         ("a NumPy array of 10", "small", x),
         ("a dict of ten such", "small_of_dict", {f"w{i}": x + i for i in range(10)}),
@@ -27,6 +33,9 @@ def warm_call(rounds):
             function = getattr(load("measures.programs", library), name)
             calls[library] = awaited(library, package.jit(package.grad(function)), argument)
         yield speedup(f"warm call on {title}, against JAX", race(title, calls, rounds)[1], target=8)
+    calls["polyad"] = awaited("polyad", polyad.jit(polyad.grad(lambda x: function_of_dict(vars(x)))), _Model(argument))
+    check_agreement("object", {"polyad": vars(calls["polyad"]()), "jax": calls["jax"]()})
+    yield speedup("warm call on an object of ten such, against JAX's dict", steady(calls, rounds), target=1)
 
 
 def eager_gradient(rounds):

@@ -87,3 +87,15 @@ def bratu(u):
     inner = grid[1:-1, 1:-1]
     neighbours = grid[2:, 1:-1] + grid[:-2, 1:-1] + grid[1:-1, 2:] + grid[1:-1, :-2]
     return (neighbours - 4 * inner + 6 / (side + 1) ** 2 * pnp.exp(inner)).ravel()
+
+
+def leapfrog(state, stiffness, steps, dt=1e-3):
+    """A ring of pendulums, each tied to the next by a spring."""
+
+    def step(_, state):
+        q, p = state
+        q = q + dt / 2 * p
+        p = p + dt * (pnp.roll(q, 1) + pnp.roll(q, -1) - 2 * q - stiffness * pnp.sin(q))
+        return q + dt / 2 * p, p
+
+    return lax.fori_loop(0, steps, step, state)

@@ -11,6 +11,7 @@ from polyad.api.custom_rules import custom_jvp, custom_vjp
 from polyad.api.derivatives import grad, jvp, linearize, value_and_grad, vjp
 from polyad.api.devices import devices
 from polyad.api.inspection import eval_shape, make_program
+from polyad.api.inverses import custom_inverse, inverse, invertible
 from polyad.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from polyad.api.jit import block_until_ready, disable_jit, jit
 from polyad.api.masking import mask, shapecheck
@@ -22,7 +23,7 @@ from polyad.core.config import config
 from polyad.shapes import ShapeError
 
 if TYPE_CHECKING:
-    from polyad import dtypes, flatten_util, nn, random, scipy, sparse, te, tree_util, typing
+    from polyad import dtypes, flatten_util, nn, objects, random, scipy, sparse, te, tree_util, typing
 
 __all__ = [
     "Array",
@@ -32,6 +33,7 @@ __all__ = [
     "block_until_ready",
     "checkpoint",
     "config",
+    "custom_inverse",
     "custom_jvp",
     "custom_vjp",
     "debug",
@@ -43,6 +45,8 @@ __all__ = [
     "flatten_util",
     "grad",
     "hessian",
+    "inverse",
+    "invertible",
     "jacfwd",
     "jacobian",
     "jacrev",
@@ -55,6 +59,7 @@ __all__ = [
     "mask",
     "nn",
     "numpy",
+    "objects",
     "pure_callback",
     "random",
     "remat",

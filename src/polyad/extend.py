@@ -17,8 +17,8 @@ from polyad.core.array import Array
 from polyad.numpy import zeros_like
 
 __all__ = [
-    "Primitive", "defbatch", "defbilinear", "defjvp", "defjvp2", "defjvp_zero", "deflinear", "defvjp", "defvjp2",
-    "defvjp_all",
+    "Primitive", "defbatch", "defbilinear", "definverse", "defjvp", "defjvp2", "defjvp_zero", "deflinear", "defvjp",
+    "defvjp2", "defvjp_all",
 ]  # fmt: skip
 
 
@@ -159,3 +159,8 @@ def defbatch(p: Primitive, rule: Rule) -> None:
     Without this rule, `vmap` loops over the examples.
     """
     _definition("defbatch", p, rule).batch = rule
+
+
+def definverse(p: Primitive, rule: Rule) -> None:
+    """Set `rule(result, *operands, **params)`, which gives the one operand for which it gets None."""
+    _definition("definverse", p, rule).inverse = rule

@@ -11,6 +11,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.trees import PARAMETERS, Structure, from_values, to_values
 from polyad.core.types import ArrayType
+from polyad.core.values import Value
 from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate, slice_axis
 from polyad.primitives.views import reshape, zeros
@@ -48,7 +49,10 @@ def ravel_pytree(pytree: Any) -> tuple[Array, Callable[[Any], Any]]:
 
     If the leaves have one dtype, that function takes a vector of any dtype and keeps it.
     """
-    leaves, structure = to_values(pytree, "pytree", PARAMETERS)
+    return raveled(*to_values(pytree, "pytree", PARAMETERS))
+
+
+def raveled(leaves: list[Value], structure: Structure) -> tuple[Array, Callable[[Any], Any]]:
     filled = leaves or [zeros(ArrayType((0,), dtypes.FLOAT32))]
     dtype, _ = dtypes.promote(*((x.dtype, False) for x in filled))
     vector = concatenate([reshape(convert(x, dtype), (product(x.shape),)) for x in filled], 0)

@@ -27,7 +27,7 @@ _NO_INITIALIZER = object()
 
 def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
     """The leaves, with a dict's in the order of its sorted keys, and the structure that holds them."""
-    return trees.flatten(tree, is_leaf, PARAMETERS)
+    return trees.containers(tree, is_leaf, PARAMETERS)
 
 
 def unflatten(treedef: Structure, leaves: Iterable[Any]) -> Any:

@@ -1,7 +1,8 @@
-"""Index notation, and what is built on it."""
+"""Index notation, what is built on it, and functions that run backwards."""
 
 import numpy as np
 
+import polyad as pa
 import polyad.numpy as pnp
 from laws.case import FLOAT, NUMBER, Case
 from polyad import lax, te
@@ -18,7 +19,21 @@ def convolve_in_numpy(x, w):
     return np.array([np.sum(terms(i), dtype=x.dtype) for i in range(len(x))], x.dtype)
 
 
+def shear(xp, pair, w):
+    return pair[0] * xp.exp(pair[1] * w), pair[1]
+
+
+doubled = pa.custom_inverse(lambda x: x + x, lambda y: y / 2)
+
 CASES = [
+    Case(
+        "invertible",
+        lambda a, b, w: pa.invertible(lambda p: shear(pnp, (doubled(p[0]), p[1]), w))((a, b)),
+        lambda a, b, w: shear(np, (a + a, b), w),
+        "T[n]; T[n]; T[]",
+        FLOAT,
+    ),
+    Case("custom_inverse", doubled, lambda x: x + x, "T[n]", FLOAT),
     Case("te_convolve", convolve, convolve_in_numpy, "T[n]; T[k]", NUMBER),
     Case("te_jacobian", te.jacobian(lambda x: pnp.sin(x[::-1])), lambda x: np.diag(np.cos(x))[::-1], "T[n]", FLOAT),
     Case(

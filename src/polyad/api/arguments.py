@@ -12,9 +12,9 @@ import numpy as np
 
 from polyad.core.array import Array, borrow
 from polyad.core.dtypes import promote
-from polyad.core.trees import Structure, leaf_names, to_values, view_of
+from polyad.core.trees import Structure, converted, leaf_names, leaves_like
 from polyad.core.types import ArrayType
-from polyad.core.values import Value
+from polyad.core.values import Value, owned
 from polyad.primitives.elementwise import convert
 from polyad.shapes.errors import ShapeError
 
@@ -75,12 +75,21 @@ def positional_names(function: Any) -> list[str]:
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
+def argument_name(names: Sequence[str], position: int) -> str:
+    return names[position] if position < len(names) else f"args[{position}]"
+
+
 def matching(tree: Any, structure: Structure, types: Sequence[ArrayType], name: str, other: str) -> list[Value]:
     """The leaves of `tree`, which must be like those of `other`. Weak ones take the other's dtype."""
-    values, found = to_values(tree, name, view_of(structure))
-    if found != structure:
-        raise TypeError(f"{name} must have the structure of {other}, {structure}, but has {found}")
-    for position, (value, type) in enumerate(zip(values, types, strict=True)):
+    return matching_leaves(leaves_like(structure, tree, name, other), structure, types, name, other)
+
+
+def matching_leaves(
+    leaves: Sequence[Any], structure: Structure, types: Sequence[ArrayType], name: str, other: str
+) -> list[Value]:
+    values: list[Value] = []
+    for position, (leaf, type) in enumerate(zip(leaves, types, strict=True)):
+        values.append(value := owned(converted(leaf, borrow, lambda: leaf_names(structure, name)[len(values)])))
         if value.type.weak and promote((value.dtype, True), (type.dtype, False))[0] == type.dtype:
             values[position] = value = convert(value, type.dtype, type.weak)
         if not value.type.matches(type):

@@ -12,7 +12,7 @@ from polyad.control.holder import merge
 from polyad.core.array import ShapeDtypeStruct, as_value, type_of
 from polyad.core.primitive import Effect
 from polyad.core.size import Size
-from polyad.core.trees import convert_leaves, flatten, from_values
+from polyad.core.trees import convert_leaves, flatten, from_values, holds_no_tracer
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.callbacks import Callback
@@ -50,7 +50,7 @@ def call_python(
     vmap_method: str | None = None,
 ) -> list[Value]:
     """Call `function` at run time. Arrays and numbers reach it as NumPy arrays, and other leaves as they are."""
-    leaves, structure = flatten((args, kwargs))
+    leaves, structure = flatten((args, kwargs), holds_no_tracer)
     is_data = tuple(map(_is_data, leaves))
     static = [leaf for leaf in leaves if not _is_data(leaf)]
 

@@ -22,7 +22,7 @@ from polyad.control.linear_map import linear_map
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.primitive import Dual
-from polyad.core.trees import Structure, chop, flatten, from_values, to_values
+from polyad.core.trees import Structure, chop, flatten, from_values, holds_no_tracer, leaves_like, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.primitives.views import tangent_of, zeros
@@ -144,7 +144,7 @@ class custom_vjp(_WithRules):
 
 def _add_trees(a: Any, b: Any) -> Any:
     leaves, structure = flatten(a)
-    return structure.unflatten(map(operator.add, leaves, structure.flatten_up_to(b)))
+    return structure.unflatten(map(operator.add, leaves, leaves_like(structure, b, "a tangent", "another")))
 
 
 class _Call:
@@ -204,7 +204,7 @@ class _Call:
         result, residuals = pair(fwd(*self._args(primals)), who, "result, residuals")
         results = self._results(result, who)
         # Residuals other than arrays, such as shapes and functions, reach the backward pass as they are.
-        leaves, outline = flatten(residuals)
+        leaves, outline = flatten(residuals, holds_no_tracer)
         is_array = [isinstance(leaf, Array | np.ndarray) for leaf in leaves]
         saved, _ = to_values(list(compress(leaves, is_array)), "residuals")
         others = [leaf for leaf, array in zip(leaves, is_array, strict=True) if not array]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from polyad.core import trees
+from polyad.core.instances import is_instance
 from polyad.core.types import ArrayType
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, same_size
@@ -22,8 +23,9 @@ class Declaration:
         self.specs = tuple(specs) if type(specs) in (tuple, list) else (specs,)
         self.symbols: dict[str, Symbol] = {}
         self._parsed: dict[str, Spec] = {}
-        for spec in trees.flatten(self.specs)[0]:
-            self.parsed(spec)
+        for spec in trees.containers(self.specs)[0]:
+            if not is_instance(spec):  # An object of specs is read beside its argument.
+                self.parsed(spec)
 
     def parsed(self, spec: Any) -> Spec:
         text = spec_text(spec)
@@ -34,7 +36,7 @@ class Declaration:
     def for_leaves(self, position: int | None, argument: Any) -> list[Any]:
         """The spec of each leaf of one argument, None where there is none."""
         spec = self.specs[position] if position is not None and position < len(self.specs) else None
-        return trees.spread(spec, trees.flatten(argument)[1], f"the spec of argument {position}")
+        return trees.spread(spec, trees.flatten(argument, tied=True)[1], f"the spec of argument {position}")
 
     def shape(self, spec: Any, type: ArrayType, name: Callable[[], str]) -> Shape:
         """The declared shape of an array, with its own sizes where the spec leaves them open."""

@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polyad.api.arguments import as_positions, check_callable, matching, of_chosen, resolve_positions, wraps
+from polyad.api.arguments import (
+    argument_name,
+    as_positions,
+    check_callable,
+    matching_leaves,
+    of_chosen,
+    positional_names,
+    resolve_positions,
+    wraps,
+)
 from polyad.api.pickling import picklable
 from polyad.core import dtypes, trees
 from polyad.core.array import Array
@@ -42,7 +51,7 @@ class Differentiated:
                 raise TypeError(f"with has_aux=True the function must return a pair (result, aux), not {result!r}")
             result, aux = result
         outputs, self.result = to_values(result, "result", PARAMETERS)
-        self._leaves, self._aux = trees.flatten(aux)
+        self._leaves, self._aux = trees.flatten(aux, trees.holds_no_tracer, tied=True, root="aux")
         return outputs + [leaf._value for leaf in self._leaves if isinstance(leaf, Array)]
 
     def aux(self, outputs: Sequence[Value]) -> tuple[Any, ...]:
@@ -59,17 +68,13 @@ def _is_nonzero(x: Any) -> bool:
 
 def tangents_for(tree: Any, structure: Structure, types: Sequence[ArrayType], name: str, other: str) -> list[Value]:
     """The user's tangents or cotangents. Integers have none, so what is given for them counts as zero."""
-    leaves, found = trees.flatten(tree, view=trees.view_of(structure))
-    if found == structure:
-        for position, (x, type) in enumerate(zip(leaves, types, strict=True)):
-            if name == "tangents" and not dtypes.is_inexact(type.dtype) and _is_nonzero(x):
-                ours, theirs = (leaf_names(structure, root)[position] for root in (name, other))
-                raise TypeError(
-                    f"{theirs} is {type}, which has no derivative, but {ours} is not zero. Write 1.0 for 1."
-                )
-        kept = [x if dtypes.is_inexact(t.dtype) else Array(zeros(t)) for x, t in zip(leaves, types, strict=True)]
-        tree = structure.unflatten(kept)
-    return matching(tree, structure, types, name, other)
+    leaves = trees.leaves_like(structure, tree, name, other)
+    for position, (x, type) in enumerate(zip(leaves, types, strict=True)):
+        if name == "tangents" and not dtypes.is_inexact(type.dtype) and _is_nonzero(x):
+            ours, theirs = (leaf_names(structure, root)[position] for root in (name, other))
+            raise TypeError(f"{theirs} is {type}, which has no derivative, but {ours} is not zero. Write 1.0 for 1.")
+    kept = [x if dtypes.is_inexact(t.dtype) else Array(zeros(t)) for x, t in zip(leaves, types, strict=True)]
+    return matching_leaves(kept, structure, types, name, other)
 
 
 def jvp(
@@ -79,7 +84,7 @@ def jvp(
     check_callable("jvp", fun)
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes its primals and tangents as tuples, with an entry for each argument")
-    values, structure = to_values(tuple(primals), "primals", PARAMETERS)
+    values, structure = to_values(tuple(primals), "primals", PARAMETERS, tied=True)
     directions = tangents_for(tuple(tangents), structure, [x.type for x in values], "tangents", "primals")
     function = Differentiated(fun, structure, has_aux)
     duals = forward.jvp(function, list(map(Dual, values, directions)))
@@ -154,7 +159,7 @@ for _view in trees.ARRAYS, PARAMETERS:
 
 
 def _with_linear_function(fun: Callable[..., Any], primals: Any, has_aux: bool, transposed: bool) -> tuple[Any, ...]:
-    linear = Linearized(fun, *to_values(primals, "primals", PARAMETERS), has_aux)
+    linear = Linearized(fun, *to_values(primals, "primals", PARAMETERS, tied=True), has_aux)
     sizes = symbols_of(*(size for type in linear.input_types + linear.output_types for size in type.shape))
     symbols = tuple(sorted(linear.program.symbols | sizes, key=lambda symbol: symbol.key))
     arrays = map(Array, [*map(witness, symbols), *linear.residuals])
@@ -180,21 +185,27 @@ def check_kinds(who: str, values: Sequence[Value], structure: Structure, root: s
 
 
 def chosen_inputs(
-    who: str, argnums: int | Sequence[int], args: Sequence[Any], holomorphic: bool, allow_int: bool
+    who: str, fun: Any, argnums: int | Sequence[int], args: Sequence[Any], holomorphic: bool, allow_int: bool
 ) -> tuple[list[int], list[Value], Structure]:
     """The positions, leaves and structure of the arguments to differentiate."""
     positions = resolve_positions("argnums", as_positions(argnums), len(args))
-    values: list[Value] = []
-    for position in positions:
-        name = f"args[{position}]"
-        leaves, structure = to_values(args[position], name, PARAMETERS)
+
+    def checked(tree: Any, name: str) -> tuple[list[Value], Structure]:
+        values, structure = to_values(tree, name, PARAMETERS, tied=True)
         if holomorphic:
-            check_kinds(who, leaves, structure, name, "c", "With holomorphic=True, inputs must be complex.")
+            check_kinds(who, values, structure, name, "c", "With holomorphic=True, inputs must be complex.")
         elif not allow_int:
             advice = "Only floats can be differentiated: write 1.0 for 1, use astype(float), or change argnums."
-            check_kinds(who, leaves, structure, name, "fc", advice)
-        values += leaves
-    return (positions, values, trees.flatten(tuple(args[position] for position in positions), view=PARAMETERS)[1])
+            check_kinds(who, values, structure, name, "fc", advice)
+        return values, structure
+
+    try:
+        return positions, *checked(tuple(args[position] for position in positions), "args")
+    except TypeError as error:
+        unnamed = error
+    for position in positions:  # Only now is it worth looking up the names.
+        checked(args[position], argument_name(positional_names(fun), position))
+    raise unnamed
 
 
 def check_results(who: str, outputs: Sequence[Value], result: Structure, holomorphic: bool) -> None:
@@ -222,7 +233,7 @@ def value_and_grad(
 
     @wraps(fun)
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        positions, inputs, structure = chosen_inputs("grad", argnums, args, holomorphic, allow_int)
+        positions, inputs, structure = chosen_inputs("grad", fun, argnums, args, holomorphic, allow_int)
         linear = Linearized(of_chosen(fun, positions, args, kwargs), inputs, structure, has_aux)
         if not linear.result.is_leaf():
             raise TypeError(

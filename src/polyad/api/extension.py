@@ -47,6 +47,7 @@ class Definition:
     vjp: Rule | None = None  # (operands, which cotangents are wanted) -> (result, pullback)
     transpose: Rule | None = None  # (cotangent, operands with None where linear) -> cotangents
     batch: Rule | None = None  # (operands, axes) -> (result, axis)
+    inverse: Rule | None = None  # (result, *operands with None for the unknown) -> that operand
 
     def bind(self, /, *operands: Any, **params: Any) -> Array:
         use = _Use(self, tuple(sorted(params.items(), key=operator.itemgetter(0))))
@@ -156,6 +157,17 @@ class Extension(Callback):
         use, operands = self.function, merge(linear, map(Array, fixed), [None] * len(linear))
         returned = use.run(use.definition.transpose, "deflinear", Array(cotangent), operands)
         return use.cotangents(returned, types, "transpose")
+
+    def invert(self, results: Sequence[Value], *operands: Value | None) -> Sequence[Value | None] | None:
+        use, missing = self.function, [operand is None for operand in operands]
+        if use.definition.inverse is None or sum(missing) > 1:
+            return None
+
+        def rule(result: Value, *known: Value) -> list[Value]:
+            given = merge(missing, map(Array, known), [None])
+            return [as_value(use.run(use.definition.inverse, "definverse", Array(result), *given))]
+
+        return run_rule(rule, *results, *filter(None, operands)) * len(operands)
 
     def batch(self, size: Dim, *operands: Batched) -> Any:
         if self.function.definition.batch is None:

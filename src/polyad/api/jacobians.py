@@ -93,7 +93,7 @@ def jacfwd(
 
     @wraps(fun)
     def forward(*args: Any, **kwargs: Any) -> Any:
-        positions, inputs, structure = chosen_inputs("jacfwd", argnums, args, holomorphic, allow_int=False)
+        positions, inputs, structure = chosen_inputs("jacfwd", fun, argnums, args, holomorphic, allow_int=False)
         if not holomorphic:
             advice = "For a complex argument, use holomorphic=True, jacrev or jvp."
             check_kinds("jacfwd", inputs, structure, "differentiated arguments", "f", advice)
@@ -130,7 +130,7 @@ def jacrev(
 
     @wraps(fun)
     def reverse(*args: Any, **kwargs: Any) -> Any:
-        positions, inputs, structure = chosen_inputs("jacrev", argnums, args, holomorphic, allow_int)
+        positions, inputs, structure = chosen_inputs("jacrev", fun, argnums, args, holomorphic, allow_int)
         linear = Linearized(of_chosen(fun, positions, args, kwargs), inputs, structure, has_aux)
         check_results("jacrev", linear.outputs, linear.result, holomorphic)
         images = batch.vmap(lambda *cotangents: linear.pull(cotangents), *_unit_vectors(linear.output_types))

@@ -24,7 +24,7 @@ from polyad.backends.cpu.executable import Executable, clean
 from polyad.control.call import call
 from polyad.core import trees
 from polyad.core.array import borrow, type_of
-from polyad.core.config import config
+from polyad.core.config import Settings, config
 from polyad.core.size import showing
 from polyad.core.source import user_line
 from polyad.core.trace import ROOT, context
@@ -67,6 +67,8 @@ class Jitted(FunctionLike):
         self._found: Recent[Found] = Recent(MOST_VARIANTS)
         self._families: Recent[Family] = Recent(MOST_VARIANTS)
         self._declared: Recent[tuple[Variant, dict[Symbol, Symbol]]] = Recent(MOST_VARIANTS)
+        # Tracing may itself change a static object, as by counting calls. That is no reason to trace again.
+        self._before_tracing: Recent[tuple[Hashable, Settings]] = Recent(MOST_VARIANTS)
         self._shared = SharedCode()
         self._descriptions: dict[Variant, list[str]] = weakref.WeakKeyDictionary()  # type: ignore[assignment]
         self._last: tuple[object, Callable[..., Any]] = None, self._fun
@@ -139,10 +141,13 @@ class Jitted(FunctionLike):
     def _find(self, arguments: Arguments, given: Sequence[ArrayType]) -> Found:
         """The trace that serves this call, and the sizes that its symbols take."""
         key = arguments.key(), config.settings
+        key = self._before_tracing.get(key, lambda: key)
 
         def body(*dynamic: Any) -> Any:
             self._traces += 1
-            return arguments.call(self._fun, dynamic)
+            result = arguments.call(self._fun, dynamic)
+            self._before_tracing.get((arguments.key(), key[1]), lambda: key)
+            return result
 
         def trace(types: Sequence[ArrayType], scope: SizeScope | None) -> Variant:
             return Variant(FlatFunction(body, arguments.structure), types, scope)

@@ -10,7 +10,7 @@ import optree
 
 from polyad.api.derivatives import tangents_for
 from polyad.core.array import Array
-from polyad.core.trees import PARAMETERS, Structure, flatten
+from polyad.core.trees import PARAMETERS, Structure, flatten, template_of
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.primitives.views import zeros
@@ -39,20 +39,20 @@ def derivatives(
     with blaming(who):
         if any(entry is None for entry in entries):
             tree = outline.unflatten(
-                _zeros_like(positions, types) if entry is None else entry
-                for entry, positions in zip(entries, _subtrees(outline, structure), strict=True)
+                _zeros_like(slots, types) if entry is None else entry
+                for entry, slots in zip(entries, _subtrees(outline, structure), strict=True)
             )
         return tangents_for(tree, structure, types, name, other)
 
 
 def _subtrees(outline: Structure, structure: Structure) -> list[Any]:
-    """The positions of the leaves below each entry. If the two do not fit, the entries stay None."""
+    """The slots of the leaves below each entry. If the two do not fit, the entries stay None."""
     try:
-        return outline.flatten_up_to(structure.unflatten(range(structure.num_leaves)))
+        return outline.flatten_up_to(template_of(structure))
     except ValueError:
         return [None] * outline.num_leaves
 
 
-def _zeros_like(positions: Any, types: Sequence[ArrayType]) -> Any:
-    leaves, structure = flatten(positions)
-    return structure.unflatten(Array(zeros(types[position])) for position in leaves)
+def _zeros_like(slots: Any, types: Sequence[ArrayType]) -> Any:
+    leaves, structure = flatten(slots)
+    return structure.unflatten(Array(zeros(types[slot.position])) for slot in leaves)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from polyad.api.arguments import as_positions, positional_names
+from polyad.api.arguments import argument_name, as_positions, positional_names
 from polyad.core import trees
+from polyad.core.instances import Kind, is_instance, kind_of
+from polyad.core.outlines import CannotOpen, Opener
 
 
 class Signature:
@@ -14,6 +17,8 @@ class Signature:
 
     def __init__(self, function: Callable[..., Any], static_argnums: Any, static_argnames: Any) -> None:
         self.names = positional_names(function)
+        owner = function.__self__ if inspect.ismethod(function) else function
+        self.owner = owner if is_instance(owner) else None  # As good as a static argument.
         names = [static_argnames] if isinstance(static_argnames, str) else static_argnames or ()
         self.static: set[int | str] = {*as_positions(static_argnums), *names}
         for position, name in enumerate(self.names):
@@ -21,9 +26,7 @@ class Signature:
                 self.static |= {position, name}
 
     def name(self, place: int | str) -> str:
-        if isinstance(place, str):
-            return place
-        return self.names[place] if place < len(self.names) else f"args[{place}]"
+        return place if isinstance(place, str) else argument_name(self.names, place)
 
     def position(self, place: int | str) -> int | None:
         return place if isinstance(place, int) else self.names.index(place) if place in self.names else None
@@ -41,7 +44,12 @@ class Arguments:
             (self.dynamic if is_data else self.static)[position] = argument
         for name in sorted(kwargs):
             (self.static if name in signature.static else self.dynamic)[name] = kwargs[name]
-        self.leaves, self.structure = trees.flatten(tuple(self.dynamic.values()))
+        try:
+            self.leaves, self.structure = trees.flatten(tuple(self.dynamic.values()), tied=True)
+        except CannotOpen:
+            for place, argument in self.dynamic.items():
+                trees.flatten(argument, root=signature.name(place))
+            raise
 
     def key(self) -> Hashable:
         for place, argument in self.static.items():
@@ -50,7 +58,8 @@ class Arguments:
             except TypeError:
                 name = self.signature.name(place)
                 raise ValueError(f"jit: the static argument {name} must be hashable, but is {argument!r}") from None
-        return (tuple((place, static_key(x)) for place, x in self.static.items()), tuple(self.dynamic), self.structure)
+        static = tuple((place, static_key(x)) for place, x in self.static.items())
+        return static, _state(self.signature.owner), tuple(self.dynamic), self.structure
 
     def leaf_name(self, position: int) -> str:
         parts = zip(self.dynamic, self.structure.children(), strict=True)
@@ -75,15 +84,17 @@ class Arguments:
     def shortcut(self, entry: Callable[..., Any], result: trees.Structure) -> Callable[..., Any]:
         """A function from positional arguments like these to the result of `entry`, or to None if they differ."""
         unflatten = None if result.is_leaf() else result.unflatten
-        leaves_of: Callable[[Any], Any] | None = None if self.structure.is_one_level() else self.structure.flatten_up_to
+        leaves_of = None if self.structure.is_one_level() else trees.reader(tuple(self.dynamic.values()))
         static: list[Any] = [(place, static_key(argument)) for place, argument in self.static.items()]
         dynamic: list[Any] = list(self.dynamic)
-        count = self.count
-        if not (unflatten or leaves_of or static):
+        count, owner, state = self.count, self.signature.owner, _state(self.signature.owner)
+        if not (unflatten or leaves_of or static or state):
             return entry
 
         def shortcut(*args: Any) -> Any:
             try:
+                if state and _state(owner) != state:
+                    return None
                 if static:
                     if len(args) != count or any(static_key(args[place]) != key for place, key in static):
                         return None
@@ -101,4 +112,29 @@ def static_key(argument: Any) -> Any:
     """Tells apart values that are equal but do not trace alike, such as 1, 1.0 and True, or 0.0 and -0.0."""
     if type(argument) is tuple:
         return tuple(map(static_key, argument))
-    return type(argument), repr(argument) if isinstance(argument, float | complex) else argument
+    return type(argument), repr(argument) if isinstance(argument, float | complex) else argument, _state(argument)
+
+
+class _Itself:
+    """Compares by identity, and keeps the identity from being used again."""
+
+    def __init__(self, thing: Any) -> None:
+        self.thing = getattr(thing, "_value", thing)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Itself) and self.thing is other.thing
+
+    def __hash__(self) -> int:
+        return id(self.thing)
+
+
+def _state(x: Any) -> Hashable:
+    """What changes when a field of an object that is not an argument does. One that cannot be opened has none."""
+    if not is_instance(x):
+        return None
+    opener = Opener(trees.ARRAYS, tied=True)
+    try:
+        outline = opener.outline(x)
+    except CannotOpen:
+        return None
+    return outline, *(repr(a) if kind_of(type(a)) is Kind.NUMBER else _Itself(a) for a in opener.data)

@@ -33,12 +33,13 @@ def stage_call(
     named = {name: x for name, x in kwargs.items() if name not in fixed}
     dynamic = tuple(None if k in fixed else x for k, x in enumerate(args))
     try:
-        leaves = convert_leaves(dynamic, "args", convert)[0] + convert_leaves(named, "kwargs", convert)[0]
+        parts = {"args": dynamic, "kwargs": named}
+        leaves = [x for root, part in parts.items() for x in convert_leaves(part, root, convert, tied=True)[0]]
     except TypeError as error:
         raise TypeError(f"{who}: {error}. If it is not data, make it static or close over it.") from None
 
     def whole(traced: Sequence[Any], keywords: dict[str, Any]) -> Any:
         return fun(*(args[k] if k in fixed else x for k, x in enumerate(traced)), **kwargs | keywords)
 
-    flat = FlatFunction(whole, flatten((dynamic, named))[1])
+    flat = FlatFunction(whole, flatten((dynamic, named), tied=True)[1])
     return stage(flat, [getattr(leaf, "type", leaf) for leaf in leaves], who), leaves, flat.result

@@ -13,6 +13,7 @@ from polyad.api.ragged import Ragged
 from polyad.api.rows import Rows, holds_ragged, is_ragged, map_to_ragged, ragged_outputs
 from polyad.core import trees
 from polyad.core.array import Array, borrow
+from polyad.core.instances import is_instance
 from polyad.core.primitive import Batched
 from polyad.core.size import as_shape
 from polyad.core.trees import Structure, leaf_names, to_values
@@ -47,6 +48,17 @@ def _common_size(sizes: Mapping[int, Dim], axis_size: Any, name: Callable[[int],
     return every[0]
 
 
+def _unmapped_objects(in_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> set[int]:
+    """The identities of the objects that can be passed on as they are."""
+    leaves, structure = trees.containers(args, is_ragged)
+    if not any(map(is_instance, leaves)):
+        return set()
+    entries, outline = trees.containers(in_axes, lambda x: x is None)
+    axes = trees.spread(outline.unflatten(None if x is None else 0 for x in entries), structure, "vmap: in_axes")
+    sliced = [x for x, axis in zip(leaves, axes, strict=True) if axis is not None] + trees.containers(kwargs)[0]
+    return {id(x) for x in leaves if is_instance(x)}.difference(map(id, sliced))
+
+
 def _placed(size: Dim, output: Batched | Ragged, axis: Any, name: Callable[[], str]) -> Array | Ragged:
     if isinstance(output, Ragged):
         _check_rows_first(axis, "out_axes", name)
@@ -78,7 +90,10 @@ def vmap(
 
     @wraps(fun)
     def vmapped(*args: Any, **kwargs: Any) -> Any:
-        leaves, structure = trees.flatten((args, kwargs), is_ragged)
+        whole = _unmapped_objects(in_axes, args, kwargs)
+        leaves, structure = trees.flatten(
+            (args, kwargs), lambda x: is_ragged(x) or id(x) in whole, tied=True, root="arguments"
+        )
         positional, named = structure.children()
         axes = trees.spread(in_axes, positional, "vmap: in_axes") + [0] * named.num_leaves
 
@@ -103,7 +118,7 @@ def vmap(
             values = [*slices[: len(sliced)], *rows.current(slices[len(sliced) :])]
             given = dict(zip([*sliced, *ragged], map(Array, values), strict=True))
             own_args, own_kwargs = structure.unflatten(given.get(k, passed_on(leaf)) for k, leaf in enumerate(leaves))
-            outputs, result = to_values(fun(*own_args, **own_kwargs), "result")
+            outputs, result = to_values(fun(*own_args, **own_kwargs), "result", tied=True)
             results.append(result)
             return outputs
 

@@ -9,8 +9,9 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from polyad.core.dead_code import prune
 from polyad.core.primitive import Accumulator, Dual, Effect, Primitive
-from polyad.core.program import Equation, Program
+from polyad.core.program import Equation, Program, Var
 from polyad.core.runner import run_compiled
+from polyad.core.staging import Closure
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 
@@ -49,6 +50,17 @@ def all_equations(program: Program) -> Iterator[Equation]:
         yield equation
         for inner in equation.primitive.programs if isinstance(equation.primitive, Holder) else ():
             yield from all_equations(inner)
+
+
+def sharing_constants(closures: Sequence[Closure]) -> tuple[list[Program], list[Value]]:
+    """Programs that all take everything that any of them closed over."""
+    constants = list(dict.fromkeys(value for closure in closures for value in closure.captured))
+    programs = []
+    for program, captured in closures:
+        own = dict(zip(captured, program.inputs, strict=False))
+        inputs = [own.get(value) or Var(value.type) for value in constants]
+        programs.append(program.with_inputs([*inputs, *program.inputs[len(captured) :]]))
+    return programs, constants
 
 
 def check_operands(expected: Sequence[ArrayType], operands: Sequence[ArrayType]) -> None:

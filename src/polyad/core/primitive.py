@@ -114,6 +114,10 @@ class Primitive:
     def transpose(self, *operands: Any, **_: Any) -> None:
         raise TypeError(f"cannot transpose {self.name}: the function is not linear")
 
+    def invert(self, results: Sequence[Value], *operands: Value | None) -> Sequence[Value | None] | None:
+        """The operands, given the results and those that are not None, for an inverse that the user gave."""
+        return None
+
     def split(
         self,
         stage: Callable[[Primitive, Sequence[Value]], list[Value]],

@@ -1,25 +1,124 @@
-"""Trees of arrays: the nested containers that transformations take and give."""
+"""Trees of arrays: the nested containers and objects that transformations take and give.
+
+Containers are optree's business. An object is a leaf to optree, and is then opened into a node of its own, whose
+children are its data and whose outline holds the rest.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import optree
 
 from polyad.core.array import Array, borrow
-from polyad.core.values import Value, owned
+from polyad.core.instances import Slot, fields_of, is_instance
+from polyad.core.outlines import ARRAYS as ARRAYS
+from polyad.core.outlines import PARAMETERS as PARAMETERS
+from polyad.core.outlines import CannotOpen, Fixed, Opener, Outline, filled, places
+from polyad.core.values import Tracer, Value, owned
 
-# Two views of a tree. Compiled code takes all of its `ARRAYS`. Derivatives and `polyad.tree` see its
-# `PARAMETERS`, and keep arrays that only describe a layout, such as a `Ragged`'s lengths, in the structure.
-ARRAYS, PARAMETERS = "polyad.arrays", "polyad"
 Structure: TypeAlias = optree.PyTreeSpec
 T = TypeVar("T")
 IsLeaf: TypeAlias = Callable[[Any], bool] | None
 
 
-def flatten(tree: Any, is_leaf: IsLeaf = None, view: str = ARRAYS) -> tuple[list[Any], Structure]:
+@dataclass(frozen=True)
+class _Object:
+    """An opened object, as optree holds it."""
+
+    outline: Outline
+
+    @functools.cached_property
+    def paths(self) -> dict[int, str]:
+        return {part: path for path, part in reversed(list(places(self.outline))) if isinstance(part, int)}
+
+    def __repr__(self) -> str:
+        shown = (f"{path}={'*' if isinstance(x, int) else repr(x.value)}" for path, x in places(self.outline))
+        return f"{getattr(self.outline, 'cls', object).__name__}({', '.join(shown)})"
+
+
+@dataclass
+class _Opened:
+    kept: _Object
+    data: list[Any]
+
+
+class _Field(optree.PyTreeEntry):
+    def codify(self, node: str = "") -> str:
+        kept, position = self.entry
+        return f"{node}{kept.paths[position]}"
+
+
+for _view in ARRAYS, PARAMETERS:
+    optree.register_pytree_node(
+        _Opened,  # type: ignore[arg-type]
+        lambda node: ([0] * len(node.data), node.kept, [(node.kept, k) for k in range(len(node.data))]),  # type: ignore[attr-defined]
+        lambda kept, data: filled(kept.outline, list(data)),  # type: ignore[union-attr]
+        path_entry_type=_Field,
+        namespace=_view,
+    )
+
+
+def containers(tree: Any, is_leaf: IsLeaf = None, view: str = ARRAYS) -> tuple[list[Any], Structure]:
+    """Flatten as JAX does, where an object of a class that is not registered is a leaf."""
     return optree.tree_flatten(tree, is_leaf, namespace=view)
+
+
+def flatten(
+    tree: Any, is_leaf: IsLeaf = None, view: str = ARRAYS, tied: bool = False, root: str = "tree"
+) -> tuple[list[Any], Structure]:
+    """Flatten containers and objects. If `tied`, what one object reaches twice is one leaf."""
+    outer, structure = containers(tree, is_leaf, view)
+    if not any(map(is_instance, outer)):
+        return outer, structure
+    leaves, parts = [], list[Structure]()
+    for x in outer:
+        if not is_instance(x) or (is_leaf and is_leaf(x)):
+            leaves.append(x)
+            parts.append(optree.treespec_leaf(namespace=view))
+            continue
+        opener = Opener(view, tied)
+        try:
+            node = _Opened(_Object(opener.outline(x)), opener.data)
+        except CannotOpen as error:
+            error.path = leaf_names(structure, root)[len(parts)] + error.path
+            raise
+        leaves += opener.data
+        parts.append(containers(node, view=view)[1])
+    remaining = iter(parts)
+    return leaves, structure.transform(None, lambda _: next(remaining))
+
+
+def holds_no_tracer(x: Any) -> bool:
+    """An `is_leaf` for what only passes through: an object stays itself, unless arrays in it must be replaced."""
+    try:
+        data = flatten(x)[0] if is_instance(x) else None
+    except CannotOpen:
+        return True
+    return data is not None and not any(isinstance(a, Array) and isinstance(a._value, Tracer) for a in data)
+
+
+def reader(tree: Any) -> Callable[[Any], list[Any]]:
+    """A quick way to the tied leaves of trees like this one. It raises `ValueError` for any other."""
+    outer, structure = containers(tree)
+    outlines = [Opener(ARRAYS, True).outline(x) if is_instance(x) else None for x in outer]
+
+    def read(other: Any) -> list[Any]:
+        leaves = []
+        for x, outline in zip(structure.flatten_up_to(other), outlines, strict=True):
+            if outline is None:
+                leaves.append(x)
+                continue
+            opener = Opener(ARRAYS, True)
+            if opener.outline(x) != outline:
+                raise ValueError("an object has changed")
+            leaves += opener.data
+        return leaves
+
+    return read if any(outline is not None for outline in outlines) else structure.flatten_up_to
 
 
 def register(cls: Any, view: str, fields: Sequence[str], kept: Callable[[Any], Any], make: Callable[..., Any]) -> None:
@@ -50,10 +149,10 @@ def converted(leaf: Any, convert: Callable[[Any], T], name: Callable[[], str]) -
 
 
 def convert_leaves(
-    tree: Any, root: str, convert: Callable[[Any], Any], view: str = ARRAYS, is_leaf: IsLeaf = None
+    tree: Any, root: str, convert: Callable[[Any], Any], view: str = ARRAYS, is_leaf: IsLeaf = None, tied: bool = False
 ) -> tuple[list[Any], Structure]:
     """Flatten and convert. If a leaf is no array, the error says which."""
-    leaves, structure = flatten(tree, is_leaf, view)
+    leaves, structure = flatten(tree, is_leaf, view, tied, root)
     name = lambda: leaf_names(structure, root)[len(found)]
     found: list[Any] = []
     for leaf in leaves:
@@ -61,28 +160,82 @@ def convert_leaves(
     return found, structure
 
 
-def to_values(tree: Any, root: str, view: str = ARRAYS) -> tuple[list[Value], Structure]:
-    return convert_leaves(tree, root, lambda leaf: owned(borrow(leaf)), view)
+def to_values(tree: Any, root: str, view: str = ARRAYS, tied: bool = False) -> tuple[list[Value], Structure]:
+    return convert_leaves(tree, root, lambda leaf: owned(borrow(leaf)), view, tied=tied)
 
 
 def from_values(structure: Structure, values: Iterable[Value]) -> Any:
     return structure.unflatten(map(Array, values))
 
 
+def template_of(structure: Structure) -> Any:
+    return structure.unflatten(map(Slot, range(structure.num_leaves)))
+
+
+def side_by_side(outer: Any, other: Any, view: str, none_is_leaf: bool = False) -> Iterator[tuple[Any, Any]]:
+    """Each leaf of `outer`, with whatever is at its place in `other`. Raises `ValueError` if that is not there."""
+    entries, structure = optree.tree_flatten(outer, none_is_leaf=none_is_leaf, namespace=view)
+    for entry, part in zip(entries, structure.flatten_up_to(other), strict=True):
+        if not is_instance(entry):
+            yield entry, part
+        elif type(entry) is type(part):
+            yield from side_by_side(dict(fields_of(entry)), dict(fields_of(part)), view, none_is_leaf)
+        else:
+            raise ValueError(f"expected a {type(entry).__name__}, but got {part!r}")
+
+
+def leaves_like(structure: Structure, tree: Any, name: str, other: str) -> list[Any]:
+    """What `tree` has in the places of the leaves of `other`. Its own ties and fixed values do not matter."""
+    view, found = view_of(structure), dict[int, Any]()
+    leaves, closed = containers(tree, view=view)
+    if closed == structure:
+        return leaves
+    try:
+        pairs = [(x.position, y) for x, y in side_by_side(template_of(structure), tree, view) if type(x) is Slot]
+        if not optree.all_leaves([leaf for _, leaf in pairs], namespace=view):
+            raise ValueError
+    except ValueError:
+        theirs = flatten(tree, view=view, root=name)[1]
+        raise TypeError(f"{name} must have the structure of {other}, {structure}, but has {theirs}") from None
+    for position, leaf in pairs:
+        if (first := found.setdefault(position, leaf)) is not leaf and _differ(first, leaf):
+            tied = leaf_names(structure, other)[position]
+            raise ValueError(f"{tied} is one array in several places, but {name} has different values in those")
+    return [found[position] for position in range(structure.num_leaves)]
+
+
+def _differ(a: Any, b: Any) -> bool:
+    data = [getattr(borrow(x), "data", None) for x in (a, b)]
+    return all(x is not None for x in data) and data[0].tobytes() != data[1].tobytes()  # type: ignore[union-attr]
+
+
 def spread(prefix: Any, structure: Structure, what: str) -> list[Any]:
     """One entry of `prefix` for each leaf of `structure`. An entry stands for its whole subtree."""
-    entries, outline = optree.tree_flatten(prefix, none_is_leaf=True, namespace=view_of(structure))
-    if outline.is_leaf():
-        return entries * structure.num_leaves
+    view = view_of(structure)
+    if optree.tree_is_leaf(prefix, none_is_leaf=True, namespace=view) and not is_instance(prefix):
+        return [prefix] * structure.num_leaves
     try:
-        subtrees = outline.flatten_up_to(structure.unflatten(range(structure.num_leaves)))
+        pairs = list(side_by_side(prefix, template_of(structure), view, none_is_leaf=True))
     except ValueError:
         raise ValueError(f"{what} is {prefix!r}, which does not fit the structure {structure}") from None
-    return [
-        entry
-        for entry, subtree in zip(entries, subtrees, strict=True)
-        for _ in flatten(subtree, view=view_of(structure))[0]
-    ]
+    entries = {x.position: entry for entry, part in pairs for x in flatten(part, view=view)[0] if type(x) is Slot}
+    return [entries[position] for position in range(structure.num_leaves)]
+
+
+def changed_field(before: Structure, after: Structure, root: str) -> str | None:
+    """Words for the first fixed value in an object that differs, if there is one."""
+
+    def fixed(structure: Structure) -> dict[str, Fixed]:
+        outer, closed = containers(template_of(structure), view=view_of(structure))
+        objects = ((name, x) for name, x in zip(leaf_names(closed, root), outer, strict=True) if is_instance(x))
+        found = (pair for name, x in objects for pair in places(Opener(ARRAYS, False).outline(x), name))
+        return {path: part for path, part in found if isinstance(part, Fixed)}
+
+    old, new = fixed(before), fixed(after)
+    for path in (path for path in old if old[path] != new.get(path)):
+        now = repr(new[path].value) if path in new else "data"
+        return f"{path} is {old[path].value!r} and then {now}. Only arrays and floats may differ, so make it an array."
+    return None
 
 
 class FlatFunction:
@@ -90,11 +243,11 @@ class FlatFunction:
 
     result: Structure
 
-    def __init__(self, function: Callable[..., Any], arguments: Structure) -> None:
-        self.function, self.arguments = function, arguments
+    def __init__(self, function: Callable[..., Any], arguments: Structure, tied: bool = True) -> None:
+        self.function, self.arguments, self.tied = function, arguments, tied
 
     def __call__(self, *values: Value) -> list[Value]:
-        results, self.result = to_values(self.function(*from_values(self.arguments, values)), "result")
+        results, self.result = to_values(self.function(*from_values(self.arguments, values)), "result", tied=self.tied)
         return results
 
 

@@ -12,16 +12,25 @@ import numpy as np
 from polyad.api.arguments import check_callable
 from polyad.api.rows import Rows, holds_ragged, is_ragged
 from polyad.control.cond import Cond
-from polyad.control.holder import merge
+from polyad.control.holder import merge, sharing_constants
 from polyad.control.scan import Map, Scan
 from polyad.control.while_loop import While
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, borrow
-from polyad.core.program import Program, Var
+from polyad.core.program import Program
 from polyad.core.size import as_dim
 from polyad.core.staging import Closure, replay, stage, stage_closed
 from polyad.core.trace import context
-from polyad.core.trees import FlatFunction, Structure, convert_leaves, flatten, from_values, leaf_names, to_values
+from polyad.core.trees import (
+    FlatFunction,
+    Structure,
+    changed_field,
+    convert_leaves,
+    flatten,
+    from_values,
+    leaf_names,
+    to_values,
+)
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value, owned
 from polyad.lax.operands import promoted
@@ -33,17 +42,6 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, larger, same_size
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
 from polyad.transforms.linearize import opposite
-
-
-def sharing_constants(closures: Sequence[Closure]) -> tuple[list[Program], list[Value]]:
-    """Programs that all take everything that any of them closed over."""
-    constants = list(dict.fromkeys(value for closure in closures for value in closure.captured))
-    programs = []
-    for program, captured in closures:
-        own = dict(zip(captured, program.inputs, strict=False))
-        inputs = [own.get(value) or Var(value.type) for value in constants]
-        programs.append(program.with_inputs([*inputs, *program.inputs[len(captured) :]]))
-    return programs, constants
 
 
 def _with_output_dtypes(program: Program, types: Sequence[ArrayType]) -> Program:
@@ -90,6 +88,8 @@ def _stage_body(
         carry, rest = function(from_values(structure, values[: len(carried)]), values[len(carried) :])
         (returned, found), (emitted, emitted_structure) = to_values(carry, "carry"), to_values(rest, "result")
         if found != structure:
+            if changed := changed_field(shown(structure), shown(found), "carry"):
+                raise TypeError(f"{who}: {changed}")
             raise TypeError(
                 f"{who}: the carry enters the body as {shown(structure)} and leaves as {shown(found)}. "
                 "It must keep its structure."
@@ -129,7 +129,9 @@ def _length(who: str, arrays: Sequence[Value], length: Any) -> Dim:
 def _scan(
     kind: type[Scan], who: str, f: Callable[..., Any], init: Any, xs: Any, length: Any, reverse: bool
 ) -> tuple[Any, Any]:
-    leaves, sliced = convert_leaves(xs, "xs", lambda x: x if is_ragged(x) else owned(borrow(x)), is_leaf=is_ragged)
+    leaves, sliced = convert_leaves(
+        xs, "xs", lambda x: x if is_ragged(x) else owned(borrow(x)), is_leaf=is_ragged, tied=True
+    )
     ragged = list(builtins.map(is_ragged, leaves))
     regular, rows = list(compress(leaves, opposite(ragged))), Rows(list(compress(leaves, ragged)))
     arrays = regular + rows.arrays
@@ -259,13 +261,15 @@ def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], name
         check_callable(who, branch)
     if context.interpreting and context.trace.concrete:
         return _as_arrays(branches[int(Array(index))](*_as_arrays(operands)))
-    values, structure = to_values(operands, "operands")
-    functions = [FlatFunction(branch, structure) for branch in branches]
+    values, structure = to_values(operands, "operands", tied=True)
+    functions = [FlatFunction(branch, structure, tied=False) for branch in branches]
     programs, constants = sharing_constants([stage(f, [x.type for x in values], who) for f in functions])
     result = functions[0].result
     for function, program, name in zip(functions, programs, names, strict=True):
         _check_sizes_stay_inside(who, program)
         if function.result != result:
+            if changed := changed_field(result, function.result, "result"):
+                raise TypeError(f"{who}: from one branch to the next, {changed}")
             raise TypeError(
                 f"{who}: {names[0]} returns {result} but {name} returns {function.result}. They must agree."
             )

@@ -9,6 +9,7 @@ from polyad.api.arguments import check_callable, matching
 from polyad.api.derivatives import Linearized
 from polyad.api.rule_results import blaming, pair
 from polyad.control.custom import Overriding
+from polyad.control.holder import sharing_constants
 from polyad.control.linear_map import transposed
 from polyad.control.linear_solve import LinearSolve
 from polyad.core import dtypes
@@ -17,7 +18,6 @@ from polyad.core.primitive import Dual
 from polyad.core.staging import Closure, replay, stage
 from polyad.core.trees import Structure, chop, flatten, from_values, to_values
 from polyad.core.values import Value
-from polyad.lax.control import sharing_constants
 from polyad.primitives.arithmetic import StopGradient
 from polyad.primitives.views import tangent_of
 from polyad.transforms.jvp import jvp

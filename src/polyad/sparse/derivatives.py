@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from polyad.api.arguments import as_positions, check_callable, positional_names, resolve_positions, wraps
+from polyad.api.arguments import argument_name, as_positions, check_callable, positional_names, resolve_positions, wraps
 from polyad.api.derivatives import check_kinds, check_results, grad
 from polyad.api.recent import Recent
 from polyad.api.signature import static_key
@@ -105,13 +105,13 @@ class _Call:
         self.who, self.positions = who, resolve_positions("argnums", as_positions(argnums), len(args))
         chosen = []
         for k in self.positions:
-            name = names[k] if k < len(names) else f"args[{k}]"
-            values, structure = trees.convert_leaves(args[k], name, borrow, PARAMETERS)
+            name = argument_name(names, k)
+            values, structure = trees.convert_leaves(args[k], name, borrow, PARAMETERS, tied=True)
             check_kinds(who, values, structure, name, "f", "Only real floats can be differentiated here.")
             chosen += values
         if not chosen:
             raise TypeError(f"{who}: the argument to differentiate has no arrays")
-        self.chosen = trees.flatten([args[k] for k in self.positions], view=PARAMETERS)[1]
+        self.chosen = trees.flatten([args[k] for k in self.positions], view=PARAMETERS, tied=True)[1]
         self.leaves, self.rest = trees.flatten(
             ([None if k in self.positions else x for k, x in enumerate(args)], kwargs)
         )

@@ -135,7 +135,7 @@ def formula(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Formula:
     check_callable("te.formula", fun)
     given = positional_names(fun)
     arguments = {given[k] if k < len(given) else f"arg{k}": x for k, x in enumerate(args)} | kwargs
-    leaves, structure = trees.flatten(tuple(arguments.values()))
+    leaves, structure = trees.flatten(tuple(arguments.values()), tied=True)
     labels = [
         n for root, part in zip(arguments, structure.children(), strict=True) for n in trees.leaf_names(part, root)
     ]

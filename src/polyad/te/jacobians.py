@@ -68,9 +68,11 @@ def jacobian(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Calla
 
     @wraps(fun)
     def derivative(*args: Any, **kwargs: Any) -> Any:
-        positions, inputs, structure = chosen_inputs("te.jacobian", argnums, args, holomorphic=False, allow_int=False)
+        positions, inputs, structure = chosen_inputs(
+            "te.jacobian", fun, argnums, args, holomorphic=False, allow_int=False
+        )
         check_kinds("te.jacobian", inputs, structure, "differentiated arguments", "f", "It must be real.")
-        leaves, whole = flatten((args, kwargs))
+        leaves, whole = flatten((args, kwargs), tied=True)
         function, found = of_chosen(fun, positions, *whole.unflatten(map(passed_on, leaves))), []
 
         def blocks() -> list[Value]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from polyad.api.inverses import custom_inverse
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
@@ -28,6 +29,10 @@ def log_expit(x: Any) -> Array:
 
 def logit(x: Any) -> Array:
     """The inverse of `expit`, `log(x / (1 - x))`."""
+    return custom_inverse(_logit, expit)(x)  # type: ignore[no-any-return]
+
+
+def _logit(x: Any) -> Array:
     return apply("logit", lambda p: select(absolute(p - 0.5) < 0.25, 2 * atanh(2 * p - 1), log(p) - log1p(-p)), x)
 
 

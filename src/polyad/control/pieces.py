@@ -1,0 +1,113 @@
+"""Arrays that a function takes apart, as a coupling layer does, and putting them back together."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+
+from polyad.core import dtypes
+from polyad.core.primitive import Primitive
+from polyad.core.program import Program, Term
+from polyad.core.size import SizeValue
+from polyad.core.staging import Environment, stage_closed
+from polyad.core.trace import context
+from polyad.core.types import ArrayType
+from polyad.core.values import Literal, Value
+from polyad.primitives.checks import check
+from polyad.primitives.elementwise import Scalar, ne
+from polyad.primitives.gather import Scatter
+from polyad.primitives.slicing import Slice, concatenate, slice_axis
+from polyad.primitives.support import replaced
+from polyad.primitives.views import full
+from polyad.shapes.guards import at_least
+from polyad.shapes.polynomial import Dim, product
+from polyad.transforms.transpose import Sum, total_of
+
+# A selection, with its result and then its indices.
+Piece = tuple[Primitive, Sequence[Value]]
+
+
+def _apart(a: Primitive, b: Primitive) -> bool:
+    """Whether these are slices with no element in common."""
+    if not (isinstance(a, Slice) and isinstance(b, Slice)):
+        return False
+    for axis in range(len(a.shape)):
+        gap, stride = b.starts[axis] - a.starts[axis], a.strides[axis]
+        if isinstance(gap, int) and stride == b.strides[axis] and gap % stride:
+            return True
+        if at_least(gap, stride * (a.shape[axis] - 1) + 1) or at_least(-gap, b.strides[axis] * (b.shape[axis] - 1) + 1):
+            return True
+    return False
+
+
+def part_of(wanted: Slice, pieces: Sequence[Piece]) -> Value | None:
+    """A slice, from a larger one that holds it."""
+    for larger, (piece, *_) in pieces:
+        if isinstance(larger, Slice) and set(larger.strides) == {1}:
+            starts = tuple(a - b for a, b in zip(wanted.starts, larger.starts, strict=True))
+            axes = zip(starts, wanted.shape, wanted.strides, larger.shape, strict=True)
+            if all(at_least(a, 0) and at_least(room, a + step * (n - 1) + 1) for a, n, step, room in axes):
+                return Slice(starts, wanted.shape, wanted.strides)(piece)
+    return None
+
+
+def with_updates_as_joins(program: Program) -> Program:
+    """Write `x.at[a:b].add(w)` as the join of `x[:a]`, `x[a:b] + w` and `x[b:]`, which shows what it leaves alone."""
+    fixed: dict[Term, Dim] = {
+        e.results[0]: e.primitive.size for e in program.equations if isinstance(e.primitive, SizeValue)
+    }
+
+    def joined(scatter: Scatter, start: Term, x: Value, window: Value, *_: Value) -> Value | None:
+        first, (axis,) = int(start.data) if isinstance(start, Literal) else fixed.get(start), scatter.axes
+        if first is None or replaced(x.shape, axis, window.shape[axis]) != window.shape:
+            return None
+        last = first + window.shape[axis]
+        if not (at_least(first, 0) and at_least(x.shape[axis], last)):
+            return None
+        if scatter.combine:
+            window = Scalar(scatter.combine)(slice_axis(x, axis, first, last - first), window)
+        parts = slice_axis(x, axis, 0, first), window, slice_axis(x, axis, last, x.shape[axis] - last)
+        return concatenate([part for part in parts if part.shape[axis] != 0], axis)
+
+    def run(*inputs: Value) -> list[Value]:
+        environment, outer = Environment(), context.line
+        environment.values.update(zip(program.inputs, inputs, strict=True))
+        try:
+            for equation in program.equations:
+                primitive, operands, _, context.line = equation
+                plain = isinstance(primitive, Scatter) and len(operands) == 3 and not operands[2].type.shape
+                if plain and (whole := joined(primitive, operands[2], *map(environment.__getitem__, operands))):  # type: ignore[arg-type]
+                    environment.define(equation, [whole])
+                else:
+                    environment.run(equation)
+        finally:
+            context.line = outer
+        return [environment[term] for term in program.outputs]
+
+    has_updates = any(isinstance(equation.primitive, Scatter) for equation in program.equations)
+    return stage_closed(run, program.input_types) if has_updates and not program.bound_symbols else program
+
+
+def _placed(type: ArrayType, pieces: Sequence[Piece], ones: bool = False) -> Value:
+    total = Sum(type)
+    for primitive, (piece, *indices) in pieces:
+        primitive.transpose(full(type.with_shape(piece.shape), 1) if ones else piece, total, *indices)
+    return total_of(total)
+
+
+def assembled(type: ArrayType, pieces: Sequence[Piece], error: type[Exception]) -> Value | None:
+    """The array, if the pieces have as many elements. Unless they plainly tile it, that is checked when it runs."""
+    chosen: list[Piece] = []
+    for piece in sorted(pieces, key=lambda piece: not isinstance(piece[0], Slice)):
+        if not isinstance(piece[0], Slice) or all(_apart(piece[0], other) for other, _ in chosen):
+            chosen.append(piece)
+    spare = functools.reduce(operator.add, (product(piece.shape) for _, (piece, *_) in chosen), -product(type.shape))
+    if not chosen or not (at_least(spare, 0) and at_least(0, spare)):
+        return None
+    if not all(isinstance(primitive, Slice) for primitive, _ in chosen):
+        counts = _placed(ArrayType(type.shape, dtypes.INT64), chosen, ones=True)
+        check(
+            ne(counts, 1), counts, error, "cannot invert indexing that is no permutation: it takes an element {0} times"
+        )
+    return _placed(type, chosen)

@@ -1,0 +1,93 @@
+"""Which Python objects can be opened, and how to read and set their fields without running their code."""
+
+from __future__ import annotations
+
+import argparse
+import enum
+import functools
+import sys
+import types
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from polyad.core.array import Array, ShapeDtypeStruct
+from polyad.core.size import Size
+
+T = TypeVar("T")
+
+# The objects of these packages are not models, whatever they hold. Loggers, for one, form cycles.
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "polyad", "scipy"}
+_NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
+
+
+class Kind(enum.Enum):
+    NUMBER = enum.auto()
+    ARRAY = enum.auto()
+    INSTANCE = enum.auto()
+    OTHER = enum.auto()
+
+
+class Slot:
+    """Stands for the leaf at a position, and counts as an array."""
+
+    __slots__ = ("position",)
+
+    def __init__(self, position: int) -> None:
+        self.position = position
+
+
+def _by_class(function: Callable[[type], T]) -> Callable[[type], T]:
+    return functools.lru_cache(1 << 10)(function)
+
+
+@_by_class
+def kind_of(cls: type) -> Kind:
+    if issubclass(cls, enum.Enum | Size | np.integer | np.bool_ | np.flexible):
+        return Kind.OTHER
+    if issubclass(cls, float | complex | np.inexact):
+        return Kind.NUMBER
+    if cls in (Array, ShapeDtypeStruct, Slot) or hasattr(cls, "__array__") or hasattr(cls, "__dlpack__"):
+        return Kind.ARRAY
+    # A class that is written in C has state that no field shows.
+    native = [base for base in cls.__mro__ if isinstance(vars(base).get("__new__"), types.BuiltinFunctionType)]
+    own = cls in _NAMESPACES or cls.__module__.partition(".")[0] not in _LIBRARIES
+    return Kind.INSTANCE if own and native[0] in (object, types.SimpleNamespace) else Kind.OTHER
+
+
+def is_instance(x: Any) -> bool:
+    return kind_of(type(x)) is Kind.INSTANCE
+
+
+@_by_class
+def _special(cls: type) -> tuple[dict[str, Any], frozenset[str]]:
+    """A class's slots, and its cached properties. Those are left out, or they would go stale and get no slope."""
+    members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
+    slots = {name: m for name, m in members.items() if isinstance(m, types.MemberDescriptorType) and name != "__dict__"}
+    return slots, frozenset(name for name, m in members.items() if isinstance(m, functools.cached_property))
+
+
+def fields_of(instance: Any) -> dict[str, Any]:
+    slots, cached = _special(type(instance))
+    fields: dict[str, Any] = object.__getattribute__(instance, "__dict__") if type(instance).__dictoffset__ else {}
+    if not slots and not cached:
+        return fields
+    fields = {name: value for name, value in fields.items() if name not in cached}
+    for name, slot in slots.items():
+        try:
+            fields[name] = slot.__get__(instance)
+        except AttributeError:
+            continue
+    return fields
+
+
+def with_fields(cls: Any, fields: Iterable[tuple[str, Any]]) -> Any:
+    instance = (types.SimpleNamespace if issubclass(cls, types.SimpleNamespace) else object).__new__(cls)
+    slots = _special(cls)[0]
+    for name, value in fields:
+        if name in slots:
+            slots[name].__set__(instance, value)
+        else:
+            object.__getattribute__(instance, "__dict__")[name] = value
+    return instance

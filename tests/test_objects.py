@@ -1,0 +1,283 @@
+"""Plain objects in every transformation. The oracle is the same model written with dicts."""
+
+import collections
+import dataclasses
+import enum
+import functools
+import logging
+import types
+
+import attrs
+import numpy as np
+import pytest
+
+import polyad as pa
+import polyad.numpy as pnp
+from polyad import lax, objects, sparse, te
+
+RNG = np.random.default_rng(0)
+X, W, B = RNG.normal(size=(4, 3)), RNG.normal(size=(3, 3)), RNG.normal(size=3)
+close = functools.partial(np.testing.assert_allclose, rtol=1e-12, atol=1e-14)
+
+
+class Mode(enum.Enum):
+    TRAIN = 1.5
+
+
+class Plain:
+    made = 0
+
+    def __init__(self, w, b):
+        Plain.made += 1
+        self.w, self.b = w, b
+
+
+class Slotted:
+    __slots__ = ("__private", "unset", "w")
+
+    def __init__(self, w, b):
+        self.w, self.__private = w, b
+
+    b = property(lambda self: self.__private)
+
+
+class Inherited(Slotted):
+    def __init__(self, w, b):
+        super().__init__(w, b)
+        self.extras = {"name": "x", "size": 3, "mode": Mode.TRAIN, "f": pnp.tanh, "dtype": np.dtype("f"), "cls": Plain}
+        self.log, self.labels, self.tags, self.count = logging.getLogger("a"), np.array(["a"]), {1, 2}, np.int64(2)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Frozen:
+    w: object
+    b: object
+
+
+@attrs.frozen
+class Attrs:
+    w: object
+    b: object
+
+
+@dataclasses.dataclass
+class Model:
+    layers: list
+    scale: float = 0.5
+    power: int = 2
+
+    @pa.jit
+    def __call__(self, x):
+        for layer in self.layers:
+            x = pnp.tanh(x @ layer.w + layer.b)
+        return self.scale * (x**self.power).sum()
+
+
+def with_dicts(p, x):
+    for w, b in p["layers"]:
+        x = pnp.tanh(x @ w + b)
+    return p["scale"] * (x**2).sum()
+
+
+def loss(model, x):
+    return model(x)
+
+
+KINDS = [Plain, Slotted, Inherited, Frozen, Attrs, lambda w, b: types.SimpleNamespace(w=w, b=b)]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("derivative", [pa.grad, lambda f: pa.jit(pa.grad(f)), pa.jacfwd, te.jacobian])
+def test_a_gradient_is_an_instance_of_the_same_class(kind, derivative):
+    model = Model([kind(W, B), kind(2 * W, -B)])
+    made = Plain.made
+    found, expected = (
+        derivative(loss)(model, X),
+        pa.grad(with_dicts)({"layers": [(W, B), (2 * W, -B)], "scale": 0.5}, X),
+    )
+    assert type(found) is Model and found.power == 2 and Plain.made == made
+    close(found.scale, expected["scale"])
+    for layer, (w, b) in zip(found.layers, expected["layers"], strict=True):
+        assert type(layer) is type(model.layers[0])
+        close(layer.w, w), close(layer.b, b)
+    if kind is Inherited:
+        assert layer.extras == model.layers[0].extras and layer.log is logging.getLogger("a") and layer.tags == {1, 2}
+
+
+def test_jit_sees_changed_fields_and_compares_the_rest_by_value():
+    model, f = Model([Inherited(W.copy(), B)]), pa.jit(loss)
+    expected = lambda: model.scale * (np.tanh(X @ model.layers[0].w + B) ** model.power).sum()
+    changes = [
+        (lambda: None, 1),
+        (lambda: setattr(model, "scale", 3.0), 1),
+        (lambda: model.layers[0].w.fill(0.1), 1),
+        (lambda: setattr(model, "layers", [Inherited(W, B)]), 1),
+        (lambda: setattr(model, "power", 3), 2),
+        (lambda: model.layers[0].tags.add(3), 3),
+        (lambda: model.layers[0].extras.update(size=3.0), 4),
+    ]
+    for change, traces in changes:
+        change()
+        close([f(model, X), f(model, X), model(X)], expected())
+        assert f.stats().traces == traces
+
+
+class Scaler:
+    def __init__(self):
+        self.factor, self.calls = 2.0, 0
+
+    def apply(self, x):
+        self.calls += 1
+        return x * self.factor if self.factor > 0 else x
+
+    static = pa.jit(apply, static_argnums=0)
+
+
+def test_a_bound_or_static_self_is_traced_again_when_it_changes():
+    first, second = Scaler(), Scaler()
+    for scaler, f in (first, pa.jit(first.apply)), (second, second.static):
+        assert [f(1.0), f(1.0), f(np.float32(1))] == [2, 2, 2] and scaler.calls == 2
+        scaler.factor = 5.0
+        assert f(1.0) == 5
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, pa.jit])
+def test_ties(wrap):
+    shared = Plain(W, 0.25)
+    model = Model([shared, Plain(W, B), shared])
+    untied = pa.grad(with_dicts)({"layers": [(W, 0.25), (W, B), (W, 0.25)], "scale": 0.5}, X)["layers"]
+    gradient = wrap(pa.grad(loss))(model, X)
+    close(gradient.layers[1].w, sum(w for w, _ in untied))
+    close(gradient.layers[2].b, untied[0][1] + untied[2][1])
+    for copy in gradient, objects.map(lambda p, g: p - g, model, gradient), wrap(lambda m: m)(model):
+        assert copy.layers[0] is copy.layers[2] and copy.layers[0].w is copy.layers[1].w
+    assert len(objects.flatten(model)[0]) == 4
+    close(pa.jvp(lambda m: m(X), (model,), (gradient,))[1], (objects.ravel(gradient)[0] ** 2).sum())
+    with pytest.raises(ValueError, match=r"x.layers\[0\].w is one array in several places"):
+        objects.map(max, model, Model([shared, Plain(2 * W, B), shared]))
+
+
+def test_nothing_else_ties():
+    difference = lambda p: (p.w - 2 * p.b).sum()
+    assert vars(pa.grad(lambda p: p.w - 2 * p.b)(Plain(1.0, 1.0))) == {"w": 1, "b": -2}
+    close(pa.grad(lambda p: difference(Plain(*p)))((B, B)), [[1] * 3, [-2] * 3])
+    first, second = pa.grad(lambda p, q: (p.w - 2 * q.w).sum(), (0, 1))(*[Plain(B, 0.0)] * 2)
+    close([first.w, second.w], [[1] * 3, [-2] * 3])
+    final = lax.fori_loop(0, 2, lambda _, p: Plain(p.w + 1, p.b * 2), Plain(B, B))
+    close([final.w, final.b], [B + 2, B * 4])
+    close(lax.cond(False, lambda p: p, lambda p: Plain(p.w, -p.b), Plain(B, B)).b, -B)
+
+    @pa.custom_vjp
+    def ruled(p):
+        return difference(p)
+
+    ruled.defvjp(lambda p: (ruled(p), None), lambda _, g: (Plain(g * np.ones(3), -2 * g * np.ones(3)),))
+    close(pa.grad(ruled)(Plain(B, B)).w, [-1] * 3)
+
+
+def test_loops_branches_and_batches():
+    state, layers = Frozen(X[0], 0.0), Attrs(np.stack([W, -W]), np.stack([B, B]))
+    step = lambda s, layer: (Frozen(pnp.tanh(s.w @ layer.w + layer.b), s.b + 1), layer)
+    final, seen = pa.jit(pa.checkpoint(lambda s: lax.scan(step, s, layers)))(state)
+    close(final.w, np.tanh(np.tanh(X[0] @ W + B) @ -W + B)), close(seen.w, layers.w)
+    halved = lambda s: lax.while_loop(lambda s: s.b > 1, lambda s: Frozen(s.w / 2, s.b / 2), s).w.sum()
+    close(pa.grad(halved)(Frozen(B, 7.0)).w, [1 / 8] * 3)
+    apply = lambda layer, x: Plain(x @ layer.w, layer.b)
+    close(pa.vmap(apply, (0, None))(layers, X[0]).w, [X[0] @ W, -X[0] @ W])
+    close(pa.vmap(apply, (None, 0))(Plain(W, B), X).b, [B] * 4)
+    mixed = pa.vmap(apply, (Attrs(0, None), None), Plain(1, None))(Attrs(layers.w, B), X[0])
+    assert (mixed.w.shape, mixed.b.shape) == ((3, 2), (3,))
+
+
+def test_symbolic_sizes_shapes_auxiliary_data_and_sparsity():
+    f = pa.jit(lambda p: Plain(p.w.sum(0), p.b), shapes=(Plain("n, 3", "_"),))
+    for n in 2, 4:
+        close(f(Plain(X[:n], B)).w, X[:n].sum(0))
+    assert f.stats().traces == 1 and pa.eval_shape(f, Plain(X, B)).w.shape == (3,)
+    note = Plain([], 1.0)
+    _, (kept, made) = pa.grad(lambda x: (x * x, (note, Plain(x + 1, "a"))), has_aux=True)(2.0)
+    assert kept is note and (made.w, made.b) == (3, "a")
+    pa.jit(lambda x: pa.debug.callback(lambda note, x: note.w.append(float(x)), note, x))(4.0)
+    assert note.w == [4]
+    close(sparse.jacobian(lambda p: p.w * p.b)(Plain(B, 2.0)).toarray(), np.c_[2 * np.eye(3), B])
+
+
+def test_keys_ragged_rows_and_cached_properties_as_fields():
+    class Noisy(Plain):
+        @functools.cached_property
+        def doubled(self):
+            return 2 * self.w.values
+
+    model = Noisy(pa.Ragged.from_list([B, B[:1]]), pa.random.key(0))
+    assert model.doubled.shape == (4,)
+    gradient = pa.jit(pa.grad(lambda m: m.doubled.sum() * pa.random.normal(m.b)))(model)
+    close(gradient.w.values, [2 * pa.random.normal(model.b)] * 4)
+
+
+def test_tree_keeps_objects_closed_and_objects_opens_them():
+    model = {"net": Model([Plain(W, B)])}
+    assert pa.tree.leaves(model) == [model["net"]]
+    leaves, rebuild = objects.flatten(model)
+    vector, unravel = objects.ravel(model)
+    close(vector, [*W.ravel(), *B, 0.5])
+    for copy in rebuild([2 * leaf for leaf in leaves]), unravel(2 * vector):
+        close(copy["net"].layers[0].w, 2 * W)
+
+
+def test_an_error_gives_the_path():
+    class Table(collections.UserDict, dict):
+        pass
+
+    cyclic = Model([Plain(W, B)])
+    cyclic.layers[0].b = {"owner": cyclic}
+    cases = {
+        r"model.layers\[0\].b\['owner'\] is the Model that holds it": cyclic,
+        r"model.layers\[1\].b is a Table with data in it": Model([Plain(W, B), Plain(W, Table(a=B))]),
+        r"model.layers\[0\].w: masked arrays": Model([Plain(np.ma.array(W), B)]),
+    }
+    for message, model in cases.items():
+        for transform in pa.jit, pa.grad:
+            with pytest.raises(TypeError, match=message):
+                transform(loss)(model, X)
+    with pytest.raises(TypeError, match=r"model.layers\[0\].b is int64\[3\]"):
+        pa.grad(loss)(Model([Plain(W, np.arange(3))]), X)
+    with pytest.raises(TypeError, match=r"carry.b is 0 and then 1.*make it an array"):
+        lax.fori_loop(0, 3, lambda _, p: Plain(p.w, p.b + 1), Plain(B, 0))
+
+
+DERIVATIVES = [objects.reverse_derivative, objects.forward_derivative]
+
+
+@pytest.mark.parametrize("derivative", DERIVATIVES)
+def test_blocks_have_the_shape_of_the_input_first(derivative):
+    f = lambda p: Frozen(p.w @ p.b, {"constant": pnp.ones(2), "count": pnp.asarray(3), "square": p.b[0] ** 2})
+    found = pa.jit(lambda p: derivative(p, f))(Plain(X, B))
+    assert (type(found), type(found.w)) == (Plain, Frozen)
+    close(found.w.w, np.einsum("ik,j->ijk", np.eye(4), B))
+    close(found.b.w, X.T), close(found.b.b["square"], [2 * B[0], 0, 0])
+    assert found.w.b["constant"].shape == (4, 3, 2) and not found.w.b["constant"].any() and not found.b.b["count"].any()
+
+
+class Hidden(list):
+    """A type that cannot be opened."""
+
+
+@pytest.mark.parametrize("both", [objects.primal_and_reverse_derivative, objects.primal_and_forward_derivative])
+def test_wrapping_and_extracting(both):
+    y, found = both(
+        Hidden([2.0, B]),
+        lambda x: Plain(x[0] * x[1], x[0] ** 3),
+        lambda x, wrap: Hidden([wrap(x[0]), x[1]]),
+        lambda y, wrap: Plain(wrap(y.w), y.b),
+        lambda x, y, d: [d(x[0], y.w), d(x[1], y.w), d(x[0], y.b)],
+    )
+    close(y.w, 2 * B), close(y.b, 8)
+    close(found[0], B), close(found[1], np.zeros((3, 3))), close(found[2], 0)
+
+
+@pytest.mark.parametrize("inner", DERIVATIVES)
+@pytest.mark.parametrize("outer", DERIVATIVES)
+def test_nested_derivatives_keep_their_perturbations_apart(outer, inner):
+    assert outer(1.0, lambda x: x * inner(1.0, lambda y: x + y)) == 1
+    assert outer(3.0, lambda x: inner(x, lambda y: x * y * y)) == 12
+    assert outer(Plain(2.0, 5.0), lambda p: inner(p, lambda q: q.w**3 * q.b)).b.w == 12
