@@ -70,19 +70,10 @@ extend.defjvp(shifted, lambda t, a, x, by: t + 0 * x, lambda t, a, x, by: pnp.ro
 extend.definverse(shifted, lambda y, a, x, by: pnp.roll(y - a, -by))
 
 ELEMENTWISE = [
-    *map(pnp.__dict__.get, ["exp", "expm1", "exp2", "log", "log1p", "log2", "log10", "sqrt", "cbrt", "negative", "reciprocal", "sinh", "tanh"]),
-    *map(pnp.__dict__.get, ["arcsin", "arccos", "arctan", "arcsinh", "arctanh", "cumsum"]),
-    *(
-        lax.rsqrt,
-        lax.logistic,
-        lax.erf,
-        lax.erfc,
-        lax.erf_inv,
-        special.ndtr,
-        special.ndtri,
-        special.logit,
-        pa.nn.softplus,
-    ),
+    *(pnp.exp, pnp.expm1, pnp.exp2, pnp.log, pnp.log1p, pnp.log2, pnp.log10, pnp.sqrt, pnp.cbrt, pnp.negative),
+    *(pnp.reciprocal, pnp.sinh, pnp.tanh, pnp.arcsin, pnp.arccos, pnp.arctan, pnp.arcsinh, pnp.arctanh, pnp.cumsum),
+    *(lax.rsqrt, lax.logistic, lax.erf, lax.erfc, lax.erf_inv, special.ndtr, special.ndtri, special.logit),
+    pa.nn.softplus,
     *(lambda x: x**3, lambda x: (-x) ** -5, lambda x: x**2.5, lambda x: 3**x, lambda x: pnp.arccosh(x + 1)),
 ]
 FUNCTIONS = {

@@ -23,7 +23,7 @@ from polyad.core.config import config
 from polyad.shapes import ShapeError
 
 if TYPE_CHECKING:
-    from polyad import dtypes, flatten_util, nn, objects, random, scipy, sparse, te, tree_util, typing
+    from polyad import compat, dtypes, flatten_util, nn, objects, random, scipy, sparse, te, tree_util, typing
 
 __all__ = [
     "Array",
@@ -32,6 +32,7 @@ __all__ = [
     "ShapeError",
     "block_until_ready",
     "checkpoint",
+    "compat",
     "config",
     "custom_inverse",
     "custom_jvp",

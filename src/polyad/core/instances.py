@@ -57,7 +57,8 @@ def kind_of(cls: type) -> Kind:
 
 
 def is_instance(x: Any) -> bool:
-    return kind_of(type(x)) is Kind.INSTANCE
+    """A wrapper may pass for an array through attributes that its class does not have."""
+    return kind_of(type(x)) is Kind.INSTANCE and not (hasattr(x, "__array__") or hasattr(x, "__dlpack__"))
 
 
 @_by_class
@@ -84,8 +85,9 @@ def fields_of(instance: Any) -> dict[str, Any]:
 
 def with_fields(cls: Any, fields: Iterable[tuple[str, Any]]) -> Any:
     instance = (types.SimpleNamespace if issubclass(cls, types.SimpleNamespace) else object).__new__(cls)
-    slots = _special(cls)[0]
-    for name, value in fields:
+    if not (slots := _special(cls)[0]):
+        object.__getattribute__(instance, "__dict__").update(fields)
+    for name, value in fields if slots else ():
         if name in slots:
             slots[name].__set__(instance, value)
         else:

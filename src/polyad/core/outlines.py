@@ -19,7 +19,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import optree
 
-from polyad.core.instances import Kind, fields_of, kind_of, with_fields
+from polyad.core.array import Array
+from polyad.core.instances import Kind, fields_of, is_instance, kind_of, with_fields
 
 Outline: TypeAlias = "int | Fixed | Instance | Container | Again"
 
@@ -28,6 +29,7 @@ Outline: TypeAlias = "int | Fixed | Instance | Container | Again"
 ARRAYS, PARAMETERS = "polyad.arrays", "polyad"
 
 _PLAIN = frozenset([int, bool, str, bytes, type(None)])
+_NO_NUMBERS = "OSUTMm"
 
 
 class CannotOpen(TypeError, ValueError):
@@ -99,23 +101,30 @@ class Opener:
         self._inside: set[int] = set()
 
     def outline(self, x: Any) -> Outline:
-        kind = kind_of(type(x))
-        if kind is Kind.OTHER:
-            return Fixed(x) if type(x) in _PLAIN else self._container(x)
-        if kind is Kind.ARRAY and isinstance(x, np.ndarray) and x.dtype.kind in "OSUTMm":
+        cls = type(x)
+        if cls in _PLAIN:
             return Fixed(x)
-        if kind is not Kind.NUMBER and id(x) in self._known:
-            return self._known[id(x)]
-        if kind is Kind.INSTANCE and optree.tree_is_leaf(x, namespace=self.view):
-            return self._instance(x)
-        if kind is not Kind.NUMBER and type(x) is not np.ndarray and not optree.tree_is_leaf(x, namespace=self.view):
+        if cls is Array or (cls is np.ndarray and x.dtype.kind not in _NO_NUMBERS):
+            return self._array(x)
+        kind = kind_of(cls)
+        if kind is Kind.NUMBER:
+            self.data.append(x)
+            return len(self.data) - 1
+        if kind is Kind.OTHER or not optree.tree_is_leaf(x, namespace=self.view):
             return self._container(x)
-        if kind is Kind.ARRAY and not optree.tree_is_leaf(x, namespace=ARRAYS):  # A key is data, but no parameter.
-            return Fixed(x, by_value=False)
-        if self.tied and kind is Kind.ARRAY:
-            self._known[id(x)] = len(self.data)
+        if is_instance(x):
+            return self._known.get(id(x)) or self._instance(x)
+        if isinstance(x, np.ndarray) and x.dtype.kind in _NO_NUMBERS:
+            return Fixed(x)
+        # A random key is data, but no parameter.
+        return self._array(x) if optree.tree_is_leaf(x, namespace=ARRAYS) else Fixed(x, by_value=False)
+
+    def _array(self, x: Any) -> Outline:
+        position = len(self.data)
+        if self.tied and (known := self._known.setdefault(id(x), position)) != position:
+            return known
         self.data.append(x)
-        return len(self.data) - 1
+        return position
 
     def _children(self, values: Sequence[Any], steps: Any) -> tuple[Outline, ...]:
         children: list[Outline] = []
