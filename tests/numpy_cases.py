@@ -205,7 +205,7 @@ _TABLES = {
     gradient(W, s); gradient(A, sort(v), axis=1); trapezoid(A, x, axis=0); trapezoid(T, dx=s)
     unwrap(9 * x); cov(W); cov(W.T, W.T[:, :1] ** 2, False, aweights=W[0] + 2); corrcoef(W); polyval(x, v)
     polyval(v, A); polyadd(W[0], v); polysub(v, W[0]); polyder(W[0], 2); polyint(v, 2, s)
-    polydiv(W[0], v + 2)[0]
+    polydiv(W[0], v + 2)[0]; polymul(v, W[0]); convolve(W[0], v, "same"); correlate(v, W[0])
     """,
     # These raise for n == 0.
     "nonempty": _each('pad(A, ((2, 7), (0, 4)), "{}")', "edge wrap reflect symmetric maximum mean linear_ramp")

@@ -288,3 +288,15 @@ def test_arguments_have_jax_s_names_places_and_defaults():
             if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY) and key[0] != "_":
                 assert key in have and (mine == key or parameter.kind is parameter.KEYWORD_ONLY), (name, key)
                 assert parameter.default in (have[key].default, parameter.empty), (name, key)
+
+
+@pytest.mark.parametrize("name", ["convolve", "correlate"])
+def test_either_vector_of_a_convolution_may_be_the_longer(name):
+    def modes(xp, a, v):
+        return [getattr(xp, name)(a, v, mode) for mode in ("full", "same", "valid")]
+
+    compiled = pa.jit(lambda a, v: modes(pnp, a, v), shapes=("m", "n"))
+    for m, n in itertools.product([1, 2, 5], repeat=2):
+        a, v = ARRAYS["x"][:m] + 0j, ARRAYS["x"][:n] + 1j * ARRAYS["t"][:n]
+        assert_same([compiled(a, v), modes(pnp, a, v)], [modes(np, a, v)] * 2, f"lengths {m} and {n}")
+    assert compiled.stats().traces == 1

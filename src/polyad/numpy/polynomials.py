@@ -10,6 +10,7 @@ from polyad import lax
 from polyad.core.array import Array
 from polyad.core.size import as_size
 from polyad.numpy.arguments import dims, requested_shape, require_at_least, require_vector
+from polyad.numpy.convolution import convolve
 from polyad.numpy.creation import arange, asarray, astype, common, ones_like, zeros
 from polyad.numpy.cumulative import cumprod
 from polyad.numpy.editing import trim_zeros
@@ -58,6 +59,12 @@ def polysub(a1: Any, a2: Any) -> Array:
     """The difference of two polynomials."""
     p, q = common(a1, a2)
     return polyadd(p, -q)
+
+
+def polymul(a1: Any, a2: Any, *, trim_leading_zeros: bool = False) -> Array:
+    """The product of two polynomials."""
+    product = convolve(a1, a2)
+    return _trimmed(product) if trim_leading_zeros else product
 
 
 def _order(function: str, m: int) -> range:

@@ -1,0 +1,50 @@
+"""Convolution and correlation of vectors. Each mode is a stretch of the full convolution."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from polyad import lax
+from polyad.core.array import Array
+from polyad.core.size import as_size
+from polyad.numpy.arguments import check_choice, require_at_least, require_vector
+from polyad.numpy.creation import common
+from polyad.numpy.elementwise import conjugate
+from polyad.numpy.products import factors
+from polyad.numpy.shapes import atleast_1d, flip
+from polyad.shapes.atoms import floordiv, maximum, minimum
+from polyad.shapes.polynomial import estimate
+
+
+def _convolved(function: str, a: Any, v: Any, mode: str, preferred_element_type: Any) -> Array:
+    check_choice(function, "mode", mode, ("full", "same", "valid"))
+    values = factors(*common(a, v, inexact=True), preferred_element_type=preferred_element_type)
+    x, w = (atleast_1d(Array(value)) for value in values)
+    m, n = require_vector(function, x), require_vector(function, w)
+    for length in (m, n):
+        require_at_least(length, 1, f"{function} takes no empty vectors, but got lengths {m} and {n}")
+    shorter = minimum(m, n)
+    before = after = 0 if mode == "full" else shorter - 1  # What the mode leaves out at each end.
+    if mode == "same":
+        # An even overlap has no middle. NumPy's correlation leans the other way if `v` is the longer.
+        before = floordiv(shorter - 1 + (minimum(maximum(n - m, 0), 1) if function == "correlate" else 0), 2)
+        after = shorter - 1 - before
+    if function == "correlate":
+        w = flip(conjugate(w))
+    if estimate(n) > estimate(m):  # The work is the result's length times the filter's.
+        x, w, n = w, x, m
+    padding = as_size(n - 1 - before), as_size(n - 1 - after)
+    result = lax.conv_general_dilated(x[None, None], flip(w)[None, None], (1,), [padding])
+    return lax.squeeze(result, (0, 1))
+
+
+def convolve(a: Any, v: Any, mode: str = "full", *, precision: Any = None, preferred_element_type: Any = None) -> Array:
+    """`sum(a[j] * v[k - j])` for each k: wherever they overlap ("full"), overlap wholly ("valid"), or "same"."""
+    return _convolved("convolve", a, v, mode, preferred_element_type)
+
+
+def correlate(
+    a: Any, v: Any, mode: str = "valid", *, precision: Any = None, preferred_element_type: Any = None
+) -> Array:
+    """`sum(a[j + k] * conj(v[j]))` for each k, with the modes of `convolve`. Precision is always full."""
+    return _convolved("correlate", a, v, mode, preferred_element_type)
