@@ -30,7 +30,8 @@ AS_IN_JAX = split("""
     solve(A, B); solve(A, v); solve(S, B[:, :, :3]); inv(A); inv(S); det(A); det(S); slogdet(A); slogdet(S)
     qr(T); qr(W); qr(T, "complete"); qr(T, "r"); qr(T, "raw"); ll.qr(T, pivoting=True)
     eigvalsh(P); eigvalsh(A, "U", symmetrize_input=False); abs(eigh(A)[1]); abs(ll.eigh(P)[0]); eig(A); eigvals(S)
-    ll.eig(A); ll.eig(A, compute_right_eigenvectors=False); svdvals(W); svd(T, False); svd(W); svd(P, hermitian=True).S
+    ll.eig(A); ll.eig(A, compute_right_eigenvectors=False); svdvals(W); svd(T, False); svd(W); svd(P, hermitian=True)
+    svd(A + adjoint(A), hermitian=True); svd(A + adjoint(A), compute_uv=False, hermitian=True)
     pinv(T); pinv(W); pinv(L); pinv(A, 0.3); pinv(P, hermitian=True); matrix_rank(L); matrix_rank(T)
     lstsq(T[0], v[:6]); lstsq(L, T[0])[:3]; lstsq(W[0], v[:4])[0]; lstsq(A[0], v, 0.3)
     cond(A); cond(T, -2); cond(A, 1); cond(A, "fro"); norm(T, 2, (2, 1)); norm(L, "nuc"); matrix_norm(A, ord=-2)
@@ -203,12 +204,37 @@ def test_functions_of_repeated_values():
         check_slopes(smooth, np.eye(4, 3), drawn(4, 3))
 
 
-def test_tied_vectors_give_nan_and_no_wrong_number():
-    def square(a):
-        w, v = linalg.eigh(a)
-        return (v * w**2 @ v.T)[0, 1]
+def through_eigh(f, a):
+    w, v = linalg.eigh(a)
+    return v * f(w) @ v.T
 
-    assert not np.isfinite(pa.grad(square)(np.eye(2))[0, 1])
+
+def through_eig(f, a):
+    w, v = linalg.eig(a)
+    return (v * f(w) @ linalg.inv(v)).real
+
+
+def through_svd(f, a):
+    u, s, vh = linalg.svd(a)
+    return u * f(s) @ vh
+
+
+@pytest.mark.parametrize("applied", [through_eigh, through_eig, through_svd])
+def test_tied_vectors_give_nan_and_no_wrong_number(applied):
+    """Also where f is zero at the tie, and where the tie is between two roundings of zero."""
+    ties = [(pnp.square, [1, 1]), (pnp.log, [1] * 20), (pnp.log, [1, 1, 3]), (pnp.sin, [0, 0, 1])]
+    for f, values in [*ties, (pnp.exp, [1e-17, 3e-17, 1])]:
+        corner, a = lambda a, f=f: applied(f, a)[0, 1], np.diag(np.array(values, float))
+        assert not np.isfinite(pa.grad(corner)(a)[0, 1]), values
+        assert not np.isfinite(pa.jvp(corner, (a,), (np.ones_like(a),))[1]), values
+    assert not np.isfinite(pa.jit(pa.grad(lambda a: applied(pnp.log, a)[0, 1]))(np.eye(2))[0, 1])
+
+
+def test_tied_vectors_that_are_cut_off_leave_the_derivative_right():
+    for applied in (through_eigh, through_svd):
+        f = lambda a, applied=applied: applied(lambda w: pnp.maximum(w - 1, 0), a)[0, 2]
+        assert_same(pa.grad(f)(np.diag([0.0, 0, 4])).sum(), np.float64(0.75))
+    assert not pa.grad(lambda a: linalg.lstsq(a, np.ones(3))[0].sum())(np.zeros((3, 2))).any()
 
 
 def test_least_squares_along_matrices_of_constant_rank():

@@ -99,10 +99,32 @@ def test_concrete_arrays_behave_as_ndarrays():
     assert type(np.mean(x)) is np.float64
     assert np.array2string(x) == np.array2string(X)
     assert_same(np.stack(collections.deque([x, x])), np.stack([X, X]))
-    total = alias = np.ones((3, 3))
-    total += x
-    assert total is alias
-    assert_same(total, X + 1)
+    target = np.ones((3, 3))
+    assert np.add(target, x, out=target) is target
+    assert_same(target, X + 1)
+
+
+def test_augmented_assignment_rebinds_a_numpy_array():
+    start = np.ones(3, int)
+
+    def accumulated(x):
+        total, product = start, np.eye(3)
+        total += x
+        product @= x
+        return pnp.sum(total * product)
+
+    for gradient in (pa.grad(accumulated), pa.jit(pa.grad(accumulated))):
+        assert_same(gradient(X), 1 + 2 * X)
+    assert_same(accumulated(pnp.asarray(X)), np.sum((1 + X) * X))
+    assert start.tolist() == [1, 1, 1]
+
+
+def test_ufuncs_take_a_declared_size():
+    scaled = lambda x: x / np.sqrt(x.shape[0]) * np.log(x.size + 1) + np.hypot(x.shape[0], 2)
+    compiled = pa.jit(scaled, shapes=("n",))
+    for x in (np.ones(3), np.ones(8)):
+        assert_same(compiled(x), scaled(x))
+    assert compiled.stats().traces == 1
 
 
 @pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lt", "eq"])
@@ -120,13 +142,8 @@ def test_changing_an_array_in_place_leaves_its_copies():
     assert_same([x, copy], [np.array([2.0, 0, 0]), np.zeros(3)])
 
 
-def accumulated(x):
-    total = np.zeros((3, 3))
-    total += x
-
-
 REFUSED = [
-    (accumulated, r"a = a \+ x"),
+    (lambda x: np.add(a := np.zeros((3, 3)), x, out=a), "in place of out="),
     (lambda x: np.sin(x, out=np.empty((3, 3))), "in place of out="),
     (lambda x: np.sum(x, 0, out=np.empty(3)), "in place of out="),
     (lambda x: np.add.at(np.zeros(3), [0], x[0, 0]), "pnp.zeros"),

@@ -17,7 +17,7 @@ CONTINUOUS = [
     ("normal", {}, stats.norm()),
     *(
         ("truncated_normal", {"lower": a, "upper": b}, stats.truncnorm(a, b))
-        for a, b in [(-1, 2), (9, np.inf), (-8, -7)]
+        for a, b in [(-1, 2), (9, np.inf), (-8, -7), (-12.3, -12), (40, np.inf)]
     ),
     ("lognormal", {"sigma": 0.5}, stats.lognorm(0.5)),
     ("exponential", {}, stats.expon()),
@@ -147,7 +147,8 @@ def test_parameters_at_and_beyond_their_limits():
     np.testing.assert_array_equal(
         random.binomial(KEY, [9, 9, 0, -1, 9, inf], [0, 1, 0.5, 0.5, 2, 0.5]), [0, 9, 0] + [nan] * 3
     )
-    np.testing.assert_array_equal(random.truncated_normal(KEY, [1, 50], [0, 60]), [nan, nan])
+    np.testing.assert_array_equal(random.truncated_normal(KEY, [1, 50], [0, 50]), [nan, nan])
+    assert 1e30 < random.truncated_normal(KEY, 1e30, inf) < 1.001e30
     assert np.isfinite(np.asarray(random.dirichlet(KEY, np.full(3, 1e-6), (99,)))).all()
 
 
@@ -157,6 +158,8 @@ def test_parameters_at_and_beyond_their_limits():
         (lambda a: random.gamma(KEY, a), stats.gamma),
         (lambda a: random.loggamma(KEY, a / 1000), lambda a: stats.loggamma(a / 1000)),
         (lambda a: random.truncated_normal(KEY, -1, a), lambda a: stats.truncnorm(-1, a)),
+        (lambda a: random.truncated_normal(KEY, -np.inf, -40 - a), lambda a: stats.truncnorm(-np.inf, -40 - a)),
+        (lambda a: random.wald(KEY, a), stats.invgauss),
     ],
 )
 def test_a_gradient_holds_the_quantile_fixed(sample, distribution):

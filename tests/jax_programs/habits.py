@@ -10,6 +10,7 @@ import jax.scipy.stats.norm as norm
 import numpy as np
 from jax import lax, random
 from jax.random import *  # noqa: F403
+from jax.scipy.stats.t import logpdf
 
 seen = {}
 x = jnp.arange(4.0)
@@ -19,7 +20,7 @@ with jax.enable_x64():
 seen["narrow"] = [jax.config.x64_enabled, lax.dtype(1.0).name, jax.typeof(x).shape, jax.default_backend()]
 seen["out of range"] = [y.tolist() for y in (x[9], x.at[9].set(1), jax.jit(lambda i: x[i])(-9))]
 seen["star"] = normal is random.normal  # noqa: F405
-seen["density"] = round(float(norm.pdf(0.0)), 6)
+seen["density"] = round(float(norm.pdf(0.0)), 6), round(float(logpdf(0.0, 3)), 4)
 
 traces = []
 
@@ -59,4 +60,30 @@ seen["segments"] = [[f(x, ids).tolist(), f(ids, ids, 2).tolist()] for f in reduc
 seen["top"] = [y.tolist() for f in (lax.approx_max_k, lax.approx_min_k) for y in f(x, 2)]
 seen["older cond"] = [lax.cond(flag, x, jnp.sum, 2.0, jnp.negative).item() for flag in (True, False)]
 seen["dtype is complex"] = [jnp.iscomplexobj(jnp.complex64), jnp.iscomplexobj(jnp.float32)]
+
+
+@jax.custom_gradient
+def clipped(y, limit):
+    return y * limit, lambda g: (jnp.clip(g * y, -limit, limit), None)
+
+
+@jax.custom_gradient
+def squared(y):
+    return y**2, lambda g: g * y
+
+
+def doubled_slope(function, y):
+    converted, closed = jax.closure_convert(function, y)
+    ruled = jax.custom_vjp(converted)
+    ruled.defvjp(lambda *args: (converted(*args), args), lambda args, g: jax.vjp(converted, *args)[1](2 * g))
+    return ruled(y, *closed)
+
+
+def ruled_loss(y):
+    return jnp.sum(clipped(y, 2.0) + squared(y) + doubled_slope(lambda z: z * y * x, y + 1))
+
+
+seen["rules"] = [f(x).tolist() for f in (ruled_loss, jax.grad(ruled_loss), jax.grad(jax.jit(ruled_loss)))]
+seen["float0"] = jax.jvp(jnp.multiply, (x, ids), (x, np.zeros(4, jax.dtypes.float0)))[1].tolist()
+seen["hermitian svd"] = [y.tolist() for y in jnp.linalg.svd(jnp.diag(jnp.array([1.0, 1, -2])), hermitian=True)]
 print(json.dumps(seen))

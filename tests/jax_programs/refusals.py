@@ -18,6 +18,8 @@ REFUSED = {
     "jax.random.normal(jax.random.key(0), out_sharding='x')": "one device",
     "jnp.where(True, jax.random.key(0), 0)": "not a number",
     "jax.config.update('jax_threefry_partitionable', False)": "can be True",
+    "jax.closure_convert(abs, 1.0)[0](jnp.ones(2))": "structure of the examples",
+    "jax.custom_jvp(abs).defjvp(abs, symbolic_zeros=True)": "no symbolic_zeros",
     "jax.config.update('jax_absent', 1)": "no setting",
     "jax.config.jax_enable_x64 = True": "jax.config.update",
 }

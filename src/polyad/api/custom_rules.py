@@ -53,9 +53,10 @@ class _WithRules:
         self._jvp: _Forward | None = None
         self._vjp: tuple[Function, Function] | None = None
 
-    def defjvp(self, jvp: Function) -> Function:
+    def defjvp(self, jvp: Function, symbolic_zeros: bool = False) -> Function:
         """Set the rule `jvp(*nondiff, primals, tangents) -> (result, tangent)`. It can be used as a decorator."""
         check_callable("defjvp", jvp)
+        _refuse_symbolic_zeros(symbolic_zeros)
 
         def forward(static: Sequence[Any], primals: tuple[Any, ...], tangents: Sequence[Value | None]) -> Any:
             values, structure = to_values(primals, "primals")
@@ -88,7 +89,9 @@ class _WithRules:
 
         self._jvp = forward
 
-    def defvjp(self, fwd: Function, bwd: Function, optimize_remat: bool = False) -> None:
+    def defvjp(
+        self, fwd: Function, bwd: Function, optimize_remat: bool = False, *, symbolic_zeros: bool = False
+    ) -> None:
         """Set `fwd(*args) -> (result, residuals)` and `bwd(*nondiff, residuals, cotangent) -> cotangents`.
 
         `bwd` gives a tuple with an entry for each other argument, in which None is zero. `optimize_remat` is
@@ -96,6 +99,7 @@ class _WithRules:
         """
         check_callable("defvjp", fwd)
         check_callable("defvjp", bwd)
+        _refuse_symbolic_zeros(symbolic_zeros)
         self._vjp = fwd, bwd
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -140,6 +144,14 @@ class custom_vjp(_WithRules):
 
     The arguments at `nondiff_argnums` may be any Python values, and come first in the call of that pass.
     """
+
+
+def _refuse_symbolic_zeros(asked: bool) -> None:
+    if asked:
+        raise NotImplementedError(
+            "polyad has no symbolic_zeros: a rule gets arrays of zeros. Leave the option out, or use defjvps, "
+            "which calls the rules of only those arguments that have a tangent."
+        )
 
 
 def _add_trees(a: Any, b: Any) -> Any:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 import polyad
-from polyad.compat import arrays, compiling, keys, segments, settings, sharding
+from polyad.compat import arrays, closures, compiling, keys, segments, settings, sharding
 from polyad.core.errors import ConcretizationTypeError, UnexpectedTracerError
 
 _VERSION = (0, 10, 2)  # The JAX whose interface this is. Libraries choose their code by it.
 _NAMESPACES = "dtypes", "flatten_util", "lax.linalg", "nn", "random", "scipy", "tree_util", "typing"
+_CLOSURES = {"closure_convert": closures.closure_convert, "custom_gradient": closures.custom_gradient}
 _FLOAT0 = np.dtype([("float0", np.void, 0)])
 
 # The module of polyad behind each of JAX's. Modules in the `__all__` of these follow by themselves.
@@ -34,6 +35,7 @@ ADDED: dict[str, dict[str, Any]] = {
         "P": sharding.PartitionSpec,
         "clear_caches": compiling.clear_caches,
         "config": settings.config,
+        **_CLOSURES,
         "default_backend": lambda: polyad.devices()[0].platform,
         "device_count": lambda backend=None: len(polyad.devices(backend)),
         "device_put": sharding.refusing("jax.device_put"),
@@ -51,7 +53,7 @@ ADDED: dict[str, dict[str, Any]] = {
     },
     "jax._src": {},
     "jax.core": {"ShapedArray": arrays.ShapedArray, "Tracer": arrays.Tracer},
-    "jax.custom_derivatives": {"custom_jvp": polyad.custom_jvp, "custom_vjp": polyad.custom_vjp},
+    "jax.custom_derivatives": {"custom_jvp": polyad.custom_jvp, "custom_vjp": polyad.custom_vjp, **_CLOSURES},
     "jax.dtypes": {"float0": _FLOAT0},
     "jax.errors": {
         "UnexpectedTracerError": UnexpectedTracerError,

@@ -175,6 +175,12 @@ class Size:
 
     __floor__ = __ceil__ = __trunc__ = __pos__
 
+    def __getattr__(self, name: str) -> Any:
+        """On an object that it does not know, a ufunc such as `np.sqrt` calls the method of its own name."""
+        if not isinstance(ufunc := vars(np).get(name), np.ufunc):
+            raise AttributeError(f"a symbolic size has no attribute {name!r}")
+        return lambda *others: ufunc(self.stand_in(), *others)
+
     def __bool__(self) -> bool:
         return decide(Guard(self.dim, "!="))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 import polyad.numpy as pnp
 from polyad import lax
+from polyad.api.custom_rules import custom_jvp
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_shape
@@ -64,21 +65,42 @@ def normal(key: Any, shape: Any = (), dtype: Any = None) -> Array:
     return math.sqrt(2) * lax.erf_inv(2 * unit(key, shape, dtype) + above_minus_one)
 
 
-def truncated_normal(key: Any, lower: Any, upper: Any, shape: Any = None, dtype: Any = None) -> Array:
-    """Standard normal floats, given that they lie strictly between two bounds.
+def _hazard(x: Array) -> Array:
+    """The normal density over the probability beyond x, far out, by Laplace's continued fraction."""
+    result = x
+    for n in range(5, 0, -1):
+        result = x + n / result
+    return result
 
-    The result is NaN if the interval is empty, or so far out that probabilities within it underflow.
-    """
+
+def _in_tail(u: Array, start: Array, width: Array) -> Array:
+    """The u-quantile of a normal interval whose probability underflows, by Newton's method on its logarithm."""
+
+    def decay(step: Array) -> Array:
+        return step * (start + step / 2) + pnp.log(_hazard(start + step) / _hazard(start))
+
+    wanted = -pnp.log1p(u * pnp.expm1(-decay(pnp.minimum(width, 10))))
+    step = wanted / _hazard(start)
+    for _ in range(3):
+        step -= (decay(step) - wanted) / _hazard(start + step)
+    return start + step
+
+
+def truncated_normal(key: Any, lower: Any, upper: Any, shape: Any = None, dtype: Any = None) -> Array:
+    """Standard normal floats, given that they lie strictly between two bounds. An empty interval gives NaN."""
     shape, dtype, bounds = parameters(shape, dtype, lower, upper)
     low, high = (x.astype(pnp.promote_types(dtype, pnp.float32)) for x in bounds)
     u = _open_unit(key, shape, low.dtype)
     # Probabilities near 1 have lost their digits, so each sample is placed from its nearer end of the line.
     below, above = ((1 - u) * special.ndtr(sign * low) + u * special.ndtr(sign * high) for sign in (1, -1))
-    limits = pnp.finfo(low.dtype)
-    within_reach = special.ndtr(pnp.minimum(high, -low)) > limits.tiny / limits.eps
-    samples = pnp.where(below < above, special.ndtri(below), -special.ndtri(above)).astype(dtype)
+    central = pnp.where(below < above, special.ndtri(below), -special.ndtri(above))
+    distance = pnp.maximum(low, -high)
+    far = _in_tail(pnp.where(low > 0, u, 1 - u), distance, high - low)
+    # Probabilities underflow from about 11 deviations out in float32, and 35 in float64.
+    is_far = distance > math.sqrt(-1.8 * math.log(pnp.finfo(low.dtype).tiny / pnp.finfo(low.dtype).eps))
+    samples = pnp.where(is_far, pnp.where(low > 0, far, -far), central).astype(dtype)
     first, last = (lax.nextafter(*map(lax.stop_gradient, pair)) for pair in (bounds, bounds[::-1]))
-    return pnp.where((low < high) & within_reach, pnp.clip(samples, first, last), math.nan)
+    return pnp.where(low < high, pnp.clip(samples, first, last), math.nan)
 
 
 def lognormal(key: Any, sigma: Any = 1.0, shape: Any = None, dtype: Any = None) -> Array:
@@ -155,14 +177,25 @@ def triangular(key: Any, left: Any, mode: Any, right: Any, shape: Any = None, dt
     return pnp.where((left <= mode) & (mode <= right), pnp.where(u * width < mode - left, rising, falling), math.nan)
 
 
-def wald(key: Any, mean: Any, shape: Any = None, dtype: Any = None) -> Array:
-    """Inverse Gaussian floats with this mean and a shape parameter of 1.
+@custom_jvp
+def _wald(mean: Array, z: Array, u: Array) -> Array:
+    half = mean * z**2 / 2
+    ratio = 1 + half + pnp.sqrt(half) * pnp.sqrt(half + 2)  # The roots are the mean times and over this.
+    return pnp.where(mean > 0, mean * pnp.where(u * (1 + ratio) <= ratio, 1 / ratio, ratio), math.nan)
 
-    One of two roots is chosen at random, so the derivative in `mean` is not that of the expectation.
-    """
+
+def _wald_slope(tangent: Array, x: Array, mean: Array, *_: Array) -> Array:
+    """With the quantile held fixed. The formula's own slope would leave out the choice between its roots."""
+    ratio = x / mean
+    return tangent * (ratio**2 * pnp.sqrt(2 * math.pi / x) * special.erfcx((ratio + 1) / pnp.sqrt(2 * x)))
+
+
+_wald.defjvps(_wald_slope, None, None)
+
+
+def wald(key: Any, mean: Any, shape: Any = None, dtype: Any = None) -> Array:
+    """Inverse Gaussian floats with this mean and a shape parameter of 1."""
     shape, dtype, (mean,) = parameters(shape, dtype, mean)
     for_roots, for_choice = split(key)
-    half = mean * normal(for_roots, shape, dtype) ** 2 / 2
-    ratio = 1 + half + pnp.sqrt(half) * pnp.sqrt(half + 2)  # The roots are the mean times and over this.
-    samples = mean * pnp.where(unit(for_choice, shape, dtype) * (1 + ratio) <= ratio, 1 / ratio, ratio)
-    return pnp.where(mean > 0, samples, math.nan)
+    samples: Array = _wald(mean, normal(for_roots, shape, dtype), unit(for_choice, shape, dtype))
+    return samples

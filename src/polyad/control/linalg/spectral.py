@@ -3,7 +3,10 @@
 Vectors i and j turn into each other at a rate that divides by the gap between their values. At a tie that rate
 is infinite, and it divides through `unscale`. So whatever uses no tied vector has its right derivative, and what
 does gets NaN. Putting zero there would give a finite, wrong derivative to `V f(w) V'`, whose true one needs the
-slope of f, which no rule for V can know. Only where f is zero at the tie does that go unnoticed.
+slope of f, which no rule for V can know.
+
+Where f is zero at the tie, as `log` is at the identity, the vectors would pass for unused. So while they are
+differentiated, tied values are moved a rounding apart, and f is then zero at no more than one of them.
 """
 
 from __future__ import annotations
@@ -19,10 +22,12 @@ from polyad.control.linalg.householder import completed
 from polyad.control.linalg.matrices import (
     adjoint,
     as_column,
+    as_matrix,
     as_row,
     columns,
     conjugate,
     diagonal,
+    height,
     like,
     on_diagonal,
     product,
@@ -37,12 +42,12 @@ from polyad.primitives.arithmetic import absolute
 from polyad.primitives.complex import complex_, complex_abs, imag, real
 from polyad.primitives.elementwise import convert, eq, scale, select, unscale
 from polyad.primitives.formulas import is_complex
-from polyad.primitives.reductions import ArgReduce, reduce_sum
+from polyad.primitives.reductions import ArgReduce, reduce_axes, reduce_sum
 from polyad.primitives.views import iota, tangent_of
 from polyad.shapes.atoms import minimum
 from polyad.shapes.polynomial import Dim
 
-# Values that are this many roundings apart are tied: a quotient by their gap would be noise.
+# Values that are this many roundings of the largest apart are tied: a quotient by their gap would be noise.
 _TIED_ROUNDINGS = 8
 
 
@@ -50,12 +55,39 @@ def _over_real(x: Value, divisor: Value) -> Value:
     return complex_(unscale(real(x), divisor), unscale(imag(x), divisor)) if is_complex(x) else unscale(x, divisor)
 
 
+def _magnitude(x: Value) -> Value:
+    return complex_abs(x) if is_complex(x) else absolute(x)
+
+
+def _gaps(values: Value) -> Value:
+    """`values[j] - values[i]`, and zero where they are tied."""
+    gaps, largest = as_row(values) - as_column(values), reduce_axes("max", _magnitude(values), [values.ndim - 1])
+    noise = as_matrix(largest) * (_TIED_ROUNDINGS * float(np.finfo(values.dtype).eps))
+    return select(_magnitude(gaps) <= noise, 0, gaps)
+
+
+def _parted(values: Value, singular: bool = False) -> Value:
+    """Each value goes down a rounding for each one that it ties with and is sorted below.
+
+    A zero moves so little that its reciprocal stays infinite. As a singular value it goes up, tied or not, since
+    the rule divides by it.
+    """
+    limits, gaps = np.finfo(values.dtype), _gaps(values)
+    above = eq(gaps, 0) & (height(gaps) < 0 if singular else height(gaps) > 0)
+    size, least = absolute(values), float(limits.tiny) / 8
+    count = reduce_sum(like(above, size), [values.ndim])
+    from_zero = -least if singular else like(count > 0, size) * least
+    return values - select(eq(size, 0), from_zero, scale(count * float(limits.eps), size))
+
+
 def over_gaps(x: Value, values: Value) -> Value:
-    """`x[i, j] / (values[j] - values[i])`, and zero on the diagonal."""
-    gaps, size = as_row(values) - as_column(values), complex_abs if is_complex(values) else absolute
-    tied = size(gaps) <= size(as_row(values)) * (_TIED_ROUNDINGS * float(np.finfo(x.dtype).eps))
-    gaps = select(on_diagonal(x), 1, select(tied, 0, gaps))
-    return (unscale if is_complex(values) else _over_real)(select(on_diagonal(x), 0, x), gaps)
+    """`x[i, j] / (values[j] - values[i])`, and zero on the diagonal.
+
+    Complex values go with vectors that users invert. In `V f(w) inv(V)` the cotangents of tied vectors cancel
+    exactly, so there a zero is no sign that they are unused, and it gives NaN too.
+    """
+    gaps, rest = select(on_diagonal(x), 1, _gaps(values)), select(on_diagonal(x), 0, x)
+    return rest / gaps if is_complex(values) else _over_real(rest, gaps)
 
 
 def _dots(x: Value, y: Value) -> Value:
@@ -82,7 +114,7 @@ class Eigh(Lapack):
     def jvp(self, a: Dual) -> list[Dual]:
         w, v = Eigh(True).bind(a.primal)
         moved = product(tangent_of(a), v)
-        values = Dual(w, real_part(_dots(v, moved)))
+        values = Dual(_parted(w) if self.vectors else w, real_part(_dots(v, moved)))
         return [values, Dual(v, product(v, over_gaps(product(adjoint(v), moved), w)))] if self.vectors else [values]
 
 
@@ -161,9 +193,9 @@ class Svd(Lapack):
         change, whole_v = tangent_of(a), adjoint(whole_vh)
         u, v = columns(whole_u, s.shape[-1]), columns(whole_v, s.shape[-1])
         moved = product(change, v)
-        values = Dual(s, real_part(_dots(u, moved)))
+        slopes = real_part(_dots(u, moved))
         if not self.vectors:
-            return [values]
+            return [Dual(s, slopes)]
         inner = product(adjoint(u), moved)
         together = over_gaps((inner + adjoint(inner)) * 0.5, s)
         apart = _skew_over_sums(inner, s)
@@ -172,7 +204,8 @@ class Svd(Lapack):
             du = du + outside
         if (outside := _leaving_span(v, product(adjoint(change), u), adjoint(inner), s)) is not None:
             dv = dv + outside
-        return [values, Dual(whole_u, completed(whole_u, du)), Dual(whole_vh, adjoint(completed(whole_v, dv)))]
+        sides = Dual(whole_u, completed(whole_u, du)), Dual(whole_vh, adjoint(completed(whole_v, dv)))
+        return [Dual(_parted(s, singular=True), slopes), *sides]
 
 
 def _skew_over_sums(x: Value, s: Value) -> Value:

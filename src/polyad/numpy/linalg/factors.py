@@ -10,6 +10,9 @@ from polyad.control.linalg.spectral import Eigh
 from polyad.core.array import Array, as_value
 from polyad.lax import linalg
 from polyad.lax.linalg.operands import arrays, matrices, squares
+from polyad.numpy.indexing import take_along_axis
+from polyad.numpy.logic import where
+from polyad.numpy.sorting import argsort, sort
 
 
 class EigResult(NamedTuple):
@@ -77,10 +80,20 @@ def eigvalsh(a: Any, UPLO: str | None = "L", *, symmetrize_input: bool = True) -
     return _eigh(a, UPLO, symmetrize_input, vectors=False)[0]
 
 
+def _hermitian_svd(a: Any) -> SVDResult:
+    """From `eigh`, so that the vectors have the signs and the order that NumPy's and JAX's have."""
+    w, v = eigh(a)
+    order = argsort(abs(w))[..., ::-1]
+    w, u = take_along_axis(w, order, -1), take_along_axis(v, order[..., None, :], -1)
+    return SVDResult(u, abs(w), Array(algebra.adjoint(as_value(where(w[..., None, :] < 0, -u, u)))))
+
+
 def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False, subset_by_index: Any = None
 ) -> Any:
     """`U, S, Vh` with `a == U * S @ Vh` and `S` descending, or without `compute_uv` only `S`."""
+    if hermitian and subset_by_index is None:
+        return _hermitian_svd(a) if compute_uv else sort(abs(eigvalsh(a)), descending=True)
     if hermitian:
         a = Array(algebra.hermitian(squares("svd", a), symmetrize=True))
     found = linalg.svd(a, full_matrices=full_matrices, compute_uv=compute_uv, subset_by_index=subset_by_index)

@@ -121,6 +121,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None, *, numpy_resid: bool = False) -> tu
     matrix, given = Array(x), Array(with_rows("lstsq", algebra.as_column(y) if y.ndim == 1 else y, x.shape[0], x))
     factors = svd(matrix, full_matrices=False)
     dropped = _dropped(factors.S, _noise(x) if rcond is None else where(asarray(rcond) < 0, _epsilon(x), rcond))
+    dropped |= dtypes.float_limits(x.dtype).tiny > factors.S  # Under a derivative, a zero is a subnormal.
     u, vh, reciprocals, _ = constants = _constants(factors, dropped)
     # Applying the factors in turn leaves a small residual. Their product does not, but has the derivative.
     smooth = _pseudo_inverse(matrix, *constants) @ given

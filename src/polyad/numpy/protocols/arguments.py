@@ -48,8 +48,8 @@ def assign(shown: str, target: Any, value: Any) -> Array:
     """Store a result where NumPy would write it in place."""
     if type(target) is not Array:
         raise TypeError(
-            f"{shown} cannot store a traced result in a NumPy array. Write a = a + x for a += x, use the result "
-            "in place of out=, or make the target with pnp.zeros or np.zeros_like(x) of a traced x."
+            f"{shown} cannot store a traced result in a NumPy array. Use the result in place of out=, "
+            "or make the target with pnp.zeros or np.zeros_like(x) of a traced x."
         )
     target[...] = value
     return target

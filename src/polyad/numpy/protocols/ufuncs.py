@@ -2,12 +2,16 @@
 
 An operator with a NumPy array on its left comes here too, as `np.add(a, x)`, and cannot be told from that call.
 So the ufuncs behind operators are always ours, and `a + x` is `x + a` whether or not anything is traced.
+`a += x` comes as `np.add(a, x, out=a)`, and Python binds `a` to what we return, so it rebinds as in JAX. The call
+spelt out would lose that result, and only the caller's current instruction tells the two apart.
 """
 
 from __future__ import annotations
 
+import dis
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -34,11 +38,17 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **op
     operator = _OPERATORS.get(ufunc) if method == "__call__" else None
     if operator and not options and type(inputs[0]) not in NESTS and type(inputs[-1]) not in NESTS:
         return operator(*inputs)  # Operators take this path, so it is kept short.
+    if operator and "out" in options and _runs_an_operator(sys._getframe().f_back):
+        return operator(*inputs)
     targets = inputs[:1] if method == "at" else options.get("out", ())
     traced = is_traced((inputs, *options.values()))
     if traced or (operator and not targets) or Array in map(type, targets):
         return _by_polyad(ufunc, method, inputs, options)
     return getattr(ufunc, method)(*as_numpy(inputs), **{name: as_numpy(x) for name, x in options.items()})
+
+
+def _runs_an_operator(frame: FrameType | None) -> bool:
+    return frame is not None and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "BINARY_OP"
 
 
 def _by_polyad(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:

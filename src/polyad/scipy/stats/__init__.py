@@ -3,6 +3,8 @@
 # isort: skip_file
 # fmt: off
 
+import sys as _sys
+
 from polyad.scipy.stats.bounded import beta, chi2, expon, gamma, pareto, truncnorm, uniform, wrapcauchy
 from polyad.scipy.stats.discrete import bernoulli, betabinom, binom, geom, nbinom, poisson
 from polyad.scipy.stats.kernel_density import gaussian_kde
@@ -15,3 +17,6 @@ __all__ = [
     "gennorm", "geom", "gumbel_l", "gumbel_r", "laplace", "logistic", "mode", "multinomial", "multivariate_normal",
     "nbinom", "norm", "pareto", "poisson", "rankdata", "sem", "t", "truncnorm", "uniform", "vonmises", "wrapcauchy",
 ]
+
+# In JAX a distribution is a module, so programs write `from jax.scipy.stats.norm import logpdf`.
+_sys.modules.update({f"{__name__}.{name}": globals()[name] for name in __all__ if not callable(globals()[name])})
