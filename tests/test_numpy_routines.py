@@ -7,6 +7,7 @@ import math
 import pickle
 import re
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -157,6 +158,8 @@ def _of_any_length(xp, x, k):
         *(xp.insert(x, 1, 5.0), xp.interp(x / 2, order, x), xp.gradient(x), xp.median(x), xp.cov(x, x * x)),
         *(xp.polyder(x), xp.polyint(x), xp.polyadd(x, x[1:]), xp.polydiv(x / 9, x[:2] + 4)[0], xp.unwrap(9 * x)),
         *(xp.pad(x, 2, "mean"), xp.packbits(k), xp.add.reduceat(x, xp.arange(2)), xp.digitize(x, order)),
+        *(join(xp.outer(x, x[:6]).reshape(-1, *row)) for join in (xp.hstack, xp.vstack) for row in [(6,), (2, 3)]),
+        *(join(xp.outer(x, x[:6]).reshape(-1, 2, 3), axis=-1) for join in (xp.stack, xp.concatenate)),
     ]
 
 
@@ -169,6 +172,13 @@ def test_declared_sizes_need_one_trace():
     for n in (25, 8, 40):
         assert_same(compiled(*arguments(n)), _of_any_length(np, *arguments(n)), f"length {n}")
     assert compiled.stats().traces == 1
+
+
+def test_counts_in_several_dimensions_are_integers_as_in_jax():
+    x = ARRAYS["x"]
+    for options in ({}, {"weights": x}, {"density": True}):
+        expected = jax.eval_shape(lambda options=options: jnp.histogram2d(x, x, **options))
+        assert pnp.histogram2d(x, x, **options)[0].dtype == expected[0].dtype
 
 
 def test_narrow_indices_serve_a_declared_size_until_it_outgrows_them():

@@ -217,6 +217,6 @@ def test_matplotlib():
 
 
 def test_einops_imported_after_polyad():
-    code = "import sys, polyad; assert 'einops' not in sys.modules; import einops; x = polyad.numpy.ones((2, 3))"
-    code += "; assert einops.rearrange(x, 'a b -> b a').shape == (3, 2)"
+    code = "import sys, polyad; assert not {'einops', 'scipy', 'polyad.control.linalg'} & set(sys.modules)"
+    code += "; import einops; x = polyad.numpy.ones((2, 3)); assert einops.rearrange(x, 'a b -> b a').shape == (3, 2)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -130,6 +130,7 @@ def test_edges_and_types_are_scipys(name):
     assert np.isnan(function(NAN, *points[1:])).all()
     assert np.asarray(function(*np.ones((len(points), 2), "float32"))).dtype == "float32"
     assert np.asarray(function(*[1] * len(points))).dtype == "float64"
+    assert pa.eval_shape(function, *np.ones((len(points), 2), int)).dtype == "float64"
 
 
 @pytest.mark.parametrize(

@@ -165,3 +165,9 @@ def test_summaries_for_every_size():
 
     ours, oracle = (lambda x: summaries(stats, x)), (lambda x: summaries(scipy.stats, x))
     check_sizes(ours, lambda n: [np.round(3 * points(n)[:, 0])], ("n",), oracle, lengths=(2,))
+
+
+def test_a_distribution_imports_as_a_module():
+    from polyad.scipy.stats.norm import logpdf
+
+    assert logpdf(0.5) == stats.norm.logpdf(0.5)

@@ -3,7 +3,10 @@
 # isort: skip_file
 # fmt: off
 
-from polyad.lax import linalg
+import importlib as _importlib
+import types as _types
+import typing as _typing
+
 from polyad.lax.bits import (
     bitwise_and, bitwise_not, bitwise_or, bitwise_xor, clz, population_count, shift_left, shift_right_arithmetic,
     shift_right_logical,
@@ -49,6 +52,9 @@ from polyad.lax.special import (
 )
 from polyad.lax.windows import GatherScatterMode
 
+if _typing.TYPE_CHECKING:
+    from polyad.lax import linalg
+
 __all__ = [
     "ConvDimensionNumbers", "FftType", "GatherDimensionNumbers", "GatherScatterMode", "Precision", "RandomAlgorithm",
     "RoundingMethod", "ScatterDimensionNumbers", "abs", "acos", "acosh", "add", "after_all", "argmax", "argmin",
@@ -71,3 +77,10 @@ __all__ = [
     "sinh", "slice", "slice_in_dim", "sort", "sort_key_val", "split", "sqrt", "square", "squeeze", "stop_gradient",
     "sub", "switch", "tan", "tanh", "tile", "top_k", "transpose", "while_loop", "zeta",
 ]
+
+
+def __getattr__(name: str) -> _types.ModuleType:
+    """Linear algebra loads when first used."""
+    if name == "linalg":
+        return _importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

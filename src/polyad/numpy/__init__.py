@@ -5,6 +5,7 @@
 
 import importlib as _importlib
 import types as _types
+import typing as _typing
 
 from numpy import (
     character, complexfloating, e, euler_gamma, flexible, floating, generic, get_printoptions, index_exp, inexact,
@@ -13,7 +14,7 @@ from numpy import (
 )
 from numpy.exceptions import ComplexWarning
 
-from polyad.numpy import linalg, methods  # noqa: F401 (it fills in the operators of `Array`)
+from polyad.numpy import methods  # noqa: F401 (it fills in the operators of `Array`)
 from polyad.numpy.calculus import ediff1d, gradient, trapezoid, unwrap
 from polyad.numpy.convolution import convolve, correlate
 from polyad.numpy.covariance import corrcoef, cov
@@ -92,6 +93,9 @@ from polyad.numpy.universal import (
 )
 from polyad.numpy import protocols  # noqa: F401 (it makes NumPy's own functions work on `Array`)
 
+if _typing.TYPE_CHECKING:
+    from polyad.numpy import fft, linalg
+
 __all__ = [
     "ComplexWarning", "__array_api_version__", "__array_namespace_info__", "abs", "absolute", "acos", "acosh",
     "add", "all", "allclose", "amax", "amin", "angle", "any", "append", "apply_along_axis", "apply_over_axes",
@@ -141,6 +145,6 @@ __all__ = [
 
 def __getattr__(name: str) -> _types.ModuleType:
     """These extensions load when first used."""
-    if name in ("fft", "special"):
+    if name in ("fft", "linalg", "special"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,10 +6,11 @@ import math
 import operator
 from typing import Any
 
+import polyad.numpy as pnp  # For `linalg`, which loads when first used.
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_size
-from polyad.numpy import linalg, reductions
+from polyad.numpy import reductions
 from polyad.numpy.arguments import dims, require_at_least, require_vector
 from polyad.numpy.creation import arange, asarray, astype, common, ones_like
 from polyad.numpy.editing import trim_zeros
@@ -27,7 +28,7 @@ from polyad.shapes.guards import larger, same_shape
 def poly(seq_of_zeros: Any) -> Array:
     """The monic polynomial with these roots, or the characteristic polynomial of a square matrix."""
     zeros = atleast_1d(*common(seq_of_zeros, inexact=True))
-    zeros = linalg.eigvals(zeros) if zeros.ndim == 2 else zeros
+    zeros = pnp.linalg.eigvals(zeros) if zeros.ndim == 2 else zeros
     one = astype(equal(arange(as_size(require_vector("poly", zeros) + 1)), 0), zeros.dtype)
     return fold(lambda p, zero: p - zero * pad(p[:-1], (1, 0)), one, zeros)
 
@@ -36,7 +37,7 @@ def _companion_eigenvalues(p: Array) -> Array:
     degree = as_size(larger(dims(p)[0] - 1, 0))
     leading = p.at[0].get(mode="fill", fill_value=0)
     top = -p[arange(degree) + 1] / where(equal(leading, 0), 1, leading)
-    return linalg.eigvals(where(arange(degree)[:, None] < 1, top, eye(degree, k=-1, dtype=p.dtype)))
+    return pnp.linalg.eigvals(where(arange(degree)[:, None] < 1, top, eye(degree, k=-1, dtype=p.dtype)))
 
 
 def roots(p: Any, *, strip_zeros: bool = True) -> Array:
@@ -68,15 +69,15 @@ def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, full: bool = False, w: 
     if rcond is None:
         rcond = asarray(as_size(count), dtypes.real_part(x.dtype)) * dtypes.float_limits(x.dtype).eps
     design = vander(x, terms) * weights[:, None]
-    scale = linalg.norm(design, axis=0)  # Columns of one length condition the problem far better.
+    scale = pnp.linalg.norm(design, axis=0)  # Columns of one length condition the problem far better.
     scale = where(equal(scale, 0), 1, scale)
-    solution, residuals, rank, singular_values = linalg.lstsq(design / scale, (y.T * weights).T, rcond)
+    solution, residuals, rank, singular_values = pnp.linalg.lstsq(design / scale, (y.T * weights).T, rcond)
     fitted = (solution.T / scale).T
     if full:
         return fitted, residuals, rank, singular_values, asarray(rcond)
     if not cov:
         return fitted
-    unscaled = linalg.inv(conjugate(design / scale).T @ (design / scale)) / scale / scale[:, None]
+    unscaled = pnp.linalg.inv(conjugate(design / scale).T @ (design / scale)) / scale / scale[:, None]
     if cov == "unscaled":
         return fitted, unscaled if y.ndim == 1 else unscaled[..., None]
     require_at_least(count, terms + 1, f"polyfit needs more than {terms} points to scale the covariance")

@@ -114,7 +114,7 @@ def histogramdd(
     columns = unstack(points, axis=1)
     each = list(bins) if is_several(bins) else [bins] * len(columns)
     counts, edges = _histogram(columns, each, range, None if weights is None else like, density)
-    return astype(counts, points.dtype), edges
+    return counts if weights is None and not density else astype(counts, points.dtype), edges
 
 
 def histogram2d(

@@ -31,8 +31,18 @@ def _pieces(function: str, arrays: Any, dtype: Any) -> list[Value]:
     return [convert(as_value(piece), dtypes.canonical(dtype)) for piece in pieces]
 
 
+def _is_stacked(arrays: Any) -> bool:
+    """One array stands for the sequence of its rows, and their number may be symbolic."""
+    return type(arrays) is Array and arrays.ndim > 0 and not isinstance(arrays._value.shape[0], int)
+
+
 def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
     """Join along an existing axis. With `axis=None`, flatten first."""
+    if _is_stacked(arrays) and axis is not None and arrays.ndim > 1:
+        (whole,), axis = _pieces("concatenate", [arrays], dtype), one_axis(axis, arrays.ndim - 1)
+        count, *shape = whole.shape
+        shape[axis] *= count
+        return Array(views.reshape(views.move_axis(whole, 0, axis), tuple(shape)))
     pieces = _pieces("concatenate", arrays, dtype)
     if axis is None:
         pieces, axis = list(map(flat, pieces)), 0
@@ -54,6 +64,8 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Array:
 def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Array:
     """Join arrays of one shape along a new axis."""
     refuse("stack", out=out)
+    if _is_stacked(arrays):
+        return Array(views.move_axis(_pieces("stack", [arrays], dtype)[0], 0, one_axis(axis, arrays.ndim)))
     pieces = _pieces("stack", arrays, dtype)
     shape = pieces[0].shape
     for piece in pieces:
@@ -65,12 +77,16 @@ def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Ar
 
 def hstack(tup: Any, dtype: Any = None) -> Array:
     """Join along the second axis, or along the only one."""
+    if _is_stacked(tup) and tup.ndim > 1:
+        return concatenate(tup, int(tup.ndim > 2), dtype)
     pieces = list(map(atleast_1d, several("hstack", tup)))
     return concatenate(pieces, int(pieces[0].ndim > 1), dtype)
 
 
 def vstack(tup: Any, dtype: Any = None) -> Array:
     """Join along the first axis, taking vectors as rows."""
+    if _is_stacked(tup) and tup.ndim > 1:
+        return (concatenate if tup.ndim > 2 else stack)(tup, 0, dtype=dtype)
     return concatenate(map(atleast_2d, tup), 0, dtype)
 
 

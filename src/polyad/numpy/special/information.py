@@ -29,7 +29,7 @@ def log_expit(x: Any) -> Array:
 
 def logit(x: Any) -> Array:
     """The inverse of `expit`, `log(x / (1 - x))`."""
-    return custom_inverse(_logit, expit)(x)  # type: ignore[no-any-return]
+    return custom_inverse(_logit, expit)(*map(Array, promoted(x, inexact=True)))  # type: ignore[no-any-return]
 
 
 def _logit(x: Any) -> Array:
