@@ -12,6 +12,7 @@ import polyad.numpy as pnp
 from polyad.core.array import Array, as_value
 from polyad.lax.operands import promoted
 from polyad.numpy import special
+from polyad.numpy.special import information
 from polyad.primitives.logarithms import logaddexp
 
 # The fixed point of Klambauer, Unterthiner, Mayr and Hochreiter, "Self-normalizing neural networks".
@@ -140,9 +141,7 @@ def squareplus(x: Any, b: Any = 4) -> Array:
 
 def log1mexp(x: Any) -> Array:
     """`log(1 - exp(-x))` for x >= 0, accurate at both ends."""
-    x = _floats(x)
-    near = x < math.log(2)
-    return pnp.where(near, pnp.log(-pnp.expm1(-x)), pnp.log1p(-pnp.exp(-pnp.where(near, 1, x))))
+    return information.log1mexp(-_floats(x))
 
 
 swish, hard_swish = silu, hard_silu

@@ -24,6 +24,7 @@ from polyad.control.linalg.matrices import (
     diagonal,
     identity,
     like,
+    magnitude,
     on_diagonal,
     product,
     real_part,
@@ -36,18 +37,14 @@ from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Dual
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
-from polyad.primitives.arithmetic import absolute, is_finite, sign
-from polyad.primitives.complex import complex_, complex_abs, imag
+from polyad.primitives.arithmetic import is_finite, sign
+from polyad.primitives.complex import complex_, imag
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import eq, scale, select
 from polyad.primitives.formulas import is_complex, number
 from polyad.primitives.reductions import reduce_axes, reduce_sum
 from polyad.primitives.transcendental import log
 from polyad.primitives.views import broadcast_to, iota, tangent_of
-
-
-def _magnitude(x: Value) -> Value:
-    return complex_abs(x) if is_complex(x) else absolute(x)
 
 
 def _signed_pivots(lu: Value, pivots: Value) -> Value:
@@ -102,7 +99,7 @@ class Slogdet(Derived):
 
     def formula(self, a: Value, lu: Value, pivots: Value, _: Value) -> list[Value]:
         entries = _signed_pivots(lu, pivots)
-        return [_product(sign(entries)) + 0, reduce_sum(log(_magnitude(entries)), [entries.ndim - 1])]
+        return [_product(sign(entries)) + 0, reduce_sum(log(magnitude(entries)), [entries.ndim - 1])]
 
     def jvp(self, *operands: Dual) -> list[Dual]:
         a, lu, pivots, order = (operand.primal for operand in operands)
@@ -131,8 +128,8 @@ class Cofactors(Derived):
     def formula(self, a: Value, lu: Value, pivots: Value, order: Value) -> list[Value]:
         whole = as_matrix(Det()(a, lu, pivots, order))
         usual = whole * _inverse_transpose(a, lu, order)
-        finite = reduce_axes("and", is_finite(_magnitude(usual)), [a.ndim - 2, a.ndim - 1])
-        sound = as_matrix(finite) & (_magnitude(whole) >= float(np.finfo(a.dtype).tiny))
+        finite = reduce_axes("and", is_finite(magnitude(usual)), [a.ndim - 2, a.ndim - 1])
+        sound = as_matrix(finite) & (magnitude(whole) >= float(np.finfo(a.dtype).tiny))
         return [unless(reduce_axes("or", ~sound, range(a.ndim)), usual, _mended, sound, a)]
 
     def jvp(self, a: Dual, *factors: Dual) -> list[Dual]:

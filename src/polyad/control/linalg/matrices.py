@@ -6,7 +6,8 @@ import functools
 
 from polyad.core import dtypes
 from polyad.core.values import Value
-from polyad.primitives.complex import conj, real
+from polyad.primitives.arithmetic import absolute
+from polyad.primitives.complex import complex_abs, conj, real
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.formulas import is_complex
 from polyad.primitives.gather import Gather, Scatter
@@ -34,6 +35,10 @@ def adjoint(x: Value) -> Value:
 
 def real_part(x: Value) -> Value:
     return real(x) if is_complex(x) else x
+
+
+def magnitude(x: Value) -> Value:
+    return complex_abs(x) if is_complex(x) else absolute(x)
 
 
 def like(x: Value, other: Value) -> Value:

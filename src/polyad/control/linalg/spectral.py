@@ -29,6 +29,7 @@ from polyad.control.linalg.matrices import (
     diagonal,
     height,
     like,
+    magnitude,
     on_diagonal,
     product,
     real_part,
@@ -55,15 +56,11 @@ def _over_real(x: Value, divisor: Value) -> Value:
     return complex_(unscale(real(x), divisor), unscale(imag(x), divisor)) if is_complex(x) else unscale(x, divisor)
 
 
-def _magnitude(x: Value) -> Value:
-    return complex_abs(x) if is_complex(x) else absolute(x)
-
-
 def _gaps(values: Value) -> Value:
     """`values[j] - values[i]`, and zero where they are tied."""
-    gaps, largest = as_row(values) - as_column(values), reduce_axes("max", _magnitude(values), [values.ndim - 1])
+    gaps, largest = as_row(values) - as_column(values), reduce_axes("max", magnitude(values), [values.ndim - 1])
     noise = as_matrix(largest) * (_TIED_ROUNDINGS * float(np.finfo(values.dtype).eps))
-    return select(_magnitude(gaps) <= noise, 0, gaps)
+    return select(magnitude(gaps) <= noise, 0, gaps)
 
 
 def _parted(values: Value, singular: bool = False) -> Value:

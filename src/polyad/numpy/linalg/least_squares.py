@@ -34,13 +34,13 @@ def adjoint(x: Array) -> Array:
     return Array(algebra.adjoint(as_value(x)))
 
 
-def _epsilon(a: Value) -> float:
+def epsilon(a: Value | Array) -> float:
     return float(dtypes.float_limits(a.dtype).eps)
 
 
 def _noise(a: Value) -> Array:
     """The size of rounding errors in the singular values, relative to the largest."""
-    return Array(convert(size_value(maximum(*a.shape[-2:])), dtypes.real_part(a.dtype))) * _epsilon(a)
+    return Array(convert(size_value(maximum(*a.shape[-2:])), dtypes.real_part(a.dtype))) * epsilon(a)
 
 
 def _dropped(s: Array, tolerance: Any) -> Array:
@@ -120,7 +120,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None, *, numpy_resid: bool = False) -> tu
         raise ShapeError(f"lstsq takes a matrix and a vector or matrix, but got {x.type} and {y.type}; use vmap")
     matrix, given = Array(x), Array(with_rows("lstsq", algebra.as_column(y) if y.ndim == 1 else y, x.shape[0], x))
     factors = svd(matrix, full_matrices=False)
-    dropped = _dropped(factors.S, _noise(x) if rcond is None else where(asarray(rcond) < 0, _epsilon(x), rcond))
+    dropped = _dropped(factors.S, _noise(x) if rcond is None else where(asarray(rcond) < 0, epsilon(x), rcond))
     dropped |= dtypes.float_limits(x.dtype).tiny > factors.S  # Under a derivative, a zero is a subnormal.
     u, vh, reciprocals, _ = constants = _constants(factors, dropped)
     # Applying the factors in turn leaves a small residual. Their product does not, but has the derivative.

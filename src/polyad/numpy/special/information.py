@@ -14,7 +14,7 @@ from polyad.primitives.arithmetic import absolute
 from polyad.primitives.elementwise import eq, ne, select
 from polyad.primitives.formulas import number, polynomial
 from polyad.primitives.logarithms import logaddexp
-from polyad.primitives.transcendental import atanh, expm1, log, log1p, logistic, power
+from polyad.primitives.transcendental import atanh, exp, expm1, log, log1p, logistic, power
 
 
 def expit(x: Any) -> Array:
@@ -25,6 +25,13 @@ def expit(x: Any) -> Array:
 def log_expit(x: Any) -> Array:
     """The logarithm of `expit`, which stays finite where that underflows."""
     return apply("log_expit", lambda z: -logaddexp(0, -z), x)
+
+
+def log1mexp(x: Array) -> Array:
+    """`log(1 - exp(x))` for x <= 0, accurate at both ends."""
+    z = x._value
+    near = z > -math.log(2)
+    return Array(select(near, log(-expm1(z)), log1p(-exp(select(near, -1, z)))))
 
 
 def logit(x: Any) -> Array:

@@ -14,7 +14,7 @@ from polyad.lax.control import fori_loop
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.linalg import triangular_solve
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, squares
-from polyad.scipy.linalg.factors import check_choice
+from polyad.numpy.arguments import check_choice
 
 _DEGREE = 13
 # The numerator of the approximant. Its denominator is the same polynomial of -A.
@@ -54,7 +54,7 @@ def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int = 16) -> 
 
 def expm_frechet(A: Any, E: Any, *, method: str | None = None, compute_expm: bool = True) -> Any:
     """`expm(A)`, and its derivative in the direction `E`. Without `compute_expm`, only the second."""
-    check_choice("expm_frechet", "method", method, None, "SPS", "blockEnlarge")
+    check_choice("expm_frechet", "method", method, (None, "SPS", "blockEnlarge"))
     a, e = arrays(in_one_batch("expm_frechet", *(squares("expm_frechet", x) for x in floats("expm_frechet", A, E))))
     found = jvp(expm, (a,), (e,))
     return found if compute_expm else found[1]

@@ -15,16 +15,12 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size
 from polyad.lax import linalg
 from polyad.lax.linalg.operands import arrays, floats, matrices, squares
+from polyad.numpy.arguments import check_choice
 from polyad.numpy.linalg.least_squares import adjoint
 from polyad.primitives.checks import require
 from polyad.primitives.elementwise import convert
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
-
-
-def check_choice(who: str, name: str, given: Any, *choices: Any) -> None:
-    if given not in choices:
-        raise ValueError(f"{who}: {name} is one of {', '.join(map(repr, choices))}, not {given!r}")
 
 
 def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Array:
@@ -66,7 +62,7 @@ def qr(
     check_finite: bool = True,
 ) -> tuple[Array, ...]:
     """Q, R, and with `pivoting` the order of the columns. The modes are "full", "economic" and "r", which has no Q."""
-    check_choice("qr", "mode", mode, "full", "economic", "r")
+    check_choice("qr", "mode", mode, ("full", "economic", "r"))
     return linalg.qr(a, pivoting=pivoting, full_matrices=mode != "economic")[mode == "r" :]
 
 
@@ -80,7 +76,7 @@ def qr_multiply(
     overwrite_c: bool = False,
 ) -> tuple[Array, ...]:
     """As the economic `qr`, with `c @ Q` in place of Q, or in mode "left" `Q @ c`."""
-    check_choice("qr_multiply", "mode", mode, "left", "right")
+    check_choice("qr_multiply", "mode", mode, ("left", "right"))
     q, *rest = qr(a, mode="economic", pivoting=pivoting)
     q = pnp.conj(q) if conjugate else q
     return (pnp.matmul(q, c) if mode == "left" else pnp.matmul(c, q)), *rest
@@ -95,7 +91,7 @@ def svd(
     lapack_driver: str = "gesdd",
 ) -> Any:
     """`u, s, vh` with `a == u * s @ vh`, or without `compute_uv` only `s`. The driver is always gesdd."""
-    check_choice("svd", "lapack_driver", lapack_driver, "gesdd", "gesvd")
+    check_choice("svd", "lapack_driver", lapack_driver, ("gesdd", "gesvd"))
     return linalg.svd(a, full_matrices=full_matrices, compute_uv=compute_uv)
 
 
@@ -162,7 +158,7 @@ def eigh_tridiagonal(
 
 def schur(a: Any, output: str = "real") -> tuple[Array, ...]:
     """T and a unitary Z with `a == Z @ T @ Z.conj().T`. A "real" T may have 2 by 2 blocks on its diagonal."""
-    check_choice("schur", "output", output, "real", "complex")
+    check_choice("schur", "output", output, ("real", "complex"))
     x = squares("schur", a)
     return linalg.schur(Array(convert(x, np.promote_types(x.dtype, np.complex64)) if output == "complex" else x))
 
@@ -183,8 +179,8 @@ def polar(a: Any, side: str = "right", *, method: str = "qdwh", eps: Any = None,
 
     Either `method` takes them from the singular vectors, which meets any `eps` within any `max_iterations`.
     """
-    check_choice("polar", "side", side, "left", "right")
-    check_choice("polar", "method", method, "qdwh", "svd")
+    check_choice("polar", "side", side, ("left", "right"))
+    check_choice("polar", "method", method, ("qdwh", "svd"))
     x = matrices("polar", a)
     u = UnitaryFactor()(x)
     p = algebra.product(algebra.adjoint(u), x) if side == "right" else algebra.product(x, algebra.adjoint(u))

@@ -19,16 +19,13 @@ from polyad.lax.elementwise import stop_gradient
 from polyad.lax.linalg import triangular_solve
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, squares, with_rows
 from polyad.lax.solvers import custom_linear_solve
-from polyad.numpy.linalg.least_squares import adjoint
-from polyad.scipy.linalg.factors import check_choice, schur
+from polyad.numpy.arguments import check_choice
+from polyad.numpy.linalg.least_squares import adjoint, epsilon
+from polyad.scipy.linalg.factors import schur
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
 
 Form = tuple[Array, Array]
-
-
-def _epsilon(x: Array) -> float:
-    return float(pnp.finfo(x.dtype).eps)
 
 
 def _on_diagonal(t: Array) -> Array:
@@ -38,7 +35,7 @@ def _on_diagonal(t: Array) -> Array:
 def _triangular_form(a: Array) -> Form:
     """T and Z, without the noise that would hide a normal matrix or scatter eigenvalues across a branch cut."""
     t, z = schur(stop_gradient(a), "complex")
-    noise = 8 * _epsilon(t)
+    noise = 8 * epsilon(t)
     values = pnp.where(abs(pnp.imag(t)) <= noise * abs(t), pnp.real(t), t)
     rest = pnp.where(abs(t) <= noise * pnp.linalg.matrix_norm(t, keepdims=True), 0, t)
     return pnp.where(_on_diagonal(t), values, rest), z
@@ -64,7 +61,7 @@ def solve_sylvester(A: Any, B: Any, C: Any, *, method: str = "schur", tol: float
     Either `method` goes through the Schur form.
     """
     who = "solve_sylvester"
-    check_choice(who, "method", method, "schur", "eigen")
+    check_choice(who, "method", method, ("schur", "eigen"))
     x, y, z = floats(who, A, B, C)
     x, y = squares(who, x), squares(who, y)
     z = with_rows(who, z, x.shape[-1], x)
@@ -136,16 +133,16 @@ def _divided_differences(func: Callable[[Array], Any], w: Array) -> Array:
     values, slopes = jvp(func, (w,), (pnp.ones_like(w),))
     (x, y), (fx, fy), (dx, dy) = ((z[..., None], z[..., None, :]) for z in (w, values, slopes))
     mean = (dx + dy) / 2
-    agrees = abs(fx - fy - mean * (x - y)) <= 4 * _epsilon(w) * (abs(fx) + abs(fy))
-    close = agrees | (abs(x - y) <= math.sqrt(_epsilon(w)) * abs(x))
+    agrees = abs(fx - fy - mean * (x - y)) <= 4 * epsilon(w) * (abs(fx) + abs(fy))
+    close = agrees | (abs(x - y) <= math.sqrt(epsilon(w)) * abs(x))
     return pnp.where(close, mean, (fx - fy) / pnp.where(close, 1, x - y))
 
 
 def _with_inverse(v: Array) -> tuple[Array, Array]:
     """The inverse, which is NaN if it has lost half its digits, and the relative error to expect."""
     inverse = pnp.linalg.inv(v)
-    error = _epsilon(v) * pnp.max(abs(stop_gradient(inverse)), (-2, -1), initial=1)
-    return inverse * pnp.where(error[..., None, None] <= math.sqrt(_epsilon(v)), 1.0, math.nan), error
+    error = epsilon(v) * pnp.max(abs(stop_gradient(inverse)), (-2, -1), initial=1)
+    return inverse * pnp.where(error[..., None, None] <= math.sqrt(epsilon(v)), 1.0, math.nan), error
 
 
 def funm(A: Any, func: Callable[[Array], Any], disp: bool = True) -> Any:

@@ -13,17 +13,17 @@ from polyad.core.size import as_size
 from polyad.core.values import Value
 from polyad.lax.linalg import lu_pivots_to_permutation
 from polyad.lax.linalg.operands import in_one_batch
+from polyad.numpy.arguments import check_choice
 from polyad.numpy.linalg.inverses import solving
 from polyad.primitives.elementwise import select
 from polyad.primitives.views import broadcast_to
-from polyad.scipy.linalg.factors import check_choice
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_shape
 
 
 def _operation(who: str, trans: Any, a: Value) -> tuple[Value, bool]:
     """The matrix, conjugated for "C", and whether to transpose it."""
-    check_choice(who, "trans", trans, 0, 1, 2, "N", "T", "C")
+    check_choice(who, "trans", trans, (0, 1, 2, "N", "T", "C"))
     return conjugate(a) if trans in (2, "C") else a, trans not in (0, "N")
 
 
@@ -49,7 +49,7 @@ def solve(
     assume_a: str = "gen",
 ) -> Array:
     """The x with `a @ x == b`. If `a` is assumed "sym", "her" or "pos" (definite), one triangle is read."""
-    check_choice("solve", "assume_a", assume_a, "gen", "sym", "her", "pos")
+    check_choice("solve", "assume_a", assume_a, ("gen", "sym", "her", "pos"))
 
     def solver(a: Value, b: Value) -> Value:
         if assume_a == "pos":

@@ -13,9 +13,8 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size
 from polyad.lax.operands import promoted
-from polyad.numpy.arguments import require_at_least
+from polyad.numpy.arguments import check_choice, require_at_least
 from polyad.primitives.slicing import Embed, concatenate
-from polyad.scipy.linalg.factors import check_choice
 from polyad.shapes.atoms import floordiv, maximum, minimum
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
@@ -75,7 +74,7 @@ def circulant(c: Any) -> Array:
 
 def convolution_matrix(a: Any, n: Any, mode: str = "full") -> Array:
     """The matrix that takes a vector of `n` entries to its convolution with `a`."""
-    check_choice("convolution_matrix", "mode", mode, "full", "same", "valid")
+    check_choice("convolution_matrix", "mode", mode, ("full", "same", "valid"))
     kernel = _vectors(a)
     sizes = as_value(kernel).shape[-1], as_dim(n)
     short, long = minimum(*sizes), maximum(*sizes)
@@ -128,7 +127,7 @@ def helmert(n: Any, full: bool = False) -> Array:
 
 def dft(n: Any, scale: str | None = None, *, dtype: Any = None) -> Array:
     """The matrix of the discrete Fourier transform, divided by "sqrtn" or "n" if that is the `scale`."""
-    check_choice("dft", "scale", scale, None, "sqrtn", "n")
+    check_choice("dft", "scale", scale, (None, "sqrtn", "n"))
     precision = dtypes.default("c") if dtype is None else dtypes.canonical(dtype)
     if precision.kind != "c":
         raise ValueError(f"the matrix of dft is complex, so its dtype cannot be {precision}")
@@ -147,7 +146,7 @@ def hadamard(n: int, dtype: Any = int) -> Array:
 
 def pascal(n: int, kind: str | None = None) -> Array:
     """Binomial coefficients, as floats. The kinds are "symmetric", "lower" and "upper". `n` is a constant."""
-    check_choice("pascal", "kind", kind, None, "symmetric", "lower", "upper")
+    check_choice("pascal", "kind", kind, (None, "symmetric", "lower", "upper"))
     symmetric, sides = kind in (None, "symmetric"), range(operator.index(n))
     table = np.array([math.comb(i + j * symmetric, j) for i in sides for j in sides], float).reshape(n, n)
     return pnp.asarray(table.T if kind == "upper" else table)

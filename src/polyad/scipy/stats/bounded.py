@@ -8,7 +8,8 @@ from typing import Any
 import polyad.numpy as pnp
 from polyad.core.array import Array
 from polyad.numpy import special
-from polyad.scipy.stats.distribution import INF, Continuous, log1mexp
+from polyad.numpy.special.information import log1mexp
+from polyad.scipy.stats.distribution import INF, Continuous
 from polyad.scipy.stats.unbounded import norm
 
 

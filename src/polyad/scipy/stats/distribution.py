@@ -25,11 +25,6 @@ def floats(name: str, *arrays: Any) -> list[Array]:
     return list(map(Array, reals(name, *arrays)))
 
 
-def log1mexp(x: Array) -> Array:
-    """log(1 - exp(x)) for x <= 0"""
-    return pnp.where(x > -math.log(2), pnp.log(-pnp.expm1(x)), pnp.log1p(-pnp.exp(x)))
-
-
 def _logarithm(p: Array, complement: Array) -> Array:
     return pnp.where(p > 0.5, pnp.log1p(-complement), pnp.log(p))
 

@@ -8,7 +8,8 @@ from typing import Any
 import polyad.numpy as pnp
 from polyad.core.array import Array
 from polyad.numpy import special
-from polyad.scipy.stats.distribution import Continuous, Symmetric, log1mexp
+from polyad.numpy.special.information import log1mexp
+from polyad.scipy.stats.distribution import Continuous, Symmetric
 
 
 def _from_tail(x: Array, tail: Array) -> Array:
