@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -55,7 +56,8 @@ def main():
 
     start = time.perf_counter()
     objective = pa.jit(pa.value_and_grad(loss), shapes=("(_,)", "(n, 64)"))
-    fits = [minimize(objective, initial_guess(x, rng), args=(x,), jac=True, method="L-BFGS-B") for x in classes]
+    with threadpool_limits(1, "blas"):  # L-BFGS's products are tiny, and on a busy machine its threads mostly wait.
+        fits = [minimize(objective, initial_guess(x, rng), args=(x,), jac=True, method="L-BFGS-B") for x in classes]
     seconds = time.perf_counter() - start
 
     error = gradient_error(objective, initial_guess(classes[0], rng), classes[0])
