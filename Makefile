@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py
 
-.PHONY: demo test lint bench bench-quick sweep optax clean
+.PHONY: demo test lint docs bench bench-quick sweep optax clean
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/digits.py
@@ -15,6 +15,9 @@ lint: .venv/lint.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/docs.installed
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/bench.installed
 	$(BENCH)
@@ -31,7 +34,7 @@ optax: .venv/test.installed
 	$(BIN)/python scripts/optax_suite.py
 
 clean:
-	rm -rf .venv build dist
+	rm -rf .venv build dist site
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

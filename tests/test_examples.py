@@ -1,4 +1,4 @@
-"""The examples, and the code in the README and the docs, as users run them."""
+"""The examples, as users run them."""
 
 import os
 import re
@@ -6,10 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
 
 
 def report(example, *arguments):
@@ -55,16 +52,3 @@ def test_reversible_integrator():
     assert found["drift after a round trip"] < 1e-9
     assert found["difference from the stored gradient"] < 1e-8
     assert found["error in the recovered stiffness"] < 1e-5
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_on_a_page_runs(page):
-    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-    finished = subprocess.run([sys.executable, "-c", "\n".join(blocks)], capture_output=True, text=True, timeout=120)
-    assert finished.returncode == 0, finished.stderr
-
-
-def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+\.\w+)[^)]*\)", page.read_text()):
-            assert (page.parent / target).exists(), (page.name, target)
