@@ -22,6 +22,7 @@ from polyad.control.linear_map import linear_map
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.primitive import Dual
+from polyad.core.trace import current_line, in_rule
 from polyad.core.trees import Structure, chop, flatten, from_values, holds_no_tracer, leaves_like, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
@@ -116,7 +117,7 @@ class _WithRules:
             setter = type(self).__name__.replace("custom_", "def")
             raise AttributeError(f"{self._name} has no derivative rule yet; give it one with {setter}")
         call = _Call(self, self._positional(args, kwargs))
-        results = Overriding(call.function, call.rule, self)(*call.operands)
+        results = Overriding(call.function, call.rule, self, self._name, current_line())(*call.operands)
         return from_values(call.result, results)
 
     def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -212,8 +213,8 @@ class _Call:
 
     def _by_vjp(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> tuple[list[Value], list[Value]]:
         assert self.vjp
-        (fwd, bwd), who = self.vjp, f"the forward pass of {self.name}"
-        result, residuals = pair(fwd(*self._args(primals)), who, "result, residuals")
+        (fwd, bwd), who, line = self.vjp, f"the forward pass of {self.name}", current_line()
+        result, residuals = pair(in_rule(line.forward, fwd, *self._args(primals)), who, "result, residuals")
         results = self._results(result, who)
         # Residuals other than arrays, such as shapes and functions, reach the backward pass as they are.
         leaves, outline = flatten(residuals, holds_no_tracer)

@@ -21,7 +21,7 @@ from polyad.control.linear_map import linear_map
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, borrow, describe
 from polyad.core.primitive import Accumulator, Batched, Dual
-from polyad.core.trace import ROOT, context, under
+from polyad.core.trace import ROOT, context, current_line, under
 from polyad.core.trees import flatten
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, NDArray, Value, contents, owned
@@ -55,7 +55,7 @@ class Definition:
             hash(use)  # This also pins any size among them, since `impl` needs its value.
         except TypeError as error:
             raise TypeError(f"{self.name}: parameters must be hashable, but got {params}") from error
-        apply = Overriding(use.apply, use.rule, self) if self.jvp or self.vjp else use.apply
+        apply = Overriding(use.apply, use.rule, self, self.name, current_line()) if self.jvp or self.vjp else use.apply
         return Array(apply(*map(as_value, operands))[0])
 
 

@@ -27,7 +27,7 @@ from polyad.core.array import borrow, type_of
 from polyad.core.config import Settings, config
 from polyad.core.size import showing
 from polyad.core.source import user_line
-from polyad.core.trace import ROOT, context
+from polyad.core.trace import ROOT, at_line, context
 from polyad.core.trees import FlatFunction
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value, contents, owned
@@ -135,7 +135,7 @@ class Jitted(FunctionLike):
             if self._pinned_compiles == _COMPILES_BEFORE_WARNING:
                 advice = "Use lax.scan or array operations in place of Python's loops, or see explain()."
                 message = f"{self!r} keeps compiling for new sizes: {variant.notes[0]}. {advice}"
-                warnings.warn_explicit(message, UserWarning, *user_line())
+                warnings.warn_explicit(message, UserWarning, *user_line()[:2])
         return executable.entry([*arguments, *map(contents, variant.captured)], bare=variant.result.is_leaf())
 
     def _find(self, arguments: Arguments, given: Sequence[ArrayType]) -> Found:
@@ -145,7 +145,8 @@ class Jitted(FunctionLike):
 
         def body(*dynamic: Any) -> Any:
             self._traces += 1
-            result = arguments.call(self._fun, dynamic)
+            with at_line(None):  # The trace will serve other callers than this one.
+                result = arguments.call(self._fun, dynamic)
             self._before_tracing.get((arguments.key(), key[1]), lambda: key)
             return result
 

@@ -14,8 +14,9 @@ from polyad.control.holder import Holder, check_operands, perturbed_of
 from polyad.core.errors import UnexpectedTracerError
 from polyad.core.primitive import Accumulator, Batched, Dual
 from polyad.core.program import Program, Term, Var, symbols_in
+from polyad.core.source import Line
 from polyad.core.staging import replay, stage
-from polyad.core.trace import Trace, context, escaped
+from polyad.core.trace import Trace, context, escaped, in_rule
 from polyad.core.trees import chop
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal, NDArray, Tracer, Value
@@ -101,8 +102,18 @@ class Overriding:
     function: Callable[..., list[Value]]
     jvp_rule: Rule
     owner: object
+    name: str
+    line: Line
 
     def __call__(self, *operands: Value) -> list[Value]:
+        if self.line.caller and self.line.operation == self.name:  # A rule is asking for its own primal.
+            return in_rule(self.line.forward, self._apply, *operands)
+        return self._apply(*operands)
+
+    def _derive(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> tuple[list[Value], list[Value]]:
+        return in_rule(self.line.in_derivative("tangent", self.name), self.jvp_rule, primals, tangents)
+
+    def _apply(self, *operands: Value) -> list[Value]:
         trace = context.trace
         if trace.concrete:
             # Python runs on real numbers here, so the functions may branch on them or hand them to NumPy.
@@ -114,7 +125,7 @@ class Overriding:
         return self.staged(*operands)
 
     def rule(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> tuple[list[Value], list[Value]]:
-        results, derivatives = self.jvp_rule(primals, tangents)
+        results, derivatives = self._derive(primals, tangents)
         for value in (*results, *derivatives):
             if isinstance(value, Tracer) and not context.trace.descends_from(value.trace):
                 raise escaped(value)
@@ -125,7 +136,7 @@ class Overriding:
 
         def flat_rule(*values: Value, perturbed: Sequence[bool] = (True,) * count) -> list[Value]:
             tangents = [t if has else None for t, has in zip(values[count:], perturbed, strict=True)]
-            results, derivatives = self.jvp_rule(values[:count], tangents)
+            results, derivatives = self._derive(values[:count], tangents)
             return results + derivatives
 
         program, captured = stage(self.function, types, "a function with a custom rule")

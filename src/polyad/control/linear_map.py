@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, cast
@@ -14,7 +15,7 @@ from polyad.core.errors import UnexpectedTracerError
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.program import Program
 from polyad.core.staging import replay, stage
-from polyad.core.trace import ROOT, Trace, context, under
+from polyad.core.trace import ROOT, Trace, context, current_line, in_rule, under
 from polyad.core.trees import chop
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Tracer, Value
@@ -125,7 +126,9 @@ def linear_map(
     forward: Function | None = None,
 ) -> list[Value]:
     """Apply a linear function with results of `types`. Without `forward`, it is the transpose of `backward`."""
-    count, concrete = len(fixed), context.trace.concrete
+    count, concrete, line = len(fixed), context.trace.concrete, current_line()
+    backward = functools.partial(in_rule, line.in_derivative("backward", line.operation), backward)
+    forward = forward and functools.partial(in_rule, line, forward)
     if concrete:
         backward, forward = _seeing_primals(backward), forward and _seeing_primals(forward)
 

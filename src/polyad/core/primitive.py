@@ -74,7 +74,7 @@ class Primitive:
 
     @property
     def name(self) -> str:
-        return re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
+        return _snake_case(type(self).__name__)
 
     @property
     def effect(self) -> Effect:
@@ -148,6 +148,11 @@ class Primitive:
         if not sizes or sizes.keys().isdisjoint(self.symbols):
             return self
         return dataclasses.replace(self, **{k: _with_sizes(v, sizes) for k, v in self.parameters.items()})
+
+
+@functools.cache
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
 
 
 def _symbols_in(parameter: Any) -> frozenset[Symbol]:

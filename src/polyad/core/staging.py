@@ -8,7 +8,8 @@ from typing import NamedTuple
 from polyad.core.errors import ConcretizationTypeError
 from polyad.core.primitive import Primitive
 from polyad.core.program import Equation, Program, Term, Var
-from polyad.core.trace import Trace, context, current_line, escaped, under
+from polyad.core.source import NOWHERE
+from polyad.core.trace import Trace, context, escaped, line_of, under
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal, NDArray, Tracer, Value, owned
 from polyad.shapes.polynomial import Dim, Symbol
@@ -69,7 +70,8 @@ class StagingTrace(Trace):
     def record(self, primitive: Primitive, operands: Sequence[Value]) -> list[Value]:
         types = primitive.infer(*[operand.type for operand in operands])
         results = tuple(map(Var, types)) if primitive.multiple_results else (Var(types),)
-        self.equations.append(Equation(primitive, tuple(map(self.term, operands)), results, current_line()))
+        line = line_of(primitive, operands)
+        self.equations.append(Equation(primitive, tuple(map(self.term, operands)), results, line))
         return [Staged(self, var) for var in results]
 
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
@@ -117,7 +119,8 @@ class Environment:
         self.values.update(zip(equation.results, results, strict=True))
 
     def run(self, equation: Equation) -> None:
-        outer, context.line = context.line, equation.line
+        outer = context.line
+        context.line = outer if equation.line is NOWHERE else equation.line
         try:
             self.define(equation, self.primitive(equation).bind(*map(self.__getitem__, equation.operands)))
         finally:

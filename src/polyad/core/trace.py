@@ -7,6 +7,7 @@ which deals with its own tracers and passes the rest of the work to its parent. 
 from __future__ import annotations
 
 import contextvars
+import operator
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 import numpy as np
 
 from polyad.core.errors import UnexpectedTracerError
-from polyad.core.source import Line, user_line
+from polyad.core.source import NOWHERE, Line, user_line, user_line_within
 from polyad.core.values import Borrowed, Concrete, Tracer, Value
 
 if TYPE_CHECKING:
@@ -129,8 +130,10 @@ ROOT = EvalTrace()
 
 class _Context(threading.local):
     trace: Trace = ROOT
-    # While recorded equations are replayed, the line that they came from.
+    # While equations are replayed or a primitive's rule runs, the line that the work is for.
     line: Line | None = None
+    # While a `jvp` rule runs, its primitive and primals, and the line that applied the one to the others.
+    primal: tuple[Primitive | None, Sequence[Value], Line] = None, (), NOWHERE
     # Under `disable_jit`.
     interpreting = False
 
@@ -139,7 +142,40 @@ context = _Context()
 
 
 def current_line() -> Line:
-    return context.line or user_line()
+    line = context.line
+    if line is None:
+        return user_line()
+    if line.file or not line.caller:
+        return line
+    own = user_line_within(in_rule.__code__)
+    if line.phase == "forward":
+        return own or line.caller
+    return Line(*(own or line.caller)[:2], line.phase, line.operation, line.caller)
+
+
+def line_of(primitive: Primitive, operands: Sequence[Value]) -> Line:
+    """The line for this application. A `jvp` rule computes the primal too, and that is no part of the derivative."""
+    differentiated, primals, line = context.primal
+    return line if primitive is differentiated and all(map(operator.is_, operands, primals)) else current_line()
+
+
+def in_rule(line: Line, rule: Callable[..., T], *args: Any) -> T:
+    """Run a custom rule for `line`. Wherever the rule is the user's code, what it does has a line of its own."""
+    outer, context.line = context.line, Line("", 0, line.phase, line.operation, line.forward)
+    try:
+        return rule(*args)
+    finally:
+        context.line = outer
+
+
+@contextmanager
+def at_line(line: Line | None) -> Iterator[None]:
+    """With None, lines are read off the stack again."""
+    outer, context.line = context.line, line
+    try:
+        yield
+    finally:
+        context.line = outer
 
 
 @contextmanager

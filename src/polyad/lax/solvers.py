@@ -16,6 +16,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.primitive import Dual
 from polyad.core.staging import Closure, replay, stage
+from polyad.core.trace import current_line
 from polyad.core.trees import Structure, chop, flatten, from_values, to_values
 from polyad.core.values import Value
 from polyad.primitives.arithmetic import StopGradient
@@ -88,7 +89,7 @@ def custom_root(
         return x, space.leaves(dx, "tangent_solve's result")
 
     # The identity on the root, which gives it its derivative. No order of derivative solves for it again.
-    as_root = Overriding(lambda *values: list(values[count:]), rule, equation)
+    as_root = Overriding(lambda *values: list(values[count:]), rule, equation, "custom_root", current_line())
     return space.result([*as_root(*parameters, *root), *extra], aux)
 
 

@@ -97,7 +97,7 @@ def _warn_of_loss(x: Value, values: Value) -> None:
             f"{values.dtype} values lose their {'imaginary' if values.type.kind == 'c' else 'fractional'} "
             f"part in an array of {x.dtype}. Convert the one or the other with astype."
         )
-        warnings.warn_explicit(message, FutureWarning, *user_line())
+        warnings.warn_explicit(message, FutureWarning, *user_line()[:2])
 
 
 def update(x: Value, index: Any, values: Value, operation: str | None, policy: Policy, wrap: bool) -> Value:

@@ -19,6 +19,8 @@ from polyad.api.jit import jit
 from polyad.core import dtypes, trees
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_shape
+from polyad.core.source import NOWHERE
+from polyad.core.trace import at_line
 from polyad.core.values import Concrete, Value, literal
 from polyad.dtypes import prng_key
 from polyad.primitives.bits import unsigned
@@ -151,6 +153,7 @@ def hashed(key: Value, counter: Value) -> Value:
 
 
 @jit(shapes=("", "(n,)"))
+@at_line(NOWHERE)
 def _hash_each(key: Array, counters: Array) -> Array:
     """Outside `jit`, one compiled loop takes the place of a hundred passes over the data."""
     return Array(hashed(key._value, counters._value))

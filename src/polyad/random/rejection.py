@@ -15,6 +15,8 @@ from polyad import lax
 from polyad.api.jit import jit
 from polyad.core.array import Array, as_value
 from polyad.core.dtypes import BOOL, FLOAT64
+from polyad.core.source import NOWHERE
+from polyad.core.trace import at_line
 from polyad.core.values import Value, literal
 from polyad.primitives.arithmetic import absolute, floor, is_finite, minimum, sqrt
 from polyad.primitives.elementwise import convert, select
@@ -34,6 +36,7 @@ def _for_each_element(sample: Callable[..., Value]) -> Callable[..., Value]:
     """From `sample(key, *scalars)` to a function of a key, a shape and arrays, compiled once for every shape."""
 
     @jit(shapes=("(n,)",))
+    @at_line(NOWHERE)
     def flat(arrays: list[Array]) -> Any:
         return lax.map(lambda scalars: Array(sample(*map(as_value, scalars))), arrays)
 

@@ -10,7 +10,7 @@ from polyad.core.errors import ConcretizationTypeError
 from polyad.core.primitive import Dual, Primitive
 from polyad.core.program import Program
 from polyad.core.staging import replay, stage_closed
-from polyad.core.trace import Overridden, Trace, context, escaped, under
+from polyad.core.trace import Overridden, Trace, context, escaped, line_of, under
 from polyad.core.values import NDArray, Tracer, Value, contents
 from polyad.primitives.views import tangent_of
 
@@ -50,11 +50,14 @@ class JVPTrace(Trace):
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
         if not self.owns_any(operands):
             return self.delegate(primitive, operands)
-        context.trace = self.parent
+        duals, line = list(map(self.dual, operands)), line_of(primitive, operands)
+        outer = self, context.line, context.primal
+        context.trace, context.line = self.parent, line.in_derivative("tangent", primitive.name)
+        context.primal = primitive, [dual.primal for dual in duals], line
         try:
-            results = primitive.jvp(*map(self.dual, operands))
+            results = primitive.jvp(*duals)
         finally:
-            context.trace = self
+            context.trace, context.line, context.primal = outer
         return list(map(self.lift, primitive.listed(results)))
 
     def process_overridden(self, call: Overridden, operands: Sequence[Value]) -> Sequence[Value]:

@@ -75,7 +75,8 @@ def transpose(
             sums[term].add(cotangent)
     outer = context.line
     try:
-        for primitive, operands, results, context.line in reversed(linear):
+        for primitive, operands, results, line in reversed(linear):
+            context.line = line.in_derivative("backward", line.operation or primitive.name)
             totals = [sums.pop(var).take() for var in results]
             if any(totals):
                 primitive.with_sizes(known.sizes).transpose(
