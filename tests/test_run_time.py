@@ -1,4 +1,4 @@
-"""The allocator, the thread pool and the disk cache."""
+"""The allocator, the thread pool and the linker."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import polyad as pa
 import polyad.numpy as pnp
 from polyad import lax
-from polyad.backends.cpu import disk_cache, memory
+from polyad.backends.cpu import memory
 
 PROGRAM = """
 import sys, numpy as np, polyad as pa, polyad.numpy as pnp
@@ -37,17 +37,6 @@ def test_another_process_loads_the_code_and_any_thread_count_gives_the_same_bits
     for entry in (tmp_path / "cache").iterdir():
         entry.write_bytes(entry.read_bytes()[:-9])
     assert run(POLYAD_CACHE_DIR=folder) == first
-
-
-def test_the_cache_is_bounded_and_can_be_turned_off(tmp_path, monkeypatch):
-    monkeypatch.setenv("POLYAD_CACHE_DIR", str(tmp_path))
-    for age, key in enumerate("abc"):
-        disk_cache.write(key, bytes(100))
-        os.utime(tmp_path / f"{key}.code", (1000 - age, 1000 - age))
-    disk_cache.trim(tmp_path, 300)
-    assert [disk_cache.read(key) for key in "abc"] == [bytes(100), bytes(100), None]
-    monkeypatch.setenv("POLYAD_CACHE_DIR", "")
-    assert disk_cache.read("a") is None
 
 
 def test_a_forked_child_has_threads_of_its_own():

@@ -29,7 +29,7 @@ def _run(program: str, arguments: list[str], is_module: bool) -> None:
 def _cache() -> str:
     if (folder := disk_cache.directory()) is None:
         return "off"
-    sizes = [path.stat().st_size for path in disk_cache.entries(folder)]
+    sizes = [status.st_size for status in disk_cache.entries(folder).values()]
     return f"{folder} ({len(sizes)} entries, {sum(sizes) / 2**20:.1f} MiB)"
 
 

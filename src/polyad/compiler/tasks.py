@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -10,6 +9,7 @@ from typing import TypeAlias
 from polyad.shapes.polynomial import Dim, Shape, estimate, symbols_of
 from polyad.tensor.expressions import Expr, IndexVariable
 from polyad.tensor.loops import Buffer, Statement, Store, buffer_of
+from polyad.threads import cached_property
 
 
 @dataclass(eq=False)
@@ -24,14 +24,14 @@ class Sweep:
     initial: Expr | None = None
     bound: dict[IndexVariable, Dim] = field(default_factory=dict)
 
-    @functools.cached_property
+    @cached_property
     def accesses(self) -> dict[Buffer, list[Shape]]:
         found = {self.store.buffer: [self.store.indices]}
         for read in self.store.reads:
             found.setdefault(buffer_of(read), []).append(read.indices)
         return found
 
-    @functools.cached_property
+    @cached_property
     def reads(self) -> set[Hashable]:
         sizes = [
             *(size for buffer in self.accesses for size in buffer.shape),
@@ -39,7 +39,7 @@ class Sweep:
         ]
         return set(self.accesses).union(symbols_of(*sizes), *(e.symbols for e in self.store.expressions))
 
-    @functools.cached_property
+    @cached_property
     def is_pointwise(self) -> bool:
         """Whether it writes each element once, and reads none that it writes."""
         return len(self.accesses[self.store.buffer]) == 1 and all(map(self.owns, self.variables))

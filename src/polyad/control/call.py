@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -32,6 +31,7 @@ from polyad.core.values import Concrete, NDArray, Value, contents
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.tensor.expressions import constant
 from polyad.tensor.tensors import Branch, Tensor, declare, perform
+from polyad.threads import cached_property
 from polyad.transforms.batch import batch_program
 from polyad.transforms.jvp import jvp_program, pair_up
 from polyad.transforms.linearize import Halves, opposite, recompute, split_program
@@ -50,7 +50,7 @@ class Call(Holder):
     program: Program
     sizes: tuple[tuple[Symbol, int], ...] = ()
 
-    @functools.cached_property
+    @cached_property
     def symbols(self) -> frozenset[Symbol]:
         return self.program.symbols.difference(dict(self.sizes))
 

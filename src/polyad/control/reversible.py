@@ -30,6 +30,7 @@ from polyad.core.trees import chop
 from polyad.core.values import Literal, Value
 from polyad.primitives.views import mapped, tangent_of
 from polyad.shapes.polynomial import Dim, Symbol
+from polyad.threads import cached_property
 from polyad.transforms.batch import batch_program
 from polyad.transforms.jvp import jvp, jvp_program, pair_up
 from polyad.transforms.linearize import linearize, opposite
@@ -270,7 +271,7 @@ class Paired(Call):
 
     inverse: Program | None = None
 
-    @functools.cached_property
+    @cached_property
     def symbols(self) -> frozenset[Symbol]:
         return frozenset().union(*(program.symbols for program in self.programs))
 

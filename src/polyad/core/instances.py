@@ -66,7 +66,8 @@ def _special(cls: type) -> tuple[dict[str, Any], frozenset[str]]:
     """A class's slots, and its cached properties. Those are left out, or they would go stale and get no slope."""
     members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
     slots = {name: m for name, m in members.items() if isinstance(m, types.MemberDescriptorType) and name != "__dict__"}
-    return slots, frozenset(name for name, m in members.items() if isinstance(m, functools.cached_property))
+    cached = functools.cached_property  # noqa: TID251 (it is the user's)
+    return slots, frozenset(name for name, m in members.items() if isinstance(m, cached))
 
 
 def fields_of(instance: Any) -> dict[str, Any]:

@@ -17,7 +17,6 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
@@ -26,6 +25,7 @@ from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.shapes.polynomial import Dim, Polynomial, Symbol, substitute
+from polyad.threads import cached_property
 
 
 class Dual(NamedTuple):
@@ -140,7 +140,7 @@ class Primitive:
         names: Sequence[str] = self.__match_args__
         return {name: getattr(self, name) for name in names}
 
-    @functools.cached_property
+    @cached_property
     def symbols(self) -> frozenset[Symbol]:
         return _symbols_in(tuple(self.parameters.values()))
 

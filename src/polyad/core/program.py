@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from polyad.core.source import Line
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
+from polyad.threads import cached_property
 
 T = TypeVar("T")
 
@@ -64,15 +64,15 @@ class Program:
     def output_types(self) -> list[ArrayType]:
         return [term.type for term in self.outputs]
 
-    @functools.cached_property
+    @cached_property
     def effect(self) -> Effect:
         return max((equation.primitive.effect for equation in self.equations), default=Effect.NONE)
 
-    @functools.cached_property
+    @cached_property
     def bound_symbols(self) -> frozenset[Symbol]:
         return frozenset(e.primitive.binds for e in self.equations if e.primitive.binds is not None)
 
-    @functools.cached_property
+    @cached_property
     def symbols(self) -> frozenset[Symbol]:
         """The sizes that come from outside."""
         return symbols_in(self.inputs).union(*(e.symbols for e in self.equations)) - self.bound_symbols

@@ -6,7 +6,6 @@ children are its data and whose outline holds the rest.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -19,6 +18,7 @@ from polyad.core.outlines import ARRAYS as ARRAYS
 from polyad.core.outlines import PARAMETERS as PARAMETERS
 from polyad.core.outlines import CannotOpen, Fixed, Opener, Outline, filled, places
 from polyad.core.values import Tracer, Value, owned
+from polyad.threads import cached_property
 
 Structure: TypeAlias = optree.PyTreeSpec
 T = TypeVar("T")
@@ -31,7 +31,7 @@ class _Object:
 
     outline: Outline
 
-    @functools.cached_property
+    @cached_property
     def paths(self) -> dict[int, str]:
         return {part: path for path, part in reversed(list(places(self.outline))) if isinstance(part, int)}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +17,7 @@ from polyad.shapes.polynomial import Dim, Shape, Symbol, substitute, symbols_of
 from polyad.tensor.evaluation import evaluate_index
 from polyad.tensor.expressions import DType, IndexVariable, constant, index_value, index_variables, variables_in
 from polyad.tensor.tensors import Seeds, Tensor, Update, add_tensor, compute
+from polyad.threads import cached_property
 
 # The symbols that stand for the indices along a grid's axes. NumPy allows no more axes than this.
 _POSITIONS = [Symbol(f"i{axis}") for axis in range(64)]
@@ -30,7 +30,7 @@ class IndexGrid(Primitive):
     shape: Shape
     index: Dim
 
-    @functools.cached_property
+    @cached_property
     def symbols(self) -> frozenset[Symbol]:
         return symbols_of(*self.shape, self.index).difference(_POSITIONS)
 

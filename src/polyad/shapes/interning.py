@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
+
+from polyad.threads import process_lock
 
 T = TypeVar("T")
 
 # Dead entries are swept out in bulk. A `WeakValueDictionary`, which removes each at once, took 5% of compiling.
 _table: dict[Hashable, weakref.ref[Any]] = {}
-_lock = threading.RLock()
+_lock = process_lock()
 _sweep_at = _LEAST_SWEPT = 1 << 14
 
 

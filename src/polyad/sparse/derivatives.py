@@ -41,6 +41,7 @@ from polyad.sparse.colouring import passes_for
 from polyad.sparse.detection import follow
 from polyad.sparse.knowledge import Knowledge, Pattern, Unknown, empty, identity, is_pattern
 from polyad.sparse.passes import Entries
+from polyad.threads import cached_property
 from polyad.transforms.jvp import jvp_program
 
 _MOST_SHAPES = 32
@@ -68,7 +69,7 @@ class _Structure:
             for x in (self.pattern.indices, self.pattern.indptr)
         )
 
-    @functools.cached_property
+    @cached_property
     def entries(self) -> Entries:
         pattern, joint = self.pattern, jvp_program(self.program, [False] * len(self.inputs) + [True], [True])[0]
         symmetric = self.symmetric and not (pattern != pattern.T).nnz

@@ -7,7 +7,6 @@ switched off, by a loop's tail or by a predicate, is pointed at a harmless place
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -32,6 +31,7 @@ from polyad.tensor.expressions import (
 )
 from polyad.tensor.loops import Buffer, For, Statement, Store, buffer_of, buffers_in, walk
 from polyad.tensor.tensors import identity_of
+from polyad.threads import cached_property
 
 _STREAMING_BYTES = 4096
 
@@ -93,7 +93,7 @@ class Elements:
         """Forget what has been loaded from these."""
         self._states.update(dict.fromkeys(buffers, self.function.token()))
 
-    @functools.cached_property
+    @cached_property
     def _nowhere(self) -> Operand:
         return self.function.stack(I64, 2)
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
-import gc
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -26,6 +24,7 @@ from polyad.core.values import Concrete, NDArray, contents
 from polyad.shapes.guards import Guard
 from polyad.tensor.loops import Perform
 from polyad.tensor.tensors import HostCall
+from polyad.threads import without_collections
 
 _HostFunction = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))
 
@@ -43,18 +42,6 @@ def to_unit(program: Program, guards: Sequence[Guard], target: Target) -> Unit:
     return generate(program, to_loops(to_tensors(program), target.register_bytes), guards, target.register_bytes)
 
 
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """Compiling makes many objects and few cycles, and each full collection would walk the user's whole heap."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def clean(data: NDArray, weak: bool) -> Array:
     """The array as native code takes it: contiguous and aligned."""
     if not (data.flags.c_contiguous and data.flags.aligned):
@@ -64,7 +51,8 @@ def clean(data: NDArray, weak: bool) -> Array:
 
 class Executable:
     def __init__(self, program: Program, guards: Sequence[Guard] = ()) -> None:
-        with _without_collections():
+        # Compiling makes many objects and few cycles, and each full collection would walk the user's whole heap.
+        with without_collections():
             unit = to_unit(program, guards, host())
         self.library, self.generated = linker.load(unit.module)
         self.input_types, self.output_types = program.input_types, program.output_types

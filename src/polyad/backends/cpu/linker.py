@@ -11,19 +11,23 @@ import ctypes
 import functools
 import hashlib
 import itertools
-import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 from polyad.backends.cpu import disk_cache
 from polyad.backends.cpu.builder import Module
-from polyad.backends.cpu.target import host, llvm
+from polyad.backends.cpu.target import host, llvm, lock
+from polyad.version import VERSION
 
 _providers: dict[str, Callable[[str], int]] = {}
 _loaded: weakref.WeakValueDictionary[str, Library] = weakref.WeakValueDictionary()
 _serial = itertools.count()
-_lock = threading.RLock()
+# The code of dead libraries, for the next load to unmap. A finalizer can run anywhere, so it must take no lock.
+_discarded: list[tuple[Any, Any]] = []
+
+# A session keeps 10 KB of each library that it ever linked, and takes 0.6 ms to make. It goes with its last library.
+_LIBRARIES_PER_SESSION = 16
 
 
 def provides(prefix: str) -> Callable[[Callable[[str], int]], Callable[[str], int]]:
@@ -47,19 +51,26 @@ class Library:
                 builder.import_symbol(name, _providers[prefix](rest))
         for name in [*module.functions, *module.globals]:
             builder.export_symbol(name)
-        self._tracker = builder.link(_session(), f"polyad{next(_serial)}")
+        number = next(_serial)
+        self._session = _session(number // _LIBRARIES_PER_SESSION)
+        self._tracker = builder.link(self._session, f"polyad{number}")
+        # Not at exit, when other threads may still be running the code.
+        weakref.finalize(self, _discarded.append, (self._tracker, self._session)).atexit = False
 
     def __getitem__(self, name: str) -> int:
         return int(self._tracker[name])
 
 
-@functools.cache
-def _session() -> Any:
+@functools.lru_cache(1)
+def _session(number: int) -> Any:
     # JITLink puts a module in one piece of memory. The older linker aborts if its sections land 2 GiB apart.
-    session = llvm().create_lljit_compiler(use_jit_link=True, suppress_errors=True)
-    # Arrays and worker threads need our code until the process ends, so it must outlast the interpreter.
-    keep_forever(session)
-    return session
+    return llvm().create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+
+
+def _unload_discarded() -> None:
+    while _discarded:
+        tracker, _its_session = _discarded.pop()
+        tracker.close()
 
 
 def keep_forever(thing: object) -> None:
@@ -80,8 +91,9 @@ def capsule_pointer(capsule: object) -> int:
 def load(module: Module) -> tuple[Library, bool]:
     """The module's code, and whether it had to be generated."""
     text = str(module)
-    key = hashlib.sha256(f"{host()} {llvm().llvm_version_info}\n{text}".encode()).hexdigest()
-    with _lock:
+    key = hashlib.sha256(f"{VERSION} {host()} {llvm().llvm_version_info}\n{text}".encode()).hexdigest()
+    with lock:
+        _unload_discarded()
         if (library := _loaded.get(key)) is not None:
             return library, False
         code = disk_cache.read(key)
@@ -95,5 +107,6 @@ def load(module: Module) -> tuple[Library, bool]:
 
 def load_forever(module: Module) -> Library:
     library, _ = load(module)
+    # Arrays and worker threads need this code until the process ends, so it must outlast the interpreter.
     keep_forever(library)
     return library

@@ -6,6 +6,11 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
+from polyad.threads import process_lock
+
+# Held round each use of LLVM, so that a fork never finds LLVM's own locks taken.
+lock = process_lock()
+
 
 @functools.cache
 def llvm() -> Any:
@@ -29,10 +34,12 @@ class Target:
         return 64 if "+avx512f" in features else 32 if "+avx2" in features else 16
 
     def object_code(self, text: str) -> bytes:
-        return bytes(_machine(self).emit_object(self._prepare(text)))
+        with lock:
+            return bytes(_machine(self).emit_object(self._prepare(text)))
 
     def assembly(self, text: str) -> str:
-        return str(_machine(self).emit_assembly(self._prepare(text)))
+        with lock:
+            return str(_machine(self).emit_assembly(self._prepare(text)))
 
     def _prepare(self, text: str) -> Any:
         binding, machine = llvm(), _machine(self)
@@ -40,11 +47,17 @@ class Target:
         module = binding.parse_assembly(text, binding.create_context())
         module.triple, module.data_layout = self.triple, str(machine.target_data)
         module.verify()  # Invalid text would otherwise compile silently.
-        passes = binding.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
+        _passes().run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
         return module
+
+
+@functools.cache
+def _passes() -> Any:
+    """Made once, since llvmlite never frees one."""
+    passes = llvm().create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
 
 
 @functools.cache
@@ -55,6 +68,7 @@ def _machine(target: Target) -> Any:
 
 @functools.cache
 def host() -> Target:
-    binding = llvm()
-    features = binding.get_host_cpu_features().flatten()
-    return Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+    with lock:
+        binding = llvm()
+        features = binding.get_host_cpu_features().flatten()
+        return Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)

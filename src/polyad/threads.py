@@ -1,0 +1,66 @@
+"""State that all threads share, kept usable in a child that is forked while other threads are at work.
+
+Such a child has only the thread that forked, so whatever another thread had locked or paused would stay so.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+
+def process_lock() -> threading.RLock:
+    """A lock for the life of the process, which a fork waits for.
+
+    A fork takes the newest first, so a thread that holds one may take only older ones: those of lower packages.
+    """
+    lock = threading.RLock()
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
+
+
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property  # noqa: TID251
+else:
+
+    class cached_property:
+        """That of Python 3.11 computes under one lock for all instances, so two that use each other can deadlock."""
+
+        def __init__(self, compute: Callable[[Any], Any]) -> None:
+            self.compute, self.__doc__ = compute, compute.__doc__
+
+        def __get__(self, instance: Any, owner: Any = None) -> Any:
+            if instance is None:
+                return self
+            return instance.__dict__.setdefault(self.compute.__name__, self.compute(instance))
+
+
+_pauses: list[None] = []
+
+
+@contextlib.contextmanager
+def without_collections() -> Iterator[None]:
+    """Pause the garbage collector. Only a thread that found it running touches it, so it is never left off."""
+    if not gc.isenabled():
+        yield
+        return
+    _pauses.append(None)
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+        del _pauses[-1:]
+
+
+def _resume_collections() -> None:
+    if _pauses:
+        _pauses.clear()
+        gc.enable()
+
+
+os.register_at_fork(after_in_child=_resume_collections)
