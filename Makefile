@@ -28,6 +28,7 @@ bench-quick: .venv/bench.installed
 sweep: .venv/test.installed
 	$(BIN)/python -m pytest -q -n 2 --full tests/test_laws.py
 	$(BIN)/python scripts/fuzz.py
+	$(BIN)/python scripts/fuzz_notation.py
 	$(BIN)/python scripts/accuracy.py
 
 optax: .venv/test.installed

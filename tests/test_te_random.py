@@ -42,7 +42,7 @@ class Writer:
     """Source text for a function of `x`, of shape (n, m), and `at`, which holds integers."""
 
     def __init__(self, seed):
-        self.random, self.names = random.Random(seed), map("j{}".format, itertools.count())
+        self.seed, self.random, self.names = seed, random.Random(seed), map("j{}".format, itertools.count())
 
     def index(self, scope):
         pick, number = lambda: self.random.choice(scope), lambda low, high: self.random.randint(low, high)
