@@ -8,7 +8,8 @@ from scipy import sparse as scipy_sparse
 import polyad as pa
 import polyad.numpy as pnp
 from polyad import lax, sparse, te
-from polyad.sparse import colouring
+from polyad.scipy.sparse.linalg import cg
+from polyad.sparse import colouring, detection, knowledge
 
 N = 24
 RNG = np.random.default_rng(0)
@@ -42,6 +43,19 @@ def doubled(x):
 
 doubled.defvjp(lambda x: (doubled(x), None), lambda _, g: (2 * g[::-1],))
 
+
+def assemble(state, i):
+    """It overwrites, adds twice to one element, reads what it has just written, and drops a write."""
+    y, last = state
+    y = y.at[pnp.asarray(ORDER)[i]].set(pnp.sin(y[i] + last))
+    y = y.at[pnp.stack([i // 2, i // 2])].add(pnp.stack([y[i], y[N - 1 - i] ** 2]))
+    return (y.at[5 * i].set(last, mode="drop"), y[i - 3]), y[i]
+
+
+def heat(v):
+    return 3 * v - pnp.roll(v, 1, -1) - pnp.roll(v, -1, -1)
+
+
 EXACT = {
     "stencil": lambda x: x[2:] - 2 * x[1:-1] + x[:-2] + pnp.exp(x[1:-1]),
     "views": lambda x: pnp.pad(x.reshape(4, 6).T[::2, ::-1], 1) ** 2,
@@ -62,11 +76,16 @@ EXACT = {
     "long scan": lambda x: lax.scan(lambda u, t: (diffuse(u) * t, u[0]), x[:3], x[3:] + 1.5, reverse=True),
     "steady scan": lambda x: lax.scan(lambda u, _: (u + 0.01 * u[::-1] ** 2, u[0]), x, length=50),
     "loop over elements": lambda x: lax.fori_loop(1, N, lambda i, y: y.at[i].set(x[i] * x[i - 1]), x),
+    "writes in place": lambda x: lax.scan(assemble, (x, x[0]), pnp.arange(N)),
+    "writes backwards": lambda x: lax.scan(assemble, (x, x[0]), pnp.arange(N), reverse=True)[0],
+    "delay": lambda x: lax.scan(lambda last, v: (v, v * last), 1.0, x),
     "map": lambda x: lax.map(lambda v: v * x[0], x),
     "counted while": lambda x: lax.while_loop(lambda s: s[0] < 2, lambda s: (s[0] + 1, diffuse(s[1])), (0, x))[1],
     "known branch": lambda x: lax.cond(pnp.asarray(ORDER).sum() > 0, pnp.sin, pnp.cumsum, x),
     "known filter": lambda x: x[pnp.asarray(ORDER) > 9] ** 2,
     "solves": lambda x: pnp.linalg.solve(x.reshape(6, 2, 2) + 3 * np.eye(2), np.ones((6, 2, 1))),
+    "right-hand sides": lambda x: pnp.linalg.solve(np.eye(3) + 0.2, x.reshape(2, 3, 4)),
+    "iterative solves": lambda x: cg(heat, x.reshape(8, 3), tol=1e-14)[0],
     "fft": lambda x: abs(pnp.fft.fft(x.reshape(4, 6))),
     "checkpoint": pa.checkpoint(pa.jit(diffuse)),
     "vjp rule": doubled,
@@ -78,6 +97,7 @@ COVERING = {
     "sort": lambda x: pnp.sort(x.reshape(6, 4)),
     "index from data": lambda x: x[pnp.argmax(x)] * x[:3],
     "write at data": lambda x: x.at[pnp.argmax(x)].set(x[0] ** 2),
+    "loop that writes at data": lambda x: lax.fori_loop(0, N, lambda i, y: y.at[pnp.argmax(y)].set(x[i] - 9), x),
     "branch": lambda x: lax.cond(x[0] > 0, pnp.sin, pnp.flip, x),
     "branch by row": pa.vmap(lambda v: lax.cond(v > 0, lambda: v ** pnp.arange(2.0).sum(), lambda: -v)),
     "while": lambda x: lax.while_loop(lambda u: (u * u).sum() < 90, lambda u: 1.5 * u + 0.1 * u[::-1], x),
@@ -122,6 +142,7 @@ def test_data_widens_a_pattern_no_further_than_it_must(name, entries):
         "arrow",
         "convolution",
         "long scan",
+        "loop over elements",
         "counted while",
         "vjp rule",
         "while",
@@ -135,6 +156,31 @@ def test_hessians(name):
     np.testing.assert_allclose(sparse.hessian(loss)(x).toarray(), expected, rtol=1e-9, atol=1e-12)
     if name in EXACT:
         np.testing.assert_array_equal(sparse.hessian_pattern(loss)(x).toarray(), expected != 0)
+
+
+def test_a_loop_over_elements_is_followed_once_for_all_trips(monkeypatch):
+    def loss(x):
+        return lax.fori_loop(1, len(x), lambda i, total: total + pnp.sin(x[i] * x[i - 1]), 0.0)
+
+    followed, follow = [], detection.follow
+    monkeypatch.setattr(detection, "follow", lambda *args: followed.append(1) or follow(*args))
+    found = sparse.hessian_pattern(loss)(np.ones(1000))
+    np.testing.assert_array_equal(found.toarray(), abs(np.arange(1000)[:, None] - np.arange(1000)) <= 1)
+    assert 0 < len(followed) < 50
+
+
+def test_a_broadcast_sum_is_written_out_only_in_the_result(monkeypatch):
+    def f(x):
+        rows = x.reshape(4, -1)
+        spread = (rows - rows.mean(1, keepdims=True)).var(1)
+        return pnp.concatenate([x[:5] * spread[0], spread, (x * spread[1:3].sum())[None, :300].sum(1)])
+
+    entries, shortened = [], knowledge.Bundles.shortened
+    spy = lambda self, x: entries.append(getattr(x, "nnz", 0)) or shortened(self, x)
+    monkeypatch.setattr(knowledge.Bundles, "shortened", spy)
+    x = np.random.default_rng(1).normal(size=1200)
+    np.testing.assert_array_equal(sparse.jacobian_pattern(f)(x).toarray(), dense(f, x) != 0)
+    assert max(entries) <= 4 * len(x)
 
 
 def passes(pattern, symmetric=False):

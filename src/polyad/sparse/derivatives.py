@@ -39,7 +39,7 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import product
 from polyad.sparse.colouring import passes_for
 from polyad.sparse.detection import follow
-from polyad.sparse.knowledge import Knowledge, Pattern, Unknown, empty, identity, is_pattern
+from polyad.sparse.knowledge import Bundles, Knowledge, Pattern, Unknown, empty, identity, is_pattern
 from polyad.sparse.passes import Entries
 from polyad.threads import cached_property
 from polyad.transforms.jvp import jvp_program
@@ -54,15 +54,15 @@ class _Structure:
         self.program, self.inputs, self.symmetric = program, inputs, symmetric
         (width,) = ints(program.inputs[-1].type.shape)
         joint, _ = jvp_program(program, [False] * len(inputs) + [True], [True])
+        tangent, bundles = prune(joint.with_outputs(joint.outputs[1:])), Bundles(width)
         try:
-            (found,) = follow(prune(joint.with_outputs(joint.outputs[1:])), [*inputs, Unknown.DATA, identity(width)])
+            (found,) = follow(tangent, [*inputs, Unknown.DATA, identity(width, bundles.columns)], bundles)
         except ShapeError:
             raise ShapeError("sparse: the size of the result depends on the values of floats") from None
         if not is_pattern(found):
-            found = empty(
-                np.size(found) if isinstance(found, np.ndarray) else ints(joint.output_types[0].shape)[0], width
-            )
-        self.pattern = found.copy()
+            height = np.size(found) if isinstance(found, np.ndarray) else ints(joint.output_types[0].shape)[0]
+            found = empty(height, bundles.columns)
+        self.pattern = found = bundles.written_out(found)
         self.pattern.sum_duplicates()
         self.pattern.indices, self.pattern.indptr = (
             x.astype(np.int32 if max(found.nnz, width) < 2**31 else np.int64)

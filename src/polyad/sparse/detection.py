@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from itertools import repeat
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from polyad.control.call import Call
 from polyad.control.cond import Cond
@@ -15,7 +17,9 @@ from polyad.control.custom import Custom
 from polyad.control.deferred import evaluate
 from polyad.control.holder import Holder
 from polyad.control.linalg.base import Derived
+from polyad.control.linalg.solves import Solver
 from polyad.control.linear_map import LinearMap
+from polyad.control.linear_solve import LinearSolve
 from polyad.control.loop_body import Body
 from polyad.control.scan import Scan
 from polyad.control.while_loop import While
@@ -24,30 +28,37 @@ from polyad.core.primitive import Primitive
 from polyad.core.program import Program, Term
 from polyad.core.trees import chop
 from polyad.core.types import ArrayType
-from polyad.core.values import Literal
+from polyad.core.values import Literal, NDArray
 from polyad.primitives.fourier import Fft
 from polyad.primitives.views import ints
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.sparse.knowledge import (
+    Bundles,
     Knowledge,
+    Known,
     NeedsEachTrip,
+    Pattern,
     Unknown,
+    as_pattern,
+    columns_of,
+    cut,
     either,
     empty,
     identity,
     is_pattern,
-    pooled,
+    membership,
     same,
+    size_of,
     stacked,
     union,
     unknown_from,
 )
 from polyad.sparse.reads import TensorPatterns
+from polyad.sparse.versions import by_versions
 from polyad.tensor.expressions import Source
 from polyad.tensor.tensors import Tensor, building
 from polyad.transforms.batch import stretch_from
 
-Known = list[Knowledge]
 # A loop of up to this many trips is followed trip by trip, which sees every zero in what it slices.
 MOST_FOLLOWED = 16
 
@@ -56,11 +67,7 @@ class _SizeUnknown(Exception):
     """An equation binds a size that depends on floats, and it is needed."""
 
 
-def _size(type: ArrayType) -> int:
-    return math.prod(ints(type.shape))
-
-
-def follow(program: Program, inputs: Sequence[Knowledge]) -> Known:
+def follow(program: Program, inputs: Sequence[Knowledge], bundles: Bundles | None = None) -> Known:
     """What is known of the outputs. The program's sizes from outside are ints."""
     known: dict[Term, Knowledge] = dict(zip(program.inputs, inputs, strict=True))
     sizes: dict[Symbol, Dim] = {}
@@ -78,7 +85,7 @@ def follow(program: Program, inputs: Sequence[Knowledge]) -> Known:
         if not results:
             continue
         try:
-            found = _apply(primitive.with_sizes(sizes), look_up(operands), types(operands), types(results))
+            found = _apply(primitive.with_sizes(sizes), look_up(operands), types(operands), types(results), bundles)
             if primitive.binds is not None and isinstance(found[0], np.ndarray):
                 sizes[primitive.binds] = len(found[0])
             elif primitive.binds is not None and stretch_from(program, position - 1)[0] > position:
@@ -86,19 +93,21 @@ def follow(program: Program, inputs: Sequence[Knowledge]) -> Known:
         except _SizeUnknown:
             position, stretch = stretch_from(program, position - 1)
             found, targets = _dense(look_up(stretch.inputs), types(stretch.outputs)), list(stretch.outputs)
-        known.update(zip(targets, found, strict=True))
+        known.update(zip(targets, map(bundles.shortened, found) if bundles else found, strict=True))
     return look_up(program.outputs)
 
 
-def _apply(primitive: Primitive, operands: Known, given: list[ArrayType], types: list[ArrayType]) -> Known:
+def _apply(
+    primitive: Primitive, operands: Known, given: list[ArrayType], types: list[ArrayType], bundles: Bundles | None
+) -> Known:
     arrays = [x for x in operands if isinstance(x, np.ndarray)]
     if len(arrays) == len(operands) and not primitive.effect:
         return list(evaluate(primitive.bind, arrays))
     match primitive:
         case Call():
-            return follow(primitive.program.with_sizes(dict(primitive.sizes)), operands)
+            return follow(primitive.program.with_sizes(dict(primitive.sizes)), operands, bundles)
         case Custom():
-            return follow(primitive.program, operands)
+            return follow(primitive.program, operands, bundles)
         case Cond():
             return _branch(primitive, *operands)
     if not any(map(is_pattern, operands)) and not (isinstance(primitive, While) and operands):
@@ -110,6 +119,10 @@ def _apply(primitive: Primitive, operands: Known, given: list[ArrayType], types:
             return _while(primitive, operands)
         case LinearMap():
             return _transposed(primitive, operands)
+        case Solver() if is_pattern(b := operands[-1]) and not any(map(is_pattern, operands[:-1])):
+            return [_by_column(b, types[0])]
+        case LinearSolve() if not any(map(is_pattern, operands[: primitive.constants])):
+            return _solved(primitive, operands, types)
         case Derived() | Fft():
             core = len(primitive.lengths) if isinstance(primitive, Fft) else 2
             return _dense(operands, types, math.prod(ints(given[0].shape[:-core])))
@@ -118,16 +131,12 @@ def _apply(primitive: Primitive, operands: Known, given: list[ArrayType], types:
     return _lowered(primitive, operands, given) or _dense(operands, types)
 
 
-def _columns(known: Sequence[Knowledge]) -> int:
-    return next(int(x.shape[1]) for x in known if is_pattern(x))
-
-
 def _lowered(primitive: Primitive, operands: Known, types: Sequence[ArrayType]) -> Known | None:
     """By the primitive's own tensors, unless it calls code that they cannot show."""
     with building([Tensor(type.shape, type.dtype) for type in types]) as block:
         results = primitive.listed(primitive.lower(*block.parameters))
     known: dict[Source, Knowledge] = dict(zip(block.parameters, operands, strict=True))
-    patterns = TensorPatterns(known, _columns(operands))
+    patterns = TensorPatterns(known, columns_of(operands))
     for node in block.nodes:
         if not isinstance(node, Tensor):
             return None
@@ -135,13 +144,43 @@ def _lowered(primitive: Primitive, operands: Known, types: Sequence[ArrayType]) 
     return [known[result] for result in results]
 
 
+def _evenly(size: int, groups: int) -> NDArray:
+    return np.arange(size) * groups // max(size, 1)
+
+
 def _dense(operands: Known, types: Sequence[ArrayType], examples: int = 1) -> Known:
     """Within each example, every result may depend on every operand."""
     patterns = [x for x in operands if is_pattern(x)]
     if not patterns:
         return [Unknown.DATA] * len(types)
-    sources = union(pooled(pattern, examples, examples) for pattern in patterns)
-    return [pooled(sources, examples, _size(t)) if dtypes.is_inexact(t.dtype) else Unknown.DATA for t in types]
+    sources = union(membership(_evenly(x.shape[0], examples), examples).T.tocsr() @ x for x in patterns)
+    return [
+        membership(_evenly(size_of(t), examples), examples) @ sources if dtypes.is_inexact(t.dtype) else Unknown.DATA
+        for t in types
+    ]
+
+
+def _mixed(pattern: Pattern, groups: NDArray) -> Pattern:
+    """Each row with the union of the rows in its group."""
+    members = membership(groups, int(groups.max(initial=0)) + 1)
+    return members @ (members.T.tocsr() @ pattern)
+
+
+def _by_column(b: Pattern, type: ArrayType) -> Pattern:
+    """A solve keeps its right-hand sides apart."""
+    *batch, _, columns = shape = ints(type.shape)
+    return _mixed(b, np.broadcast_to(np.arange(math.prod(batch) * columns).reshape(*batch, 1, columns), shape))
+
+
+def _solved(solve: LinearSolve, operands: Known, types: Sequence[ArrayType]) -> Known:
+    """A solution mixes only the unknowns that the matrix connects, so the systems of a batch stay apart."""
+    constants, b = chop(operands, solve.constants)
+    products = _local(solve.matvec, operands, [False] * len(constants) + [True] * len(b))
+    sizes = list(map(size_of, types[: len(b)]))
+    matrix = stacked(list(map(as_pattern, products, types, repeat(sum(sizes)))))
+    sources = stacked(list(map(as_pattern, b, types, repeat(columns_of(b)))))
+    solution = _mixed(sources, csgraph.connected_components(matrix, directed=False)[1])
+    return [*cut(solution, sizes), *_dense(operands, types[len(b) :])]
 
 
 def _branch(cond: Cond, index: Knowledge, *operands: Knowledge) -> Known:
@@ -155,7 +194,7 @@ def _branch(cond: Cond, index: Knowledge, *operands: Knowledge) -> Known:
 
 def _local(program: Program, inputs: Known, chosen: Sequence[bool]) -> Known:
     """The outputs' patterns in terms of the elements of the chosen inputs, taken one after another."""
-    sizes = [_size(type) * flag for type, flag in zip(program.input_types, chosen, strict=True)]
+    sizes = [size_of(type) * flag for type, flag in zip(program.input_types, chosen, strict=True)]
     rows = zip(inputs, chosen, sizes, np.cumsum([0, *sizes]), strict=False)
     return follow(program, [identity(size, sum(sizes), start) if flag else x for x, flag, size, start in rows])
 
@@ -163,13 +202,12 @@ def _local(program: Program, inputs: Known, chosen: Sequence[bool]) -> Known:
 def _transposed(linear: LinearMap, operands: Known) -> Known:
     """A VJP rule shows only its transpose."""
     fixed, tangents = chop(operands, linear.fixed)
-    sizes, columns = list(map(_size, linear.types)), _columns(operands)
+    sizes, columns = list(map(size_of, linear.types)), columns_of(operands)
     pulled = _local(
         linear.backward.program(), fixed + [Unknown.DATA] * len(sizes), [False] * len(fixed) + [True] * len(sizes)
     )
     parts = (p.T.tocsr() @ t for p, t in zip(pulled, tangents, strict=True) if is_pattern(p) and is_pattern(t))
-    total = union([empty(sum(sizes), columns), *parts])
-    return [total[start - size : start] for size, start in zip(sizes, np.cumsum(sizes), strict=True)]
+    return list(cut(union([empty(sum(sizes), columns), *parts]), sizes))
 
 
 class _AnyTrip:
@@ -185,11 +223,11 @@ class _AnyTrip:
             return list(map(is_pattern, found))
 
         self.chosen = body.settle(list(map(is_pattern, inputs)), spread)[0]
-        self.matrices, self.types, self.columns = found, body.program.input_types, _columns(inputs)
+        self.matrices, self.types, self.columns = found, body.program.input_types, columns_of(inputs)
 
     def __call__(self, inputs: Known) -> Known:
         rows = zip(inputs, self.types, self.chosen, strict=True)
-        sources = stacked([x if is_pattern(x) else empty(_size(t), self.columns) for x, t, flag in rows if flag])
+        sources = stacked([as_pattern(x, t, self.columns) for x, t, flag in rows if flag])
         return [matrix @ sources if is_pattern(matrix) else Unknown.DATA for matrix in self.matrices]
 
     def side_by_side(self, operands: Known, constants: int, trips: int) -> Known:
@@ -200,8 +238,8 @@ class _AnyTrip:
             for k, (x, type) in enumerate(zip(operands, self.types, strict=True)):
                 if self.chosen[k] and is_pattern(matrix):
                     repeats = np.ones((trips, 1), bool) if k < constants else identity(trips)
-                    parts.append(sparse.kron(repeats, matrix[:, start : start + _size(type)], "csr").astype(bool) @ x)
-                    start += _size(type)
+                    parts.append(sparse.kron(repeats, matrix[:, start : start + size_of(type)], "csr").astype(bool) @ x)
+                    start += size_of(type)
             results.append(union(parts) if parts else Unknown.DATA)
         return results
 
@@ -214,7 +252,7 @@ def _slice(x: Knowledge, trip: int, trips: int) -> Knowledge:
 
 def _stack(pieces: Sequence[Knowledge], type: ArrayType) -> Knowledge:
     if any(map(is_pattern, pieces)):
-        return stacked([x if is_pattern(x) else empty(_size(type), _columns(pieces)) for x in pieces])
+        return stacked([as_pattern(x, type, columns_of(pieces)) for x in pieces])
     arrays = [x for x in pieces if isinstance(x, np.ndarray)]
     if len(arrays) < len(pieces):
         return unknown_from(pieces)
@@ -237,8 +275,11 @@ def _scan(scan: Scan, operands: Known, types: Sequence[ArrayType]) -> Known:
         else:
             if not any(body.inputs(any_trip.chosen)[1]):
                 return any_trip.side_by_side(operands, body.constants, trips)
-    order, rows = range(trips)[:: -1 if scan.reverse else 1], list[Known]()
+    # If every trip does the same to the patterns, they soon stop changing.
     steady = isinstance(step, _AnyTrip) and not any(map(is_pattern, arrays))
+    if trips > MOST_FOLLOWED and not steady and (found := by_versions(scan, operands, follow)):
+        return found
+    order, rows = range(trips)[:: -1 if scan.reverse else 1], list[Known]()
     for trip in order:
         before = carried
         carried, emitted = body.outputs(step([*constants, *carried, *(_slice(x, trip, trips) for x in arrays)]))

@@ -7,7 +7,6 @@ hold, and an index that is unknown may be anything.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +14,17 @@ import numpy as np
 
 from polyad.primitives.views import ints
 from polyad.shapes.polynomial import Atom, Dim, Shape, symbols_of
-from polyad.sparse.knowledge import Knowledge, NeedsEachTrip, Pattern, Unknown, empty, from_pairs, is_pattern, union
+from polyad.sparse.knowledge import (
+    Knowledge,
+    NeedsEachTrip,
+    Pattern,
+    Unknown,
+    empty,
+    from_pairs,
+    is_pattern,
+    size_of,
+    union,
+)
 from polyad.tensor.conditions import conjuncts
 from polyad.tensor.evaluation import evaluate_index
 from polyad.tensor.expressions import (
@@ -128,7 +137,7 @@ class TensorPatterns:
         indices = self._opened(found.indices, found.source.shape, "read")
         points = self._points(conditions, target + indices)
         rows = points.position(target, tensor.shape) + points.values[None]
-        return from_pairs(rows, points.position(indices, found.source.shape), (_size(tensor), _size(found.source)))
+        return from_pairs(rows, points.position(indices, found.source.shape), (size_of(tensor), size_of(found.source)))
 
     def _overwritten(self, update: Update, tensor: Tensor) -> Any:
         """The elements that an update is sure to replace."""
@@ -138,7 +147,7 @@ class TensorPatterns:
         return np.ravel(points.position(update.target, tensor.shape) + points.values[None])
 
     def add(self, tensor: Tensor) -> None:
-        size, self.known[tensor] = _size(tensor), Unknown.DATA
+        size, self.known[tensor] = size_of(tensor), Unknown.DATA
         if tensor.dtype.kind in "biu":
             return
         total = empty(size, self.columns)
@@ -163,7 +172,3 @@ class TensorPatterns:
             while step.nnz:  # A recurrence reaches back through any number of steps, so double them.
                 total, step = total + step @ total, step @ step
         self.known[tensor] = total
-
-
-def _size(source: Source) -> int:
-    return math.prod(ints(source.shape))
