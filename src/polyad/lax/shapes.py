@@ -9,28 +9,18 @@ from typing import Any
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, type_of
-from polyad.core.size import as_dim, as_dims, as_shape, as_size, size_value
+from polyad.core.size import as_dim, as_dims, as_shape, as_size
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal, Value
 from polyad.lax.conversion import converted, given_dtype
 from polyad.lax.operands import many_axes, one_axis, same_dtype, unsharded
 from polyad.primitives import slicing, support, views
-from polyad.primitives.checks import check
+from polyad.primitives.checks import require
 from polyad.primitives.elementwise import NUMBER, select
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, larger, pin, same_size
-from polyad.shapes.polynomial import Dim, product
-
-
-def require(size: Dim, least: Dim, message: str) -> None:
-    """Raise unless `size >= least`: now, or at run time if that depends on data."""
-    enough = at_least(size, least)
-    if enough is None:
-        spare = size_value(size - least)
-        check(spare < 0, spare, ShapeError, message.replace("{", "{{").replace("}", "}}"))
-    elif not enough:
-        raise ShapeError(message)
+from polyad.shapes.polynomial import product
 
 
 def broadcast(operand: Any, sizes: Sequence[int], *, out_sharding: None = None) -> Array:
@@ -142,7 +132,7 @@ def split(operand: Any, sizes: Sequence[int], axis: int = 0) -> list[Array]:
     if not same_size(starts[-1], x.shape[axis]):
         raise ShapeError(message)
     for length in lengths:
-        require(length, 0, message)
+        require([0, length], ShapeError, message)
     return [Array(slicing.slice_axis(x, axis, *cut)) for cut in zip(starts, lengths, strict=False)]
 
 
@@ -177,7 +167,7 @@ def pad(operand: Any, padding_value: Any, padding_config: Sequence[tuple[int, in
         starts.append(as_dim(low))
         strides.append(gap + 1)
         shape.append(as_dim(low) + as_dim(high) + size + (gap * larger(size - 1, 0) if gap else 0))
-        require(shape[-1], 0, f"pad: {padding_config} cuts more than there is of {x.type}")
+        require([0, shape[-1]], ShapeError, f"pad: {padding_config} cuts more than there is of {x.type}")
     embed = slicing.Embed(tuple(starts), tuple(shape), tuple(strides))
     if _has_no_bits(filler) and filler.type.weak >= x.type.weak:
         return Array(embed(x))

@@ -11,6 +11,7 @@ from polyad.core.array import as_value, type_of
 from polyad.core.size import as_shape
 from polyad.core.values import Value
 from polyad.lax.data_sizes import dynamic_size
+from polyad.lax.operands import one_axis
 from polyad.primitives.arithmetic import integer_pow
 from polyad.primitives.checks import check, require
 from polyad.primitives.complex import conj, imag, real
@@ -67,6 +68,11 @@ def strong(x: Value) -> Value:
 
 def flat(x: Value) -> Value:
     return reshape(x, (product(x.shape),))
+
+
+def along(x: Value, axis: Any) -> tuple[Value, int]:
+    """The array and the axis to work along. None means the flattened array."""
+    return (flat(x), 0) if axis is None else (x, one_axis(axis, x.ndim))
 
 
 def times(x: Value, y: Value) -> Value:

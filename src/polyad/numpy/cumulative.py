@@ -7,8 +7,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
-from polyad.numpy.arguments import refuse, strong
-from polyad.numpy.selection import along
+from polyad.numpy.arguments import along, refuse, strong
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, ne, select
 from polyad.primitives.slicing import concatenate

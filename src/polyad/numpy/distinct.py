@@ -11,9 +11,10 @@ from polyad.core.values import Value
 from polyad.lax.control import scan
 from polyad.lax.data_sizes import true_positions
 from polyad.lax.windows import Windows
+from polyad.numpy.arguments import along
 from polyad.numpy.filters import as_index_array, is_found, requested_size
 from polyad.numpy.index_terms import array_like
-from polyad.numpy.selection import along, take_axis
+from polyad.numpy.selection import take_axis
 from polyad.primitives.arithmetic import StopGradient
 from polyad.primitives.checks import require
 from polyad.primitives.complex import imag, real

@@ -13,9 +13,9 @@ from polyad.core.size import size_value
 from polyad.core.trace import ROOT, context
 from polyad.core.values import Borrowed, Concrete, Value
 from polyad.lax.windows import Mode, Policy, Windows, as_indices, bounded, filler, policy_of
-from polyad.numpy.arguments import refuse
+from polyad.numpy.arguments import along, refuse
 from polyad.numpy.index_terms import WHOLE, Term, Terms, integers_like, is_mask, parse
-from polyad.numpy.selection import along, select_windows, view
+from polyad.numpy.selection import select_windows, view
 from polyad.primitives.arithmetic import rem
 from polyad.primitives.elementwise import convert
 from polyad.primitives.support import broadcast_shapes, replaced

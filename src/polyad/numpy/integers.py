@@ -12,12 +12,11 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_size
 from polyad.numpy import reductions
-from polyad.numpy.arguments import check_choice, dims
+from polyad.numpy.arguments import along, check_choice, dims
 from polyad.numpy.creation import asarray, astype, common, zeros
 from polyad.numpy.elementwise import fmod, imag, real
 from polyad.numpy.joining import concatenate, stack
 from polyad.numpy.logic import equal, not_equal, where
-from polyad.numpy.selection import along
 from polyad.numpy.shapes import broadcast_arrays, flip, moveaxis, reshape
 from polyad.primitives.support import check_kind
 from polyad.shapes.atoms import floordiv

@@ -10,9 +10,9 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Literal, Value
-from polyad.lax.operands import many_axes, one_axis
+from polyad.lax.operands import many_axes
 from polyad.lax.reductions import reduce_max, reduce_min
-from polyad.numpy.arguments import flat, refuse, require_at_least, strong, truth
+from polyad.numpy.arguments import along, refuse, require_at_least, strong, truth
 from polyad.numpy.creation import asarray
 from polyad.primitives import arithmetic
 from polyad.primitives import elementwise as basic
@@ -167,8 +167,8 @@ def _position(combine: str, a: Any, axis: int | None, keepdims: bool | None) -> 
     _require_elements(f"arg{combine}", x, axis)
     if x.type.kind == "c":
         x, combine = basic.eq(x, reduced(combine, x, axis, True)) | basic.ne(x, x), "max"
-    searched, along = (flat(x), 0) if axis is None else (x, one_axis(axis, x.ndim))
-    found = convert(ArgReduce(combine, along)(searched), dtypes.default("i"))
+    searched, own_axis = along(x, axis)
+    found = convert(ArgReduce(combine, own_axis)(searched), dtypes.default("i"))
     return Array(keep_axes(found, many_axes(axis, x.ndim)) if keepdims else found)
 
 

@@ -6,15 +6,13 @@ slice with another step, as an axis of positions of its own.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from polyad.core import dtypes
 from polyad.core.size import size_value
 from polyad.core.values import Value
 from polyad.lax.data_sizes import true_positions
-from polyad.lax.operands import one_axis
 from polyad.lax.windows import LARGEST_INDEX, Policy, Windows, bounded
-from polyad.numpy.arguments import flat
 from polyad.numpy.index_terms import Cut, Terms, axes_taken, cut, is_mask, scalar_of
 from polyad.primitives.gather import Gather
 from polyad.primitives.slicing import Slice
@@ -177,11 +175,6 @@ def _arranged(
     result[place:place] = range(len(common))
     order = tuple(k for k in result if k is not None)
     return Selection(source, windows, compact, order, tuple(1 if k is None else compact[k] for k in result))
-
-
-def along(x: Value, axis: Any) -> tuple[Value, int]:
-    """The array and the axis to work along. None means the flattened array."""
-    return (flat(x), 0) if axis is None else (x, one_axis(axis, x.ndim))
 
 
 def take_axis(x: Value, indices: Value, axis: int) -> Value:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from polyad import lax
 from polyad.core.array import Array, as_value, type_of
 from polyad.core.size import as_dims, as_shape, as_size
 from polyad.core.values import Value
@@ -168,7 +169,7 @@ def broadcast_to(array: Any, shape: Any, *, out_sharding: None = None) -> Array:
 
 def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:
     """The shape to which these shapes broadcast."""
-    return tuple(map(as_size, support.broadcast_shapes("broadcast_shapes", *map(as_shape, shapes))))
+    return lax.broadcast_shapes(*shapes)
 
 
 def broadcast_arrays(*args: Any) -> list[Array]:

@@ -12,7 +12,7 @@ from polyad.core.size import as_dims, size_value
 from polyad.core.values import Value
 from polyad.lax import sorting
 from polyad.lax.operands import one_axis
-from polyad.numpy.arguments import check_choice, flat, refuse, require_at_least, several
+from polyad.numpy.arguments import along, check_choice, refuse, require_at_least, several
 from polyad.numpy.creation import asarray
 from polyad.primitives.checks import check
 from polyad.primitives.elementwise import convert
@@ -21,11 +21,6 @@ from polyad.shapes.errors import ShapeError
 
 # A stable sort is a correct one of each kind.
 _KINDS = (None, "stable", "mergesort", "quicksort", "heapsort")
-
-
-def _keys(a: Any, axis: int | None) -> tuple[Value, int]:
-    x = as_value(a)
-    return (flat(x), 0) if axis is None else (x, one_axis(axis, x.ndim))
 
 
 def _last_in_order(operands: list[Value], axis: int, descending: bool) -> Value:
@@ -46,7 +41,7 @@ def sort(
     """A sorted copy. The sort is always stable, and NaN counts as the largest."""
     refuse("sort", order=order)
     check_choice("sort", "kind", kind, _KINDS)
-    x, axis = _keys(a, axis)
+    x, axis = along(as_value(a), axis)
     return Array(_last_in_order([x], axis, descending))
 
 
@@ -63,7 +58,7 @@ def argsort(
     """The indices that sort `a`. The sort is always stable, and NaN counts as the largest."""
     refuse("argsort", order=order)
     check_choice("argsort", "kind", kind, _KINDS)
-    x, axis = _keys(a, axis)
+    x, axis = along(as_value(a), axis)
     dtype = dtypes.canonical(int if dtype is None else dtype)
     if dtype.kind not in "iu":
         raise TypeError(f"argsort gives integers, not {dtype}")
@@ -90,7 +85,7 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
 
 
 def _check_ranks(function: str, a: Any, kth: Any, axis: int | None) -> None:
-    x, axis = _keys(a, axis)
+    x, axis = along(as_value(a), axis)
     for k in as_dims(kth):
         message = f"{function}: kth is {k}, which is out of bounds for an axis of size {x.shape[axis]}"
         require_at_least(x.shape[axis], k + 1, message)

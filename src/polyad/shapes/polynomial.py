@@ -219,7 +219,3 @@ def estimate(*dims: Dim) -> float:
         else:
             total *= dim
     return total
-
-
-def show_shape(shape: Shape) -> str:
-    return repr(tuple(shape))
