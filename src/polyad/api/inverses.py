@@ -10,7 +10,8 @@ from polyad.api.pickling import picklable
 from polyad.control.call import call
 from polyad.control.holder import sharing_constants
 from polyad.control.inversion import inverse_program
-from polyad.control.reversible import Paired, Reversible
+from polyad.control.paired import Paired
+from polyad.control.reversible import Reversible
 from polyad.core import trees
 from polyad.core.array import type_of
 from polyad.core.dead_code import prune

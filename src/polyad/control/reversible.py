@@ -1,4 +1,4 @@
-"""Calls whose backward pass rebuilds their states, and calls that come with an inverse.
+"""Calls whose backward pass rebuilds their states.
 
 The backward pass goes through the equations from last to first, as any does. But the values that an equation's
 derivative needs are recovered from the result just when they are needed, and die soon after. A loop becomes one
@@ -30,7 +30,6 @@ from polyad.core.trees import chop
 from polyad.core.values import Literal, Value
 from polyad.primitives.views import mapped, tangent_of
 from polyad.shapes.polynomial import Dim, Symbol
-from polyad.threads import cached_property
 from polyad.transforms.batch import batch_program
 from polyad.transforms.jvp import jvp, jvp_program, pair_up
 from polyad.transforms.linearize import linearize, opposite
@@ -263,39 +262,3 @@ class ReversibleJvp(Call):
         types = tuple(y.type for y in outputs)
         linear = LinearMap(len(saved), types, compiled(forward, tangents), compiled(backward, outputs))
         return [*results, *stage(linear, [*saved, *tangents])]
-
-
-@dataclass(frozen=True)
-class Paired(Call):
-    """A call with an `inverse`, which takes all but the last operands, and then the results, to those last."""
-
-    inverse: Program | None = None
-
-    @cached_property
-    def symbols(self) -> frozenset[Symbol]:
-        return frozenset().union(*(program.symbols for program in self.programs))
-
-    def on(self, program: Program) -> Call:
-        return Call(program)
-
-    def invert(self, results: Sequence[Value], *operands: Value | None) -> Sequence[Value | None] | None:
-        assert self.inverse is not None
-        others = [x for x in operands[: len(operands) - len(self.inverse.outputs)] if x is not None]
-        if len(others) + len(results) < len(self.inverse.inputs):
-            return [None] * len(operands)
-        return [*others, *replay(self.inverse, [*others, *results])]
-
-    def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
-        assert self.inverse is not None
-        count = len(operands) - len(self.inverse.outputs)
-        shared = [x.mapped for x in operands[:count]]
-
-        def batched(program: Program) -> Program:
-            varying = shared + [True] * (len(program.inputs) - count)
-            return batch_program(program, size, varying, [True] * len(program.outputs))[0]
-
-        values = [x.value if k < count else mapped(size, x) for k, x in enumerate(operands)]
-        return [Batched(y, True) for y in self.map_programs(batched).bind(*values)]
-
-    def pruned(self, used: Sequence[bool], operands: int) -> None:  # type: ignore[override]
-        """The inverse takes all of the results."""

@@ -81,11 +81,10 @@ from polyad.numpy.shapes import (
     flipud, matrix_transpose, moveaxis, ndim, permute_dims, ravel, reshape, rollaxis, rot90, shape, size, squeeze,
     swapaxes, transpose,
 )
+from polyad.numpy.skipping_nan import nanargmax, nanargmin, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar
 from polyad.numpy.sorting import argpartition, argsort, lexsort, partition, sort, sort_complex
 from polyad.numpy.standard import __array_api_version__, __array_namespace_info__
-from polyad.numpy.statistics import (
-    average, mean, nanargmax, nanargmin, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar, std, var,
-)
+from polyad.numpy.statistics import average, mean, std, var
 from polyad.numpy.tapers import bartlett, blackman, hamming, hanning, kaiser
 from polyad.numpy.universal import (
     add, bitwise_and, bitwise_or, bitwise_xor, frompyfunc, logaddexp, logaddexp2, logical_and, logical_or,
