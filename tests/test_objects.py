@@ -189,6 +189,35 @@ def test_loops_branches_and_batches():
     assert (mixed.w.shape, mixed.b.shape) == ((3, 2), (3,))
 
 
+def test_jit_sees_a_change_behind_a_method_that_is_a_field():
+    class Scale:
+        def __init__(self, factor):
+            self.factor, self.own = factor, self.apply
+
+        def apply(self, x):
+            return self.factor * x
+
+    scale, f = Scale(2.0), pa.jit(lambda model: model.layer(model.x))
+    model = types.SimpleNamespace(layer=scale.apply, x=3.0)
+    assert (f(model), f(model), f.stats().traces) == (6, 6, 1)
+    scale.factor = np.array(5.0)
+    assert f(model) == 15
+
+
+def test_a_loop_or_a_branch_may_set_the_fields_in_another_order():
+    class State:
+        def __init__(self, **fields):
+            vars(self).update(fields)
+
+    start = State(q=1.0, p=np.ones(2), name="s")
+    step = lambda s: State(name="s", p=s.p + s.q, q=2 * s.q)
+    for end in lax.fori_loop(0, 1, lambda _, s: step(s), start), lax.cond(True, step, lambda s: s, start):
+        assert (end.q, end.p.tolist(), end.name) == (2, [2, 2], "s")
+    for other in State(q=State(q=1.0), p=start.p, name="s"), State(q=1.0, r=start.p, name="s"):
+        with pytest.raises(TypeError, match="must keep its structure"):
+            lax.fori_loop(0, 1, lambda _, s, other=other: other, start)
+
+
 def test_symbolic_sizes_shapes_auxiliary_data_and_sparsity():
     f = pa.jit(lambda p: Plain(p.w.sum(0), p.b), shapes=(Plain("n, 3", "_"),))
     for n in 2, 4:

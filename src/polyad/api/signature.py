@@ -8,8 +8,8 @@ from typing import Any
 
 from polyad.api.arguments import argument_name, as_positions, positional_names
 from polyad.core import trees
-from polyad.core.instances import Kind, is_instance, kind_of
-from polyad.core.outlines import CannotOpen, Opener
+from polyad.core.instances import is_instance
+from polyad.core.outlines import CannotOpen, state_of
 
 
 class Signature:
@@ -59,7 +59,7 @@ class Arguments:
                 name = self.signature.name(place)
                 raise ValueError(f"jit: the static argument {name} must be hashable, but is {argument!r}") from None
         static = tuple((place, static_key(x)) for place, x in self.static.items())
-        return static, _state(self.signature.owner), tuple(self.dynamic), self.structure
+        return static, state_of(self.signature.owner), tuple(self.dynamic), self.structure
 
     def leaf_name(self, position: int) -> str:
         parts = zip(self.dynamic, self.structure.children(), strict=True)
@@ -87,13 +87,13 @@ class Arguments:
         leaves_of = None if self.structure.is_one_level() else trees.reader(tuple(self.dynamic.values()))
         static: list[Any] = [(place, static_key(argument)) for place, argument in self.static.items()]
         dynamic: list[Any] = list(self.dynamic)
-        count, owner, state = self.count, self.signature.owner, _state(self.signature.owner)
+        count, owner, state = self.count, self.signature.owner, state_of(self.signature.owner)
         if not (unflatten or leaves_of or static or state):
             return entry
 
         def shortcut(*args: Any) -> Any:
             try:
-                if state and _state(owner) != state:
+                if state and state_of(owner) != state:
                     return None
                 if static:
                     if len(args) != count or any(static_key(args[place]) != key for place, key in static):
@@ -112,29 +112,4 @@ def static_key(argument: Any) -> Any:
     """Tells apart values that are equal but do not trace alike, such as 1, 1.0 and True, or 0.0 and -0.0."""
     if type(argument) is tuple:
         return tuple(map(static_key, argument))
-    return type(argument), repr(argument) if isinstance(argument, float | complex) else argument, _state(argument)
-
-
-class _Itself:
-    """Compares by identity, and keeps the identity from being used again."""
-
-    def __init__(self, thing: Any) -> None:
-        self.thing = getattr(thing, "_value", thing)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Itself) and self.thing is other.thing
-
-    def __hash__(self) -> int:
-        return id(self.thing)
-
-
-def _state(x: Any) -> Hashable:
-    """What changes when a field of an object that is not an argument does. One that cannot be opened has none."""
-    if not is_instance(x):
-        return None
-    opener = Opener(trees.ARRAYS, tied=True)
-    try:
-        outline = opener.outline(x)
-    except CannotOpen:
-        return None
-    return outline, *(repr(a) if kind_of(type(a)) is Kind.NUMBER else _Itself(a) for a in opener.data)
+    return type(argument), repr(argument) if isinstance(argument, float | complex) else argument, state_of(argument)

@@ -13,6 +13,7 @@ Outlines compare by value, so they can key a cache. One is any of
 from __future__ import annotations
 
 import pickle
+import types
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -91,10 +92,13 @@ def _by_value(value: Any) -> Hashable:
 
 
 class Opener:
-    """Collects the `data` of one object. If `tied`, an array or an instance that is met twice counts once."""
+    """Collects the `data` of one object. If `tied`, an array or an instance that is met twice counts once.
 
-    def __init__(self, view: str, tied: bool) -> None:
-        self.view, self.tied = view, tied
+    `watched` has the identities of the objects whose states are being taken.
+    """
+
+    def __init__(self, view: str, tied: bool, watched: tuple[int, ...] = ()) -> None:
+        self.view, self.tied, self.watched = view, tied, watched
         self.data: list[Any] = []
         self._known: dict[int, Outline] = {}
         self._instances: list[Any] = []
@@ -106,6 +110,10 @@ class Opener:
             return Fixed(x)
         if cls is Array or (cls is np.ndarray and x.dtype.kind not in _NO_NUMBERS):
             return self._array(x)
+        if cls is types.MethodType:  # It is not opened, so what it reads of its owner is as good as a constant.
+            method = Fixed(x)
+            method.key = cls, (x, state_of(x.__self__, self.watched))
+            return method
         kind = kind_of(cls)
         if kind is Kind.NUMBER:
             self.data.append(x)
@@ -157,6 +165,31 @@ class Opener:
             self._known[id(x)] = Again(len(self._instances))
             self._instances.append(x)
         return Instance(type(x), tuple(fields), children)
+
+
+class _Itself:
+    """Compares by identity, and keeps the identity from being used again."""
+
+    def __init__(self, thing: Any) -> None:
+        self.thing = getattr(thing, "_value", thing)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Itself) and self.thing is other.thing
+
+    def __hash__(self) -> int:
+        return id(self.thing)
+
+
+def state_of(x: Any, watched: tuple[int, ...] = ()) -> Hashable:
+    """What changes when a field of an object that is not an argument does. One that cannot be opened has none."""
+    if not is_instance(x) or id(x) in watched:
+        return None
+    opener = Opener(ARRAYS, True, (*watched, id(x)))
+    try:
+        outline = opener.outline(x)
+    except CannotOpen:
+        return None
+    return outline, *(repr(a) if kind_of(type(a)) is Kind.NUMBER else _Itself(a) for a in opener.data)
 
 
 def _steps(structure: optree.PyTreeSpec) -> list[str]:

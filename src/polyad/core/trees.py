@@ -222,6 +222,20 @@ def spread(prefix: Any, structure: Structure, what: str) -> list[Any]:
     return [entries[position] for position in range(structure.num_leaves)]
 
 
+def order_in(found: Structure, wanted: Structure) -> list[int] | None:
+    """Where each leaf of `wanted` is in `found`, if they differ only in the order in which objects got their fields."""
+    if found == wanted:
+        return list(range(wanted.num_leaves))
+    outer = [containers(template_of(structure), view=view_of(wanted))[1] for structure in (found, wanted)]
+    if outer[0] != outer[1] or changed_field(found, wanted, "") or changed_field(wanted, found, ""):
+        return None
+    try:
+        slots = leaves_like(wanted, template_of(found), "", "")
+    except TypeError:
+        return None
+    return [slot.position for slot in slots] if all(type(slot) is Slot for slot in slots) else None
+
+
 def changed_field(before: Structure, after: Structure, root: str) -> str | None:
     """Words for the first fixed value in an object that differs, if there is one."""
 

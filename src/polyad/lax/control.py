@@ -29,6 +29,7 @@ from polyad.core.trees import (
     flatten,
     from_values,
     leaf_names,
+    order_in,
     to_values,
 )
 from polyad.core.types import ArrayType
@@ -87,7 +88,7 @@ def _stage_body(
     def body(*values: Value) -> list[Value]:
         carry, rest = function(from_values(structure, values[: len(carried)]), values[len(carried) :])
         (returned, found), (emitted, emitted_structure) = to_values(carry, "carry"), to_values(rest, "result")
-        if found != structure:
+        if (order := order_in(found, structure)) is None:
             if changed := changed_field(shown(structure), shown(found), "carry"):
                 raise TypeError(f"{who}: {changed}")
             raise TypeError(
@@ -95,7 +96,7 @@ def _stage_body(
                 "It must keep its structure."
             )
         extra.append(emitted_structure)
-        return returned + emitted
+        return [returned[k] for k in order] + emitted
 
     while True:  # Each round makes some weak type stronger, so this ends.
         before = [value.type for value in carried]
@@ -265,14 +266,16 @@ def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], name
     functions = [FlatFunction(branch, structure, tied=False) for branch in branches]
     programs, constants = sharing_constants([stage(f, [x.type for x in values], who) for f in functions])
     result = functions[0].result
-    for function, program, name in zip(functions, programs, names, strict=True):
+    for k, (function, program, name) in enumerate(zip(functions, programs, names, strict=True)):
         _check_sizes_stay_inside(who, program)
-        if function.result != result:
+        if (order := order_in(function.result, result)) is None:
             if changed := changed_field(result, function.result, "result"):
                 raise TypeError(f"{who}: from one branch to the next, {changed}")
             raise TypeError(
                 f"{who}: {names[0]} returns {result} but {name} returns {function.result}. They must agree."
             )
+        if function.result != result:
+            programs[k] = program.with_outputs(program.outputs[position] for position in order)
     common = []
     for position, types in enumerate(zip(*(program.output_types for program in programs), strict=True)):
         if (type := _common_type(types)) is None:
