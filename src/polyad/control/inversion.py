@@ -18,7 +18,7 @@ from polyad.control.call import Call
 from polyad.control.cond import Cond
 from polyad.control.custom import Custom
 from polyad.control.loop_body import Body, split_body
-from polyad.control.pieces import assembled, part_of, with_updates_as_joins
+from polyad.control.pieces import assembled, part_of, with_updates_as_joins, written
 from polyad.control.scan import Repeat, Scan
 from polyad.control.while_loop import While
 from polyad.core.dead_code import prune
@@ -30,7 +30,7 @@ from polyad.core.trees import chop
 from polyad.core.values import Literal, Value
 from polyad.primitives.cumulative import Cumulative, previous
 from polyad.primitives.elementwise import Elementwise, convert
-from polyad.primitives.gather import Gather
+from polyad.primitives.gather import Gather, Scatter
 from polyad.primitives.inverses import undo
 from polyad.primitives.slicing import Concatenate, Slice
 from polyad.primitives.views import Broadcast, Flip, Reshape, Transpose
@@ -214,6 +214,11 @@ def _undone(primitive: Primitive, equation: Equation, results: Partial, operands
             return list(map(total_of, sums))
         case Cumulative(combine="add", exclusive=False):
             return [y - previous(y, primitive.axis, primitive.reverse)]
+        case Scatter(combine="add") if missing[0] and sum(missing) == 1:
+            windows, *starts = _known(operands)
+            return _filled(operands, [primitive(y, -windows, *starts)])
+        case Scatter(combine=None) if missing[1] and not any(missing[2:]):
+            return [None, written(primitive, types[1], y, _known(operands[2:]), NotInvertible), *operands[2:]]
         case Call() | Custom():
             program = primitive.program.with_sizes(dict(getattr(primitive, "sizes", ())))
             inverse = inverse_program(program, _is_known(operands), _is_known(results))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 
 from polyad.core import dtypes
 from polyad.core.primitive import Primitive
@@ -16,12 +17,12 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Literal, Value
 from polyad.primitives.checks import check
 from polyad.primitives.elementwise import Scalar, ne
-from polyad.primitives.gather import Scatter
+from polyad.primitives.gather import Gather, Scatter
 from polyad.primitives.slicing import Slice, concatenate, slice_axis
 from polyad.primitives.support import replaced
-from polyad.primitives.views import full
+from polyad.primitives.views import full, zeros
 from polyad.shapes.guards import at_least
-from polyad.shapes.polynomial import Dim, product
+from polyad.shapes.polynomial import Dim, estimate, product
 from polyad.transforms.transpose import Sum, total_of
 
 # A selection, with its result and then its indices.
@@ -96,14 +97,20 @@ def _placed(type: ArrayType, pieces: Sequence[Piece], ones: bool = False) -> Val
     return total_of(total)
 
 
-def assembled(type: ArrayType, pieces: Sequence[Piece], error: type[Exception]) -> Value | None:
-    """The array, if the pieces have as many elements. Unless they plainly tile it, that is checked when it runs."""
+def _tiling(type: ArrayType, pieces: Sequence[Piece]) -> list[Piece] | None:
+    """The pieces without any slice that overlaps an earlier one, if they then have as many elements as the array."""
     chosen: list[Piece] = []
     for piece in sorted(pieces, key=lambda piece: not isinstance(piece[0], Slice)):
         if not isinstance(piece[0], Slice) or all(_apart(piece[0], other) for other, _ in chosen):
             chosen.append(piece)
     spare = functools.reduce(operator.add, (product(piece.shape) for _, (piece, *_) in chosen), -product(type.shape))
-    if not chosen or not (at_least(spare, 0) and at_least(0, spare)):
+    return chosen if chosen and at_least(spare, 0) and at_least(0, spare) else None
+
+
+def assembled(type: ArrayType, pieces: Sequence[Piece], error: type[Exception]) -> Value | None:
+    """The array, if the pieces have as many elements. Unless they plainly tile it, that is checked when it runs."""
+    largest_first = sorted(pieces, key=lambda piece: -estimate(*piece[1][0].shape))
+    if not (chosen := _tiling(type, pieces) or _tiling(type, largest_first)):
         return None
     if not all(isinstance(primitive, Slice) for primitive, _ in chosen):
         counts = _placed(ArrayType(type.shape, dtypes.INT64), chosen, ones=True)
@@ -111,3 +118,12 @@ def assembled(type: ArrayType, pieces: Sequence[Piece], error: type[Exception]) 
             ne(counts, 1), counts, error, "cannot invert indexing that is no permutation: it takes an element {0} times"
         )
     return _placed(type, chosen)
+
+
+def written(scatter: Scatter, windows: ArrayType, y: Value, starts: Sequence[Value], error: type[Exception]) -> Value:
+    """The windows that a scatter wrote into `y`. It is checked when it runs that none was dropped or overwritten."""
+    gather, add = Gather(scatter.axes, windows.shape[starts[0].ndim :]), replace(scatter, combine="add", distinct=False)
+    writes = add(zeros(ArrayType(y.shape, dtypes.INT64)), full(ArrayType(windows.shape, dtypes.INT64), 1), *starts)
+    counts = gather(writes, *starts)
+    check(ne(counts, 1), counts, error, "cannot invert an update that is no permutation: a place gets {0} values")
+    return gather(y, *starts)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from polyad.core import dtypes
 from polyad.core.primitive import Primitive
 from polyad.core.values import Literal, Value
@@ -20,8 +22,15 @@ Undo = Callable[..., Value | None]
 
 
 def _root(y: Value, exponent: Value) -> Value | None:
-    """A fractional power is one-to-one, since it is defined for no negative base."""
-    return maths.power(y, 1 / exponent) if type(exponent) is Literal and exponent.data % 1 else None
+    """An odd power is one-to-one, and so is a fractional one, since it is defined for no negative base."""
+    if type(exponent) is not Literal or not np.isfinite(exponent.data) or not exponent.data % 2:
+        return None
+    return maths.power(y, 1 / exponent) if exponent.data % 1 else _odd_root(y, int(exponent.data))
+
+
+def _unless(values: tuple[float, ...], rule: Undo) -> Undo:
+    """The rule, except where the known operand is a constant that makes the result the same for any input."""
+    return lambda y, other: None if type(other) is Literal and other.data.item() in values else rule(y, other)
 
 
 def _minus_in_logs(y: Value, other: Value) -> Value:
@@ -38,8 +47,8 @@ _EXACT: dict[str, tuple[Undo, ...]] = {
     "conj": (conj,),
 }
 _INEXACT: dict[str, tuple[Undo, ...]] = {
-    "mul": (lambda y, b: y / b,) * 2,
-    "div": (lambda y, b: y * b, lambda y, a: a / y),
+    "mul": (_unless((0,), lambda y, b: y / b),) * 2,
+    "div": (_unless((0,), lambda y, b: y * b), _unless((0,), lambda y, a: a / y)),
     "log": (maths.exp,),
     "log1p": (maths.expm1,),
     "sqrt": (lambda y: y * y,),
@@ -68,7 +77,7 @@ _REAL: dict[str, tuple[Undo, ...]] = {
     "ndtr": (normal.ndtri,),
     "ndtri": (normal.ndtr,),
     "logaddexp": (_minus_in_logs,) * 2,
-    "pow": (_root, lambda y, base: maths.log(y) / maths.log(base)),
+    "pow": (_root, _unless((0, 1), lambda y, base: maths.log(y) / maths.log(base))),
 }
 
 
