@@ -286,6 +286,19 @@ def test_formulas():
     ]
 
 
+def test_a_formula_has_no_spare_axis_and_no_sum_over_an_equality():
+    def loss(x, bins):
+        return pnp.sin(te.compute(4, lambda b: te.sum(len(x), lambda j: x[j], where=lambda j: bins[j] == b))).sum()
+
+    assert not any("sum" in line for line in lines(pa.grad(loss), X, np.zeros(len(X), int)))
+    assert lines(lambda x: x / x.sum(keepdims=True) + x.sum(keepdims=True), X)[0] == "t1 = sum(x[i] for i < n)"
+    assert lines(pa.grad(lambda x: x[0] ** 2), X)[0] == "out[i] = 2*x[0] if i == 0 else 0 for i < n"
+
+
+def test_a_formula_shows_that_an_imaginary_part_is_dropped():
+    assert "real(" in lines(lambda z: lax.convert_element_type(z, "float64"), X + 1j)[0]
+
+
 @pytest.mark.parametrize("name", OPERATORS)
 def test_every_gradient_can_be_shown(name):
     shown = te.formula(pa.grad(lambda x, w: pnp.sin(OPERATORS[name][0](x, w)).sum()), X, W)

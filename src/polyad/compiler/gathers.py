@@ -140,7 +140,8 @@ def _support(value: Expr) -> tuple[Expr, Expr]:
     return TRUE, value
 
 
-def _equation(condition: Expr) -> Dim | None:
+def equation_in(condition: Expr) -> Dim | None:
+    """The index that is zero where the condition holds, if it is an equality of indices."""
     if isinstance(condition, Apply) and condition.name == "not":
         (condition,), wanted = condition.operands, "ne"
     else:
@@ -155,7 +156,7 @@ def _without_equalities(update: Update) -> Update:
     support, value = _support(update.value)
     conditions = conjuncts(support & update.predicate)
     for condition in conditions:
-        equation = _equation(condition)
+        equation = equation_in(condition)
         if equation is not None and not symbols_of(equation).isdisjoint(update.variables):
             rest = conjunction(other for other in conditions if other is not condition)
             if solved := solve(replace(update, value=value, predicate=rest), [equation], update.variables[::-1]):

@@ -49,6 +49,8 @@ def stripped(node: Expr, given: Collection[Expr]) -> Expr:
     first = node.operands[0]
     if node.name in _FAMILIAR:
         return _FAMILIAR[node.name](*node.operands)
+    if node.name == "convert" and first.dtype.kind == "c" and node.dtype.kind == "f":
+        return apply("real", first, dtype=node.dtype)
     if (
         node.name == "convert"
         and first.dtype.kind != "b"

@@ -70,6 +70,8 @@ def _shortened(block: Block) -> Block:
 
     def wanted(old: Tensor, new: Tensor) -> bool:
         assert new.body is not None
+        if gathers.equation_in(new.body) is not None:  # A sum that reads it can then be solved.
+            return True
         return length(new.body) <= (_INLINED if uses[old] == 1 or not new.body.reads else _REPEATED)
 
     return inline_where(block, wanted)

@@ -46,6 +46,7 @@ class Lines:
         )
         shifted = {found.source for found in reads if not all(isinstance(i, int | Symbol) for i in found.indices)}
         self._nestable = {tensor for tensor, count in uses_in(block).items() if count == 1} - shifted
+        self._whole: set[Source] = {*names, *needed_whole(block)}
 
     def name(self, source: Source) -> str:
         if source not in self.names:
@@ -65,6 +66,8 @@ class Lines:
         return {**self._counters, **renamed}  # type: ignore[dict-item]
 
     def _element(self, source: Source, indices: Shape, given: Given = ()) -> str:
+        if source not in self._whole:  # Nobody sees its shape, so it can do without axes of size 1.
+            indices = tuple(index for index, size in zip(indices, source.shape, strict=True) if size != 1)
         return self.style.element(self.name(source), [self.writer.index(index, given).text for index in indices])
 
     def _read(self, found: Read, given: Given) -> Phrase:
@@ -203,9 +206,18 @@ def _is_neutral(value: Expr, combine: str) -> bool:
     )
 
 
+def needed_whole(top: Block) -> Iterator[Source]:
+    """The results, and whatever passes into or out of a step."""
+    yield from top.results
+    for _, node in all_nodes(top):
+        if isinstance(node, Step):
+            yield from (*node.operands, *node.results)
+            yield from (tensor for inner in node.blocks for tensor in (*inner.parameters, *inner.results))
+
+
 def uses_in(top: Block) -> Counter[Source]:
     """How often each tensor would be written out. One that is needed whole counts as used many times."""
-    uses: Counter[Source] = Counter(top.results * 2)
+    uses: Counter[Source] = Counter([*needed_whole(top)] * 2)
 
     def count(node: Expr) -> None:
         if isinstance(node, Read):
@@ -214,9 +226,7 @@ def uses_in(top: Block) -> Counter[Source]:
             count(child)
 
     for _, node in all_nodes(top):
-        if isinstance(node, Step):
-            uses.update([*node.operands, *(tensor for inner in node.blocks for tensor in inner.results)] * 2)
-        else:
+        if isinstance(node, Tensor):
             for expression in node.expressions:
                 count(expression)
     return uses

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from polyad.shapes.atoms import Binary
+from polyad.shapes.bounds import nonnegative
 from polyad.shapes.polynomial import Atom, Dim, Symbol, from_terms, symbols_of, terms_of
 from polyad.te.algebra import Term, stripped, terms_in, unsettled
 from polyad.te.styles import Text
@@ -116,11 +117,12 @@ class Writer:
                 index, other = sorted((index, other), key=lambda side: len(terms_of(side)))
                 phrases.append(self._relation(given, 0, "le", index, "lt", index + other + 1))
                 continue
-            constant = dict(terms_of(index)).get((), 0)
-            strict = other is None and constant < 0
+            equal = other is not None or nonnegative(-index)
+            index = -index if other is None and equal else index
+            strict = not equal and dict(terms_of(index)).get((), 0) < 0
             large = from_terms(term for term in terms_of(index + strict) if term[1] > 0)
             small = large - index - strict
-            sides = (large, "eq", small) if other is not None else (small, "lt" if strict else "le", large)
+            sides = (large, "eq", small) if equal else (small, "lt" if strict else "le", large)
             phrases.append(self._relation(given, *sides))
         return phrases
 

@@ -339,6 +339,8 @@ def _folded(name: str, dtype: DType, operands: Sequence[Expr]) -> Expr | None:
     if name == "select":
         if isinstance(first, Constant) or operands[1] is last:
             return last if first is FALSE else operands[1]
+        if operands[1] is TRUE and last is FALSE:
+            return first
         inner = operands[1]
         again = isinstance(inner, Apply) and inner.name == "select" and inner.operands[0] is first
         return select(first, inner.children[1], last) if again else None
