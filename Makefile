@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py
+ON_GPU := JAX_PLATFORMS=cuda,cpu XLA_FLAGS=
 
-.PHONY: demo test lint docs bench bench-quick sweep optax clean
+.PHONY: demo test lint docs bench bench-quick sweep gpu optax clean
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/digits.py
@@ -27,9 +28,16 @@ bench-quick: .venv/bench.installed
 
 sweep: .venv/test.installed
 	$(BIN)/python -m pytest -q -n 2 --full tests/test_laws.py
+	$(BIN)/python -m pytest -q -n 2 --backend xla tests/test_laws.py
 	$(BIN)/python scripts/fuzz.py
 	$(BIN)/python scripts/fuzz_notation.py
 	$(BIN)/python scripts/accuracy.py
+
+gpu: .venv/bench.installed
+	$(BIN)/python -m pip install --quiet "jax[cuda12]==0.10.2"
+	$(ON_GPU) $(BIN)/python -c "import polyad; print(polyad.devices('gpu'))"
+	$(ON_GPU) $(BIN)/python -m pytest -q --backend xla tests/test_laws.py tests/test_xla.py
+	$(ON_GPU) $(BENCH) --only xla
 
 optax: .venv/test.installed
 	$(BIN)/python scripts/optax_suite.py

@@ -14,7 +14,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 LIBRARIES = "polyad", "jax"
 
-os.environ.update(JAX_ENABLE_X64="1", JAX_PLATFORMS="cpu")
+os.environ["JAX_ENABLE_X64"] = "1"
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
 
 
 def load(name, library):

@@ -6,8 +6,11 @@ import tempfile
 _cache = tempfile.TemporaryDirectory()
 os.environ["POLYAD_CACHE_DIR"] = _cache.name
 os.environ["JAX_ENABLE_X64"] = "1"
-os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+# Tests run what XLA compiles only once or twice.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="check every law in every dtype, which takes much longer")
+    parser.addoption("--backend", default="cpu", help="the back end that every law compiles for")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from laws import CASES, laws
+from laws import CASES, devices, laws
 from laws.case import DTYPES, Subject
 from sampling import kind
 
@@ -38,19 +38,13 @@ LAWS = [
     Law(laws.vjp_is_adjoint_of_jvp, DOUBLE, 1, derivative=True),
     Law(laws.second_order_matches_differences, DOUBLE, 1, derivative=True),
     Law(laws.narrow_derivatives_match_double, NARROW, 0, derivative=True),
+    Law(devices.xla_matches_cpu, DTYPES, 1),
 ]
-
-
-def differentiable(case, dtype):
-    subject = Subject(case, dtype)
-    ((_, arrays),) = laws.samples(subject.operands, laws.LONG[:1])
-    inexact_results = any(kind(y.dtype) in "fc" for y in subject.reference(*arrays))
-    return inexact_results and any(operand.differentiable for operand in subject.operands)
 
 
 def runs(case, law, full):
     dtypes = [dtype for dtype in case.dtypes if dtype in law.dtypes]
-    if dtypes and law.derivative and not differentiable(case, dtypes[0]):
+    if dtypes and law.derivative and not laws.differentiable(Subject(case, dtypes[0])):
         return []
     return [
         pytest.param(case, law.check, dtype, id=f"{case.name}-{law.check.__name__}-{dtype}")
@@ -66,14 +60,20 @@ def pytest_generate_tests(metafunc):
         )
 
 
-def test_law(case, law, dtype):
-    law(Subject(case, dtype))
+def test_law(case, law, dtype, pytestconfig, monkeypatch):
+    monkeypatch.setattr(laws.Compiling, "backend", pytestconfig.getoption("backend"))
+    with devices.poisoned_padding(), devices.refusal_allowed(case):
+        law(Subject(case, dtype))
 
 
 # Primitives with no value that a law could check, and the tests that cover each.
-IMPURE = {"FreshKey": "test_random_bits.py", "Closed": "test_te.py"}
+IMPURE = {"FreshKey": "test_random_bits.py", "Closed": "test_te.py", "Placed": "test_xla.py"}
+IMPURE |= {"ReversibleJvp": "test_inverses.py"}
+IMPURE |= dict.fromkeys(["ReduceReplicas", "AllGather", "AllToAll", "Permute"], "test_pmap.py")
+IMPURE |= dict.fromkeys(["ReplicasBefore", "SumOverRanks", "AsOwn", "Exchange"], "test_ranks.py")
 # Classes that only hold what their subclasses share.
 ABSTRACT = {"Primitive", "Linear", "Elementwise", "Composite", "Holder", "Repeat", "Derived", "Lapack", "Solver"}
+ABSTRACT |= {"Collective", "Message"}
 
 
 def equations(program):
@@ -93,7 +93,7 @@ def reached():
         for dtype in {kind(dtype): dtype for dtype in reversed(case.dtypes)}.values():
             subject = Subject(case, dtype)
             function, operands = subject.function, subject.operands
-            if differentiable(case, dtype):
+            if laws.differentiable(subject):
                 derivatives = laws.Derivatives(subject)
                 function, operands = derivatives.first, derivatives.operands
             ((_, arrays),) = laws.samples(operands, laws.LONG[:1])

@@ -1,6 +1,6 @@
 """Figures other than a workload's time. A measure takes the number of rounds and yields `Result`s."""
 
-from measures import loops, operators, overheads, scaling, sizes
+from measures import devices, loops, operators, overheads, scaling, sizes
 
 MEASURES = {
     "warm-call": overheads.warm_call,
@@ -8,6 +8,8 @@ MEASURES = {
     "import": overheads.importing,
     "sum-memory": scaling.sum_memory,
     "threads": scaling.threads,
+    "ranks": devices.ranks,
+    "xla": devices.xla,
     "scan": loops.small_scan,
     "one-element": loops.one_element,
     "checkpoint": loops.checkpoint,

@@ -9,12 +9,13 @@ from polyad.api.callbacks import pure_callback
 from polyad.api.checkpointing import checkpoint, remat
 from polyad.api.custom_rules import custom_jvp, custom_vjp
 from polyad.api.derivatives import grad, jvp, linearize, value_and_grad, vjp
-from polyad.api.devices import devices
+from polyad.api.devices import block_until_ready, device_get, device_put, devices
 from polyad.api.inspection import eval_shape, make_program
 from polyad.api.inverses import custom_inverse, inverse, invertible
 from polyad.api.jacobians import hessian, jacfwd, jacobian, jacrev
-from polyad.api.jit import block_until_ready, disable_jit, jit
+from polyad.api.jit import disable_jit, jit
 from polyad.api.masking import mask, shapecheck
+from polyad.api.pmap import pmap, process_count, process_index
 from polyad.api.ragged import Ragged
 from polyad.api.transposition import linear_transpose
 from polyad.api.vmap import vmap
@@ -23,7 +24,20 @@ from polyad.core.config import config
 from polyad.shapes import ShapeError
 
 if TYPE_CHECKING:
-    from polyad import compat, dtypes, flatten_util, nn, objects, random, scipy, sparse, te, tree_util, typing
+    from polyad import (
+        compat,
+        distributed,
+        dtypes,
+        flatten_util,
+        nn,
+        objects,
+        random,
+        scipy,
+        sparse,
+        te,
+        tree_util,
+        typing,
+    )
 
 __all__ = [
     "Array",
@@ -38,8 +52,11 @@ __all__ = [
     "custom_jvp",
     "custom_vjp",
     "debug",
+    "device_get",
+    "device_put",
     "devices",
     "disable_jit",
+    "distributed",
     "dtypes",
     "eval_shape",
     "extend",
@@ -61,6 +78,9 @@ __all__ = [
     "nn",
     "numpy",
     "objects",
+    "pmap",
+    "process_count",
+    "process_index",
     "pure_callback",
     "random",
     "remat",

@@ -39,8 +39,27 @@ def samples(operands, sizes=SIZES):
     return [(point, [operand.draw(rng, point) for operand in operands]) for point in sizes]
 
 
-def declared(function, operands):
-    return pa.jit(function, shapes=[f"[{operand.dims}]" for operand in operands])
+class Compiling:
+    backend = "cpu"  # Set by --backend.
+
+
+def jit(function, shapes=None, backend=None):
+    return pa.jit(function, shapes=shapes, backend=backend or Compiling.backend)
+
+
+def declared(function, operands, backend=None):
+    return jit(function, [f"[{operand.dims}]" for operand in operands], backend)
+
+
+def compiles(compiled):
+    """XLA compiles for each bucket of sizes, which test_xla.py counts."""
+    return compiled.stats().compiles if Compiling.backend == "cpu" else 0
+
+
+def differentiable(subject):
+    ((_, arrays),) = samples(subject.operands, LONG[:1])
+    inexact_results = any(kind(y.dtype) in "fc" for y in subject.reference(*arrays))
+    return inexact_results and any(operand.differentiable for operand in subject.operands)
 
 
 def program_of(compiled, arrays):
@@ -57,7 +76,7 @@ def trials(function, operands, compiled=None):
     for sizes, arrays in samples(operands):
         yield arrays, compiled(*arrays), f"compiled at {sizes}"
         if sizes in LONG:
-            assert compiled.stats().traces == 1 and compiled.stats().compiles <= 1, compiled.explain()
+            assert compiled.stats().traces == 1 and compiles(compiled) <= 1, compiled.explain()
         if sizes in EAGER_SIZES:
             check_program(program_of(compiled, arrays))
             yield arrays, eagerly(function, arrays, step_by_step=sizes in SHORT), f"eager at {sizes}"
@@ -83,16 +102,16 @@ def jit_matches_eager(subject):
 
 def static_sizes_match_numpy(subject):
     """Known sizes are other code: short loops unroll, and axes of size 1 broadcast."""
-    compiled = pa.jit(subject.function, shapes="static")
+    compiled = jit(subject.function, "static")
     for sizes, arrays in samples(subject.operands, LONG[:2] + SHORT[:3]):
         assert_agree(compiled(*arrays), subject.reference(*arrays), rounding(subject.slack), sizes)
 
 
 def automatic_sizes_compile_twice(subject):
-    compiled = pa.jit(subject.function)
+    compiled = jit(subject.function)
     for sizes, arrays in samples(subject.operands):
         assert_agree(compiled(*arrays), subject.reference(*arrays), rounding(subject.slack), sizes)
-        assert sizes in SHORT or compiled.stats().compiles <= 2, compiled.explain()
+        assert sizes in SHORT or compiles(compiled) <= 2, compiled.explain()
 
 
 def vmap_matches_loop(subject):
@@ -219,13 +238,13 @@ def narrow_derivatives_match_double(subject):
         assert_agree([pushed, pulled], expected, rounding(4 * max(subject.slack, 1)), label)
 
 
-def _padded(x, shape, value):
+def padded(x, shape, value):
     storage = np.full(shape, value, x.dtype)
     storage[tuple(map(slice, x.shape))] = x
     return storage
 
 
-def _poison(dtype):
+def poison(dtype):
     """What would show in a result, or raise as an index, if it were read."""
     return np.nan if kind(dtype) in "fc" else True if kind(dtype) == "b" else np.iinfo(dtype).max
 
@@ -249,18 +268,18 @@ def mask_equals_slicing(subject):
     compiled = declared(run, operands)
     for sizes, arrays in samples(operands):
         room = {name: size + 2 + sizes["b"] for name, size in sizes.items()}
-        storage = [_padded(x, shape_at(o.dims, room), _poison(x.dtype)) for x, o in zip(arrays, operands, strict=True)]
+        storage = [padded(x, shape_at(o.dims, room), poison(x.dtype)) for x, o in zip(arrays, operands, strict=True)]
         given = [*storage, *(np.int32(sizes[name]) for name in "nmk")]
         results, shapes, pulled = compiled(*given)
 
         expected = subject.reference(*arrays)
         assert [tuple(map(int, shape)) for shape in shapes] == [y.shape for y in expected], sizes
         full = subject.reference(*samples(operands, [room])[0][1])
-        expected = [_padded(y, like.shape, 0) for y, like in zip(expected, full, strict=True)]
+        expected = [padded(y, like.shape, 0) for y, like in zip(expected, full, strict=True)]
         assert_agree(results, expected, rounding(subject.slack), f"values at {sizes}")
 
         sliced = leaves(eagerly(lambda *xs: gradient(subject.function, xs), arrays, step_by_step=True))
-        expected = [_padded(x, storage[k].shape, 0) for x, k in zip(sliced, derivatives.places, strict=True)]
+        expected = [padded(x, storage[k].shape, 0) for x, k in zip(sliced, derivatives.places, strict=True)]
         assert_agree(pulled, expected, rounding(4 * max(subject.slack, 1)), f"gradients at {sizes}")
     check_program(program_of(compiled, given))
     assert compiled.stats().traces == 1, compiled.explain()

@@ -1,83 +1,93 @@
-"""Devices, and the queues through which Python feeds running code and hears back from it."""
+"""Finding devices, moving arrays between them, and running programs where their arrays are."""
 
 from __future__ import annotations
 
 import contextlib
-import math
-import queue
-import time
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from polyad.core.trees import Structure, to_values
-from polyad.core.values import NDArray, contents
+import numpy as np
 
-# Python handles an interrupt only between waits, unless the signal happens to reach the waiting thread.
-_LONGEST_WAIT_SECONDS = 0.1
+from polyad.api.shared_code import SharedCode
+from polyad.control.call import Call
+from polyad.core import trees
+from polyad.core.array import Array, borrow
+from polyad.core.devices import CPU, Device, device_of
+from polyad.core.outlines import CannotOpen
+from polyad.core.primitive import Primitive
+from polyad.core.runner import as_program
+from polyad.core.trace import ROOT, EvalTrace
+from polyad.core.values import Concrete, Resident, Value, contents, owned
+from polyad.primitives.callbacks import Callback
 
-
-class Message(NamedTuple):
-    """A tree of arrays on its way through a feed."""
-
-    structure: Structure
-    leaves: Sequence[NDArray]
-
-
-class Feed:
-    """An unbounded queue of messages that any thread may use."""
-
-    def __init__(self) -> None:
-        self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
-
-    def put(self, message: Message) -> None:
-        self._messages.put(message)
-
-    def take(self, timeout: float | None = None) -> Message:
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        while True:
-            left = max(0.0, deadline - time.monotonic())
-            with contextlib.suppress(queue.Empty):
-                return self._messages.get(timeout=min(left, _LONGEST_WAIT_SECONDS))
-            if not left:
-                raise TimeoutError(f"nothing arrived on the feed within {timeout} seconds")
+BACKENDS = "cpu", "xla", "gpu"
 
 
-class Device:
-    """Where compiled code runs. All the cores of this machine make one CPU device."""
-
-    id = process_index = 0
-    platform = device_kind = "cpu"
-
-    def __init__(self) -> None:
-        self.infeed, self.outfeed = Feed(), Feed()
-
-    def transfer_to_infeed(self, value: Any) -> None:
-        """Queue a copy of an array, or of a tree of them, for `lax.infeed`. It never blocks."""
-        values, structure = to_values(value, "value")
-        self.infeed.put(Message(structure, list(map(contents, values))))
-
-    def transfer_from_outfeed(self, timeout: float | None = None) -> Any:
-        """The oldest value from `lax.outfeed`, as NumPy arrays. After `timeout` seconds, `TimeoutError`."""
-        if timeout is not None and not timeout >= 0:
-            raise ValueError(f"timeout must be None or a non-negative number of seconds, not {timeout!r}")
-        structure, leaves = self.outfeed.take(timeout)
-        return structure.unflatten(leaves)
-
-    def __str__(self) -> str:
-        return f"{self.platform}:{self.id}"
-
-    def __repr__(self) -> str:
-        return f"CpuDevice(id={self.id})"
-
-
-CPU = Device()
+def xla(module: str) -> Any:
+    """Most programs never need this back end, so it is imported late."""
+    return importlib.import_module(f"polyad.backends.xla.{module}")
 
 
 def devices(backend: str | None = None) -> list[Device]:
-    """The devices of a back end, or of the default one."""
-    if backend not in (None, "cpu"):
-        raise RuntimeError(f"there are no {backend!r} devices; the only back end is 'cpu'")
-    return [CPU]
+    """The devices of "cpu", which is the default, of "gpu", or of "xla": the best that it has, or else its own CPU."""
+    if backend in (None, "cpu"):
+        return [CPU]
+    if backend not in BACKENDS:
+        raise RuntimeError(f"there are no {backend!r} devices; the back ends are {', '.join(map(repr, BACKENDS))}")
+    handles = [handle for handle in xla("pjrt").accelerators() if backend in ("xla", handle.platform)]
+    if not handles and backend == "gpu":
+        raise RuntimeError("there are no 'gpu' devices. For an NVIDIA card, run: pip install 'jax[cuda12]'")
+    return list(map(xla("executable").device_for, handles or [xla("pjrt").cpu()]))
 
 
-__all__ = ["devices"]
+def _each_array(function: Callable[[Any], Any], tree: Any) -> Any:
+    leaves, structure = trees.flatten(tree, tied=True, root="x")
+    return structure.unflatten(map(function, leaves))
+
+
+def device_put(x: Any, device: Device | None = None) -> Any:
+    """A tree of arrays on a device, or where each already is. Inside a transformation, it moves no traced array."""
+    if device is not None and not isinstance(device, Device):
+        raise TypeError(f"device_put takes one of pa.devices(...), but got {device!r}")
+    values, structure = trees.to_values(x, "x", tied=True)
+    return trees.from_values(structure, (device.put(v) if device and isinstance(v, Concrete) else v for v in values))
+
+
+def device_get(x: Any) -> Any:
+    """The tree with a NumPy array in place of each `Array`."""
+    return _each_array(lambda leaf: np.array(contents(leaf._value)) if isinstance(leaf, Array) else leaf, x)
+
+
+def block_until_ready(x: Any) -> Any:
+    """`x` itself, once its arrays have been computed. Only an XLA device returns before that."""
+    for leaf in trees.containers(x)[0]:
+        with contextlib.suppress(CannotOpen):
+            for array in trees.flatten(leaf)[0]:
+                if type(array) is Array:
+                    array.block_until_ready()
+    return x
+
+
+def shared_xla_code() -> SharedCode:
+    return SharedCode(lambda program, guards: xla("executable").Executable(program))
+
+
+_outside_jit = shared_xla_code()
+
+
+def _run_placed(primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
+    """Outside `jit`, an operation runs where its operands are, unless it calls Python."""
+    device = CPU if isinstance(primitive, Callback) else primitive.device or device_of(operands)
+    values = [owned(operand) for operand in operands if isinstance(operand, Concrete)]
+    if device is CPU:
+        return ROOT.on_host(primitive, [CPU.put(x) if isinstance(x, Resident) else x for x in operands])
+    if isinstance(primitive, Call):
+        program, witnesses = primitive.with_witnesses()
+    else:
+        program, witnesses = as_program(primitive, [operand.type for operand in operands]), []
+    executable, arguments, _ = program.derived("xla", lambda: _outside_jit.find(program))
+    return executable.run(device, [*map(borrow, (*arguments, *witnesses)), *values])  # type: ignore[no-any-return]
+
+
+EvalTrace.on_device = staticmethod(_run_placed)

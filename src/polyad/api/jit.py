@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, overload
 from polyad.api.arguments import check_callable, wraps
 from polyad.api.automatic import Family, Tracing
 from polyad.api.declared import Declaration
+from polyad.api.devices import BACKENDS, devices, shared_xla_code, xla
 from polyad.api.pickling import FunctionLike
 from polyad.api.recent import Recent
 from polyad.api.shared_code import MOST_VARIANTS, Code, SharedCode
@@ -24,7 +25,8 @@ from polyad.backends.cpu.executable import Executable, clean
 from polyad.control.call import call
 from polyad.core import trees
 from polyad.core.array import borrow, type_of
-from polyad.core.config import Settings, config
+from polyad.core.config import config
+from polyad.core.devices import CPU, Device, device_of
 from polyad.core.size import showing
 from polyad.core.source import user_line
 from polyad.core.trace import ROOT, at_line, context
@@ -53,8 +55,18 @@ class Stats(NamedTuple):
 class Jitted(FunctionLike):
     """A function that runs compiled. See `jit`."""
 
-    def __init__(self, fun: Callable[..., Any], static_argnums: Any, static_argnames: Any, shapes: Any) -> None:
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        static_argnums: Any,
+        static_argnames: Any,
+        shapes: Any,
+        backend: str | None = None,
+    ) -> None:
         check_callable("jit", fun)
+        if backend not in (None, *BACKENDS):
+            raise ValueError(f"jit: backend is one of {', '.join(map(repr, BACKENDS))}, not {backend!r}")
+        self._backend = backend
         wraps(fun)(self)
         self._fun, self._signature = fun, Signature(fun, static_argnums, static_argnames)
         self._automatic, self._static = shapes is None, isinstance(shapes, str) and shapes == "static"
@@ -68,8 +80,8 @@ class Jitted(FunctionLike):
         self._families: Recent[Family] = Recent(MOST_VARIANTS)
         self._declared: Recent[tuple[Variant, dict[Symbol, Symbol]]] = Recent(MOST_VARIANTS)
         # Tracing may itself change a static object, as by counting calls. That is no reason to trace again.
-        self._before_tracing: Recent[tuple[Hashable, Settings]] = Recent(MOST_VARIANTS)
-        self._shared = SharedCode()
+        self._before_tracing: Recent[tuple[Hashable, Hashable]] = Recent(MOST_VARIANTS)
+        self._shared, self._shared_xla = SharedCode(), shared_xla_code()
         self._descriptions: dict[Variant, list[str]] = weakref.WeakKeyDictionary()  # type: ignore[assignment]
         self._last: tuple[object, Callable[..., Any]] = None, self._fun
 
@@ -92,7 +104,8 @@ class Jitted(FunctionLike):
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Trace for these arguments, which may be `ShapeDtypeStruct`s, without running."""
         arguments = Arguments(self._signature, args, kwargs)
-        return Lowered(self._find(arguments, arguments.converted(type_of))[0])
+        variant, sizes = self._find(arguments, arguments.converted(type_of))
+        return Lowered(variant, variant.free(sizes))
 
     def __repr__(self) -> str:
         return f"jit({self._fun!r})"
@@ -113,14 +126,38 @@ class Jitted(FunctionLike):
         variant, sizes = self._find(arguments, [value.type for value in values])
         concrete = [value for value in values if isinstance(value, Concrete)]
         if context.trace is not ROOT or len(concrete) < len(values) or not variant.reusable:
-            operands = [*variant.captured, *map(owned, values)]
-            return trees.from_values(variant.result, call(variant.program, operands, variant.free(sizes)))
+            operands, free = [*variant.captured, *map(owned, values)], variant.free(sizes)
+            device = self._device(operands) if self._backend and not context.trace.compiling else None
+            return trees.from_values(variant.result, call(variant.program, operands, free, device))
+        if (device := self._device([*variant.captured, *values])) is not CPU:
+            return trees.from_values(variant.result, self._run_on(device, variant, values))
         entry = variant.entry = variant.entry or self._compile(variant)
         results = entry(*(clean(value.data, value.weak) for value in concrete))
         assert results is not None, "compiled code declined the arguments that it was traced for"
         if not kwargs and variant.result.num_leaves:
             self._last = config.settings, arguments.shortcut(entry, variant.result)
         return results if variant.result.is_leaf() else variant.result.unflatten(results)
+
+    def _device(self, values: Sequence[Value]) -> Device:
+        found = device_of(values) if self._backend != "cpu" else CPU
+        wanted = devices(self._backend) if self._backend else [found]
+        return found if found in wanted else wanted[0]
+
+    def _run_on(self, device: Device, variant: Variant, values: Sequence[Value]) -> list[Value]:
+        if device not in variant.placed:
+            executable, arguments, _ = (
+                self._shared_xla.find(variant.program)
+                if self._automatic
+                else Code(xla("executable").Executable(variant.program), [], True)
+            )
+            fixed = [*map(borrow, arguments), *variant.captured]
+            variant.placed[device] = executable, [device.put(x) for x in fixed if isinstance(x, Concrete)]
+        executable, constants = variant.placed[device]
+        before = executable.generated
+        try:
+            return executable.run(device, [*constants, *values])  # type: ignore[no-any-return]
+        finally:
+            self._compiles += executable.generated - before
 
     def _compile(self, variant: Variant) -> Callable[..., Any]:
         if self._automatic:
@@ -136,11 +173,12 @@ class Jitted(FunctionLike):
                 advice = "Use lax.scan or array operations in place of Python's loops, or see explain()."
                 message = f"{self!r} keeps compiling for new sizes: {variant.notes[0]}. {advice}"
                 warnings.warn_explicit(message, UserWarning, *user_line()[:2])
-        return executable.entry([*arguments, *map(contents, variant.captured)], bare=variant.result.is_leaf())
+        compiled: Executable = executable
+        return compiled.entry([*arguments, *map(contents, variant.captured)], bare=variant.result.is_leaf())
 
     def _find(self, arguments: Arguments, given: Sequence[ArrayType]) -> Found:
         """The trace that serves this call, and the sizes that its symbols take."""
-        key = arguments.key(), config.settings
+        key: tuple[Hashable, Hashable] = arguments.key(), (config.settings, tuple(axis.key for axis in context.axes))
         key = self._before_tracing.get(key, lambda: key)
 
         def body(*dynamic: Any) -> Any:
@@ -195,11 +233,17 @@ class Jitted(FunctionLike):
 
 @overload
 def jit(
-    fun: Callable[..., Any], /, *, static_argnums: Any = ..., static_argnames: Any = ..., shapes: Any = ...
+    fun: Callable[..., Any],
+    /,
+    *,
+    static_argnums: Any = ...,
+    static_argnames: Any = ...,
+    shapes: Any = ...,
+    backend: str | None = ...,
 ) -> Jitted: ...
 @overload
 def jit(
-    *, static_argnums: Any = ..., static_argnames: Any = ..., shapes: Any = ...
+    *, static_argnums: Any = ..., static_argnames: Any = ..., shapes: Any = ..., backend: str | None = ...
 ) -> Callable[[Callable[..., Any]], Jitted]: ...
 def jit(
     fun: Callable[..., Any] | None = None,
@@ -208,16 +252,19 @@ def jit(
     static_argnums: int | Sequence[int] | None = None,
     static_argnames: str | Iterable[str] | None = None,
     shapes: Any = None,
+    backend: str | None = None,
 ) -> Any:
     """Compile `fun` to native code.
 
     Static arguments are hashable Python values, and each new one gets a trace of its own. By default, axes
     that are seen to vary become symbolic, so that a new size reuses the code. `shapes` may instead declare a spec
     such as "(n, 3)", or a tree of them, for each argument, or be "static" for one trace per shape.
+
+    The function runs where its arguments are, unless `backend` is "cpu", "gpu", or "xla" for XLA's best device.
     """
     if fun is None:
-        return lambda fun: Jitted(fun, static_argnums, static_argnames, shapes)
-    return Jitted(fun, static_argnums, static_argnames, shapes)
+        return lambda fun: Jitted(fun, static_argnums, static_argnames, shapes, backend)
+    return Jitted(fun, static_argnums, static_argnames, shapes, backend)
 
 
 @contextlib.contextmanager
@@ -228,8 +275,3 @@ def disable_jit(disable: bool = True) -> Iterator[None]:
         yield
     finally:
         context.interpreting = outer
-
-
-def block_until_ready(x: Any) -> Any:
-    """`x` itself. Results are complete when a call returns."""
-    return x

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from polyad.api.recent import Recent
 from polyad.backends.cpu.executable import Executable
@@ -20,14 +20,15 @@ MOST_VARIANTS = 256
 class Code(NamedTuple):
     """An executable, and the arguments that make it one particular trace."""
 
-    executable: Executable
+    executable: Any
     arguments: list[NDArray]
     new: bool
 
 
 class SharedCode:
-    def __init__(self) -> None:
-        self._outlines: Recent[list[tuple[Template, Executable]]] = Recent(MOST_VARIANTS)
+    def __init__(self, compile: Callable[[Program, Sequence[Guard]], Any] = Executable) -> None:
+        self._compile = compile
+        self._outlines: Recent[list[tuple[Template, Any]]] = Recent(MOST_VARIANTS)
 
     def find(self, program: Program, guards: Sequence[Guard] = ()) -> Code:
         """Code for the program. If an earlier one had its outline, this compiles what the two have in common."""
@@ -39,7 +40,7 @@ class SharedCode:
             if template.covers(trace):
                 return Code(executable, template.arguments(trace), False)
         template = Template([*(known[0][0].traces if known else ()), trace])
-        latest[:] = [(template, executable := Executable(template.program, template.traces[0].guards))]
+        latest[:] = [(template, executable := self._compile(template.program, template.traces[0].guards))]
         return Code(executable, template.arguments(trace), True)
 
 
@@ -48,7 +49,7 @@ _outside_jit = SharedCode()
 
 def _run(program: Program, arrays: Sequence[NDArray]) -> list[NDArray]:
     executable, arguments, _ = program.derived("code", lambda: _outside_jit.find(program))
-    return executable.run([*arguments, *arrays])
+    return executable.run([*arguments, *arrays])  # type: ignore[no-any-return]
 
 
 Runner.run = _run

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from polyad.api.devices import xla
 from polyad.backends.cpu.executable import to_unit
 from polyad.backends.cpu.target import host
 from polyad.compiler.pipeline import to_loops, to_tensors
 from polyad.core.dead_code import prune
+from polyad.core.devices import Device
 from polyad.core.staging import stage
 from polyad.core.trees import FlatFunction
 from polyad.core.types import ArrayType
@@ -32,6 +34,7 @@ class Variant:
                 scope.open = False
         self.types, self.result, self.scope = types, function.result, scope
         self.notes: list[str] = []
+        self.placed: dict[Device, tuple[Any, list[Concrete]]] = {}  # For an XLA device, the code and its constants.
         guards = list(scope.guards) if scope else []
         self._solved = _solve_equalities(guards)
         self.program = prune(program.with_sizes(self._solved))
@@ -69,11 +72,11 @@ def _solve_equalities(guards: Sequence[Guard]) -> dict[Symbol, Dim]:
 class Lowered:
     """A function traced for some arguments, to be looked at in each form on its way to machine code."""
 
-    def __init__(self, variant: Variant) -> None:
-        self._variant = variant
+    def __init__(self, variant: Variant, sizes: Mapping[Symbol, Dim]) -> None:
+        self._variant, self._sizes = variant, sizes
 
     def as_text(self, dialect: str = "program") -> str:
-        """One of "program", "tensor", "loops", "llvm" and "asm"."""
+        """One of "program", "tensor", "loops", "llvm", "asm" and "stablehlo"."""
         program, guards, target = self._variant.program, self._variant.guards, host()
         forms: dict[str, Callable[[], object]] = {
             "program": lambda: program,
@@ -81,6 +84,7 @@ class Lowered:
             "loops": lambda: show_procedure(to_loops(to_tensors(program), target.register_bytes)),
             "llvm": lambda: to_unit(program, guards, target).module,
             "asm": lambda: target.assembly(self.as_text("llvm")),
+            "stablehlo": lambda: xla("executable").Executable(program).text(self._sizes),
         }
         if dialect not in forms:
             raise ValueError(f"as_text takes one of {', '.join(map(repr, forms))}, not {dialect!r}")

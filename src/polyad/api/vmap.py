@@ -11,14 +11,17 @@ from polyad.api.arguments import check_callable, passed_on, wraps
 from polyad.api.pickling import picklable
 from polyad.api.ragged import Ragged
 from polyad.api.rows import Rows, holds_ragged, is_ragged, map_to_ragged, ragged_outputs
-from polyad.core import trees
+from polyad.core import dtypes, trees
 from polyad.core.array import Array, borrow
+from polyad.core.axes import NamedAxis, Ranks, within_axes
 from polyad.core.instances import is_instance
 from polyad.core.primitive import Batched
+from polyad.core.program import Equation, Program
 from polyad.core.size import as_shape
+from polyad.core.trace import context
 from polyad.core.trees import Structure, leaf_names, to_values
 from polyad.core.values import Value, owned
-from polyad.primitives.views import mapped, move_axis
+from polyad.primitives.views import Iota, mapped, move_axis
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
 from polyad.shapes.polynomial import Dim
@@ -71,27 +74,14 @@ def _placed(size: Dim, output: Batched | Ragged, axis: Any, name: Callable[[], s
     return Array(output.value)
 
 
-@picklable
-def vmap(
-    fun: Callable[..., Any],
-    in_axes: Any = 0,
-    out_axes: Any = 0,
-    axis_name: Hashable | None = None,
-    axis_size: int | None = None,
-) -> Callable[..., Any]:
-    """A function that applies `fun` to each slice of its arguments, and stacks the results.
+class Batch:
+    """The arguments of one call, sorted into those that are sliced and those that are shared."""
 
-    `in_axes` and `out_axes` are an axis, None for no axis, or trees of these; an entry stands for its whole
-    subtree. Keyword arguments are sliced along axis 0. `axis_size` is needed only if nothing is sliced.
-    The slices of a `Ragged` are its rows, and a result whose leading size differs by example is a `Ragged`.
-    """
-    check_callable("vmap", fun)
-    in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+    result: Structure
 
-    @wraps(fun)
-    def vmapped(*args: Any, **kwargs: Any) -> Any:
+    def __init__(self, in_axes: Any, axis_size: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         whole = _unmapped_objects(in_axes, args, kwargs)
-        leaves, structure = trees.flatten(
+        self._leaves, self._structure = leaves, structure = trees.flatten(
             (args, kwargs), lambda x: is_ragged(x) or id(x) in whole, tied=True, root="arguments"
         )
         positional, named = structure.children()
@@ -109,32 +99,72 @@ def vmap(
             elif axis is not None:
                 value = owned(trees.converted(leaves[k], borrow, functools.partial(name, k)))
                 sliced[k] = move_axis(value, _resolve(axis, value.ndim, "in_axes", functools.partial(name, k)), 0)
-        rows = Rows(list(ragged.values()))
+        self._sliced, self._places, self._rows = list(sliced.values()), [*sliced, *ragged], Rows(list(ragged.values()))
         along = sliced | {k: borrow(x.lengths) for k, x in ragged.items()}
-        size = _common_size({k: x.shape[0] for k, x in along.items()}, axis_size, name)
-        results: list[Structure] = []
+        self.size = _common_size({k: x.shape[0] for k, x in along.items()}, axis_size, name)
 
-        def example(*slices: Value) -> list[Value]:
-            values = [*slices[: len(sliced)], *rows.current(slices[len(sliced) :])]
-            given = dict(zip([*sliced, *ragged], map(Array, values), strict=True))
-            own_args, own_kwargs = structure.unflatten(given.get(k, passed_on(leaf)) for k, leaf in enumerate(leaves))
-            outputs, result = to_values(fun(*own_args, **own_kwargs), "result", tied=True)
-            results.append(result)
+    def example(
+        self, fun: Callable[..., Any], axis_name: Hashable | None, ranks: Ranks | None = None
+    ) -> tuple[Callable[..., list[Value]], list[Batched]]:
+        """The function of one slice of each of some arrays, and those. With a name, the last counts the slices."""
+        numbers = [] if axis_name is None else [Iota(self.size, dtypes.INT32)()]
+
+        def run(*slices: Value) -> list[Value]:
+            own, rows, number = trees.chop(slices, len(self._sliced), len(self._rows.arrays))
+            given = dict(zip(self._places, map(Array, [*own, *self._rows.current(rows)]), strict=True))
+            leaves = (given[k] if k in given else passed_on(leaf) for k, leaf in enumerate(self._leaves))
+            args, kwargs = self._structure.unflatten(leaves)
+            with within_axes((*context.axes, *(NamedAxis(axis_name, self.size, x, ranks) for x in number))):
+                outputs, self.result = to_values(fun(*args, **kwargs), "result", tied=True)
             return outputs
 
-        program, inputs = stage_example(example, [Batched(x, True) for x in (*sliced.values(), *rows.arrays)])
-        (result,) = results
+        return run, [Batched(x, True) for x in (*self._sliced, *self._rows.arrays, *numbers)]
+
+    def results(
+        self,
+        program: Program,
+        inputs: list[Batched],
+        out_axes: Any,
+        apart: Callable[[Equation], bool] = lambda _: False,
+    ) -> Any:
+        """What the program of one example gives for all."""
+        result, size = self.result, self.size
         if holds_ragged(result):
             raise ShapeError("vmap: the function returns a Ragged, and those cannot be stacked. Return its values.")
         outputs = (
-            map_to_ragged(program, size, inputs, rows.layouts)
+            map_to_ragged(program, size, inputs, self._rows.layouts)
             if any(ragged_outputs(program))
-            else replay_batched(program, size, inputs)
+            else replay_batched(program, size, inputs, apart)
         )
         called = lambda position: leaf_names(result, "result")[position]
         return result.unflatten(
             _placed(size, outputs[k], axis, functools.partial(called, k))
             for k, axis in enumerate(trees.spread(out_axes, result, "vmap: out_axes"))
         )
+
+
+@picklable
+def vmap(
+    fun: Callable[..., Any],
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    axis_name: Hashable | None = None,
+    axis_size: int | None = None,
+) -> Callable[..., Any]:
+    """A function that applies `fun` to each slice of its arguments, and stacks the results.
+
+    `in_axes` and `out_axes` are an axis, None for no axis, or trees of these; an entry stands for its whole
+    subtree. Keyword arguments are sliced along axis 0. `axis_size` is needed only if nothing is sliced.
+    The slices of a `Ragged` are its rows, and a result whose leading size differs by example is a `Ragged`.
+    `axis_name` names the axis for collectives such as `lax.psum`.
+    """
+    check_callable("vmap", fun)
+    in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+
+    @wraps(fun)
+    def vmapped(*args: Any, **kwargs: Any) -> Any:
+        batch = Batch(in_axes, axis_size, args, kwargs)
+        program, inputs = stage_example(*batch.example(fun, axis_name))
+        return batch.results(program, inputs, out_axes)
 
     return vmapped

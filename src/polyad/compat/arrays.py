@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import polyad.numpy as pnp
-from polyad import lax
 from polyad.compat.sharding import UNSHARDED
 from polyad.core import trees
 from polyad.core.array import Array, ShapeDtypeStruct, type_of
@@ -46,18 +44,3 @@ def typeof(x: Any) -> Any:
 def dtype(x: Any) -> DType:
     """The dtype of an array or a number."""
     return type_of(x).dtype
-
-
-def approx_max_k(
-    operand: Any, k: int, reduction_dimension: int = -1, recall_target: float = 0.95
-) -> tuple[Array, Array]:
-    """`lax.top_k`, which is exact and so meets any target."""
-    return lax.top_k(operand, k, axis=reduction_dimension)
-
-
-def approx_min_k(
-    operand: Any, k: int, reduction_dimension: int = -1, recall_target: float = 0.95
-) -> tuple[Array, Array]:
-    """The k smallest floats along an axis, and their indices."""
-    values, indices = lax.top_k(pnp.negative(operand), k, axis=reduction_dimension)
-    return -values, indices

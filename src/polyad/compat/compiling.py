@@ -12,6 +12,7 @@ from typing import Any
 
 from polyad import lax
 from polyad.api import jit as ours
+from polyad.api import pmap as replicating
 from polyad.api.recent import Recent
 from polyad.compat.settings import config
 from polyad.compat.sharding import check_unsharded
@@ -40,6 +41,11 @@ def jit(fun: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
     # A bound method is a new object each time, and its instance may have changed.
     return _remembered.get((fun, repr(kept)), make) if isinstance(fun, types.FunctionType) else make()
+
+
+def pmap(*args: Any, donate_argnums: Any = (), **kwargs: Any) -> Any:
+    """`polyad.pmap`. An argument that is donated stays valid."""
+    return replicating.pmap(*args, **kwargs)
 
 
 def clear_caches() -> None:

@@ -23,7 +23,7 @@ SOURCES = {
 }
 
 # Names that are not forwarded, since polyad's differ.
-DIFFERENT = {"jax.config", "jax.extend", "jax.jit", "jax.lax.cond"}
+DIFFERENT = {"jax.config", "jax.extend", "jax.jit", "jax.lax.cond", "jax.pmap"}
 
 # What each module of JAX has besides the names that are forwarded.
 ADDED: dict[str, dict[str, Any]] = {
@@ -38,7 +38,6 @@ ADDED: dict[str, dict[str, Any]] = {
         **_CLOSURES,
         "default_backend": lambda: polyad.devices()[0].platform,
         "device_count": lambda backend=None: len(polyad.devices(backend)),
-        "device_put": sharding.refusing("jax.device_put"),
         "effects_barrier": lambda: None,  # Effects are complete when a call returns.
         "float0": _FLOAT0,
         "jit": compiling.jit,
@@ -47,6 +46,7 @@ ADDED: dict[str, dict[str, Any]] = {
         "make_jaxpr": polyad.make_program,
         "named_call": compiling.named_call,
         "named_scope": compiling.named_scope,
+        "pmap": compiling.pmap,
         "shard_map": sharding.shard_map,
         "typeof": arrays.typeof,
         **settings.CONTEXTS,
@@ -60,12 +60,7 @@ ADDED: dict[str, dict[str, Any]] = {
         **dict.fromkeys(["ConcretizationTypeError", "TracerArrayConversionError"], ConcretizationTypeError),
         **dict.fromkeys(["TracerBoolConversionError", "TracerIntegerConversionError"], ConcretizationTypeError),
     },
-    "jax.lax": {
-        "approx_max_k": arrays.approx_max_k,
-        "approx_min_k": arrays.approx_min_k,
-        "cond": compiling.cond,
-        "dtype": arrays.dtype,
-    },
+    "jax.lax": {"cond": compiling.cond, "dtype": arrays.dtype},
     "jax.ops": {name: getattr(segments, name) for name in segments.__all__},
     "jax.sharding": {
         "NamedSharding": sharding.NamedSharding,

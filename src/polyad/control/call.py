@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -62,19 +63,23 @@ class Call(Holder):
         check_operands([type.with_sizes(sizes) for type in self.program.input_types], operands)
         return [type.with_sizes(sizes) for type in self.program.output_types]
 
+    def with_witnesses(self) -> tuple[Program, list[NDArray]]:
+        """The program with a first input for each size, and the arrays for those."""
+        symbols, program = [symbol for symbol, _ in self.sizes], self.program
+        witnessed = lambda: program.with_inputs([*(Var(witness_type(symbol)) for symbol in symbols), *program.inputs])
+        return program.derived("witnessed", witnessed), [np.empty((size, 0), bool) for _, size in self.sizes]
+
     def evaluate(self, *operands: NDArray) -> list[NDArray]:
-        program = self.program
+        program, witnesses = self.with_witnesses()
 
         def runnable() -> tuple[Program, list[int | None]]:
-            """With a witness for each size, and without the outputs that are inputs, which need no copy."""
-            positions = {var: position for position, var in enumerate(program.inputs)}
+            """Without the outputs that are inputs, which need no copy."""
+            positions = {var: position for position, var in enumerate(self.program.inputs)}
             passed = [positions.get(term) if isinstance(term, Var) else None for term in program.outputs]
-            witnesses = [Var(witness_type(symbol)) for symbol, _ in self.sizes]
-            computed = keeping_outputs(program, [position is None for position in passed])
-            return computed.with_inputs([*witnesses, *program.inputs]), passed
+            return keeping_outputs(program, [position is None for position in passed]), passed
 
         computed, passed = program.derived("runnable", runnable)
-        results = iter(Runner.run(computed, [*(np.empty((size, 0), bool) for _, size in self.sizes), *operands]))
+        results = iter(Runner.run(computed, [*witnesses, *operands]))
         return [next(results) if position is None else operands[position] for position in passed]
 
     def jvp(self, *operands: Dual) -> list[Dual]:
@@ -111,6 +116,17 @@ class Call(Holder):
         return lower_program(self.program.with_sizes(dict(self.sizes)), operands)
 
 
+@dataclass(frozen=True)
+class Placed(Call):
+    """A call of a function that was jitted for one device."""
+
+    where: Any = field(default=None, repr=False)
+
+    @property
+    def device(self) -> Any:
+        return self.where
+
+
 def _keeps_its_sizes(program: Program) -> bool:
     """Whether no size that is bound inside need leave: in a result, or in input that a derivative must save."""
     if program.effect is Effect.READS:
@@ -118,12 +134,12 @@ def _keeps_its_sizes(program: Program) -> bool:
     return program.bound_symbols.isdisjoint(symbols_in(program.outputs))
 
 
-def call(program: Program, operands: Sequence[Value], sizes: Mapping[Symbol, Dim]) -> list[Value]:
+def call(program: Program, operands: Sequence[Value], sizes: Mapping[Symbol, Dim], device: Any = None) -> list[Value]:
     """Apply a jitted function's program. If the caller is being compiled too, the two become one."""
     known = tuple((symbol, size) for symbol, size in sizes.items() if isinstance(size, int))
     if context.trace.compiling or len(known) < len(sizes) or not _keeps_its_sizes(program):
         return replay(program, operands, sizes)
-    return Call(program, known).bind(*operands)
+    return (Placed(program, known, device) if device else Call(program, known)).bind(*operands)
 
 
 @dataclass(frozen=True)

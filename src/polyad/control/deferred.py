@@ -12,6 +12,7 @@ import functools
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
+from polyad.core.axes import within_axes
 from polyad.core.program import Program
 from polyad.core.size import showing
 from polyad.core.staging import StagingTrace, replay, stage, stage_closed
@@ -91,12 +92,13 @@ def defer(
     function: Function, captured: Sequence[Value], types: Sequence[ArrayType], symbols: frozenset[Symbol]
 ) -> Deferred:
     """`function` as a program from `captured` and then arguments of `types`."""
-    inputs = [*(value.type for value in captured), *types]
+    inputs, axes = [*(value.type for value in captured), *types], context.axes
 
     def build(**case: Hashable) -> Program:
         outer, showing.late = showing.late, True
         try:
-            program, found = stage(functools.partial(function, **case), types, "a custom rule")
+            with within_axes(axes):
+                program, found = stage(functools.partial(function, **case), types, "a custom rule")
         finally:
             showing.late = outer
 

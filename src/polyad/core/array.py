@@ -13,7 +13,7 @@ from polyad.core.errors import ConcretizationTypeError
 from polyad.core.size import Size, as_shape, as_size, size_value
 from polyad.core.trace import ROOT, Trace, context
 from polyad.core.types import ArrayType
-from polyad.core.values import Borrowed, Concrete, Literal, NDArray, Value, contents, literal, owned
+from polyad.core.values import Borrowed, Concrete, Literal, NDArray, Resident, Value, contents, literal, owned
 from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import product
 from polyad.tensor.expressions import DType
@@ -56,7 +56,9 @@ class Array:
         return as_size(product(self._value.shape))
 
     def block_until_ready(self) -> Array:
-        """This array. Results are complete when a call returns."""
+        """This array, once it has been computed. Only an XLA device returns before that."""
+        if isinstance(self._value, Resident):
+            self._value.wait()
         return self
 
     def __len__(self) -> int:

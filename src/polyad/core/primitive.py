@@ -82,6 +82,11 @@ class Primitive:
         return Effect.NONE
 
     @property
+    def device(self) -> Any:
+        """Where this runs outside `jit`, if not where its operands are."""
+        return None
+
+    @property
     def binds(self) -> Symbol | None:
         """A size that this equation defines. The first result is a witness of it."""
         return None

@@ -20,7 +20,13 @@ def run_compiled(
     primitive: Primitive, operands: Sequence[NDArray], types: Sequence[ArrayType] = (), witnesses: int = 0
 ) -> list[NDArray]:
     """An `evaluate` for what would be too slow in Python. The last `witnesses` operands only give sizes."""
-    inputs = tuple(map(Var, types or [ArrayType(x.shape, x.dtype) for x in operands]))
+    return Runner.run(
+        as_program(primitive, types or [ArrayType(x.shape, x.dtype) for x in operands], witnesses), operands
+    )
+
+
+def as_program(primitive: Primitive, types: Sequence[ArrayType], witnesses: int = 0) -> Program:
+    inputs = tuple(map(Var, types))
     used = inputs[: len(inputs) - witnesses]
     results = tuple(map(Var, primitive.listed(primitive.infer(*(var.type for var in used)))))
-    return Runner.run(Program(inputs, (Equation(primitive, used, results, current_line()),), results), operands)
+    return Program(inputs, (Equation(primitive, used, results, current_line()),), results)

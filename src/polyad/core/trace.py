@@ -17,7 +17,7 @@ import numpy as np
 
 from polyad.core.errors import UnexpectedTracerError
 from polyad.core.source import NOWHERE, Line, user_line, user_line_within
-from polyad.core.values import Borrowed, Concrete, Tracer, Value
+from polyad.core.values import Borrowed, Concrete, Resident, Tracer, Value
 
 if TYPE_CHECKING:
     from polyad.core.primitive import Primitive
@@ -83,10 +83,20 @@ class Trace:
 
 
 class EvalTrace(Trace):
+    # Set by `api.devices`.
+    on_device: Callable[[Primitive, Sequence[Value]], Sequence[Value]]
+
     def __init__(self) -> None:
         self.parent = self
 
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
+        if Resident.exist and (primitive.device or any(isinstance(operand, Resident) for operand in operands)):
+            if tracers := [operand for operand in operands if isinstance(operand, Tracer)]:
+                raise escaped(tracers[0])
+            return self.on_device(primitive, operands)
+        return self.on_host(primitive, operands)
+
+    def on_host(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
         try:
             arrays = [operand.data for operand in operands]  # type: ignore[attr-defined]
         except AttributeError:
@@ -136,6 +146,8 @@ class _Context(threading.local):
     primal: tuple[Primitive | None, Sequence[Value], Line] = None, (), NOWHERE
     # Under `disable_jit`.
     interpreting = False
+    # The `core.axes.NamedAxis` of each named `vmap` around, outermost first.
+    axes: tuple[Any, ...] = ()
 
 
 context = _Context()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -82,6 +82,20 @@ class Computed(Concrete):
     @property
     def type(self) -> ArrayType:  # type: ignore[override]
         return ArrayType(self.data.shape, self.data.dtype, self.weak)
+
+
+class Resident(Concrete):
+    """Numbers on a device, which may still be computing them. Reading `data` waits, and copies them to the host."""
+
+    __slots__ = ("device",)
+    device: Any
+    exist: ClassVar[bool] = False  # Whether there is such a device yet. Till then nothing need look for them.
+
+    def is_ready(self) -> bool:
+        raise NotImplementedError
+
+    def wait(self) -> None:
+        raise NotImplementedError
 
 
 class Tracer(Value):

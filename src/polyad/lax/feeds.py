@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from polyad.api.devices import CPU, Message
 from polyad.core import dtypes
 from polyad.core.array import Array, ShapeDtypeStruct, type_of
+from polyad.core.devices import CPU, Message
 from polyad.core.primitive import Effect
 from polyad.core.trees import Structure, convert_leaves, from_values, leaf_names, to_values
 from polyad.core.types import ArrayType
@@ -46,6 +46,7 @@ def after_all(*operands: Any) -> Array:
 # These are dataclasses so that equal loops, traced twice, share their code.
 @dataclass(frozen=True)
 class _Infeed:
+    subject = "infeed"
     structure: Structure
     dtypes: tuple[DType, ...]
 
@@ -65,6 +66,7 @@ class _Infeed:
 
 @dataclass(frozen=True)
 class _Outfeed:
+    subject = "outfeed"
     structure: Structure
 
     def __call__(self, *leaves: NDArray) -> Sequence[NDArray]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from polyad.api.devices import CPU
 from polyad.core import dtypes
 from polyad.core.array import as_value, type_of
+from polyad.core.devices import CPU
 from polyad.core.size import as_shape
 from polyad.core.values import Value
 from polyad.lax.data_sizes import dynamic_size
@@ -36,7 +36,7 @@ def check_choice(function: str, name: str, given: Any, choices: Sequence[Any]) -
 
 def check_device(function: str, device: Any) -> None:
     if device is not None and device is not CPU and device != "cpu":
-        raise ValueError(f"{function}: arrays live on {CPU!r}, not on {device!r}")
+        raise ValueError(f"{function} makes arrays on {CPU!r}, not on {device!r}. Move them with device_put.")
 
 
 def forbid(failed: Any, error: type[Exception], message: str, shown: Any = 0) -> None:

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from polyad.api.devices import device_put
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, type_of
+from polyad.core.devices import Device
 from polyad.core.size import Size, as_dim, size_value
 from polyad.core.trace import context
 from polyad.core.types import ArrayType
@@ -87,7 +89,9 @@ def asarray(
 ) -> Array:
     """An array from an array, a number or nested lists of them. It never shares memory with NumPy's."""
     refuse("asarray", out_sharding=out_sharding)
-    check_device("asarray", device)
+    if isinstance(device, Device) and not (isinstance(a, Array) and a.device is device):
+        return device_put(asarray(a, dtype, copy=copy), device)  # type: ignore[no-any-return]
+    check_device("asarray", None if isinstance(device, Device) else device)
     if copy is False:
         if isinstance(a, Array) and (dtype is None or a.dtype == dtype):
             return a

@@ -11,7 +11,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.trace import ROOT, context
-from polyad.core.values import Borrowed, Concrete, Value
+from polyad.core.values import Borrowed, Concrete, Resident, Value
 from polyad.lax.windows import Mode, Policy, Windows, as_indices, bounded, filler, policy_of
 from polyad.numpy.arguments import along, refuse
 from polyad.numpy.index_terms import WHOLE, Term, Terms, integers_like, is_mask, parse
@@ -27,7 +27,7 @@ _BASIC = frozenset([int, slice, NoneType, EllipsisType])
 
 def _numpy_view(x: Value, index: Any) -> Value | None:
     """A short cut for eager code. Whatever NumPy objects to takes the long way, to get our own error."""
-    if context.trace is not ROOT or not isinstance(x, Concrete):
+    if context.trace is not ROOT or not isinstance(x, Concrete) or isinstance(x, Resident):
         return None
     if type(index) not in _BASIC and not (type(index) is tuple and _BASIC.issuperset(map(type, index))):
         return None

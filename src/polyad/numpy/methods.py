@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from polyad.api.devices import CPU
 from polyad.core.array import Array
+from polyad.core.devices import device_of
 from polyad.core.size import Size
+from polyad.core.values import Resident
 from polyad.numpy import (
     creation,
     cumulative,
@@ -128,11 +129,10 @@ _MEMBERS: dict[str, Any] = {
     "__setitem__": updates.setitem,
     "__contains__": lambda self, other: bool(reductions.any(logic.equal(self, other))),
     "__array_namespace__": standard.array_namespace,
-    "device": property(lambda self: CPU),
-    "devices": lambda self: {CPU},
-    "platform": lambda self: CPU.platform,
-    # A result is complete, and in the host's memory, when the call that makes it returns.
-    "is_ready": lambda self: True,
+    "device": property(lambda self: device_of([self._value])),
+    "devices": lambda self: {self.device},
+    "platform": lambda self: self.device.platform,
+    "is_ready": lambda self: not isinstance(self._value, Resident) or self._value.is_ready(),
     "copy_to_host_async": lambda self: None,
     "clone": creation.copy,
     "tobytes": _tobytes,

@@ -6,9 +6,9 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from polyad.api.devices import CPU, Device
 from polyad.core import dtypes
 from polyad.core.array import Array
+from polyad.core.devices import CPU, Device
 from polyad.numpy.arguments import check_device, refuse
 from polyad.numpy.creation import asarray
 from polyad.numpy.scalar_types import isdtype

@@ -40,7 +40,7 @@ class Callback(Primitive):
     @property
     def subject(self) -> str:
         """What errors call this."""
-        return "a callback"
+        return getattr(self.function, "subject", "a callback")
 
     def infer(self, *operands: ArrayType) -> list[ArrayType]:
         return list(self.types)

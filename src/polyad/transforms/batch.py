@@ -61,7 +61,10 @@ def vmap(function: Callable[..., Sequence[Value]], size: Dim, inputs: Sequence[B
     return replay_batched(program, size, operands)
 
 
-def replay_batched(program: Program, size: Dim, inputs: Sequence[Batched]) -> list[Batched]:
+def replay_batched(
+    program: Program, size: Dim, inputs: Sequence[Batched], apart: Callable[[Equation], bool] = lambda _: False
+) -> list[Batched]:
+    """An equation that is `apart` runs for each example in turn, even if it has a batched form."""
     environment = Environment()
     environment.values.update((var, x.value) for var, x in zip(program.inputs, inputs, strict=True))
     varying: set[Term] = {var for var, x in zip(program.inputs, inputs, strict=True) if x.mapped}
@@ -78,7 +81,7 @@ def replay_batched(program: Program, size: Dim, inputs: Sequence[Batched]) -> li
                 environment.run(equation)
                 continue
             primitive, targets = environment.primitive(equation), equation.results
-            results = primitive.batch(size, *read(equation.operands))
+            results = NotImplemented if apart(equation) else primitive.batch(size, *read(equation.operands))
             if results is NotImplemented:
                 position, stretch = stretch_from(program, start)
                 if equation.primitive.binds is not None:

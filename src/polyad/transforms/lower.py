@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import MappingProxyType
+from typing import Any
 
 from polyad.core.program import Parameter, Program, Term, Var
 from polyad.shapes.polynomial import Shape
 from polyad.tensor.expressions import constant
 from polyad.tensor.tensors import Block, Tensor, building, compute, declare
+
+_instead: ContextVar[Mapping[type, Callable[..., Any]]] = ContextVar("instead", default=MappingProxyType({}))
+
+
+@contextmanager
+def lowering_by(rules: Mapping[type, Callable[..., Any]]) -> Iterator[None]:
+    """Inside, primitives of these classes lower by these rules and not by their own."""
+    outer = _instead.set(rules)
+    try:
+        yield
+    finally:
+        _instead.reset(outer)
 
 
 def lower_program(program: Program, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -23,8 +39,11 @@ def lower_program(program: Program, inputs: Sequence[Tensor]) -> list[Tensor]:
             return term.tensor if isinstance(term, Parameter) else tensors[term]
         return declare((), term.dtype, constant(term.data, term.dtype))
 
+    instead = _instead.get()
     for primitive, operands, results, _ in program.equations:
-        for var, result in zip(results, primitive.listed(primitive.lower(*map(tensor, operands))), strict=True):
+        rule = next((rule for cls, rule in instead.items() if isinstance(primitive, cls)), type(primitive).lower)
+        lowered = rule(primitive, *map(tensor, operands))
+        for var, result in zip(results, primitive.listed(lowered), strict=True):
             tensors[var] = with_shape(result, var.type.shape)
     return list(map(tensor, program.outputs))
 

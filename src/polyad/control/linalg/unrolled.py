@@ -68,9 +68,13 @@ def substitute(a: Value, b: Value, lower: bool, unit: bool) -> Value:
     return concatenate([solved[i] for i in sorted(solved)], b.ndim - 2)
 
 
+def pivot_size(x: Value) -> Value:
+    return absolute(real(x)) + absolute(imag(x)) if is_complex(x) else absolute(x)
+
+
 def _pivot(column: Sequence[Value], positions: Sequence[Value]) -> Value:
     """The position of the first entry that is largest."""
-    sizes = [absolute(real(x)) + absolute(imag(x)) if is_complex(x) else absolute(x) for x in column]
+    sizes = list(map(pivot_size, column))
     largest, found = sizes[0], positions[0]
     for size, position in zip(sizes[1:], positions[1:], strict=True):
         better = size > largest

@@ -1,0 +1,1 @@
+"""Running programs on whatever XLA runs on, by way of StableHLO."""

@@ -1,0 +1,205 @@
+"""A program as one StableHLO function, for given capacities of its sizes.
+
+The function takes the real sizes, as one vector, and then the padded arrays. XLA code cannot stop early, so a
+*status* is threaded through it: the number of the first thing that went wrong, and the details. One such thing is a
+size that is bound by data and outgrows its capacity, upon which the caller compiles for a larger one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from polyad.backends.xla import routines, updates
+from polyad.backends.xla.builder import Builder, Op, Sizes, Type
+from polyad.backends.xla.fields import Fields
+from polyad.backends.xla.scalars import NotExpressible
+from polyad.compiler.inline import inline_where, is_view
+from polyad.compiler.seeds import propagate_seeds
+from polyad.core.dead_code import prune
+from polyad.core.dtypes import INT32
+from polyad.core.program import Program
+from polyad.shapes.polynomial import Symbol, symbols_of
+from polyad.tensor.expressions import INT64, Expr, Source
+from polyad.tensor.tensors import BindSize, Block, Branch, Fail, Loop, Routine, Step, Tensor, all_nodes, produced_by
+from polyad.transforms.lower import lower_block, lowering_by
+
+_STATUS_WORDS = 6
+# Integer arithmetic up to this depth is inlined, so that indices are seen and their checks proved.
+_MOST_INDEX_DEPTH = 8
+
+
+class Module(NamedTuple):
+    """If there are `troubles`, the first result is the status, and then come the `reported` sizes."""
+
+    text: str
+    troubles: list[Symbol | Callable[..., Exception]]
+    reported: list[Symbol]
+    shapes: list[Sizes]
+
+
+def to_block(program: Program) -> Block:
+    """XLA does its own fusing, and does it best on one operation at a time."""
+
+    def wanted(_: Tensor, tensor: Tensor) -> bool:
+        body: Expr = tensor.body  # type: ignore[assignment]
+        is_index = tensor.dtype.kind in "bi" and all(found.dtype.kind in "bi" for found in body.reads)
+        return (is_index and not body.reads and body.depth <= _MOST_INDEX_DEPTH) or (is_view(tensor) and not body.reads)
+
+    with lowering_by(routines.LOWERINGS):
+        block = inline_where(lower_block(prune(program)), wanted)
+    return inline_where(block, wanted) if propagate_seeds(block) else block
+
+
+def bound_sizes(block: Block) -> list[Symbol]:
+    """The sizes that depend on data, and that some storage depends on."""
+    nodes = [node for _, node in all_nodes(block)]
+    shapes = [tensor.shape for node in nodes for tensor in produced_by(node) if 0 not in tensor.shape]
+    ranges = [v.extent for node in nodes if isinstance(node, Tensor) for u in node.updates for v in u.variables]
+    stored = symbols_of(*(size for shape in shapes for size in shape), *ranges)
+    return [node.binds for node in nodes if isinstance(node, Step) and node.binds in stored and node.binds]
+
+
+class _Writer:
+    def __init__(self, capacities: Mapping[Symbol, int]) -> None:
+        self.b, self.capacities, self.limited = Builder(), dict(capacities), frozenset(capacities)
+        self.scalars: dict[Symbol, Op] = {}
+        self.arrays: dict[Source, Op] = {}
+        self.troubles: list[Symbol | Callable[..., Exception]] = []
+        self.status: Op
+
+    def fields(self) -> Fields:
+        return Fields(self.b, self.capacities, self.scalars, self.arrays)
+
+    def type_of(self, tensor: Tensor) -> Type:
+        return Type(self.fields().padded(tensor.shape), tensor.dtype)
+
+    def like(self, tensors: Sequence[Tensor], arrays: Sequence[Op]) -> list[Op]:
+        """Sizes that are equal may have different capacities."""
+        return [self.b.resized(x, self.type_of(tensor).shape) for tensor, x in zip(tensors, arrays, strict=True)]
+
+    def number(self, value: int) -> Op:
+        return self.b.constant(value, INT64)
+
+    def word(self, vector: Op, position: int) -> Op:
+        return self.b.reshape(self.b.window(vector, (position,), (1,)), ())
+
+    def vector(self, words: Sequence[Op]) -> Op:
+        columns = (self.b.reshape(word, (1,)) for word in words)
+        return self.b.op("concatenate", *columns, shape=(len(words),), dimension="0 : i64")
+
+    def is_well(self, status: Op) -> Op:
+        return self.b.compare("EQ", self.word(status, 0), self.number(0))
+
+    def report(self, trouble: Symbol | Callable[..., Exception], happened: Op, details: Sequence[Op]) -> None:
+        self.troubles.append(trouble)
+        words = self.b.resized(self.vector([self.number(len(self.troubles)), *details]), self.status.shape)
+        self.status = self.b.op("select", self.b.op("and", happened, self.is_well(self.status)), words, self.status)
+
+    def bind(self, symbol: Symbol, size: Op) -> None:
+        self.scalars[symbol] = size
+        if symbol in self.limited:
+            self.report(symbol, self.b.compare("GT", size, self.number(self.capacities[symbol])), [size])
+
+    def block(self, block: Block, operands: Sequence[Op]) -> list[Op]:
+        self.arrays.update(zip(block.parameters, self.like(block.parameters, operands), strict=True))
+        for node in block.nodes:
+            if isinstance(node, Tensor):
+                self.arrays[node] = updates.compute(self.fields(), node)
+                continue
+            if node.binds:
+                self.capacities.setdefault(node.binds, 0)
+            results = self.step(node, [self.arrays[tensor] for tensor in node.operands])
+            self.arrays.update(zip(node.results, self.like(node.results, results), strict=True))
+        return [self.arrays[tensor] for tensor in block.results]
+
+    def step(self, step: Step, operands: list[Op]) -> list[Op]:
+        match step:
+            case Loop():
+                return self.loop(step, self.like(step.results[: len(operands)], operands))
+            case Branch():
+                return self.branch(step, *operands)
+            case Routine():
+                return [routines.run(self.fields(), step)]
+            case BindSize():
+                self.bind(step.symbol, operands[0])
+            case Fail():
+                self.report(step.error, operands[0], [operands[1], *(self.fields().index(d).op for d in step.details)])
+            case _:
+                raise NotExpressible("a call of Python")
+        return []
+
+    def branch(self, step: Branch, index: Op, *operands: Op) -> list[Op]:
+        b, before = self.b, self.status
+        if len(step.branches) == 1:  # A checkpoint, which XLA must not merge with the forward pass.
+            sealed = b.emit("optimization_barrier", operands, [x.type for x in operands]) if operands else []
+            return self.block(step.branches[0], sealed)
+
+        def case(block: Block) -> list[Op]:
+            self.status = before
+            results = self.like(step.results, self.block(block, operands))
+            return [self.status, *results]
+
+        regions = [b.region([], lambda block=block: case(block)) for block in step.branches]
+        types = [before.type, *map(self.type_of, step.results)]
+        self.status, *results = b.emit("case", [b.convert(index, INT32)], types, regions)
+        return results
+
+    def loop(self, loop: Loop, initial: list[Op]) -> list[Op]:
+        """It carries its count of trips, whether to go on, the status, the user's values and the stacks."""
+        b, count, known = self.b, len(initial), len(self.troubles)
+        length = None if loop.condition else self.fields().index(loop.counter.extent).op
+
+        def state(trips: Op, values: Sequence[Op]) -> list[Op]:
+            if loop.condition:
+                self.arrays.update(
+                    zip(loop.body.parameters, self.like(loop.body.parameters, values[:count]), strict=True)
+                )
+            going = self.block(loop.condition, [])[0] if loop.condition else b.compare("LT", trips, length)  # type: ignore[arg-type]
+            if self.troubles[known:] or known:
+                going = b.op("and", going, self.is_well(self.status))
+            return [trips, going, self.status, *values]
+
+        def trip(trips: Op, _: Op, status: Op, *values: Op) -> list[Op]:
+            following, self.status = b.op("add", trips, self.number(1)), status
+            counter = self.scalars[loop.counter] = (
+                b.op("subtract", length, following) if length and loop.reverse else trips
+            )
+            results, stacks = self.block(loop.body, values[:count]), []
+            for stack, piece in zip(values[count:], results[count:], strict=True):
+                row = b.reshape(b.resized(piece, stack.shape[1:]), (1, *stack.shape[1:]))
+                starts = [counter, *[self.number(0)] * len(piece.shape)]
+                stacks.append(
+                    b.emit("dynamic_update_slice", [stack, row, *starts], [stack.type])[0]
+                    if 0 not in stack.shape
+                    else stack
+                )
+            return state(following, [*self.like(loop.results[:count], results[:count]), *stacks])
+
+        empty = [b.constant(0, tensor.dtype, self.type_of(tensor).shape) for tensor in loop.results[count:]]
+        first = state(self.number(0), [*initial, *empty])
+        types = [x.type for x in first]
+        regions = [b.region(types, lambda _, going, *__: [going]), b.region(types, trip)]
+        trips, _, self.status, *results = b.emit("while", first, types, regions)
+        del self.scalars[loop.counter]
+        if loop.binds:
+            self.bind(loop.binds, trips)
+        return results
+
+
+def generate(block: Block, given: Sequence[Symbol], capacities: Mapping[Symbol, int]) -> Module:
+    """`given` are the sizes that come from the arguments. `capacities` has theirs, and those of `bound_sizes`."""
+    writer = _Writer(capacities)
+    reported = sorted(symbols_of(*(size for x in block.results for size in x.shape)) - set(given), key=lambda s: s.key)
+
+    def main(*operands: Op) -> list[Op]:
+        writer.scalars.update((symbol, writer.word(operands[0], k)) for k, symbol in enumerate(given))
+        writer.status = writer.b.constant(0, INT64, (_STATUS_WORDS,))
+        results = writer.block(block, operands[bool(given) :])
+        words = [writer.word(writer.status, k) for k in range(_STATUS_WORDS)] + [writer.scalars[s] for s in reported]
+        return [writer.vector(words), *results] if writer.troubles or reported else results
+
+    text = writer.b.module(
+        [Type((len(given),), INT64)] * bool(given) + list(map(writer.type_of, block.parameters)), main
+    )
+    return Module(text, writer.troubles, reported, [writer.type_of(tensor).shape for tensor in block.results])

@@ -1,0 +1,161 @@
+"""A program on an XLA device, compiled for each bucket of sizes that it meets, and arrays that live there."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from polyad.backends.xla import codegen, pjrt
+from polyad.backends.xla.builder import Builder, Sizes, Type
+from polyad.backends.xla.padding import NeedsExactShapes, bucket, capacity
+from polyad.core.devices import Device
+from polyad.core.program import Program
+from polyad.core.types import ArrayType
+from polyad.core.values import Concrete, NDArray, Resident
+from polyad.primitives.views import ints
+from polyad.shapes.polynomial import Dim, Symbol
+from polyad.shapes.spec import solve
+
+# An array of up to this many bytes changes its padding by way of the host, which takes less than a compile.
+_MOST_BY_HOST = 1 << 22
+_MOST_COMPILED = 64
+
+
+class XlaDevice(Device):
+    def __init__(self, handle: Any) -> None:
+        super().__init__()
+        Resident.exist = True
+        self.handle, self.id, self.platform, self.device_kind = handle, handle.id, handle.platform, handle.device_kind
+
+    def put(self, value: Concrete) -> Resident:
+        if isinstance(value, OnDevice) and value.device is self:
+            return value
+        return OnDevice(self, pjrt.upload(np.array(value.data, order="C"), self.handle), value.data.shape, value.type)
+
+    def __str__(self) -> str:
+        return f"xla:{super().__str__()}"
+
+    def __repr__(self) -> str:
+        return f"XlaDevice(platform={self.platform!r}, id={self.id})"
+
+
+@functools.cache
+def device_for(handle: Any) -> XlaDevice:
+    return XlaDevice(handle)
+
+
+class OnDevice(Resident):
+    """`stored` is the shape of the buffer, which may have padding."""
+
+    __slots__ = ("_copy", "buffer", "stored")
+
+    def __init__(self, device: XlaDevice, buffer: Any, stored: Sizes, type: ArrayType) -> None:
+        self.device, self.buffer, self.stored, self.type, self.weak = device, buffer, stored, type, type.weak
+        self._copy: NDArray | None = None
+
+    @property
+    def data(self) -> NDArray:  # type: ignore[override]
+        if self._copy is None:
+            real: Any = (*map(slice, self.shape), ...)
+            self._copy = pjrt.download(self.buffer)[real]
+        return self._copy
+
+    def is_ready(self) -> bool:
+        return pjrt.is_ready(self.buffer)
+
+    def wait(self) -> None:
+        pjrt.wait(self.buffer)
+
+
+@functools.lru_cache(_MOST_COMPILED)
+def _resizer(type: Type, shape: Sizes, device: XlaDevice) -> Callable[[Sequence[Any]], list[Any]]:
+    builder = Builder()
+    return pjrt.compile(builder.module([type], lambda x: [builder.resized(x, shape)]), device.handle)
+
+
+def padded(data: NDArray, shape: Sizes) -> NDArray:
+    storage = np.zeros(shape, data.dtype)
+    storage[tuple(map(slice, data.shape))] = data
+    return storage
+
+
+def _stored(value: Concrete, shape: Sizes, device: XlaDevice) -> Any:
+    """The value's buffer on the device, with this shape."""
+    if isinstance(value, OnDevice) and value.device is device:
+        if value.stored == shape:
+            return value.buffer
+        if np.prod(shape) * value.dtype.itemsize > _MOST_BY_HOST:
+            return _resizer(Type(value.stored, value.dtype), shape, device)([value.buffer])[0]
+    return pjrt.upload(padded(value.data, shape), device.handle)
+
+
+class Executable:
+    """`generated` counts its compiles."""
+
+    def __init__(self, program: Program, guards: object = ()) -> None:
+        self.program, self.block, self.generated = program, codegen.to_block(program), 0
+        self._dims = [size for type in program.input_types for size in type.shape]
+        self._grown = dict.fromkeys(codegen.bound_sizes(self.block), bucket(0))
+        self._solve = functools.lru_cache(_MOST_COMPILED)(lambda sizes: solve(self._dims, sizes))
+        self._compiled = functools.lru_cache(_MOST_COMPILED)(self._compile)
+        self._exactly = functools.lru_cache(_MOST_COMPILED)(lambda sizes: Executable(program.with_sizes(dict(sizes))))
+        self._pads = True
+
+    def capacities(self, sizes: Mapping[Symbol, Dim]) -> dict[Symbol, int]:
+        return dict(zip(sizes, map(bucket, ints(tuple(sizes.values()))), strict=True)) | self._grown
+
+    def text(self, sizes: Mapping[Symbol, Dim]) -> str:
+        try:
+            return codegen.generate(self.block, list(sizes), self.capacities(sizes)).text
+        except NeedsExactShapes as error:
+            return self._without_padding(sizes, error).text({})
+
+    def _without_padding(self, sizes: Mapping[Symbol, Dim], error: Exception | None = None) -> Executable:
+        if not sizes:
+            raise NotImplementedError(f"the XLA back end cannot run {error} at a size that depends on data") from None
+        self._pads = False
+        return self._exactly(tuple(sizes.items()))
+
+    def _compile(
+        self, device: XlaDevice, given: tuple[Symbol, ...], capacities: tuple[tuple[Symbol, int], ...]
+    ) -> tuple[codegen.Module, Callable[[Sequence[Any]], list[Any]], list[Sizes]]:
+        module = codegen.generate(self.block, given, room := dict(capacities))
+        self.generated += 1
+        shapes = [tuple(capacity(size, room) for size in type.shape) for type in self.program.input_types]
+        return module, pjrt.compile(module.text, device.handle), shapes
+
+    def run(self, device: XlaDevice, values: Sequence[Concrete]) -> list[OnDevice]:
+        sizes: dict[Symbol, Dim] = self._solve(tuple(size for value in values for size in value.shape))
+        reason = None
+        try:
+            while self._pads:
+                if (results := self._attempt(device, values, sizes)) is not None:
+                    return results
+        except NeedsExactShapes as error:
+            reason = error
+        exact = self._without_padding(sizes, reason)
+        before = exact.generated
+        results = exact.run(device, values)
+        self.generated += exact.generated - before
+        return results
+
+    def _attempt(
+        self, device: XlaDevice, values: Sequence[Concrete], sizes: dict[Symbol, Dim]
+    ) -> list[OnDevice] | None:
+        """The results, or None after making more room for a size that depends on data."""
+        module, run, shapes = self._compiled(device, tuple(sizes), tuple(self.capacities(sizes).items()))
+        first = [pjrt.upload(np.array(list(sizes.values()), np.int64), device.handle)] if sizes else []
+        buffers = run(first + [_stored(value, shape, device) for value, shape in zip(values, shapes, strict=True)])
+        if len(buffers) > len(module.shapes):
+            words = pjrt.download(buffers.pop(0)).tolist()
+            if words[0]:
+                if not isinstance(trouble := module.troubles[words[0] - 1], Symbol):
+                    raise trouble(*words[1:])
+                self._grown = self._grown | {trouble: bucket(words[1])}
+                return None
+            sizes = sizes | dict(zip(module.reported[::-1], words[::-1], strict=False))
+        types = (type.with_sizes(sizes) for type in self.program.output_types)
+        return [OnDevice(device, *row) for row in zip(buffers, module.shapes, types, strict=True)]

@@ -1,0 +1,223 @@
+"""Expressions in index notation as operations on whole arrays.
+
+The value of an expression is a *field*: an array with an axis for each index variable that it depends on. A read
+becomes the cheapest operation that its indices allow, which is a broadcast, a slice or a reshape, or else a gather.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from polyad.backends.xla.builder import Builder, Op, Sizes, Type, integers
+from polyad.backends.xla.padding import capacity
+from polyad.backends.xla.scalars import operate
+from polyad.shapes.atoms import Binary
+from polyad.shapes.polynomial import Atom, Dim, Shape, Symbol, split_multiples, symbols_of, terms_of
+from polyad.tensor.expressions import (
+    BOOL,
+    INT64,
+    Apply,
+    Constant,
+    DType,
+    Expr,
+    IndexValue,
+    IndexVariable,
+    Indirect,
+    NonNegative,
+    Read,
+    Source,
+)
+from polyad.tensor.layout import flatten
+
+Axes = tuple[IndexVariable, ...]
+
+
+class Field(NamedTuple):
+    op: Op
+    axes: Axes = ()
+
+
+class Line(NamedTuple):
+    """The index `start + step*variable`, or just `start`, which depends on no variable."""
+
+    variable: IndexVariable | None
+    step: int
+    start: Dim
+
+
+class Fields:
+    """`scalars` has the real sizes and the loops' counters, and `arrays` the storage of each tensor."""
+
+    def __init__(
+        self, builder: Builder, capacities: dict[Symbol, int], scalars: dict[Symbol, Op], arrays: dict[Source, Op]
+    ) -> None:
+        self.b, self.capacities, self.scalars, self.arrays = builder, capacities, scalars, arrays
+        self._done: dict[Expr | Dim, Field] = {}
+
+    def padded(self, shape: Sequence[Dim]) -> Sizes:
+        return tuple(capacity(size, self.capacities) for size in shape)
+
+    def extents(self, axes: Sequence[IndexVariable]) -> Sizes:
+        return self.padded([axis.extent for axis in axes])
+
+    def variables(self, *indices: Dim) -> list[IndexVariable]:
+        found = (
+            symbol
+            for symbol in symbols_of(*indices)
+            if isinstance(symbol, IndexVariable) and symbol not in self.scalars
+        )
+        return sorted(found, key=lambda variable: variable.name)
+
+    def over(self, field: Field, axes: Sequence[IndexVariable]) -> Op:
+        return self.b.broadcast(field.op, self.extents(axes), list(map(axes.index, field.axes)))
+
+    def apply(self, name: str, *operands: Field, dtype: DType | None = None) -> Field:
+        axes = tuple(sorted({axis for x in operands for axis in x.axes}, key=lambda axis: axis.name))
+        arrays = [self.over(x, axes) for x in operands]
+        return Field(operate(self.b, name, arrays[-1].dtype if dtype is None else dtype, *arrays), axes)
+
+    def number(self, value: object, dtype: DType = INT64) -> Field:
+        return Field(self.b.constant(value, dtype))
+
+    def real(self, axes: Sequence[IndexVariable]) -> list[Field]:
+        """For each axis that has padding, where it has not."""
+        padded = [axis for axis in axes if not isinstance(axis.extent, int)]
+        return [self.apply("lt", self.index(axis), self.index(axis.extent)) for axis in padded]
+
+    def masked(self, conditions: Sequence[Field], field: Field, otherwise: Field) -> Field:
+        if not conditions:
+            return field
+        return self.apply(
+            "select", functools.reduce(functools.partial(self.apply, "and"), conditions), field, otherwise
+        )
+
+    # Indices.
+
+    def index(self, index: Dim) -> Field:
+        if isinstance(index, int):
+            return self.number(index)
+        if index not in self._done:
+            self._done[index] = self._atom(index) if isinstance(index, Atom) else self._sum(index)
+        return self._done[index]
+
+    def _sum(self, index: Dim) -> Field:
+        factors = ([*map(self.index, atoms), *[self.number(c)] * (c != 1 or not atoms)] for atoms, c in terms_of(index))
+        terms = (functools.reduce(functools.partial(self.apply, "mul"), term) for term in factors)
+        return functools.reduce(functools.partial(self.apply, "add"), terms)
+
+    def _atom(self, atom: Atom) -> Field:
+        if isinstance(atom, Symbol) and atom in self.scalars:
+            return Field(self.scalars[atom])
+        if isinstance(atom, IndexVariable):
+            return Field(
+                self.b.emit("iota", [], [Type(self.extents([atom]), INT64)], iota_dimension="0 : i64")[0], (atom,)
+            )
+        if isinstance(atom, Indirect):
+            return self.value(atom.value)
+        assert isinstance(atom, Binary), f"{atom} is not bound"
+        left, right = self.index(atom.left), self.index(atom.right)
+        if atom.name.isalpha():
+            return self.apply(atom.name, left, right)
+        # The remainder takes the divisor's sign, and then the division is exact.
+        rest = self.apply("rem", self.apply("add", self.apply("rem", left, right), right), right)
+        return rest if atom.name == "%" else self.apply("div", self.apply("sub", left, rest), right)
+
+    def line(self, index: Dim) -> Line | None:
+        variables = self.variables(index)
+        if len(variables) != 1:
+            return None if variables else Line(None, 1, index)
+        step, start = split_multiples(index, variables[0])
+        return Line(variables[0], step, start) if isinstance(step, int) and not self.variables(start) else None
+
+    def lines(self, indices: Shape) -> list[Line] | None:
+        """The indices as a box with evenly spaced points, if they are one."""
+        found = [line for line in map(self.line, indices) if line]
+        moving = [line.variable for line in found if line.variable]
+        return found if len(found) == len(indices) and len(set(moving)) == len(moving) else None
+
+    def whole_axes(self, indices: Shape, shape: Sizes) -> list[int]:
+        """The axes that a variable of their own runs along from end to end."""
+        uses = [variable for index in indices for variable in self.variables(index)]
+        return [
+            k
+            for k, index in enumerate(indices)
+            if isinstance(index, IndexVariable) and uses.count(index) == 1 and self.extents([index])[0] == shape[k]
+        ]
+
+    def coordinates(self, indices: Sequence[Field], axes: Axes) -> Op:
+        """The indices side by side along a last axis."""
+        shape = self.extents(axes)
+        columns = [self.b.reshape(self.over(index, axes), (*shape, 1)) for index in indices]
+        return self.b.op("concatenate", *columns, shape=(*shape, len(columns)), dimension=f"{len(shape)} : i64")
+
+    # Values.
+
+    def value(self, node: Expr) -> Field:
+        if node not in self._done:
+            self._done[node] = self._value(node)
+        return self._done[node]
+
+    def _value(self, node: Expr) -> Field:
+        match node:
+            case Constant():
+                return self.number(node.value, node.dtype)
+            case IndexValue():
+                return self.index(node.index)
+            case NonNegative():
+                return self.apply("ge", self.index(node.index), self.number(0), dtype=BOOL)
+            case Read():  # Every read is safe, so its predicate is not needed.
+                return self.read(self.arrays[node.source], node.indices)
+        assert isinstance(node, Apply)
+        return self.apply(node.name, *map(self.value, node.operands), dtype=node.dtype)
+
+    def read(self, x: Op, indices: Shape) -> Field:
+        axes = tuple(self.variables(*indices))
+        if 0 in x.shape or 0 in self.extents(axes):
+            return self.number(0, x.dtype)
+        if (lines := self.lines(indices)) is not None:
+            return self._box(x, lines)
+        if flatten(indices, x.shape) == flatten(axes, shape := self.extents(axes)):
+            flat = self.b.resized(self.b.reshape(x, (math.prod(x.shape),)), (math.prod(shape),))
+            return Field(self.b.reshape(flat, shape), axes)
+        return self._gather(x, indices)
+
+    def _box(self, x: Op, lines: Sequence[Line]) -> Field:
+        b, counts = self.b, tuple(self.extents([line.variable])[0] if line.variable else 1 for line in lines)
+        spans = tuple(abs(line.step) * (count - 1) + 1 for line, count in zip(lines, counts, strict=True))
+        firsts = [line.start - (span - 1) * (line.step < 0) for line, span in zip(lines, spans, strict=True)]
+        fixed = tuple(first if isinstance(first, int) else 0 for first in firsts)
+        if moving := [k for k, first in enumerate(firsts) if not isinstance(first, int)]:
+            x, starts = self.with_margins(x, [first if k in moving else 0 for k, first in enumerate(firsts)], spans)
+            sizes = tuple(spans[k] if k in moving else size for k, size in enumerate(x.shape))
+            x = b.op("dynamic_slice", x, *starts, shape=sizes, dtype=x.dtype, slice_sizes=integers(sizes))
+        x = b.window(x, fixed, counts, tuple(abs(line.step) for line in lines))
+        if backwards := [k for k, line in enumerate(lines) if line.step < 0]:
+            x = b.op("reverse", x, dimensions=integers(backwards))
+        axes = tuple(line.variable for line in lines if line.variable)
+        return Field(b.reshape(x, self.extents(axes)), axes)
+
+    def with_margins(self, x: Op, firsts: Sequence[Dim], spans: Sizes) -> tuple[Op, list[Op]]:
+        """Room for windows that stick out, since XLA would shift them inside. Gives where they then start."""
+        margins = self.margins(firsts, spans)
+        wider = self.b.window(
+            x, tuple(-m for m in margins), tuple(n + 2 * m for n, m in zip(x.shape, margins, strict=True))
+        )
+        return wider, [self.index(first + margin).op for first, margin in zip(firsts, margins, strict=True)]
+
+    def margins(self, firsts: Sequence[Dim], spans: Sizes) -> Sizes:
+        return tuple(0 if first == 0 else span - 1 for first, span in zip(firsts, spans, strict=True))
+
+    def _gather(self, x: Op, indices: Shape) -> Field:
+        whole = self.whole_axes(indices, x.shape)
+        chosen = [k for k in range(len(indices)) if k not in whole]
+        points = tuple(self.variables(*(indices[k] for k in chosen)))
+        axes = points + tuple(self.variables(indices[k])[0] for k in whole)
+        numbers = f"offset_dims = {list(range(len(points), len(axes)))}, collapsed_slice_dims = {chosen}, "
+        numbers += f"start_index_map = {chosen}, index_vector_dim = {len(points)}"
+        starts = self.coordinates([self.index(indices[k]) for k in chosen], points)
+        sizes = integers(size if k in whole else 1 for k, size in enumerate(x.shape))
+        attributes = {"dimension_numbers": f"#stablehlo.gather<{numbers}>", "slice_sizes": sizes}
+        return Field(self.b.emit("gather", [x, starts], [Type(self.extents(axes), x.dtype)], (), **attributes)[0], axes)

@@ -1,0 +1,143 @@
+"""The primitives that StableHLO has operations for, where index notation would be a loop or a library call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from polyad.backends.xla import algorithms
+from polyad.backends.xla.builder import Builder, Op, Type, integers
+from polyad.backends.xla.fields import Fields
+from polyad.backends.xla.padding import NeedsExactShapes
+from polyad.backends.xla.scalars import NotExpressible
+from polyad.backends.xla.updates import combiner
+from polyad.control.linalg.elimination import Lu
+from polyad.core.types import ArrayType
+from polyad.primitives.callbacks import Callback
+from polyad.primitives.combiners import working_dtype
+from polyad.primitives.cumulative import Cumulative, Recurrence
+from polyad.primitives.fourier import Fft
+from polyad.primitives.messages import Exchange, SumOverRanks
+from polyad.primitives.support import replaced
+from polyad.tensor.expressions import INT64, index_variable
+from polyad.tensor.tensors import Routine, Tensor, identity_of, perform
+
+
+def _as_routine(primitive: Any, *operands: Tensor) -> Tensor:
+    shape, dtype, _ = primitive.infer(*(ArrayType(x.shape, x.dtype) for x in operands))
+    return perform(Routine(list(operands), [Tensor(shape, dtype)], primitive.name, (primitive,)))[0]
+
+
+def _refuse(primitive: Any, *_: Tensor) -> Tensor:
+    raise NotExpressible(getattr(primitive, "subject", "a collective between ranks"))
+
+
+LOWERINGS: dict[type, Callable[..., Any]] = {
+    **dict.fromkeys((Cumulative, Fft), _as_routine),
+    **dict.fromkeys((Callback, SumOverRanks, Exchange), _refuse),
+    Recurrence: algorithms.recurrence,
+    Lu: algorithms.lu,
+}
+
+
+def _beyond(fields: Fields, x: Op, tensor: Tensor, axis: int) -> Op:
+    """Where an array has padding along one axis."""
+    position = index_variable("position", tensor.shape[axis])
+    outside = fields.apply("ge", fields.index(position), fields.index(position.extent))
+    return fields.b.broadcast(outside.op, x.shape, [axis])
+
+
+def _cumulative(fields: Fields, step: Routine, x: Op) -> Op:
+    b, (primitive,), (tensor,) = fields.b, step.options, step.operands
+    axis, rank, length = primitive.axis, len(x.shape), x.shape[primitive.axis]
+    dtype = working_dtype(primitive.combine, x.dtype, tensor.shape[axis])
+    identity = fields.value(identity_of(primitive.combine, dtype)).op
+    terms = b.op("select", _beyond(fields, x, tensor, axis), b.broadcast(identity, x.shape, ()), b.convert(x, dtype))
+    edges = [length - 1 + primitive.exclusive, -primitive.exclusive][:: -1 if primitive.reverse else 1]
+    padding = [list(pair) for pair in replaced([(0, 0)] * rank, axis, tuple(edges))]
+    attributes = {"window_dimensions": integers(replaced([1] * rank, axis, length))}
+    attributes["padding"] = f"dense<{padding}> : tensor<{rank}x2xi64>"
+    region = combiner(b, primitive.combine, dtype)
+    return b.convert(b.emit("reduce_window", [terms, identity], [terms.type], [region], **attributes)[0], x.dtype)
+
+
+def _argsort(fields: Fields, step: Routine, x: Op) -> Op:
+    """The keys are whether an element is padding, whether it is NaN, and then its value."""
+    b, (descending,), axis = fields.b, step.options, len(x.shape) - 1
+    positions = b.emit("iota", [], [Type(x.shape, INT64)], iota_dimension=f"{axis} : i64")[0]
+    keys = [_beyond(fields, x, step.operands[0], axis), b.compare("NE", x, x), x]
+    directions = ["LT", *["GT" if descending else "LT"] * 2]
+
+    def precedes(*pairs: Op) -> list[Op]:
+        result = b.compare(directions[2], *pairs[4:6])
+        for k in 1, 0:
+            first, second = pairs[2 * k : 2 * k + 2]
+            result = b.op("select", b.compare("EQ", first, second), result, b.compare(directions[k], first, second))
+        return [result]
+
+    region = b.region([Type((), key.dtype) for key in (*keys, positions) for _ in range(2)], precedes)
+    attributes = {"dimension": f"{axis} : i64", "is_stable": "true"}
+    return b.emit("sort", [*keys, positions], [key.type for key in (*keys, positions)], [region], **attributes)[-1]
+
+
+def _exact(step: Routine, count: int) -> None:
+    if not all(isinstance(size, int) for tensor in step.operands for size in tensor.shape[-count:]):
+        raise NeedsExactShapes(step.name)
+
+
+def _fft(fields: Fields, step: Routine, x: Op) -> Op:
+    (primitive,), (result,) = step.options, step.results
+    _exact(step, len(primitive.lengths))
+    if len(primitive.lengths) > 3:
+        raise NotExpressible("an FFT over more than three axes")
+    kind = f"#stablehlo<fft_type {'I' * primitive.inverse}{'R' * primitive.real}FFT>"
+    shape = fields.padded(result.shape)
+    return fields.b.op("fft", x, shape=shape, dtype=result.dtype, fft_type=kind, fft_length=integers(primitive.lengths))
+
+
+def _lower_triangle(b: Builder, x: Op) -> Op:
+    rows, columns = (
+        b.emit("iota", [], [Type(x.shape, INT64)], iota_dimension=f"{len(x.shape) - k} : i64")[0] for k in (2, 1)
+    )
+    return b.op("select", b.compare("GE", rows, columns), x, b.constant(0, x.dtype, x.shape))
+
+
+def _cholesky(fields: Fields, step: Routine, a: Op) -> Op:
+    _exact(step, 2)
+    return _lower_triangle(fields.b, fields.b.op("cholesky", a, lower="true"))
+
+
+def _triangular_solve(fields: Fields, step: Routine, a: Op, b: Op) -> Op:
+    _exact(step, 2)
+    transposed, lower, unit = step.options
+    flags = {"left_side": "true", "lower": str(lower).lower(), "unit_diagonal": str(unit).lower()}
+    kind = f"#stablehlo<transpose {'TRANSPOSE' if transposed else 'NO_TRANSPOSE'}>"
+    return fields.b.emit("triangular_solve", [a, b], [b.type], (), transpose_a=kind, **flags)[0]
+
+
+def _constant(fields: Fields, step: Routine) -> Op:
+    (result,) = step.results
+    return fields.b.constant(
+        np.frombuffer(step.options[0], result.dtype).reshape(fields.padded(result.shape)), result.dtype
+    )
+
+
+_ROUTINES: dict[str, Callable[..., Op]] = {
+    "argsort": _argsort,
+    "cholesky": _cholesky,
+    "constant": _constant,
+    "cumulative": _cumulative,
+    "fft": _fft,
+    "triangular_solve": _triangular_solve,
+}
+
+
+def run(fields: Fields, step: Routine) -> Op:
+    if step.name not in _ROUTINES:
+        raise NotExpressible(step.name)
+    operands, shape = [fields.arrays[tensor] for tensor in step.operands], fields.padded(step.results[0].shape)
+    if 0 in shape or any(0 in x.shape for x in operands):
+        return fields.b.constant(0, step.results[0].dtype, shape)
+    return fields.b.resized(_ROUTINES[step.name](fields, step, *operands), shape)

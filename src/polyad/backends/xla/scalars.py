@@ -1,0 +1,83 @@
+"""Scalar operations on whole arrays of one shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from polyad.backends.xla.builder import Builder, Op
+from polyad.core import dtypes
+from polyad.tensor.expressions import BOOL, COMPARISONS, DType
+
+
+class NotExpressible(NotImplementedError):
+    def __init__(self, operation: str) -> None:
+        super().__init__(
+            f"the XLA back end cannot run {operation}, which StableHLO cannot express. "
+            'Use jit(backend="cpu") for that part, or device_get the arrays first.'
+        )
+
+
+_STABLEHLO = {
+    **{
+        name: name for name in ("add", "and", "or", "xor", "not", "abs", "sign", "floor", "ceil", "sqrt", "cbrt", "log")
+    },
+    **{name: name for name in ("tan", "tanh", "atan2", "logistic", "real", "imag", "complex", "is_finite", "select")},
+    **{name: name for name in ("shift_left", "shift_right_logical", "shift_right_arithmetic")},
+    **{"sub": "subtract", "mul": "multiply", "div": "divide", "neg": "negate", "rem": "remainder", "pow": "power"},
+    **{"max": "maximum", "min": "minimum", "exp": "exponential", "expm1": "exponential_minus_one", "sin": "sine"},
+    **{"cos": "cosine", "log1p": "log_plus_one", "roundeven": "round_nearest_even", "complex_abs": "abs"},
+    **{"population_count": "popcnt", "clz": "count_leading_zeros", "hurwitz_zeta": "chlo.zeta"},
+    **dict.fromkeys(("bitcast", "float16_bits", "bfloat16_bits"), "bitcast_convert"),
+    **{name: f"chlo.{name}" for name in ("sinh", "cosh", "asin", "acos", "atan", "asinh", "acosh", "atanh", "conj")},
+    **{name: f"chlo.{name}" for name in ("erf", "erfc", "erf_inv", "lgamma", "digamma", "bessel_i1e")},
+}
+
+
+def _is(b: Builder, x: Op, number: float) -> Op:
+    return b.compare("EQ", x, b.constant(number, x.dtype, x.shape))
+
+
+def _zero_where(b: Builder, first: Op, second: Op, plain: Op) -> Op:
+    return b.op("select", b.op("or", first, second), b.constant(0, plain.dtype, plain.shape), plain)
+
+
+def _is_infinite(b: Builder, x: Op) -> Op:
+    return _is(b, b.op("abs", x, dtype=dtypes.real_part(x.dtype)), math.inf)
+
+
+def _logistic_slope(b: Builder, x: Op) -> Op:
+    return b.op("multiply", b.op("logistic", x), b.op("logistic", b.op("negate", x)))
+
+
+def _sech_squared(b: Builder, x: Op) -> Op:
+    return b.op("multiply", b.constant(4, x.dtype, x.shape), _logistic_slope(b, b.op("add", x, x)))
+
+
+_FORMULAS: dict[str, Callable[..., Op]] = {
+    "scale": lambda b, x, y: _zero_where(b, _is(b, x, 0), _is(b, y, 0), b.op("multiply", x, y)),
+    "unscale": lambda b, x, y: _zero_where(b, _is(b, x, 0), _is_infinite(b, y), b.op("divide", x, y)),
+    "logistic_slope": _logistic_slope,
+    "sech_squared": _sech_squared,
+    "pow_less_one": lambda b, x, y, _: b.op("power", x, b.op("subtract", y, b.constant(1, y.dtype, y.shape))),
+}
+
+
+def operate(b: Builder, name: str, dtype: DType, *operands: Op) -> Op:
+    x = operands[0]
+    if name in COMPARISONS:
+        return b.compare(name.upper(), *operands)
+    if name == "convert" and dtype == BOOL:
+        return b.op("not", _is(b, x, 0))
+    if name == "convert":
+        drops_part = x.dtype.kind == "c" and dtype.kind != "c"
+        return b.convert(b.op("real", x, dtype=dtypes.real_part(x.dtype)) if drops_part else x, dtype)
+    if name in ("abs", "sign") and dtype.kind == "u":  # StableHLO has them only with a sign.
+        return x if name == "abs" else b.op("minimum", x, b.constant(1, dtype, x.shape))
+    if name == "conj" and dtype.kind != "c":
+        return x
+    if name in _FORMULAS:
+        return _FORMULAS[name](b, *operands)
+    if name not in _STABLEHLO:
+        raise NotExpressible(name)
+    return b.op(_STABLEHLO[name], *operands, dtype=dtype)

@@ -1,0 +1,155 @@
+"""A tensor's updates as reductions, matrix products, slices written in place, and scatters."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from polyad.backends.xla.builder import Builder, Op, Type, integers
+from polyad.backends.xla.fields import Field, Fields, Line
+from polyad.backends.xla.scalars import operate
+from polyad.core import dtypes
+from polyad.shapes.polynomial import Shape
+from polyad.tensor.expressions import INT64, TRUE, Apply, DType, IndexVariable, variables_in
+from polyad.tensor.layout import flatten
+from polyad.tensor.tensors import Tensor, Update, identity_of
+
+
+def combiner(b: Builder, combine: str | None, dtype: DType) -> str:
+    return b.region([Type((), dtype)] * 2, lambda old, new: [operate(b, combine, dtype, old, new) if combine else new])
+
+
+def compute(fields: Fields, tensor: Tensor) -> Op:
+    b, shape, own = fields.b, fields.padded(tensor.shape), variables_in(tensor.indices)
+    if tensor.body is None or 0 in shape:
+        total = b.constant(0, tensor.dtype, shape)
+    else:
+        total = b.reshape(fields.over(fields.value(tensor.body), own), shape)
+    for update in tensor.updates:
+        if 0 in shape or 0 in fields.extents(update.variables):
+            continue
+        value, conditions = _reduced(fields, update)
+        if update.combine and update.target == tensor.indices:
+            terms = fields.masked(conditions, value, _identity(fields, update))
+            first = update is tensor.updates[0] and tensor.body is identity_of(update.combine, tensor.dtype)
+            summed = first and update.variables != own
+            terms_op = b.reshape(fields.over(terms, own), shape)
+            total = terms_op if summed else operate(b, update.combine, tensor.dtype, total, terms_op)
+            continue
+        points = [v for v in update.variables if v in fields.variables(*update.target) or not update.combine]
+        conditions += fields.real(points)
+        lines = fields.lines(update.target)
+        if (
+            lines is not None
+            and all(line.step == 1 for line in lines)
+            and points == [v for v in points if v in {line.variable for line in lines}]
+        ):
+            total = _into_box(fields, total, lines, update.combine, value, conditions)
+        else:
+            total = _scattered(fields, total, update, points, value, conditions)
+    return total
+
+
+def _identity(fields: Fields, update: Update) -> Field:
+    assert update.combine is not None
+    return fields.value(identity_of(update.combine, update.value.dtype))
+
+
+def _reduced(fields: Fields, update: Update) -> tuple[Field, list[Field]]:
+    """The value, combined over the variables that the target lacks, and the conditions that are left."""
+    conditions = [fields.value(update.predicate)] if update.predicate is not TRUE else []
+    summed = [variable for variable in update.variables if variable not in fields.variables(*update.target)]
+    if not summed or update.combine is None:
+        return fields.value(update.value), conditions
+    value, identity = update.value, _identity(fields, update)
+    is_product = update.combine == "add" and isinstance(value, Apply) and value.name == "mul" and not conditions
+    if (
+        is_product
+        and dtypes.is_inexact(value.dtype)
+        and all(factor.symbols.issuperset(summed) for factor in value.children)
+    ):
+        left, right = (fields.masked(fields.real(summed), fields.value(factor), identity) for factor in value.children)
+        return _product(fields, left, right, summed), []
+    terms = fields.masked(conditions + fields.real(summed), fields.value(value), identity)
+    kept = tuple(axis for axis in terms.axes if axis not in summed)
+    axes = terms.axes + tuple(axis for axis in summed if axis not in terms.axes)
+    operands, type = [fields.over(terms, axes), identity.op], Type(fields.extents(kept), value.dtype)
+    region, dimensions = combiner(fields.b, update.combine, value.dtype), integers(sorted(map(axes.index, summed)))
+    return Field(fields.b.emit("reduce", operands, [type], [region], dimensions=dimensions)[0], kept), []
+
+
+def _product(fields: Fields, left: Field, right: Field, summed: Sequence[IndexVariable]) -> Field:
+    """At full precision, where a GPU would by default round float32 factors to ten bits."""
+    sides = [x.axes + tuple(axis for axis in summed if axis not in x.axes) for x in (left, right)]
+    batch = [axis for axis in sides[0] if axis in sides[1] and axis not in summed]
+    axes = (*batch, *(axis for side in sides for axis in side if axis not in batch and axis not in summed))
+    numbers = ", ".join(
+        f"{name}_{role}_dimensions = {list(map(side.index, group))}"
+        for role, group in (("batching", batch), ("contracting", summed))
+        for name, side in zip(("lhs", "rhs"), sides, strict=True)
+    )
+    product = fields.b.op(
+        "dot_general",
+        *map(fields.over, (left, right), sides),
+        shape=fields.extents(axes),
+        dot_dimension_numbers=f"#stablehlo.dot<{numbers}>",
+        precision_config="[#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]",
+    )
+    return Field(product, axes)
+
+
+def _into_box(
+    fields: Fields, total: Op, lines: Sequence[Line], combine: str | None, value: Field, conditions: Sequence[Field]
+) -> Op:
+    b, axes = fields.b, tuple(line.variable for line in lines if line.variable)
+    spans = tuple(fields.extents([line.variable])[0] if line.variable else 1 for line in lines)
+    # Only a window that may stick out needs margins, and those cost a copy.
+    rows = zip(lines, spans, total.shape, strict=True)
+    inside = [isinstance(line.start, int) and 0 <= line.start <= size - span for line, span, size in rows]
+    margins = tuple(0 if fits or span == 1 else span for fits, span in zip(inside, spans, strict=True))
+    wider = b.window(
+        total, tuple(-m for m in margins), tuple(n + 2 * m for n, m in zip(total.shape, margins, strict=True))
+    )
+    starts = [fields.index(line.start + margin).op for line, margin in zip(lines, margins, strict=True)]
+    if combine or conditions:
+        window = b.op("dynamic_slice", wider, *starts, shape=spans, dtype=total.dtype, slice_sizes=integers(spans))
+        old = Field(b.reshape(window, fields.extents(axes)), axes)
+        value = fields.masked(conditions, fields.apply(combine, old, value) if combine else value, old)
+    new = b.reshape(fields.over(value, axes), spans)
+    return b.window(
+        b.op("dynamic_update_slice", wider, new, *starts, shape=wider.shape, dtype=total.dtype), margins, total.shape
+    )
+
+
+def _scattered(
+    fields: Fields, total: Op, update: Update, axes: Sequence[IndexVariable], value: Field, conditions: list[Field]
+) -> Op:
+    if update.combine is None:  # XLA lets any write win. So find the last for each element, and drop the rest.
+        turn = fields.index(flatten(tuple(axes), fields.extents(axes)))
+        last = _scatter(fields, fields.b.constant(-1, INT64, total.shape), update.target, "max", axes, turn, conditions)
+        conditions = [*conditions, fields.apply("eq", fields.read(last, update.target), turn)]
+    return _scatter(fields, total, update.target, update.combine, axes, value, conditions)
+
+
+def _scatter(
+    fields: Fields,
+    total: Op,
+    target: Shape,
+    combine: str | None,
+    axes: Sequence[IndexVariable],
+    value: Field,
+    conditions: Sequence[Field],
+) -> Op:
+    """A write whose condition fails goes out of range, where XLA drops it."""
+    tested = {axis for condition in conditions for axis in condition.axes}
+    whole = [k for k in fields.whole_axes(target, total.shape) if target[k] not in tested][: len(target) - 1]
+    chosen, along = [k for k in range(len(target)) if k not in whole], variables_in([target[k] for k in whole])
+    points = tuple(axis for axis in axes if axis not in along)
+    first, *others = (fields.index(target[k]) for k in chosen)
+    starts = fields.coordinates([fields.masked(conditions, first, fields.number(-1)), *others], points)
+    numbers = f"update_window_dims = {list(range(len(points), len(axes)))}, inserted_window_dims = {chosen}, "
+    numbers += f"scatter_dims_to_operand_dims = {chosen}, index_vector_dim = {len(points)}"
+    scatter = functools.partial(fields.b.emit, "scatter", scatter_dimension_numbers=f"#stablehlo.scatter<{numbers}>")
+    return scatter(
+        [total, starts, fields.over(value, points + along)], [total.type], [combiner(fields.b, combine, total.dtype)]
+    )[0]

@@ -1,0 +1,86 @@
+"""The processes of an MPI job, and all of polyad's contact with mpi4py.
+
+MPI hangs or corrupts memory when ranks disagree about a collective. So each one is preceded by a small one in
+which the ranks compare what they are about to do. A rank that is about to exit takes part in that too.
+"""
+
+from __future__ import annotations
+
+import atexit
+import hashlib
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from polyad.core.values import NDArray
+
+
+class RanksDisagree(RuntimeError):
+    """The ranks of a job did not reach the same collective."""
+
+
+class World:
+    def __init__(self) -> None:
+        try:
+            from mpi4py import MPI
+        except (ImportError, RuntimeError) as error:
+            raise ImportError(
+                "polyad.distributed needs mpi4py and an MPI library. In polyad's folder, run: pip install '.[mpi]'"
+            ) from error
+        self._mpi, self._all = MPI, MPI.COMM_WORLD.Dup()
+        self.rank, self.size = int(self._all.rank), int(self._all.size)
+        if self.size > 1:
+            self._usual_hook, sys.excepthook = sys.excepthook, self._abort
+            atexit.register(self._leave)
+
+    def _abort(self, *exception: Any) -> None:
+        self._usual_hook(*exception)
+        print(f"polyad: rank {self.rank} failed with the error above, which ends the job", file=sys.stderr, flush=True)
+        sys.stdout.flush()
+        self._all.Abort(1)
+
+    def _leave(self) -> None:
+        try:
+            if not self._mpi.Is_finalized():
+                self._agree("exiting")
+        except RanksDisagree as error:
+            self._abort(type(error), error, None)
+
+    def _agree(self, action: str) -> None:
+        code = int.from_bytes(hashlib.blake2b(action.encode(), digest_size=7).digest())
+        extremes = np.array([code, -code])
+        self._all.Allreduce(self._mpi.IN_PLACE, extremes, self._mpi.MAX)
+        if extremes[0] != -extremes[1]:
+            actions = "".join(f"\n  rank {rank} is {text}" for rank, text in enumerate(self._all.allgather(action)))
+            raise RanksDisagree(f"every rank must reach the same collectives, with the same shapes, but{actions}")
+
+    def counts(self, own: int) -> tuple[int, ...]:
+        self._agree("starting a pmap, and counting its replicas")
+        return tuple(self._all.allgather(own))
+
+    def total(self, x: NDArray, label: str) -> NDArray:
+        self._agree(f"summing {x.dtype}{list(x.shape)} for {label}")
+        result = np.empty(x.shape, x.dtype)
+        self._all.Allreduce(np.ascontiguousarray(x), result)
+        return result
+
+    def exchange(self, rows: NDArray, sent: Sequence[int], received: Sequence[int], label: str) -> NDArray:
+        """Send each rank in turn its number of rows, and give those that arrive, in the order of their senders."""
+        self._agree(f"exchanging {rows.dtype}{list(rows.shape[1:])} for {label}")
+        result = np.empty((sum(received), *rows.shape[1:]), rows.dtype)
+        width = rows.itemsize * int(np.prod(rows.shape[1:]))
+        sides = ((np.ascontiguousarray(rows), sent), (result, received))
+        self._all.Alltoallv(*([x.reshape(-1).view(np.uint8), [n * width for n in counts]] for x, counts in sides))
+        return result
+
+
+class Job:
+    # Set by `distributed.initialize`.
+    world: World | None = None
+
+
+def world() -> World:
+    assert Job.world is not None
+    return Job.world

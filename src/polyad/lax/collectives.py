@@ -1,0 +1,181 @@
+"""Operations across the replicas of an axis that `vmap` or `pmap` has named. Each takes a tree of arrays."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from polyad.core import dtypes
+from polyad.core.array import Array, as_value
+from polyad.core.axes import NamedAxis, named
+from polyad.core.size import as_size, size_value
+from polyad.core.trace import current_line
+from polyad.core.trees import flatten
+from polyad.core.values import Value, literal
+from polyad.lax.operands import one_axis
+from polyad.primitives import collectives
+from polyad.primitives.collectives import Counts, own_row
+from polyad.primitives.elementwise import convert
+from polyad.primitives.support import without
+from polyad.primitives.views import move_axis, reshape
+from polyad.shapes.atoms import floordiv
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import at_least, same_size
+from polyad.shapes.polynomial import Dim, product
+
+
+def _axes(axis_name: Any, groups: Any = None) -> list[NamedAxis]:
+    if groups is not None:
+        raise NotImplementedError("axis_index_groups is not supported; nest two named axes instead")
+    return list(map(named, axis_name if isinstance(axis_name, tuple | list) else [axis_name]))
+
+
+def _one(who: str, axis_name: Any, groups: Any = None) -> tuple[NamedAxis, Counts, Dim]:
+    """An axis, with the number of replicas on each rank and on all."""
+    axis, *others = _axes(axis_name, groups)
+    if others:
+        raise NotImplementedError(f"{who} takes one axis name, but got {axis_name}; apply it to each in turn")
+    counts = axis.ranks and (axis.ranks.counts or axis.ranks.ask())
+    return axis, counts, sum(counts) if counts else axis.size
+
+
+def _each(function: Callable[[Any], Any], tree: Any) -> Any:
+    leaves, structure = flatten(tree, tied=True)
+    return structure.unflatten(map(function, leaves))
+
+
+def _reduced(combine: str, x: Value, axes: Sequence[NamedAxis]) -> Value:
+    for axis in axes:
+        x = collectives.ReduceReplicas(axis.ranks and axis.ranks.counts, current_line(), combine)(x, axis.number)
+    return x
+
+
+def _summand(x: Any) -> Value:
+    value = as_value(x)
+    return convert(value, dtypes.INT32) if value.dtype == dtypes.BOOL else value
+
+
+def axis_size(axis_name: Hashable) -> int:
+    """The number of replicas, on all ranks."""
+    return as_size(product(_one("axis_size", axis.name)[2] for axis in _axes(axis_name)))
+
+
+def axis_index(axis_name: Hashable) -> Array:
+    """This replica's number, from 0. Those of earlier ranks come first."""
+    index = None
+    for axis in _axes(axis_name):
+        own = axis.number
+        if axis.ranks:
+            own += collectives.ReplicasBefore(axis.ranks.counts, current_line())(literal(1, own.dtype), axis.number)
+        index = own if index is None else index * size_value(_one("axis_index", axis.name)[2], own.dtype) + own
+    return Array(literal(0, dtypes.INT32) if index is None else index)
+
+
+def psum(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
+    """The sum over the replicas. For a Python number, it is that number times `axis_size`."""
+    axes = _axes(axis_name, axis_index_groups)
+    total = lambda x: x * axis_size(axis_name) if type(x) in (int, float) else Array(_reduced("add", _summand(x), axes))
+    return _each(total, x)
+
+
+def pmean(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
+    """The mean over the replicas."""
+    axes = _axes(axis_name, axis_index_groups)
+    if all(not axis.ranks or axis.ranks.counts for axis in axes):
+        count = as_value(axis_size(axis_name))
+    else:  # Asking the ranks now would make them all trace in step.
+        count = _reduced("add", literal(1, dtypes.INT64), axes)
+
+    def mean(leaf: Any) -> Array:
+        value = as_value(leaf)
+        dtype, weak = dtypes.inexact(value.dtype), value.type.weak
+        return Array(_reduced("add", convert(value, dtype, weak), axes) / convert(count, dtype, weak))
+
+    return _each(mean, x)
+
+
+def pmax(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
+    """The maximum over the replicas. Ties share its derivative."""
+    return _each(lambda leaf: Array(_reduced("max", as_value(leaf), _axes(axis_name, axis_index_groups))), x)
+
+
+def pmin(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
+    """The minimum over the replicas. Ties share its derivative."""
+    return _each(lambda leaf: Array(_reduced("min", as_value(leaf), _axes(axis_name, axis_index_groups))), x)
+
+
+def _as_rows(who: str, x: Value, axis: int, size: Dim, tiled: bool) -> Value:
+    """A row for each replica, from one axis. If `tiled`, each row has a part of that axis."""
+    axis = one_axis(axis, x.ndim)
+    each = floordiv(x.shape[axis], size) if tiled else 1
+    if not same_size(each * size, x.shape[axis]):
+        raise ShapeError(f"{who}: axis {axis} of {x.type} must be {'a multiple of ' * tiled}the {size} replicas")
+    return move_axis(reshape(x, (*x.shape[:axis], size, each, *x.shape[axis + 1 :])) if tiled else x, axis, 0)
+
+
+def _from_rows(x: Value, axis: int, tiled: bool) -> Array:
+    axis = one_axis(axis, x.ndim - tiled)
+    x = move_axis(x, 0, axis)
+    if not tiled:
+        return Array(x)
+    rest = without(x.shape, [axis])
+    return Array(
+        reshape(x, (*rest[:axis], functools.reduce(operator.mul, x.shape[axis : axis + 2]), *rest[axis + 1 :]))
+    )
+
+
+def all_gather(
+    x: Any, axis_name: Hashable, *, axis_index_groups: None = None, axis: int = 0, tiled: bool = False
+) -> Any:
+    """The values of all replicas, stacked along a new `axis`, or if `tiled` joined along an old one."""
+    along, counts, size = _one("all_gather", axis_name, axis_index_groups)
+    gather = collectives.AllGather(counts, current_line(), size)
+    return _each(lambda leaf: _from_rows(gather(as_value(leaf), along.number), axis, tiled), x)
+
+
+def psum_scatter(
+    x: Any, axis_name: Hashable, *, scatter_dimension: int = 0, axis_index_groups: None = None, tiled: bool = False
+) -> Any:
+    """This replica's slice of `psum(x)` along an axis, or if `tiled` its equal share of that axis."""
+    axis, counts, size = _one("psum_scatter", axis_name, axis_index_groups)
+
+    def share(leaf: Any) -> Array:
+        rows = _as_rows("psum_scatter", _summand(leaf), scatter_dimension, size, tiled)
+        return Array(own_row(_reduced("add", rows, [axis]), axis.number, counts))
+
+    return _each(share, x)
+
+
+def all_to_all(
+    x: Any,
+    axis_name: Hashable,
+    split_axis: int,
+    concat_axis: int,
+    *,
+    axis_index_groups: None = None,
+    tiled: bool = False,
+) -> Any:
+    """Deal `split_axis` out among the replicas, and put what arrives along `concat_axis`. See `all_gather`."""
+    axis, counts, size = _one("all_to_all", axis_name, axis_index_groups)
+    deal = collectives.AllToAll(counts, current_line())
+
+    def dealt(leaf: Any) -> Array:
+        rows = _as_rows("all_to_all", as_value(leaf), split_axis, size, tiled)
+        return _from_rows(deal(rows, axis.number), concat_axis, tiled)
+
+    return _each(dealt, x)
+
+
+def ppermute(x: Any, axis_name: Hashable, perm: Sequence[tuple[int, int]]) -> Any:
+    """Send `x` from the first replica of each pair to the second. One that is sent nothing gets zeros."""
+    axis, counts, size = _one("ppermute", axis_name)
+    pairs = tuple((operator.index(sender), operator.index(receiver)) for sender, receiver in perm)
+    for side in zip(*pairs, strict=True):
+        if len(set(side)) < len(side) or min(side) < 0 or not at_least(size, max(side) + 1):
+            raise ValueError(
+                f"ppermute: each of the {size} replicas may send once and receive once, but perm is {perm}"
+            )
+    permute = collectives.Permute(counts, current_line(), pairs)
+    return _each(lambda leaf: Array(permute(as_value(leaf), axis.number)), x)

@@ -1,0 +1,183 @@
+"""The XLA back end on the best device present. test_laws.py runs every primitive on it."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from laws.devices import poisoned_padding
+
+import polyad as pa
+import polyad.numpy as pnp
+from polyad import lax, te
+
+(DEVICE, *_), (CPU,) = pa.devices("xla"), pa.devices()
+rng = np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True)
+def poison():
+    with poisoned_padding():
+        yield
+
+
+def loss(w, x):
+    return pnp.log1p(pnp.exp(x @ w)).mean()
+
+
+@pytest.mark.parametrize("shapes", [None, ("(3,)", "(n, 3)")])
+def test_200_lengths_need_at_most_8_compiles(shapes):
+    gradient, w = pa.jit(pa.grad(loss), shapes=shapes, backend="xla"), rng.normal(size=3)
+    for n in rng.integers(100, 5001, 200):
+        x = rng.normal(size=(n, 3))
+        np.testing.assert_allclose(gradient(w, x), x.T @ (1 / (1 + np.exp(-x @ w))) / n, atol=1e-12)
+    assert gradient.stats().compiles <= 8
+
+
+def test_a_function_runs_where_its_arguments_are_and_results_stay_there():
+    double, x = pa.jit(lambda tree: {"y": tree["x"] * 2}), np.arange(5.0)
+    placed = pa.device_put({"x": x}, DEVICE)
+    result = pa.block_until_ready(double(placed))["y"]
+    assert (placed["x"].device, result.device, result.devices()) == (DEVICE, DEVICE, {DEVICE})
+    assert result.is_ready() and double({"x": x})["y"].device is CPU and double(placed)["y"].device is DEVICE
+    fetched = pa.device_get([result, "text"])
+    assert type(fetched[0]) is np.ndarray and fetched[0].flags.writeable and fetched[1] == "text"
+    np.testing.assert_array_equal(fetched[0], 2 * x)
+    assert pa.device_put(result, CPU).device is CPU and pa.device_put(result).device is DEVICE
+    assert pa.jit(pnp.sin, backend="cpu")(result).device is CPU
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)), 2 * x)
+
+
+def test_results_are_not_fetched_between_calls(monkeypatch):
+    step = pa.jit(lambda x: x / 2 + x.mean(), shapes=("(n,)",), backend="xla")
+    x = step(expected := np.arange(100.0))
+    with monkeypatch.context() as patch:
+        patch.setattr("polyad.backends.xla.pjrt.download", None)
+        x = step(step(x))
+    for _ in range(3):
+        expected = expected / 2 + expected.mean()
+    np.testing.assert_allclose(x, expected)
+
+
+def test_device_put_copies():
+    x = np.ones(4)
+    placed = pa.device_put(x, DEVICE)
+    x[:] = 7
+    np.testing.assert_array_equal(placed, np.ones(4))
+
+
+@pytest.mark.parametrize("layout", [lambda x: x[::-1, ::2], np.asfortranarray, lambda x: x.astype(">f8")])
+def test_any_layout(layout):
+    x = layout(rng.normal(size=(4, 6)))
+    np.testing.assert_array_equal(pa.jit(lambda x: -x, backend="xla")(x), -x)
+    np.testing.assert_array_equal(pa.device_put(x, DEVICE), x)
+
+
+def test_transformations_of_a_placed_function():
+    f, x = pa.jit(lambda x: pnp.sin(x).sum(), backend="xla"), rng.normal(size=(2, 5))
+    value, gradient = pa.value_and_grad(f)(x)
+    assert value.device is gradient.device is DEVICE
+    np.testing.assert_allclose(gradient, np.cos(x))
+    np.testing.assert_allclose(pa.vmap(f)(x), np.sin(x).sum(1))
+    np.testing.assert_allclose(pa.hessian(f)(x[0]), np.diag(-np.sin(x[0])))
+
+
+def test_operations_outside_jit():
+    x = pa.device_put(given := rng.normal(size=(3, 4)), DEVICE)
+    results = x[1:].sum(0) * 2, pa.grad(lambda x: (x**2).sum())(x), x[x > 0], x.at[0, 1].set(5.0)[0]
+    expected = given[1:].sum(0) * 2, 2 * given, given[given > 0], [given[0, 0], 5, *given[0, 2:]]
+    for result, wanted in zip(results, expected, strict=True):
+        np.testing.assert_allclose(result, wanted)
+        assert result.device is DEVICE
+    np.testing.assert_array_equal(pa.pure_callback(np.negative, x, x), -given)
+
+
+def test_a_large_array_changes_its_padding_on_the_device(monkeypatch):
+    monkeypatch.setattr("polyad.backends.xla.executable._MOST_BY_HOST", 0)
+    x = pa.device_put(np.arange(11.0), DEVICE)
+    y = pa.jit(lambda x: x + x.sum(), shapes=("(n,)",))(x)
+    np.testing.assert_array_equal(pa.jit(lambda y: y[::-1], shapes="static")(y), np.arange(11.0)[::-1] + 55)
+
+
+def collatz(x):
+    step = lambda s: (pnp.where(s[0] % 2, 3 * s[0] + 1, s[0] // 2), pnp.sin(s[1]) + s[1][::-1] / 2)
+    return lax.while_loop(lambda s: s[0] > 1, step, (pnp.asarray(27), x))[1].sum()
+
+
+FUNCTIONS = {
+    "filter": lambda x: x[x > -1].cumsum(),
+    "unique": lambda x: pnp.unique(pnp.round(x * 4)),
+    "gradient of a long while_loop": pa.grad(collatz),
+    "reshape and join": lambda x: pnp.concatenate([pnp.outer(x, x[1:]).reshape(-1), x[::-2]]),
+    "sort": lambda x: (pnp.sort(x)[-3:], pnp.argsort(-x), pnp.median(x)),
+    "te": pa.grad(lambda x: (te.compute((len(x) - 2,), lambda i: te.sum(3, lambda j: x[i + j])) ** 2).sum()),
+    "fft": lambda x: pnp.fft.rfft(x),
+    "solve": lambda x: pnp.linalg.solve(pnp.cos(3 * pnp.outer(x, x)) + 2 * pnp.eye(len(x))[::-1], x),
+    "mask": lambda x: pa.vmap(lambda n: pa.mask(pnp.max, ["n"], "")([x], {"n": n}))(pnp.arange(1, 4)),
+    "random": lambda x: x + pa.random.normal(pa.random.key(1), x.shape),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_agrees_with_the_cpu_across_buckets(name):
+    on_xla, on_cpu = (pa.jit(FUNCTIONS[name], backend=backend) for backend in ("xla", "cpu"))
+    for n in 5, 21, 30:
+        x = np.random.default_rng(n).normal(size=n)
+        for found, expected in zip(*(pa.tree.leaves(f(x)) for f in (on_xla, on_cpu)), strict=True):
+            np.testing.assert_allclose(found, expected, 1e-9, 1e-12, strict=True)
+
+
+def test_ragged_rows():
+    rows = [rng.normal(size=n) for n in (3, 0, 12)]
+    found = pa.jit(pa.vmap(lambda x: (x.sum(), x[::-1] * 2)), backend="xla")(pa.Ragged.from_list(rows))
+    np.testing.assert_allclose(found[0], [x.sum() for x in rows])
+    for row, x in zip(found[1].to_list(), rows, strict=True):
+        np.testing.assert_allclose(row, x[::-1] * 2)
+
+
+def test_an_index_in_the_padding_is_out_of_range():
+    take = pa.jit(lambda x, i: x[i], shapes=("(n,)", "(m,)"), backend="xla")
+    with pytest.raises(IndexError, match=r"index 6 .* size 5"):
+        take(np.ones(5), np.array([0, 6]))
+    np.testing.assert_array_equal(take(np.arange(5.0), np.array([-1, 2])), [4, 2])
+
+
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [
+        (lambda x: pa.debug.print("{}", x), "a callback"),
+        (lambda x: lax.outfeed(lax.create_token(), x), "outfeed"),
+        (lambda x: pnp.linalg.eigh(x), "eigh"),
+        (lambda x: lax.igamma(x, x), "igamma"),
+        (lambda x: pnp.fft.fft(x[x > 0]), "fft at a size that depends on data"),
+    ],
+)
+def test_what_cannot_run_is_named(function, name):
+    with pytest.raises(NotImplementedError, match=f"cannot run .*{name}"):
+        pa.jit(function, backend="xla")(np.eye(8))
+
+
+def test_unknown_back_ends_and_devices():
+    with pytest.raises(ValueError, match="backend is one of"):
+        pa.jit(pnp.sin, backend="tpu")
+    with pytest.raises(TypeError, match=r"pa\.devices"):
+        pa.device_put(1.0, "gpu")
+
+
+WITHOUT_EXTRAS = """
+import sys
+sys.modules.update(dict.fromkeys(["jax", "jaxlib", "mpi4py"]))
+import numpy as np, polyad as pa
+print(pa.jit(lambda x: x @ x).lower(np.ones(3)).as_text("stablehlo"))
+for attempt in lambda: pa.jit(abs, backend="xla")(1.0), pa.distributed.initialize:
+    try:
+        attempt()
+    except ImportError as error:
+        print(error)
+"""
+
+
+def test_text_needs_no_extra_and_errors_name_the_command():
+    output = subprocess.run([sys.executable, "-c", WITHOUT_EXTRAS], capture_output=True, text=True, check=True).stdout
+    assert all(part in output for part in ("stablehlo.dot_general", "pip install '.[xla]'", "pip install '.[mpi]'"))
