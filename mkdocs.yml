@@ -20,6 +20,8 @@ nav:
       - sparse.md
       - inverses.md
       - feeds.md
+      - parallel.md
+      - xla.md
   - Libraries:
       - numpy.md
       - primitives.md

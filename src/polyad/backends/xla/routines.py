@@ -37,9 +37,8 @@ def _refuse(primitive: Any, *_: Tensor) -> Tensor:
 LOWERINGS: dict[type, Callable[..., Any]] = {
     **dict.fromkeys((Cumulative, Fft), _as_routine),
     **dict.fromkeys((Callback, SumOverRanks, Exchange), _refuse),
-    Recurrence: algorithms.recurrence,
-    Lu: algorithms.lu,
 }
+LOWERINGS |= {Recurrence: algorithms.recurrence, Lu: algorithms.lu}
 
 
 def _beyond(fields: Fields, x: Op, tensor: Tensor, axis: int) -> Op:
