@@ -12,5 +12,5 @@ os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="check every law in every dtype, which takes much longer")
+    parser.addoption("--full", action="store_true", help="run the long forms, such as every law in every dtype")
     parser.addoption("--backend", default="cpu", help="the back end that every law compiles for")

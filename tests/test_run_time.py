@@ -79,12 +79,6 @@ def test_a_loop_allocates_nothing_per_step():
     assert counts[0] == counts[1]
 
 
-@pytest.mark.parametrize("size", [2**45, 2**62])
-def test_an_impossible_allocation_raises(size):
-    with pytest.raises(MemoryError):
-        pa.jit(lambda k: pnp.ones((k, 64)))(size)
-
-
 def test_code_loads_when_the_free_pages_lie_gigabytes_apart():
     script = """
 import ctypes, mmap

@@ -404,7 +404,7 @@ def test_a_syntax_error_points_at_the_character(marked):
     ("text", "message"),
     [
         (3, "is a string"),
-        ("n," * spec.MOST_CHARACTERS, "at most 1000 characters"),
+        ("n," * 1000, "at most 1000 characters"),
         ("(" * 100 + "n" + ")" * 100, "levels of parentheses"),
         ("*".join(["(m + n + k + 1)"] * 40), "at most 100 terms"),
     ],

@@ -47,7 +47,8 @@ def structure(tree: Any, is_leaf: IsLeaf = None) -> Structure:
 
 def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = None) -> Any:
     """Apply `f` to each leaf of `tree`, and to whatever is at the same place in each of `rest`."""
-    return optree.tree_map(f, tree, *rest, is_leaf=is_leaf, namespace=PARAMETERS)
+    found, outline = flatten(tree, is_leaf)
+    return outline.unflatten(builtins.map(f, found, *builtins.map(outline.flatten_up_to, rest)))
 
 
 def reduce(

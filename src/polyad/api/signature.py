@@ -10,6 +10,7 @@ from polyad.api.arguments import argument_name, as_positions, positional_names
 from polyad.core import trees
 from polyad.core.instances import is_instance
 from polyad.core.outlines import CannotOpen, state_of
+from polyad.limits import MOST_NESTED_OBJECTS, too_deep
 
 
 class Signature:
@@ -108,8 +109,10 @@ class Arguments:
         return shortcut
 
 
-def static_key(argument: Any) -> Any:
+def static_key(argument: Any, depth: int = 0) -> Any:
     """Tells apart values that are equal but do not trace alike, such as 1, 1.0 and True, or 0.0 and -0.0."""
     if type(argument) is tuple:
-        return tuple(map(static_key, argument))
+        if depth == MOST_NESTED_OBJECTS:
+            raise too_deep("the tuples of a static argument", MOST_NESTED_OBJECTS, "Close over it instead.")
+        return tuple([static_key(part, depth + 1) for part in argument])
     return type(argument), repr(argument) if isinstance(argument, float | complex) else argument, state_of(argument)

@@ -40,6 +40,10 @@ class Holder(Primitive):
     def effect(self) -> Effect:
         return max(program.effect for program in self.programs)
 
+    @property
+    def depth(self) -> int:
+        return 1 + max(program.depth for program in self.programs)
+
     def evaluate(self, *operands: NDArray) -> list[NDArray]:
         return run_compiled(self, operands)
 

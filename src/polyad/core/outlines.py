@@ -22,6 +22,7 @@ import optree
 
 from polyad.core.array import Array
 from polyad.core.instances import Kind, fields_of, is_instance, kind_of, with_fields
+from polyad.limits import MOST_NESTED_OBJECTS
 
 Outline: TypeAlias = "int | Fixed | Instance | Container | Again"
 
@@ -158,6 +159,8 @@ class Opener:
             raise CannotOpen(f"is the {type(x).__name__} that holds it. Such a cycle cannot be opened.")
         if not (fields := fields_of(x)):
             return Fixed(x)
+        if len(self._inside) == MOST_NESTED_OBJECTS:
+            raise CannotOpen(f"is nested more than {MOST_NESTED_OBJECTS} deep. Keep a long chain of objects in a list.")
         self._inside.add(id(x))
         children = self._children(list(fields.values()), lambda: [f".{name}" for name in fields])
         self._inside.remove(id(x))

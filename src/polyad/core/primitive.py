@@ -87,6 +87,11 @@ class Primitive:
         return None
 
     @property
+    def depth(self) -> int:
+        """How many levels of programs it holds."""
+        return 0
+
+    @property
     def binds(self) -> Symbol | None:
         """A size that this equation defines. The first result is a witness of it."""
         return None

@@ -69,6 +69,10 @@ class Program:
         return max((equation.primitive.effect for equation in self.equations), default=Effect.NONE)
 
     @cached_property
+    def depth(self) -> int:
+        return max([equation.primitive.depth for equation in self.equations], default=0)
+
+    @cached_property
     def bound_symbols(self) -> frozenset[Symbol]:
         return frozenset(e.primitive.binds for e in self.equations if e.primitive.binds is not None)
 

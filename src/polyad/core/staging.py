@@ -12,6 +12,8 @@ from polyad.core.source import NOWHERE
 from polyad.core.trace import Trace, context, escaped, line_of, under
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal, NDArray, Tracer, Value, owned
+from polyad.limits import MOST_NESTED_PROGRAMS, RECURSION_ADVICE, too_deep
+from polyad.shapes.capacity import check_rank
 from polyad.shapes.polynomial import Dim, Symbol
 
 
@@ -71,6 +73,8 @@ class StagingTrace(Trace):
         types = primitive.infer(*[operand.type for operand in operands])
         results = tuple(map(Var, types)) if primitive.multiple_results else (Var(types),)
         line = line_of(primitive, operands)
+        for var in results:
+            check_rank(len(var.type.shape))
         self.equations.append(Equation(primitive, tuple(map(self.term, operands)), results, line))
         return [Staged(self, var) for var in results]
 
@@ -80,6 +84,8 @@ class StagingTrace(Trace):
     def finish(self, outputs: Iterable[Value]) -> Closure:
         terms = tuple(map(self.term, outputs))
         program = Program((*self.captured.values(), *self.inputs), tuple(self.equations), terms)
+        if program.depth > MOST_NESTED_PROGRAMS:
+            raise too_deep("loops, branches and custom rules", MOST_NESTED_PROGRAMS, RECURSION_ADVICE)
         captured = list(map(owned, self.captured))
         self.finished, self.equations, self.captured = True, [], {}
         return Closure(program, captured)

@@ -18,6 +18,8 @@ import numpy as np
 from polyad.core.errors import UnexpectedTracerError
 from polyad.core.source import NOWHERE, Line, user_line, user_line_within
 from polyad.core.values import Borrowed, Concrete, Resident, Tracer, Value
+from polyad.limits import MOST_NESTED_TRACES, RECURSION_ADVICE, too_deep
+from polyad.shapes.capacity import check_possible
 
 if TYPE_CHECKING:
     from polyad.core.primitive import Primitive
@@ -40,9 +42,13 @@ class Trace:
     compiling = False
     # Whether every primal has contents, as under an eager derivative, so that Python may branch on them.
     concrete = True
+    depth = 0
 
     def __init__(self) -> None:
         self.parent = context.trace
+        self.depth = self.parent.depth + 1
+        if self.depth > MOST_NESTED_TRACES:
+            raise too_deep("transformations and control flow", MOST_NESTED_TRACES, RECURSION_ADVICE)
         self.memory: dict[Hashable, Any] = {}
         self.compiling = self.compiling or self.parent.compiling
         self.concrete = self.concrete and self.parent.concrete
@@ -107,7 +113,11 @@ class EvalTrace(Trace):
             with np.errstate(all="ignore"):
                 results = primitive.evaluate(*arrays)
         else:
-            result = _QUIET.copy().run(primitive.evaluate, *arrays)
+            try:
+                result = _QUIET.copy().run(primitive.evaluate, *arrays)
+            except (ValueError, OverflowError):  # NumPy has several ways to refuse a shape, and none shows it.
+                check_possible(types.shape)
+                raise
             if not borrowing:
                 return (Concrete(np.asarray(result), types.weak),)
             types, results = (types,), (result,)

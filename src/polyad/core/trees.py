@@ -18,6 +18,7 @@ from polyad.core.outlines import ARRAYS as ARRAYS
 from polyad.core.outlines import PARAMETERS as PARAMETERS
 from polyad.core.outlines import CannotOpen, Fixed, Opener, Outline, filled, places
 from polyad.core.values import Tracer, Value, owned
+from polyad.limits import too_deep
 from polyad.threads import cached_property
 
 Structure: TypeAlias = optree.PyTreeSpec
@@ -64,7 +65,10 @@ for _view in ARRAYS, PARAMETERS:
 
 def containers(tree: Any, is_leaf: IsLeaf = None, view: str = ARRAYS) -> tuple[list[Any], Structure]:
     """Flatten as JAX does, where an object of a class that is not registered is a leaf."""
-    return optree.tree_flatten(tree, is_leaf, namespace=view)
+    try:
+        return optree.tree_flatten(tree, is_leaf, namespace=view)
+    except RecursionError:
+        raise too_deep("containers", optree.MAX_RECURSION_DEPTH, "Does one contain itself?") from None
 
 
 def flatten(

@@ -25,6 +25,7 @@ from polyad.primitives.division import floor_divide
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.slicing import concatenate
 from polyad.shapes.atoms import floordiv
+from polyad.shapes.capacity import check_rank
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import larger, same_shape
 from polyad.shapes.polynomial import Dim
@@ -34,15 +35,16 @@ _NESTS = (list, tuple, range)
 _BUFFERS = (memoryview, bytearray, PackedArray)
 
 
-def _leaves(nest: Any) -> Iterator[Any]:
+def _leaves(nest: Any, rank: int = 1) -> Iterator[Any]:
     """The leaves, with one Python number standing for all those of its type in the same list."""
+    check_rank(rank)
     kinds = set(map(type, nest))
     if kinds <= dtypes.PYTHON_KINDS.keys():
         yield from (kind() for kind in kinds)
         return
     for item in nest:
         if isinstance(item, _NESTS):
-            yield from _leaves(item)
+            yield from _leaves(item, rank + 1)
         else:
             yield item
 

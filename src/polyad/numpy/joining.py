@@ -19,6 +19,7 @@ from polyad.primitives import slicing, views
 from polyad.primitives.elementwise import convert
 from polyad.primitives.support import interleaved
 from polyad.shapes.atoms import floordiv, minimum, mod
+from polyad.shapes.capacity import check_rank
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, larger, pin, same_shape, same_size, smaller
 from polyad.shapes.polynomial import Dim
@@ -103,12 +104,13 @@ def column_stack(tup: Any) -> Array:
     return Array(slicing.concatenate(pieces, 1))
 
 
-def _depth(blocks: Any) -> int:
+def _depth(blocks: Any, above: int = 0) -> int:
     if isinstance(blocks, tuple):
         raise TypeError("block arranges its arrays in lists, not in tuples")
     if not isinstance(blocks, list):
         return 0
-    depths = set(map(_depth, several("block", blocks)))
+    check_rank(above + 1)
+    depths = {_depth(inner, above + 1) for inner in several("block", blocks)}
     if len(depths) > 1:
         raise ValueError(f"block takes lists that nest equally deep, but got depths {sorted(depths)}")
     return depths.pop() + 1

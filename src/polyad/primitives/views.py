@@ -12,6 +12,7 @@ from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.types import ArrayType, witness_type
 from polyad.core.values import NDArray, Value, literal
 from polyad.primitives.support import Linear, check_axes, shifted
+from polyad.shapes.capacity import check_possible
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import pin, same_size
 from polyad.shapes.polynomial import Dim, Shape, product
@@ -134,6 +135,7 @@ class Iota(Primitive):
         return ArrayType((self.size,), self.dtype)
 
     def evaluate(self) -> NDArray:
+        check_possible((pin(self.size),))  # Near 2**63, NumPy gives an empty range.
         return np.arange(pin(self.size)).astype(self.dtype, copy=False)
 
     def lower(self) -> Tensor:

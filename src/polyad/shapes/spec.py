@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NoReturn, TypeAlias
 
+from polyad.limits import MOST_SPEC_CHARACTERS, MOST_SPEC_PARENTHESES, MOST_SPEC_TERMS
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError, ShapeSyntaxError
 from polyad.shapes.polynomial import Dim, Symbol, split_multiples, substitute, symbols_of
@@ -13,9 +14,6 @@ from polyad.shapes.polynomial import Dim, Symbol, split_multiples, substitute, s
 # None stands for `_`: whatever size arrives.
 Spec: TypeAlias = "tuple[Dim | None, ...]"
 
-MOST_CHARACTERS = 1000
-MOST_NESTING = 20
-_MOST_TERMS = 100
 _TOKEN = re.compile(r"[0-9]+|[^\W\d]\w*|\S")
 
 
@@ -23,8 +21,8 @@ def parse(text: str, symbol: Callable[[str], Symbol]) -> Spec:
     """Read a spec, asking `symbol` for each name in it."""
     if not isinstance(text, str):
         raise ShapeSyntaxError(f'a shape spec is a string such as "(n, 3)", not {text!r}')
-    if len(text) > MOST_CHARACTERS:
-        raise ShapeSyntaxError(f"a shape spec has at most {MOST_CHARACTERS} characters; this has {len(text)}")
+    if len(text) > MOST_SPEC_CHARACTERS:
+        raise ShapeSyntaxError(f"a shape spec has at most {MOST_SPEC_CHARACTERS} characters; this has {len(text)}")
     return _Parser(text, symbol).spec()
 
 
@@ -77,14 +75,14 @@ class _Parser:
         total = self.factor(depth)
         while self.take("*"):
             total = total * self.factor(depth)
-            if not isinstance(total, int) and len(total.terms) > _MOST_TERMS:
-                self.fail(f"at most {_MOST_TERMS} terms")
+            if not isinstance(total, int) and len(total.terms) > MOST_SPEC_TERMS:
+                self.fail(f"at most {MOST_SPEC_TERMS} terms")
         return total
 
     def factor(self, depth: int) -> Dim:
         token = self.tokens[self.position][0]
-        if token == "(" and depth == MOST_NESTING:
-            self.fail(f"at most {MOST_NESTING} levels of parentheses")
+        if token == "(" and depth == MOST_SPEC_PARENTHESES:
+            self.fail(f"at most {MOST_SPEC_PARENTHESES} levels of parentheses")
         if self.take("("):
             inner = self.sum(depth + 1)
             return inner if self.take(")") else self.fail("')'")

@@ -8,6 +8,7 @@ from polyad.backends.cpu import status
 from polyad.backends.cpu.builder import Variable
 from polyad.backends.cpu.frame import Frame, Unit
 from polyad.backends.cpu.operands import BOOL, I64, PTR, Operand
+from polyad.backends.cpu.overflow import check_sizes, shapes_at_risk
 from polyad.backends.cpu.statements import Emitter
 from polyad.compiler.work import is_glue
 from polyad.core.program import Program
@@ -18,12 +19,13 @@ from polyad.tensor.loops import Procedure
 
 
 def generate(program: Program, procedure: Procedure, guards: Iterable[Guard], register_bytes: int) -> Unit:
-    unit = Unit(register_bytes)
+    unit = Unit(register_bytes, shapes_at_risk=shapes_at_risk(program))
     function = unit.module.function("program", None, [PTR] * 5)
     function.hasty = is_glue(procedure.body, register_bytes)
     report, inputs, input_sizes, outputs, output_sizes = function.parameters
     frame = Frame(unit, function, report)
     _bind_sizes(frame, program, input_sizes, guards)
+    check_sizes(frame, list(frame.sizes))
     for position, buffer in enumerate(procedure.parameters):
         frame.places[buffer] = function.load(PTR, inputs.offset(position, PTR))
     Emitter(frame).block(procedure.body)
@@ -31,7 +33,7 @@ def generate(program: Program, procedure: Procedure, guards: Iterable[Guard], re
     slots = []
     for buffer in procedure.results:
         if not isinstance(slot := frame.places[buffer], Variable):
-            frame.reserve(slot := frame.new_slot(), frame.bytes(buffer))
+            frame.reserve(slot := frame.new_slot(), buffer)
             function.copy(slot.get(), frame.pointer(buffer), frame.bytes(buffer))
         slots.append(slot)
     for position, slot in enumerate(slots):

@@ -82,7 +82,7 @@ def _raise(failures: Sequence[Callable[..., Exception]], kept_alive: object, rep
     words = np.frombuffer(report, np.int64).tolist()
     outcome, details = words[0], words[status.DETAILS :]
     if outcome == status.NO_MEMORY:
-        raise MemoryError(f"cannot allocate an array of {details[0] / 2**30:.3g} GiB")
+        raise MemoryError(f"cannot allocate {details[0] / 2**30:,.1f} GiB of working space")
     if outcome == status.HOST_ERROR:
         error, _pending.error = _pending.error, None
         raise error or KeyboardInterrupt

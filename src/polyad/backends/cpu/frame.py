@@ -7,9 +7,10 @@ nothing, and handing a buffer over swaps two pointers. Every exit passes the one
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -19,9 +20,10 @@ from polyad.backends.cpu.operands import F64, I64, PTR, U8, Operand
 from polyad.backends.cpu.scalars import floor_divide, memory_type
 from polyad.shapes.atoms import Binary, FloorDiv, Max, Min
 from polyad.shapes.bounds import nonnegative
-from polyad.shapes.polynomial import Atom, Dim, Polynomial, Symbol, terms_of
+from polyad.shapes.polynomial import Atom, Dim, Polynomial, Shape, Symbol, estimate, terms_of
 from polyad.tensor.expressions import DType
 from polyad.tensor.loops import REGISTER_SIZED, Buffer, Perform
+from polyad.threads import cached_property
 
 _MOST_STACK_BUFFER, _MOST_STACK = 4 << 10, 96 << 10
 _IMPOSSIBLE_BYTES = 1 << 60
@@ -35,11 +37,26 @@ class Unit:
     module: Module = field(default_factory=Module)
     failures: list[Callable[..., Exception]] = field(default_factory=list)
     host_calls: list[Perform] = field(default_factory=list)
+    shapes_at_risk: dict[Symbol, list[Shape]] = field(default_factory=dict)  # See `overflow`.
 
     @property
     def has_free_masks(self) -> bool:
         """Whether a masked load or store costs no more than a plain one, as with AVX-512."""
         return self.register_bytes == 64
+
+
+def symbolic_sizes(sizes: Iterable[Dim]) -> list[Dim]:
+    return [size for size in dict.fromkeys(sizes) if not isinstance(size, int)]
+
+
+def filled_in(shape: Shape, sizes: Sequence[Dim], values: Sequence[int]) -> Shape:
+    return tuple(size if isinstance(size, int) else values[sizes.index(size)] for size in shape)
+
+
+def _no_memory(shape: Shape, dtype: DType, sizes: Sequence[Dim], *values: int) -> MemoryError:
+    shape = filled_in(shape, sizes, values)
+    amount = estimate(*shape, dtype.itemsize) / 2**30
+    return MemoryError(f"cannot allocate {amount:,.1f} GiB for an array of shape {shape} and dtype {dtype}")
 
 
 class Frame:
@@ -125,12 +142,30 @@ class Frame:
     def allocate(self, buffer: Buffer, growing: bool = False) -> None:
         place = self.places[buffer] = self._place(buffer.bytes, buffer.dtype)
         if isinstance(place, Variable):
-            self.reserve(place, self.function.operand(0, I64) if growing else self.bytes(buffer))
+            self.reserve(place, self.function.operand(0, I64) if growing else buffer)
 
-    def reserve(self, slot: Variable, size: Operand, routine: str = "reserve") -> None:
-        block = self.function.call(f"memory.{routine}", PTR, slot.get(), size, self.status)
+    def reserve(self, slot: Variable, wanted: Buffer | Operand, routine: str = "reserve") -> None:
+        """Give the slot room for a buffer, or for a number of bytes."""
+        if isinstance(wanted, Buffer):
+            size, excuse = self.bytes(wanted), self._excuse(wanted.kept(wanted.shape), wanted.dtype)
+        else:
+            size, excuse = wanted, self.function.operand(0, PTR)
+        block = self.function.call(f"memory.{routine}", PTR, slot.get(), size, self.status, excuse)
         slot.set(block)
         self.function.jump("leave", block.eq(0))
+
+    @cached_property
+    def _excuse_words(self) -> Operand:
+        return self.function.stack(I64, status.WORDS)
+
+    def _excuse(self, shape: Shape, dtype: DType) -> Operand:
+        """What the allocator is to report if it fails. A few stores ahead of it compile faster than a branch after."""
+        function, words, sizes = self.function, self._excuse_words, symbolic_sizes(shape)
+        function.store(words, function.operand(status.FIRST_FAILURE + len(self.unit.failures), I64))
+        for position, size in enumerate(sizes):
+            function.store(words.offset(status.DETAILS + position, I64), self.size(size))
+        self.unit.failures.append(functools.partial(_no_memory, shape, dtype, sizes))
+        return words
 
     def free(self, buffer: Buffer) -> None:
         place = self.places.pop(buffer)

@@ -89,12 +89,13 @@ def _define_release(module: Module) -> None:
 
 
 def _define_reserve(module: Module, name: str, growing: bool) -> None:
-    """(block or null, size, status): a block of at least that size, or null with the old one released.
+    """(block or null, size, status, excuse): a block of at least that size, or null with the old one released.
 
-    Growing keeps the contents.
+    Growing keeps the contents. On failure, the status takes the outcome and the details that `excuse` holds, laid out
+    as a status is. If that is null, the outcome is NO_MEMORY and the one detail is the size.
     """
-    function = module.function(name, PTR, [PTR, I64, PTR])
-    old, size, report = function.parameters
+    function = module.function(name, PTR, [PTR, I64, PTR, PTR])
+    old, size, report, excuse = function.parameters
     with function.when(old.ne(0)), function.when(_capacity(function, old) >= size):
         function.give(old)
     if not growing:
@@ -111,7 +112,11 @@ def _define_reserve(module: Module, name: str, growing: bool) -> None:
     if growing:
         function.run("release", old)
     with function.when(block.eq(0)), function.when(function.compare_and_swap(report, status.OK, status.NO_MEMORY)):
-        function.store(report.offset(status.DETAILS, I64), size)
+        details = report.offset(status.DETAILS, I64)
+        function.store(details, size)
+        with function.when(excuse.ne(0)):
+            function.store(report, function.load(I64, excuse))
+            function.copy(details, excuse.offset(status.DETAILS, I64), function.operand(8 * status.MOST_DETAILS, I64))
     function.give(block)
 
 

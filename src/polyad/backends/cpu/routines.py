@@ -10,6 +10,7 @@ from polyad.backends.cpu.checks import fail_when, require_countable
 from polyad.backends.cpu.frame import Frame
 from polyad.backends.cpu.matrix_products import Matrix
 from polyad.backends.cpu.operands import I32, I64, PTR, U8, Like, Operand, Type
+from polyad.backends.cpu.overflow import check_sizes
 from polyad.backends.cpu.scalars import from_memory, memory_type
 from polyad.compiler.products import MatrixProduct
 from polyad.tensor.loops import Buffer, Perform
@@ -24,6 +25,7 @@ def perform(frame: Frame, call: Perform) -> None:
     match call.step:
         case BindSize(symbol=symbol):
             frame.sizes[symbol] = scalar(frame, call.operands[0])
+            check_sizes(frame, [symbol])
         case Fail(error=error, details=details):
             failed, shown = (scalar(frame, operand) for operand in call.operands)
             fail_when(frame, failed, error, shown, *map(frame.size, details))

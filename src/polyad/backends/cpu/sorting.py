@@ -220,7 +220,8 @@ def _define_chunk(module: Module, dtype: DType) -> None:
         function.give()
     with function.when(first < last):
         size = job.length * (2 * _ITEM_BYTES)
-        items = function.call("memory.reserve", PTR, function.operand(0, PTR), size, job.status)
+        null = function.operand(0, PTR)
+        items = function.call("memory.reserve", PTR, null, size, job.status, null)
         with function.when(items.ne(0)), function.loop(first, last) as row:
             _split_row(function, job, *keys_and_order(row), items)
         function.run("memory.release", items)

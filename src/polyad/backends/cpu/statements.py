@@ -10,10 +10,11 @@ from polyad.backends.cpu.builder import Variable
 from polyad.backends.cpu.elements import Elements, Lanes
 from polyad.backends.cpu.frame import Frame
 from polyad.backends.cpu.operands import I64, PTR, U8, Operand
+from polyad.backends.cpu.overflow import check_sizes
 from polyad.backends.cpu.scalars import OPERATIONS
 from polyad.compiler.costs import LIBRARY_CALL, arithmetic
 from polyad.compiler.schedule import MOST_CHUNKS
-from polyad.shapes.polynomial import Dim, Symbol, estimate, product, split_multiples, symbols_of
+from polyad.shapes.polynomial import Dim, Symbol, estimate, split_multiples, symbols_of
 from polyad.tensor.conditions import lower_bound
 from polyad.tensor.expressions import TRUE, Expr, NonNegative, nodes_of
 from polyad.tensor.loops import (
@@ -98,12 +99,13 @@ class Emitter:
                 room.set(2 * trip + 2)
                 for stack in loop.stacks:
                     if isinstance(slot := frame.places[stack], Variable):
-                        row = frame.size(product(stack.shape[1:]) * stack.dtype.itemsize)
-                        frame.reserve(slot, room.get() * row, "grow")
+                        frame.sizes[rows := Symbol("rows")] = room.get()
+                        frame.reserve(slot, Buffer((rows, *stack.shape[1:]), stack.dtype), "grow")
             self.block(loop.body)
             trips.set(trip + 1)
         assert isinstance(loop.variable.extent, Symbol)
         frame.sizes[loop.variable.extent] = trips.get()
+        check_sizes(frame, [loop.variable.extent])
 
     # The loops of a nest.
 
@@ -253,7 +255,7 @@ class Emitter:
             emitter.block(private.clear)
         for private, slot in slots.items():
             with function.when(chunk.ne(0)):
-                frame.reserve(slot, frame.bytes(private.buffer))
+                frame.reserve(slot, private.buffer)
                 frame.places[private.buffer] = slot
                 emitter.block(private.clear)
             if not isinstance(self.frame.places[private.buffer], Variable):
