@@ -1,4 +1,4 @@
-"""Tests get a disk cache of their own, and JAX, as an oracle, gets 64-bit types."""
+"""Tests get a disk cache of their own and whole tracebacks, and JAX, as an oracle, gets 64-bit types."""
 
 import os
 import tempfile
@@ -9,6 +9,12 @@ os.environ["JAX_ENABLE_X64"] = "1"
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 # Tests run what XLA compiles only once or twice.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
+
+
+def pytest_configure():
+    import polyad
+
+    polyad.config.update("traceback_filtering", "off")
 
 
 def pytest_addoption(parser):

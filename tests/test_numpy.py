@@ -194,7 +194,7 @@ def test_every_function_has_a_case():
         covered = [getattr(module, name) for name in names.intersection(module.__all__)]
         for name in module.__all__:
             function = getattr(module, name)
-            if inspect.isfunction(function) and function.__module__.rpartition(".")[2] not in elsewhere:
+            if inspect.isfunction(function) and inspect.unwrap(function).__module__.rpartition(".")[2] not in elsewhere:
                 assert function in covered or function is getattr(np, name, None), name
 
 

@@ -1,5 +1,6 @@
 """Scalar functions where they are easy to get wrong: zeros, infinities, NaN, ties, poles and limits."""
 
+import inspect
 import itertools
 import math
 
@@ -63,7 +64,7 @@ def assert_same(found, expected, context, operands, ulp=0):
 
 
 def arity(function):
-    return getattr(function, "nin", None) or function.__code__.co_argcount
+    return getattr(function, "nin", None) or inspect.unwrap(function).__code__.co_argcount
 
 
 def check_table(table, operands, expected_of, ulp=0):

@@ -21,6 +21,7 @@ from polyad.api.transposition import linear_transpose
 from polyad.api.vmap import vmap
 from polyad.core.array import Array, ShapeDtypeStruct
 from polyad.core.config import config
+from polyad.core.tracebacks import publish as _publish
 from polyad.shapes import ShapeError
 
 if TYPE_CHECKING:
@@ -104,3 +105,7 @@ def __getattr__(name: str) -> ModuleType:
     if name not in __all__:
         raise AttributeError(f"module 'polyad' has no attribute {name!r}")
     return importlib.import_module(f"polyad.{name}")
+
+
+_publish(__name__)
+_publish(shapes.__name__)  # It lies below the boundary's own package.

@@ -13,6 +13,7 @@ from typing import Any
 from polyad.api.arguments import check_callable
 from polyad.api.callbacks import call_python
 from polyad.core.primitive import Effect
+from polyad.core.tracebacks import publish as _publish
 
 __all__ = ["callback", "print"]
 
@@ -55,3 +56,6 @@ def print(fmt: str, *args: Any, ordered: bool = False, partitioned: bool = False
             f"debug.print: {fmt!r} has a field that none of {len(args)} arguments and {list(kwargs)} fills"
         ) from error
     call_python(_write, (fmt, *args), kwargs, effect=Effect.WRITES)
+
+
+_publish(__name__)

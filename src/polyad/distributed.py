@@ -1,6 +1,7 @@
 """Running one program in several processes, which may be on several machines."""
 
 from polyad.core.ranks import Job, World
+from polyad.core.tracebacks import publish as _publish
 
 __all__ = ["initialize", "is_initialized"]
 
@@ -16,3 +17,6 @@ def initialize() -> None:
 def is_initialized() -> bool:
     """Whether `initialize` has been called."""
     return Job.world is not None
+
+
+_publish(__name__)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from polyad.core import dtypes
+from polyad.core.tracebacks import publish as _publish
 from polyad.numpy import bfloat16, finfo, iinfo, issubdtype, result_type
 from polyad.tensor.expressions import DType
 
@@ -38,3 +39,6 @@ def itemsize_bits(dtype: Any) -> int:
 def scalar_type_of(x: Any) -> type:
     """Python's `bool`, `int`, `float` or `complex`, whichever holds the elements of `x`."""
     return {"b": bool, "i": int, "u": int, "f": float, "c": complex}[dtypes.kind(result_type(x))]
+
+
+_publish(__name__)

@@ -14,6 +14,7 @@ from polyad.api.arguments import check_callable
 from polyad.api.extension import Definition, Rule
 from polyad.api.rule_results import pair
 from polyad.core.array import Array
+from polyad.core.tracebacks import publish as _publish
 from polyad.numpy import zeros_like
 
 __all__ = [
@@ -164,3 +165,6 @@ def defbatch(p: Primitive, rule: Rule) -> None:
 def definverse(p: Primitive, rule: Rule) -> None:
     """Set `rule(result, *operands, **params)`, which gives the one operand for which it gets None."""
     _definition("definverse", p, rule).inverse = rule
+
+
+_publish(__name__)

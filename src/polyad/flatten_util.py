@@ -9,6 +9,8 @@ from typing import Any
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
+from polyad.core.tracebacks import publish as _publish
+from polyad.core.tracebacks import with_boundaries
 from polyad.core.trees import PARAMETERS, Structure, from_values, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
@@ -23,6 +25,7 @@ __all__ = ["ravel_pytree"]
 
 
 @dataclass(frozen=True)
+@with_boundaries
 class _Unravel:
     """Compares by value, so that it can be a static argument without causing new traces."""
 
@@ -57,3 +60,6 @@ def raveled(leaves: list[Value], structure: Structure) -> tuple[Array, Callable[
     dtype, _ = dtypes.promote(*((x.dtype, False) for x in filled))
     vector = concatenate([reshape(convert(x, dtype), (product(x.shape),)) for x in filled], 0)
     return Array(vector), _Unravel(structure, tuple(x.type for x in leaves), vector.type)
+
+
+_publish(__name__)

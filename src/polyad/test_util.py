@@ -11,6 +11,7 @@ import numpy as np
 from polyad.api.derivatives import jvp, vjp
 from polyad.core import dtypes
 from polyad.core.array import borrow
+from polyad.core.tracebacks import publish as _publish
 from polyad.core.trees import flatten, leaf_names
 from polyad.core.values import NDArray, contents
 
@@ -71,8 +72,7 @@ def _pairing(cotangents: Any, tangents: Any) -> float:
 def _compare(found: Any, expected: Any, atol: float, rtol: float, message: str) -> None:
     names = leaf_names(flatten(found)[1], "result")
     for name, a, b in zip(names, _arrays(found), _arrays(expected), strict=True):
-        if a.shape != b.shape:
-            raise AssertionError(f"{message}: {name} has shape {a.shape}, but should have {b.shape}")
+        np.testing.assert_(a.shape == b.shape, f"{message}: {name} has shape {a.shape}, but should have {b.shape}")
         np.testing.assert_allclose(_wide(a), _wide(b), rtol, atol, False, f"{message}, at {name}")
 
 
@@ -146,3 +146,6 @@ def check_grads(
                 check(lambda *xs: vjp(f, *xs)[1](cotangent), order - 1, f" of VJP{of}")
 
     check(f, order, "")
+
+
+_publish(__name__)

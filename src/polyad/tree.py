@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import optree
 
 from polyad.core import trees
+from polyad.core.tracebacks import publish as _publish
 from polyad.core.tree_paths import Path, step_of
 from polyad.core.trees import PARAMETERS, Structure
 
@@ -146,3 +147,6 @@ def static(**kwargs: Any) -> Any:
     """A `dataclasses.field` that `tree_util.register_dataclass` keeps in the structure, and not among the leaves."""
     metadata = {**(kwargs.pop("metadata", None) or {}), "static": True}
     return dataclasses.field(metadata=metadata, **kwargs)
+
+
+_publish(__name__)

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 import optree
 
 from polyad import tree as _tree
+from polyad.core.tracebacks import publish as _publish
 from polyad.core.tree_paths import DictKey, FlattenedIndexKey, GetAttrKey, GivenEntry, Path, SequenceKey, keystr
 from polyad.core.trees import ARRAYS, PARAMETERS, IsLeaf, Structure
 
@@ -181,3 +182,6 @@ def treedef_is_leaf(treedef: Structure) -> bool:
 def treedef_tuple(treedefs: Iterable[Structure]) -> Structure:
     """The structure of a tuple of trees with these structures."""
     return optree.treespec_tuple(treedefs, namespace=PARAMETERS)
+
+
+_publish(__name__)

@@ -12,6 +12,7 @@ import numpy as np
 
 from polyad.core.array import Array, borrow
 from polyad.core.dtypes import promote
+from polyad.core.source import is_ours
 from polyad.core.trees import Structure, converted, leaf_names, leaves_like
 from polyad.core.types import ArrayType
 from polyad.core.values import Value, owned
@@ -73,6 +74,16 @@ def positional_names(function: Any) -> list[str]:
     except (TypeError, ValueError):
         return []
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def function_name(function: Any) -> str:
+    """For a message. A function of the user's comes with the line that defines it."""
+    inner = inspect.unwrap(function)
+    if isinstance(inner, functools.partial):
+        return function_name(inner.func)
+    code = getattr(inner, "__code__", None)
+    name = getattr(inner, "__name__", "<lambda>").replace("<lambda>", "the function")
+    return name if code is None or is_ours(code) else f"{name} ({code.co_filename}:{code.co_firstlineno})"
 
 
 def argument_name(names: Sequence[str], position: int) -> str:

@@ -13,6 +13,7 @@ from polyad.api.arguments import (
     argument_name,
     as_positions,
     check_callable,
+    function_name,
     matching_leaves,
     of_chosen,
     positional_names,
@@ -24,7 +25,8 @@ from polyad.core import dtypes, trees
 from polyad.core.array import Array
 from polyad.core.primitive import Dual
 from polyad.core.staging import replay
-from polyad.core.trees import PARAMETERS, Structure, from_values, leaf_names, to_values
+from polyad.core.tracebacks import with_boundaries
+from polyad.core.trees import PARAMETERS, Structure, from_values, leaf_names, sketch, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value, literal
 from polyad.primitives.views import tangent_of, witness, zeros
@@ -125,6 +127,7 @@ class Linearized:
         return pull_back(self.program, self.residuals, self.input_types, list(compress(cotangents, self.nonzero)))
 
 
+@with_boundaries
 class LinearFunction:
     """What `linearize` and `vjp` return. It is a tree of the residuals, so it can cross other transformations.
 
@@ -196,6 +199,8 @@ def chosen_inputs(
             check_kinds(who, values, structure, name, "c", "With holomorphic=True, inputs must be complex.")
         elif not allow_int:
             advice = "Only floats can be differentiated: write 1.0 for 1, use astype(float), or change argnums."
+            if who in ("grad", "jacrev") and not structure.is_leaf():
+                advice += " To keep integers among the parameters, pass allow_int=True."
             check_kinds(who, values, structure, name, "fc", advice)
         return values, structure
 
@@ -217,6 +222,19 @@ def check_results(who: str, outputs: Sequence[Value], result: Structure, holomor
     check_kinds(who, outputs, result, "result", "c" if holomorphic else "f", advice)
 
 
+def _scalar_result(fun: Callable[..., Any], linear: Linearized) -> ArrayType:
+    if linear.result.is_leaf() and not linear.output_types[0].shape:
+        return linear.output_types[0]
+    opening = f"grad needs a scalar, but {function_name(fun)} returned"
+    if linear.result.is_leaf():
+        raise ShapeError(
+            f"{opening} {linear.output_types[0]}. Return its .sum() or .mean(). For the derivative of each element, "
+            "use pa.jacobian(f), or pa.vmap(pa.grad(f)) if each depends on one example."
+        )
+    advice = "For extra results, return (loss, extras) and pass has_aux=True."
+    raise TypeError(f"{opening} {sketch(linear.result)}. {advice if linear.outputs else 'Does it lack a return?'}")
+
+
 @picklable
 def value_and_grad(
     fun: Callable[..., Any],
@@ -235,15 +253,7 @@ def value_and_grad(
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         positions, inputs, structure = chosen_inputs("grad", fun, argnums, args, holomorphic, allow_int)
         linear = Linearized(of_chosen(fun, positions, args, kwargs), inputs, structure, has_aux)
-        if not linear.result.is_leaf():
-            raise TypeError(
-                f"grad needs a scalar, but the function returned {linear.result}. For extra results, use has_aux=True."
-            )
-        (output,) = linear.output_types
-        if output.shape:
-            raise ShapeError(
-                f"grad needs a scalar, but the function returned {output}. Sum it, or use jacobian or vjp."
-            )
+        output = _scalar_result(fun, linear)
         check_results("grad", linear.outputs, linear.result, holomorphic)
         gradients = from_values(structure, linear.pull([literal(1, output.dtype, output.weak)]))
         value = (linear.value, *linear.aux) if has_aux else linear.value

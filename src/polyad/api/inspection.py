@@ -9,8 +9,10 @@ from polyad.api.arguments import as_positions, check_callable, wraps
 from polyad.api.static import stage_call
 from polyad.core.array import ShapeDtypeStruct, describe, type_of
 from polyad.core.program import Program
+from polyad.core.tracebacks import with_boundaries
 
 
+@with_boundaries
 class TracedProgram:
     """What a function recorded. `str` prints it; its first inputs are the arrays that it closed over.
 

@@ -10,7 +10,7 @@ import contextlib
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, cast, overload
 
 from polyad.api.arguments import check_callable, wraps
 from polyad.api.automatic import Family, Tracing
@@ -29,7 +29,9 @@ from polyad.core.config import config
 from polyad.core.devices import CPU, Device, device_of
 from polyad.core.size import showing
 from polyad.core.source import user_line
+from polyad.core.staging import StagingTrace
 from polyad.core.trace import ROOT, at_line, context
+from polyad.core.tracebacks import boundary, hide_our_frames
 from polyad.core.trees import FlatFunction
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value, contents, owned
@@ -101,6 +103,7 @@ class Jitted(FunctionLike):
             lines += [f"  {note}" for note in variant.notes]
         return "\n".join(lines) or "not traced yet"
 
+    @boundary
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Trace for these arguments, which may be `ShapeDtypeStruct`s, without running."""
         arguments = Arguments(self._signature, args, kwargs)
@@ -112,11 +115,15 @@ class Jitted(FunctionLike):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         settings, shortcut = self._last
-        if settings is config.settings and context.trace is ROOT and not kwargs and not context.interpreting:
-            result = shortcut(*args)
-            if result is not None:
-                return result
-        return self._call(args, kwargs)
+        try:  # This is `boundary`, without the cost of its call.
+            if settings is config.settings and context.trace is ROOT and not kwargs and not context.interpreting:
+                result = shortcut(*args)
+                if result is not None:
+                    return result
+            return self._call(args, kwargs)
+        except BaseException as error:
+            hide_our_frames(error)
+            raise
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if context.interpreting:
@@ -183,6 +190,7 @@ class Jitted(FunctionLike):
 
         def body(*dynamic: Any) -> Any:
             self._traces += 1
+            cast(StagingTrace, context.trace).input_name = arguments.leaf_name
             with at_line(None):  # The trace will serve other callers than this one.
                 result = arguments.call(self._fun, dynamic)
             self._before_tracing.get((arguments.key(), key[1]), lambda: key)

@@ -12,6 +12,8 @@ import types
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
+from polyad.core.tracebacks import with_boundaries
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -46,6 +48,7 @@ class FunctionLike:
         return self
 
 
+@with_boundaries
 class _Transformed(FunctionLike):
     def __init__(self, closure: Callable[..., Any]) -> None:
         functools.update_wrapper(self, closure, updated=())

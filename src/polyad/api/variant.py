@@ -12,6 +12,7 @@ from polyad.compiler.pipeline import to_loops, to_tensors
 from polyad.core.dead_code import prune
 from polyad.core.devices import Device
 from polyad.core.staging import stage
+from polyad.core.tracebacks import with_boundaries
 from polyad.core.trees import FlatFunction
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete
@@ -69,6 +70,7 @@ def _solve_equalities(guards: Sequence[Guard]) -> dict[Symbol, Dim]:
     return solved
 
 
+@with_boundaries
 class Lowered:
     """A function traced for some arguments, to be looked at in each form on its way to machine code."""
 

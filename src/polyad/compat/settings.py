@@ -32,7 +32,6 @@ _FREE: dict[str, Any] = {
     "log_compiles": False,
     "persistent_cache_min_compile_time_secs": 1.0,
     "persistent_cache_min_entry_size_bytes": 0,
-    "traceback_filtering": "auto",
 }
 
 
@@ -46,7 +45,7 @@ class Config:
         """Take JAX's defaults, and the settings that it would take from the environment."""
         ours.update("check_indices", False)
         ours.update("enable_x64", False)
-        for name in (f"jax_{short}" for short in ("enable_x64", "disable_jit", *self._values)):
+        for name in (f"jax_{short}" for short in ("enable_x64", "disable_jit", "traceback_filtering", *self._values)):
             given, default = os.environ.get(name.upper()), self.read(name)
             if given and isinstance(default, bool):
                 self.update(name, given.lower() in ("1", "on", "t", "true", "y", "yes"))
@@ -57,6 +56,8 @@ class Config:
         short = name.removeprefix("jax_")
         if short in Settings._fields:
             return getattr(ours.settings, short)
+        if short == "traceback_filtering":
+            return ours.traceback_filtering
         if short == "disable_jit":
             return context.interpreting
         if short not in self._values:
@@ -66,7 +67,7 @@ class Config:
     def update(self, name: str, value: Any) -> None:
         self.read(name)
         short = name.removeprefix("jax_")
-        if short in Settings._fields:
+        if short in (*Settings._fields, "traceback_filtering"):
             ours.update(short, value)
         elif short == "disable_jit":
             context.interpreting = bool(value)

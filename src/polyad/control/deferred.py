@@ -15,7 +15,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from polyad.core.axes import within_axes
 from polyad.core.program import Program
 from polyad.core.size import showing
-from polyad.core.staging import StagingTrace, replay, stage, stage_closed
+from polyad.core.staging import RULE, StagingTrace, replay, stage, stage_closed
 from polyad.core.trace import ROOT, context, escaped, under
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, NDArray, Tracer, Value, contents
@@ -74,7 +74,7 @@ def scout(
         if len(outer) >= _DEEPEST_SCOUTING or any(owner is other for other in outer):
             return [], frozenset()
         _state.scouting = (*outer, owner)
-    trace, outputs = StagingTrace("a custom rule"), list[Value]()
+    trace, outputs = StagingTrace(RULE), list[Value]()
     try:
         with under(trace):
             outputs += function(*map(trace.new_input, types))
@@ -98,7 +98,7 @@ def defer(
         outer, showing.late = showing.late, True
         try:
             with within_axes(axes):
-                program, found = stage(functools.partial(function, **case), types, "a custom rule")
+                program, found = stage(functools.partial(function, **case), types, RULE)
         finally:
             showing.late = outer
 

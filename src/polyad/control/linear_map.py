@@ -14,7 +14,7 @@ from polyad.control.holder import perturbed_of
 from polyad.core.errors import UnexpectedTracerError
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.program import Program
-from polyad.core.staging import replay, stage
+from polyad.core.staging import RULE, replay, stage
 from polyad.core.trace import ROOT, Trace, context, current_line, in_rule, under
 from polyad.core.trees import chop
 from polyad.core.types import ArrayType
@@ -98,7 +98,7 @@ def _seeing_primals(function: Function) -> Function:
     """A backward pass runs when its derivative is over, so a value that it closed over stands for its primal."""
 
     def primal(value: Value) -> Value:
-        over = type(value) is Perturbed and cast(JVPTrace, value.trace).finished
+        over = type(value) is Perturbed and value.trace.finished
         return primal(cast(Perturbed, value).dual.primal) if over else value
 
     def run(*operands: Value) -> Sequence[Value]:
@@ -108,7 +108,7 @@ def _seeing_primals(function: Function) -> Function:
             except UnexpectedTracerError as error:
                 if not isinstance(error.trace, JVPTrace):
                     raise
-        program, captured = stage(function, [operand.type for operand in operands], "a custom rule")
+        program, captured = stage(function, [operand.type for operand in operands], RULE)
         return replay(program, [*map(primal, captured), *operands])
 
     return run

@@ -72,7 +72,7 @@ class Array:
         return map(Array(self._value).__getitem__, range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        view = _numbers(self._value).view()
+        view = _numbers(self._value, _ARRAY_ADVICE).view()
         view.flags.writeable = False
         return np.array(view, dtype, copy=copy)
 
@@ -94,7 +94,12 @@ class Array:
         return 0 if isinstance(self._value, Concrete) else 10_000
 
     def __bool__(self) -> bool:
-        return bool(contents(self._value, numbers=False))
+        if (data := contents(self._value, numbers=False)).size != 1:
+            raise ValueError(
+                f"the truth value of a {self._value.type} array is ambiguous. Test x.any() or x.all(), or choose "
+                "for each element with pnp.where(condition, a, b)."
+            )
+        return bool(data)
 
     def __index__(self) -> int:
         return operator.index(contents(self._value, numbers=False))
@@ -103,10 +108,10 @@ class Array:
         return int(contents(self._value, numbers=False))
 
     def __float__(self) -> float:
-        return float(_numbers(self._value))
+        return float(_numbers(self._value, _SCALAR_ADVICE))
 
     def __complex__(self) -> complex:
-        return complex(_numbers(self._value))
+        return complex(_numbers(self._value, _SCALAR_ADVICE))
 
     def item(self, *index: int) -> Any:
         return contents(self._value).item(*index)
@@ -151,15 +156,19 @@ class Array:
         __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __lt__ = __le__ = __gt__ = __ge__ = __add__
 
 
-def _numbers(value: Value) -> NDArray:
+_ARRAY_ADVICE = (
+    "A NumPy array cannot hold it either: write pnp.array for np.array and np.asarray, and for "
+    "a[x] or a[i] = x, make `a` with pnp.asarray, pnp.zeros or np.zeros_like(x)."
+)
+_SCALAR_ADVICE = "If this is a[i] = x with a NumPy array, make `a` with pnp.zeros or np.zeros_like(x)."
+
+
+def _numbers(value: Value, advice: str) -> NDArray:
     """The contents, for the conversions that NumPy also makes unasked."""
     try:
         return contents(value)
     except ConcretizationTypeError as error:
-        error.args = (
-            f"{error} A NumPy array cannot hold it either: write pnp.array for np.array and np.asarray, and for "
-            "a[x] or a[i] = x, make `a` with pnp.asarray, pnp.zeros or np.zeros_like(x).",
-        )
+        error.args = (f"{error} {advice}",)
         raise
 
 

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+# JAX's values. All but "off" do the same here.
+_FILTERING = "auto", "off", "quiet_remove_frames", "remove_frames", "tracebackhide"
+
 
 class Settings(NamedTuple):
     enable_x64: bool = True
@@ -19,17 +22,26 @@ class Config:
     | `enable_x64` | Types are at most 32 bits wide, as JAX's are by default. |
     | `check_indices` | A read out of range is clamped and a write is dropped, as in JAX. |
     | `strong_zeros` | Zero times infinity in a derivative is NaN. |
+
+    `traceback_filtering` is "auto", which leaves polyad's own frames out of tracebacks, or "off".
     """
 
-    __slots__ = ("settings",)
+    __slots__ = ("settings", "traceback_filtering")
 
     def __init__(self) -> None:
         self.settings = Settings()
+        self.traceback_filtering = "auto"  # It changes no trace, so it is no part of `settings`.
 
-    def update(self, name: str, value: bool) -> None:
-        if name not in Settings._fields:
-            raise AttributeError(f"there is no setting {name!r}; there are {', '.join(Settings._fields)}")
-        self.settings = self.settings._replace(**{name: bool(value)})
+    def update(self, name: str, value: bool | str) -> None:
+        if name in Settings._fields:
+            self.settings = self.settings._replace(**{name: bool(value)})
+        elif name != "traceback_filtering":
+            known = ", ".join(Settings._fields)
+            raise AttributeError(f"there is no setting {name!r}; there are {known} and traceback_filtering")
+        elif isinstance(value, str) and value in _FILTERING:
+            self.traceback_filtering = value
+        else:
+            raise ValueError(f'traceback_filtering is "auto" or "off", not {value!r}')
 
 
 config = Config()

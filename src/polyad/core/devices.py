@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from polyad.core.tracebacks import with_boundaries
 from polyad.core.trees import Structure, to_values
 from polyad.core.values import Concrete, NDArray, Resident, contents
 
@@ -42,6 +43,7 @@ class Feed:
                 raise TimeoutError(f"nothing arrived on the feed within {timeout} seconds")
 
 
+@with_boundaries
 class Device:
     """Where compiled code runs. All the cores of this machine make one CPU device."""
 

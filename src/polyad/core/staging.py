@@ -6,33 +6,64 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from polyad.core.errors import ConcretizationTypeError
-from polyad.core.primitive import Primitive
+from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Equation, Program, Term, Var
-from polyad.core.source import NOWHERE
-from polyad.core.trace import Trace, context, escaped, line_of, under
+from polyad.core.source import NOWHERE, Line
+from polyad.core.trace import Trace, context, current_line, escaped, line_of, under
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal, NDArray, Tracer, Value, owned
 from polyad.limits import MOST_NESTED_PROGRAMS, RECURSION_ADVICE, too_deep
 from polyad.shapes.capacity import check_rank
 from polyad.shapes.polynomial import Dim, Symbol
 
+# The name of the trace that records a custom rule.
+RULE = "a custom rule"
+
 
 class Staged(Tracer):
     __slots__ = ("var",)
+    trace: StagingTrace
 
-    def __init__(self, trace: Trace, var: Var) -> None:
-        self.trace, self.var, self.type = trace, var, var.type
+    def __init__(self, trace: StagingTrace, var: Var, line: Line) -> None:
+        self.trace, self.var, self.type, self.line = trace, var, var.type, line
 
     def peek(self, numbers: bool) -> NDArray:
-        assert isinstance(self.trace, StagingTrace)
         if self.trace.finished:
             raise escaped(self)
-        made = [f" (made at {e.line})" for e in self.trace.equations if self.var in e.results]
+        made = "" if self.var in self.trace.inputs else f" (made at {self.line})"
         raise ConcretizationTypeError(
-            f"Python needs the contents of a {self.type} array{''.join(made)}, which are not known inside "
-            f"{self.trace.name}. Branch with pnp.where or lax.cond, compute with polyad.numpy, or pass "
-            "the value as a static argument."
+            f"Python needs the contents of a {self.type} array{made}, which are not known inside {self.trace.name}: "
+            f"it runs the function just once, to record it. {_instead(self.type, numbers)} {self._remedy()}".rstrip()
         )
+
+    def _remedy(self) -> str:
+        """How the contents could become known, which depends on where they come from."""
+        trace, needed = self.trace, set[Term]([self.var])
+        for equation in reversed(trace.equations):
+            if not needed.isdisjoint(equation.results):
+                if equation.primitive.effect is Effect.READS or equation.primitive.symbols:
+                    return ""
+                needed.update(equation.operands)
+        if positions := [k for k, var in enumerate(trace.inputs) if var in needed]:
+            if trace.input_name is None:
+                return ""
+            names = ", ".join(map(trace.input_name, positions[:3])) + ", ..." * (len(positions) > 3)
+            static = " To keep an argument a plain Python value, list it in static_argnames."
+            return f"It depends on {names}." + static * all(not trace.inputs[k].type.shape for k in positions)
+        if outer := [x for x, var in trace.captured.items() if var in needed and isinstance(x, Tracer)]:
+            return outer[0]._remedy() if len(outer) == 1 and type(outer[0]) is Staged else ""
+        return "It depends on no argument, so you can also compute it beforehand, or with NumPy."
+
+
+def _instead(type: ArrayType, numbers: bool) -> str:
+    if numbers:
+        return "Compute with polyad.numpy in place of float and math, and print with pa.debug.print."
+    if type.kind in "iu":
+        return "For range(n), write lax.fori_loop; for items[i], pnp.asarray(items)[i]; for if, lax.cond."
+    return (
+        "For if, write pnp.where(condition, a, b) or lax.cond; for while, lax.while_loop; for and, or and not, "
+        "&, | and ~; for max and min, pnp.maximum and pnp.minimum."
+    )
 
 
 class Closure(NamedTuple):
@@ -47,18 +78,19 @@ class StagingTrace(Trace):
 
     compiling = True
     concrete = False
+    # For errors: what the user calls each input, if that is an argument that could be static.
+    input_name: Callable[[int], str] | None = None
 
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.name = name
-        self.finished = False
+        self.name, self.late = name, self.late or name == RULE
         self.inputs: list[Var] = []
         self.equations: list[Equation] = []
         self.captured: dict[Value, Var] = {}
 
     def new_input(self, type: ArrayType) -> Value:
         self.inputs.append(Var(type))
-        return Staged(self, self.inputs[-1])
+        return Staged(self, self.inputs[-1], current_line())
 
     def term(self, value: Value) -> Term:
         if type(value) is Staged and value.trace is self:
@@ -66,6 +98,8 @@ class StagingTrace(Trace):
         if type(value) is Literal:
             return value
         if value not in self.captured:
+            if isinstance(value, Tracer) and value.trace.finished and not self.late:
+                raise escaped(value)
             self.captured[value] = Var(value.type)
         return self.captured[value]
 
@@ -76,7 +110,7 @@ class StagingTrace(Trace):
         for var in results:
             check_rank(len(var.type.shape))
         self.equations.append(Equation(primitive, tuple(map(self.term, operands)), results, line))
-        return [Staged(self, var) for var in results]
+        return [Staged(self, var, line) for var in results]
 
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
         return self.record(primitive, operands)
@@ -87,7 +121,7 @@ class StagingTrace(Trace):
         if program.depth > MOST_NESTED_PROGRAMS:
             raise too_deep("loops, branches and custom rules", MOST_NESTED_PROGRAMS, RECURSION_ADVICE)
         captured = list(map(owned, self.captured))
-        self.finished, self.equations, self.captured = True, [], {}
+        self.finished, self.equations, self.captured, self.input_name = True, [], {}, None
         return Closure(program, captured)
 
 

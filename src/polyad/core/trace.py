@@ -43,6 +43,9 @@ class Trace:
     # Whether every primal has contents, as under an eager derivative, so that Python may branch on them.
     concrete = True
     depth = 0
+    # Whether this trace or an ancestor records a custom rule, which may close over the tracers of a finished one.
+    late = False
+    finished = False
 
     def __init__(self) -> None:
         self.parent = context.trace
@@ -52,6 +55,7 @@ class Trace:
         self.memory: dict[Hashable, Any] = {}
         self.compiling = self.compiling or self.parent.compiling
         self.concrete = self.concrete and self.parent.concrete
+        self.late = self.parent.late
 
     def remembered(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` gave for this key under this trace or one around it, or else gives now."""
@@ -137,9 +141,11 @@ _QUIET.run(np.seterr, all="ignore")
 
 
 def escaped(tracer: Tracer) -> UnexpectedTracerError:
+    made = f" It was made at {tracer.line}." if hasattr(tracer, "line") else ""
     error = UnexpectedTracerError(
-        f"a {tracer.type} array from inside {tracer.trace.name} was used outside it. Transformed functions "
-        "must return their results, and not store them in globals, attributes or outer lists."
+        f"a {tracer.type} array from inside {tracer.trace.name} was used outside it.{made} Return it from the "
+        "function (under grad, with has_aux=True), and do not store it in a global, an attribute or an outer list. "
+        "Just to see its numbers, use pa.debug.print or pa.debug.callback."
     )
     error.trace = tracer.trace
     return error

@@ -6,6 +6,7 @@ children are its data and whose outline holds the rest.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -238,6 +239,13 @@ def order_in(found: Structure, wanted: Structure) -> list[int] | None:
     except TypeError:
         return None
     return [slot.position for slot in slots] if all(type(slot) is Slot for slot in slots) else None
+
+
+def sketch(structure: Structure) -> str:
+    """A structure for a message, with a star for each array."""
+    if structure.is_leaf():
+        return "one array"
+    return re.sub(r"^PyTreeSpec\((.*?)(, NoneIsLeaf)?(, namespace=.*)?\)$", r"\1", str(structure), flags=re.DOTALL)
 
 
 def changed_field(before: Structure, after: Structure, root: str) -> str | None:

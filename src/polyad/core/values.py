@@ -11,6 +11,7 @@ from polyad.shapes.polynomial import Shape
 from polyad.tensor.expressions import DType
 
 if TYPE_CHECKING:
+    from polyad.core.source import Line
     from polyad.core.trace import Trace
 
 NDArray: TypeAlias = "np.ndarray[Any, Any]"
@@ -101,8 +102,9 @@ class Resident(Concrete):
 class Tracer(Value):
     """Stands for a value inside one trace."""
 
-    __slots__ = ("trace",)
+    __slots__ = ("line", "trace")
     trace: Trace
+    line: Line  # Where it was made, if its kind keeps that.
 
     def peek(self, numbers: bool) -> NDArray:
         """The contents, for Python. With `numbers`, Python will compute with them and not just branch."""

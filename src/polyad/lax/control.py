@@ -30,6 +30,7 @@ from polyad.core.trees import (
     from_values,
     leaf_names,
     order_in,
+    sketch,
     to_values,
 )
 from polyad.core.types import ArrayType
@@ -71,6 +72,16 @@ def _check_sizes_stay_inside(who: str, program: Program) -> None:
             )
 
 
+def _carry_advice(who: str, before: ArrayType, after: ArrayType) -> str:
+    if before.shape == after.shape:
+        return f'Start it as {after.dtype}, or convert what the body returns with .astype("{before.dtype}").'
+    if before.ndim != after.ndim:
+        return f"Start it with shape {after.shape}, by pnp.zeros or pnp.broadcast_to, or reduce what the body returns."
+    if who == "scan":
+        return "To collect a value per step, return it as the second result of scan."
+    return "To collect a value per step, start with the whole array and write to it with x.at[i].set, or use scan."
+
+
 def _stage_body(
     who: str, function: Callable[..., tuple[Any, Any]], initial: Any, slices: Sequence[ArrayType], hidden: bool = False
 ) -> tuple[Closure, list[Value], Structure, Structure]:
@@ -91,9 +102,10 @@ def _stage_body(
         if (order := order_in(found, structure)) is None:
             if changed := changed_field(shown(structure), shown(found), "carry"):
                 raise TypeError(f"{who}: {changed}")
+            advice = "Return the same tuples, lists and keys that it starts with."
             raise TypeError(
-                f"{who}: the carry enters the body as {shown(structure)} and leaves as {shown(found)}. "
-                "It must keep its structure."
+                f"{who}: the carry enters the body as {sketch(shown(structure))} and leaves as {sketch(shown(found))}. "
+                f"It must keep its structure. {advice if returned[hidden:] else 'Does the body lack a return?'}"
             )
         extra.append(emitted_structure)
         return [returned[k] for k in order] + emitted
@@ -106,10 +118,10 @@ def _stage_body(
         if None in common:
             k = common.index(None)
             name = leaf_names(shown(structure), "carry")[k - hidden]
+            made = "".join(f" (made at {e.line})" for e in program.equations if program.outputs[k] in e.results)
             raise ShapeError(
-                f"{who}: {name} enters the body as {before[k]} and leaves as "
-                f"{program.output_types[k]}. A carry keeps its shape and dtype. To collect a value per step, "
-                "return it as the second result of scan."
+                f"{who}: {name} enters the body as {before[k]} and leaves as {program.output_types[k]}{made}. "
+                f"A carry keeps its shape and dtype. {_carry_advice(who, before[k], program.output_types[k])}"
             )
         if common == before:
             return Closure(_with_output_dtypes(program, before), captured), carried, structure, extra[-1]
@@ -272,7 +284,8 @@ def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], name
             if changed := changed_field(result, function.result, "result"):
                 raise TypeError(f"{who}: from one branch to the next, {changed}")
             raise TypeError(
-                f"{who}: {names[0]} returns {result} but {name} returns {function.result}. They must agree."
+                f"{who}: {names[0]} returns {sketch(result)} but {name} returns {sketch(function.result)}. "
+                "They must agree."
             )
         if function.result != result:
             programs[k] = program.with_outputs(program.outputs[position] for position in order)

@@ -10,6 +10,7 @@ import polyad.numpy as pnp
 from polyad import random
 from polyad.core import dtypes
 from polyad.core.array import Array
+from polyad.core.tracebacks import publish as _publish
 from polyad.lax.operands import many_axes, one_axis
 from polyad.shapes.errors import ShapeError
 from polyad.tensor.expressions import DType
@@ -176,3 +177,6 @@ def delta_orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None)
         )
 
     return _initializer(make, dtype)
+
+
+_publish(__name__)

@@ -14,6 +14,7 @@ from numpy import (
 )
 from numpy.exceptions import ComplexWarning
 
+from polyad.core.tracebacks import publish as _publish
 from polyad.numpy import methods  # noqa: F401 (it fills in the operators of `Array`)
 from polyad.numpy.calculus import ediff1d, gradient, trapezoid, unwrap
 from polyad.numpy.convolution import convolve, correlate
@@ -147,3 +148,6 @@ def __getattr__(name: str) -> _types.ModuleType:
     if name in ("fft", "linalg", "special"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+_publish(__name__)

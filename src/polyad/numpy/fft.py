@@ -7,6 +7,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size, size_value
+from polyad.core.tracebacks import publish as _publish
 from polyad.lax import fourier
 from polyad.lax.fourier import FftType
 from polyad.lax.operands import many_axes, one_axis
@@ -179,3 +180,6 @@ def fftshift(x: Any, axes: Any = None) -> Array:
 def ifftshift(x: Any, axes: Any = None) -> Array:
     """The inverse of `fftshift`."""
     return _shifted(x, axes, -1)
+
+
+_publish(__name__)

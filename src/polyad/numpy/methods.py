@@ -10,6 +10,7 @@ import numpy as np
 from polyad.core.array import Array
 from polyad.core.devices import device_of
 from polyad.core.size import Size
+from polyad.core.tracebacks import boundary
 from polyad.core.values import Resident
 from polyad.numpy import (
     creation,
@@ -89,7 +90,7 @@ def _view(function: Callable[[Any], Array]) -> property:
         result._home = None
         return result
 
-    return property(get, doc=function.__doc__)
+    return property(boundary(get), doc=function.__doc__)
 
 
 def _reshape(self: Array, *shape: Any, order: str = "C") -> Array:

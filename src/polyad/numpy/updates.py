@@ -10,6 +10,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.source import user_line
 from polyad.core.trace import ROOT, context
+from polyad.core.tracebacks import with_boundaries
 from polyad.core.values import Value, owned
 from polyad.lax.windows import Mode, Policy, Windows, policy_of
 from polyad.numpy.elementwise import power
@@ -134,6 +135,7 @@ def _update_method(name: str, operation: str | None, meaning: str) -> Callable[.
     return method
 
 
+@with_boundaries
 class Indexed:
     """`x.at[index]`. Where an index repeats, every update counts, and with `set` the last one wins.
 
@@ -186,6 +188,7 @@ class Indexed:
         return Array(reshape(selection.windows.apply(reshape(x, selection.source), func), x.shape))
 
 
+@with_boundaries
 class At:
     """`x.at`: index it, and then call `get`, `set`, `add` or another update."""
 

@@ -3,6 +3,7 @@
 # isort: skip_file
 # fmt: off
 
+from polyad.core.tracebacks import publish as _publish
 from polyad.random.continuous import (
     cauchy, double_sided_maxwell, exponential, gumbel, laplace, logistic, lognormal, maxwell, normal, pareto,
     rayleigh, triangular, truncated_normal, uniform, wald, weibull_min,
@@ -24,3 +25,5 @@ __all__ = [
     "poisson", "rademacher", "randint", "rayleigh", "split", "t", "triangular", "truncated_normal", "uniform",
     "wald", "weibull_min", "wrap_key_data",
 ]
+
+_publish(__name__)

@@ -21,6 +21,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import as_shape
 from polyad.core.source import NOWHERE
 from polyad.core.trace import at_line
+from polyad.core.tracebacks import boundary
 from polyad.core.values import Concrete, Value, literal
 from polyad.dtypes import prng_key
 from polyad.primitives.bits import unsigned
@@ -209,6 +210,7 @@ def key_data(keys: Any) -> Array:
     return _raw(_words(keys))
 
 
+@boundary  # Here already, since pickles of keys must hold the very function that is exported.
 def wrap_key_data(key_bits_array: Any, *, impl: str | None = None, dtype: Any = None) -> Array:
     """The inverse of `key_data`."""
     _check_generator(impl, dtype)

@@ -22,6 +22,7 @@ from polyad.core.array import type_of
 from polyad.core.primitive import Primitive
 from polyad.core.program import Program
 from polyad.core.source import user_line
+from polyad.core.tracebacks import with_boundaries
 from polyad.core.types import ArrayType
 from polyad.primitives.arithmetic import IntegerPow
 from polyad.primitives.elementwise import Elementwise, Scalar
@@ -97,6 +98,7 @@ def _traced(function: trees.FlatFunction, types: Sequence[ArrayType], taken: set
         free = [size for size in free if symbols[size] not in scope.pins]
 
 
+@with_boundaries
 class Formula:
     """A function in index notation. `str` gives it as text, and a notebook displays it."""
 

@@ -122,7 +122,6 @@ def _cannot_wrap(index: Dim) -> bool:
 class GridTrace(Trace):
     name = "a te body"
     concrete = False
-    finished = False
 
     def __init__(self) -> None:
         super().__init__()

@@ -9,8 +9,9 @@ from polyad.core import dtypes
 from polyad.core.errors import ConcretizationTypeError
 from polyad.core.primitive import Dual, Primitive
 from polyad.core.program import Program
+from polyad.core.source import Line
 from polyad.core.staging import replay, stage_closed
-from polyad.core.trace import Overridden, Trace, context, escaped, line_of, under
+from polyad.core.trace import Overridden, Trace, context, current_line, escaped, line_of, under
 from polyad.core.values import NDArray, Tracer, Value, contents
 from polyad.primitives.views import tangent_of
 
@@ -18,11 +19,10 @@ from polyad.primitives.views import tangent_of
 class Perturbed(Tracer):
     __slots__ = ("dual",)
 
-    def __init__(self, trace: Trace, dual: Dual) -> None:
-        self.trace, self.dual, self.type = trace, dual, dual.primal.type
+    def __init__(self, trace: Trace, dual: Dual, line: Line) -> None:
+        self.trace, self.dual, self.type, self.line = trace, dual, dual.primal.type, line
 
     def peek(self, numbers: bool) -> NDArray:
-        assert isinstance(self.trace, JVPTrace)
         if self.trace.finished:
             raise escaped(self)
         if numbers:
@@ -37,15 +37,14 @@ class JVPTrace(Trace):
     """A value of any other trace is a constant here, so nested derivatives cannot mix."""
 
     name = "a derivative"
-    finished = False
 
     def dual(self, value: Value) -> Dual:
         return value.dual if type(value) is Perturbed and value.trace is self else Dual(value, None)
 
-    def lift(self, dual: Dual) -> Value:
+    def lift(self, dual: Dual, line: Line | None = None) -> Value:
         if dual.tangent is None or not dtypes.is_inexact(dual.primal.dtype):
             return dual.primal
-        return Perturbed(self, dual)
+        return Perturbed(self, dual, line or current_line())
 
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
         if not self.owns_any(operands):
@@ -58,7 +57,7 @@ class JVPTrace(Trace):
             results = primitive.jvp(*duals)
         finally:
             context.trace, context.line, context.primal = outer
-        return list(map(self.lift, primitive.listed(results)))
+        return [self.lift(result, line) for result in primitive.listed(results)]
 
     def process_overridden(self, call: Overridden, operands: Sequence[Value]) -> Sequence[Value]:
         if not self.owns_any(operands):
@@ -69,10 +68,10 @@ class JVPTrace(Trace):
 
 
 def jvp(function: Callable[..., Sequence[Value]], inputs: Sequence[Dual]) -> list[Dual]:
-    trace = JVPTrace()
+    trace, line = JVPTrace(), current_line()
     try:
         with under(trace):
-            return list(map(trace.dual, function(*map(trace.lift, inputs))))
+            return list(map(trace.dual, function(*[trace.lift(dual, line) for dual in inputs])))
     finally:
         trace.finished = True
 

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from polyad.core.array import Array
+from polyad.core.tracebacks import caller_of
 from polyad.numpy import creation, elementwise, logic, products, universal
 from polyad.numpy.protocols.arguments import NESTS, as_numpy, as_operand, assign, counterpart, is_traced
 
@@ -38,7 +39,7 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **op
     operator = _OPERATORS.get(ufunc) if method == "__call__" else None
     if operator and not options and type(inputs[0]) not in NESTS and type(inputs[-1]) not in NESTS:
         return operator(*inputs)  # Operators take this path, so it is kept short.
-    if operator and "out" in options and _runs_an_operator(sys._getframe().f_back):
+    if operator and "out" in options and _runs_an_operator(caller_of(sys._getframe())):
         return operator(*inputs)
     targets = inputs[:1] if method == "at" else options.get("out", ())
     traced = is_traced((inputs, *options.values()))

@@ -17,6 +17,7 @@ import polyad.numpy as pnp
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
+from polyad.core.tracebacks import publish as _publish
 from polyad.core.trees import from_values, to_values
 from polyad.core.types import ArrayType
 from polyad.lax.operands import promoted
@@ -123,3 +124,6 @@ def gmres(
     if operator.index(restart) < 1:
         raise ValueError(f"gmres: restart must be positive, but is {restart}")
     return _solve(functools.partial(krylov.minimal_residuals, restart), A, b, x0, tol, atol, maxiter, M)
+
+
+_publish(__name__)
