@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
-import numpy as np
-
 from polyad.api.arguments import matching
 from polyad.api.callbacks import declared_type
 from polyad.api.rule_results import derivatives, pair
@@ -24,7 +22,7 @@ from polyad.core.primitive import Accumulator, Batched, Dual
 from polyad.core.trace import ROOT, context, current_line, under
 from polyad.core.trees import flatten
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, NDArray, Value, contents, owned
+from polyad.core.values import Concrete, NDArray, Value, contents, owned, unmasked
 from polyad.primitives.callbacks import Callback
 from polyad.primitives.views import mapped, move_axis
 from polyad.shapes.errors import ShapeError
@@ -82,7 +80,7 @@ class _Use:
         known = context.trace.concrete and all(isinstance(operand, Concrete) for operand in operands)
         if known and self.definition.abstract_eval is None:
             with under(ROOT):
-                return [owned(borrow(np.asarray(self(*(contents(x).copy() for x in operands))[0])))]
+                return [owned(borrow(unmasked(self(*(contents(x).copy() for x in operands))[0])))]
         primitive = Extension(self, (self.infer(operands),))
         if open_symbols([*primitive.types, *(operand.type for operand in operands)]):
             primitive.scout([operand.type for operand in operands])

@@ -12,7 +12,7 @@ from polyad.core import dtypes, trees
 from polyad.core.array import Array, as_value, borrow
 from polyad.core.size import size_value
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, Value, literal
+from polyad.core.values import Concrete, Value, literal, unmasked
 from polyad.primitives.checks import check
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, ne
@@ -24,7 +24,7 @@ from polyad.shapes.guards import at_least, same_size
 
 
 def _array(x: Any) -> Value:
-    return as_value(np.asarray(x) if isinstance(x, list | tuple | range) else x)
+    return as_value(unmasked(x) if isinstance(x, list | tuple | range) else x)
 
 
 def _integers(x: Any, name: str) -> Value:

@@ -13,7 +13,7 @@ from polyad.core.errors import ConcretizationTypeError
 from polyad.core.size import Size, as_shape, as_size, size_value
 from polyad.core.trace import ROOT, Trace, context
 from polyad.core.types import ArrayType
-from polyad.core.values import Borrowed, Concrete, Literal, NDArray, Resident, Value, contents, literal, owned
+from polyad.core.values import Borrowed, Concrete, Literal, NDArray, Resident, Value, contents, literal, owned, unmasked
 from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import product
 from polyad.tensor.expressions import DType
@@ -132,7 +132,7 @@ class Array:
         return f"Array({numbers}, dtype={self.dtype}{', weak_type=True' * self.weak_type})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (contents(self._value), self.weak_type)
+        return _restore, (self.__array__(), self.weak_type)
 
     def __copy__(self) -> Array:
         return Array(self._value)
@@ -235,10 +235,8 @@ def as_value(x: Any) -> Value:
 def _as_numpy(x: Any) -> NDArray:
     if type(x) is np.ndarray:
         return x
-    if isinstance(x, np.ndarray) and isinstance(x, np.ma.MaskedArray):
-        raise TypeError("masked arrays are not supported, as the mask would be lost; use x.filled(value)")
     if hasattr(x, "__array__") or isinstance(x, int | float | complex):
-        return np.asarray(x)
+        return unmasked(x)
     if hasattr(x, "__dlpack__"):
         return np.from_dlpack(x)
     advice = "; convert it with pnp.asarray" if isinstance(x, list | tuple | range) else ""

@@ -115,6 +115,17 @@ def literal(number: Any, dtype: DType, weak: bool = False) -> Literal:
     return Literal(np.array(number, dtype), weak)
 
 
+def unmasked(x: Any) -> NDArray:
+    """`np.asarray`, except that it raises where that would drop a mask without a word."""
+    data, parts = np.asarray(x), [x]  # First, since it refuses lists that nest without end.
+    while data is not x and parts:
+        if isinstance(part := parts.pop(), list | tuple):
+            parts += () if {int, float}.issuperset(map(type, part)) else part
+        elif type(part) is not np.ndarray and isinstance(part, np.ndarray) and isinstance(part, np.ma.MaskedArray):
+            raise TypeError("masked arrays are not supported, as the mask would be lost; use x.filled(value)")
+    return data
+
+
 def owned(value: Value) -> Value:
     return Concrete(value.data.copy(), value.weak) if type(value) is Borrowed else value
 

@@ -20,7 +20,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
         return asarray(x, copy=copy)
     if copy is False:
         raise BufferError("from_dlpack must copy memory that another library can write to; leave out copy=False")
-    return asarray(np.from_dlpack(x))
+    return asarray(x if isinstance(x, np.ndarray) else np.from_dlpack(x))
 
 
 def frombuffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0) -> Array:

@@ -6,13 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-import numpy as np
-
 from polyad.core import dtypes
 from polyad.core.primitive import Batched, Dual, Effect, Primitive
 from polyad.core.trace import ROOT, under
 from polyad.core.types import ArrayType
-from polyad.core.values import NDArray
+from polyad.core.values import NDArray, unmasked
 from polyad.primitives.views import ints, mapped
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim
@@ -50,7 +48,7 @@ class Callback(Primitive):
 
     def _call(self, operands: Sequence[NDArray], shapes: Sequence[tuple[int, ...]]) -> list[NDArray]:
         with under(ROOT):
-            results = [np.asarray(result) for result in self.function(*(x.copy() for x in operands))]
+            results = [unmasked(result) for result in self.function(*(x.copy() for x in operands))]
         if len(results) != len(self.types):
             raise TypeError(f"{self.subject} was declared to give {len(self.types)} arrays, but gave {len(results)}")
         for result, shape, type in zip(results, shapes, self.types, strict=True):
