@@ -19,6 +19,7 @@ nav:
       - index-notation.md
       - sparse.md
       - inverses.md
+      - debugging.md
       - feeds.md
       - parallel.md
       - xla.md

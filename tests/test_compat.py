@@ -27,7 +27,7 @@ def test_a_program_gives_what_it_does_on_jax():
     assert ours == theirs
 
 
-@pytest.mark.parametrize("name", ["refusals", "solve", "sample"])
+@pytest.mark.parametrize("name", ["debugging", "refusals", "solve", "sample"])
 def test_program(name):
     run(PROGRAMS / f"{name}.py")
 

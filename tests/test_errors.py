@@ -227,6 +227,14 @@ def test_the_frames_of_the_user_stay_with_the_libraries_that_they_called():
     assert "inv" in [frame.name for frame in frames(caught.value)]
 
 
+def test_the_end_of_a_block_is_a_boundary_too():
+    def block():
+        with pa.debug_nans():
+            pnp.log(-1.0)
+
+    failure(FloatingPointError, block)
+
+
 def test_a_fault_of_ours_can_be_reported(monkeypatch):
     mismatch = [ArrayType((), X.dtype)], [ArrayType((3,), X.dtype)]
     monkeypatch.setattr(Reshape, "evaluate", lambda *_: check_operands(*mismatch))

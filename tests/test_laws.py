@@ -34,6 +34,7 @@ LAWS = [
     Law(laws.automatic_sizes_compile_twice, DTYPES, 0),
     Law(laws.vmap_matches_loop, DTYPES, 1),
     Law(laws.mask_equals_slicing, DTYPES, 1),
+    Law(laws.debug_nans_changes_nothing, DTYPES, 0),
     Law(laws.jvp_matches_differences, DOUBLE, 1, derivative=True),
     Law(laws.vjp_is_adjoint_of_jvp, DOUBLE, 1, derivative=True),
     Law(laws.second_order_matches_differences, DOUBLE, 1, derivative=True),

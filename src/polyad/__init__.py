@@ -22,6 +22,7 @@ from polyad.api.vmap import vmap
 from polyad.core.array import Array, ShapeDtypeStruct
 from polyad.core.config import config
 from polyad.core.tracebacks import publish as _publish
+from polyad.nans.watching import debug_nans
 from polyad.shapes import ShapeError
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ __all__ = [
     "custom_jvp",
     "custom_vjp",
     "debug",
+    "debug_nans",
     "device_get",
     "device_put",
     "devices",

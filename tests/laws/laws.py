@@ -227,6 +227,19 @@ def second_order_matches_differences(subject):
         assert_agree(found, [expected] * len(found), lambda _: DIFFERENCE_ERROR, label)
 
 
+def debug_nans_changes_nothing(subject):
+    """With its interpreter, a function and its derivatives give what they do without, and no false finding."""
+    function, operands = subject.function, subject.operands
+    if differentiable(subject):
+        derivatives = Derivatives(subject)
+        function, operands = derivatives.first, derivatives.operands
+    for sizes, arrays in samples(operands, SHORT[1:4]):
+        expected = eagerly(function, arrays, step_by_step=True)
+        with pa.debug_nans():
+            found = jit(function)(*arrays)
+        assert_agree(found, expected, rounding(subject.slack), sizes)
+
+
 def narrow_derivatives_match_double(subject):
     """Differences are too coarse below double precision, so the derivatives that they checked are the oracle."""
     derivatives = Derivatives(subject)

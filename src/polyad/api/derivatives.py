@@ -5,11 +5,12 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from polyad.api.arguments import (
+    F,
     argument_name,
     as_positions,
     check_callable,
@@ -25,6 +26,7 @@ from polyad.core import dtypes, trees
 from polyad.core.array import Array
 from polyad.core.primitive import Dual
 from polyad.core.staging import replay
+from polyad.core.trace import context
 from polyad.core.tracebacks import with_boundaries
 from polyad.core.trees import PARAMETERS, Structure, from_values, leaf_names, sketch, to_values
 from polyad.core.types import ArrayType
@@ -35,6 +37,19 @@ from polyad.shapes.polynomial import Dim, Symbol, symbols_of
 from polyad.transforms import jvp as forward
 from polyad.transforms import linearize as staged
 from polyad.transforms.transpose import pull_back
+
+
+def gives(name: str) -> Callable[[F], F]:
+    """For a function whose result is a derivative, which reports call `name`."""
+
+    def decorate(function: F) -> F:
+        @wraps(function)
+        def giving(*args: Any, **kwargs: Any) -> Any:
+            return context.trace.giving(name, lambda: function(*args, **kwargs), function, args, kwargs)
+
+        return cast(F, giving)
+
+    return decorate
 
 
 class Differentiated:
@@ -79,6 +94,7 @@ def tangents_for(tree: Any, structure: Structure, types: Sequence[ArrayType], na
     return matching_leaves(kept, structure, types, name, other)
 
 
+@gives("result")
 def jvp(
     fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
@@ -138,6 +154,9 @@ class LinearFunction:
         self.form, self.arrays = form, tuple(arrays)
 
     def __call__(self, *given: Any) -> Any:
+        return context.trace.giving("derivative", lambda: self._apply(given), None, given, {})
+
+    def _apply(self, given: tuple[Any, ...]) -> Any:
         linear, symbols, transposed = self.form
         witnesses, residuals = trees.chop(to_values(self.arrays, "residuals")[0], len(symbols))
         sizes = {symbol: x.shape[0] for symbol, x in zip(symbols, witnesses, strict=True) if x.shape[0] != symbol}
@@ -169,12 +188,14 @@ def _with_linear_function(fun: Callable[..., Any], primals: Any, has_aux: bool, 
     return linear.value, LinearFunction(_Form(linear.at([], {}), symbols, transposed), list(arrays)), *linear.aux
 
 
+@gives("result")
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and a linear function that gives its `jvp` there without running it again."""
     check_callable("linearize", fun)
     return _with_linear_function(fun, primals, has_aux, transposed=False)
 
 
+@gives("result")
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and a function from a cotangent of that result to a tuple with one per argument."""
     check_callable("vjp", fun)
@@ -249,6 +270,7 @@ def value_and_grad(
     """
     check_callable("grad", fun)
 
+    @gives("result")
     @wraps(fun)
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         positions, inputs, structure = chosen_inputs("grad", fun, argnums, args, holomorphic, allow_int)
@@ -276,6 +298,7 @@ def grad(
     """
     both = value_and_grad(fun, argnums, has_aux, holomorphic, allow_int)
 
+    @gives("gradient")
     @wraps(fun)
     def gradient(*args: Any, **kwargs: Any) -> Any:
         value, gradients = both(*args, **kwargs)

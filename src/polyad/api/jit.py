@@ -120,7 +120,7 @@ class Jitted(FunctionLike):
                 result = shortcut(*args)
                 if result is not None:
                     return result
-            return self._call(args, kwargs)
+            return context.trace.giving("result", lambda: self._call(args, kwargs), self._fun, args, kwargs)
         except BaseException as error:
             hide_our_frames(error)
             raise

@@ -11,11 +11,13 @@ from typing import Any
 from polyad.core.config import Settings
 from polyad.core.config import config as ours
 from polyad.core.trace import context
+from polyad.nans import watching
 
+# The settings that polyad has too.
+_OURS = "debug_nans", "disable_jit", "enable_x64", "traceback_filtering"
 # Each setting's values that hold here, with the default first.
 _FIXED: dict[str, tuple[Any, ...]] = {
     "debug_infs": (False,),
-    "debug_nans": (False,),
     "default_prng_impl": ("threefry2x32",),
     "num_cpu_devices": (-1, 1),
     "numpy_dtype_promotion": ("standard",),
@@ -45,7 +47,7 @@ class Config:
         """Take JAX's defaults, and the settings that it would take from the environment."""
         ours.update("check_indices", False)
         ours.update("enable_x64", False)
-        for name in (f"jax_{short}" for short in ("enable_x64", "disable_jit", "traceback_filtering", *self._values)):
+        for name in (f"jax_{short}" for short in (*_OURS, *self._values)):
             given, default = os.environ.get(name.upper()), self.read(name)
             if given and isinstance(default, bool):
                 self.update(name, given.lower() in ("1", "on", "t", "true", "y", "yes"))
@@ -58,6 +60,8 @@ class Config:
             return getattr(ours.settings, short)
         if short == "traceback_filtering":
             return ours.traceback_filtering
+        if short == "debug_nans":
+            return watching.is_on()
         if short == "disable_jit":
             return context.interpreting
         if short not in self._values:
@@ -69,6 +73,8 @@ class Config:
         short = name.removeprefix("jax_")
         if short in (*Settings._fields, "traceback_filtering"):
             ours.update(short, value)
+        elif short == "debug_nans":
+            watching.switch(bool(value))
         elif short == "disable_jit":
             context.interpreting = bool(value)
         elif short in _FREE or value in _FIXED[short]:
@@ -103,7 +109,7 @@ config = Config()
 CONTEXTS = {
     name: functools.partial(config.set, f"jax_{name}")
     for name in (
-        *("debug_nans", "default_matmul_precision", "default_prng_impl", "enable_x64", "log_compiles"),
+        *("default_matmul_precision", "default_prng_impl", "enable_x64", "log_compiles"),
         *("numpy_dtype_promotion", "numpy_rank_promotion", "threefry_partitionable"),
     )
 }

@@ -15,7 +15,7 @@ from polyad.core.errors import UnexpectedTracerError
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.program import Program
 from polyad.core.staging import RULE, replay, stage
-from polyad.core.trace import ROOT, Trace, context, current_line, in_rule, under
+from polyad.core.trace import Trace, context, current_line, in_rule, under
 from polyad.core.trees import chop
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Tracer, Value
@@ -115,7 +115,7 @@ def _seeing_primals(function: Function) -> Function:
 
 
 def _inside_derivative(trace: Trace) -> bool:
-    return isinstance(trace, JVPTrace) or (trace is not ROOT and _inside_derivative(trace.parent))
+    return isinstance(trace, JVPTrace) or (trace.parent is not trace and _inside_derivative(trace.parent))
 
 
 def linear_map(

@@ -114,9 +114,11 @@ class Array:
         return complex(_numbers(self._value, _SCALAR_ADVICE))
 
     def item(self, *index: int) -> Any:
+        context.trace.reading(self._value)
         return contents(self._value).item(*index)
 
     def tolist(self) -> Any:
+        context.trace.reading(self._value)
         return contents(self._value).tolist()
 
     def __format__(self, spec: str) -> str:
@@ -165,6 +167,7 @@ _SCALAR_ADVICE = "If this is a[i] = x with a NumPy array, make `a` with pnp.zero
 
 def _numbers(value: Value, advice: str) -> NDArray:
     """The contents, for the conversions that NumPy also makes unasked."""
+    context.trace.reading(value)
     try:
         return contents(value)
     except ConcretizationTypeError as error:

@@ -78,6 +78,13 @@ class Trace:
         with under(self.parent):
             return self.parent.process_overridden(call, operands)
 
+    def giving(self, name: str, run: Callable[[], T], function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> T:
+        """`run()`, which is a call of a jitted function or a derivative. `debug_nans` looks at what it gives."""
+        return run()
+
+    def reading(self, value: Value) -> None:
+        """Python is about to take this value's numbers."""
+
     def owns_any(self, operands: Sequence[Value]) -> bool:
         for operand in operands:  # noqa: SIM110 (this runs for every primitive, and a generator is slower)
             if isinstance(operand, Tracer) and operand.trace is self:

@@ -9,7 +9,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.source import user_line
-from polyad.core.trace import ROOT, context
+from polyad.core.trace import ROOT, EvalTrace, context
 from polyad.core.tracebacks import with_boundaries
 from polyad.core.values import Value, owned
 from polyad.lax.windows import Mode, Policy, Windows, policy_of
@@ -211,7 +211,7 @@ def setitem(x: Array, index: Any, value: Any) -> None:
             "cannot assign to a slice of another array, which would not change that array. Write x[i, j] = v "
             "for x[i][j] = v, or assign to a copy: y = x[i].copy()."
         )
-    if home is not context.trace:
+    if home is not context.trace and not (isinstance(home, EvalTrace) and isinstance(context.trace, EvalTrace)):
         raise TypeError(
             "cannot assign to an array that was made outside the function or branch being traced. "
             "Use y = x.at[index].set(value), or assign to a copy, and return it."
