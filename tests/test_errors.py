@@ -4,6 +4,8 @@ import inspect
 import math
 import pickle
 import re
+import subprocess
+import sys
 import traceback
 
 import numpy as np
@@ -260,6 +262,11 @@ def test_every_public_function_has_a_boundary_and_still_pickles(module):
         if inspect.isfunction(function := getattr(module, name)) and is_ours(function.__code__):
             assert function.__code__ is pa.grad.__code__, f"{name} lacks a boundary: end its module with publish"
             assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_putting_up_the_boundaries_loads_nothing():
+    code = "import sys, polyad; assert not {'ml_dtypes', 'scipy'} & sys.modules.keys()"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_setting_is_checked_and_causes_no_new_trace():

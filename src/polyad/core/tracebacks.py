@@ -141,7 +141,8 @@ def publish(namespace: str) -> None:
     for name, x in exported.items():
         if _is_unguarded(x) and x not in guards:
             guards[x] = _guard_in(module, name, x)
-    for cls in {x if isinstance(x, type) else type(x) for x in exported.values()}:
+    classes = (x if isinstance(x, type) else type(x) for x in exported.values())
+    for cls in {id(cls): cls for cls in classes}.values():  # Hashing `bfloat16` would load its library.
         with_boundaries(type(cls))
         with_boundaries(cls, constructor=not hasattr(cls, "_value"))  # Users do not construct arrays, but we do.
     vars(module).update({name: guards[x] for name, x in exported.items() if _is_unguarded(x)})
