@@ -1,15 +1,12 @@
 """The functions of `lax` that are other spellings of its primitives, against JAX."""
 
-import types
-
 import jax
 import numpy as np
 import pytest
 from array_checks import check_values
 
-from polyad.lax import gathering, shapes, sorting
+import polyad.lax as ours
 
-ours = types.SimpleNamespace(**vars(gathering) | vars(shapes) | vars(sorting))
 CALLS = {
     "index_take": lambda lax, x: lax.index_take(x, (np.array([0, 5, -1]), np.array([1, 6, 0])), (0, 2)),
     "stack": lambda lax, x: lax.stack([x, 2 * x], -2),
