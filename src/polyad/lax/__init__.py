@@ -15,7 +15,7 @@ from polyad.lax.bits import (
 from polyad.lax.collectives import (
     all_gather, all_to_all, axis_index, axis_size, pmax, pmean, pmin, ppermute, psum, psum_scatter,
 )
-from polyad.lax.control import cond, fori_loop, map, scan, switch, while_loop
+from polyad.lax.branches import cond, switch
 from polyad.lax.conversion import bitcast_convert_type, convert_element_type, reduce_precision
 from polyad.lax.convolutions import (
     ConvDimensionNumbers, conv, conv_dimension_numbers, conv_general_dilated, conv_transpose,
@@ -35,6 +35,7 @@ from polyad.lax.gathering import (
     scatter_max, scatter_min, scatter_mul, scatter_sub,
 )
 from polyad.lax.general_reduce import reduce
+from polyad.lax.loops import fori_loop, map, scan, while_loop
 from polyad.lax.products import Precision, batch_matmul, dot, dot_general
 from polyad.lax.random_bits import RandomAlgorithm, rng_bit_generator, rng_uniform
 from polyad.lax.reductions import (

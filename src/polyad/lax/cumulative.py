@@ -10,7 +10,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.trees import from_values, to_values
 from polyad.core.values import Value
-from polyad.lax.control import scan
+from polyad.lax.loops import scan
 from polyad.lax.operands import one_axis
 from polyad.primitives.arithmetic import StopGradient, is_finite
 from polyad.primitives.combiners import working_dtype

@@ -15,7 +15,7 @@ from polyad.core.config import config
 from polyad.core.size import size_value
 from polyad.core.trace import current_line
 from polyad.core.values import Concrete, Value, literal
-from polyad.lax.control import scan
+from polyad.lax.loops import scan
 from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.checks import Check, check
 from polyad.primitives.elementwise import convert, select

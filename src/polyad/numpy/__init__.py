@@ -20,8 +20,7 @@ from polyad.numpy.calculus import ediff1d, gradient, trapezoid, unwrap
 from polyad.numpy.convolution import convolve, correlate
 from polyad.numpy.covariance import corrcoef, cov
 from polyad.numpy.creation import (
-    arange, array, asarray, astype, copy, empty, empty_like, full, full_like, linspace, ones, ones_like, zeros,
-    zeros_like,
+    array, asarray, astype, copy, empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like,
 )
 from polyad.numpy.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, nancumprod, nancumsum
 from polyad.numpy.distinct import unique, unique_all, unique_counts, unique_inverse, unique_values
@@ -69,6 +68,7 @@ from polyad.numpy.padding import diff, pad, roll, tile
 from polyad.numpy.polynomials import polyadd, polyder, polydiv, polyint, polymul, polysub, polyval, vander
 from polyad.numpy.products import cross, dot, inner, kron, matmul, matvec, outer, tensordot, vdot, vecdot, vecmat
 from polyad.numpy.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
+from polyad.numpy.ranges import arange, linspace
 from polyad.numpy.reductions import all, amax, amin, any, argmax, argmin, count_nonzero, max, min, prod, ptp, sum
 from polyad.numpy.scalar_types import (
     bfloat16, bool, bool_, can_cast, cdouble, complex128, complex64, complex_, csingle, double, dtype, finfo,

@@ -8,8 +8,8 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
-from polyad.lax.control import scan
 from polyad.lax.data_sizes import true_positions
+from polyad.lax.loops import scan
 from polyad.lax.windows import Windows
 from polyad.numpy.arguments import along
 from polyad.numpy.filters import as_index_array, is_found, requested_size

@@ -16,13 +16,14 @@ from polyad.lax.operands import many_axes
 from polyad.lax.windows import Mode, as_indices, policy_of
 from polyad.numpy import reductions
 from polyad.numpy.arguments import along, check_choice, dims, forbid, refuse, requested_shape, require_vector
-from polyad.numpy.creation import arange, array, asarray, astype, common, ones, zeros_like
+from polyad.numpy.creation import array, asarray, astype, common, ones, zeros_like
 from polyad.numpy.cumulative import cumsum
 from polyad.numpy.filters import compress, flatnonzero
 from polyad.numpy.index_terms import integers_like
 from polyad.numpy.indexing import take_along_axis, windows_along
 from polyad.numpy.joining import stack
 from polyad.numpy.logic import not_equal, where
+from polyad.numpy.ranges import arange
 from polyad.numpy.selection import broadcast_values
 from polyad.numpy.shapes import broadcast_arrays, broadcast_shapes, broadcast_to, expand_dims, moveaxis, reshape
 from polyad.numpy.sorting import argsort

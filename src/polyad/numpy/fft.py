@@ -12,10 +12,10 @@ from polyad.lax import fourier
 from polyad.lax.fourier import FftType
 from polyad.lax.operands import many_axes, one_axis
 from polyad.numpy.arguments import refuse
-from polyad.numpy.creation import arange
 from polyad.numpy.elementwise import conj
 from polyad.numpy.logic import where
 from polyad.numpy.padding import roll
+from polyad.numpy.ranges import arange
 from polyad.primitives.arithmetic import sqrt
 from polyad.primitives.checks import require
 from polyad.primitives.elementwise import convert

@@ -12,13 +12,14 @@ from polyad.core.array import Array
 from polyad.core.size import as_size
 from polyad.numpy import reductions
 from polyad.numpy.arguments import dims, require_at_least, require_vector
-from polyad.numpy.creation import arange, asarray, astype, common, ones_like
+from polyad.numpy.creation import asarray, astype, common, ones_like
 from polyad.numpy.editing import trim_zeros
 from polyad.numpy.elementwise import conjugate
 from polyad.numpy.logic import equal, not_equal, where
 from polyad.numpy.matrices import eye
 from polyad.numpy.padding import pad, roll
 from polyad.numpy.polynomials import coefficients, fold, vander
+from polyad.numpy.ranges import arange
 from polyad.numpy.shapes import atleast_1d
 from polyad.numpy.sorting import argsort
 from polyad.shapes.errors import ShapeError

@@ -11,7 +11,7 @@ from polyad.core.size import as_shape, as_size
 from polyad.lax.data_sizes import unravel
 from polyad.lax.windows import as_indices, bounded, policy_of
 from polyad.numpy.arguments import check_choice, dims, forbid, requested_shape
-from polyad.numpy.creation import arange, array, asarray, astype, common, linspace, ones, zeros
+from polyad.numpy.creation import array, asarray, astype, common, ones, zeros
 from polyad.numpy.editing import confined
 from polyad.numpy.elementwise import power, sign
 from polyad.numpy.filters import flatnonzero, nonzero
@@ -20,6 +20,7 @@ from polyad.numpy.joining import concatenate, stack
 from polyad.numpy.logic import equal, where
 from polyad.numpy.maths import log10
 from polyad.numpy.matrices import diag_indices, meshgrid, tril_indices, triu_indices
+from polyad.numpy.ranges import arange, linspace
 from polyad.numpy.scalar_types import iinfo
 from polyad.numpy.shapes import broadcast_arrays, expand_dims, moveaxis
 from polyad.shapes.errors import ShapeError

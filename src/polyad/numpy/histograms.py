@@ -10,11 +10,12 @@ from polyad.core.config import config
 from polyad.core.size import as_dim
 from polyad.numpy import reductions
 from polyad.numpy.arguments import dims, forbid, is_several, refuse, require_at_least, require_vector
-from polyad.numpy.creation import asarray, astype, common, linspace, zeros
+from polyad.numpy.creation import asarray, astype, common, zeros
 from polyad.numpy.elementwise import maximum
 from polyad.numpy.index_terms import integers_like
 from polyad.numpy.joining import stack, unstack
 from polyad.numpy.logic import equal, isfinite, where
+from polyad.numpy.ranges import linspace
 from polyad.numpy.searching import searchsorted
 from polyad.numpy.shapes import broadcast_to, expand_dims
 from polyad.shapes.errors import ShapeError

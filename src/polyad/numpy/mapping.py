@@ -13,8 +13,9 @@ from polyad.core.array import Array
 from polyad.core.size import as_size
 from polyad.lax.operands import many_axes, one_axis
 from polyad.numpy.arguments import dims, is_several, requested_shape
-from polyad.numpy.creation import arange, asarray, astype, zeros_like
+from polyad.numpy.creation import asarray, astype, zeros_like
 from polyad.numpy.logic import where
+from polyad.numpy.ranges import arange
 from polyad.numpy.shapes import broadcast_to, expand_dims, moveaxis, reshape
 from polyad.primitives.support import broadcast_shapes, without
 from polyad.shapes.errors import ShapeError

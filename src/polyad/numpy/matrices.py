@@ -14,8 +14,9 @@ from polyad.core.values import Value
 from polyad.lax.operands import many_axes
 from polyad.numpy import reductions
 from polyad.numpy.arguments import check_device, flat, requested_shape, strong
-from polyad.numpy.creation import arange, asarray
+from polyad.numpy.creation import asarray
 from polyad.numpy.filters import nonzero
+from polyad.numpy.ranges import arange
 from polyad.primitives import views
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.gather import Gather

@@ -6,10 +6,11 @@ import math
 from typing import Any
 
 from polyad.core.array import Array
-from polyad.numpy.creation import arange, asarray
+from polyad.numpy.creation import asarray
 from polyad.numpy.elementwise import maximum
 from polyad.numpy.floats import i0
 from polyad.numpy.maths import cos, sqrt
+from polyad.numpy.ranges import arange
 
 
 def _points(count: Any) -> Array:

@@ -18,11 +18,12 @@ from polyad.lax.operands import many_axes, one_axis
 from polyad.lax.windows import as_indices
 from polyad.numpy import cumulative, elementwise, floats, logic, maths, reductions
 from polyad.numpy.arguments import dims, forbid, refuse, require_at_least, require_vector, strong
-from polyad.numpy.creation import arange, asarray, astype, full, zeros_like
+from polyad.numpy.creation import asarray, astype, full, zeros_like
 from polyad.numpy.editing import delivered
 from polyad.numpy.index_terms import integers_like
 from polyad.numpy.joining import concatenate
 from polyad.numpy.mapping import vectorize
+from polyad.numpy.ranges import arange
 from polyad.numpy.shapes import broadcast_to, expand_dims, moveaxis, reshape
 from polyad.shapes.polynomial import product
 

@@ -21,8 +21,8 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size
 from polyad.core.values import Value
-from polyad.lax.control import scan
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, matrices, squares, with_rows
+from polyad.lax.loops import scan
 from polyad.primitives.checks import require
 from polyad.primitives.complex import real
 from polyad.primitives.elementwise import convert, eq, select

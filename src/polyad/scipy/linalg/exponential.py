@@ -10,10 +10,10 @@ from polyad.api.derivatives import jvp
 from polyad.control.linalg.matrices import identity
 from polyad.core import dtypes
 from polyad.core.array import Array
-from polyad.lax.control import fori_loop
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.linalg import triangular_solve
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, squares
+from polyad.lax.loops import fori_loop
 from polyad.numpy.arguments import check_choice
 
 _DEGREE = 13

@@ -14,10 +14,10 @@ from polyad.api.custom_rules import custom_jvp
 from polyad.api.derivatives import jvp
 from polyad.control.linalg.spectral import over_gaps
 from polyad.core.array import Array, as_value
-from polyad.lax.control import fori_loop
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.linalg import triangular_solve
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, squares, with_rows
+from polyad.lax.loops import fori_loop
 from polyad.lax.solvers import custom_linear_solve
 from polyad.numpy.arguments import check_choice
 from polyad.numpy.linalg.least_squares import adjoint, epsilon

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import polyad.numpy as pnp
 from polyad.core.array import Array, as_value
-from polyad.lax.control import while_loop
 from polyad.lax.linalg import triangular_solve
+from polyad.lax.loops import while_loop
 from polyad.numpy.arguments import squared_magnitude
 
 Operator = Callable[[Array], Array]

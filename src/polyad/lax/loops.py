@@ -1,4 +1,4 @@
-"""Loops and branches. They compile to native ones, and differentiate in both modes to any order."""
+"""Loops. They compile to native ones, and differentiate in both modes to any order."""
 
 from __future__ import annotations
 
@@ -7,22 +7,17 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
-import numpy as np
-
 from polyad.api.arguments import check_callable
 from polyad.api.rows import Rows, holds_ragged, is_ragged
-from polyad.control.cond import Cond
 from polyad.control.holder import merge, sharing_constants
 from polyad.control.scan import Map, Scan
 from polyad.control.while_loop import While
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, borrow
-from polyad.core.program import Program
 from polyad.core.size import as_dim
-from polyad.core.staging import Closure, replay, stage, stage_closed
+from polyad.core.staging import Closure, stage
 from polyad.core.trace import context
 from polyad.core.trees import (
-    FlatFunction,
     Structure,
     changed_field,
     convert_leaves,
@@ -35,41 +30,15 @@ from polyad.core.trees import (
 )
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value, owned
+from polyad.lax.bodies import as_arrays, check_sizes_stay_inside, common_type, with_output_dtypes
 from polyad.lax.operands import promoted
-from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate, slice_axis
 from polyad.primitives.views import Iota, reshape
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, larger, same_size
-from polyad.shapes.polynomial import Dim, Symbol, symbols_of
+from polyad.shapes.polynomial import Dim, Symbol
 from polyad.transforms.linearize import opposite
-
-
-def _with_output_dtypes(program: Program, types: Sequence[ArrayType]) -> Program:
-    """Convert the first outputs, which are weak wherever they differ, to the dtypes of `types`."""
-    if all(found.dtype == type.dtype for found, type in zip(program.output_types, types, strict=False)):
-        return program
-
-    def converted(*values: Value) -> list[Value]:
-        outputs = replay(program, values)
-        return [convert(x, t.dtype, t.weak) for x, t in zip(outputs, types, strict=False)] + outputs[len(types) :]
-
-    return stage_closed(converted, program.input_types)
-
-
-def _common_type(types: Sequence[ArrayType]) -> ArrayType | None:
-    """The type that these all have once the weak ones give way, if there is one."""
-    common = ArrayType(types[0].shape, *dtypes.promote(*(type[1:] for type in types)))
-    return common if all(common.matches(t._replace(dtype=common.dtype) if t.weak else t) for t in types) else None
-
-
-def _check_sizes_stay_inside(who: str, program: Program) -> None:
-    for type in program.output_types:
-        if not program.bound_symbols.isdisjoint(symbols_of(*type.shape)):
-            raise ShapeError(
-                f"{who}: a result of type {type} has a size that depends on data, and cannot leave the body"
-            )
 
 
 def _carry_advice(who: str, before: ArrayType, after: ArrayType) -> str:
@@ -113,8 +82,8 @@ def _stage_body(
     while True:  # Each round makes some weak type stronger, so this ends.
         before = [value.type for value in carried]
         program, captured = stage(body, [*before, *slices], who)
-        _check_sizes_stay_inside(who, program)
-        common = [_common_type(pair) for pair in zip(before, program.output_types, strict=False)]
+        check_sizes_stay_inside(who, program)
+        common = [common_type(pair) for pair in zip(before, program.output_types, strict=False)]
         if None in common:
             k = common.index(None)
             name = leaf_names(shown(structure), "carry")[k - hidden]
@@ -124,7 +93,7 @@ def _stage_body(
                 f"A carry keeps its shape and dtype. {_carry_advice(who, before[k], program.output_types[k])}"
             )
         if common == before:
-            return Closure(_with_output_dtypes(program, before), captured), carried, structure, extra[-1]
+            return Closure(with_output_dtypes(program, before), captured), carried, structure, extra[-1]
         carried = [convert(value, type.dtype, type.weak) for value, type in zip(carried, common, strict=True) if type]
 
 
@@ -166,20 +135,15 @@ def _scan(
     return from_values(structure, results[: len(carried)]), from_values(emitted, results[len(carried) :])
 
 
-def _as_arrays(tree: Any) -> Any:
-    values, structure = to_values(tree, "operand")
-    return from_values(structure, values)
-
-
 def _scan_in_python(
     step: Callable[..., Any], carry: Any, arrays: list[Value], length: int, reverse: bool
 ) -> tuple[Any, Any]:
     order, rows = slice(None, None, -1 if reverse else 1), []
     for trip in range(length)[order]:
-        carry, y = step(_as_arrays(carry), [reshape(slice_axis(x, 0, trip, 1), x.shape[1:]) for x in arrays])
+        carry, y = step(as_arrays(carry), [reshape(slice_axis(x, 0, trip, 1), x.shape[1:]) for x in arrays])
         row, structure = to_values(y, "result")
         rows.append([Array(reshape(x, (1, *x.shape))) for x in row])
-    return _as_arrays(carry), from_values(
+    return as_arrays(carry), from_values(
         structure, [concatenate(promoted(*c), 0) for c in zip(*rows[order], strict=True)]
     )
 
@@ -220,9 +184,9 @@ def _while(
     who: str, cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any, hidden: bool = False
 ) -> Any:
     if context.interpreting and context.trace.concrete:
-        value = _as_arrays(init_val)
+        value = as_arrays(init_val)
         while cond_fun(value):
-            value = _as_arrays(body_fun(value))
+            value = as_arrays(body_fun(value))
         return value
     body, carried, structure, _ = _stage_body(who, lambda carry, _: (body_fun(carry), None), init_val, [], hidden)
 
@@ -267,65 +231,3 @@ def _known(bound: Any) -> Dim | None:
     if isinstance(bound, Array):
         return int(bound) if isinstance(bound._value, Concrete) else None
     return as_dim(bound)
-
-
-def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], names: Sequence[str], operands: Any) -> Any:
-    for branch in branches:
-        check_callable(who, branch)
-    if context.interpreting and context.trace.concrete:
-        return _as_arrays(branches[int(Array(index))](*_as_arrays(operands)))
-    values, structure = to_values(operands, "operands", tied=True)
-    functions = [FlatFunction(branch, structure, tied=False) for branch in branches]
-    programs, constants = sharing_constants([stage(f, [x.type for x in values], who) for f in functions])
-    result = functions[0].result
-    for k, (function, program, name) in enumerate(zip(functions, programs, names, strict=True)):
-        _check_sizes_stay_inside(who, program)
-        if (order := order_in(function.result, result)) is None:
-            if changed := changed_field(result, function.result, "result"):
-                raise TypeError(f"{who}: from one branch to the next, {changed}")
-            raise TypeError(
-                f"{who}: {names[0]} returns {sketch(result)} but {name} returns {sketch(function.result)}. "
-                "They must agree."
-            )
-        if function.result != result:
-            programs[k] = program.with_outputs(program.outputs[position] for position in order)
-    common = []
-    for position, types in enumerate(zip(*(program.output_types for program in programs), strict=True)):
-        if (type := _common_type(types)) is None:
-            listing = " and ".join(f"{type} from {name}" for type, name in zip(types, names, strict=True))
-            raise ShapeError(f"{who}: {leaf_names(result, 'result')[position]} is {listing}. They must agree.")
-        common.append(type)
-    cases = tuple(_with_output_dtypes(program, common) for program in programs)
-    return from_values(result, Cond(cases).bind(index, *constants, *values))
-
-
-def _operands(who: str, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
-    if named and (positional or list(named) != ["operand"]):
-        raise TypeError(f"{who} takes its operands by position, or a single one as operand=")
-    return positional or tuple(named.values())
-
-
-def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any, **operand: Any) -> Any:
-    """`true_fun(*operands)` if `pred`, else `false_fun(*operands)`. Only the one that is taken runs."""
-    operands = _operands("cond", operands, operand)
-    flag = as_value(pred)
-    if flag.shape:
-        raise ShapeError(
-            f"cond: the predicate must be a scalar, but is {flag.type}. For a choice per element, use pnp.where."
-        )
-    index = convert(convert(flag, dtypes.BOOL), dtypes.INT64)
-    return _branch("cond", index, [false_fun, true_fun], ["false_fun", "true_fun"], operands)
-
-
-def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, **operand: Any) -> Any:
-    """`branches[index](*operands)`, with the index clamped into range."""
-    operands = _operands("switch", operands, operand)
-    number, branches = as_value(index), list(branches)
-    if number.shape or number.type.kind not in "iu":
-        raise TypeError(f"switch: the index must be an integer scalar, but is {number.type}")
-    if not branches:
-        raise ValueError("switch needs at least one branch")
-    if number.dtype == np.uint64:
-        number = minimum(number, len(branches))
-    number = minimum(maximum(convert(number, dtypes.INT64), 0), len(branches) - 1)
-    return _branch("switch", number, branches, [f"branches[{k}]" for k in range(len(branches))], operands)

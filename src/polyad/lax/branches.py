@@ -1,0 +1,84 @@
+"""Branches. They compile to native ones, and differentiate in both modes to any order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from polyad.api.arguments import check_callable
+from polyad.control.cond import Cond
+from polyad.control.holder import sharing_constants
+from polyad.core import dtypes
+from polyad.core.array import Array, as_value
+from polyad.core.staging import stage
+from polyad.core.trace import context
+from polyad.core.trees import FlatFunction, changed_field, from_values, leaf_names, order_in, sketch, to_values
+from polyad.core.values import Value
+from polyad.lax.bodies import as_arrays, check_sizes_stay_inside, common_type, with_output_dtypes
+from polyad.primitives.arithmetic import maximum, minimum
+from polyad.primitives.elementwise import convert
+from polyad.shapes.errors import ShapeError
+
+
+def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], names: Sequence[str], operands: Any) -> Any:
+    for branch in branches:
+        check_callable(who, branch)
+    if context.interpreting and context.trace.concrete:
+        return as_arrays(branches[int(Array(index))](*as_arrays(operands)))
+    values, structure = to_values(operands, "operands", tied=True)
+    functions = [FlatFunction(branch, structure, tied=False) for branch in branches]
+    programs, constants = sharing_constants([stage(f, [x.type for x in values], who) for f in functions])
+    result = functions[0].result
+    for k, (function, program, name) in enumerate(zip(functions, programs, names, strict=True)):
+        check_sizes_stay_inside(who, program)
+        if (order := order_in(function.result, result)) is None:
+            if changed := changed_field(result, function.result, "result"):
+                raise TypeError(f"{who}: from one branch to the next, {changed}")
+            raise TypeError(
+                f"{who}: {names[0]} returns {sketch(result)} but {name} returns {sketch(function.result)}. "
+                "They must agree."
+            )
+        if function.result != result:
+            programs[k] = program.with_outputs(program.outputs[position] for position in order)
+    common = []
+    for position, types in enumerate(zip(*(program.output_types for program in programs), strict=True)):
+        if (type := common_type(types)) is None:
+            listing = " and ".join(f"{type} from {name}" for type, name in zip(types, names, strict=True))
+            raise ShapeError(f"{who}: {leaf_names(result, 'result')[position]} is {listing}. They must agree.")
+        common.append(type)
+    cases = tuple(with_output_dtypes(program, common) for program in programs)
+    return from_values(result, Cond(cases).bind(index, *constants, *values))
+
+
+def _operands(who: str, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+    if named and (positional or list(named) != ["operand"]):
+        raise TypeError(f"{who} takes its operands by position, or a single one as operand=")
+    return positional or tuple(named.values())
+
+
+def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any, **operand: Any) -> Any:
+    """`true_fun(*operands)` if `pred`, else `false_fun(*operands)`. Only the one that is taken runs."""
+    operands = _operands("cond", operands, operand)
+    flag = as_value(pred)
+    if flag.shape:
+        raise ShapeError(
+            f"cond: the predicate must be a scalar, but is {flag.type}. For a choice per element, use pnp.where."
+        )
+    index = convert(convert(flag, dtypes.BOOL), dtypes.INT64)
+    return _branch("cond", index, [false_fun, true_fun], ["false_fun", "true_fun"], operands)
+
+
+def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, **operand: Any) -> Any:
+    """`branches[index](*operands)`, with the index clamped into range."""
+    operands = _operands("switch", operands, operand)
+    number, branches = as_value(index), list(branches)
+    if number.shape or number.type.kind not in "iu":
+        raise TypeError(f"switch: the index must be an integer scalar, but is {number.type}")
+    if not branches:
+        raise ValueError("switch needs at least one branch")
+    if number.dtype == np.uint64:
+        number = minimum(number, len(branches))
+    number = minimum(maximum(convert(number, dtypes.INT64), 0), len(branches) - 1)
+    return _branch("switch", number, branches, [f"branches[{k}]" for k in range(len(branches))], operands)

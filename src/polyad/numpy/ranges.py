@@ -1,0 +1,122 @@
+"""Evenly spaced values. Their number may be a size, or depend on data."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from polyad.core import dtypes
+from polyad.core.array import Array, as_value
+from polyad.core.size import Size, as_dim, size_value
+from polyad.core.trace import context
+from polyad.core.values import Concrete, Literal, Tracer, Value, contents, literal
+from polyad.lax.operands import one_axis, promoted
+from polyad.numpy.arguments import check_device, refuse, requested_shape
+from polyad.primitives import arithmetic, views
+from polyad.primitives.checks import bind_size, check
+from polyad.primitives.division import floor_divide
+from polyad.primitives.elementwise import convert, eq, select
+from polyad.shapes.atoms import floordiv
+from polyad.shapes.guards import larger
+from polyad.shapes.polynomial import Dim
+from polyad.tensor.expressions import DType
+
+
+def _as_whole(bound: Any) -> Dim | None:
+    if isinstance(bound, float | np.floating):
+        return int(bound) if bound.is_integer() else None
+    return as_dim(bound) if isinstance(bound, int | np.integer | Size) else None
+
+
+def _traced_length(start: Value, stop: Value, step: Value) -> Dim:
+    if start.type.kind == "f":
+        quotient = arithmetic.ceil((stop - start) / step)
+        count, endless = convert(quotient, dtypes.INT64), ~arithmetic.is_finite(quotient)
+    elif _is_constant(step, 1):
+        return bind_size(arithmetic.maximum(stop - start, 0), "length")
+    else:
+        count, endless = -floor_divide(start - stop, step), eq(step, 0)
+    check(endless, count, ValueError, "arange has a zero step or no finite length")
+    return bind_size(arithmetic.maximum(count, 0), "length")
+
+
+def _range_length(bounds: list[Any], working: DType) -> Dim:
+    first, last, stride = map(_as_whole, bounds)
+    if first is not None and last is not None and isinstance(stride, int) and stride:
+        return larger(-floordiv(first - last, stride), 0)
+    given = [as_value(bound.stand_in() if isinstance(bound, Size) else bound) for bound in bounds]
+    if any(isinstance(x, Tracer) for x in given):
+        key = tuple(x.data.item() if isinstance(x, Concrete) else x for x in given)
+        length: Dim = context.trace.remembered(
+            ("arange", key), lambda: _traced_length(*(convert(x, working) for x in given))
+        )
+        return length
+    start, stop, step = (contents(x).item() for x in given)
+    if step == 0:
+        raise ZeroDivisionError("the step of arange is zero")
+    if working == dtypes.INT64:
+        return len(range(start, stop, step))
+    if not math.isfinite((stop - start) / step):
+        raise ValueError(f"arange from {start} to {stop} in steps of {step} has no finite length")
+    return max(math.ceil((float(stop) - start) / step), 0)
+
+
+def arange(
+    start: Any, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None, out_sharding: None = None
+) -> Array:
+    """Evenly spaced values in `[start, stop)`. Under `jit`, the bounds may be sizes or traced scalars."""
+    refuse("arange", out_sharding=out_sharding)
+    check_device("arange", device)
+    bounds = [*((0, start) if stop is None else (start, stop)), 1 if step is None else step]
+    values = promoted(*bounds)
+    if any(value.ndim for value in values) or values[0].type.kind == "c":
+        raise TypeError(f"arange takes real scalars, but got {', '.join(str(x.type) for x in values)}")
+    dtype = values[0].dtype if dtype is None else dtypes.canonical(dtype)
+    # Narrow floats cannot count far, and a bound such as 0.1 is not what they hold.
+    working = dtypes.FLOAT64 if values[0].type.kind == "f" else dtypes.INT64
+    first, stride = (
+        literal(bound, working) if type(bound) is float else convert(as_value(bound), working) for bound in bounds[::2]
+    )
+    length = _range_length(bounds, working)
+    if _is_constant(first, 0) and _is_constant(stride, 1):
+        return Array(views.iota((length,), 0, dtype))
+    return Array(convert(first + views.iota((length,), 0, working) * stride, dtype))
+
+
+def _is_constant(x: Value, number: int) -> bool:
+    return type(x) is Literal and bool(x.data == number)
+
+
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    *,
+    device: Any = None,
+) -> Any:
+    """`num` evenly spaced values from `start` to `stop` on a new axis; with `retstep`, the spacing too."""
+    check_device("linspace", device)
+    (count,) = requested_shape((num,))
+    first, last = promoted(start, stop, inexact=True)
+    dtype = first.dtype if dtype is None else dtypes.canonical(dtype)
+    working = dtypes.promote((first.dtype, first.type.weak), (dtype, False), (dtypes.FLOAT32, False))[0]
+    working = dtypes.promote((working, False), (dtypes.inexact(dtype), False))[0]
+    first, last = convert(first, working), convert(last, working)
+    span, gaps = last - first, size_value(count - bool(endpoint))
+    step = span / convert(arithmetic.maximum(gaps, 1), working)
+    position = views.reshape(views.iota((count,), 0, dtypes.INT64), (count, *[1] * span.ndim))
+    points = convert(position, working) * step + first
+    if endpoint:
+        points = select(eq(position, gaps) & (gaps > 0), last, points)
+    if dtypes.kind(dtype) in "iu":
+        points = arithmetic.floor(points)
+    result = Array(convert(views.move_axis(points, 0, one_axis(axis, points.ndim)), dtype))
+    if not retstep:
+        return result
+    return result, Array(convert(select(gaps > 0, step, math.nan), dtypes.inexact(dtype)))
