@@ -10,6 +10,7 @@ from typing import Any
 from polyad.api.arguments import check_callable
 from polyad.control.holder import merge
 from polyad.core.array import ShapeDtypeStruct, as_value, type_of
+from polyad.core.instances import is_array_like
 from polyad.core.primitive import Effect
 from polyad.core.size import Size
 from polyad.core.trees import convert_leaves, flatten, from_values, holds_no_tracer
@@ -37,8 +38,7 @@ def _identity(x: Any) -> Hashable:
 
 
 def _is_data(x: Any) -> bool:
-    array_like = hasattr(type(x), "__array__") or hasattr(type(x), "__dlpack__")
-    return (array_like or isinstance(x, int | float | complex | Size)) and not isinstance(x, str)
+    return (is_array_like(type(x)) or isinstance(x, int | float | complex | Size)) and not isinstance(x, str)
 
 
 def call_python(

@@ -15,7 +15,7 @@ from polyad.control.reversible import Reversible
 from polyad.core import trees
 from polyad.core.array import type_of
 from polyad.core.dead_code import prune
-from polyad.core.program import Program, symbols_in
+from polyad.core.program import Program
 from polyad.core.staging import Closure, replay, stage
 from polyad.core.trace import context
 from polyad.core.trees import FlatFunction, Structure, from_values, to_values
@@ -31,7 +31,7 @@ def _traced(
 ) -> tuple[Closure, Structure]:
     function = FlatFunction(lambda x: of_chosen(f, [0], (None, *rest), kwargs)(x), structure, tied=False)
     program, captured = stage(function, types, who)
-    if not program.bound_symbols.isdisjoint(symbols_in(program.outputs)):
+    if program.data_sized_output:
         raise ShapeError(f"{who}: the function returns {program.output_types}, with a size that depends on data")
     return Closure(prune(program), captured), function.result
 

@@ -28,7 +28,7 @@ from polyad.shapes.atoms import maximum, minimum
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import SizeScope
-from polyad.shapes.polynomial import Dim, Shape, Symbol, substitute, symbols_of
+from polyad.shapes.polynomial import Dim, Shape, Symbol, substitute
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -100,9 +100,8 @@ def _resized(kind: type[Slice] | type[Embed], x: Value, shape: Shape) -> Value:
 
 
 def _check_sizes_are_named(program: Program) -> None:
-    for type in program.output_types:
-        if not program.bound_symbols.isdisjoint(symbols_of(*type.shape)):
-            raise ShapeError(f"mask: a result of type {type} has a size that depends on data, so it has no padded size")
+    if type := program.data_sized_output:
+        raise ShapeError(f"mask: a result of type {type} has a size that depends on data, so it has no padded size")
 
 
 @picklable

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from polyad.control.deferred import evaluate
 from polyad.control.holder import (
     Holder,
     Stage,
@@ -23,12 +24,12 @@ from polyad.control.holder import (
 from polyad.core import dtypes
 from polyad.core.dead_code import used_inputs
 from polyad.core.primitive import Accumulator, Batched, Dual, Effect, Primitive
-from polyad.core.program import Program, Var, symbols_in
+from polyad.core.program import Program, Var
 from polyad.core.runner import Runner
 from polyad.core.staging import replay
-from polyad.core.trace import ROOT, context, under
+from polyad.core.trace import context
 from polyad.core.types import ArrayType, witness_type
-from polyad.core.values import Concrete, NDArray, Value, contents
+from polyad.core.values import NDArray, Value
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.tensor.expressions import constant
 from polyad.tensor.tensors import Branch, Tensor, declare, perform
@@ -131,7 +132,7 @@ def _keeps_its_sizes(program: Program) -> bool:
     """Whether no size that is bound inside need leave: in a result, or in input that a derivative must save."""
     if program.effect is Effect.READS:
         return not program.bound_symbols
-    return program.bound_symbols.isdisjoint(symbols_in(program.outputs))
+    return program.data_sized_output is None
 
 
 def call(program: Program, operands: Sequence[Value], sizes: Mapping[Symbol, Dim], device: Any = None) -> list[Value]:
@@ -152,8 +153,7 @@ class Checkpoint(Call):
     sealed: bool = False
 
     def evaluate(self, *operands: NDArray) -> list[NDArray]:
-        with under(ROOT):
-            return list(map(contents, replay(self.program, list(map(Concrete, operands)))))
+        return evaluate(lambda *values: replay(self.program, values), operands)
 
     def halves(self, unknown: Sequence[bool]) -> tuple[Halves, Call]:
         halves = recompute(split_program(self.program, unknown), lambda _: True)

@@ -13,7 +13,7 @@ from polyad.control.deferred import Deferred, defer, evaluate, scout
 from polyad.control.holder import Holder, check_operands, perturbed_of
 from polyad.core.errors import UnexpectedTracerError
 from polyad.core.primitive import Accumulator, Batched, Dual
-from polyad.core.program import Program, Term, Var, symbols_in
+from polyad.core.program import Program, Term, Var
 from polyad.core.source import Line
 from polyad.core.staging import replay, stage
 from polyad.core.trace import Trace, context, escaped, in_rule
@@ -140,7 +140,7 @@ class Overriding:
             return results + derivatives
 
         program, captured = stage(self.function, types, "a function with a custom rule")
-        if not program.bound_symbols.isdisjoint(symbols_in(program.outputs)):
+        if program.data_sized_output:
             raise ShapeError(
                 f"a function with a custom rule returned {program.output_types}, with a size that depends on "
                 "data. Select the elements outside the function."

@@ -42,13 +42,18 @@ def _by_class(function: Callable[[type], T]) -> Callable[[type], T]:
     return functools.lru_cache(1 << 10)(function)
 
 
+def is_array_like(x: Any) -> bool:
+    """Of an object, or of its class."""
+    return hasattr(x, "__array__") or hasattr(x, "__dlpack__")
+
+
 @_by_class
 def kind_of(cls: type) -> Kind:
     if issubclass(cls, enum.Enum | Size | np.integer | np.bool_ | np.flexible):
         return Kind.OTHER
     if issubclass(cls, float | complex | np.inexact):
         return Kind.NUMBER
-    if cls in (Array, ShapeDtypeStruct, Slot) or hasattr(cls, "__array__") or hasattr(cls, "__dlpack__"):
+    if cls in (Array, ShapeDtypeStruct, Slot) or is_array_like(cls):
         return Kind.ARRAY
     # A class that is written in C has state that no field shows.
     native = [base for base in cls.__mro__ if isinstance(vars(base).get("__new__"), types.BuiltinFunctionType)]
@@ -58,7 +63,7 @@ def kind_of(cls: type) -> Kind:
 
 def is_instance(x: Any) -> bool:
     """A wrapper may pass for an array through attributes that its class does not have."""
-    return kind_of(type(x)) is Kind.INSTANCE and not (hasattr(x, "__array__") or hasattr(x, "__dlpack__"))
+    return kind_of(type(x)) is Kind.INSTANCE and not is_array_like(x)
 
 
 @_by_class

@@ -77,6 +77,11 @@ class Program:
         return frozenset(e.primitive.binds for e in self.equations if e.primitive.binds is not None)
 
     @cached_property
+    def data_sized_output(self) -> ArrayType | None:
+        """The type of the first output with a size that is bound in here, and so depends on data."""
+        return next((t.type for t in self.outputs if not self.bound_symbols.isdisjoint(symbols_in([t]))), None)
+
+    @cached_property
     def symbols(self) -> frozenset[Symbol]:
         """The sizes that come from outside."""
         return symbols_in(self.inputs).union(*(e.symbols for e in self.equations)) - self.bound_symbols

@@ -13,7 +13,6 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.primitives.elementwise import convert
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.polynomial import symbols_of
 
 
 def with_output_dtypes(program: Program, types: Sequence[ArrayType]) -> Program:
@@ -35,11 +34,8 @@ def common_type(types: Sequence[ArrayType]) -> ArrayType | None:
 
 
 def check_sizes_stay_inside(who: str, program: Program) -> None:
-    for type in program.output_types:
-        if not program.bound_symbols.isdisjoint(symbols_of(*type.shape)):
-            raise ShapeError(
-                f"{who}: a result of type {type} has a size that depends on data, and cannot leave the body"
-            )
+    if type := program.data_sized_output:
+        raise ShapeError(f"{who}: a result of type {type} has a size that depends on data, and cannot leave the body")
 
 
 def as_arrays(tree: Any) -> Any:

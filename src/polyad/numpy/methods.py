@@ -9,6 +9,7 @@ import numpy as np
 
 from polyad.core.array import Array
 from polyad.core.devices import device_of
+from polyad.core.instances import is_array_like
 from polyad.core.size import Size
 from polyad.core.tracebacks import boundary
 from polyad.core.values import Resident
@@ -71,7 +72,7 @@ _OPERANDS = (Array, float, int, np.ndarray, np.generic, complex, Size, list, tup
 
 
 def _is_operand(x: Any) -> bool:
-    return isinstance(x, _OPERANDS) or hasattr(x, "__array__") or hasattr(x, "__dlpack__")
+    return isinstance(x, _OPERANDS) or is_array_like(x)
 
 
 def _operator(function: Callable[[Any, Any], Any]) -> Callable[[Array, Any], Any]:

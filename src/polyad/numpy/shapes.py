@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from polyad import lax
 from polyad.core.array import Array, as_value, type_of
 from polyad.core.size import as_dims, as_shape, as_size
 from polyad.core.values import Value
+from polyad.lax import shapes as lax_shapes
 from polyad.lax.operands import many_axes, one_axis
 from polyad.numpy.arguments import flat, refuse, requested_shape, require_at_least
 from polyad.numpy.creation import asarray
@@ -169,7 +169,7 @@ def broadcast_to(array: Any, shape: Any, *, out_sharding: None = None) -> Array:
 
 def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:
     """The shape to which these shapes broadcast."""
-    return lax.broadcast_shapes(*shapes)
+    return lax_shapes.broadcast_shapes(*shapes)
 
 
 def broadcast_arrays(*args: Any) -> list[Array]:
