@@ -7,6 +7,7 @@ declines are they flattened and cleaned in Python, and the right variant found o
 from __future__ import annotations
 
 import contextlib
+import functools
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -120,7 +121,8 @@ class Jitted(FunctionLike):
                 result = shortcut(*args)
                 if result is not None:
                     return result
-            return context.trace.giving("result", lambda: self._call(args, kwargs), self._fun, args, kwargs)
+            run = functools.partial(self._call, args, kwargs)  # A lambda would need cells, which slow the path above.
+            return context.trace.giving("result", run, self._fun, args, kwargs)
         except BaseException as error:
             hide_our_frames(error)
             raise
