@@ -10,6 +10,17 @@ _GREEK = "alpha|beta|gamma|delta|epsilon|zeta|eta|theta|kappa|lambda|mu|nu|xi|pi
 _ESCAPES = {"\\": r"\backslash{}", "^": r"\hat{}", "~": r"\sim{}", " ": r"\ ", **{c: "\\" + c for c in "#$%&_{}"}}
 
 
+def _printable(name: str) -> str:
+    """A name on one line, with Python's escapes for what cannot be shown."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in name)
+
+
+def _escaped(name: str) -> str:
+    """Maths mode takes some other signs for commands too, such as a raised 2 for a power."""
+    name = re.sub("[\u0300-\u036f]", lambda accent: ascii(accent[0])[1:-1], name)  # It would join a brace.
+    return "".join(_ESCAPES.get(c, c) if c.isascii() or c.isalpha() else rf"\text{{{c}}}" for c in _printable(name))
+
+
 class Text:
     """Close to Python. A fixed piece is a pattern for `str.format`."""
 
@@ -25,7 +36,7 @@ class Text:
         return self.pieces[name].format(*parts)
 
     def name(self, name: str) -> str:
-        return name
+        return _printable(name)
 
     def words(self, words: str) -> str:
         return words
@@ -65,8 +76,7 @@ class Latex(Text):
             return "\\" + name + "{}"
         if numbered := re.fullmatch(r"([A-Za-z])([0-9]+)", name):
             return f"{numbered[1]}^{{({numbered[2]})}}"
-        escaped = "".join(_ESCAPES.get(c, c) if c.isprintable() else "?" for c in name)
-        return escaped if len(name) == 1 else rf"\mathit{{{escaped}}}"
+        return name if len(name) == 1 and name.isalpha() else rf"\mathit{{{_escaped(name)}}}"
 
     def words(self, words: str) -> str:
         return rf"\text{{{words}}}"
@@ -77,8 +87,7 @@ class Latex(Text):
     def call(self, function: str, arguments: Sequence[str]) -> str:
         if function in self._FUNCTIONS:
             return self._FUNCTIONS[function].format(*arguments)
-        escaped = "".join(_ESCAPES.get(c, c) for c in function)
-        return rf"\operatorname{{{escaped}}}" + self.piece("group", ", ".join(arguments))
+        return rf"\operatorname{{{_escaped(function)}}}" + self.piece("group", ", ".join(arguments))
 
     def reduction(self, combine: str, term: str, ranges: Sequence[str], condition: str) -> str:
         sign = "\\" + combine if combine in ("sum", "prod", "max", "min") else rf"\operatorname*{{{combine}}}"
