@@ -1,5 +1,6 @@
 """The algebra of sizes, its proofs, guards and specs, against plain integers."""
 
+import collections
 import contextlib
 import itertools
 import math
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from random_programs import specs
 
 import polyad as pa
 from polyad.shapes import (
@@ -26,7 +28,7 @@ from polyad.shapes import (
 from polyad.shapes.atoms import floordiv, maximum, minimum, mod
 from polyad.shapes.bounds import in_range, nonnegative
 from polyad.shapes.guards import Guard, SizeScope
-from polyad.shapes.polynomial import Symbol, from_terms, product, split_multiples, substitute, symbols_of
+from polyad.shapes.polynomial import Symbol, from_terms, product, split_multiples, substitute
 from polyad.tensor.expressions import FALSE, TRUE, holds, index_variable, index_variables
 from polyad.tensor.layout import flatten, reshaped, unflatten
 
@@ -367,23 +369,6 @@ def test_specs_are_read(text, expected):
     assert parse(text) == expected
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_specs_mean_what_python_means(seed):
-    rng = random.Random(seed)
-
-    def text_of(depth):
-        if depth == 0:
-            return rng.choice(["m", "n", "k", "0", "1", "2", "17"])
-        joined = text_of(depth - 1) + rng.choice([" + ", "-", "*", " * "]) + text_of(rng.randrange(depth))
-        return rng.choice(["{}", "({})"]).format(joined)
-
-    for _ in range(50):
-        texts, point = [text_of(rng.randrange(4)) for _ in range(rng.randint(1, 3))], draw_point(rng)
-        found = parse(rng.choice(["{}", "({})", "[{},]"]).format(", ".join(texts)))
-        names = {symbol.name: value for symbol, value in point.items()}
-        assert [substitute(dim, point) for dim in found] == [eval(text, names) for text in texts]
-
-
 # "^" marks the character that the error must point at.
 @pytest.mark.parametrize(
     "marked",
@@ -416,15 +401,8 @@ def test_a_spec_beyond_the_limits_is_refused(text, message):
 
 
 def test_any_text_is_a_spec_or_a_syntax_error():
-    rng, read = random.Random(0), 0
-    for _ in range(5000):
-        try:
-            found = parse("".join(rng.choices("mn_12 ,,+-*(())[]/\u00b2", k=rng.randrange(8))))
-        except ShapeSyntaxError:
-            continue
-        assert all(dim is None or isinstance(dim, int) or symbols_of(dim) for dim in found)
-        read += 1
-    assert read > 500
+    outcomes = collections.Counter(map(specs.check_spec, range(1000)))
+    assert min(outcomes[outcome] for outcome in ("refused", "unsolvable", "solved")) > 50
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import numbers
 import operator
+import re
 import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -136,7 +137,9 @@ class ShapeSpec(tuple["Poly | int | None", ...]):
     """A spec that has been read: a `Poly` or an int for each dimension, and None for `_`."""
 
     def __repr__(self) -> str:
-        return f"({', '.join('_' if dim is None else str(dim) for dim in self)}{',' * (len(self) == 1)})"
+        # The grammar has no unary minus.
+        dims = ("_" if dim is None else re.sub("^-", "0 - ", str(dim)) for dim in self)
+        return f"({', '.join(dims)}{',' * (len(self) == 1)})"
 
 
 def parse_spec(spec: str) -> ShapeSpec:
