@@ -10,6 +10,7 @@ nav:
       - index.md
       - tutorial.md
       - from-jax.md
+      - limits.md
   - Transformations:
       - sizes.md
       - control-flow.md
