@@ -1,9 +1,10 @@
 PYTHON ?= python3
+MINUTES ?= 5
 BIN := .venv/bin
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py
 ON_GPU := JAX_PLATFORMS=cuda,cpu XLA_FLAGS=
 
-.PHONY: demo test lint docs bench bench-quick sweep gpu optax clean
+.PHONY: demo test lint docs bench bench-quick sweep fuzz gpu optax clean
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/digits.py
@@ -33,6 +34,9 @@ sweep: .venv/test.installed
 	$(BIN)/python scripts/fuzz.py
 	$(BIN)/python scripts/fuzz_notation.py
 	$(BIN)/python scripts/accuracy.py
+
+fuzz: .venv/test.installed
+	$(BIN)/python scripts/fuzz.py --seconds $$(( $(MINUTES) * 60 ))
 
 gpu: .venv/bench.installed
 	$(BIN)/python -m pip install --quiet "jax[cuda12]==0.10.2"

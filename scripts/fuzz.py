@@ -3,12 +3,14 @@
     python scripts/fuzz.py --seconds 300
     python scripts/fuzz.py --seed 1234 --count 1 --checks symbolic
 
-Programs run in a worker process, so that a crash or a hang is reported like any other failure.
+Programs run in a worker process, so that a crash or a hang is reported like any other failure. There, buffers
+and arguments lie between guard pages.
 """
 
 import argparse
 import collections
 import faulthandler
+import functools
 import itertools
 import multiprocessing
 import os
@@ -22,6 +24,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+from random_programs import fences
 from random_programs.oracles import CHECKS, program_for
 from random_programs.shrink import Failure, attempt, shrink
 
@@ -38,11 +41,13 @@ def run_in_worker(check, program, patience):
 class Worker:
     """A process that runs checks, and is replaced when it dies."""
 
-    def __init__(self, patience):
-        self.pool, self.patience = None, patience
+    def __init__(self, patience, at_end):
+        self.pool, self.patience, self.at_end = None, patience, at_end
 
     def run(self, check, program):
-        self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self.pool = self.pool or ProcessPoolExecutor(
+            1, multiprocessing.get_context("spawn"), fences.install, [self.at_end]
+        )
         try:
             return self.pool.submit(run_in_worker, check, program, self.patience).result()
         except BrokenProcessPool:
@@ -63,18 +68,19 @@ def parse_options():
 
 
 def fuzz(options):
-    worker, failures, checked = Worker(options.patience), collections.defaultdict(list), 0
+    workers = {at_end: Worker(options.patience, at_end) for at_end in (True, False)}
+    failures, checked = collections.defaultdict(list), 0
     deadline = time.monotonic() + options.seconds
     for seed in itertools.islice(itertools.count(options.seed), options.count):
         if time.monotonic() > deadline:
             break
-        checked += 1
+        checked, worker = checked + 1, workers[seed % 5 != 0]
         for check in options.checks:
             program = program_for(check, seed)
             if failure := worker.run(check, program):
                 failures[failure.kind].append(f"{seed} ({check})")
                 if len(failures[failure.kind]) <= options.reports:
-                    run = lambda candidate, check=check: worker.run(check, candidate)
+                    run = functools.partial(worker.run, check)
                     program, failure = shrink(program, failure, run, options.shrink)
                     print(f"\n=== {check}: {failure.kind}\n{program}\n\n{failure.details}", flush=True)
                 break

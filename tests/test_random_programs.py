@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import signal
 import subprocess
 import sys
 
@@ -25,6 +26,7 @@ SEEDS = {
     "unjitted": range(300, 312),
     "derivatives": range(400, 415),
     "against_jax": range(500, 515),
+    "on_xla": range(600, 608),
 }
 SAMPLE = [(check, seed) for check in CHECKS for seed in SEEDS[check]]
 
@@ -34,6 +36,22 @@ def test_random_program(check, seed):
     program = program_for(check, seed)
     print(f"{program}\n\nTo shrink it: python scripts/fuzz.py --checks {check} --seed {seed} --count 1")
     CHECKS[check](program)
+
+
+FENCED = """
+import sys, numpy as np, polyad as pa
+from random_programs import fences, oracles
+fences.install(at_end=True)
+for seed in 100_007, 101, 103:
+    oracles.symbolic(oracles.program_for("symbolic", seed))
+print("passed", flush=True)
+np.lib.stride_tricks.as_strided(np.asarray(pa.jit(lambda x: -x)(np.ones(1000))), (1001,)).copy()
+"""
+
+
+def test_guard_pages_let_programs_run_and_stop_a_read_past_the_end():
+    done = subprocess.run([sys.executable, "-c", FENCED], cwd=os.path.dirname(__file__), capture_output=True, text=True)
+    assert (done.stdout, done.returncode) == ("passed\n", -signal.SIGSEGV), done.stderr
 
 
 def test_the_sample_has_every_construct():

@@ -6,6 +6,8 @@ MEASURES = {
     "warm-call": overheads.warm_call,
     "eager": overheads.eager_gradient,
     "import": overheads.importing,
+    "interrupt": overheads.interrupt,
+    "unrolled": scaling.unrolled,
     "sum-memory": scaling.sum_memory,
     "threads": scaling.threads,
     "ranks": devices.ranks,

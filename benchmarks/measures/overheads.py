@@ -1,18 +1,23 @@
 """What a call, an uncompiled gradient and the import cost when there is next to no arithmetic."""
 
 import compileall
+import contextlib
 import functools
 import importlib
 import importlib.util
+import signal
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
 from libraries import LIBRARIES, awaited, load, own_arrays
 from processes import python
-from results import Result, speedup
+from results import Result, duration, speedup
 from timing import check_agreement, race, steady
 
 import polyad
+import polyad as pa
 
 
 class _Model:
@@ -61,3 +66,21 @@ def importing(rounds):
 
 def _packages():
     return [(library, importlib.import_module(library)) for library in LIBRARIES]
+
+
+def interrupt(rounds):
+    """The longest that an endless loop runs on after Ctrl-C."""
+    spin, sent, longest = pa.jit(lambda x: pa.lax.while_loop(lambda y: y > 0, lambda y: y / 2 + 1, x)), [], 0
+    spin(0.0)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def press():
+        sent.append(time.perf_counter())
+        signal.raise_signal(signal.SIGINT)
+
+    for k in range(3 * rounds):
+        threading.Timer(0.1 + k / 137, press).start()
+        with contextlib.suppress(KeyboardInterrupt):
+            spin(1.0)
+        longest = max(longest, time.perf_counter() - sent[-1])
+    yield Result("time to stop on Ctrl-C, against 0.2 s", longest / 0.2, 1, at_most=True, detail=duration(longest))

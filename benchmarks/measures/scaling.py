@@ -1,12 +1,16 @@
-"""How memory grows with the data, and time falls with threads."""
+"""How memory grows with the data and compile time with the program, and how time falls with threads."""
 
+import functools
 import os
 
+import numpy as np
 from catalogue import WORKLOADS
 from processes import in_child
 from results import Result, listed
-from timing import steady
+from timing import steady, timed
 
+import polyad as pa
+import polyad.numpy as pnp
 from polyad.backends.cpu import memory
 
 # Workloads with much arithmetic per byte, and no product large enough for BLAS.
@@ -52,3 +56,23 @@ def threads(rounds):
     for name in COMPUTE_BOUND:
         one, two = (min(sample[name] for sample in found) for found in samples.values())
         yield Result(f"{name}, two threads against one", one / two, 1.7, detail=listed({"one": one, "two": two}))
+
+
+# One trip of a Python loop, and about how many operations it and its derivative have.
+TRIPS = {
+    "elementwise": (lambda x, k: pnp.sin(x) * 1.01 + x, 8),
+    "reductions": (lambda x, k: x / (x * x).sum() + 1, 16),
+    "updates": (lambda x, k: x.at[k % 50].set(x[(7 * k + 1) % 50] * 0.5 + x[3]), 20),
+}
+
+
+def unrolled(rounds):
+    """Run once whatever `rounds` is, since it takes a minute."""
+    for name, (trip, operations) in TRIPS.items():
+        seconds = {}
+        for size in 2000, 20_000:
+            trips = range(size // operations)
+            gradient = pa.jit(pa.grad(lambda x, trip=trip, trips=trips: functools.reduce(trip, trips, x).sum()))
+            seconds[f"{size:,}"] = timed(functools.partial(gradient, np.ones(50)))[0]
+        short, long = seconds.values()
+        yield Result(f"first call per operation, {name}, 10n against n", long / short / 10, 1.5, True, listed(seconds))

@@ -16,6 +16,7 @@ from polyad.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from polyad.api.jit import disable_jit, jit
 from polyad.api.masking import mask, shapecheck
 from polyad.api.pmap import pmap, process_count, process_index
+from polyad.api.profiling import profile
 from polyad.api.ragged import Ragged
 from polyad.api.transposition import linear_transpose
 from polyad.api.vmap import vmap
@@ -84,6 +85,7 @@ __all__ = [
     "pmap",
     "process_count",
     "process_index",
+    "profile",
     "pure_callback",
     "random",
     "remat",

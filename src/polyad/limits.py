@@ -10,6 +10,9 @@ MOST_NESTED_TRACES = 48  # A reverse-mode derivative is two traces.
 MOST_NESTED_PROGRAMS = 32  # Loops, branches and whatever else holds a program.
 MOST_NESTED_OBJECTS = 64  # Bare containers are optree's business, and it allows 1000 levels.
 
+# In one trace. Compiling that many takes minutes, and their buffers' addresses must fit a thread's stack.
+MOST_OPERATIONS = 250_000
+
 MOST_SPEC_CHARACTERS = 1000
 MOST_SPEC_PARENTHESES = 20
 MOST_SPEC_TERMS = 100

@@ -3,12 +3,14 @@
 import types
 
 import numpy as np
+from laws.devices import poisoned_padding
 from sampling import assert_agree, draw, flat, kind, leaves, shape_at, widened
 
 import polyad as pa
 import polyad.numpy as pnp
 from polyad.core.program import check_program
 from random_programs.families import generate
+from random_programs.fences import fenced
 from random_programs.tunings import tuned
 
 # Beyond this many examples, the eager oracle uses the real vmap.
@@ -62,6 +64,7 @@ def tolerance(program):
 def compare(program, function, sizes):
     arguments = draw_arguments(program, sizes)
     expected = run_eagerly(program, arguments)
+    arguments = list(map(fenced, arguments))
     for _ in range(2):  # The second call takes the fast entry, and memory that the first has freed.
         assert_agree(function(*arguments), expected, tolerance(program), f"at {sizes}")
     assert_agree(arguments, draw_arguments(program, sizes), lambda _: 0, "the arguments were changed")
@@ -160,7 +163,15 @@ def against_jax(program):
     assert_agree(pa.jit(load(program))(*arguments), expected, tolerance(program), "against JAX")
 
 
-CHECKS = {f.__name__: f for f in (static, symbolic, automatic, retraced, unjitted, derivatives, against_jax)}
+def on_xla(program):
+    """Compiled by XLA for a bucket of sizes, with NaN in the padding, against eager."""
+    jitted = pa.jit(load(program), shapes=declared(program), backend="xla")
+    with poisoned_padding():
+        for sizes in program.sizes[:2]:
+            compare(program, jitted, sizes)
+
+
+CHECKS = {f.__name__: f for f in (static, symbolic, automatic, retraced, unjitted, derivatives, against_jax, on_xla)}
 
 
 def program_for(check, seed):

@@ -8,7 +8,7 @@ import random
 import types
 from unittest import mock
 
-from polyad.backends.cpu import codegen, elements, executable, frame, statements
+from polyad.backends.cpu import codegen, elements, executable, frame, interrupts, parts, statements
 from polyad.compiler import fuse, gathers, inline, partials, products, schedule, vectorize, work
 from polyad.control import cond
 from polyad.primitives import slicing
@@ -16,7 +16,7 @@ from polyad.primitives import slicing
 
 def with_registers(register_bytes, to_unit=executable.to_unit):
     target = types.SimpleNamespace(register_bytes=register_bytes)
-    return lambda program, guards, _: to_unit(program, guards, target)
+    return lambda program, guards, _, *rest: to_unit(program, guards, target, *rest)
 
 
 TUNINGS = [
@@ -40,6 +40,10 @@ TUNINGS = [
     (elements, {"_STREAMING_BYTES": 0}),
     (slicing, {"_LEAST_RATIO": 1}),
     (frame, {"_MOST_STACK_BUFFER": 16, "REGISTER_SIZED": 8}),
+    (parts, {"LONGEST_BLOCK": 6, "PART": 3}),
+    (parts, {"LONGEST_BLOCK": 2, "PART": 1}),
+    (interrupts, {"FUEL": 2, "LEAST_NEST_TRIP": 0}),
+    (frame, {"_MOST_STACK_BUFFER": -1, "REGISTER_SIZED": -1}),
     (cond, {"_MOST_SELECTED_EQUATIONS": 0}),
     (executable, {"to_unit": with_registers(16)}),
     (executable, {"to_unit": with_registers(64)}),

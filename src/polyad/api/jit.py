@@ -35,7 +35,7 @@ from polyad.core.trace import ROOT, at_line, context
 from polyad.core.tracebacks import boundary, hide_our_frames
 from polyad.core.trees import FlatFunction
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, Value, contents, owned
+from polyad.core.values import Concrete, NDArray, Value, contents, owned
 from polyad.shapes.guards import SizeScope, pin, scope_of
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
 
@@ -239,6 +239,16 @@ class Jitted(FunctionLike):
         variant, own = self._declared.get((key, tuple(declared)), symbolic, lambda made: made[0].reusable)
         sizes = {own[symbol]: size for symbol, size in solved.items()}
         return (variant, sizes) if variant.accepts(sizes) else None
+
+
+def traced_for(jitted: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, list[NDArray]]:
+    """The trace that serves a call, and the numbers for its program."""
+    arguments = Arguments(jitted._signature, args, kwargs)
+    values = arguments.converted(borrow)
+    variant, _ = jitted._find(arguments, [value.type for value in values])
+    if not all(isinstance(value, Concrete) for value in (*variant.captured, *values)):
+        raise TypeError(f"{jitted!r} must be run on real arrays here, so do this outside jit, grad and vmap")
+    return variant, list(map(contents, (*variant.captured, *values)))
 
 
 @overload

@@ -112,13 +112,11 @@ class _Plan:
             return
         initial = body if tensor.updates and isinstance(body, Constant) else None
         if body is not None and initial is None and not in_place:
-            self.tasks.append(
-                Sweep(list(variables_in(tensor.indices)), Store(buffer, tensor.indices, self.rewrite(body)))
-            )
+            store = Store(buffer, tensor.indices, self.rewrite(body), origins=tensor.origins)
+            self.tasks.append(Sweep(list(variables_in(tensor.indices)), store))
         for update in tensor.updates:
-            target = tuple(map(self.rewrite.index, update.target))
-            store = Store(buffer, target, self.rewrite(update.value), update.combine, self.rewrite(update.predicate))
-            self.tasks.append(Sweep(list(update.variables), store, initial))
+            store = Store(buffer, update.target, update.value, update.combine, update.predicate, tensor.origins)
+            self.tasks.append(Sweep(list(update.variables), store.rewritten(self.rewrite), initial))
             initial = None
 
     def step(self, step: Step) -> None:

@@ -175,6 +175,9 @@ class _Inliner:
             neutral = update.combine and update.value is identity_of(update.combine, old.dtype)
             if update.predicate is not FALSE and not neutral:
                 new.updates.append(update)
+        if old.origins:
+            absorbed = (t for t in map(self.new, read_by(old)) if t in self.inlined and not is_view(t))
+            new.origins = old.origins.union(*(tensor.origins for tensor in absorbed))
         same = None if new.updates else new.copy_of
         same = same or known.setdefault((new.shape, new.dtype, new.body, *new.updates), new)
         self.renamed[old] = same

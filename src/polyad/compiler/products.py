@@ -136,5 +136,7 @@ def _as_matrix_product(tensor: Tensor, packed: dict[Hashable, Tensor]) -> list[N
         assert layout
     sizes = tuple(product(_extents(group)) for group in (*batch, rows, inner, columns))
     nodes.append(Routine([a, b], [result], "matmul", MatrixProduct(a_layout, b_layout, layout, sizes, large)))
+    for node in nodes:
+        node.origins = tensor.origins
     tensor.body, tensor.updates = None if result is tensor else result[order], []
     return nodes if result is tensor else [*nodes, tensor]

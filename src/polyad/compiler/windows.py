@@ -43,6 +43,7 @@ def tune_windows(block: Block) -> bool:
             changed |= any(list(map(tune_windows, node.blocks)))
         elif node.updates and node.body is not None and (part := _part(node, node.updates[0])):
             nodes.append(part[0])
+            part[0].origins = node.origins
             total = convert(part[1], node.dtype)
             node.body, node.updates, changed = (
                 total if is_zero(node.body) else node.body + total,

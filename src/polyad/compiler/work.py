@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from polyad.compiler import costs
 from polyad.shapes.atoms import floordiv
-from polyad.shapes.polynomial import Dim, substitute, symbols_of
-from polyad.tensor.loops import For, Perform, Repeat, Statement, Store, bodies_of, buffers_in
+from polyad.shapes.polynomial import Dim, Symbol, substitute, symbols_of
+from polyad.tensor.loops import For, Perform, Repeat, Statement, Store, bodies_of, buffers_in, walk
+from polyad.tensor.tensors import Routine
 
 # What the trips of a `while` and the work of a routine are taken to be.
-UNKNOWN_TRIPS, _ROUTINE_WORK = 100, 1000
+UNKNOWN_TRIPS, _ROUTINE_WORK, _WORK_PER_ROUTINE_ELEMENT = 100, 1000, 100
 # Plain loops may do this share of the scalar work. Beside vector code that is some ten times as much of the time.
 _COLD_SHARE = 0.004
 # Code that is generated in haste is taken to be some three times slower, so it may do this share of the work.
@@ -36,6 +37,15 @@ def work_of(statement: Statement, register_bytes: int) -> Dim:
     trip: Dim = sum((work_of(inner, register_bytes) for inner in statement.body), 0)
     lanes = min(statement.lanes, register_bytes // 8, 4) if isinstance(statement, For) else 1
     return floordiv(statement.variable.extent * trip, lanes)
+
+
+def work_of_trip(loop: For | Repeat, register_bytes: int, known: Container[Symbol]) -> Dim:
+    """In terms of the `known` sizes, and on the high side for routines, whose work may grow faster than their data."""
+    body = loop.body + (loop.test if isinstance(loop, Repeat) else [])
+    work: Dim = sum((work_of(inner, register_bytes) for inner in body), 1)
+    calls = [inner for inner in walk(body) if isinstance(inner, Perform) and isinstance(inner.step, Routine)]
+    work += sum((buffer.size for call in calls for buffer in call.operands), 0) * _WORK_PER_ROUTINE_ELEMENT
+    return substitute(work, {symbol: UNKNOWN_TRIPS for symbol in symbols_of(work) if symbol not in known})
 
 
 def _modest(work: Dim) -> int:

@@ -12,7 +12,7 @@ from polyad.core.source import NOWHERE, Line
 from polyad.core.trace import Trace, context, current_line, escaped, line_of, under
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal, NDArray, Tracer, Value, owned
-from polyad.limits import MOST_NESTED_PROGRAMS, RECURSION_ADVICE, too_deep
+from polyad.limits import MOST_NESTED_PROGRAMS, MOST_OPERATIONS, RECURSION_ADVICE, too_deep
 from polyad.shapes.capacity import check_rank
 from polyad.shapes.polynomial import Dim, Symbol
 
@@ -109,6 +109,11 @@ class StagingTrace(Trace):
         line = line_of(primitive, operands)
         for var in results:
             check_rank(len(var.type.shape))
+        if len(self.equations) == MOST_OPERATIONS:
+            raise ValueError(
+                f"the function has more than {MOST_OPERATIONS:,} operations, which is polyad's limit. Python's loops "
+                "are unrolled, so write long ones with lax.scan, lax.fori_loop or array operations."
+            )
         self.equations.append(Equation(primitive, tuple(map(self.term, operands)), results, line))
         return [Staged(self, var, line) for var in results]
 

@@ -19,7 +19,7 @@ from polyad.tensor.expressions import (
     variables_in,
 )
 from polyad.tensor.layout import flatten
-from polyad.tensor.tensors import Step
+from polyad.tensor.tensors import Origins, Step
 
 # A buffer of up to this many bytes is likely to end in registers, if all its indices are constants.
 REGISTER_SIZED = 256
@@ -73,6 +73,7 @@ class Store:
     value: Expr
     combine: str | None = None
     predicate: Expr = TRUE
+    origins: Origins = frozenset()
 
     @property
     def expressions(self) -> list[Expr]:
@@ -87,7 +88,7 @@ class Store:
 
     def rewritten(self, rewrite: Rewriter) -> Store:
         indices = tuple(map(rewrite.index, self.indices))
-        return Store(self.buffer, indices, rewrite(self.value), self.combine, rewrite(self.predicate))
+        return Store(self.buffer, indices, rewrite(self.value), self.combine, rewrite(self.predicate), self.origins)
 
 
 @dataclass(eq=False)

@@ -39,6 +39,9 @@ from polyad.tensor.expressions import (
     variables_in,
 )
 
+# The user's lines behind some work. Only a profile asks for them.
+Origins: TypeAlias = frozenset[Any]
+
 
 @dataclass(frozen=True)
 class Update:
@@ -68,6 +71,8 @@ class Update:
 
 class Tensor(Source):
     """With no `body`, the elements start undefined or come from outside."""
+
+    origins: Origins = frozenset()
 
     def __init__(self, shape: Shape, dtype: DType, body: Expr | None = None) -> None:
         super().__init__(shape, dtype)
@@ -110,6 +115,7 @@ class Step:
 
     operands: list[Tensor]
     results: list[Tensor]
+    origins: Origins = field(default=frozenset(), kw_only=True)
 
     @property
     def blocks(self) -> list[Block]:
@@ -284,6 +290,10 @@ def building(parameters: list[Tensor]) -> Iterator[Block]:
     finally:
         _building.depth -= 1
         _building.block = outer  # type: ignore[assignment]
+
+
+def current_block() -> Block:
+    return _building.block
 
 
 def loop_counter(length: Dim) -> IndexVariable:

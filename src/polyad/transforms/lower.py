@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from types import MappingProxyType
 from typing import Any
 
 from polyad.core.program import Parameter, Program, Term, Var
+from polyad.core.source import NOWHERE, Line
+from polyad.core.trace import at_line
 from polyad.shapes.polynomial import Shape
 from polyad.tensor.expressions import constant
-from polyad.tensor.tensors import Block, Tensor, building, compute, declare
+from polyad.tensor.tensors import Block, Tensor, all_nodes, building, compute, current_block, declare
 
 _instead: ContextVar[Mapping[type, Callable[..., Any]]] = ContextVar("instead", default=MappingProxyType({}))
+_noting = ContextVar("noting", default=False)
 
 
 @contextmanager
@@ -24,6 +27,25 @@ def lowering_by(rules: Mapping[type, Callable[..., Any]]) -> Iterator[None]:
         yield
     finally:
         _instead.reset(outer)
+
+
+@contextmanager
+def noting_origins() -> Iterator[None]:
+    """Inside, each tensor and step gets the user's line, and the compiler passes those on."""
+    outer = _noting.set(True)
+    try:
+        yield
+    finally:
+        _noting.reset(outer)
+
+
+@contextmanager
+def _from_line(line: Line) -> Iterator[None]:
+    start = len(nodes := current_block().nodes)
+    with at_line(line):
+        yield
+    for _, node in all_nodes(Block([], nodes[start:])) if line.file != NOWHERE.file else ():
+        node.origins = node.origins or frozenset([line])
 
 
 def lower_program(program: Program, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -39,10 +61,11 @@ def lower_program(program: Program, inputs: Sequence[Tensor]) -> list[Tensor]:
             return term.tensor if isinstance(term, Parameter) else tensors[term]
         return declare((), term.dtype, constant(term.data, term.dtype))
 
-    instead = _instead.get()
-    for primitive, operands, results, _ in program.equations:
+    instead, noting = _instead.get(), _noting.get()
+    for primitive, operands, results, line in program.equations:
         rule = next((rule for cls, rule in instead.items() if isinstance(primitive, cls)), type(primitive).lower)
-        lowered = rule(primitive, *map(tensor, operands))
+        with _from_line(line) if noting else nullcontext():
+            lowered = rule(primitive, *map(tensor, operands))
         for var, result in zip(results, primitive.listed(lowered), strict=True):
             tensors[var] = with_shape(result, var.type.shape)
     return list(map(tensor, program.outputs))

@@ -61,9 +61,9 @@ class _Scope:
 class Variable:
     """A mutable value."""
 
-    def __init__(self, function: Function, type: Type) -> None:
+    def __init__(self, function: Function, type: Type, address: Operand | None = None) -> None:
         self.function, self.type = function, type
-        self.address = function.stack(type)
+        self.address = function.stack(type) if address is None else address
 
     def get(self) -> Operand:
         return self.function.load(self.type, self.address)
@@ -154,9 +154,9 @@ class Function:
         text = self._callee(callee, result, arguments)
         return self.pure(result, text, *arguments) if pure else self.effect(result, text)
 
-    def run(self, callee: str | Operand, *arguments: Operand) -> None:
-        """Call a function that returns nothing."""
-        self.do(self._callee(callee, None, arguments))
+    def run(self, callee: str | Operand, *arguments: Operand, rarely: bool = False) -> None:
+        """Call a function that returns nothing. If `rarely`, no other path pays for saving registers around it."""
+        self.do(self._callee(callee, None, arguments) + " cold" * rarely)
 
     # Memory.
 
@@ -166,17 +166,34 @@ class Function:
         self._entry.append(f"{slot.text} = alloca {space}" + (f", align {align}" if align else ""))
         return slot
 
+    @contextmanager
+    def briefly(self, count: int) -> Iterator[Operand]:
+        """Words that are on the stack only for now."""
+        top = self.call("llvm.stacksave.p0", PTR)
+        yield self.effect(PTR, f"alloca i64, i64 {count + 1}")
+        self.run("llvm.stackrestore.p0", top)
+
     def variable(self, type: Type, initial: Like | None = None) -> Variable:
         variable = Variable(self, type)
         if initial is not None:
             variable.set(initial)
         return variable
 
-    def null_variable(self) -> Variable:
-        """A pointer that is null from the start of the function, wherever it is first asked for."""
-        variable = Variable(self, PTR)
-        self._entry.append(f"store ptr null, {variable.address}")
+    def null_variable(self, type: Type = PTR) -> Variable:
+        """One that is zero from the start of the function, wherever it is first asked for."""
+        variable = Variable(self, type)
+        self._entry.append(f"store {type} zeroinitializer, {variable.address}")
         return variable
+
+    def pack(self, operands: Sequence[Operand], words: Operand | None = None) -> Operand:
+        """Words, by default on the stack, for another function to `unpack`."""
+        words = self.stack(I64, max(1, len(operands))) if words is None else words
+        for position, operand in enumerate(operands):
+            self.store(words.offset(position, I64), operand)
+        return words
+
+    def unpack(self, words: Operand, like: Sequence[Operand]) -> list[Operand]:
+        return [self.load(operand.type, words.offset(position, I64)) for position, operand in enumerate(like)]
 
     def load(self, type: Type, address: Operand, *, unchanging: Operand | None = None) -> Operand:
         """Read memory. With `unchanging`, nothing writes there while that token's scope is open."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from polyad.backends.cpu import status
+from polyad.backends.cpu import probes, status
 from polyad.backends.cpu.builder import Variable
 from polyad.backends.cpu.frame import Frame, Unit
 from polyad.backends.cpu.operands import BOOL, I64, PTR, Operand
@@ -18,8 +18,13 @@ from polyad.shapes.spec import solve
 from polyad.tensor.loops import Procedure
 
 
-def generate(program: Program, procedure: Procedure, guards: Iterable[Guard], register_bytes: int) -> Unit:
+def generate(
+    program: Program, procedure: Procedure, guards: Iterable[Guard], register_bytes: int, probed: bool
+) -> Unit:
     unit = Unit(register_bytes, shapes_at_risk=shapes_at_risk(program))
+    if probed:
+        unit.probed = {kernel: k for k, kernel in enumerate(probes.kernels_in(procedure.body, register_bytes))}
+        unit.module.reserve(probes.TABLE, 8 * len(probes.Row._fields) * max(len(unit.probed), 1))
     function = unit.module.function("program", None, [PTR] * 5)
     function.hasty = is_glue(procedure.body, register_bytes)
     report, inputs, input_sizes, outputs, output_sizes = function.parameters

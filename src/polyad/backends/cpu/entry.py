@@ -89,6 +89,8 @@ class _Writer:
         report = self.run()
         outcome = function.load(I64, report)
         self.require(outcome.ne(status.MISMATCH))
+        with function.when(outcome.eq(status.INTERRUPTED)):
+            function.give(0)
         with function.when(outcome.ne(status.OK)):
             words = function.call("PyBytes_FromStringAndSize", PTR, report, function.operand(8 * status.WORDS, I64))
             raised = function.call("PyObject_CallOneArg", PTR, self.item(self.bound, 2), words)

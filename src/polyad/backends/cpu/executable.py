@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from polyad.backends.cpu import linker, memory, pool, status  # noqa: F401 - they register with the linker.
+from polyad.backends.cpu import linker, memory, pool, probes, status  # noqa: F401 - they register with the linker.
 from polyad.backends.cpu.codegen import generate
 from polyad.backends.cpu.entry import make_entry
 from polyad.backends.cpu.frame import Unit
@@ -22,7 +22,7 @@ from polyad.core.array import Array
 from polyad.core.program import Program
 from polyad.core.values import Concrete, NDArray, contents
 from polyad.shapes.guards import Guard
-from polyad.tensor.loops import Perform
+from polyad.tensor.loops import Perform, Statement
 from polyad.tensor.tensors import HostCall
 from polyad.threads import without_collections
 
@@ -38,8 +38,9 @@ class _Pending(threading.local):
 _pending = _Pending()
 
 
-def to_unit(program: Program, guards: Sequence[Guard], target: Target) -> Unit:
-    return generate(program, to_loops(to_tensors(program), target.register_bytes), guards, target.register_bytes)
+def to_unit(program: Program, guards: Sequence[Guard], target: Target, probed: bool = False) -> Unit:
+    procedure = to_loops(to_tensors(program), target.register_bytes)
+    return generate(program, procedure, guards, target.register_bytes, probed)
 
 
 def clean(data: NDArray, weak: bool) -> Array:
@@ -50,13 +51,13 @@ def clean(data: NDArray, weak: bool) -> Array:
 
 
 class Executable:
-    def __init__(self, program: Program, guards: Sequence[Guard] = ()) -> None:
+    def __init__(self, program: Program, guards: Sequence[Guard] = (), probed: bool = False) -> None:
         # Compiling makes many objects and few cycles, and each full collection would walk the user's whole heap.
         with without_collections():
-            unit = to_unit(program, guards, host())
+            unit = to_unit(program, guards, host(), probed)
         self.library, self.generated = linker.load(unit.module)
         self.input_types, self.output_types = program.input_types, program.output_types
-        self.failures = unit.failures
+        self.failures, self._probed = unit.failures, unit.probed
         self.host_function = _HostFunction(functools.partial(_serve, unit.host_calls)) if unit.host_calls else None
         self._plain: Callable[..., Any] | None = None
 
@@ -76,6 +77,13 @@ class Executable:
         self._plain = self._plain or self.entry()
         results = self._plain(*(clean(data, type.weak) for data, type in zip(arrays, self.input_types, strict=True)))
         return [contents(result._value) for result in results]
+
+    def take_measurements(self) -> dict[Statement, probes.Row]:
+        """What the probes have found since this was last called."""
+        rows = (ctypes.c_int64 * len(probes.Row._fields) * len(self._probed)).from_address(self.library[probes.TABLE])
+        found = {kernel: probes.Row(*row) for kernel, row in zip(self._probed, rows, strict=True)}
+        ctypes.memset(rows, 0, ctypes.sizeof(rows))
+        return found
 
 
 def _raise(failures: Sequence[Callable[..., Exception]], kept_alive: object, report: bytes) -> NoReturn:

@@ -22,7 +22,7 @@ from polyad.shapes.atoms import Binary, FloorDiv, Max, Min
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.polynomial import Atom, Dim, Polynomial, Shape, Symbol, estimate, terms_of
 from polyad.tensor.expressions import DType
-from polyad.tensor.loops import REGISTER_SIZED, Buffer, Perform
+from polyad.tensor.loops import REGISTER_SIZED, Buffer, Perform, Statement
 from polyad.threads import cached_property
 
 _MOST_STACK_BUFFER, _MOST_STACK = 4 << 10, 96 << 10
@@ -38,6 +38,7 @@ class Unit:
     failures: list[Callable[..., Exception]] = field(default_factory=list)
     host_calls: list[Perform] = field(default_factory=list)
     shapes_at_risk: dict[Symbol, list[Shape]] = field(default_factory=dict)  # See `overflow`.
+    probed: dict[Statement, int] = field(default_factory=dict)
 
     @property
     def has_free_masks(self) -> bool:
@@ -68,6 +69,7 @@ class Frame:
         self._idle: dict[tuple[Dim, DType], list[Operand | Variable]] = defaultdict(list)
         self._kept: dict[Variable, None] = {}  # Freed inside a loop, and still holding their blocks.
         self._stack_bytes = self._loop_depth = 0
+        self.is_driver = False  # See `parts`.
 
     # Sizes and indices.
 
@@ -131,7 +133,8 @@ class Frame:
         return self._slots[-1]
 
     def _place(self, size: Dim, dtype: DType) -> Operand | Variable:
-        if not isinstance(size, int) or size > REGISTER_SIZED:  # Sharing would keep a small one out of registers.
+        # Sharing would keep a small one out of registers, where those of a driver cannot be anyway.
+        if not isinstance(size, int) or size > REGISTER_SIZED or self.is_driver:
             if idle := self._idle[size, dtype]:
                 return idle.pop()
             if not isinstance(size, int) or size > min(_MOST_STACK_BUFFER, _MOST_STACK - self._stack_bytes):
@@ -139,9 +142,13 @@ class Frame:
             self._stack_bytes += size
         return self.function.stack(memory_type(dtype), max(1, size // dtype.itemsize), align=64 if size >= 64 else 0)
 
+    def place(self, buffer: Buffer) -> Operand | Variable:
+        if buffer not in self.places:
+            self.places[buffer] = self._place(buffer.bytes, buffer.dtype)
+        return self.places[buffer]
+
     def allocate(self, buffer: Buffer, growing: bool = False) -> None:
-        place = self.places[buffer] = self._place(buffer.bytes, buffer.dtype)
-        if isinstance(place, Variable):
+        if isinstance(place := self.place(buffer), Variable):
             self.reserve(place, self.function.operand(0, I64) if growing else buffer)
 
     def reserve(self, slot: Variable, wanted: Buffer | Operand, routine: str = "reserve") -> None:
@@ -209,6 +216,11 @@ class Frame:
 
     # Failure.
 
+    @cached_property
+    def fuel(self) -> Variable:
+        """The work done since the last poll for an interrupt."""
+        return self.function.null_variable(I64)
+
     def fail(self, code: int, details: Sequence[Operand] = ()) -> None:
         """Leave with a status. If several threads fail, the first is reported."""
         with self.function.when(self.function.compare_and_swap(self.status, status.OK, code)):
@@ -217,7 +229,7 @@ class Frame:
         self.function.jump("leave")
 
     def leave_if_failed(self) -> None:
-        self.function.jump("leave", self.function.load(I64, self.status).ne(status.OK))
+        self.function.jump("leave", self.function.atomic_load(self.status).ne(status.OK))
 
     def finish(self) -> None:
         self.function.label("leave")

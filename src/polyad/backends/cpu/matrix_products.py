@@ -178,7 +178,8 @@ def _define_run(module: Module, panel: Type) -> None:
     width = _pieces(_pieces(job.columns, strips), panel.lanes) * panel.lanes
     for position, word in enumerate((height, width), _WORDS - 2):
         function.store(words.offset(position, I64), word)
-    function.run("pool.run", function.address("chunk"), words, _chunks(job._replace(height=height, width=width)))
+    chunks = _chunks(job._replace(height=height, width=width))
+    function.run("pool.run", function.address("chunk"), words, chunks, function.operand(0, PTR))
 
 
 def definition(bits: int, register_bytes: int) -> Module:

@@ -125,6 +125,8 @@ def _library() -> linker.Library:
     module = Module()
     module.reserve("counters", _LINE)
     module.reserve("kept", 8 * _KEPT_BLOCKS)
+    live = module.function("live", I64, [])
+    live.give(live.atomic_load(_counter(live, _LIVE)))
     _define_keep(module)
     _define_obtain(module)
     _define_release(module)

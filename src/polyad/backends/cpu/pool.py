@@ -63,9 +63,9 @@ def _define_worker(module: Module) -> None:
 
 
 def _define_run(module: Module) -> None:
-    """run(function, environment, chunks): call `function(environment, chunk)` for each chunk."""
-    function = module.function("run", None, [PTR, PTR, I64])
-    job, environment, chunks = function.parameters
+    """run(function, environment, chunks, status or null): call `function(environment, chunk)` for each chunk."""
+    function = module.function("run", None, [PTR, PTR, I64, PTR])
+    job, environment, chunks, report = function.parameters
     null, mutex, wake, started = (function.operand(0, PTR), *(_word(function, k) for k in (_MUTEX, _WAKE, _STARTED)))
     wanted = function.load(I64, _word(function, _WANTED))
     with (
@@ -90,6 +90,8 @@ def _define_run(module: Module) -> None:
         with function.forever() as end:
             function.jump(end, function.atomic_load(_word(function, _FINISHED)).eq(chunks))
             function.call("sched_yield", I32)
+            with function.when(report.ne(0)):  # A worker may be in an endless loop.
+                function.run("interrupts.poll", report)
         function.atomic("xchg", _word(function, _BUSY), 0)
         function.give()
     with function.loop(0, chunks) as chunk:

@@ -39,9 +39,7 @@ def _call_python(frame: Frame, call: Perform) -> None:
     """Pass the address and then the sizes of each buffer."""
     function, buffers = frame.function, call.operands + call.results
     words = [word for buffer in buffers for word in (frame.pointer(buffer), *map(frame.size, buffer.shape))]
-    table = function.stack(I64, max(1, len(words)))
-    for position, word in enumerate(words):
-        function.store(table.offset(position, I64), word)
+    table = function.pack(words)
     host = function.load(PTR, frame.status.offset(status.HOST_FUNCTION, I64))
     with function.when(function.call(host, I64, function.operand(len(frame.unit.host_calls), I64), table).ne(1)):
         frame.fail(status.HOST_ERROR)

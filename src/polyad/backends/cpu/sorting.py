@@ -234,5 +234,6 @@ def _address(dtype_name: str) -> int:
     _define_split(module)
     _define_chunk(module, np.dtype(dtype_name))
     function = module.function("argsort", None, [PTR])
-    function.run("pool.run", function.address("chunk"), function.parameters[0], _load_job(function).chunks)
+    chunks, null = _load_job(function).chunks, function.operand(0, PTR)
+    function.run("pool.run", function.address("chunk"), function.parameters[0], chunks, null)
     return linker.load_forever(module)["argsort"]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
+from contextlib import nullcontext
 from typing import Any
 
-from polyad.backends.cpu import routines
+from polyad.backends.cpu import interrupts, parts, probes, routines
 from polyad.backends.cpu.builder import Variable
 from polyad.backends.cpu.elements import Elements, Lanes
 from polyad.backends.cpu.frame import Frame
@@ -46,41 +47,56 @@ class Emitter:
     def __init__(self, frame: Frame) -> None:
         self.frame, self.function = frame, frame.function
         self.elements = Elements(frame)
+        self._fuel: dict[For, Dim] = {}  # By outermost loop.
 
     def block(self, statements: Sequence[Statement]) -> None:
-        frame = self.frame
+        if parts.is_long(statements):
+            parts.in_parts(self.frame, statements, lambda frame, part: Emitter(frame).in_order(part))
+        else:
+            self.in_order(statements)
+
+    def in_order(self, statements: Sequence[Statement]) -> None:
         for statement in statements:
-            match statement:
-                case Store():
-                    self.elements.begin(statement)
-                    self.elements.store(statement)
-                case For() | Repeat() if statement.parallel:
-                    self.share_out(statement)
-                case Repeat() if statement.flag:
-                    self.repeat_while(statement, statement.flag)
-                case For() | Repeat():
-                    self.trips(statement, self.function.operand(0, I64), frame.size(statement.variable.extent))
-                case Switch():
-                    index = routines.scalar(frame, statement.index)
-                    for number, case in enumerate(statement.cases):
-                        with self.function.when(index.eq(number)), frame.scope():
-                            self.block(case)
-                case Perform():
-                    routines.perform(frame, statement)
-                case Move():
-                    frame.move(statement.target, statement.source, statement.swap)
-                case Allocate():
-                    frame.allocate(statement.buffer, statement.growing)
-                case Free():
-                    frame.free(statement.buffer)
+            probe = self.frame.unit.probed.get(statement)
+            with nullcontext() if probe is None else probes.measuring(self.frame, statement, probe):
+                self.statement(statement)
+
+    def statement(self, statement: Statement) -> None:
+        frame = self.frame
+        match statement:
+            case Store():
+                self.elements.begin(statement)
+                self.elements.store(statement)
+            case For() | Repeat() if statement.parallel:
+                self.share_out(statement)
+            case Repeat() if statement.flag:
+                self.repeat_while(statement, statement.flag)
+            case For() | Repeat():
+                self.trips(statement, self.function.operand(0, I64), frame.size(statement.variable.extent))
+            case Switch():
+                index = routines.scalar(frame, statement.index)
+                for number, case in enumerate(statement.cases):
+                    with self.function.when(index.eq(number)), frame.scope():
+                        self.block(case)
+            case Perform():
+                routines.perform(frame, statement)
+            case Move():
+                frame.move(statement.target, statement.source, statement.swap)
+            case Allocate():
+                frame.allocate(statement.buffer, statement.growing)
+            case Free():
+                frame.free(statement.buffer)
 
     def trips(self, loop: For | Repeat, start: Operand, stop: Operand) -> None:
         """Some of the trips of an outermost loop."""
+        fuel = interrupts.fuel_per_trip(self.frame, loop)
         if isinstance(loop, Repeat):
             with self.frame.looping(), self.function.loop(start, stop) as trip, self.frame.scope():
                 self.frame.sizes[loop.variable] = stop - 1 - trip if loop.reverse else trip
                 self.block(loop.body)
+                interrupts.burn(self.frame, fuel)
             return
+        self._fuel[loop] = fuel
         temporaries = scratch_in(loop) + _partials_in([loop])
         for buffer in temporaries:
             self.frame.allocate(buffer)
@@ -91,6 +107,7 @@ class Emitter:
 
     def repeat_while(self, loop: Repeat, flag: Buffer) -> None:
         frame, trips, room = self.frame, self.function.variable(I64, 0), self.function.variable(I64, 0)
+        fuel = interrupts.fuel_per_trip(frame, loop)
         with frame.looping(), self.function.forever() as end, frame.scope():
             trip = frame.sizes[loop.variable] = trips.get()
             self.block(loop.test)
@@ -103,6 +120,7 @@ class Emitter:
                         frame.reserve(slot, Buffer((rows, *stack.shape[1:]), stack.dtype), "grow")
             self.block(loop.body)
             trips.set(trip + 1)
+            interrupts.burn(frame, fuel)
         assert isinstance(loop.variable.extent, Symbol)
         frame.sizes[loop.variable.extent] = trips.get()
         check_sizes(frame, [loop.variable.extent])
@@ -137,6 +155,7 @@ class Emitter:
         with self.function.loop(start, stop, step) as trip:
             self.elements.changed(written)
             body(trip)
+            interrupts.burn(self.frame, self._fuel.get(loop, 0))
         self.elements.changed(written)
 
     def trip(self, loop: For, index: Operand) -> None:
@@ -204,11 +223,8 @@ class Emitter:
         buffers = [buffer for buffer in buffers_in([loop]) if buffer in frame.places and buffer not in own]
         passed = [frame.status, (groups + (chunks - 1)) / chunks * step, *tables]
         passed += [*map(frame.sizes.__getitem__, symbols), *map(frame.pointer, buffers)]
-        environment = function.stack(I64, len(passed))
-        for position, operand in enumerate(passed):
-            function.store(environment.offset(position, I64), operand)
         name = self.chunk_function(loop, passed, symbols, buffers)
-        function.run("pool.run", function.address(name), environment, chunks)
+        function.run("pool.run", function.address(name), function.pack(passed), chunks, frame.status)
         if privates:
             self.merge(privates, tables, chunks)
         frame.leave_if_failed()
@@ -238,7 +254,7 @@ class Emitter:
         unit, privates = self.frame.unit, loop.parallel.privates
         function = unit.module.function(f"chunk{len(unit.module.functions)}", None, [PTR, I64])
         environment, chunk = function.parameters
-        status, length, *rest = (function.load(x.type, environment.offset(k, I64)) for k, x in enumerate(passed))
+        status, length, *rest = function.unpack(environment, passed)
         frame = Frame(unit, function, status)
         frame.sizes.update(zip(symbols, rest[len(privates) :], strict=False))
         frame.places.update(zip(buffers, rest[len(privates) + len(symbols) :], strict=True))
@@ -263,9 +279,9 @@ class Emitter:
         extent = frame.size(loop.variable.extent)
         start = (chunk * length).min(extent)
         emitter.trips(loop, start, (start + length).min(extent))
-        frame.finish()
         for private in small:
             function.copy(rows[private], frame.pointer(private.buffer), frame.bytes(private.buffer))
+        frame.finish()
         for private, slot in slots.items():
             function.store(rows[private], slot.get())
         return function.name

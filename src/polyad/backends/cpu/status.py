@@ -3,7 +3,7 @@
 from polyad.limits import MOST_AXES
 
 # Word 0 is one of these, or FIRST_FAILURE plus the number of a failed check.
-OK, MISMATCH, NO_MEMORY, HOST_ERROR, FIRST_FAILURE = range(5)
+OK, MISMATCH, NO_MEMORY, HOST_ERROR, INTERRUPTED, FIRST_FAILURE = range(6)
 
 # The positions of the other words: the function that calls back into Python, and a failure's details.
 HOST_FUNCTION, DETAILS = 1, 2

@@ -26,7 +26,7 @@ _STABLEHLO = {
     **{name: name for name in ("shift_left", "shift_right_logical", "shift_right_arithmetic")},
     **{"sub": "subtract", "mul": "multiply", "div": "divide", "neg": "negate", "rem": "remainder", "pow": "power"},
     **{"max": "maximum", "min": "minimum", "exp": "exponential", "expm1": "exponential_minus_one", "sin": "sine"},
-    **{"cos": "cosine", "log1p": "log_plus_one", "roundeven": "round_nearest_even", "complex_abs": "abs"},
+    **{"cos": "cosine", "roundeven": "round_nearest_even", "complex_abs": "abs"},
     **{"population_count": "popcnt", "clz": "count_leading_zeros", "hurwitz_zeta": "chlo.zeta"},
     **dict.fromkeys(("bitcast", "float16_bits", "bfloat16_bits"), "bitcast_convert"),
     **{name: f"chlo.{name}" for name in ("sinh", "cosh", "asin", "acos", "atan", "asinh", "acosh", "atanh", "conj")},
@@ -54,10 +54,19 @@ def _sech_squared(b: Builder, x: Op) -> Op:
     return b.op("multiply", b.constant(4, x.dtype, x.shape), _logistic_slope(b, b.op("add", x, x)))
 
 
+def _log1p(b: Builder, x: Op) -> Op:
+    """XLA's own loses two digits near -0.4."""
+    if x.dtype.kind == "c":
+        return b.op("log_plus_one", x)
+    far = b.compare("LT", x, b.constant(-0.25, x.dtype, x.shape))
+    return b.op("select", far, b.op("log", b.op("add", x, b.constant(1, x.dtype, x.shape))), b.op("log_plus_one", x))
+
+
 _FORMULAS: dict[str, Callable[..., Op]] = {
     "scale": lambda b, x, y: _zero_where(b, _is(b, x, 0), _is(b, y, 0), b.op("multiply", x, y)),
     "unscale": lambda b, x, y: _zero_where(b, _is(b, x, 0), _is_infinite(b, y), b.op("divide", x, y)),
     "logistic_slope": _logistic_slope,
+    "log1p": _log1p,
     "sech_squared": _sech_squared,
     "pow_less_one": lambda b, x, y, _: b.op("power", x, b.op("subtract", y, b.constant(1, y.dtype, y.shape))),
 }
