@@ -32,7 +32,6 @@ sweep: .venv/test.installed
 	$(BIN)/python -m pytest -q -n 2 --backend xla tests/test_laws.py
 	$(BIN)/python -m pytest -q --full tests/test_allocation.py tests/test_memory.py
 	$(BIN)/python scripts/fuzz.py
-	$(BIN)/python scripts/fuzz_notation.py
 	$(BIN)/python scripts/accuracy.py
 
 fuzz: .venv/test.installed

@@ -1,4 +1,4 @@
-"""Check further random programs for a while, and print each kind of failure, shrunk, with its seed.
+"""Check random programs, index expressions and specs for a while, and print each kind of failure, shrunk.
 
     python scripts/fuzz.py --seconds 300
     python scripts/fuzz.py --seed 1234 --count 1 --checks symbolic
@@ -24,16 +24,40 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+import test_te_random
 from random_programs import fences
 from random_programs.oracles import CHECKS, program_for
 from random_programs.shrink import Failure, attempt, shrink
+from random_programs.specs import check_spec
+from random_programs.tunings import tuned
+
+import polyad as pa
+
+
+def notation(seed):
+    with tuned(writer := test_te_random.Writer(seed)):
+        try:
+            test_te_random.check(seed)
+        except Exception as error:
+            error.add_note(writer.source())
+            raise
+
+
+def specs(seed):
+    for k in range(200):
+        check_spec(200 * seed + k)
+
+
+# These take a seed, and what fails is short enough without shrinking.
+BY_SEED = {"notation": notation, "specs": specs}
 
 
 def run_in_worker(check, program, patience):
+    pa.config.update("traceback_filtering", "off")
     faulthandler.enable()
     faulthandler.dump_traceback_later(patience, exit=True)
     try:
-        return attempt(CHECKS[check], program)
+        return attempt((CHECKS | BY_SEED)[check], program)
     finally:
         faulthandler.cancel_dump_traceback_later()
 
@@ -60,7 +84,7 @@ def parse_options():
     parser.add_argument("--seconds", type=float, default=60, help="start no program after this long")
     parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="the first seed")
     parser.add_argument("--count", type=int, help="stop after this many seeds")
-    parser.add_argument("--checks", nargs="+", choices=list(CHECKS), default=list(CHECKS))
+    parser.add_argument("--checks", nargs="+", choices=[*CHECKS, *BY_SEED], default=[*CHECKS, *BY_SEED])
     parser.add_argument("--shrink", type=float, default=30, help="seconds to spend on shrinking each failure")
     parser.add_argument("--reports", type=int, default=3, help="failures of one kind to shrink and print")
     parser.add_argument("--patience", type=float, default=120, help="seconds after which a check has hung")
@@ -76,12 +100,13 @@ def fuzz(options):
             break
         checked, worker = checked + 1, workers[seed % 5 != 0]
         for check in options.checks:
-            program = program_for(check, seed)
+            program = seed if check in BY_SEED else program_for(check, seed)
             if failure := worker.run(check, program):
                 failures[failure.kind].append(f"{seed} ({check})")
                 if len(failures[failure.kind]) <= options.reports:
-                    run = functools.partial(worker.run, check)
-                    program, failure = shrink(program, failure, run, options.shrink)
+                    if check in CHECKS:
+                        run = functools.partial(worker.run, check)
+                        program, failure = shrink(program, failure, run, options.shrink)
                     print(f"\n=== {check}: {failure.kind}\n{program}\n\n{failure.details}", flush=True)
                 break
     print(f"{checked} seeds from {options.seed}: {sum(map(len, failures.values()))} failed")
@@ -93,4 +118,5 @@ def fuzz(options):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(POLYAD_CACHE_DIR=cache, JAX_ENABLE_X64="1", JAX_PLATFORMS="cpu")
+        os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
         sys.exit(0 if fuzz(parse_options()) else 1)
