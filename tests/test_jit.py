@@ -228,3 +228,10 @@ def test_a_leaked_tracer_raises(transform):
 def test_block_until_ready():
     y = pa.jit(pnp.sin)(X)
     assert y.block_until_ready() is y and pa.block_until_ready({"y": y})["y"] is y
+
+
+def test_a_view_is_made_contiguous_once_and_keeps_its_numbers():
+    source, double = np.arange(6.0).reshape(2, 3), pa.jit(lambda x: 2 * x)
+    for x, expected in (pnp.ones((3, 2)), np.ones((3, 2))), (pnp.asarray(source).T, source.T):
+        np.testing.assert_array_equal([double(x), double(x), 2 * np.asarray(x)], [2 * expected] * 3)
+        assert np.asarray(x).flags.c_contiguous

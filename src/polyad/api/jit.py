@@ -141,7 +141,11 @@ class Jitted(FunctionLike):
         if (device := self._device([*variant.captured, *values])) is not CPU:
             return trees.from_values(variant.result, self._run_on(device, variant, values))
         entry = variant.entry = variant.entry or self._compile(variant)
-        results = entry(*(clean(value.data, value.weak) for value in concrete))
+        arrays = [clean(value.data, value.weak) for value in concrete]
+        for value, array in zip(concrete, arrays, strict=True):
+            if type(value) is Concrete:  # A view, such as `ones` gives, is copied just once.
+                value.data = contents(array._value)
+        results = entry(*arrays)
         assert results is not None, "compiled code declined the arguments that it was traced for"
         if not kwargs and variant.result.num_leaves:
             self._last = config.settings, arguments.shortcut(entry, variant.result)
