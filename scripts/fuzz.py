@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 import test_te_random
 from random_programs import fences
-from random_programs.oracles import CHECKS, program_for
+from random_programs.oracles import CHECKS, OracleFailed, program_for
 from random_programs.shrink import Failure, attempt, shrink
 from random_programs.specs import check_spec
 from random_programs.tunings import tuned
@@ -101,7 +101,9 @@ def fuzz(options):
         checked, worker = checked + 1, workers[seed % 5 != 0]
         for check in options.checks:
             program = seed if check in BY_SEED else program_for(check, seed)
-            if failure := worker.run(check, program):
+            if (failure := worker.run(check, program)) and failure.kind.startswith(OracleFailed.__name__):
+                print(f"JAX could not run seed {seed}", flush=True)
+            elif failure:
                 failures[failure.kind].append(f"{seed} ({check})")
                 if len(failures[failure.kind]) <= options.reports:
                     if check in CHECKS:
@@ -118,5 +120,5 @@ def fuzz(options):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(POLYAD_CACHE_DIR=cache, JAX_ENABLE_X64="1", JAX_PLATFORMS="cpu")
-        os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
+        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
         sys.exit(0 if fuzz(parse_options()) else 1)

@@ -1,9 +1,11 @@
 """Small programs that reach corners of the compiler and of the transformations, most of them shrunk random ones."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polyad as pa
+import polyad.numpy as pnp
 from polyad import lax
 
 
@@ -51,3 +53,34 @@ def test_a_result_whose_size_depends_on_data_pins_no_size():
     f = pa.jit(lambda x: x[x > 0] * x.shape[0])
     assert [f(np.ones(n)).tolist() for n in (2, 3, 4)] == [[n] * n for n in (2, 3, 4)]
     assert "pinned" not in f.explain()
+
+
+def test_a_gather_with_no_loop(monkeypatch):
+    monkeypatch.setattr("polyad.compiler.gathers.MOST_WINDOW", 0)
+    f = lambda x, i: pnp.sin(pnp.cumsum(pnp.prod(x, keepdims=True)[i:], 0)).sum()
+    x = np.array([[0.5, 2.0], [3.0, 0.25]])
+    assert_allclose(pa.jit(pa.grad(f), shapes="static")(x, np.int64(0)), np.cos(0.75) * 0.75 / x)
+
+
+def test_a_scatter_with_no_loop(monkeypatch):
+    monkeypatch.setattr("polyad.compiler.gathers.MOST_WINDOW", 0)
+
+    def f(x, y, i):
+        n = x.shape[0]
+        step = lambda c: (c[0] + 1, c[3], lax.dynamic_update_slice(c[2], c[1].T[:, n - 1 : n], (i, 0)), y)
+        return sum(pnp.sin(z).sum() for z in lax.while_loop(lambda c: c[0] < 2, step, (0, y, x, x))[1:])
+
+    x, y = np.array([[1.0], [2.0], [3.0]]), np.ones((3, 1))
+    found = pa.jit(pa.grad(f), shapes=("(n, 1)", "(n, 1)", None))(x, y, np.int64(0))
+    assert_allclose(found, np.cos(x) * [[0], [1], [2]])
+
+
+def test_a_position_that_32_bits_cannot_hold():
+    peak = lambda n: pnp.argmax(lax.iota("uint32", n))
+    pa.config.update("enable_x64", False)
+    try:
+        assert pa.jit(peak, static_argnums=0)(5) == 4
+        with pytest.raises(OverflowError, match="position 2147483648, which does not fit in int32"):
+            pa.jit(peak, static_argnums=0)(2**31 + 1)
+    finally:
+        pa.config.update("enable_x64", True)

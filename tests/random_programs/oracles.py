@@ -154,12 +154,19 @@ def derivatives(program):
             check_differences(1e-9)
 
 
+class OracleFailed(Exception):
+    """JAX has faults of its own, as in the gradient of a padding value alone."""
+
+
 def against_jax(program):
     """Compiled, against JAX on the same source. The program must have been drawn as portable."""
     import jax
 
     arguments = draw_arguments(program, program.sizes[0])
-    expected = jax.jit(load(program, jax, jax.numpy, jax.lax))(*arguments)
+    try:
+        expected = jax.jit(load(program, jax, jax.numpy, jax.lax))(*arguments)
+    except Exception as error:
+        raise OracleFailed from error
     assert_agree(pa.jit(load(program))(*arguments), expected, tolerance(program), "against JAX")
 
 

@@ -57,7 +57,7 @@ def where_sizes_suit(tensor: Tensor, scatter: Update, gather: Update) -> list[Up
     A correlation's gather searches the filter for each element. If the filter turns out to be nearly as long
     as the signal, that is far more work than there were terms.
     """
-    if _is_bounded(tensor, scatter, gather):
+    if _is_bounded(tensor, scatter, gather) or not (scatter.variables and gather.variables):
         return [scatter]
     suits = minimum(maximum(MOST_EXTRA_WORK * _trips(scatter) - _trips(gather), 0), 1)
     return [_repeated(gather, suits), _repeated(scatter, 1 - suits)]

@@ -11,13 +11,12 @@ from polyad.core.array import Array, as_value
 from polyad.core.values import Value
 from polyad.lax.conversion import given_dtype
 from polyad.lax.operands import many_axes, one_axis, unsharded
-from polyad.primitives.checks import check, require
+from polyad.primitives.checks import narrowed, require
 from polyad.primitives.combiners import COMBINERS
 from polyad.primitives.complex import complex_, imag, real
-from polyad.primitives.elementwise import convert, eq, ne, select
+from polyad.primitives.elementwise import eq, ne, select
 from polyad.primitives.reductions import ArgReduce, keep_axes, reduce_axes
 from polyad.primitives.support import check_kind
-from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import ShapeError
 
 
@@ -83,12 +82,7 @@ def _position(combine: str, operand: Any, axis: int, index_dtype: Any) -> Array:
     if dtype.kind not in "iu":
         raise TypeError(f"{name}: index_dtype must be an integer type, but got {dtype}")
     require([1, x.shape[axis]], ShapeError, f"{name} needs a non-empty axis, but axis {axis} of {x.type} is empty")
-    position = ArgReduce(combine, axis)(x)
-    limit = int(np.iinfo(dtype).max)
-    if dtype.itemsize < 8 and not nonnegative(limit + 1 - x.shape[axis]):
-        message = f"{name} found position {{}}, which does not fit in {dtype}; use a wider index_dtype"
-        check(position > limit, position, OverflowError, message)
-    return Array(convert(position, dtype))
+    return Array(narrowed(name, ArgReduce(combine, axis)(x), x.shape[axis], dtype, "use a wider index_dtype"))
 
 
 def argmax(operand: Any, axis: int, index_dtype: Any) -> Array:

@@ -16,6 +16,7 @@ from polyad.numpy.arguments import along, refuse, require_at_least, strong, trut
 from polyad.numpy.creation import asarray
 from polyad.primitives import arithmetic
 from polyad.primitives import elementwise as basic
+from polyad.primitives.checks import narrowed
 from polyad.primitives.combiners import numpy_identity
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.reductions import ArgReduce, keep_axes, reduce_axes
@@ -163,12 +164,12 @@ def count_nonzero(a: Any, axis: Any = None, keepdims: bool = False) -> Array:
 
 
 def _position(combine: str, a: Any, axis: int | None, keepdims: bool | None) -> Array:
-    x = as_value(a)
-    _require_elements(f"arg{combine}", x, axis)
+    name, x = f"arg{combine}", as_value(a)
+    _require_elements(name, x, axis)
     if x.type.kind == "c":
         x, combine = basic.eq(x, reduced(combine, x, axis, True)) | basic.ne(x, x), "max"
     searched, own_axis = along(x, axis)
-    found = convert(ArgReduce(combine, own_axis)(searched), dtypes.default("i"))
+    found = narrowed(name, ArgReduce(combine, own_axis)(searched), searched.shape[own_axis], dtypes.default("i"))
     return Array(keep_axes(found, many_axes(axis, x.ndim)) if keepdims else found)
 
 

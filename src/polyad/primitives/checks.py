@@ -20,12 +20,14 @@ from polyad.core.source import Line
 from polyad.core.trace import context, current_line
 from polyad.core.types import ArrayType, witness_type
 from polyad.core.values import Concrete, NDArray, Value
+from polyad.primitives.elementwise import convert
 from polyad.primitives.views import broadcast_to, ints, mapped
+from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import RunTime, at_least
 from polyad.shapes.polynomial import Dim, Shape, Symbol
 from polyad.tensor import tensors
-from polyad.tensor.expressions import constant, index_value, select
+from polyad.tensor.expressions import DType, constant, index_value, select
 from polyad.tensor.tensors import Tensor, compute, identity_of, perform, reduce
 
 
@@ -72,6 +74,15 @@ class Check(Primitive):
 
 def check(failed: Value, shown: Value, error: type[Exception], message: str, *sizes: Dim) -> None:
     Check(error, message, sizes, current_line()).bind(failed, broadcast_to(shown, failed.shape))
+
+
+def narrowed(who: str, positions: Value, size: Dim, dtype: DType, advice: str = "turn on enable_x64") -> Value:
+    """Positions along an axis of this size in another integer type, which must hold them."""
+    limit = int(np.iinfo(dtype).max)
+    if dtype.itemsize < 8 and not nonnegative(limit + 1 - size):
+        message = f"{who} found position {{}}, which does not fit in {dtype}; {advice}"
+        check(positions > limit, positions, OverflowError, message)
+    return convert(positions, dtype)
 
 
 def require(ascending: Sequence[Dim], error: type[Exception], message: str) -> None:
