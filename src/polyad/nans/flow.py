@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyad.control.linalg.base import Derived
+from polyad.control.derived import Derived
 from polyad.core import dtypes
 from polyad.core.primitive import Primitive
 from polyad.core.values import Concrete, Literal, NDArray

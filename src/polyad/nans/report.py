@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from polyad.control.linalg.base import Derived
+from polyad.control.derived import Derived
 from polyad.core.primitive import Primitive
 from polyad.core.source import Line
 from polyad.core.values import NDArray

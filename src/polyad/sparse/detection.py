@@ -15,8 +15,8 @@ from polyad.control.call import Call
 from polyad.control.cond import Cond
 from polyad.control.custom import Custom
 from polyad.control.deferred import evaluate
+from polyad.control.derived import Derived
 from polyad.control.holder import Holder
-from polyad.control.linalg.base import Derived
 from polyad.control.linalg.solves import Solver
 from polyad.control.linear_map import LinearMap
 from polyad.control.linear_solve import LinearSolve

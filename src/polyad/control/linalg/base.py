@@ -1,8 +1,4 @@
-"""The two kinds of primitive on stacks of matrices: a formula in other primitives, and a call of LAPACK.
-
-Both differentiate by the identity that defines their result, never by the steps that compute it. Every operand
-and result has the same leading axes, which are all but the last two of the first operand.
-"""
+"""A primitive on stacks of matrices that calls LAPACK, and what the modules here share."""
 
 from __future__ import annotations
 
@@ -14,41 +10,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from polyad.control.cond import Cond
+from polyad.control.derived import Derived, types_of
 from polyad.core import dtypes
-from polyad.core.primitive import Batched, Primitive
 from polyad.core.staging import stage_closed
-from polyad.core.trace import ROOT, under
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, NDArray, Value, contents
+from polyad.core.values import Concrete, NDArray, Value
 from polyad.primitives.elementwise import convert
-from polyad.primitives.views import ints, mapped
+from polyad.primitives.views import ints
 from polyad.shapes.polynomial import Dim, Shape
 from polyad.tensor.expressions import DType
 from polyad.tensor.tensors import Routine, Tensor, perform
-from polyad.transforms.lower import lower_program
 
 # Outside `jit`, a formula takes a NumPy call per operation, and LAPACK a Python call per matrix.
 _LEAST_UNROLLED_BATCH = 64
-
-
-@dataclass(frozen=True)
-class Derived(Primitive):
-    """Computed by a formula that no transformation sees."""
-
-    multiple_results: ClassVar[bool] = True
-
-    def formula(self, *operands: Any, **_: Any) -> list[Value]:
-        raise NotImplementedError
-
-    def evaluate(self, *operands: NDArray) -> list[NDArray]:
-        with under(ROOT):
-            return list(map(contents, self.formula(*map(Concrete, operands))))
-
-    def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
-        return [Batched(result, True) for result in self.bind(*(mapped(size, x) for x in operands))]
-
-    def lower(self, *operands: Tensor) -> list[Tensor]:
-        return lower_program(stage_closed(self.formula, _types(operands)), operands)
 
 
 @dataclass(frozen=True)
@@ -72,7 +46,7 @@ class Lapack(Derived):
         batch = operands[0].shape[:-2]
         if is_small(operands[0].shape, self.unrolled) and math.prod(batch) >= _LEAST_UNROLLED_BATCH:
             return super().evaluate(*operands)
-        results = [np.empty(ints(type.shape), type.dtype) for type in self.infer(*_types(operands))]
+        results = [np.empty(ints(type.shape), type.dtype) for type in self.infer(*types_of(operands))]
         for index in np.ndindex(batch):
             matrices = [x[index] for x in operands]
             empty = not all(x.size for x in matrices)
@@ -92,12 +66,8 @@ class Lapack(Derived):
     def lower(self, *operands: Tensor) -> list[Tensor]:
         if is_small(operands[0].shape, self.unrolled):
             return super().lower(*operands)
-        results = [Tensor(type.shape, type.dtype) for type in self.infer(*_types(operands))]
+        results = [Tensor(type.shape, type.dtype) for type in self.infer(*types_of(operands))]
         return perform(Routine(list(operands), results, self.name, tuple(self.parameters.values())))
-
-
-def _types(operands: Sequence[NDArray] | Sequence[Tensor]) -> list[ArrayType]:
-    return [ArrayType(x.shape, x.dtype) for x in operands]
 
 
 def _stand_in(like: NDArray, empty: bool) -> Any:

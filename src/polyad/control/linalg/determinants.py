@@ -12,8 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from polyad.control.derived import Derived
 from polyad.control.linalg import unrolled
-from polyad.control.linalg.base import Derived, is_small, stacked, unless
+from polyad.control.linalg.base import is_small, stacked, unless
 from polyad.control.linalg.elimination import Lu, factored, solve
 from polyad.control.linalg.matrices import (
     adjoint,

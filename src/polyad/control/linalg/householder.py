@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from polyad.control.linalg.base import Derived, Lapack, lapack, scipy_linalg, stacked
+from polyad.control.derived import Derived
+from polyad.control.linalg.base import Lapack, lapack, scipy_linalg, stacked
 from polyad.control.linalg.elimination import over_upper
 from polyad.control.linalg.matrices import (
     adjoint,

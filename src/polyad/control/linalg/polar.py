@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from polyad.control.linalg.base import Derived, stacked
+from polyad.control.derived import Derived
+from polyad.control.linalg.base import stacked
 from polyad.control.linalg.elimination import solve
 from polyad.control.linalg.matrices import adjoint, as_column, as_row, like, product, transposed
 from polyad.control.linalg.solves import Solver

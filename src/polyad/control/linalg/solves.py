@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+from polyad.control.derived import Derived
 from polyad.control.linalg import unrolled
-from polyad.control.linalg.base import Derived, Lapack, is_small, lapack, scipy_linalg
+from polyad.control.linalg.base import Lapack, is_small, lapack, scipy_linalg
 from polyad.control.linalg.matrices import permuted, product, rows, transposed, triangle
 from polyad.core.primitive import Accumulator, Batched, Dual
 from polyad.core.types import ArrayType
