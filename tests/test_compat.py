@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import polyad as pa
+
 PROGRAMS = Path(__file__).parent / "jax_programs"
 
 
@@ -65,6 +67,7 @@ def test_info_and_cache_clear(tmp_path, monkeypatch, capsys):
     (tmp_path / "entry.code").touch()
     (tmp_path / "notes.txt").touch()
     main(["info"])
-    assert f"{tmp_path} (1 entries" in capsys.readouterr().out
+    shown = capsys.readouterr().out
+    assert f"{tmp_path} (1 entries" in shown and shown.split()[:2] == ["polyad", pa.__version__]
     main(["cache", "clear"])
     assert os.listdir(tmp_path) == ["notes.txt"]

@@ -25,6 +25,7 @@ from polyad.core.config import config
 from polyad.core.tracebacks import publish as _publish
 from polyad.nans.watching import debug_nans
 from polyad.shapes import ShapeError
+from polyad.version import VERSION as _VERSION
 
 if TYPE_CHECKING:
     from polyad import (
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
         typing,
     )
 
+__version__ = _VERSION
 __all__ = [
     "Array",
     "Ragged",

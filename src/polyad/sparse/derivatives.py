@@ -26,6 +26,7 @@ from polyad.core import dtypes, trees
 from polyad.core.array import Array, borrow
 from polyad.core.config import config
 from polyad.core.dead_code import prune
+from polyad.core.instances import is_array_like
 from polyad.core.program import Program
 from polyad.core.staging import stage
 from polyad.core.trace import ROOT, under
@@ -94,7 +95,7 @@ def _joined(values: Sequence[Value]) -> Value:
 
 
 def _is_data(leaf: Any) -> bool:
-    return isinstance(leaf, float | complex) or hasattr(leaf, "__array__") or hasattr(leaf, "__dlpack__")
+    return isinstance(leaf, float | complex) or is_array_like(leaf)
 
 
 class _Call:
