@@ -53,8 +53,10 @@ def xla(rounds):
     with jax.default_matmul_precision("highest"):
         for name in ON_DEVICE:
             workload = WORKLOADS[name]
-            ours = pa.jit(workload.source("polyad").derivative)
-            ours = awaited("jax", ours, *pa.device_put(workload.inputs(), device))  # It waits as JAX's arrays do.
+            static, inputs = workload.static(), enumerate(workload.inputs())
+            placed = (x if position in static else pa.device_put(x, device) for position, x in inputs)
+            ours = pa.jit(workload.source("polyad").derivative, static_argnums=static)
+            ours = awaited("jax", ours, *placed)  # It waits as JAX's arrays do.
             calls = {"polyad": ours, "jax": workload.call("jax")}
             _, seconds = race(name, calls, rounds)
             yield speedup(f"{where}, {name}, against JAX", seconds, target=0.9 if on_gpu else None)
