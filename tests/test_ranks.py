@@ -36,6 +36,7 @@ def test_the_example_trains_alike_on_one_rank_and_two():
         ("index", ["IndexError", "rank 1 failed"]),
         ("death", ["Killed"]),
         ("exit", ["rank 0 is starting a pmap", "rank 1 is exiting"]),
+        ("thread", ["must run on the thread that called", "rank 1 failed"]),
         ("shape", ["rank 0 is summing float64[3] for psum on line", "rank 1 is summing float64[4]"]),
     ],
 )

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -18,5 +19,7 @@ if wrong == "death":
 if wrong == "exit":
     sys.exit(0)
 total = pa.pmap(lambda x, i: lax.psum(x[i], "i"), "i")
+if wrong == "thread":
+    ThreadPoolExecutor().submit(total, np.ones((1, 2, 3)), np.array([0])).result()
 total(np.ones((1, 2, 4 if wrong == "shape" else 3)), np.array([7 if wrong == "index" else 0]))
 print("finished")

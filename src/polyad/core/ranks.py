@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import hashlib
 import sys
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +32,7 @@ class World:
             ) from error
         self._mpi, self._all = MPI, MPI.COMM_WORLD.Dup()
         self.rank, self.size = int(self._all.rank), int(self._all.size)
+        self._thread = threading.current_thread()
         if self.size > 1:
             self._usual_hook, sys.excepthook = sys.excepthook, self._abort
             atexit.register(self._leave)
@@ -44,11 +46,19 @@ class World:
     def _leave(self) -> None:
         try:
             if not self._mpi.Is_finalized():
-                self._agree("exiting")
+                self._compare("exiting")
         except RanksDisagree as error:
             self._abort(type(error), error, None)
 
     def _agree(self, action: str) -> None:
+        if threading.current_thread() is not self._thread:
+            raise RuntimeError(
+                f"a pmap across ranks must run on the thread that called distributed.initialize, {self._thread.name}. "
+                "Collectives are matched by their order, which threads would not keep."
+            )
+        self._compare(action)
+
+    def _compare(self, action: str) -> None:
         code = int.from_bytes(hashlib.blake2b(action.encode(), digest_size=7).digest())
         extremes = np.array([code, -code])
         self._all.Allreduce(self._mpi.IN_PLACE, extremes, self._mpi.MAX)
