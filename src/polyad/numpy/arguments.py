@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from polyad.api.devices import device_put
 from polyad.core import dtypes
-from polyad.core.array import as_value, type_of
-from polyad.core.devices import CPU
+from polyad.core.array import Array, as_value, type_of
+from polyad.core.devices import CPU, Device, device_of
 from polyad.core.size import as_shape
 from polyad.core.values import Value
 from polyad.lax.data_sizes import dynamic_size
@@ -35,8 +36,15 @@ def check_choice(function: str, name: str, given: Any, choices: Sequence[Any]) -
 
 
 def check_device(function: str, device: Any) -> None:
-    if device is not None and device is not CPU and device != "cpu":
-        raise ValueError(f"{function} makes arrays on {CPU!r}, not on {device!r}. Move them with device_put.")
+    if device is not None and not isinstance(device, Device) and device != "cpu":
+        raise ValueError(f"{function}: device is one of pa.devices(...), not {device!r}")
+
+
+def placed(function: str, x: Array, device: Any) -> Array:
+    """A result on the device that was asked for, if any."""
+    check_device(function, device)
+    wanted = CPU if device == "cpu" else device
+    return x if wanted is None or wanted is device_of([x._value]) else device_put(x, wanted)
 
 
 def forbid(failed: Any, error: type[Exception], message: str, shown: Any = 0) -> None:

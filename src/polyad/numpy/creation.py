@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from polyad.api.devices import device_put
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, type_of
-from polyad.core.devices import Device
 from polyad.core.size import Size
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value, literal
 from polyad.lax.operands import promoted
-from polyad.numpy.arguments import check_device, refuse, requested_shape
+from polyad.numpy.arguments import placed, refuse, requested_shape
 from polyad.primitives import views
 from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate
@@ -85,9 +83,8 @@ def asarray(
 ) -> Array:
     """An array from an array, a number or nested lists of them. It never shares memory with NumPy's."""
     refuse("asarray", out_sharding=out_sharding)
-    if isinstance(device, Device) and not (isinstance(a, Array) and a.device is device):
-        return device_put(asarray(a, dtype, copy=copy), device)  # type: ignore[no-any-return]
-    check_device("asarray", None if isinstance(device, Device) else device)
+    if device is not None:
+        return placed("asarray", asarray(a, dtype, copy=copy), device)
     if copy is False:
         if isinstance(a, Array) and (dtype is None or a.dtype == dtype):
             return a
@@ -125,9 +122,8 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> A
 
     Elements that need no converting are never copied. Without `copy`, the result is then `x` itself.
     """
-    check_device("astype", device)
     result = convert(value := as_value(x), dtypes.canonical(dtype))
-    return x if not copy and isinstance(x, Array) and result is value else Array(result)
+    return placed("astype", x if not copy and isinstance(x, Array) and result is value else Array(result), device)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:

@@ -11,7 +11,6 @@ from polyad.core.tracebacks import publish as _publish
 from polyad.lax import fourier
 from polyad.lax.fourier import FftType
 from polyad.lax.operands import many_axes, one_axis
-from polyad.numpy.arguments import refuse
 from polyad.numpy.elementwise import conj
 from polyad.numpy.logic import where
 from polyad.numpy.padding import roll
@@ -151,17 +150,15 @@ def _frequencies(cycles: Array, n: Any, d: Any, dtype: Any) -> Array:
     return result
 
 
-def fftfreq(n: Any, d: Any = 1.0, *, dtype: Any = None, device: None = None) -> Array:
+def fftfreq(n: Any, d: Any = 1.0, *, dtype: Any = None, device: Any = None) -> Array:
     """The frequency of each result of `fft`, for `n` samples that are `d` apart."""
-    refuse("fftfreq", device=device)
-    k = arange(as_size(as_dim(n)))
+    k = arange(as_size(as_dim(n)), device=device)
     return _frequencies(where(2 * k < n, k, k - n), n, d, dtype)
 
 
-def rfftfreq(n: Any, d: Any = 1.0, *, dtype: Any = None, device: None = None) -> Array:
+def rfftfreq(n: Any, d: Any = 1.0, *, dtype: Any = None, device: Any = None) -> Array:
     """The frequency of each result of `rfft`."""
-    refuse("rfftfreq", device=device)
-    return _frequencies(arange(as_size(*half_spectrum((as_dim(n),)))), n, d, dtype)
+    return _frequencies(arange(as_size(*half_spectrum((as_dim(n),))), device=device), n, d, dtype)
 
 
 def _shifted(a: Any, axes: Any, sign: int) -> Array:

@@ -9,18 +9,16 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.array import Array
-from polyad.numpy.arguments import check_device
 from polyad.numpy.creation import asarray
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
     """An array from any library that speaks DLPack. It is a copy, since the other library may write to its own."""
-    check_device("from_dlpack", device)
     if isinstance(x, Array):
-        return asarray(x, copy=copy)
+        return asarray(x, copy=copy, device=device)
     if copy is False:
         raise BufferError("from_dlpack must copy memory that another library can write to; leave out copy=False")
-    return asarray(x if isinstance(x, np.ndarray) else np.from_dlpack(x))
+    return asarray(x if isinstance(x, np.ndarray) else np.from_dlpack(x), device=device)
 
 
 def frombuffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0) -> Array:

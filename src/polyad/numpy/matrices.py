@@ -13,7 +13,7 @@ from polyad.core.size import as_dim, as_size, size_value
 from polyad.core.values import Value
 from polyad.lax.operands import many_axes
 from polyad.numpy import reductions
-from polyad.numpy.arguments import check_device, flat, requested_shape, strong
+from polyad.numpy.arguments import flat, placed, requested_shape, strong
 from polyad.numpy.creation import asarray
 from polyad.numpy.filters import nonzero
 from polyad.numpy.ranges import arange
@@ -44,8 +44,7 @@ def _matrix_shape(rows: Any, columns: Any) -> Shape:
 
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = None) -> Array:
     """Ones on the k-th diagonal, and zeros elsewhere."""
-    check_device("eye", device)
-    return Array(convert(eq(_above(_matrix_shape(N, M), k), 0), dtypes.canonical(dtype)))
+    return placed("eye", Array(convert(eq(_above(_matrix_shape(N, M), k), 0), dtypes.canonical(dtype))), device)
 
 
 def identity(n: Any, dtype: Any = None) -> Array:

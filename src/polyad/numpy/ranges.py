@@ -13,7 +13,7 @@ from polyad.core.size import Size, as_dim, size_value
 from polyad.core.trace import context
 from polyad.core.values import Concrete, Literal, Tracer, Value, contents, literal
 from polyad.lax.operands import one_axis, promoted
-from polyad.numpy.arguments import check_device, refuse, requested_shape
+from polyad.numpy.arguments import placed, refuse, requested_shape
 from polyad.primitives import arithmetic, views
 from polyad.primitives.checks import bind_size, check
 from polyad.primitives.division import floor_divide
@@ -68,7 +68,6 @@ def arange(
 ) -> Array:
     """Evenly spaced values in `[start, stop)`. Under `jit`, the bounds may be sizes or traced scalars."""
     refuse("arange", out_sharding=out_sharding)
-    check_device("arange", device)
     bounds = [*((0, start) if stop is None else (start, stop)), 1 if step is None else step]
     values = promoted(*bounds)
     if any(value.ndim for value in values) or values[0].type.kind == "c":
@@ -81,8 +80,8 @@ def arange(
     )
     length = _range_length(bounds, working)
     if _is_constant(first, 0) and _is_constant(stride, 1):
-        return Array(views.iota((length,), 0, dtype))
-    return Array(convert(first + views.iota((length,), 0, working) * stride, dtype))
+        return placed("arange", Array(views.iota((length,), 0, dtype)), device)
+    return placed("arange", Array(convert(first + views.iota((length,), 0, working) * stride, dtype)), device)
 
 
 def _is_constant(x: Value, number: int) -> bool:
@@ -101,7 +100,6 @@ def linspace(
     device: Any = None,
 ) -> Any:
     """`num` evenly spaced values from `start` to `stop` on a new axis; with `retstep`, the spacing too."""
-    check_device("linspace", device)
     (count,) = requested_shape((num,))
     first, last = promoted(start, stop, inexact=True)
     dtype = first.dtype if dtype is None else dtypes.canonical(dtype)
@@ -116,7 +114,7 @@ def linspace(
         points = select(eq(position, gaps) & (gaps > 0), last, points)
     if dtypes.kind(dtype) in "iu":
         points = arithmetic.floor(points)
-    result = Array(convert(views.move_axis(points, 0, one_axis(axis, points.ndim)), dtype))
+    result = placed("linspace", Array(convert(views.move_axis(points, 0, one_axis(axis, points.ndim)), dtype)), device)
     if not retstep:
         return result
     return result, Array(convert(select(gaps > 0, step, math.nan), dtypes.inexact(dtype)))

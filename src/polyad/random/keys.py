@@ -64,6 +64,8 @@ class Key(Array):
     size = property(lambda self: self._words.size)
     dtype = property(lambda self: _DTYPE)
     weak_type = property(lambda self: False)
+    device = property(lambda self: self._words.device)
+    is_ready = property(lambda self: self._words.is_ready)
     T = property(lambda self: Key(self._words.T))
     at = property(lambda self: _At(self))
 
@@ -72,6 +74,10 @@ class Key(Array):
 
     def astype(self, dtype: Any) -> Key:
         _check_generator(None, dtype)
+        return self
+
+    def block_until_ready(self) -> Key:
+        self._words.block_until_ready()
         return self
 
     def __len__(self) -> int:
