@@ -128,6 +128,64 @@ def test_agrees_with_the_cpu_across_buckets(name):
             np.testing.assert_allclose(found, expected, 1e-9, 1e-12, strict=True)
 
 
+def test_large_extremes_keep_a_nan():
+    def extremes(xp, x):
+        return x.max(), x.min(0), x.max(1), x.argmax(), xp.minimum(x @ x, 0).sum(), xp.maximum(x, 0).sum(1)
+
+    x = np.ones((100, 100), np.float32)
+    x[7, 77] = np.nan
+    for found, expected in zip(pa.jit(lambda x: extremes(pnp, x), backend="xla")(x), extremes(np, x), strict=True):
+        np.testing.assert_array_equal(found, expected)
+    assert pa.jit(pnp.max, backend="xla")(np.tile([np.inf, -np.inf], 5000)) == np.inf
+
+
+def stablehlo(function, *arguments):
+    return pa.jit(function).lower(*arguments).as_text("stablehlo")
+
+
+def test_long_sums_stay_in_single_precision_and_do_not_drift():
+    sums, x = lambda x: (x.sum(0), x[:, 0] @ x), np.full((1 << 20, 2), 0.3, np.float32)
+    assert "f64" not in stablehlo(sums, x)
+    np.testing.assert_allclose(pa.jit(sums, backend="xla")(x), np.outer([0.3, 0.09], [len(x)] * 2), 1e-4)
+
+
+def test_a_product_of_integer_matrices_stores_no_terms():
+    assert "5x6x7" not in (text := stablehlo(pnp.matmul, np.ones((5, 6), int), np.ones((6, 7), int)))
+    assert "dot_general" in text
+
+
+def test_the_gradient_of_a_long_product():
+    """It takes running products that leave out their own element, which XLA can be led to take n*n steps for."""
+    x = 1 + rng.normal(size=1000) / 100
+    np.testing.assert_allclose(pa.jit(pa.grad(pnp.prod), backend="xla")(x), x.prod() / x)
+    assert "[[999, 0]]" in stablehlo(pa.grad(pnp.prod), x)
+
+
+def test_a_loop_that_moves_a_small_window_does_not_copy_the_array():
+    step = lambda i, x: lax.dynamic_update_slice(x, lax.dynamic_slice(x, (2 * i,), (3,)) + 1, (2 * i + 3,))
+    slide, x = lambda x: lax.fori_loop(0, 30, step, x), rng.normal(size=50)
+    assert "stablehlo.pad" not in stablehlo(slide, x)
+    for f in slide, pa.grad(lambda x: (slide(x) ** 2).sum()):
+        np.testing.assert_allclose(pa.jit(f, shapes=("(50,)",), backend="xla")(x), pa.jit(f)(x))
+
+
+@pytest.mark.parametrize(
+    "make",
+    ["arange(3", "linspace(0, 1, 3", "eye(2", "astype(pnp.ones(2), int", "from_dlpack(np.ones(2)", "fft.rfftfreq(4"],
+)
+def test_arrays_are_made_on_the_device_asked_for(make):
+    found, expected = (eval(f"pnp.{make}, device={device})") for device in ("DEVICE", "CPU"))
+    assert (found.device, expected.device) == (DEVICE, CPU)
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def test_keys_on_a_device():
+    key = pa.random.key(3)
+    placed = pa.device_put(key, DEVICE).block_until_ready()
+    assert placed.device is DEVICE and placed.is_ready() and key.device is CPU
+    np.testing.assert_array_equal(pa.random.bits(placed, (3,)), pa.random.bits(key, (3,)))
+
+
 def test_ragged_rows():
     rows = [rng.normal(size=n) for n in (3, 0, 12)]
     found = pa.jit(pa.vmap(lambda x: (x.sum(), x[::-1] * 2)), backend="xla")(pa.Ragged.from_list(rows))

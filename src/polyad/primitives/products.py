@@ -89,13 +89,13 @@ class Contract(Primitive):
         new = (max(self.left + self.right, default=0) + 1,)
         return Contract(new * x.mapped + self.left, new * y.mapped + self.right, new + self.result)(x.value, y.value)
 
-    def lower(self, x: Tensor, y: Tensor) -> Tensor:
+    def lower(self, x: Tensor, y: Tensor, drifts: bool = True) -> Tensor:
         sizes = self._sizes(x.shape, y.shape)
         shape, extents = (tuple(sizes[label] for label in labels) for labels in (self.result, self._summed))
         combine = "or" if x.dtype == dtypes.BOOL else "add"
         # With a vector for a factor, memory sets the pace, and a long sum can be as exact as `sum` for little.
         has_vector = set(self.left) <= set(self.right) or set(self.right) <= set(self.left)
-        working = working_dtype(combine, x.dtype, product(extents) if has_vector else 1)
+        working = working_dtype(combine, x.dtype, product(extents) if has_vector and drifts else 1)
 
         def term(i: Shape, r: Shape) -> Expr:
             index = dict(zip(self.result + self._summed, i + r, strict=True))

@@ -76,9 +76,10 @@ class Reduce(Primitive):
     def batch(self, size: Dim, x: Batched) -> Value:
         return Reduce(self.combine, shifted(self.axes))(x.value)
 
-    def lower(self, x: Tensor) -> Tensor:
+    def lower(self, x: Tensor, drifts: bool = True) -> Tensor:
+        """A sum `drifts` unless the back end adds in a tree."""
         extents, shape = self._extents(x.shape), without(x.shape, self.axes)
-        working = working_dtype(self.combine, x.dtype, product(extents))
+        working = working_dtype(self.combine, x.dtype, product(extents) if drifts else 1)
         total = reduce(
             self.combine, shape, extents, lambda i, r: expressions.convert(x[interleaved(i, self.axes, r)], working)
         )

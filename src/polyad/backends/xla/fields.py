@@ -34,6 +34,9 @@ from polyad.tensor.layout import flatten
 
 Axes = tuple[IndexVariable, ...]
 
+# A box that fits this many times into its array counts as small.
+_LEAST_ROOM = 4
+
 
 class Field(NamedTuple):
     op: Op
@@ -138,6 +141,12 @@ class Fields:
         moving = [line.variable for line in found if line.variable]
         return found if len(found) == len(indices) and len(set(moving)) == len(moving) else None
 
+    def is_roaming(self, lines: Sequence[Line], shape: Sizes) -> bool:
+        """Whether this is a small box at a place that varies. Margins for it would copy the whole array."""
+        counts = self.padded([line.variable.extent if line.variable else 1 for line in lines])
+        moves = any(count > 1 and not isinstance(line.start, int) for line, count in zip(lines, counts, strict=True))
+        return moves and _LEAST_ROOM * math.prod(counts) <= math.prod(shape)
+
     def whole_axes(self, indices: Shape, shape: Sizes) -> list[int]:
         """The axes that a variable of their own runs along from end to end."""
         uses = [variable for index in indices for variable in self.variables(index)]
@@ -177,7 +186,7 @@ class Fields:
         axes = tuple(self.variables(*indices))
         if 0 in x.shape or 0 in self.extents(axes):
             return self.number(0, x.dtype)
-        if (lines := self.lines(indices)) is not None:
+        if (lines := self.lines(indices)) is not None and not self.is_roaming(lines, x.shape):
             return self._box(x, lines)
         if flatten(indices, x.shape) == flatten(axes, shape := self.extents(axes)):
             flat = self.b.resized(self.b.reshape(x, (math.prod(x.shape),)), (math.prod(shape),))

@@ -15,7 +15,8 @@ import numpy as np
 from polyad.core.values import NDArray
 
 _INSTALL = (
-    "The XLA back end needs jaxlib. In polyad's folder, run: pip install '.[xla]', and for a GPU 'jax[cuda12]' too"
+    "The XLA back end needs jaxlib. In polyad's folder, run: pip install '.[xla]', and for a GPU 'jax[cuda12]' too. "
+    "It cannot run where polyad stands in for JAX, since that hides jaxlib."
 )
 
 

@@ -20,6 +20,8 @@ from polyad.primitives.combiners import working_dtype
 from polyad.primitives.cumulative import Cumulative, Recurrence
 from polyad.primitives.fourier import Fft
 from polyad.primitives.messages import Exchange, SumOverRanks
+from polyad.primitives.products import Contract
+from polyad.primitives.reductions import Reduce
 from polyad.primitives.support import replaced
 from polyad.tensor.expressions import INT64, index_variable
 from polyad.tensor.tensors import Routine, Tensor, identity_of, perform
@@ -37,6 +39,7 @@ def _refuse(primitive: Any, *_: Tensor) -> Tensor:
 LOWERINGS: dict[type, Callable[..., Any]] = {
     **dict.fromkeys((Cumulative, Fft), _as_routine),
     **dict.fromkeys((Callback, SumOverRanks, Exchange), _refuse),
+    **dict.fromkeys((Reduce, Contract), lambda primitive, *operands: primitive.lower(*operands, drifts=False)),
 }
 LOWERINGS |= {Recurrence: algorithms.recurrence, Lu: algorithms.lu}
 
@@ -54,7 +57,11 @@ def _cumulative(fields: Fields, step: Routine, x: Op) -> Op:
     dtype = working_dtype(primitive.combine, x.dtype, tensor.shape[axis])
     identity = fields.value(identity_of(primitive.combine, dtype)).op
     terms = b.op("select", _beyond(fields, x, tensor, axis), b.broadcast(identity, x.shape, ()), b.convert(x, dtype))
-    edges = [length - 1 + primitive.exclusive, -primitive.exclusive][:: -1 if primitive.reverse else 1]
+    if primitive.exclusive:  # Shifted apart from the window, or XLA would not see a running total, and take n*n steps.
+        low, high = (integers(replaced([0] * rank, axis, -k if primitive.reverse else k)) for k in (1, -1))
+        shift = {"edge_padding_low": low, "edge_padding_high": high, "interior_padding": integers([0] * rank)}
+        terms = b.emit("pad", [terms, identity], [terms.type], (), **shift)[0]
+    edges = [length - 1, 0][:: -1 if primitive.reverse else 1]
     padding = [list(pair) for pair in replaced([(0, 0)] * rank, axis, tuple(edges))]
     attributes = {"window_dimensions": integers(replaced([1] * rank, axis, length))}
     attributes["padding"] = f"dense<{padding}> : tensor<{rank}x2xi64>"

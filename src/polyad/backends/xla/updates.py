@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from polyad.backends.xla.builder import Builder, Op, Type, integers
 from polyad.backends.xla.fields import Field, Fields, Line
-from polyad.backends.xla.scalars import operate
+from polyad.backends.xla.scalars import may_lose_nan, nan_or, operate, plainly
 from polyad.core import dtypes
+from polyad.primitives.support import without
 from polyad.shapes.polynomial import Shape
 from polyad.tensor.expressions import INT64, TRUE, Apply, DType, IndexVariable, variables_in
 from polyad.tensor.layout import flatten
@@ -39,14 +40,12 @@ def compute(fields: Fields, tensor: Tensor) -> Op:
         points = [v for v in update.variables if v in fields.variables(*update.target) or not update.combine]
         conditions += fields.real(points)
         lines = fields.lines(update.target)
-        if (
-            lines is not None
-            and all(line.step == 1 for line in lines)
-            and points == [v for v in points if v in {line.variable for line in lines}]
-        ):
+        if lines is None or not {line.variable for line in lines}.issuperset(points):
+            total = _scattered(fields, total, update, points, value, conditions)
+        elif all(line.step == 1 for line in lines) and not fields.is_roaming(lines, shape):
             total = _into_box(fields, total, lines, update.combine, value, conditions)
         else:
-            total = _scattered(fields, total, update, points, value, conditions)
+            total = _scatter(fields, total, update.target, update.combine, points, value, conditions)
     return total
 
 
@@ -63,19 +62,28 @@ def _reduced(fields: Fields, update: Update) -> tuple[Field, list[Field]]:
         return fields.value(update.value), conditions
     value, identity = update.value, _identity(fields, update)
     is_product = update.combine == "add" and isinstance(value, Apply) and value.name == "mul" and not conditions
-    if (
-        is_product
-        and dtypes.is_inexact(value.dtype)
-        and all(factor.symbols.issuperset(summed) for factor in value.children)
-    ):
-        left, right = (fields.masked(fields.real(summed), fields.value(factor), identity) for factor in value.children)
-        return _product(fields, left, right, summed), []
+    if is_product and all(factor.symbols.issuperset(summed) for factor in value.children):
+        left, right = map(fields.value, value.children)
+        has_vector = set(left.axes) <= set(right.axes) or set(right.axes) <= set(left.axes)
+        # XLA adds the terms of a product one by one, which drifts in single precision, and a reduction's in a tree.
+        if not (has_vector and dtypes.is_inexact(value.dtype) and dtypes.real_part(value.dtype).itemsize < 8):
+            left, right = (fields.masked(fields.real(summed), factor, identity) for factor in (left, right))
+            return _product(fields, left, right, summed), []
     terms = fields.masked(conditions + fields.real(summed), fields.value(value), identity)
     kept = tuple(axis for axis in terms.axes if axis not in summed)
     axes = terms.axes + tuple(axis for axis in summed if axis not in terms.axes)
-    operands, type = [fields.over(terms, axes), identity.op], Type(fields.extents(kept), value.dtype)
-    region, dimensions = combiner(fields.b, update.combine, value.dtype), integers(sorted(map(axes.index, summed)))
-    return Field(fields.b.emit("reduce", operands, [type], [region], dimensions=dimensions)[0], kept), []
+    along = sorted(map(axes.index, summed))
+    return Field(_reduce(fields.b, update.combine, fields.over(terms, axes), identity.op, along), kept), []
+
+
+def _reduce(b: Builder, combine: str, x: Op, identity: Op, along: Sequence[int]) -> Op:
+    """XLA is fast only with a plain combiner. So a sum of magnitudes finds the NaNs that a plain maximum may lose."""
+    region = b.region([identity.type] * 2, lambda *pair: [plainly(b, combine, x.dtype, *pair)])
+    type = Type(without(x.shape, along), x.dtype)
+    result = b.emit("reduce", [x, identity], [type], [region], dimensions=integers(along))[0]
+    if not may_lose_nan(combine, x.dtype):
+        return result
+    return nan_or(b, _reduce(b, "add", b.op("abs", x), b.constant(0, x.dtype), along), result)
 
 
 def _product(fields: Fields, left: Field, right: Field, summed: Sequence[IndexVariable]) -> Field:
