@@ -10,7 +10,8 @@ demo: .venv/demo.installed
 	$(BIN)/python examples/digits.py
 
 test: .venv/test.installed
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 lint: .venv/lint.installed
 	$(BIN)/ruff check .
@@ -29,7 +30,8 @@ bench-quick: .venv/bench.installed
 
 sweep: .venv/test.installed
 	$(BIN)/python -m pytest -q -n 2 --full tests/test_laws.py
-	$(BIN)/python -m pytest -q -n 2 --backend xla tests/test_laws.py
+	$(BIN)/python -m pytest -q -n 2 --full -m sampled
+	XLA_FLAGS= $(BIN)/python -m pytest -q -n 2 --backend xla tests/test_laws.py tests/test_xla.py
 	$(BIN)/python -m pytest -q --full tests/test_allocation.py tests/test_memory.py
 	$(BIN)/python scripts/fuzz.py
 	$(BIN)/python scripts/accuracy.py

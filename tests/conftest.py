@@ -1,14 +1,20 @@
 """Tests get a disk cache of their own and whole tracebacks, and JAX, as an oracle, gets 64-bit types."""
 
+import collections
+import gc
 import os
 import tempfile
 
-_cache = tempfile.TemporaryDirectory()
-os.environ["POLYAD_CACHE_DIR"] = _cache.name
+if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers inherit it.
+    _cache = tempfile.TemporaryDirectory()
+    os.environ["POLYAD_CACHE_DIR"] = _cache.name
 os.environ["JAX_ENABLE_X64"] = "1"
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 # Tests run what XLA compiles only once or twice.
-os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true",
+)
 
 
 def pytest_configure():
@@ -20,3 +26,21 @@ def pytest_configure():
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long forms, such as every law in every dtype")
     parser.addoption("--backend", default="cpu", help="the back end that every law compiles for")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without --full, a test marked `sampled(n)` runs with one in n of its parameters."""
+    seen = collections.Counter()
+
+    def is_kept(item):
+        seen[item.function] += 1
+        return (seen[item.function] - 1) % item.get_closest_marker("sampled").args[0] == 0
+
+    if not config.getoption("full"):
+        items[:] = [item for item in items if not item.get_closest_marker("sampled") or is_kept(item)]
+
+
+def pytest_collection_finish():
+    # Left alone, the collector would keep walking JAX, SciPy and every test.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)

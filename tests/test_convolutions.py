@@ -26,7 +26,8 @@ def agree(ours, theirs, *arrays):
             np.testing.assert_allclose(a, b, rtol=1e-11, atol=1e-12)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.sampled(5)
+@pytest.mark.parametrize("seed", range(60))
 def test_general_convolutions(seed):
     r, rng = random.Random(seed), np.random.default_rng(seed)
     letters = "HWD"[: r.choice([0, 1, 1, 2, 2, 3])]

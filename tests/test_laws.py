@@ -1,4 +1,4 @@
-"""Every case under every law. With --full, in every dtype that the law applies to."""
+"""A sample of the cases under each law. With --full, every case in every dtype that the law applies to."""
 
 import importlib
 import pkgutil
@@ -23,42 +23,63 @@ NARROW = [dtype for dtype in DTYPES if kind(dtype) in "fc" and dtype not in DOUB
 class Law(NamedTuple):
     check: Callable
     dtypes: list
-    usually: int | None  # How many of a case's dtypes run without --full, or None for all.
+    usually: Callable  # Given a case's dtypes and its number, those that run without --full.
     derivative: bool = False
 
 
+def every(dtypes, number):
+    return dtypes
+
+
+def in_turn(dtypes, number):
+    """The first, and a few of the others, which differ from case to case."""
+    return dtypes[:1] + dtypes[1 + number % 7 :: 7]
+
+
+def first(dtypes, number):
+    return dtypes[:1]
+
+
+def a_third(which):
+    """The costly laws share out the cases."""
+    return lambda dtypes, number: dtypes[:1] if number % 3 == which else []
+
+
+def none(dtypes, number):
+    return []
+
+
 LAWS = [
-    Law(laws.eager_matches_numpy, DTYPES, None),
-    Law(laws.jit_matches_eager, DTYPES, None),
-    Law(laws.static_sizes_match_numpy, DTYPES, 0),
-    Law(laws.automatic_sizes_compile_twice, DTYPES, 0),
-    Law(laws.vmap_matches_loop, DTYPES, 1),
-    Law(laws.mask_equals_slicing, DTYPES, 1),
-    Law(laws.debug_nans_changes_nothing, DTYPES, 0),
-    Law(laws.jvp_matches_differences, DOUBLE, 1, derivative=True),
-    Law(laws.vjp_is_adjoint_of_jvp, DOUBLE, 1, derivative=True),
-    Law(laws.second_order_matches_differences, DOUBLE, 1, derivative=True),
-    Law(laws.narrow_derivatives_match_double, NARROW, 0, derivative=True),
-    Law(devices.xla_matches_cpu, DTYPES, 1),
+    Law(laws.eager_matches_numpy, DTYPES, every),
+    Law(laws.jit_matches_eager, DTYPES, in_turn),
+    Law(laws.static_sizes_match_numpy, DTYPES, none),
+    Law(laws.automatic_sizes_compile_twice, DTYPES, none),
+    Law(laws.vmap_matches_loop, DTYPES, a_third(0)),
+    Law(laws.mask_equals_slicing, DTYPES, a_third(1)),
+    Law(laws.debug_nans_changes_nothing, DTYPES, none),
+    Law(laws.jvp_matches_differences, DOUBLE, first, derivative=True),
+    Law(laws.vjp_is_adjoint_of_jvp, DOUBLE, first, derivative=True),
+    Law(laws.second_order_matches_differences, DOUBLE, a_third(2), derivative=True),
+    Law(laws.narrow_derivatives_match_double, NARROW, none, derivative=True),
+    Law(devices.xla_matches_cpu, DTYPES, first),
 ]
 
 
-def runs(case, law, full):
+def runs(number, case, law, full):
     dtypes = [dtype for dtype in case.dtypes if dtype in law.dtypes]
     if dtypes and law.derivative and not laws.differentiable(Subject(case, dtypes[0])):
         return []
     return [
         pytest.param(case, law.check, dtype, id=f"{case.name}-{law.check.__name__}-{dtype}")
-        for dtype in (dtypes if full else dtypes[: law.usually])
+        for dtype in (dtypes if full else law.usually(dtypes, number))
     ]
 
 
 def pytest_generate_tests(metafunc):
     if metafunc.function is test_law:
         full = metafunc.config.getoption("full")
-        metafunc.parametrize(
-            ("case", "law", "dtype"), [run for case in CASES for law in LAWS for run in runs(case, law, full)]
-        )
+        chosen = [run for number, case in enumerate(CASES) for law in LAWS for run in runs(number, case, law, full)]
+        metafunc.parametrize(("case", "law", "dtype"), chosen)
 
 
 def test_law(case, law, dtype, pytestconfig, monkeypatch):

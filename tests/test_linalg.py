@@ -49,6 +49,7 @@ AS_IN_JAX = split("""
 """)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("dtype", [float, complex])
 @pytest.mark.parametrize("part", range(3))
 def test_values_are_those_of_jax(part, dtype):

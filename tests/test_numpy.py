@@ -48,6 +48,7 @@ def test_eager_values(topic):
             assert_numpy_values(case, case(pnp, pa.tree.map(pnp.asarray, arrays)), arrays, f"at n = {n}")
 
 
+@pytest.mark.sampled(2)
 @by_topic
 def test_one_trace_serves_every_length(topic):
     cases, traces = TOPICS[topic], {}

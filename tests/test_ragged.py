@@ -88,6 +88,7 @@ FUNCTIONS = {
 }
 
 
+@pytest.mark.sampled(2)
 @MODES
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_vmap_and_grad_in_both_orders(mode, name):

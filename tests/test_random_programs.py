@@ -31,6 +31,7 @@ SEEDS = {
 SAMPLE = [(check, seed) for check in CHECKS for seed in SEEDS[check]]
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(("check", "seed"), SAMPLE)
 def test_random_program(check, seed):
     program = program_for(check, seed)

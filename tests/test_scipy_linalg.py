@@ -56,6 +56,7 @@ def test_values():
     check_texts(SIZED + FIXED, evaluated(SIZED + FIXED, linalg, pnp), arguments(6, complex))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("part", range(12))
 def test_one_trace_serves_every_size(part):
     compiled = pa.jit(evaluated(SIZED[part::12], linalg, pnp), shapes=("(n, n)", "(n, n)", "(n,)"))

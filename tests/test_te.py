@@ -143,6 +143,7 @@ def test_values_and_derivatives(name):
     assert compiled.stats().traces == 1
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", ["strided", "triangle", "tuples"])
 def test_every_transformation_to_second_order(name):
     f, reference = OPERATORS[name]

@@ -114,6 +114,7 @@ def check(seed):
     close(sparse.jacobian(f)(x, at).toarray(), matrix)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("seed", range(30))
 def test_random_index_expressions(seed):
     check(seed)
