@@ -139,6 +139,12 @@ def test_large_extremes_keep_a_nan():
     assert pa.jit(pnp.max, backend="xla")(np.tile([np.inf, -np.inf], 5000)) == np.inf
 
 
+def test_a_large_sum_of_a_broadcast_is_right_every_time():
+    total = pa.jit(lambda x: pnp.sin(pnp.broadcast_to(x[:, None], (2, 2, 6246))).sum(), backend="xla")
+    x = np.array([0.5, 2.0])
+    np.testing.assert_allclose([float(total(x)) for _ in range(300)], 2 * 6246 * np.sin(x).sum())
+
+
 def stablehlo(function, *arguments):
     return pa.jit(function).lower(*arguments).as_text("stablehlo")
 

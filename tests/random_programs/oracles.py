@@ -163,8 +163,9 @@ def against_jax(program):
     import jax
 
     arguments = draw_arguments(program, program.sizes[0])
+    without_races = {"xla_cpu_experimental_ynn_fusion_type": ""}  # As in pjrt.py.
     try:
-        expected = jax.jit(load(program, jax, jax.numpy, jax.lax))(*arguments)
+        expected = jax.jit(load(program, jax, jax.numpy, jax.lax), compiler_options=without_races)(*arguments)
     except Exception as error:
         raise OracleFailed from error
     assert_agree(pa.jit(load(program))(*arguments), expected, tolerance(program), "against JAX")

@@ -72,4 +72,7 @@ def compile(text: str, device: Any) -> Callable[[Sequence[Any]], list[Any]]:
     """A function from buffers to buffers, which returns before they are filled."""
     options = _xla().CompileOptions()
     options.device_assignment = _xla().DeviceAssignment.create(np.array([[device.id]]))
+    if device.platform == "cpu":
+        # The threads of these fused library kernels race in a large sum of a broadcast, which then comes out wrong.
+        options.env_option_overrides = [("xla_cpu_experimental_ynn_fusion_type", "")]
     return device.client.compile_and_load(text, [device], options).execute  # type: ignore[no-any-return]
