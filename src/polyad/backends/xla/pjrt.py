@@ -73,6 +73,6 @@ def compile(text: str, device: Any) -> Callable[[Sequence[Any]], list[Any]]:
     options = _xla().CompileOptions()
     options.device_assignment = _xla().DeviceAssignment.create(np.array([[device.id]]))
     if device.platform == "cpu":
-        # The threads of these fused library kernels race in a large sum of a broadcast, which then comes out wrong.
+        # On large arrays, these library kernels lose NaN in a maximum, and their threads race in a sum of a broadcast.
         options.env_option_overrides = [("xla_cpu_experimental_ynn_fusion_type", "")]
     return device.client.compile_and_load(text, [device], options).execute  # type: ignore[no-any-return]

@@ -72,15 +72,6 @@ _FORMULAS: dict[str, Callable[..., Op]] = {
 }
 
 
-def may_lose_nan(name: str, dtype: DType) -> bool:
-    """StableHLO promises to keep it, but the kernels that XLA has for large arrays on the CPU do not."""
-    return name in ("max", "min") and dtypes.is_inexact(dtype)
-
-
-def nan_or(b: Builder, x: Op, otherwise: Op) -> Op:
-    return b.op("select", b.compare("NE", x, x), x, otherwise)
-
-
 def operate(b: Builder, name: str, dtype: DType, *operands: Op) -> Op:
     x = operands[0]
     if name in COMPARISONS:
@@ -94,14 +85,8 @@ def operate(b: Builder, name: str, dtype: DType, *operands: Op) -> Op:
         return x if name == "abs" else b.op("minimum", x, b.constant(1, dtype, x.shape))
     if name == "conj" and dtype.kind != "c":
         return x
-    if may_lose_nan(name, dtype):
-        return nan_or(b, x, nan_or(b, operands[1], plainly(b, name, dtype, *operands)))
     if name in _FORMULAS:
         return _FORMULAS[name](b, *operands)
-    return plainly(b, name, dtype, *operands)
-
-
-def plainly(b: Builder, name: str, dtype: DType, *operands: Op) -> Op:
     if name not in _STABLEHLO:
         raise NotExpressible(name)
     return b.op(_STABLEHLO[name], *operands, dtype=dtype)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from polyad.backends.xla.builder import Builder, Op, Type, integers
 from polyad.backends.xla.fields import Field, Fields, Line
-from polyad.backends.xla.scalars import may_lose_nan, nan_or, operate, plainly
+from polyad.backends.xla.scalars import operate
 from polyad.core import dtypes
 from polyad.primitives.support import without
 from polyad.shapes.polynomial import Shape
@@ -77,13 +77,8 @@ def _reduced(fields: Fields, update: Update) -> tuple[Field, list[Field]]:
 
 
 def _reduce(b: Builder, combine: str, x: Op, identity: Op, along: Sequence[int]) -> Op:
-    """XLA is fast only with a plain combiner. So a sum of magnitudes finds the NaNs that a plain maximum may lose."""
-    region = b.region([identity.type] * 2, lambda *pair: [plainly(b, combine, x.dtype, *pair)])
     type = Type(without(x.shape, along), x.dtype)
-    result = b.emit("reduce", [x, identity], [type], [region], dimensions=integers(along))[0]
-    if not may_lose_nan(combine, x.dtype):
-        return result
-    return nan_or(b, _reduce(b, "add", b.op("abs", x), b.constant(0, x.dtype), along), result)
+    return b.emit("reduce", [x, identity], [type], [combiner(b, combine, x.dtype)], dimensions=integers(along))[0]
 
 
 def _product(fields: Fields, left: Field, right: Field, summed: Sequence[IndexVariable]) -> Field:
