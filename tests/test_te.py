@@ -249,6 +249,16 @@ def test_a_filter_of_any_length_has_the_right_adjoint(k):
     )
 
 
+@pytest.mark.parametrize("shapes", ["static", ("(_, n)",)])
+@pytest.mark.parametrize("rows", [2, 3, 4])
+def test_interleaving_rows(rows, shapes):
+    """A vector's lanes have a fixed pattern if the rows divide its width, and are gathered if they do not."""
+    weave = pa.jit(lambda x: te.compute(rows * x.shape[1], lambda i: x[i % rows, i // rows]), shapes=shapes)
+    for n in 5, 37, 100_003:
+        x = RNG.normal(size=(rows, n))
+        np.testing.assert_array_equal(weave(x), x.T.ravel())
+
+
 def test_a_jacobian_has_exact_zeros_beside_infinities():
     assert te.jacobian(lambda x: pnp.sqrt(x[::-1]))(np.array([0.0, 4.0])).tolist() == [[0, 0.25], [np.inf, 0]]
 

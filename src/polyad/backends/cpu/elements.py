@@ -14,7 +14,7 @@ from polyad.backends.cpu import complex_numbers, maths
 from polyad.backends.cpu.frame import Frame
 from polyad.backends.cpu.operands import BOOL, I64, PTR, Operand, Type
 from polyad.backends.cpu.scalars import from_memory, is_narrow, memory_type, operate, register_type, to_memory
-from polyad.shapes.polynomial import Atom, Dim, Shape, split_multiples
+from polyad.shapes.polynomial import Atom, Dim, Shape, split_multiples, symbols_of
 from polyad.tensor.expressions import (
     TRUE,
     Apply,
@@ -26,6 +26,8 @@ from polyad.tensor.expressions import (
     Indirect,
     NonNegative,
     Read,
+    Rewriter,
+    indirect_atoms,
     is_zero,
     nodes_of,
 )
@@ -38,14 +40,15 @@ _STREAMING_BYTES = 4096
 
 @dataclass(frozen=True)
 class Lanes:
-    """`count` trips of a loop from `first`. In a masked tail, only the first `remaining` are real.
+    """`count` trips of a loop from `first`, which is a multiple of `width`.
 
-    The conditions in `inside` are known to hold on all of them.
+    In a masked tail, only the first `remaining` are real. The conditions in `inside` are known to hold on all of them.
     """
 
     variable: IndexVariable
     first: Operand
     count: int
+    width: int
     private: frozenset[Buffer]
     remaining: Operand | None = None
     inside: Container[Expr] = ()
@@ -53,13 +56,29 @@ class Lanes:
 
 @dataclass(frozen=True)
 class _Access:
-    """Lane k is at `base + k*stride`, or at `base + offsets[k]`, in elements."""
+    """Lane k is at `base + k*stride`, or at `base + offsets[k]`, in elements.
+
+    `gaps` are the offsets less the first, where those are the same for every vector of the loop.
+    """
 
     base: Operand
     element: Type
     lanes: int
     stride: Operand | None = None
     offsets: Operand | None = None
+    gaps: Shape | None = None
+
+
+def _gaps(position: Dim, lanes: Lanes) -> Shape | None:
+    """As for `[i % 2, i // 2]`, whose pattern repeats in each vector."""
+    if list(indirect_atoms(position)):
+        return None
+    variable, places = lanes.variable, []
+    for lane in range(lanes.count):
+        places.append(Rewriter({variable: lanes.width * variable + lane}).index(position))
+        if variable in symbols_of(places[-1] - places[0]):
+            return None
+    return tuple(place - places[0] for place in places)
 
 
 class Elements:
@@ -174,7 +193,7 @@ class Elements:
             return _Access(
                 base.offset(start, element).offset(stride * lanes.first, element), element, lanes.count, stride
             )
-        return _Access(base, element, lanes.count, offsets=self.index(position))
+        return _Access(base, element, lanes.count, offsets=self.index(position), gaps=_gaps(position, lanes))
 
     def _active(self, buffer: Buffer, predicate: Expr, access: _Access) -> Operand | None:
         """The lanes that may touch memory, or None for all. Garbage in a lane's own scratch does no harm."""
@@ -193,6 +212,9 @@ class Elements:
         """The places of the lanes, if plain loads and stores suit them better than a gather or scatter does."""
         if active is None and access.stride is not None and access.stride.known is not None:
             return [access.base.offset(access.stride * lane, access.element) for lane in range(access.lanes)]
+        if active is None and access.offsets is not None and access.gaps is not None:
+            first = access.base.offset(access.offsets.lane(0), access.element)
+            return [first.offset(self.index(gap), access.element) for gap in access.gaps]
         if access.lanes == 1 or access.element.kind == "c":
             return list(map(self._places(access, active).lane, range(access.lanes)))
         return None

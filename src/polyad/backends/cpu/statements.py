@@ -170,7 +170,7 @@ class Emitter:
         def body(
             first: Operand, count: int = width, remaining: Operand | None = None, inside: Container[Expr] = ()
         ) -> None:
-            self.elements.lanes = Lanes(loop.variable, first, count, private, remaining, inside)
+            self.elements.lanes = Lanes(loop.variable, first, count, width, private, remaining, inside)
             self.nest(loop.body)
             self.elements.lanes = None
 
