@@ -84,3 +84,14 @@ def test_a_position_that_32_bits_cannot_hold():
             pa.jit(peak, static_argnums=0)(2**31 + 1)
     finally:
         pa.config.update("enable_x64", True)
+
+
+def test_a_total_that_nothing_adds_to_in_a_long_block(monkeypatch):
+    monkeypatch.setattr("polyad.backends.cpu.parts.LONGEST_BLOCK", 6)
+    monkeypatch.setattr("polyad.backends.cpu.parts.PART", 3)
+
+    def f(x):
+        return lax.map(lambda _: (x.reshape(1, -1, 1).sum((0, 1)) / (x.shape[0] + 1), x[0]), x)[1]
+
+    pull = pa.jit(lambda x: pa.vjp(f, x)[1](x)[0], shapes=("(m,)",))
+    assert_array_equal(pull(np.arange(1.0, 4.0)), [6, 0, 0])

@@ -230,6 +230,8 @@ def buffers_in(statements: Sequence[Statement]) -> list[Buffer]:
                 found += statement.operands + statement.results
             case Move():
                 found += [statement.source, statement.target]
+        if isinstance(statement, For | Repeat) and statement.parallel:  # A total is merged even if nothing adds to it.
+            found += [private.buffer for private in statement.parallel.privates]
     return list(dict.fromkeys(found))
 
 
