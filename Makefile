@@ -1,10 +1,17 @@
 PYTHON ?= python3
 MINUTES ?= 5
 BIN := .venv/bin
-BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py
-ON_GPU := JAX_PLATFORMS=cuda,cpu XLA_FLAGS=
+UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+BENCH := $(UNTUNED) $(BIN)/python benchmarks/run.py
 
-.PHONY: demo test lint docs bench bench-quick sweep fuzz gpu optax clean
+# A Python that already has JAX's plugin for the card is used as it is, so `make gpu` needs no network.
+HAS_PLUGIN := $(if $(filter gpu%,$(MAKECMDGOALS)),$(shell $(PYTHON) -c "import jax_plugins" 2>/dev/null && echo yes))
+GPU_SETUP := $(if $(HAS_PLUGIN),,.venv/gpu.installed)
+# The tests' workers share the card, so none may reserve its memory.
+ON_GPU := $(UNTUNED) JAX_PLATFORMS=cuda,cpu XLA_FLAGS= XLA_PYTHON_CLIENT_PREALLOCATE=false \
+	PYTHONPATH="src:$$PYTHONPATH" $(if $(HAS_PLUGIN),$(PYTHON),$(BIN)/python)
+
+.PHONY: demo test lint docs bench bench-quick sweep fuzz gpu gpu-test gpu-bench optax clean
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/digits.py
@@ -39,11 +46,14 @@ sweep: .venv/test.installed
 fuzz: .venv/test.installed
 	$(BIN)/python scripts/fuzz.py --seconds $$(( $(MINUTES) * 60 ))
 
-gpu: .venv/bench.installed
-	$(BIN)/python -m pip install --quiet "jax[cuda12]==0.10.2"
-	$(ON_GPU) $(BIN)/python -c "import polyad; print(polyad.devices('gpu'))"
-	$(ON_GPU) $(BIN)/python -m pytest -q --backend xla tests/test_laws.py tests/test_xla.py
-	$(ON_GPU) $(BENCH) --only xla
+gpu: gpu-test gpu-bench
+
+gpu-test: $(GPU_SETUP)
+	$(ON_GPU) -c "import polyad; print(polyad.devices('gpu'))"
+	$(ON_GPU) -m pytest -q -n auto --maxprocesses 16 --dist worksteal --backend xla tests/test_xla.py tests/test_laws.py
+
+gpu-bench: $(GPU_SETUP)
+	$(ON_GPU) benchmarks/run.py --only xla
 
 optax: .venv/test.installed
 	$(BIN)/python scripts/optax_suite.py

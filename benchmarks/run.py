@@ -19,6 +19,8 @@ from measures import MEASURES
 from processes import can_measure_memory
 from timing import warm_up
 
+import polyad
+
 PARTS = "jax", "torch", "c", "memory"
 
 
@@ -54,11 +56,12 @@ def _options():
 def _machine(parts):
     description = Path("/proc/cpuinfo")
     model = description.exists() and re.search(r"model name\s*: (.*)", description.read_text())
-    packages = ["polyad", "numpy", *(name for name in ("jax", "torch") if name in parts)]
+    packages = ["numpy", *(name for name in ("jax", "torch") if name in parts)]
     return {
         "processor": model[1] if model else platform.machine(),
         "cores": os.cpu_count(),
         "python": platform.python_version(),
+        "polyad": polyad.__version__,
         **{name: importlib.metadata.version(name) for name in packages},
     }
 
