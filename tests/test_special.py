@@ -161,14 +161,6 @@ def test_second_derivative_of_betaln_at_a_tie():
     assert_same(pa.grad(pa.grad(special.betaln))(20.0, 20.0), expected)
 
 
-def test_values_do_not_depend_on_strong_zeros():
-    pa.config.update("strong_zeros", False)
-    try:
-        assert special.xlogy(0.0, 0.0) == special.entr(0.0) == special.rel_entr(0.0, 0.0) == 0
-    finally:
-        pa.config.update("strong_zeros", True)
-
-
 @pytest.mark.parametrize("name", ["betaincc", "fdtrc"])
 def test_upper_tails(name):
     points = np.array(grid([0.01, 1.0, 30.0], [0.5, 200.0], [0.0, 1e-20, 0.3, 0.6, 1 - 1e-9, 1.0])).T

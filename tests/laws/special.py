@@ -3,7 +3,9 @@
 from scipy import special
 
 import polyad.scipy.special as ours
-from laws.case import FLOAT, Case
+from laws.case import FLOAT, INEXACT, Case
+from laws.internal import on_values
+from polyad.primitives.vanishing import over_or_zero, times_or_zero
 
 RANGES = {
     "erfcx": "-1, 8",
@@ -16,4 +18,8 @@ RANGES = {
 CASES = [
     *(Case(name, getattr(ours, name), getattr(special, name), f"T[n] in {x}", FLOAT) for name, x in RANGES.items()),
     Case("expn", ours.expn, special.expn, "int32[n] in 0, 5; T[n] in 0.5, 3", FLOAT),
+    Case("xlogy", ours.xlogy, special.xlogy, "T[n]; T[n] in 0.5, 3", INEXACT),
+    Case("xlog1py", ours.xlog1py, special.xlog1py, "T[n]; T[n] in 0.5, 3", INEXACT),
+    Case("times_or_zero", on_values(times_or_zero), lambda x, y: x * y, "T[n]; T[n]", INEXACT),
+    Case("over_or_zero", on_values(over_or_zero), lambda x, y: x / y, "T[n]; T[n] in 0.5, 3", INEXACT),
 ]

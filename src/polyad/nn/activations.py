@@ -1,6 +1,6 @@
 """Activations. Each is its plain formula, since the side that `where` does not pick adds nothing to a gradient.
 
-An exponential is still kept from overflowing on that side, for programs that turn strong zeros off.
+An exponential is still kept from overflowing on that side, so that its slope there is finite.
 """
 
 from __future__ import annotations

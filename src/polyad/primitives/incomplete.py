@@ -37,6 +37,7 @@ from polyad.primitives.special import (
     trigamma,
 )
 from polyad.primitives.transcendental import exp, expm1, log, log1p, power, slope_in_base
+from polyad.primitives.vanishing import over_or_zero, times_or_zero
 from polyad.primitives.views import reshape
 
 # Enough for float64, as measured by scripts/accuracy.py. The integral is cut off at exp(-_DECAY).
@@ -63,7 +64,7 @@ def _poisson_formula(a: Value, x: Value, *, density: bool) -> Value:
     """p, or the density p a / x. For large a, Stirling's series lets the large terms cancel exactly."""
     raised, decay = power(x, a), exp(-0.5 * x)
     raised = slope_in_base(x, a, raised) if density else raised
-    direct = scale(scale(raised, decay), decay * exp(-lgamma(a + 1)))
+    direct = times_or_zero(decay, raised) * (decay * exp(-lgamma(a + 1)))
     s = _log_ratio(x, a)
     exponent = select(absolute(s) < 0.5, a * _exp_remainder(s) + int(density) * s, x - a - (a - int(density)) * s)
     stirling = exp(-exponent - stirling_excess(a)) / (math.sqrt(2 * math.pi) * sqrt(a))
@@ -80,14 +81,15 @@ def _log_slope_formula(a: Value, x: Value) -> Value:
 def _density_in_x(a: Value, x: Value) -> Value:
     """Well below the mode, the density can be zero or underflow while its slope does not."""
     density = _density(a, x)
-    usual = scale(density, select(x < 1, unscale(a - 1, x) - 1, (a - x - 1) / x))
+    usual = times_or_zero(density, select(x < 1, over_or_zero(a - 1, x) - 1, (a - x - 1) / x))
     return select(2 * x < a - 1, _density(a - 1, x) - density, usual)
 
 
 def _density_in_a(a: Value, x: Value) -> Value:
     """The density's slope is density * (_log_slope + 1/a), and for small a, density / a is p / x."""
     density, slope = _density(a, x), _log_slope(a, x)
-    return select((a < 1) & (x > 0), scale(_poisson(a, x), a * slope + 1) / x, scale(density, slope + 1 / a))
+    small = times_or_zero(_poisson(a, x), a * slope + 1) / x
+    return select((a < 1) & (x > 0), small, times_or_zero(density, slope + 1 / a))
 
 
 # log(x) - digamma(a + 1), the derivative of log(p) in a.
@@ -102,7 +104,7 @@ _poisson = composite(
     "poisson_term",
     FLOAT,
     functools.partial(_poisson_formula, density=False),
-    lambda t, r, a, x: scale(t, scale(r, _log_slope(a, x))),
+    lambda t, r, a, x: scale(t, times_or_zero(r, _log_slope(a, x))),
     lambda t, r, a, x: scale(t, _density(a, x) - r),
 )
 _density: Scalar = composite(
@@ -173,7 +175,7 @@ def _by_series(count: int, a: Value, x: Value) -> Value:
     slope = _log_slope(a, x)
     if count == 1:
         return slope * total + first
-    return (slope * slope - trigamma(a + 1)) * total + scale(slope, 2 * first) + GammaSeries(2, 0)(a, x)
+    return (slope * slope - trigamma(a + 1)) * total + times_or_zero(2 * first, slope) + GammaSeries(2, 0)(a, x)
 
 
 def _over_poisson(count: int, a: Value, x: Value) -> Value:
@@ -183,7 +185,7 @@ def _over_poisson(count: int, a: Value, x: Value) -> Value:
 
 
 def _in_shape(count: int, a: Value, x: Value) -> Value:
-    return scale(_poisson(a, x), _over_poisson(count, a, x))
+    return times_or_zero(_poisson(a, x), _over_poisson(count, a, x))
 
 
 def _in_float64(formula: Formula, *operands: Value) -> Value:
@@ -208,7 +210,7 @@ def igamma_grad_a(a: Value, x: Value) -> Value:
 
 
 def _sample_slope(a: Value, x: Value) -> Value:
-    return select(eq(x, math.inf) & (a > 0), x, unscale(scale(x, -_over_poisson(1, a, x)), a))
+    return select(eq(x, math.inf) & (a > 0), x, over_or_zero(times_or_zero(x, -_over_poisson(1, a, x)), a))
 
 
 def random_gamma_grad(a: Value, x: Value) -> Value:
@@ -219,7 +221,7 @@ def random_gamma_grad(a: Value, x: Value) -> Value:
 def _beta_density(a: Value, b: Value, x: Value) -> Value:
     """As gamma densities, whose constants do not overflow or cancel for large a and b."""
     rate = ceil(a + b)  # Any will do. This is near the mode of the last density, and cannot underflow x.
-    return scale(_density(a, rate * x), _density(b, rate * (1 - x)) * (rate / _density(a + b, rate)))
+    return _density(a, rate * x) * (_density(b, rate * (1 - x)) * (rate / _density(a + b, rate)))
 
 
 igamma = scalar(

@@ -21,6 +21,7 @@ from polyad.primitives.elementwise import FLOAT, Rule, Scalar, eq, scale, select
 from polyad.primitives.formulas import Composite, composite, in_precision, polynomial
 from polyad.primitives.special import erf_inv, erfc
 from polyad.primitives.transcendental import exp, log, log1p
+from polyad.primitives.vanishing import times_or_zero
 
 ROOT_TWO, ROOT_TWO_PI = math.sqrt(2), math.sqrt(2 * math.pi)
 # From here on, this many levels of the continued fraction reach float64's precision.
@@ -93,7 +94,7 @@ def _hazard_slope(x: Value, hazard: Value) -> Value:
     """hazard * (hazard - x), where the difference is the first tail of the continued fraction."""
     far = minimum(maximum(x, _FAR), 1e9)
     ratio, excess = _tails(far, 1)
-    return select(x < _FAR, scale(hazard, hazard - x), excess / ratio)
+    return select(x < _FAR, times_or_zero(hazard, hazard - x), excess / ratio)
 
 
 def _ndtri(p: Value) -> Value:

@@ -12,7 +12,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.values import Concrete, Value
 from polyad.lax.operands import promoted
-from polyad.numpy.special.operands import apply, in_float64, parts_in_float64, times_or_zero
+from polyad.numpy.special.operands import apply, in_float64, parts_in_float64
 from polyad.primitives import normal, special
 from polyad.primitives.arithmetic import StopGradient, absolute, round_to_even
 from polyad.primitives.complex import complex_, imag, real
@@ -21,6 +21,7 @@ from polyad.primitives.formulas import number, polynomial
 from polyad.primitives.incomplete import quadrature
 from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.transcendental import exp
+from polyad.primitives.vanishing import times_or_zero
 from polyad.primitives.views import reshape
 
 _COMPLEX128 = np.dtype(np.complex128)

@@ -15,7 +15,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
-from polyad.numpy.special.operands import apply, in_float64, times_or_zero
+from polyad.numpy.special.operands import apply, in_float64
 from polyad.primitives import incomplete, special
 from polyad.primitives.arithmetic import StopGradient, absolute, floor, maximum, minimum
 from polyad.primitives.complex import conj, imag, real
@@ -23,6 +23,7 @@ from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.formulas import in_precision, is_complex, number
 from polyad.primitives.special import ASYMPTOTIC, is_pole, lgamma, sin_pi, stirling_excess
 from polyad.primitives.transcendental import exp, expm1, log, log1p
+from polyad.primitives.vanishing import times_or_zero
 
 # Up to here, gamma and its reciprocal are normal float64 numbers.
 _IN_RANGE = 170

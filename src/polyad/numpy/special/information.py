@@ -9,12 +9,14 @@ from polyad.api.inverses import custom_inverse
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
-from polyad.numpy.special.operands import apply, times_or_zero
+from polyad.numpy.special.operands import apply
+from polyad.primitives import vanishing
 from polyad.primitives.arithmetic import absolute
 from polyad.primitives.elementwise import eq, ne, select
 from polyad.primitives.formulas import number, polynomial
 from polyad.primitives.logarithms import logaddexp
 from polyad.primitives.transcendental import atanh, exp, expm1, log, log1p, logistic, power
+from polyad.primitives.vanishing import times_or_zero
 
 
 def expit(x: Any) -> Array:
@@ -43,25 +45,19 @@ def _logit(x: Any) -> Array:
     return apply("logit", lambda p: select(absolute(p - 0.5) < 0.25, 2 * atanh(2 * p - 1), log(p) - log1p(-p)), x)
 
 
-def _times_log(x: Value, y: Value, logarithm: Value) -> Value:
-    return select(ne(y, y), y, times_or_zero(x, logarithm))
-
-
 def xlogy(x: Any, y: Any) -> Array:
     """`x * log(y)`, and 0 where x is 0. The slope in x is `log(y)` there too."""
-    u, v = promoted(x, y, inexact=True)
-    return Array(_times_log(u, v, log(v)))
+    return Array(vanishing.xlogy(*promoted(x, y, inexact=True)))
 
 
 def xlog1py(x: Any, y: Any) -> Array:
     """`x * log1p(y)`, and 0 where x is 0."""
-    u, v = promoted(x, y, inexact=True)
-    return Array(_times_log(u, v, log1p(v)))
+    return Array(vanishing.xlog1py(*promoted(x, y, inexact=True)))
 
 
 def entr(x: Any) -> Array:
     """`-x * log(x)`, and minus infinity for a negative x."""
-    return apply("entr", lambda p: select(p < 0, -math.inf, 0 - _times_log(p, p, log(p))), x)
+    return apply("entr", lambda p: select(p < 0, -math.inf, 0 - vanishing.xlogy(p, p)), x)
 
 
 def _relative_entropy(p: Value, q: Value) -> Value:

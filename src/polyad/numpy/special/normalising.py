@@ -10,13 +10,13 @@ from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.lax.operands import many_axes, promoted
 from polyad.numpy.arguments import strong, truth
-from polyad.numpy.special.operands import times_or_zero
 from polyad.primitives.arithmetic import StopGradient, absolute, is_finite, sign
 from polyad.primitives.complex import complex_abs, real
 from polyad.primitives.elementwise import convert, ne, select
 from polyad.primitives.formulas import is_complex
 from polyad.primitives.reductions import keep_axes, reduce_axes, reduce_sum
 from polyad.primitives.transcendental import exp, log
+from polyad.primitives.vanishing import times_or_zero
 from polyad.primitives.views import broadcast_to
 
 

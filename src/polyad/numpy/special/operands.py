@@ -10,17 +10,9 @@ from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
 from polyad.primitives.complex import imag, real
-from polyad.primitives.elementwise import Scalar, convert, eq, select
+from polyad.primitives.elementwise import convert
 from polyad.primitives.formulas import in_precision
 from polyad.primitives.support import check_kind
-
-# Here it defines a value and not a derivative, so `strong_zeros` has no say.
-_scale = Scalar("scale")
-
-
-def times_or_zero(x: Value, y: Value) -> Value:
-    """x * y, which is zero wherever x is, and keeps its slope y there."""
-    return select(eq(x, 0), _scale(x, y), x * y)
 
 
 def reals(name: str, *arrays: Any) -> list[Value]:

@@ -10,13 +10,14 @@ from typing import Any
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.numpy.creation import asarray
-from polyad.numpy.special.operands import apply, in_float64, times_or_zero
+from polyad.numpy.special.operands import apply, in_float64
 from polyad.primitives import special
 from polyad.primitives.arithmetic import minimum
 from polyad.primitives.elementwise import eq, select
 from polyad.primitives.formulas import polynomial
 from polyad.primitives.special import ASYMPTOTIC, BERNOULLI, lgamma, sin_pi
 from polyad.primitives.transcendental import exp, log, log1p, power
+from polyad.primitives.vanishing import times_or_zero
 
 
 def _riemann(s: Value) -> Value:
