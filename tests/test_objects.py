@@ -5,11 +5,16 @@ import dataclasses
 import enum
 import functools
 import logging
+import pickle
 import types
+import typing
+import weakref
+from fractions import Fraction
 
 import attrs
 import numpy as np
 import pytest
+import scipy.sparse
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -95,13 +100,14 @@ def test_a_gradient_is_an_instance_of_the_same_class(kind, derivative):
         derivative(loss)(model, X),
         pa.grad(with_dicts)({"layers": [(W, B), (2 * W, -B)], "scale": 0.5}, X),
     )
-    assert type(found) is Model and found.power == 2 and Plain.made == made
+    assert type(found) is Model and repr(found.power) == "<no slope>" and Plain.made == made
     close(found.scale, expected["scale"])
     for layer, (w, b) in zip(found.layers, expected["layers"], strict=True):
         assert type(layer) is type(model.layers[0])
         close(layer.w, w), close(layer.b, b)
     if kind is Inherited:
-        assert layer.extras == model.layers[0].extras and layer.log is logging.getLogger("a") and layer.tags == {1, 2}
+        assert layer.extras | {"size": 3} == model.layers[0].extras
+        assert layer.log is logging.getLogger("a") and layer.tags == {1, 2}
 
 
 def test_jit_sees_changed_fields_and_compares_the_rest_by_value():
@@ -310,3 +316,174 @@ def test_nested_derivatives_keep_their_perturbations_apart(outer, inner):
     assert outer(1.0, lambda x: x * inner(1.0, lambda y: x + y)) == 1
     assert outer(3.0, lambda x: inner(x, lambda y: x * y * y)) == 12
     assert outer(Plain(2.0, 5.0), lambda p: inner(p, lambda q: q.w**3 * q.b)).b.w == 12
+
+
+Volts = typing.NewType("Volts", float)
+
+
+class Pair(typing.NamedTuple):
+    k: float
+    n: int
+
+
+@pytest.mark.parametrize(
+    "hint", [float, "float", float | None, "Volts", typing.Annotated[float, int], "Unknown | float", np.float64]
+)
+@pytest.mark.parametrize("make", [dataclasses.dataclass, attrs.define, lambda cls: cls])
+def test_an_int_in_a_float_field_is_data(hint, make):
+    base = make(type("Channel", (), {"__annotations__": {"k": hint, "n": int}, "k": 120, "n": 2}))
+    channel, f = type("Derived", (base,), {})(), lambda c: c.k**c.n
+    assert pa.grad(f)(channel).k == pa.jit(pa.grad(f))(channel).k == 240
+    assert objects.map(lambda p: p / 2, channel).k == 60 and objects.flatten(channel)[0] == [120]
+
+
+def test_ints_in_containers_that_are_declared_to_hold_floats():
+    @dataclasses.dataclass
+    class Curve:
+        terms: list[float]
+        named: "dict[int, float]"
+        pairs: list
+        either: int | float = 3
+
+    f = lambda c: c.terms[0] * c.named[1] * c.pairs[0].k ** c.pairs[0].n
+    gradient = pa.grad(f)(Curve([np.int64(2), 0.5], {1: 3}, [Pair(5, 2)]))
+    close([*gradient.terms, gradient.named[1], gradient.pairs[0].k], [75, 0, 50, 60])
+    assert repr(gradient.either) == repr(gradient.pairs[0].n) == "<no slope>"
+
+
+SLOPES = [
+    lambda f, p: pa.grad(f)(p),
+    lambda f, p: pa.jit(pa.grad(f))(p),
+    lambda f, p: pa.vjp(f, p)[1](1.0)[0],
+    lambda f, p: pa.jacrev(f)(p),
+    lambda f, p: pa.hessian(f)(p).w,
+    lambda f, p: pa.jvp(lambda x: Plain(x, p.b), (1.0,), (1.0,))[1],
+    lambda f, p: pa.linear_transpose(lambda p: p.w, p)(1.0)[0],
+    lambda f, p: objects.forward_derivative(p, f),
+    lambda f, p: pickle.loads(pickle.dumps(pa.grad(f)(p))),
+]
+
+
+@pytest.mark.parametrize("slopes", SLOPES)
+def test_no_other_number_reads_as_a_slope(slopes):
+    rest = [3, np.int32(3), Fraction(1, 3), {0.5}, scipy.sparse.eye_array(2), functools.partial(max, 0.5), True]
+    found = slopes(lambda p: p.w ** p.b[0], Plain(2.0, rest)).b
+    for k, part in enumerate([*found[:5], found[5].args[0]]):
+        for read in float, lambda g: 1 - 0.1 * g, lambda g: g.data, lambda g: np.ones(2) * g, lambda g: B[0] > g:
+            with pytest.raises(TypeError, match=rf"Plain.*b\[{k}\].* has no slope"):
+                read(part)
+    assert found[0] != 3 and len(range(found[0])) == 3 and found[6] is True
+
+
+def test_a_gradient_and_its_model_go_together():
+    model = Model([Plain(W, B)])
+    gradient, zeros = pa.grad(loss)(model, X), objects.map(pnp.zeros_like, model)
+    first, second = objects.map(pnp.subtract, model, gradient), objects.map(lambda g, p: p - g, gradient, model)
+    assert first.power == second.power == 2 and first(X) == second(X)
+    assert objects.map(pnp.add, gradient, gradient).power != 2
+    total = lax.fori_loop(0, 2, lambda _, total: objects.map(pnp.add, gradient, total), gradient)
+    close(lax.cond(True, lambda: total, lambda: zeros).scale, 3 * gradient.scale)
+
+
+class Linear:
+    def __init__(self, make):
+        self.f = None  # Before the data that it leads to.
+        self.w, self.k, self.table = pnp.array([2.0, 3.0]), 0.5, {"c": 1.0}
+        self.f = make(self)
+
+    def apply(self, x, power=1):
+        return self.k * self.w * x**power
+
+
+FOLLOWERS = [
+    lambda self: self.apply,
+    lambda self: lambda x: self.k * self.w * x,
+    lambda self: lambda x, *, model=self: model.apply(x),
+    lambda self: lambda x, inner=self.apply, power=1: inner(x, power),
+    lambda self: functools.partial(self.apply, power=1),
+    lambda self: functools.partial(Linear.apply, self),
+    lambda self: pa.tree_util.Partial(self.apply),
+    lambda self: pa.jit(self.apply),
+    lambda self: pa.jit(pa.grad(lambda x: (self.apply(x, 2) / 2).sum())),
+    lambda self: pa.checkpoint(self.apply),
+]
+
+
+@pytest.mark.parametrize("make", FOLLOWERS)
+def test_a_function_in_a_field_follows_its_object(make):
+    model, x = Linear(make), np.array([1.0, 2.0])
+    f = lambda m: m.f(x).sum()
+    for gradient in pa.grad(f)(model), pa.jit(pa.grad(f))(model):
+        close([*gradient.w, gradient.k], [0.5, 1, 8])
+    jitted = pa.jit(f)
+    assert [jitted(model), jitted(objects.map(lambda p: 2 * p, model)), jitted.stats().traces] == [4, 16, 1]
+    assert f(objects.map(pnp.subtract, model, gradient)) == -7.5 * 5.5
+    halve = lambda _, m: objects.map(lambda p: p / 2, m)
+    assert f(lax.fori_loop(0, 2, halve, model)) == 4 / 16
+    axes = Linear(lambda _: None)
+    axes.w, axes.k, axes.table, model.k = None, 0, None, pnp.array([1.0, 2.0])
+    close(pa.vmap(f, (axes,))(model), [8, 16])
+
+
+def test_a_method_of_a_part_of_a_parent_or_of_another_object():
+    inner, x = Linear(lambda _: None), np.array([1.0, 2.0])
+    whole = Plain(inner.apply, inner)
+    inner.f = types.MethodType(lambda whole: whole.w(x).sum(), whole)
+    step = lambda _, m: objects.map(pnp.subtract, m, pa.grad(lambda m: m.b.f())(m))
+    for end in step(0, whole), lax.fori_loop(0, 1, step, whole):
+        assert end.w.__self__ is end.b and end.b.f.__self__ is end and end.b.k == -7.5
+    assert pa.grad(lambda m: m.w(x).sum())(Plain(Linear(lambda _: None).apply, 0.0)).w.__self__.k == 8
+
+
+def through_a_global(self):
+    return eval("lambda x: model.apply(x)", {"model": self})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda self: lambda x, w=self.w: 0.5 * w * x,
+        lambda self: (lambda table: lambda x: table["c"] * 4)(self.table),
+        lambda self: functools.partial(lambda table, x: table["c"] * 4, self.table),
+        lambda self: (lambda ref: lambda x: ref().apply(x))(weakref.ref(self)),
+        lambda self: (lambda proxy: lambda x: proxy.apply(x))(weakref.proxy(self)),
+        lambda self: functools.lru_cache(0)(self.apply),
+        lambda self: (lambda other: lambda x: other.w.apply(x))(Plain(self, 0)),
+        through_a_global,
+    ],
+)
+def test_a_function_that_cannot_follow_its_object_is_refused_by_derivatives(make):
+    model, f = Linear(make), lambda m: pnp.sum(m.f(np.array([1.0, 2.0])))
+    assert pa.jit(f)(model) == 4
+    for refused in pa.grad(f), pa.jit(pa.grad(f)), objects.flatten:
+        with pytest.raises(TypeError, match=r"\.f is a .* that refers to this object's own"):
+            refused(model)
+
+
+def in_an_object_array(w):
+    array = np.empty((1, 1), object)
+    array[0, 0] = w
+    return array
+
+
+@pytest.mark.parametrize(
+    ("hold", "get"),
+    [
+        (lambda w: collections.UserDict(w=w), lambda parts: parts["w"]),
+        (lambda w: collections.ChainMap({}, {"w": w}), lambda parts: parts["w"]),
+        (lambda w: types.MappingProxyType({"w": w}), lambda parts: parts["w"]),
+        (lambda w: collections.UserList([w]), lambda parts: parts[0]),
+        (lambda w: collections.deque([w]), lambda parts: parts[0]),
+        (in_an_object_array, lambda parts: parts[0, 0]),
+        (lambda w: functools.partial(lambda w, eps: w if eps > 0 else None, w, eps=0.1), lambda f: f.args[0]),
+    ],
+)
+def test_parameters_in_a_container_of_the_standard_library(hold, get):
+    w = B.copy()
+    model, f = Plain(hold(w), 1.0), lambda m: ((m.w() if callable(m.w) else get(m.w)) * X[0]).sum()
+    gradient, jitted = pa.grad(f)(model), pa.jit(f)
+    close(get(gradient.w), X[0]), close(get(objects.map(pnp.add, gradient, model).w), B + X[0])
+    close(jitted(model), B @ X[0])
+    w *= 2
+    close(jitted(model), 2 * B @ X[0])
+    assert type(gradient.w) is type(model.w) and jitted.stats().traces == 1

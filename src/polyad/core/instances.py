@@ -7,19 +7,23 @@ import enum
 import functools
 import sys
 import types
+from collections import ChainMap, UserDict, UserList
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
+from polyad.core.annotations import float_fields
 from polyad.core.array import Array, ShapeDtypeStruct
 from polyad.core.size import Size
 
 T = TypeVar("T")
 
 # The objects of these packages are not models, whatever they hold. Loggers, for one, form cycles.
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "polyad", "scipy"}
-_NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
+LIBRARIES = sys.stdlib_module_names | {"numpy", "polyad", "scipy"}
+_CONTAINERS = types.SimpleNamespace, argparse.Namespace, ChainMap, UserDict, UserList
+
+PLAIN = frozenset([int, bool, str, bytes, type(None)])
 
 
 class Kind(enum.Enum):
@@ -57,7 +61,7 @@ def kind_of(cls: type) -> Kind:
         return Kind.ARRAY
     # A class that is written in C has state that no field shows.
     native = [base for base in cls.__mro__ if isinstance(vars(base).get("__new__"), types.BuiltinFunctionType)]
-    own = cls in _NAMESPACES or cls.__module__.partition(".")[0] not in _LIBRARIES
+    own = cls in _CONTAINERS or cls.__module__.partition(".")[0] not in LIBRARIES
     return Kind.INSTANCE if own and native[0] in (object, types.SimpleNamespace) else Kind.OTHER
 
 
@@ -67,20 +71,29 @@ def is_instance(x: Any) -> bool:
 
 
 @_by_class
-def _special(cls: type) -> tuple[dict[str, Any], frozenset[str]]:
-    """A class's slots, and its cached properties. Those are left out, or they would go stale and get no slope."""
+def _special(cls: type) -> tuple[dict[str, Any], frozenset[str], list[str]]:
+    """A class's slots, its cached properties, and the float fields whose values it holds for its instances.
+
+    Cached properties are left out, or they would go stale and get no slope.
+    """
     members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
     slots = {name: m for name, m in members.items() if isinstance(m, types.MemberDescriptorType) and name != "__dict__"}
     cached = functools.cached_property  # noqa: TID251 (it is the user's)
-    return slots, frozenset(name for name, m in members.items() if isinstance(m, cached))
+    # Other defaults of a dataclass are in each instance already.
+    given = {name for name, field in getattr(cls, "__dataclass_fields__", {}).items() if field.init}
+    numbers = (name for name, m in members.items() if type(m) is int or kind_of(type(m)) is Kind.NUMBER)
+    defaults = [name for name in numbers if name in float_fields(cls) - given and cls.__dictoffset__]
+    return slots, frozenset(name for name, m in members.items() if isinstance(m, cached)), defaults
 
 
 def fields_of(instance: Any) -> dict[str, Any]:
-    slots, cached = _special(type(instance))
+    slots, cached, defaults = _special(type(instance))
     fields: dict[str, Any] = object.__getattribute__(instance, "__dict__") if type(instance).__dictoffset__ else {}
-    if not slots and not cached:
+    if not (slots or cached or defaults):
         return fields
     fields = {name: value for name, value in fields.items() if name not in cached}
+    for name in defaults:
+        fields.setdefault(name, getattr(type(instance), name))
     for name, slot in slots.items():
         try:
             fields[name] = slot.__get__(instance)
@@ -89,13 +102,15 @@ def fields_of(instance: Any) -> dict[str, Any]:
     return fields
 
 
-def with_fields(cls: Any, fields: Iterable[tuple[str, Any]]) -> Any:
-    instance = (types.SimpleNamespace if issubclass(cls, types.SimpleNamespace) else object).__new__(cls)
-    if not (slots := _special(cls)[0]):
+def blank(cls: Any) -> Any:
+    return (types.SimpleNamespace if issubclass(cls, types.SimpleNamespace) else object).__new__(cls)
+
+
+def set_fields(instance: Any, fields: Iterable[tuple[str, Any]]) -> None:
+    if not (slots := _special(type(instance))[0]):
         object.__getattribute__(instance, "__dict__").update(fields)
     for name, value in fields if slots else ():
         if name in slots:
             slots[name].__set__(instance, value)
         else:
             object.__getattribute__(instance, "__dict__")[name] = value
-    return instance

@@ -6,6 +6,7 @@ children are its data and whose outline holds the rest.
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from polyad.core.outlines import ARRAYS as ARRAYS
 from polyad.core.outlines import PARAMETERS as PARAMETERS
 from polyad.core.outlines import CannotOpen, Fixed, Opener, Outline, filled, places
 from polyad.core.values import Tracer, Value, owned
+from polyad.core.wrappers import as_holder
 from polyad.limits import too_deep
 from polyad.threads import cached_property
 
@@ -109,15 +111,17 @@ def holds_no_tracer(x: Any) -> bool:
 def reader(tree: Any) -> Callable[[Any], list[Any]]:
     """A quick way to the tied leaves of trees like this one. It raises `ValueError` for any other."""
     outer, structure = containers(tree)
-    outlines = [Opener(ARRAYS, True).outline(x) if is_instance(x) else None for x in outer]
+    openers = [Opener(ARRAYS, True) for _ in outer]
+    outlines = [opener.outline(x) if is_instance(x) else None for x, opener in zip(outer, openers, strict=True)]
+    routes = [opener.routes for opener in openers]
 
     def read(other: Any) -> list[Any]:
         leaves = []
-        for x, outline in zip(structure.flatten_up_to(other), outlines, strict=True):
+        for x, outline, earlier in zip(structure.flatten_up_to(other), outlines, routes, strict=True):
             if outline is None:
                 leaves.append(x)
                 continue
-            opener = Opener(ARRAYS, True)
+            opener = Opener(ARRAYS, True, earlier)
             if opener.outline(x) != outline:
                 raise ValueError("an object has changed")
             leaves += opener.data
@@ -177,16 +181,26 @@ def template_of(structure: Structure) -> Any:
     return structure.unflatten(map(Slot, range(structure.num_leaves)))
 
 
+def _parts(x: Any) -> dict[str, Any] | None:
+    return dict(fields_of(x)) if is_instance(x) else holder[1] if (holder := as_holder(x)) else None
+
+
 def side_by_side(outer: Any, other: Any, view: str, none_is_leaf: bool = False) -> Iterator[tuple[Any, Any]]:
     """Each leaf of `outer`, with whatever is at its place in `other`. Raises `ValueError` if that is not there."""
-    entries, structure = optree.tree_flatten(outer, none_is_leaf=none_is_leaf, namespace=view)
-    for entry, part in zip(entries, structure.flatten_up_to(other), strict=True):
-        if not is_instance(entry):
-            yield entry, part
-        elif type(entry) is type(part):
-            yield from side_by_side(dict(fields_of(entry)), dict(fields_of(part)), view, none_is_leaf)
-        else:
-            raise ValueError(f"expected a {type(entry).__name__}, but got {part!r}")
+    seen: set[tuple[int, int]] = set()  # A method leads back to its object.
+
+    def walk(outer: Any, other: Any, is_leaf: IsLeaf) -> Iterator[tuple[Any, Any]]:
+        entries, structure = optree.tree_flatten(outer, is_leaf, none_is_leaf=none_is_leaf, namespace=view)
+        for entry, part in zip(entries, structure.flatten_up_to(other), strict=True):
+            if is_instance(entry) and type(entry) is not type(part):
+                raise ValueError(f"expected a {type(entry).__name__}, but got {part!r}")
+            if (ours := _parts(entry)) is None or (theirs := _parts(part)) is None:
+                yield entry, part
+            elif (id(entry), id(part)) not in seen and (is_instance(entry) or ours.keys() == theirs.keys()):
+                seen.add((id(entry), id(part)))
+                yield from walk(ours, theirs, lambda x: isinstance(x, functools.partial))
+
+    return walk(outer, other, None)
 
 
 def leaves_like(structure: Structure, tree: Any, name: str, other: str) -> list[Any]:
@@ -198,6 +212,8 @@ def leaves_like(structure: Structure, tree: Any, name: str, other: str) -> list[
     try:
         pairs = [(x.position, y) for x, y in side_by_side(template_of(structure), tree, view) if type(x) is Slot]
         if not optree.all_leaves([leaf for _, leaf in pairs], namespace=view):
+            raise ValueError
+        if len({position for position, _ in pairs}) < structure.num_leaves:
             raise ValueError
     except ValueError:
         theirs = flatten(tree, view=view, root=name)[1]
@@ -223,8 +239,22 @@ def spread(prefix: Any, structure: Structure, what: str) -> list[Any]:
         pairs = list(side_by_side(prefix, template_of(structure), view, none_is_leaf=True))
     except ValueError:
         raise ValueError(f"{what} is {prefix!r}, which does not fit the structure {structure}") from None
-    entries = {x.position: entry for entry, part in pairs for x in flatten(part, view=view)[0] if type(x) is Slot}
+    # What a method leads to has the method's entry only if it has none of its own.
+    entries = {k: entry for methods in (True, False) for entry, part in pairs for k in _slots(part, view, methods)}
+    if len(entries) < structure.num_leaves:
+        raise ValueError(f"{what} is {prefix!r}, which does not fit the structure {structure}")
     return [entries[position] for position in range(structure.num_leaves)]
+
+
+def _slots(template: Any, view: str, methods: bool) -> Iterator[int]:
+    remaining, seen = [template], set[int]()
+    while remaining:
+        for x in containers(remaining.pop(), view=view)[0]:
+            if type(x) is Slot:
+                yield x.position
+            elif id(x) not in seen and (methods or not callable(x) or is_instance(x)):
+                seen.add(id(x))
+                remaining.append(_parts(x))
 
 
 def order_in(found: Structure, wanted: Structure) -> list[int] | None:
@@ -255,7 +285,8 @@ def changed_field(before: Structure, after: Structure, root: str) -> str | None:
         outer, closed = containers(template_of(structure), view=view_of(structure))
         objects = ((name, x) for name, x in zip(leaf_names(closed, root), outer, strict=True) if is_instance(x))
         found = (pair for name, x in objects for pair in places(Opener(ARRAYS, False).outline(x), name))
-        return {path: part for path, part in found if isinstance(part, Fixed)}
+        # A gradient may take the place of an object like its argument.
+        return {path: part.original() for path, part in found if isinstance(part, Fixed)}
 
     old, new = fixed(before), fixed(after)
     for path in (path for path in old if old[path] != new.get(path)):

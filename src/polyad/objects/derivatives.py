@@ -15,6 +15,7 @@ from polyad.api.jacobians import jacfwd, jacrev
 from polyad.core import dtypes, trees
 from polyad.core.array import Array, as_value, type_of
 from polyad.core.instances import Kind, kind_of
+from polyad.core.slopes import only_slopes
 from polyad.core.trees import PARAMETERS
 from polyad.core.types import ArrayType
 from polyad.primitives.views import transpose, zeros
@@ -49,7 +50,7 @@ def _each_number(function: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def _blocks_in_place(x: Any, y: Any, d: Callable[[Any, Any], Array]) -> Any:
-    return _each_number(lambda x_part: _each_number(lambda y_part: d(x_part, y_part), y), x)
+    return only_slopes(_each_number(lambda x_part: _each_number(lambda y_part: d(x_part, y_part), y), x))
 
 
 def _primal_and_derivative(

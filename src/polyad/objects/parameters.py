@@ -7,6 +7,7 @@ from typing import Any
 
 from polyad.core import trees
 from polyad.core.array import Array
+from polyad.core.slopes import is_derivative, with_numbers_back
 from polyad.core.trees import PARAMETERS
 from polyad.flatten_util import raveled
 
@@ -21,6 +22,9 @@ def map(f: Callable[..., Any], x: Any, *rest: Any) -> Any:
     """A copy of `x` with `f` of each array and float, and of what each of `rest` has in the same place."""
     leaves, structure = trees.flatten(x, view=PARAMETERS, tied=True, root="x")
     others = [trees.leaves_like(structure, other, f"rest[{k}]", "x") for k, other in enumerate(rest)]
+    # A gradient that meets its model gives a model, whichever comes first.
+    if rest and is_derivative(x) and not all(is_derivative(other) for other in rest):
+        structure = trees.flatten(with_numbers_back(x), view=PARAMETERS, tied=True)[1]
     return structure.unflatten(f(*row) for row in zip(leaves, *others, strict=True))
 
 
