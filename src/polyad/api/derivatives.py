@@ -25,6 +25,7 @@ from polyad.api.pickling import picklable
 from polyad.core import dtypes, trees
 from polyad.core.array import Array
 from polyad.core.primitive import Dual
+from polyad.core.slopes import only_slopes
 from polyad.core.staging import replay
 from polyad.core.trace import context
 from polyad.core.tracebacks import with_boundaries
@@ -107,8 +108,8 @@ def jvp(
     function = Differentiated(fun, structure, has_aux)
     duals = forward.jvp(function, list(map(Dual, values, directions)))
     outputs, count = [dual.primal for dual in duals], function.result.num_leaves
-    pair = (from_values(function.result, outputs[:count]), from_values(function.result, map(tangent_of, duals[:count])))
-    return *pair, *function.aux(outputs)
+    slopes = only_slopes(from_values(function.result, map(tangent_of, duals[:count])))
+    return from_values(function.result, outputs[:count]), slopes, *function.aux(outputs)
 
 
 class Linearized:
@@ -154,7 +155,7 @@ class LinearFunction:
         self.form, self.arrays = form, tuple(arrays)
 
     def __call__(self, *given: Any) -> Any:
-        return context.trace.giving("derivative", lambda: self._apply(given), None, given, {})
+        return context.trace.giving("derivative", lambda: only_slopes(self._apply(given)), None, given, {})
 
     def _apply(self, given: tuple[Any, ...]) -> Any:
         linear, symbols, transposed = self.form
@@ -277,7 +278,7 @@ def value_and_grad(
         linear = Linearized(of_chosen(fun, positions, args, kwargs), inputs, structure, has_aux)
         output = _scalar_result(fun, linear)
         check_results("grad", linear.outputs, linear.result, holomorphic)
-        gradients = from_values(structure, linear.pull([literal(1, output.dtype, output.weak)]))
+        gradients = only_slopes(from_values(structure, linear.pull([literal(1, output.dtype, output.weak)])))
         value = (linear.value, *linear.aux) if has_aux else linear.value
         return value, gradients[0] if isinstance(argnums, int | np.integer) else gradients
 

@@ -15,6 +15,7 @@ from polyad.api.pickling import picklable
 from polyad.core import dtypes
 from polyad.core.primitive import Batched, Dual
 from polyad.core.size import size_value
+from polyad.core.slopes import only_slopes
 from polyad.core.staging import replay
 from polyad.core.trace import context
 from polyad.core.trees import Structure, from_values
@@ -57,7 +58,7 @@ def assemble(
 ) -> Any:
     """A tree like the result, with a tree like the arguments at each leaf."""
     rows = [from_values(arguments, row) for row in blocks]
-    matrix = result.unflatten(row[0] if isinstance(argnums, int | np.integer) else row for row in rows)
+    matrix = only_slopes(result.unflatten(row[0] if isinstance(argnums, int | np.integer) else row for row in rows))
     return (matrix, *aux) if aux else matrix
 
 

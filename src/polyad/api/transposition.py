@@ -11,6 +11,7 @@ from polyad.core import dtypes
 from polyad.core.array import type_of
 from polyad.core.dead_code import prune
 from polyad.core.program import Equation, Program, Term
+from polyad.core.slopes import only_slopes
 from polyad.core.staging import replay
 from polyad.core.trace import under
 from polyad.core.trees import PARAMETERS, FlatFunction, convert_leaves, from_values
@@ -77,6 +78,6 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], 
 
     def transposed(cotangent: Any) -> tuple[Any, ...]:
         values = matching(cotangent, function.result, program.output_types, "cotangent", "result")
-        return tuple(from_values(arguments, replay(backward, [*fixed, *values])))
+        return tuple(only_slopes(from_values(arguments, replay(backward, [*fixed, *values]))))
 
     return transposed
