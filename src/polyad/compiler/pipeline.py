@@ -7,6 +7,7 @@ from collections.abc import Callable
 from polyad.compiler import gathers
 from polyad.compiler.buffers import assign_buffers
 from polyad.compiler.inline import simplify
+from polyad.compiler.long_sums import widen_sums
 from polyad.compiler.products import use_library
 from polyad.compiler.schedule import schedule
 from polyad.compiler.seeds import propagate_seeds
@@ -31,7 +32,7 @@ def to_index_notation(program: Program, choose: gathers.Choice, simplify: Callab
 def to_tensors(program: Program) -> Block:
     block = to_index_notation(program, gathers.where_surely_better)
     gathers.use_gathers(block, gathers.where_sizes_suit)
-    return use_library(simplify(block) if tune_windows(block) else block)
+    return widen_sums(use_library(simplify(block) if tune_windows(block) else block))
 
 
 def to_loops(block: Block, register_bytes: int) -> Procedure:

@@ -17,6 +17,7 @@ from polyad.core.values import Value, literal
 from polyad.lax.operands import one_axis
 from polyad.primitives import collectives
 from polyad.primitives.collectives import Counts, own_row
+from polyad.primitives.combiners import at_least_single
 from polyad.primitives.elementwise import convert
 from polyad.primitives.support import without
 from polyad.primitives.views import move_axis, reshape
@@ -91,7 +92,8 @@ def pmean(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any
     def mean(leaf: Any) -> Array:
         value = as_value(leaf)
         dtype, weak = dtypes.inexact(value.dtype), value.type.weak
-        return Array(_reduced("add", convert(value, dtype, weak), axes) / convert(count, dtype, weak))
+        total = _reduced("add", convert(value, at_least_single(dtype), weak), axes)
+        return Array(convert(total / convert(count, total.dtype, weak), dtype, weak))
 
     return _each(mean, x)
 

@@ -7,9 +7,13 @@ from typing import Any
 
 from polyad.api.arguments import check_callable
 from polyad.core.array import Array, as_value
+from polyad.core.dead_code import prune
 from polyad.core.size import size_value
-from polyad.core.trees import from_values, to_values
+from polyad.core.staging import stage
+from polyad.core.trace import context
+from polyad.core.trees import Structure, chop, from_values, to_values
 from polyad.core.values import Value
+from polyad.lax.general_reduce import known_combiners
 from polyad.lax.loops import scan
 from polyad.lax.operands import one_axis
 from polyad.primitives.arithmetic import StopGradient, is_finite
@@ -66,10 +70,23 @@ def cumlogsumexp(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     return Array(convert(top + log1p(rest), given.dtype, given.type.weak))
 
 
+def _only_adds(fn: Callable[[Any, Any], Any], structure: Structure, slices: list[Value]) -> bool:
+    def combine(*values: Value) -> list[Value]:
+        operands = (from_values(structure, part) for part in chop(values, len(slices)))
+        results, found = to_values(fn(*operands), "result")
+        return results if found == structure else []
+
+    if context.interpreting:  # The function may then need the numbers.
+        return False
+    program, _ = stage(combine, [x.type for x in slices] * 2, "associative_scan")
+    return known_combiners(prune(program)) == ["add"] * len(slices)
+
+
 def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0) -> Any:
     """`[a, fn(a, b), fn(fn(a, b), c), ...]` along an axis of a tree of arrays.
 
-    It is one loop, which serves every length. `fn` gets slices that keep the axis, with size 1.
+    It is one loop, which serves every length. `fn` gets slices that keep the axis, with size 1. A plain sum
+    becomes `cumsum`, which does not drift in narrow floats.
     """
     check_callable("associative_scan", fn)
     arrays, structure = to_values(elems, "elems")
@@ -98,8 +115,10 @@ def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = 
         whole = concatenate([convert(start, rest.dtype, rest.type.weak), rest], k)
         return oriented(k, slice_axis(whole, k, 0, lengths[0]))
 
-    arrays = each(oriented, arrays)
-    starts = each(first, arrays)
+    ordered = each(oriented, arrays)
+    starts = each(first, ordered)
+    if _only_adds(fn, structure, starts):
+        return from_values(structure, each(lambda k, x: Cumulative("add", k, bool(reverse))(x), arrays))
     step = lambda total, element: (fn(total, element),) * 2
-    _, totals = scan(step, from_values(structure, starts), from_values(structure, each(others, arrays)))
+    _, totals = scan(step, from_values(structure, starts), from_values(structure, each(others, ordered)))
     return from_values(structure, each(joined, starts, to_values(totals, "result")[0]))

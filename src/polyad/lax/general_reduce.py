@@ -92,7 +92,7 @@ def _by_loops(combiner: Closure, initial: Sequence[Value], arrays: Sequence[Valu
     return [reshape(x, without(shape, axes)) for x in results]
 
 
-def _known_combiners(program: Program) -> list[str] | None:
+def known_combiners(program: Program) -> list[str] | None:
     """The built-in combiner of each operand, if that is all that the program does."""
     count, makers = len(program.outputs), {e.results: e for e in program.equations}
     if len(program.equations) != count or len(program.inputs) != 2 * count:
@@ -166,6 +166,6 @@ def reduce(
     combiner, result = _stage_combiner(computation, structure, arrays)
     if not axes:
         return from_values(result, arrays)
-    if names := _known_combiners(combiner.program):
+    if names := known_combiners(combiner.program):
         return from_values(result, map(_built_in, names, initial, arrays, [axes] * len(names)))
     return from_values(result, _by_loops(combiner, initial, arrays, axes))

@@ -71,7 +71,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     if x is None or widths.ndim > 1:
         widths = moveaxis(expand_dims(widths, range(heights.ndim - widths.ndim)), axis, -1)
     heights, widths = moveaxis(heights, axis, -1), widths if x is None else diff(widths)
-    return reductions.sum(widths * (heights[..., 1:] + heights[..., :-1]), -1) / 2
+    return reductions.sum(widths * (heights[..., 1:] / 2 + heights[..., :-1] / 2), -1)
 
 
 def unwrap(p: Any, discont: Any = None, axis: int = -1, period: Any = 2 * math.pi) -> Array:

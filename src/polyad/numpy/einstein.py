@@ -15,6 +15,8 @@ from polyad.core.values import Value
 from polyad.numpy.arguments import dims, refuse, times
 from polyad.numpy.matrices import diagonal_of
 from polyad.numpy.products import factors
+from polyad.primitives.combiners import at_least_single
+from polyad.primitives.elementwise import convert
 from polyad.primitives.products import Contract, Labels
 from polyad.primitives.reductions import reduce_axes
 from polyad.primitives.support import without
@@ -150,7 +152,9 @@ def einsum(
         result = "->" + _spelled(given[-1]) if len(given) % 2 else ""
         subscripts, operands = ",".join(map(_spelled, given[1::2])) + result, given[:-1:2]
     inputs, output = _parse(subscripts, tuple(as_value(x).ndim for x in operands))
-    terms = list(map(Term, factors(*operands, preferred_element_type=preferred_element_type), inputs))
+    values = factors(*operands, preferred_element_type=preferred_element_type)
+    dtype = values[0].dtype  # A partial result may overflow in half precision.
+    terms = list(map(Term, (convert(x, at_least_single(dtype), x.type.weak) for x in values), inputs))
     sizes = _sizes(subscripts, terms)
     terms = [_simplified(term, sizes) for term in terms]
     for group in _path(terms, output, optimize):
@@ -164,7 +168,7 @@ def einsum(
         terms.append(total)
     if len(terms) > 1:
         raise ValueError(f"einsum: the path {optimize} leaves {len(terms)} operands unmultiplied")
-    return Array(_aligned(_summed(terms[0], output), output))
+    return Array(convert(_aligned(_summed(terms[0], output), output), dtype, terms[0].value.type.weak))
 
 
 def einsum_path(subscripts: Any, /, *operands: Any, optimize: Any = "auto") -> tuple[list[tuple[int, ...]], Any]:

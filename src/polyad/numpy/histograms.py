@@ -16,8 +16,10 @@ from polyad.numpy.index_terms import integers_like
 from polyad.numpy.joining import stack, unstack
 from polyad.numpy.logic import equal, isfinite, where
 from polyad.numpy.ranges import linspace
+from polyad.numpy.scalar_types import result_type
 from polyad.numpy.searching import searchsorted
 from polyad.numpy.shapes import broadcast_to, expand_dims
+from polyad.primitives.combiners import at_least_single
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_shape
 
@@ -82,9 +84,12 @@ def _histogram(
         for x, line in zip(columns, edges, strict=True)
     ]
     weights = None if weights is None else broadcast_to(asarray(weights), dims(columns[0]))
+    if density and weights is not None:
+        weights = astype(weights, at_least_single(weights.dtype))
     counts = _tally([dims(line)[0] - 1 for line in edges], places, weights)
     if density:
-        counts = common(counts, columns[0], inexact=True)[0] / counts.sum()
+        counts = astype(counts, at_least_single(result_type(counts, columns[0])))
+        counts /= counts.sum()
         for axis, line in enumerate(edges):
             counts /= expand_dims(line[1:] - line[:-1], range(1, len(edges) - axis))
     return counts, edges

@@ -13,18 +13,13 @@ from polyad.lax.operands import many_axes, promoted
 from polyad.numpy.arguments import refuse, squared_magnitude
 from polyad.numpy.reductions import mask_for, reduced
 from polyad.primitives.arithmetic import sqrt
+from polyad.primitives.combiners import at_least_single
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.support import interleaved
 from polyad.primitives.views import broadcast_to, inverse, reshape, transpose
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import Guard, decide, same_shape
 from polyad.shapes.polynomial import Shape, product
-from polyad.tensor.expressions import DType
-
-
-def _working(dtype: DType) -> DType:
-    """Half precision can hold a mean whose sum or count it cannot."""
-    return dtypes.FLOAT32 if dtype.itemsize == 2 else dtype
 
 
 def _count(x: Value, axis: Any, keepdims: bool, where: Any) -> Value:
@@ -45,7 +40,7 @@ def mean(
     refuse("mean", out=out)
     x = as_value(a)
     result = dtypes.inexact(x.dtype) if dtype is None else dtypes.canonical(dtype)
-    working = _working(result if dtypes.is_inexact(result) else dtypes.default("f"))
+    working = at_least_single(result if dtypes.is_inexact(result) else dtypes.default("f"))
     return Array(convert(_mean(convert(x, working), axis, keepdims, where), result))
 
 
@@ -67,7 +62,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
     axes = many_axes(axis, x.ndim)
     if weights is not None:
         w = aligned_weights("average", w, x.shape, axes)
-    dtype, working = x.dtype, _working(x.dtype)
+    dtype, working = x.dtype, at_least_single(x.dtype)
     x, w = convert(x, working), broadcast_to(convert(w, working), x.shape)
     total = reduced("add", w, axes, keepdims)
     result = Array(convert(reduced("add", x * w, axes, keepdims) / total, dtype))
@@ -79,7 +74,7 @@ def _spread(a: Any, axis: Any, dtype: Any, ddof: Any, keepdims: bool, where: Any
     result = dtypes.real_part(dtypes.inexact(x.dtype)) if dtype is None else dtypes.canonical(dtype)
     if dtypes.kind(result) != "f":
         raise TypeError(f"a variance or standard deviation has a real floating dtype, not {result}")
-    x = convert(x, _working(dtypes.promote((dtypes.inexact(x.dtype), False), (result, False))[0]))
+    x = convert(x, at_least_single(dtypes.promote((dtypes.inexact(x.dtype), False), (result, False))[0]))
     middle = _mean(x, axis, True, where) if centre is None else convert(as_value(centre), x.dtype)
     deviations = x - broadcast_to(middle, x.shape)
     if where is not None:  # Before squaring, so that what is left out has no part in any derivative.

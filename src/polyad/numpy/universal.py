@@ -166,7 +166,10 @@ class ufunc:
         sizes = elementwise.maximum(concatenate([starts, full(1, length, int)])[1:] - starts, 1)
         ends, owners = sizes.cumsum(), arange(count).repeat(sizes)
         offsets = arange(owners.shape[0]) - (ends - sizes)[owners]
-        return moveaxis(self._restarting(rows[starts[owners] + offsets], offsets > 0)[ends - 1], 0, axis)
+        terms = rows[starts[owners] + offsets]
+        if self is add:  # A scatter-add does not drift in narrow floats, as a fold does.
+            return moveaxis(zeros_like(rows, shape=(count, *rows.shape[1:])).at[owners].add(terms), 0, axis)
+        return moveaxis(self._restarting(terms, offsets > 0)[ends - 1], 0, axis)
 
     def _updated(self, x: Array, indices: Any, *operands: Array) -> Array:
         places = reshape(arange(x.size), dims(x))[indices]

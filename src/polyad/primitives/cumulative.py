@@ -133,9 +133,11 @@ class Recurrence(Primitive):
         return Recurrence(self.axis + 1, self.reverse)(mapped(size, factor), mapped(size, term))
 
     def lower(self, factor: Tensor, term: Tensor) -> Tensor:
-        def step(before: Expr, here: Shape, last: Shape, started: Expr) -> Expr:
-            return expressions.select(
-                started, expressions.apply("scale", before, factor[here]) + term[here], term[here]
-            )
+        working = working_dtype("add", term.dtype, term.shape[self.axis])
 
-        return _recurrence(term.shape, term.dtype, self.axis, self.reverse, step)
+        def step(before: Expr, here: Shape, last: Shape, started: Expr) -> Expr:
+            a, b = (expressions.convert(x[here], working) for x in (factor, term))
+            return expressions.select(started, expressions.apply("scale", before, a) + b, b)
+
+        running = _recurrence(term.shape, working, self.axis, self.reverse, step)
+        return compute(term.shape, lambda i: expressions.convert(running[i], term.dtype))

@@ -13,6 +13,7 @@ each is the exact transpose of the other. Negative indices, clamping and `IndexE
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,7 +25,7 @@ from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
-from polyad.primitives.combiners import COMBINERS, working_dtype
+from polyad.primitives.combiners import COMBINERS, MOST_CONVERTED, working_dtype
 from polyad.primitives.elementwise import convert, eq, ne, scale, select, unscale
 from polyad.primitives.support import Linear, check_kind, check_same_dtype, shifted
 from polyad.primitives.views import Iota, broadcast_to, full, ints, mapped, reshape, tangent_of, zeros
@@ -148,26 +149,33 @@ class Scatter(Primitive):
         assert windows.ndim - starts[0].ndim == x.ndim - self.batched
         return ArrayType(x.shape, x.dtype, x.weak and windows.weak)
 
-    def _working_dtype(self, x: NDArray | Tensor, windows: NDArray | Tensor, positions: Shape) -> DType:
-        """Many terms may meet in one element, as in a histogram, and then a narrow float would drift.
-
-        Converting the array costs a pass over it, so that is done only if the windows are the larger.
-        """
-        if self.combine != "add" or self.distinct or estimate(*windows.shape) <= estimate(*x.shape):
-            return x.dtype
-        return working_dtype("add", x.dtype, product(positions[self.batched :]))
+    def _working_dtype(self, dtype: DType, positions: Shape) -> DType:
+        """Many terms may meet in one element, as in a histogram, and then a narrow float would drift."""
+        if self.combine != "add" or self.distinct or (count := product(positions[self.batched :])) == 1:
+            return dtype
+        return working_dtype("add", dtype, count)
 
     def evaluate(self, x: NDArray, windows: NDArray, *starts: NDArray) -> NDArray:
-        if (working := self._working_dtype(x, windows, starts[0].shape)) != x.dtype:
+        working = self._working_dtype(x.dtype, starts[0].shape)
+        if working != x.dtype and x.size <= MOST_CONVERTED * windows.size:
             return self.evaluate(x.astype(working), windows.astype(working), *starts).astype(x.dtype)
         result, combine = x.copy(), COMBINERS[self.combine][0] if self.combine else None
         if not starts[0].ndim:
             if (cuts := _numpy_window(x.shape, windows.shape, self.axes, starts)) is not None:
                 result[cuts] = combine(result[cuts], windows) if combine else windows
             return result
-        view, index, chosen = _numpy_windows(result, windows.shape[starts[0].ndim :], self.axes, starts)
+        window = windows.shape[starts[0].ndim :]
+        view, index, chosen = _numpy_windows(result, window, self.axes, starts)
         values = windows.reshape(starts[0].size, *view.shape[len(index) :])[chosen]
-        if combine:
+        if working != x.dtype:  # Here the starts are known, and often few of them are the same.
+            overlapping = math.prod(window[axis - self.batched] for axis in self.axes)
+            working = working_dtype("add", x.dtype, int(np.bincount(index[-1]).max(initial=0)) * overlapping)
+        if working != x.dtype:  # Only the elements that are reached are converted.
+            wide = _numpy_windows(np.empty(x.shape, working), window, self.axes, starts)[0]
+            wide[index] = view[index]
+            np.add.at(wide, index, values.astype(working))
+            view[index] = wide[index]
+        elif combine:
             combine.at(view, index, values)
         else:
             view[index] = values
@@ -226,8 +234,10 @@ class Scatter(Primitive):
         scatter = replace(self, axes=shifted(self.axes), batched=self.batched + 1)
         return scatter(*(mapped(size, x) for x in operands))
 
-    def lower(self, x: Tensor, windows: Tensor, *starts: Tensor) -> Tensor:
-        working = self._working_dtype(x, windows, starts[0].shape)
+    def lower(self, x: Tensor, windows: Tensor, *starts: Tensor, most_converted: float = 1) -> Tensor:
+        """The array is widened if it has under `most_converted` elements for each term. See `compiler.long_sums`."""
+        pays = estimate(*x.shape) < most_converted * estimate(*windows.shape)
+        working = self._working_dtype(x.dtype, starts[0].shape) if pays else x.dtype
         i = index_variables("r", windows.shape)
         target, fits = _window_element(x.shape, windows.shape[len(starts[0].shape) :], self.axes, starts, i)
         first, term = (expressions.convert(element, working) for element in (x[x.indices], windows[i]))

@@ -12,7 +12,7 @@ from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
-from polyad.primitives.combiners import working_dtype
+from polyad.primitives.combiners import MOST_BLOCK_TERMS, working_dtype
 from polyad.primitives.elementwise import add
 from polyad.primitives.support import check_same_dtype
 from polyad.shapes.errors import ShapeError
@@ -22,6 +22,20 @@ from polyad.tensor.expressions import Expr, convert
 from polyad.tensor.tensors import Tensor, compute, reduce
 
 Labels = tuple[int, ...]
+
+
+def _numpy_product(a: NDArray, b: NDArray) -> NDArray:
+    """Of two batches of matrices. BLAS may add one term at a time, so a long narrow sum is taken in blocks."""
+    (batch, rows, length), columns = a.shape, b.shape[2]
+    # With many rows and columns BLAS has blocks of its own, and the partial results would take much memory.
+    block = max(MOST_BLOCK_TERMS, 16 * min(rows, columns))
+    if length <= block or (working := working_dtype("add", a.dtype, length)) == a.dtype:
+        return a @ b
+    blocks, first = divmod(length, block)
+    left = a[:, :, first:].reshape(batch, rows, blocks, block).swapaxes(1, 2)
+    right = b[:, first:].reshape(batch, blocks, block, columns)
+    total: NDArray = (left @ right).sum(1, working) + a[:, :, :first] @ b[:, :first]
+    return total
 
 
 @dataclass(frozen=True)
@@ -69,7 +83,7 @@ class Contract(Primitive):
             as_matrices(y, self.right, batch, self._summed, columns),
         )
         order = batch + rows + columns
-        result = (a @ b).astype(x.dtype, copy=False).reshape([sizes[label] for label in order])
+        result = _numpy_product(a, b).astype(x.dtype, copy=False).reshape([sizes[label] for label in order])
         return result.transpose([order.index(label) for label in self.result])
 
     def jvp(self, x: Dual, y: Dual) -> Dual:

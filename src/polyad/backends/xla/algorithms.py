@@ -14,6 +14,7 @@ from polyad.core.dtypes import INT32
 from polyad.core.staging import stage_closed
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.primitives.combiners import working_dtype
 from polyad.primitives.cumulative import Recurrence
 from polyad.primitives.elementwise import convert, eq, scale, select
 from polyad.primitives.reductions import ArgReduce, keep_axes, reduce_sum
@@ -29,11 +30,12 @@ def _lowered(function: Callable[..., Sequence[Value]], operands: Sequence[Tensor
 
 def recurrence(primitive: Recurrence, *operands: Tensor) -> Tensor:
     def run(*arrays: Value) -> list[Value]:
-        factors, terms = (move_axis(x, primitive.axis, 0) for x in arrays)
+        working = working_dtype("add", arrays[1].dtype, arrays[1].shape[primitive.axis])
+        factors, terms = (move_axis(convert(x, working), primitive.axis, 0) for x in arrays)
         row = terms.type.with_shape(terms.shape[1:])
         step = stage_closed(lambda before, factor, term: [scale(before, factor) + term] * 2, [row] * 3)
         _, stacked = Scan(step, 0, 1, terms.shape[0], primitive.reverse).bind(zeros(row), factors, terms)
-        return [move_axis(stacked, 0, primitive.axis)]
+        return [move_axis(convert(stacked, arrays[1].dtype), 0, primitive.axis)]
 
     return _lowered(run, operands)[0]
 

@@ -19,12 +19,16 @@ from polyad.primitives.callbacks import Callback
 from polyad.primitives.combiners import working_dtype
 from polyad.primitives.cumulative import Cumulative, Recurrence
 from polyad.primitives.fourier import Fft
+from polyad.primitives.gather import Scatter
 from polyad.primitives.messages import Exchange, SumOverRanks
 from polyad.primitives.products import Contract
 from polyad.primitives.reductions import Reduce
 from polyad.primitives.support import replaced
 from polyad.tensor.expressions import INT64, index_variable
 from polyad.tensor.tensors import Routine, Tensor, identity_of, perform
+
+# A narrow scatter-add widens its whole array, unless that has this many elements for each term.
+_MOST_CONVERTED = 10_000
 
 
 def _as_routine(primitive: Any, *operands: Tensor) -> Tensor:
@@ -40,6 +44,7 @@ LOWERINGS: dict[type, Callable[..., Any]] = {
     **dict.fromkeys((Cumulative, Fft), _as_routine),
     **dict.fromkeys((Callback, SumOverRanks, Exchange), _refuse),
     **dict.fromkeys((Reduce, Contract), lambda primitive, *operands: primitive.lower(*operands, drifts=False)),
+    Scatter: lambda primitive, *operands: primitive.lower(*operands, most_converted=_MOST_CONVERTED),
 }
 LOWERINGS |= {Recurrence: algorithms.recurrence, Lu: algorithms.lu}
 

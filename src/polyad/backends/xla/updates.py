@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 
 from polyad.backends.xla.builder import Builder, Op, Type, integers
@@ -64,9 +65,10 @@ def _reduced(fields: Fields, update: Update) -> tuple[Field, list[Field]]:
     is_product = update.combine == "add" and isinstance(value, Apply) and value.name == "mul" and not conditions
     if is_product and all(factor.symbols.issuperset(summed) for factor in value.children):
         left, right = map(fields.value, value.children)
-        has_vector = set(left.axes) <= set(right.axes) or set(right.axes) <= set(left.axes)
-        # XLA adds the terms of a product one by one, which drifts in single precision, and a reduction's in a tree.
-        if not (has_vector and dtypes.is_inexact(value.dtype) and dtypes.real_part(value.dtype).itemsize < 8):
+        rows, columns = (math.prod(fields.extents([*{*x.axes} - {*y.axes}])) for x, y in [(left, right), (right, left)])
+        # XLA adds a reduction's terms in a tree, but those of a product with a vector or a tiny result one by one.
+        drifts = min(rows, columns) == 1 or rows * columns < 16
+        if not (drifts and dtypes.is_inexact(value.dtype) and dtypes.real_part(value.dtype).itemsize < 8):
             left, right = (fields.masked(fields.real(summed), factor, identity) for factor in (left, right))
             return _product(fields, left, right, summed), []
     terms = fields.masked(conditions + fields.real(summed), fields.value(value), identity)
