@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from sampling import draw, shape_at
 
+import polyad.numpy.linalg  # noqa: F401  It loads when first used, and the cases look it up in `vars`.
+
 # name: dtype, dimensions, and the range of the values if it is not the usual one.
 ARRAYS = {
     **dict.fromkeys("xy", ("float64", "n")),
