@@ -1,5 +1,7 @@
 """Seeded samples against SciPy's distributions, and their gradients against those of the quantiles."""
 
+import math
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -80,6 +82,69 @@ def test_discrete(case):
     edges = np.unique(distribution.ppf([1e-4, 1e-3, *np.linspace(0.01, 0.99, 30), 0.999, 0.9999]))
     counts = np.bincount(np.searchsorted(edges, k), minlength=len(edges) + 1)
     assert_frequencies(counts, np.diff([0, *distribution.cdf(edges), 1]))
+
+
+HALVES = pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+VECTORS = [
+    ("dirichlet", {"alpha": np.array([0.3, 2.1])}),
+    ("ball", {"d": 2}),
+    ("multivariate_normal", {"mean": np.zeros(2), "cov": np.eye(2) + 0.3}),
+    ("double_sided_maxwell", {"loc": 0.1, "scale": 2}),
+    ("orthogonal", {"n": 2}),
+]
+
+
+@HALVES
+@pytest.mark.parametrize("case", CONTINUOUS + VECTORS, ids=lambda case: case[0])
+def test_half_precision_is_single_precision_rounded(case, dtype):
+    """Or, where that would reach a bound that is left out, the float next to it."""
+    name, arguments = case[:2]
+    found, single = (getattr(random, name)(KEY, shape=(2000,), dtype=t, **arguments) for t in (dtype, "float32"))
+    assert found.dtype == dtype
+    rounded = single.astype(dtype)
+    low, high = arguments.get("lower", -np.inf), arguments.get("upper", arguments.get("maxval", np.inf))
+    if low > -np.inf or high < np.inf:
+        inside = lambda x: (x.astype(float) > low) & (x.astype(float) < high)
+        assert inside(found).all()
+        inwards = pnp.where(rounded.astype(float) <= low, np.inf, -np.inf)
+        rounded = pnp.where(inside(rounded), rounded, pnp.nextafter(rounded, inwards))
+    assert pnp.array_equal(found, rounded)
+
+
+@HALVES
+def test_samplers_in_half_precision(dtype):
+    logits, shape = pnp.asarray([0, -7], dtype), (2_000_000,)
+    assert np.asarray(random.categorical(KEY, logits, shape=shape)).mean() == pytest.approx(1 / (1 + math.e**7), 0.12)
+    x = np.asarray(random.normal(KEY, shape, dtype), float)
+    assert abs(x.mean()) < 0.003 and abs(x).max() > 4
+    assert np.asarray(random.uniform(KEY, shape, dtype), float).mean() == pytest.approx(0.5, abs=4e-4)
+    assert_frequencies(
+        np.bincount(random.choice(KEY, 3000, (COUNT,), p=pnp.ones(3000, dtype))), np.full(3000, 1 / 3000)
+    )
+    p = pnp.asarray(2.0**-13, dtype)
+    assert np.asarray(random.bernoulli(KEY, p, shape)).mean() == pytest.approx(2.0**-13, 0.25)
+    assert_distributed(random.geometric(KEY, p, (COUNT,)), stats.geom(2.0**-13))
+    assert_frequencies(random.multinomial(KEY, 1e9, pnp.ones(3, dtype)), np.full(3, 1 / 3))
+
+
+def test_a_very_rare_event_in_single_precision():
+    assert not any(random.bernoulli(random.key(k), np.float32(1e-12), (10_000_000,)).any() for k in range(5))
+
+
+def test_the_least_uniform_numbers_are_not_all_rare_events():
+    """A float32 uniform number is at an end of its range once in eight million draws."""
+    shape, tiny = (4_000_000,), np.float32(1e-12)
+    key = next(k for k in map(random.key, range(99)) if random.uniform(k, shape, "float32").max() > 1 - 2e-7)
+    assert random.choice(key, 2, shape, p=np.array([tiny, 1], "f4")).all()
+    assert random.bernoulli(key, np.float32(1), shape).all()
+    assert random.gumbel(key, shape, "float32", "high").max() != random.gumbel(key, shape, "float32").max()
+    assert np.unique(np.asarray(random.geometric(KEY, tiny, (COUNT,)))).size == COUNT
+
+
+def test_small_shares_and_large_logits_in_single_precision():
+    p = np.array([1, 1e-9, 1e-9], "f4")
+    assert_frequencies(random.multinomial(KEY, 10**13, p), p.astype(float) / p.sum(dtype=float))
+    assert_frequencies(np.bincount(random.categorical(KEY, np.full(2, 1e9, "f4"), shape=(COUNT,))), [0.5, 0.5])
 
 
 def test_the_widest_integers():

@@ -19,12 +19,17 @@ EXACT = {
     "split": lambda r, k: [r.key_data(r.split(k, n)) for n in (2, 0, (2, 3))],
     "fold_in": lambda r, k: [r.key_data(r.fold_in(k, n)) for n in (0, 2**32 - 1, np.int32(-5))],
     "bits": lambda r, k: [r.bits(k, (3, 5), t) for t in (None, "uint8", "uint16", "uint32")],
-    "uniform": lambda r, k: [r.uniform(k, (3, 5), t) for t in (None, "float32", "float16", "bfloat16")],
+    "uniform": lambda r, k: [r.uniform(k, (3, 5), t) for t in (None, "float32")],
     "bernoulli": lambda r, k: [r.bernoulli(k, WEIGHTS, (9, 5)), r.rademacher(k, (9,))],
     "randint": lambda r, k: [r.randint(k, (9, 2), -3, np.array([7, 1000]), t) for t in (None, "int32", "int16")],
     "permutation": lambda r, k: [r.permutation(k, 50), r.permutation(k, LOGITS, 1, True), r.permutation(k, LOGITS, 1)],
     "categorical": lambda r, k: [r.categorical(k, LOGITS, 0), r.categorical(k, LOGITS, shape=(4, 3))],
     "choice": lambda r, k: [r.choice(k, 5, (4,), again, p) for again in (True, False) for p in (None, WEIGHTS)],
+    "choices in float32": lambda r, k: [
+        r.bernoulli(k, WEIGHTS.astype("f4"), (99, 5)),
+        r.categorical(k, LOGITS.astype("f4"), shape=(99, 3)),
+        *(r.choice(k, 5, (4,), again, WEIGHTS.astype("f4")) for again in (True, False)),
+    ],
     "choice of rows": lambda r, k: r.choice(k, LOGITS, (2, 2), axis=1),
 }
 ROUNDED = {

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import polyad.numpy as pnp
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_shape
-from polyad.primitives.support import broadcast_shapes
+from polyad.primitives.combiners import at_least_single
+from polyad.primitives.support import broadcast_shapes, replaced
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import Shape
 from polyad.tensor.expressions import DType
+
+F = TypeVar("F", bound=Callable[..., Array])
 
 _KINDS = {"f": "real floats", "fc": "floats", "iu": "integers"}
 
@@ -37,13 +43,28 @@ def shape_of(shape: Any, *of_parameters: Any) -> Shape:
 
 
 def parameters(shape: Any, dtype: Any, *given: Any) -> tuple[Shape, DType, list[Array]]:
-    """The shape and float dtype of the samples, and the parameters at that dtype."""
+    """The shape and float dtype of the samples, and the parameters at that dtype, or at least in float32."""
     dtype = dtype_of(dtype)
-    arrays = [pnp.asarray(x, dtype) for x in given]
+    arrays = [pnp.asarray(x, at_least_single(dtype)) for x in given]
     return shape_of(shape, *(x.shape for x in arrays)), dtype, arrays
 
 
-def is_high(mode: str | None) -> bool:
+def rounded_once(sampler: F) -> F:
+    """Draw half precision in float32. Its own 128 or 1,024 uniform numbers would shift the mean and cut the tails."""
+    position = list(inspect.signature(sampler).parameters).index("dtype")
+
+    @functools.wraps(sampler)
+    def sample(*args: Any, **named: Any) -> Array:
+        given = args[position] if len(args) > position else named.get("dtype")
+        if given is None or at_least_single(dtype := dtypes.canonical(given)) == dtype:
+            return sampler(*args, **named)
+        if len(args) > position:
+            return pnp.astype(sampler(*replaced(args, position, dtypes.FLOAT32), **named), dtype)
+        return pnp.astype(sampler(*args, **named | {"dtype": dtypes.FLOAT32}), dtype)
+
+    return cast(F, sample)
+
+
+def check_mode(mode: str | None) -> None:
     if mode not in (None, "low", "high"):
         raise ValueError(f"mode is 'low' or 'high', not {mode!r}")
-    return mode == "high"

@@ -15,14 +15,17 @@ from polyad.core.size import as_dim, as_shape, as_size
 from polyad.core.values import Value, literal
 from polyad.lax.operands import one_axis
 from polyad.lax.random_bits import uniform_integers
-from polyad.primitives.arithmetic import maximum, minimum, rem
+from polyad.primitives.arithmetic import floor, maximum, minimum, rem
 from polyad.primitives.checks import check, require
+from polyad.primitives.combiners import at_least_single
+from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.randomness import UINT32, UINT64, joined
-from polyad.primitives.views import iota
+from polyad.primitives.transcendental import log, log1p
+from polyad.primitives.views import broadcast_to, iota, move_axis
 from polyad.random import rejection
-from polyad.random.arguments import dtype_of, is_high, shape_of
-from polyad.random.continuous import fine_unit, gumbel, unit
+from polyad.random.arguments import check_mode, dtype_of, shape_of
+from polyad.random.continuous import fine_bits, fine_complement, fine_gumbel
 from polyad.random.keys import narrowed, split, stream
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_shape
@@ -32,7 +35,14 @@ from polyad.tensor.expressions import DType
 
 def _constant_floats(x: Any) -> Array:
     array: Array = lax.stop_gradient(pnp.asarray(x))
-    return array if dtypes.is_inexact(array.dtype) else pnp.astype(array, float)
+    return pnp.astype(array, at_least_single(array.dtype) if dtypes.is_inexact(array.dtype) else float)
+
+
+def _constant_doubles(x: Any) -> Value:
+    """As a value, which is never narrowed. In float32 a count stops at 2**24, and a small term of a sum is lost."""
+    if type(x) is int:
+        return literal(x, dtypes.FLOAT64)
+    return convert(as_value(lax.stop_gradient(pnp.asarray(x))), dtypes.FLOAT64)
 
 
 def _counts(x: Value, dtype: DType) -> Array:
@@ -72,9 +82,10 @@ def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = None) -
 
 
 def bernoulli(key: Any, p: Any = 0.5, shape: Any = None, mode: str = "low") -> Array:
-    """Booleans that are true with probability `p`. Use `mode="high"` if `p` is near its dtype's epsilon, or below."""
-    p = _constant_floats(p)
-    return pnp.less((fine_unit if is_high(mode) else unit)(key, shape_of(shape, p.shape), p.dtype), p)
+    """Booleans that are true with probability `p`. That is exact to 2**-64 in either `mode`."""
+    check_mode(mode)
+    p = as_value(_constant_floats(p))
+    return Array((fine_bits(key, shape_of(shape, p.shape), p.dtype) < convert(p * 2.0**64, UINT64)) | (p >= 1))
 
 
 def rademacher(key: Any, shape: Any = (), dtype: Any = None) -> Array:
@@ -84,38 +95,39 @@ def rademacher(key: Any, shape: Any = (), dtype: Any = None) -> Array:
 
 def geometric(key: Any, p: Any, shape: Any = None, dtype: Any = None) -> Array:
     """The number of trials up to and including the first success. If `p` is not in (0, 1], -1."""
-    p = _constant_floats(p)
-    trials = pnp.floor(pnp.log1p(-unit(key, shape_of(shape, p.shape), p.dtype)) / pnp.log1p(-p)) + 1
-    return _counts(as_value(pnp.where(p > 0, trials, math.nan)), dtype_of(dtype, "iu"))
+    given = _constant_floats(p)
+    beyond = fine_complement(fine_bits(key, shape_of(shape, given.shape), given.dtype), dtypes.FLOAT64)
+    p = _constant_doubles(given)
+    return _counts(select(p > 0, floor(log(beyond) / log1p(-p)) + 1, math.nan), dtype_of(dtype, "iu"))
 
 
 def poisson(key: Any, lam: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Poisson counts with the mean `lam`. If that is negative or NaN, -1."""
-    mean = as_value(_constant_floats(lam))
+    mean = _constant_doubles(lam)
     return _counts(rejection.poisson(key, shape_of(shape, mean.shape), mean), dtype_of(dtype, "iu"))
 
 
 def binomial(key: Any, n: Any, p: Any, shape: Any = None, dtype: Any = None) -> Array:
     """The number of successes in `n` trials, as a float. If a parameter is out of range, NaN."""
-    n, p = (as_value(lax.stop_gradient(pnp.asarray(x))) for x in (n, p))
+    n, p = _constant_doubles(n), _constant_doubles(p)
     return Array(convert(rejection.binomial(key, shape_of(shape, n.shape, p.shape), n, p), dtype_of(dtype)))
 
 
 def multinomial(key: Any, n: Any, p: Any, *, shape: Any = None, dtype: Any = None, unroll: int | bool = 1) -> Array:
     """How often each outcome comes up in `n` trials, as floats. Outcomes lie along the last axis of `p` and `shape`."""
-    n, p = pnp.asarray(n, float), _constant_floats(p)
+    n, p = _constant_doubles(n), _constant_doubles(p)
     if not p.ndim:
         raise ShapeError("multinomial needs a vector of probabilities, but got a scalar")
     shape = shape_of(shape, (*n.shape, 1), p.shape)
-    weights = pnp.moveaxis(pnp.broadcast_to(p, shape), -1, 0)
-    remaining = lax.cumsum(weights, reverse=True)
+    weights = move_axis(broadcast_to(p, shape), len(shape) - 1, 0)
+    remaining = Cumulative("add", 0, reverse=True)(weights)
 
     def take(left: Array, outcome: tuple[Array, Array]) -> tuple[Array, Array]:
-        count = binomial(outcome[0], left, outcome[1])
-        return left - count, count
+        count = rejection.binomial(outcome[0], shape[:-1], left._value, outcome[1]._value)
+        return Array(left._value - count), Array(count)
 
-    shares = pnp.where(pnp.equal(remaining, 0), 0, weights / remaining)
-    _, counts = lax.scan(take, pnp.broadcast_to(n, shape[:-1]), (split(key, shape[-1]), shares), unroll=unroll)
+    shares = Array(select(eq(remaining, 0), 0, weights / remaining))
+    _, counts = lax.scan(take, Array(broadcast_to(n, shape[:-1])), (split(key, shape[-1]), shares), unroll=unroll)
     return pnp.astype(pnp.moveaxis(counts, 0, -1), dtype_of(dtype))
 
 
@@ -130,6 +142,7 @@ def categorical(
 
     Without replacement, the samples along the axes that `shape` adds in front all differ.
     """
+    check_mode(mode)
     logits = _constant_floats(logits)
     axis, own = one_axis(axis, logits.ndim) - logits.ndim, as_shape(logits.shape)
     shape = shape_of(shape, pnp.moveaxis(logits, axis, 0).shape[1:])
@@ -137,7 +150,9 @@ def categorical(
     batch = list(shape[added:])
     batch.insert(logits.ndim + axis, own[axis])
     # With Gumbel noise added, the largest logit is a sample, and the k largest are k samples without replacement.
-    noisy = logits + gumbel(key, (*(shape[:added] if replace else ()), *batch), logits.dtype, mode)
+    top = pnp.max(logits, axis, keepdims=True, initial=-math.inf)  # Large logits would round the noise away.
+    noise = fine_gumbel(key, (*(shape[:added] if replace else ()), *batch), logits.dtype)
+    noisy = logits - pnp.where(pnp.isfinite(top), top, 0) + noise
     if replace:
         return pnp.argmax(noisy, axis)
     _check_enough(count := product(shape[:added]), own[axis])
@@ -147,8 +162,7 @@ def categorical(
 
 def _random_order(key: Any, shape: Shape, axis: int) -> Array:
     """Indices that sort random numbers. The first 32 bits give JAX's order for short axes, and the rest break ties."""
-    words = stream(split(key)[1], shape)
-    ranks = Array(joined(convert(words, UINT32), narrowed(words, UINT32)))
+    ranks = Array(fine_bits(split(key)[1], shape, dtypes.FLOAT32))
     return lax.sort_key_val(ranks, Array(iota(shape, axis, dtypes.default("i"))), axis)[1]
 
 
@@ -174,7 +188,8 @@ def choice(
     key: Any, a: Any, shape: Any = (), replace: bool = True, p: Any = None, axis: int = 0, mode: str | None = None
 ) -> Array:
     """Slices of `a` along an axis, or integers below `a`, with probabilities proportional to `p` or else equal."""
-    shape, fine, given = as_shape(shape), is_high(mode), pnp.asarray(a)
+    check_mode(mode)
+    shape, given = as_shape(shape), pnp.asarray(a)
     if not given.ndim and given.dtype.kind not in "iu":
         raise TypeError(f"choice takes an array or an integer, but got a scalar of type {given.dtype}")
     size = given.shape[one_axis(axis, given.ndim)] if given.ndim else a
@@ -190,9 +205,10 @@ def choice(
         if not same_shape(as_shape(p.shape), as_shape((size,))):
             raise ShapeError(f"choice needs one probability for each of {size} things, but p has shape {p.shape}")
         if replace:
-            totals, u = pnp.cumsum(p), (fine_unit if fine else unit)(key, shape, p.dtype)
-            indices = pnp.searchsorted(totals, totals[-1] * pnp.maximum(1 - u, pnp.finfo(p.dtype).eps / 2))
+            totals = Array(Cumulative("add", 0)(_constant_doubles(p)))
+            share = fine_complement(fine_bits(key, shape, p.dtype), dtypes.FLOAT64)
+            indices = pnp.searchsorted(totals, Array(totals[-1]._value * share))
         else:
-            indices = lax.top_k(pnp.log(p) + gumbel(key, p.shape, p.dtype, mode), count)[1]
+            indices = lax.top_k(pnp.log(p) + fine_gumbel(key, as_shape(p.shape), p.dtype), count)[1]
     indices = indices.reshape(shape).astype(int)
     return pnp.take(given, indices, axis) if given.ndim else indices

@@ -23,7 +23,7 @@ from polyad.primitives.special import digamma
 from polyad.primitives.transcendental import exp
 from polyad.primitives.views import broadcast_to
 from polyad.random import rejection
-from polyad.random.arguments import dtype_of, parameters, shape_of
+from polyad.random.arguments import dtype_of, parameters, rounded_once, shape_of
 from polyad.random.continuous import exponential, normal, unit
 from polyad.random.keys import key_data, split
 from polyad.shapes.errors import ShapeError
@@ -50,12 +50,14 @@ def _log_gamma(key: Any, a: Array, shape: Shape) -> Value:
     return as_value(_sample(key_data(key), Array(broadcast_to(convert(a._value, FLOAT64), shape))))
 
 
+@rounded_once
 def loggamma(key: Any, a: Any, shape: Any = None, dtype: Any = None) -> Array:
     """The logarithm of a `gamma` sample, accurate where that underflows."""
     shape, dtype, (a,) = parameters(shape, dtype, a)
     return Array(convert(_log_gamma(key, a, shape), dtype))
 
 
+@rounded_once
 def gamma(key: Any, a: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Floats with a density proportional to `x**(a - 1) * exp(-x)`. A negative `a` gives NaN."""
     shape, dtype, (a,) = parameters(shape, dtype, a)
@@ -67,12 +69,14 @@ def _log_ratio(key: Any, a: Array, b: Array, shape: Shape) -> Array:
     return Array(convert(_log_gamma(above, a, shape) - _log_gamma(below, b, shape), a.dtype))
 
 
+@rounded_once
 def beta(key: Any, a: Any, b: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Floats in [0, 1] with a density proportional to `x**(a - 1) * (1 - x)**(b - 1)`."""
     shape, dtype, (a, b) = parameters(shape, dtype, a, b)
     return special.expit(_log_ratio(key, a, b, shape))
 
 
+@rounded_once
 def dirichlet(key: Any, alpha: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Points of the simplex, along the last axis, with the concentrations `alpha`. `shape` leaves that axis out."""
     alpha = pnp.asarray(alpha, dtype_of(dtype))
@@ -81,18 +85,21 @@ def dirichlet(key: Any, alpha: Any, shape: Any = None, dtype: Any = None) -> Arr
     return special.softmax(loggamma(key, alpha, (*shape_of(shape, alpha.shape[:-1]), alpha.shape[-1]), dtype), -1)
 
 
+@rounded_once
 def chisquare(key: Any, df: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Chi-square floats with `df` degrees of freedom."""
     shape, dtype, (df,) = parameters(shape, dtype, df)
     return 2 * gamma(key, df / 2, shape, dtype)
 
 
+@rounded_once
 def f(key: Any, dfnum: Any, dfden: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Floats from Fisher's F distribution with these degrees of freedom."""
     shape, dtype, (dfnum, dfden) = parameters(shape, dtype, dfnum, dfden)
     return pnp.exp(_log_ratio(key, dfnum / 2, dfden / 2, shape)) * pnp.divide(dfden, dfnum)
 
 
+@rounded_once
 def t(key: Any, df: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Floats from Student's t distribution with `df` degrees of freedom."""
     shape, dtype, (df,) = parameters(shape, dtype, df)
@@ -101,6 +108,7 @@ def t(key: Any, df: Any, shape: Any = None, dtype: Any = None) -> Array:
     return normal(above, shape, dtype) * pnp.exp(-precision / 2)
 
 
+@rounded_once
 def generalized_normal(key: Any, p: Any, shape: Any = (), dtype: Any = None) -> Array:
     """Floats with a density proportional to `exp(-abs(x)**p)`."""
     shape, dtype, (p,) = parameters(shape, dtype, p)
@@ -109,6 +117,7 @@ def generalized_normal(key: Any, p: Any, shape: Any = (), dtype: Any = None) -> 
     return pnp.where(unit(for_sign, shape, dtype) < 0.5, length, -length)
 
 
+@rounded_once
 def ball(key: Any, d: int, p: Any = 2, shape: Any = (), dtype: Any = None) -> Array:
     """Uniform points in the unit ball of the p-norm in `d` dimensions, along a last axis."""
     shape, dtype, (p,) = parameters(as_shape(shape), dtype, p)

@@ -7,7 +7,7 @@ from typing import Any
 import polyad.numpy as pnp
 from polyad.core.array import Array
 from polyad.core.size import as_shape
-from polyad.random.arguments import dtype_of, shape_of
+from polyad.random.arguments import dtype_of, rounded_once, shape_of
 from polyad.random.continuous import normal
 from polyad.shapes.errors import ShapeError
 
@@ -27,6 +27,7 @@ def _square_root(covariance: Array, method: str) -> Array:
     return pnp.asarray(vectors) * pnp.expand_dims(pnp.sqrt(values), -2)
 
 
+@rounded_once
 def multivariate_normal(
     key: Any, mean: Any, cov: Any, shape: Any = None, dtype: Any = None, method: str = "cholesky"
 ) -> Array:
@@ -41,13 +42,12 @@ def multivariate_normal(
     return centre + pnp.einsum("...ij,...j->...i", _square_root(covariance, method), noise)
 
 
+@rounded_once
 def orthogonal(key: Any, n: int, shape: Any = (), dtype: Any = None, m: int | None = None) -> Array:
     """Uniform n by m matrices whose rows or columns, whichever are fewer, are orthonormal. Complex ones are unitary."""
     dtype, m = dtype_of(dtype, "fc"), n if m is None else m
     wide = n < m
-    q, r = pnp.linalg.qr(
-        normal(key, (*as_shape(shape), *((m, n) if wide else (n, m))), pnp.result_type(dtype, "float32"))
-    )
+    q, r = pnp.linalg.qr(normal(key, (*as_shape(shape), *((m, n) if wide else (n, m))), dtype))
     # Q is uniform only if the diagonal of R is made positive.
     tall = q * pnp.expand_dims(pnp.sign(pnp.diagonal(r, 0, -2, -1)), -2)
-    return pnp.astype(pnp.matrix_transpose(tall) if wide else tall, dtype)
+    return pnp.matrix_transpose(tall) if wide else tall
