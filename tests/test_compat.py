@@ -51,6 +51,11 @@ def test_run_acts_as_python_does(tmp_path):
     assert "there is no file" in run("absent.py", check=False).stderr
 
 
+def test_workers_and_subprocesses_get_polyad_too(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import builtins\nbuiltins.customised = True")
+    run(PROGRAMS / "workers.py", PYTHONPATH=os.pathsep.join([str(tmp_path), *sys.path]))
+
+
 def test_install_refuses_to_mix_with_jax():
     import jax  # noqa: F401
 

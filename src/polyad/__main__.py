@@ -17,6 +17,9 @@ def _run(program: str, arguments: list[str], is_module: bool) -> None:
     from polyad import compat
 
     compat.install()
+    # Workers and other Python processes that the program starts must not get the real JAX either.
+    startup = os.path.join(os.path.dirname(compat.__file__), "startup")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")]))
     sys.argv = [program, *arguments]
     if is_module:
         runpy.run_module(program, run_name="__main__", alter_sys=True)
