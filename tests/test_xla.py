@@ -245,3 +245,18 @@ for attempt in lambda: pa.jit(abs, backend="xla")(1.0), pa.distributed.initializ
 def test_text_needs_no_extra_and_errors_name_the_command():
     output = subprocess.run([sys.executable, "-c", WITHOUT_EXTRAS], capture_output=True, text=True, check=True).stdout
     assert all(part in output for part in ("stablehlo.dot_general", "pip install '.[xla]'", "pip install '.[mpi]'"))
+
+
+def test_a_pinned_size_in_a_loop_before_an_operation_that_needs_exact_shapes():
+    def f(x):
+        k = float(len(x))
+        return pnp.fft.fft(lax.fori_loop(0, 3, lambda _, y: lax.cond(y[0] > 0, lambda: y * k, lambda: y), x))
+
+    compiled = pa.jit(f, backend="xla")
+    for n in 4, 6, 7:
+        np.testing.assert_allclose(compiled(np.ones(n)), np.fft.fft(np.full(n, n**3)), atol=1e-10)
+
+
+def test_a_size_from_data_that_no_array_can_have():
+    with pytest.raises(MemoryError, match="too large"):
+        pa.jit(pnp.eye, backend="xla")(2**32)

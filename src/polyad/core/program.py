@@ -93,7 +93,8 @@ class Program:
         renamed: dict[Term, Var] = {}
 
         def define(variables: Sequence[Var]) -> tuple[Var, ...]:
-            renamed.update((var, Var(var.type.with_sizes(sizes))) for var in variables)
+            # A parameter is a scalar, and the programs inside refer to that very one.
+            renamed.update((v, v if type(v) is Parameter else Var(v.type.with_sizes(sizes))) for v in variables)
             return tuple(renamed[var] for var in variables)
 
         def use(terms: Sequence[Term]) -> tuple[Term, ...]:

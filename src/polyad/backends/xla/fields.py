@@ -15,6 +15,7 @@ from polyad.backends.xla.builder import Builder, Op, Sizes, Type, integers
 from polyad.backends.xla.padding import capacity
 from polyad.backends.xla.scalars import operate
 from polyad.shapes.atoms import Binary
+from polyad.shapes.capacity import check_possible
 from polyad.shapes.polynomial import Atom, Dim, Shape, Symbol, split_multiples, symbols_of, terms_of
 from polyad.tensor.expressions import (
     BOOL,
@@ -61,7 +62,9 @@ class Fields:
         self._done: dict[Expr | Dim, Field] = {}
 
     def padded(self, shape: Sequence[Dim]) -> Sizes:
-        return tuple(capacity(size, self.capacities) for size in shape)
+        sizes = tuple(capacity(size, self.capacities) for size in shape)
+        check_possible(sizes)  # On such a shape, XLA would end the process.
+        return sizes
 
     def extents(self, axes: Sequence[IndexVariable]) -> Sizes:
         return self.padded([axis.extent for axis in axes])
