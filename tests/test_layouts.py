@@ -176,7 +176,7 @@ def test_other_dtypes_and_indices_after_a_warm_call(dtype):
 
 def test_axes_of_stride_zero_and_lengths_one_and_zero():
     f = pa.jit(lambda x: pnp.cumsum(x, 1), shapes=("(m, n)",))
-    for x in X, np.broadcast_to(X[0], (3, 4)), X[::-1][:1], X[:, 1:2], X.T[:1], X[::-1][:0], X.view(np.matrix):
+    for x in X, np.broadcast_to(X[0], (3, 4)), X[::-1][:1], X[:, 1:2], X.T[:1], X[::-1][:0], X.view(np.memmap):
         assert_allclose(f(x), np.cumsum(x, 1))
 
 
@@ -226,3 +226,19 @@ def test_the_lengths_of_a_ragged_array_are_its_own():
     rows = pa.Ragged(X, lengths)
     lengths[:] = 10**9
     assert pa.vmap(pnp.sum)(rows).tolist() == [6, 60]
+
+
+class Metres(np.ndarray):
+    def __array_ufunc__(self, *args, **kwargs):
+        raise AssertionError("it was converted first")
+
+
+@pytest.mark.parametrize("cls", [np.matrix, Metres])
+def test_a_subclass_with_its_own_arithmetic_is_refused_until_it_is_converted(cls):
+    a, square = np.eye(2).view(cls), pa.jit(lambda a: a * a)
+    square(np.eye(2))
+    for refused in square, pa.vmap(pnp.sum), pa.grad(pnp.sum), lambda a: pnp.eye(2) * a, lambda a: square([a]):
+        with pytest.raises(TypeError, match=f"a {cls.__name__} has arithmetic of its own"):
+            refused(a)
+    for plain in pnp.asarray(a), pnp.array(a), np.eye(2).view(np.memmap):
+        assert_array_equal(square(plain), np.eye(2))

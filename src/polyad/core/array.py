@@ -235,11 +235,21 @@ def as_value(x: Any) -> Value:
     return borrow(x) if context.trace is ROOT else owned(borrow(x))
 
 
+# A subclass of NumPy's array that overrides none of these, such as a `memmap`, computes as any array does.
+_ARITHMETIC = "__add__", "__mul__", "__truediv__", "__pow__", "__matmul__", "__array_ufunc__", "__array_function__"
+
+
 def _as_numpy(x: Any) -> NDArray:
     if type(x) is np.ndarray:
         return x
     if hasattr(x, "__array__") or isinstance(x, int | float | complex):
-        return unmasked(x)
+        data = unmasked(x)
+        if isinstance(x, np.ndarray) and any(getattr(type(x), a) is not getattr(np.ndarray, a) for a in _ARITHMETIC):
+            raise TypeError(
+                f"a {type(x).__name__} has arithmetic of its own, which would be lost. Convert it with np.asarray or "
+                f"pnp.asarray{', and write @ for its *' * isinstance(x, np.matrix)}"
+            )
+        return data
     if hasattr(x, "__dlpack__"):
         return np.from_dlpack(x)
     advice = "; convert it with pnp.asarray" if isinstance(x, list | tuple | range) else ""

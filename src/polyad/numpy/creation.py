@@ -12,7 +12,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value, type_of
 from polyad.core.size import Size
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, Value, literal
+from polyad.core.values import Concrete, Value, literal, unmasked
 from polyad.lax.operands import promoted
 from polyad.numpy.arguments import placed, refuse, requested_shape
 from polyad.primitives import views
@@ -64,6 +64,8 @@ def _value_of(x: Any, dtype: DType | None) -> Value:
         return _stacked(x, dtype)
     if isinstance(x, _BUFFERS):
         x = np.asarray(memoryview(x))
+    elif isinstance(x, np.ndarray):
+        x = unmasked(x)
     if dtype is None:
         return promoted(x)[0]
     if type(x) is int:
