@@ -164,3 +164,28 @@ def test_a_result_with_more_elements_than_32_bits_can_count(request):
     count = COUNT if request.config.getoption("full") else 2**16
     result = np.asarray(pa.jit(lambda n: (pnp.arange(n) % 127).astype(np.int8))(count))
     assert result.shape == (count,) and result[-200:].tolist() == [k % 127 for k in range(count - 200, count)]
+
+
+LARGEST = np.int64(2**63 - 1)
+
+
+@pytest.mark.parametrize(
+    ("f", "arguments"),
+    [
+        (pnp.bincount, [np.array([LARGEST])]),
+        (pnp.bincount, [np.array([2**63], np.uint64)]),
+        (pnp.arange, [-LARGEST, LARGEST]),
+        (pnp.arange, [np.uint64(2**63 + 5)]),
+        (lambda counts: pnp.repeat(pnp.ones(4), counts), [np.full(4, 2**62)]),
+        (lambda counts: pa.vmap(pnp.arange)(counts).values, [np.full(4, 2**62)]),
+    ],
+)
+def test_a_count_that_overflows(f, arguments):
+    for run in f, pa.jit(f):
+        with pytest.raises((MemoryError, OverflowError)):
+            run(*arguments)
+
+
+def test_a_count_that_fits_although_its_steps_would_not():
+    assert pa.jit(pnp.arange)(LARGEST, -LARGEST).shape == (0,)
+    assert pa.jit(pnp.arange)(np.uint64(2**63 - 1), np.uint64(2**63 + 1)).tolist() == [2**63 - 1, 2**63]

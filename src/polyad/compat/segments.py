@@ -7,7 +7,8 @@ from typing import Any
 
 import polyad.numpy as pnp
 from polyad.core import dtypes
-from polyad.core.array import Array
+from polyad.core.array import Array, as_value
+from polyad.lax.data_sizes import size_to_hold
 
 __all__ = ["segment_max", "segment_min", "segment_prod", "segment_sum"]
 
@@ -24,7 +25,7 @@ def _by_segment(update: str, empty: Callable[[Any], Any]) -> Callable[..., Array
     ) -> Array:
         """Row k combines the rows of `data` whose id is k. By default, ids out of range are dropped."""
         data, ids = pnp.asarray(data), pnp.asarray(segment_ids)
-        count = pnp.max(ids) + 1 if num_segments is None else num_segments
+        count = size_to_hold(as_value(ids)) if num_segments is None else num_segments
         start = pnp.full((count, *data.shape[ids.ndim :]), empty(data.dtype), data.dtype)
         result: Array = getattr(start.at[ids], update)(data, mode=mode or "drop", wrap_negative_indices=False)
         return result

@@ -12,13 +12,13 @@ from polyad.core.size import as_dim, size_value
 from polyad.core.trace import context, under
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Tracer, Value
-from polyad.lax.windows import widened
-from polyad.primitives.arithmetic import rem
+from polyad.lax.windows import LARGEST_INDEX, as_indices, widened
+from polyad.primitives.arithmetic import maximum, minimum, rem
 from polyad.primitives.checks import bind_size, check
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.gather import Scatter
-from polyad.primitives.reductions import reduce_sum
+from polyad.primitives.reductions import reduce_axes, reduce_sum
 from polyad.primitives.views import Iota, reshape, zeros
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, Shape, product
@@ -43,6 +43,12 @@ def dynamic_size(size: Any, name: str = "size") -> Dim:
         return bind_size(count, name)
 
     return context.trace.remembered(("size", value), bind)
+
+
+def size_to_hold(indices: Value, least: Any = 0) -> Array:
+    """One more than the largest index. Where that would wrap round, it stays too large for any array."""
+    largest = reduce_axes("max", widened(indices), range(indices.ndim))
+    return Array(maximum(minimum(largest, LARGEST_INDEX - 1) + 1, maximum(as_indices("size", least), 0)))
 
 
 def count_true(mask: Value) -> Value:

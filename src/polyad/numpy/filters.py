@@ -18,7 +18,7 @@ from polyad.lax.windows import Windows, as_indices, filler
 from polyad.numpy.arguments import along, flat, refuse, truth
 from polyad.numpy.index_terms import array_like, integers_like
 from polyad.numpy.selection import take_axis
-from polyad.primitives.checks import bind_size, check, require
+from polyad.primitives.checks import bind_size, check, narrowed, require
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.reductions import reduce_sum
@@ -27,7 +27,7 @@ from polyad.primitives.support import replaced
 from polyad.primitives.views import Broadcast, Iota, broadcast_to, full, reshape, zeros
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
-from polyad.shapes.polynomial import Dim
+from polyad.shapes.polynomial import Dim, product
 
 
 def requested_size(size: Any) -> Dim | None:
@@ -43,8 +43,9 @@ def is_found(mask: Value, size: Dim) -> Value:
     return Iota(size, dtypes.INT64)() < count_true(mask)
 
 
-def as_index_array(x: Value) -> Array:
-    return Array(convert(x, dtypes.default("i")))
+def as_index_array(who: str, x: Value, size: Dim) -> Array:
+    """Positions or counts, which are below `size`."""
+    return Array(narrowed(who, x, size, dtypes.default("i")))
 
 
 def _nonzero(who: str, mask: Value, size: Any, fill_value: Any) -> list[Value]:
@@ -67,12 +68,13 @@ def nonzero(a: Any, *, size: int | None = None, fill_value: Any = None) -> tuple
     mask = truth(a)
     if not mask.ndim:
         raise ShapeError("nonzero takes an array with at least one axis; use atleast_1d first")
-    return tuple(map(as_index_array, _nonzero("nonzero", mask, size, fill_value)))
+    return tuple(as_index_array("nonzero", x, product(mask.shape)) for x in _nonzero("nonzero", mask, size, fill_value))
 
 
 def flatnonzero(a: Any, *, size: int | None = None, fill_value: Any = None) -> Array:
     """The indices of the non-zero elements of the flattened array."""
-    return as_index_array(_nonzero("flatnonzero", flat(truth(a)), size, fill_value)[0])
+    mask = flat(truth(a))
+    return as_index_array("flatnonzero", _nonzero("flatnonzero", mask, size, fill_value)[0], mask.shape[0])
 
 
 def argwhere(a: Any, *, size: int | None = None, fill_value: Any = None) -> Array:
@@ -81,8 +83,8 @@ def argwhere(a: Any, *, size: int | None = None, fill_value: Any = None) -> Arra
     columns = _nonzero("argwhere", mask if mask.ndim else flat(mask), size, fill_value)
     (count,) = columns[0].shape
     if not mask.ndim:
-        return as_index_array(zeros(ArrayType((count, 0), dtypes.INT64)))
-    return as_index_array(concatenate([reshape(column, (count, 1)) for column in columns], 1))
+        return Array(zeros(ArrayType((count, 0), dtypes.default("i"))))
+    return as_index_array("argwhere", concatenate([reshape(x, (count, 1)) for x in columns], 1), product(mask.shape))
 
 
 def compress(

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from polyad.core.array import Array
+from polyad.core.array import Array, as_value
 from polyad.core.config import config
 from polyad.core.size import as_dim
+from polyad.lax.data_sizes import size_to_hold
 from polyad.numpy import reductions
 from polyad.numpy.arguments import dims, forbid, is_several, refuse, require_at_least, require_vector
 from polyad.numpy.creation import asarray, astype, common, zeros
@@ -45,7 +46,7 @@ def bincount(
         forbid(bins < 0, ValueError, "bincount cannot count the negative number {}", bins)
     bins = maximum(bins, 0)
     if length is None:
-        length = maximum(reductions.max(astype(bins, int), initial=-1) + 1, minlength)
+        length = size_to_hold(as_value(bins), minlength)
     return _tally([length], [bins], weights)
 
 

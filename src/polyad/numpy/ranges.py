@@ -16,7 +16,6 @@ from polyad.lax.operands import one_axis, promoted
 from polyad.numpy.arguments import placed, refuse, requested_shape
 from polyad.primitives import arithmetic, views
 from polyad.primitives.checks import bind_size, check
-from polyad.primitives.division import floor_divide
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.guards import larger
@@ -34,12 +33,24 @@ def _traced_length(start: Value, stop: Value, step: Value) -> Dim:
     if start.type.kind == "f":
         quotient = arithmetic.ceil((stop - start) / step)
         count, endless = convert(quotient, dtypes.INT64), ~arithmetic.is_finite(quotient)
-    elif _is_constant(step, 1):
-        return bind_size(arithmetic.maximum(stop - start, 0), "length")
+    elif _is_constant(start, 0) and _is_constant(step, 1):
+        return bind_size(arithmetic.maximum(stop, 0), "length")
     else:
-        count, endless = -floor_divide(start - stop, step), eq(step, 0)
+        low, high = select(step > 0, start, stop), select(step > 0, stop, start)
+        span = select(high > low, high - low, 0)
+        check(span < 0, high, OverflowError, "arange: the distance between its bounds does not fit in 64 bits")
+        if _is_constant(step, 1):
+            return bind_size(arithmetic.maximum(span, 0), "length")
+        count, endless = select(span > 0, arithmetic.absolute((span - 1) / step) + 1, 0), eq(step, 0)
     check(endless, count, ValueError, "arange has a zero step or no finite length")
     return bind_size(arithmetic.maximum(count, 0), "length")
+
+
+def _ordered(given: list[Value], working: DType) -> list[Value]:
+    """Bounds of uint64 are moved down by 2**63, which keeps their order and their distance."""
+    start, stop, step = (convert(x, working) for x in given)
+    shift = working == dtypes.INT64 and any(x.dtype == np.uint64 for x in given[:2])
+    return [start + -(1 << 63), stop + -(1 << 63), step] if shift else [start, stop, step]
 
 
 def _range_length(bounds: list[Any], working: DType) -> Dim:
@@ -49,9 +60,7 @@ def _range_length(bounds: list[Any], working: DType) -> Dim:
     given = [as_value(bound.stand_in() if isinstance(bound, Size) else bound) for bound in bounds]
     if any(isinstance(x, Tracer) for x in given):
         key = tuple(x.data.item() if isinstance(x, Concrete) else x for x in given)
-        length: Dim = context.trace.remembered(
-            ("arange", key), lambda: _traced_length(*(convert(x, working) for x in given))
-        )
+        length: Dim = context.trace.remembered(("arange", key), lambda: _traced_length(*_ordered(given, working)))
         return length
     start, stop, step = (contents(x).item() for x in given)
     if step == 0:
