@@ -192,11 +192,40 @@ def test_tuples_empty_ranges_and_types():
         (lambda x, i: pnp.where(i < 10, y := x[i + 1], 0) + y, 11),
         (lambda x, i: x[(x[i] * 0).astype(int) - 3], -3),
         (lambda x, i: te.sum(i + 1, lambda j: x[j + 1]), 11),
+        (lambda x, i: pa.jit(lambda x, i: x[i - 1])(x, i), -1),
+        (lambda x, i: lax.cond(i < 5, lambda: x[i - 1], lambda: 0.0), -1),
+        (lambda x, i: lax.fori_loop(0, 2, lambda k, total: total + x[i - k], 0.0), -1),
+        (lambda x, i: lax.fori_loop(0, 2, lambda _, total: total * x[i - 1], 1.0), -1),
+        (lambda x, i: pa.jit(lambda i: lax.fori_loop(0, 2, lambda _, total: total * x[i - 1], 1.0))(i), -1),
+        (lambda x, i: lax.fori_loop(0, 3, lambda _, c: (c[1], i - 1, x[c[0]]), (0, 0, 0.0))[2], -1),
+        (lambda x, i: pa.checkpoint(lambda p: lax.fori_loop(p, p + 2, lambda k, _: x[k], 0.0))(i - 1), -1),
     ],
 )
 def test_a_read_out_of_range_raises(body, index, wrap):
     with pytest.raises(IndexError, match=rf"index {index} is out of bounds for axis 0 with size 11.*test_te.py:"):
         wrap(lambda x: te.compute(11, lambda i: body(x, i)).sum())(pnp.asarray(X))
+
+
+BEFORE = lambda x, p: pnp.where(p >= 0, x[p], 0.0) + x[-1]
+THRICE = lambda f: lax.while_loop(lambda c: c[0] < 3, lambda c: (c[0] + 1, c[1] + f() / 3), (0, 0.0))[1]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x, i: pa.jit(BEFORE)(x, i - 1),
+        lambda x, i: pnp.where(i > 0, pa.jit(lambda x, p: x[p])(x, i - 1), 0.0) + pa.jit(lambda p: x[p])(-1),
+        lambda x, i: lax.cond(i > 0, lambda k: x[i - 1] + x[k], lambda k: x[k], -1),
+        lambda x, i: lax.fori_loop(-1, 0, lambda k, _: pnp.where(i > 0, x[i + k], 0.0) + x[k], 0.0),
+        lambda x, i: THRICE(lambda: BEFORE(x, i - 1)),
+        lambda x, i: lax.cond(i >= 0, lambda: THRICE(lambda: BEFORE(x, i - 1)), lambda: 0.0),
+        lambda x, i: pa.jit(lambda p: THRICE(lambda: BEFORE(x, p)))(i - 1),
+    ],
+)
+def test_helpers_branches_and_loops_in_a_body_read_as_the_body_does(body):
+    f = lambda x: te.compute(11, lambda i: body(x, i))
+    np.testing.assert_allclose(f(pnp.asarray(X)), np.r_[0, X[:-1]] + X[-1])
+    np.testing.assert_allclose(pa.grad(lambda x: f(x).sum())(X), [1] * 10 + [11])
 
 
 def test_where_discards_a_read_and_its_slope():

@@ -16,11 +16,14 @@ from polyad.core.dead_code import prune, used_inputs
 from polyad.core.primitive import Batched, Dual
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.staging import replay
+from polyad.core.trace import context
 from polyad.core.trees import chop
 from polyad.core.values import Literal, Value
+from polyad.primitives.checks import WrapCheck
 from polyad.primitives.views import mapped, move_axis, tangent_of
 from polyad.shapes.polynomial import Dim
 from polyad.transforms.batch import batch_program
+from polyad.transforms.grid import in_a_body
 from polyad.transforms.jvp import jvp_program, pair_up
 from polyad.transforms.linearize import opposite, recompute, split_program
 from polyad.transforms.residuals import worth_repeating
@@ -55,7 +58,9 @@ class Body(NamedTuple):
         found = []
         for equation in self.program.equations:
             fixed = all(type(term) is Literal or term in same for term in equation.operands)
-            if fixed and not equation.primitive.effect and self.program.bound_symbols.isdisjoint(equation.symbols):
+            if isinstance(equation.primitive, WrapCheck) and in_a_body(context.trace):
+                same.discard(equation.operands[2])  # Index notation must find the read after its check.
+            elif fixed and not equation.primitive.effect and self.program.bound_symbols.isdisjoint(equation.symbols):
                 same.update(equation.results)
                 found.append(equation)
         return found

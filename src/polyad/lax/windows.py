@@ -17,7 +17,7 @@ from polyad.core.trace import current_line
 from polyad.core.values import Concrete, Value, literal
 from polyad.lax.loops import scan
 from polyad.primitives.arithmetic import maximum, minimum
-from polyad.primitives.checks import Check, check
+from polyad.primitives.checks import Check, WrapCheck, check
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.gather import Gather, Scatter
 from polyad.primitives.views import broadcast_to, iota, reshape
@@ -105,14 +105,16 @@ def bounded(index: Value, axis: int, size: Dim, policy: Policy, *, wrap: bool, w
     what = "index {0}" if window == 1 else "a window of size {2} at index {0}"
     message = f"{what} is out of bounds for axis {axis} with size {{1}}"
     if policy == "raise" and isinstance(index, Gridded) and isinstance(index.trace, GridTrace):
-        advice = ". Indices in a te body do not wrap; pnp.where can discard the read"
-        return index.trace.bounded(index, limit, Check(IndexError, message + advice, (size, window), current_line()))
+        return index.trace.bounded(index, Check(IndexError, message, (size, window), current_line()))
     start = select(index < 0, index + size_value(size), index) if wrap else index
     if policy == "clip":
         start = minimum(maximum(start, 0), size_value(limit - 1))
     if policy == "raise" or (policy == "clip" and not at_least(limit, 1)):  # There may be nothing to clip to.
         failed = (start < 0) | (start >= size_value(limit))
-        check(failed, index, IndexError, message, size, window)
+        if policy == "raise" and wrap:
+            WrapCheck(IndexError, message, (size, window), current_line()).bind(failed, index, start)
+        else:
+            check(failed, index, IndexError, message, size, window)
     return start
 
 

@@ -72,6 +72,27 @@ class Check(Primitive):
         return perform(tensors.Fail([any_failed, worst], [], self.failure, self.sizes))
 
 
+@dataclass(frozen=True)
+class WrapCheck(Check):
+    """The check of an index that counts from the end if it is negative, with the position as a third operand.
+
+    That tells a `te` body, where indices do not wrap, which read is meant. `sizes` are the axis's and the window's.
+    """
+
+    def infer(self, failed: ArrayType, shown: ArrayType, *_: ArrayType) -> list[ArrayType]:
+        return super().infer(failed, shown)
+
+    def evaluate(self, failed: NDArray, shown: NDArray, *_: NDArray) -> list[NDArray]:
+        return super().evaluate(failed, shown)
+
+    def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
+        self.bind(*(mapped(size, x) for x in operands))
+        return []
+
+    def lower(self, failed: Tensor, shown: Tensor, *_: Tensor) -> list[Tensor]:
+        return super().lower(failed, shown)
+
+
 def check(failed: Value, shown: Value, error: type[Exception], message: str, *sizes: Dim) -> None:
     Check(error, message, sizes, current_line()).bind(failed, broadcast_to(shown, failed.shape))
 

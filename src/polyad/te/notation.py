@@ -12,7 +12,7 @@ from typing import Any
 from polyad import lax
 from polyad import numpy as pnp
 from polyad.api.arguments import check_callable
-from polyad.control.compute import as_one_operator
+from polyad.control.compute import BodyTrace, as_one_operator
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_shape
@@ -43,7 +43,7 @@ def _in_notation(build: Callable[[GridTrace], Any]) -> Any:
     structures: list[Structure] = []
 
     def whole() -> list[Value]:
-        trace = GridTrace()
+        trace = BodyTrace()
         try:
             with under(trace):
                 outputs, structure = to_values(build(trace), "result")

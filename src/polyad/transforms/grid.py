@@ -15,13 +15,15 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from polyad.core import dtypes
 from polyad.core.errors import ConcretizationTypeError, UnexpectedTracerError
 from polyad.core.primitive import Batched, Primitive
 from polyad.core.size import SizeValue, size_value
 from polyad.core.trace import Trace, escaped, under
-from polyad.core.values import Literal, NDArray, Tracer, Value, literal
-from polyad.primitives.checks import Check
+from polyad.core.values import Concrete, Literal, NDArray, Tracer, Value, literal
+from polyad.primitives.checks import Check, WrapCheck
 from polyad.primitives.elementwise import Convert, Scalar, Select, bitwise_and, bitwise_or, convert, ge, lt, select
 from polyad.primitives.gather import Gather
 from polyad.primitives.grids import index_grid
@@ -185,7 +187,7 @@ class GridTrace(Trace):
         lifted = list(map(self.lifted, operands))
         axes = _in_order(axis for x in lifted for axis in x.axes)
         # A loop's count of its trips differs from point to point, and nothing after the loop needs it.
-        skipped = int(primitive.binds is not None)
+        skipped = int(primitive.binds is not None and bool(axes))
 
         def over(remaining: Axes, *arrays: Value) -> list[Value]:
             if not remaining:
@@ -198,7 +200,7 @@ class GridTrace(Trace):
             raise TypeError("te: a size inside a body depends on an index. Write a reduction with `where` instead.")
         with under(self.parent):
             results = [Gridded(self, array, axes) for array in over(axes, *(x.array for x in lifted))]
-        return [self.lifted(literal(0, dtypes.BOOL))] * skipped + results
+        return [self.lifted(Concrete(np.empty((0, 0), bool)))] * skipped + results
 
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
         if not self.owns_any(operands):
@@ -208,6 +210,11 @@ class GridTrace(Trace):
             elif isinstance(primitive, Convert) and operands[0] in self._sizes and primitive.dtype == dtypes.INT64:
                 self._sizes[plain[0]] = self._sizes[operands[0]]
             return plain
+        if isinstance(primitive, WrapCheck) and (read := self.own(operands[1])):
+            # A read that was recorded elsewhere, as by jit. It has yet to use the position, which becomes the index.
+            position, strict = self.lifted(operands[2]), self.bounded(read, primitive)
+            position.array, position.axes, position.faults = strict.array, strict.axes, strict.faults
+            return []
         if index := self._as_index(primitive, operands):
             return [index]
         results, lifted = self._batched(primitive, operands), list(map(self.lifted, operands))
@@ -225,8 +232,11 @@ class GridTrace(Trace):
 
     # Faults.
 
-    def bounded(self, index: Gridded, limit: Dim, check: Check) -> Value:
-        """The index, with a fault for each end of `range(limit)` that it may lie beyond."""
+    def bounded(self, index: Gridded, check: Check) -> Gridded:
+        """The index, with a fault for each end that it may lie beyond. The check has the axis's and window's sizes."""
+        size, window = check.sizes
+        advice = ". Indices in a te body do not wrap; pnp.where can discard the read"
+        limit, check = size - window + 1, Check(check.error, check.message + advice, check.sizes, check.line)
         result = Gridded(self, index.array, index.axes)
         result.faults = dict(index.faults)
         margins = (None, None) if index.index is None else (index.index, limit - 1 - index.index)
@@ -297,6 +307,10 @@ class GridTrace(Trace):
         for fault, failed in self._joined([x.faults for x in lifted]).items():
             self._batched(fault.check, [failed, fault.index])
         return [x.array for x in lifted]
+
+
+def in_a_body(trace: Trace) -> bool:
+    return isinstance(trace, GridTrace) or (trace.parent is not trace and in_a_body(trace.parent))
 
 
 def _in_order(axes: Iterable[IndexVariable]) -> Axes:
