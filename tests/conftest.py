@@ -5,6 +5,8 @@ import gc
 import os
 import tempfile
 
+import pytest
+
 if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers inherit it.
     _cache = tempfile.TemporaryDirectory()
     os.environ["POLYAD_CACHE_DIR"] = _cache.name
@@ -21,6 +23,16 @@ def pytest_configure():
     import polyad
 
     polyad.config.update("traceback_filtering", "off")
+
+
+@pytest.fixture
+def narrow():
+    """32-bit types, which is the default under `python -m polyad run`."""
+    import polyad
+
+    polyad.config.update("enable_x64", False)
+    yield
+    polyad.config.update("enable_x64", True)
 
 
 def pytest_addoption(parser):

@@ -1,5 +1,8 @@
 """Long sums of narrow floats, against the same in double precision, and comparisons of unlike integers."""
 
+import itertools
+import operator
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -80,3 +83,57 @@ def test_a_widened_scatter_in_a_loop_costs_only_its_terms():
     places = np.arange(20_000)[:, None].repeat(300, 1)
     places[:, 0] = 2**40
     assert_allclose(pa.jit(fill)(np.ones(20_000_000, "f2"), places)[19_999:20_001], [3.99, 1], rtol=1e-3)
+
+
+@both
+def test_comparing_signed_with_unsigned(run):
+    assert run(pnp.less)(np.int64(2**63 - 1), np.uint64(2**63))
+
+
+RELATIONS = [operator.lt, operator.le, operator.eq, operator.ne, operator.ge, operator.gt]
+EDGES = sorted({sign * 2**power + step for sign in (1, -1) for power in (0, 7, 31, 32, 63, 64) for step in (-1, 0, 1)})
+
+
+def edges_of(dtype):
+    return [n for n in EDGES if np.iinfo(dtype).min <= n <= np.iinfo(dtype).max]
+
+
+def check_exact_order(run, left, right):
+    def built_on_order(x, y):
+        places = pnp.searchsorted(x, y), pnp.digitize(y, x), pnp.isin(x, y), pnp.isin(x, y, method="sort")
+        return [relation(x[:, None], y) for relation in RELATIONS], places, pnp.array_equal(x[-1], y[-1])
+
+    a, b = edges_of(left), edges_of(right)
+    x, y = pnp.asarray(a, left), pnp.asarray(b, right)
+    tables, (before, upto, *members), same = pa.tree.map(lambda z: z.tolist(), run(built_on_order)(x, y))
+    assert tables == [[[relation(m, n) for n in b] for m in a] for relation in RELATIONS]
+    assert (before, upto) == tuple([sum(below(m, n) for m in a) for n in b] for below in RELATIONS[:2])
+    assert members == [[m in b for m in a]] * 2 and same == (a[-1] == b[-1])
+    sizes = [function(x, y).size for function in (pnp.intersect1d, pnp.setdiff1d, pnp.setxor1d)]
+    assert sizes == [len({*a} & {*b}), len({*a} - {*b}), len({*a} ^ {*b})]
+
+
+@both
+@pytest.mark.parametrize("dtypes", [("int64", "uint64"), ("uint64", "int64"), ("uint64", "int8")], ids=str)
+def test_integers_of_any_two_types_compare_exactly(run, dtypes):
+    check_exact_order(run, *dtypes)
+
+
+@both
+def test_integers_compare_exactly_with_32_bit_types(run, narrow):
+    check_exact_order(run, "int32", "uint32")
+    assert run(pnp.minimum)(np.uint32(2**32 - 1), np.int32(5)) == 5
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "uint32", "int64", "uint64"])
+def test_a_python_integer_of_any_size_compares_exactly(dtype):
+    numbers = edges_of(dtype)
+    x = pnp.asarray(numbers, dtype)
+    for n, relation in itertools.product([*EDGES, 10**400], RELATIONS):
+        assert relation(x, n).tolist() == [relation(m, n) for m in numbers]
+    for n in EDGES:
+        assert (pnp.searchsorted(x, n), n in x) == (sum(m < n for m in numbers), n in numbers)
+        assert pnp.less(n, 2**64) == (n < 2**64)
+    assert pnp.clip(x, -(2**70), 2**70).tolist() == numbers
+    above, clipped = pa.jit(lambda x, n: (x > n, pnp.maximum(x, n)))(x, -1)
+    assert (above.tolist(), clipped.tolist()) == ([m > -1 for m in numbers], [max(m, -1) for m in numbers])

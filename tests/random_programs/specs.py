@@ -21,7 +21,7 @@ def _dimension(rng, depth):
     if depth == 0:
         return rng.choice(NAMES[: rng.choice([2, 8])] if rng.random() < 0.6 else NUMBERS[: rng.choice([5, 5, 8])])
     left, right = _dimension(rng, depth - 1), _dimension(rng, rng.randrange(depth))
-    return rng.choice(["{}", "({})"]).format(left + rng.choice([" + ", "+", "-", "*", " * "]) + right)
+    return rng.choice(["{}", "({})"]).format(left + rng.choice([" + ", "+", "-", "*", " * ", " + -"]) + right)
 
 
 def draw(rng):
@@ -52,6 +52,8 @@ def meaning(text, values):
                 return node.value
             case ast.Name() if node.id in known:
                 return known[node.id]
+            case ast.UnaryOp(op=ast.USub()):
+                return -value(node.operand)
             case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult()):
                 a, b = value(node.left), value(node.right)
                 return {ast.Add: a + b, ast.Sub: a - b, ast.Mult: a * b}[type(node.op)]
@@ -62,6 +64,8 @@ def meaning(text, values):
     if tokens[:1] + tokens[-1:] in (["(", ")"], ["[", "]"]) and 0 not in depths[:-1]:
         tokens = tokens[1:-1]
     if min(depths, default=0) < 0 or re.search(r"\( _ \)|[\[\]]", source := " ".join(tokens)):
+        raise SyntaxError(text)
+    if re.search(r"(^|, )- \d+( ,|$)", source):  # A size of -1 is a mistake for _.
         raise SyntaxError(text)
     items = ast.parse(f"[{source}]", mode="eval").body.elts
     return [None if isinstance(item, ast.Name) and item.id == "_" else value(item) for item in items]

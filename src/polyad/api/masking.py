@@ -41,7 +41,10 @@ def _check_results(
 ) -> None:
     """Raise unless the results have the declared shapes once every size is large. `own` are the trace's symbols."""
     large = {symbol: symbol + _LARGE for symbol in own.values()}
-    spread = trees.spread(specs, result, "the spec of the result")
+    try:
+        spread = trees.spread(specs, result, "the spec of the result")
+    except ValueError as error:
+        raise ShapeError(*error.args) from None
     for type, spec, name in zip(types, spread, leaf_names(result, "result"), strict=True):
         for axis, (dim, size) in enumerate(zip(declaration.shape(spec, type, name.__str__), type.shape, strict=True)):
             if substitute(substitute(dim, own), large) != substitute(size, large):

@@ -65,6 +65,11 @@ class Body(NamedTuple):
                 found.append(equation)
         return found
 
+    def unchanged(self) -> list[bool]:
+        """Which carried values are only passed on."""
+        carried = self.inputs(self.program.inputs)[1]
+        return [var is term for var, term in zip(carried, self.program.outputs, strict=False)]
+
     def with_constants(self, which: Sequence[bool]) -> Body:
         """Make the chosen carried values constants, after the present ones, and stop returning them."""
         constants, carried, slices = self.inputs(self.program.inputs)

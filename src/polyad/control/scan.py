@@ -72,9 +72,7 @@ class Scan(Repeat):
     def run(self, *operands: Value, unchanged: Sequence[bool] = ()) -> list[Value]:
         """Bind this loop, first moving out of it whatever is the same on every trip."""
         body, (constants, initial, arrays) = self.body, self.body.inputs(operands)
-        if not unchanged:
-            carried = body.inputs(self.program.inputs)[1]
-            unchanged = [var is term for var, term in zip(carried, self.program.outputs, strict=False)]
+        unchanged = unchanged or body.unchanged()
         passed = list(compress(initial, unchanged))
         body, constants = body.with_constants(unchanged), [*constants, *passed]
         body, constants = body.hoisted(constants)

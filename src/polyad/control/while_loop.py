@@ -43,8 +43,15 @@ class While(Repeat):
         return While(*body, condition, self.trips)
 
     def run(self, *operands: Value) -> list[Value]:
-        """Bind this loop, first computing what the body would compute alike on every trip."""
+        """Bind this loop, first moving out of it whatever is the same on every trip."""
         constants, initial, _ = self.body.inputs(operands)
+        if any(unchanged := self.body.unchanged()):
+            tested, carried, _ = self.body.inputs(self.condition.inputs)
+            order = sorted(range(self.carried), key=lambda k: not unchanged[k])
+            condition = self.condition.with_inputs([*tested, *(carried[k] for k in order)])
+            loop = self.on(self.body.with_constants(unchanged), condition)
+            witness, *results = loop.run(*constants, *(initial[k] for k in order))
+            return [witness, *merge(unchanged, results, compress(initial, unchanged)), *results[loop.carried :]]
         body, hoisted = self.body.hoisted(constants)
         tested, carried, _ = self.body.inputs(self.condition.inputs)
         program = body.program.with_inputs([*(Var(var.type) for var in tested), *body.program.inputs])

@@ -76,9 +76,12 @@ class Array:
         view.flags.writeable = False
         return np.array(view, dtype, copy=copy)
 
-    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
         """A copy unless `copy=False`, since PyTorch writes to what it is given even if that is marked read-only."""
         data = self.__array__()
+        options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
         if copy is not False:
             return data.copy().__dlpack__(**options)
         if any(stride < 0 for stride in data.strides):  # On these, PyTorch ends the process.

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from polyad.api.arguments import check_callable
 from polyad.control.cond import Cond
-from polyad.control.holder import sharing_constants
+from polyad.control.holder import merge, sharing_constants
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
+from polyad.core.program import Program, Term
 from polyad.core.staging import stage
 from polyad.core.trace import context
 from polyad.core.trees import FlatFunction, changed_field, from_values, leaf_names, order_in, sketch, to_values
-from polyad.core.values import Value
+from polyad.core.values import Literal, Value
 from polyad.lax.bodies import as_arrays, check_sizes_stay_inside, common_type, with_output_dtypes
 from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.elementwise import convert
@@ -49,7 +51,26 @@ def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], name
             raise ShapeError(f"{who}: {leaf_names(result, 'result')[position]} is {listing}. They must agree.")
         common.append(type)
     cases = tuple(with_output_dtypes(program, common) for program in programs)
-    return from_values(result, Cond(cases).bind(index, *constants, *values))
+    return from_values(result, _bound(cases, index, [*constants, *values]))
+
+
+def _bound(cases: Sequence[Program], index: Value, operands: Sequence[Value]) -> list[Value]:
+    """A value that every branch only passes on goes round the branches, so it does not depend on the index."""
+
+    def known_outputs(case: Program) -> list[Value | None]:
+        given = dict[Term, Value](zip(case.inputs, operands, strict=True))
+        return [term if type(term) is Literal else given.get(term) for term in case.outputs]
+
+    def is_same(x: Value | None, y: Value | None) -> bool:
+        if type(x) is Literal and type(y) is Literal:
+            return x.type == y.type and x.data.tobytes() == y.data.tobytes()
+        return x is y
+
+    columns = zip(*map(known_outputs, cases), strict=True)
+    passed = [first if all(is_same(first, x) for x in others) else None for first, *others in columns]
+    made = [x is None for x in passed]
+    results = Cond(tuple(case.with_outputs(compress(case.outputs, made)) for case in cases)).bind(index, *operands)
+    return merge(made, (x for x in passed if x is not None), results)
 
 
 def _operands(who: str, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
@@ -24,7 +24,7 @@ from polyad.primitives.views import move_axis, reshape
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, same_size
-from polyad.shapes.polynomial import Dim, product
+from polyad.shapes.polynomial import Dim, Shape, product
 
 
 def _axes(axis_name: Any, groups: Any = None) -> list[NamedAxis]:
@@ -33,13 +33,23 @@ def _axes(axis_name: Any, groups: Any = None) -> list[NamedAxis]:
     return list(map(named, axis_name if isinstance(axis_name, tuple | list) else [axis_name]))
 
 
-def _one(who: str, axis_name: Any, groups: Any = None) -> tuple[NamedAxis, Counts, Dim]:
+class _Replicas(NamedTuple):
     """An axis, with the number of replicas on each rank and on all."""
-    axis, *others = _axes(axis_name, groups)
-    if others:
-        raise NotImplementedError(f"{who} takes one axis name, but got {axis_name}; apply it to each in turn")
+
+    axis: NamedAxis
+    counts: Counts
+    size: Dim
+
+
+def _counted(axis: NamedAxis) -> _Replicas:
     counts = axis.ranks and (axis.ranks.counts or axis.ranks.ask())
-    return axis, counts, sum(counts) if counts else axis.size
+    return _Replicas(axis, counts, sum(counts) if counts else axis.size)
+
+
+def _grid(axis_name: Any, groups: Any = None) -> tuple[list[_Replicas], Shape]:
+    """The named axes and their sizes. Replicas are numbered across them in row-major order."""
+    grid = list(map(_counted, _axes(axis_name, groups)))
+    return grid, tuple(replicas.size for replicas in grid)
 
 
 def _each(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -60,7 +70,7 @@ def _summand(x: Any) -> Value:
 
 def axis_size(axis_name: Hashable) -> int:
     """The number of replicas, on all ranks."""
-    return as_size(product(_one("axis_size", axis.name)[2] for axis in _axes(axis_name)))
+    return as_size(product(_grid(axis_name)[1]))
 
 
 def axis_index(axis_name: Hashable) -> Array:
@@ -70,7 +80,7 @@ def axis_index(axis_name: Hashable) -> Array:
         own = axis.number
         if axis.ranks:
             own += collectives.ReplicasBefore(axis.ranks.counts, current_line())(literal(1, own.dtype), axis.number)
-        index = own if index is None else index * size_value(_one("axis_index", axis.name)[2], own.dtype) + own
+        index = own if index is None else index * size_value(_counted(axis).size, own.dtype) + own
     return Array(literal(0, dtypes.INT32) if index is None else index)
 
 
@@ -108,13 +118,30 @@ def pmin(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
     return _each(lambda leaf: Array(_reduced("min", as_value(leaf), _axes(axis_name, axis_index_groups))), x)
 
 
-def _as_rows(who: str, x: Value, axis: int, size: Dim, tiled: bool) -> Value:
-    """A row for each replica, from one axis. If `tiled`, each row has a part of that axis."""
-    axis = one_axis(axis, x.ndim)
+def _as_rows(who: str, x: Value, axis: int, sizes: Shape, tiled: bool) -> Value:
+    """A row for each replica, from one axis, in a grid of `sizes`. If `tiled`, each row has a part of that axis."""
+    axis, size = one_axis(axis, x.ndim), product(sizes)
     each = floordiv(x.shape[axis], size) if tiled else 1
     if not same_size(each * size, x.shape[axis]):
         raise ShapeError(f"{who}: axis {axis} of {x.type} must be {'a multiple of ' * tiled}the {size} replicas")
-    return move_axis(reshape(x, (*x.shape[:axis], size, each, *x.shape[axis + 1 :])) if tiled else x, axis, 0)
+    rows = move_axis(reshape(x, (*x.shape[:axis], size, each, *x.shape[axis + 1 :])) if tiled else x, axis, 0)
+    return rows if len(sizes) == 1 else reshape(rows, sizes + rows.shape[1:])
+
+
+def _flattened(x: Value, sizes: Shape) -> Value:
+    return x if len(sizes) == 1 else reshape(x, (product(sizes), *x.shape[len(sizes) :]))
+
+
+def _gathered(x: Value, grid: Sequence[_Replicas]) -> Value:
+    for axis, counts, size in reversed(grid):
+        x = collectives.AllGather(counts, current_line(), size)(x, axis.number)
+    return _flattened(x, x.shape[: len(grid)])
+
+
+def _own(rows: Value, grid: Sequence[_Replicas]) -> Value:
+    for axis, counts, _ in grid:
+        rows = own_row(rows, axis.number, counts)
+    return rows
 
 
 def _from_rows(x: Value, axis: int, tiled: bool) -> Array:
@@ -132,20 +159,19 @@ def all_gather(
     x: Any, axis_name: Hashable, *, axis_index_groups: None = None, axis: int = 0, tiled: bool = False
 ) -> Any:
     """The values of all replicas, stacked along a new `axis`, or if `tiled` joined along an old one."""
-    along, counts, size = _one("all_gather", axis_name, axis_index_groups)
-    gather = collectives.AllGather(counts, current_line(), size)
-    return _each(lambda leaf: _from_rows(gather(as_value(leaf), along.number), axis, tiled), x)
+    grid, _ = _grid(axis_name, axis_index_groups)
+    return _each(lambda leaf: _from_rows(_gathered(as_value(leaf), grid), axis, tiled), x)
 
 
 def psum_scatter(
     x: Any, axis_name: Hashable, *, scatter_dimension: int = 0, axis_index_groups: None = None, tiled: bool = False
 ) -> Any:
     """This replica's slice of `psum(x)` along an axis, or if `tiled` its equal share of that axis."""
-    axis, counts, size = _one("psum_scatter", axis_name, axis_index_groups)
+    grid, sizes = _grid(axis_name, axis_index_groups)
 
     def share(leaf: Any) -> Array:
-        rows = _as_rows("psum_scatter", _summand(leaf), scatter_dimension, size, tiled)
-        return Array(own_row(_reduced("add", rows, [axis]), axis.number, counts))
+        rows = _as_rows("psum_scatter", _summand(leaf), scatter_dimension, sizes, tiled)
+        return Array(_own(_reduced("add", rows, _axes(axis_name)), grid))
 
     return _each(share, x)
 
@@ -160,24 +186,35 @@ def all_to_all(
     tiled: bool = False,
 ) -> Any:
     """Deal `split_axis` out among the replicas, and put what arrives along `concat_axis`. See `all_gather`."""
-    axis, counts, size = _one("all_to_all", axis_name, axis_index_groups)
-    deal = collectives.AllToAll(counts, current_line())
+    grid, sizes = _grid(axis_name, axis_index_groups)
 
     def dealt(leaf: Any) -> Array:
-        rows = _as_rows("all_to_all", as_value(leaf), split_axis, size, tiled)
-        return _from_rows(deal(rows, axis.number), concat_axis, tiled)
+        rows = _as_rows("all_to_all", as_value(leaf), split_axis, sizes, tiled)
+        for k, (axis, counts, _) in enumerate(grid):
+            rows = move_axis(collectives.AllToAll(counts, current_line())(move_axis(rows, k, 0), axis.number), 0, k)
+        return _from_rows(_flattened(rows, sizes), concat_axis, tiled)
 
     return _each(dealt, x)
 
 
 def ppermute(x: Any, axis_name: Hashable, perm: Sequence[tuple[int, int]]) -> Any:
     """Send `x` from the first replica of each pair to the second. One that is sent nothing gets zeros."""
-    axis, counts, size = _one("ppermute", axis_name)
+    grid, sizes = _grid(axis_name)
+    size = product(sizes)
     pairs = tuple((operator.index(sender), operator.index(receiver)) for sender, receiver in perm)
     for side in zip(*pairs, strict=True):
         if len(set(side)) < len(side) or min(side) < 0 or not at_least(size, max(side) + 1):
             raise ValueError(
                 f"ppermute: each of the {size} replicas may send once and receive once, but perm is {perm}"
             )
-    permute = collectives.Permute(counts, current_line(), pairs)
-    return _each(lambda leaf: Array(permute(as_value(leaf), axis.number)), x)
+
+    def permuted(leaf: Any) -> Array:
+        if len(grid) == 1:
+            return Array(
+                collectives.Permute(grid[0].counts, current_line(), pairs)(as_value(leaf), grid[0].axis.number)
+            )
+        # A pair may cross several axes at once. So each replica permutes all the rows, and keeps its own.
+        rows = collectives.Permute(None, current_line(), pairs).across(_gathered(as_value(leaf), grid))
+        return Array(_own(reshape(rows, sizes + rows.shape[1:]), grid))
+
+    return _each(permuted, x)

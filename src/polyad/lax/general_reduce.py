@@ -21,6 +21,7 @@ from polyad.core.trees import Structure, from_values, leaf_names, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
 from polyad.lax.operands import many_axes, unsharded
+from polyad.lax.reductions import complex_extreme
 from polyad.primitives.combiners import COMBINERS, numpy_identity
 from polyad.primitives.elementwise import Scalar, convert
 from polyad.primitives.reductions import reduce_axes
@@ -109,6 +110,8 @@ def known_combiners(program: Program) -> list[str] | None:
 
 
 def _built_in(combine: str, initial: Value, x: Value, axes: Sequence[int]) -> Value:
+    if x.type.kind == "c" and combine in ("max", "min"):
+        return Scalar(combine)(initial, complex_extreme(combine, x, axes))
     reduced = reduce_axes(combine, x, axes)
     if isinstance(initial, Concrete) and initial.data == numpy_identity(combine, x.dtype):
         return reduced

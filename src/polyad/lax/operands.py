@@ -3,29 +3,54 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from polyad.core import dtypes
-from polyad.core.array import as_value
-from polyad.core.values import Value
+from polyad.core.array import as_value, type_of
+from polyad.core.values import Value, literal
 from polyad.primitives.elementwise import convert
 from polyad.shapes.errors import ShapeError
+from polyad.tensor.expressions import DType
 
 
-def _operand(x: Any) -> Value:
-    if type(x) is int and not -(1 << 63) <= x < 1 << 63:
-        raise OverflowError(f"the Python integer {x} does not fit in 64 bits; write it as a float")
-    return as_value(x)
+def fits(number: int, dtype: DType) -> bool:
+    """Whether an integer type can hold a number."""
+    bits = 8 * dtype.itemsize
+    return 0 <= number < 1 << bits if dtype.kind == "u" else -(1 << bits - 1) <= number < 1 << bits - 1
+
+
+def is_oversized(x: Any) -> bool:
+    """Whether this is a Python integer that the default integer type cannot hold."""
+    return type(x) is int and not -(1 << 31) <= x < 1 << 31 and not fits(x, dtypes.default("i"))
+
+
+def operand(x: Any, beside: DType) -> Value:
+    """The value of `x`. A Python integer that is too large for the default type takes that of its fellow operands."""
+    if not is_oversized(x):
+        return as_value(x)
+    if fits(x, beside) if beside.kind == "u" else dtypes.is_inexact(beside) and fits(x, dtypes.INT64):
+        return convert(literal(x, np.asarray(x).dtype), beside, weak=beside.kind != "u")
+    bits = 8 * dtypes.default("i").itemsize if fits(x, dtypes.INT64) else 64
+    raise OverflowError(f"the Python integer {x} does not fit in {bits} bits; write it as a float")
+
+
+def _operands(arrays: Sequence[Any]) -> list[Value]:
+    for x in arrays:
+        if type(x) is int and is_oversized(x):
+            beside, _ = dtypes.promote(*[type_of(0 if is_oversized(y) else y)[1:] for y in arrays])
+            return [operand(y, beside) for y in arrays]
+    return list(map(as_value, arrays))
 
 
 def promoted(*arrays: Any, inexact: bool = False) -> list[Value]:
     """The values at their common dtype, or with `inexact` at the float type that goes with it."""
-    return _promote(list(map(_operand, arrays)), inexact)
+    return promoted_values(_operands(arrays), inexact)
 
 
-def _promote(values: list[Value], inexact: bool) -> list[Value]:
+def promoted_values(values: list[Value], inexact: bool = False) -> list[Value]:
     dtype, weak = dtypes.promote(*[value.type[1:] for value in values])
     if inexact:
         dtype = dtypes.inexact(dtype)
@@ -34,12 +59,12 @@ def _promote(values: list[Value], inexact: bool) -> list[Value]:
 
 def same_dtype(name: str, *arrays: Any) -> list[Value]:
     """The values for a `lax` function, which promotes only weak operands, and those not to another kind."""
-    values = list(map(_operand, arrays))
+    values = _operands(arrays)
     strong = {value.dtype for value in values if not value.type.weak}
     if len(strong) > 1 or strong - {dtypes.promote(*[value.type[1:] for value in values])[0]}:
         shown = ", ".join(str(value.type) for value in values)
         raise TypeError(f"lax.{name} takes operands of one dtype, but got {shown}. polyad.numpy promotes them.")
-    return _promote(values, inexact=False)
+    return promoted_values(values)
 
 
 def unsharded(name: str, sharding: object) -> None:

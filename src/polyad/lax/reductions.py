@@ -20,7 +20,7 @@ from polyad.primitives.support import check_kind
 from polyad.shapes.errors import ShapeError
 
 
-def _complex_extreme(combine: str, z: Value, axes: Sequence[int]) -> Value:
+def complex_extreme(combine: str, z: Value, axes: Sequence[int]) -> Value:
     """By real part and then imaginary part. Only full ties share the slope."""
     x, y = real(z), imag(z)
     worst = -np.inf if combine == "max" else np.inf
@@ -35,7 +35,7 @@ def _reduce(name: str, combine: str, operand: Any, axes: Sequence[int]) -> Array
     x = as_value(operand)
     axes = sorted(many_axes(tuple(axes), x.ndim))
     if combine in ("max", "min") and x.dtype.kind == "c":
-        return Array(_complex_extreme(combine, x, axes))
+        return Array(complex_extreme(combine, x, axes))
     check_kind(name, x.type, COMBINERS[combine][1])
     return Array(reduce_axes(combine, x, axes))
 

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from polyad.core.array import Array, as_value
-from polyad.core.size import as_dim, as_dims
+from polyad.core.dtypes import INT64
+from polyad.core.size import as_dim, as_dims, size_value
 from polyad.core.values import Value
 from polyad.lax.operands import one_axis, same_dtype
 from polyad.lax.windows import Windows, as_indices, bounded
 from polyad.primitives.checks import require
+from polyad.primitives.gather import Gather
 from polyad.primitives.slicing import Slice, slice_axis
 from polyad.primitives.support import replaced, without
-from polyad.primitives.views import ints, reshape
+from polyad.primitives.views import Iota, move_axis, reshape
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, pin
@@ -26,15 +28,32 @@ def _one_per_axis(who: str, x: Value, **arguments: Sequence[Any]) -> None:
             raise ShapeError(f"{who}: {name} has {len(given)} entries, but the array has shape {x.shape}")
 
 
-def _slice(x: Value, starts: Shape, limits: Shape, strides: tuple[int, ...]) -> Value:
+def _slice(x: Value, starts: Shape, limits: Shape, strides: Shape) -> Value:
     _one_per_axis("slice", x, start_indices=starts, limit_indices=limits, strides=strides)
-    if any(stride < 1 for stride in strides):
-        raise ShapeError(f"slice: strides must be positive, but are {strides}")
+    for stride in strides:
+        require([1, stride], ShapeError, f"slice: strides must be positive, but are {strides}")
     message = f"slice: {starts} to {limits} is not a range within an array of shape {x.shape}"
     for start, limit, size in zip(starts, limits, x.shape, strict=True):
         require([0, start, limit, size], ShapeError, message)
-    shape = tuple(floordiv(b - a + step - 1, step) for a, b, step in zip(starts, limits, strides, strict=True))
-    return x if shape == x.shape else Slice(starts, shape, strides)(x)
+    shape = tuple(slice_length(b - a, step) for a, b, step in zip(starts, limits, strides, strict=True))
+    for axis, step in enumerate(strides):
+        if not isinstance(step, int):
+            places = size_value(starts[axis]) + size_value(step) * Iota(shape[axis], INT64)()
+            x, starts = take_axis(x, places, axis), replaced(starts, axis, 0)
+    steps = tuple(step if isinstance(step, int) else 1 for step in strides)
+    return x if shape == x.shape else Slice(starts, shape, steps)(x)
+
+
+def slice_length(span: Dim, step: Dim) -> Dim:
+    """The span over a positive step, rounded up. A symbolic step cancels only from the second form."""
+    return floordiv(span + step - 1, step) if isinstance(step, int) else floordiv(span - 1, step) + 1
+
+
+def take_axis(x: Value, indices: Value, axis: int) -> Value:
+    """The slices of `x` at a vector of int64 indices that are known to be in range."""
+    window = replaced(x.shape, axis, 1)
+    slices = reshape(Gather((axis,), window)(x, indices), indices.shape + without(window, [axis]))
+    return move_axis(slices, 0, axis)
 
 
 def slice(
@@ -42,7 +61,7 @@ def slice(
 ) -> Array:
     """`operand[start:limit:stride]` along every axis. The range must lie inside the array."""
     x = as_value(operand)
-    steps = (1,) * x.ndim if strides is None else ints(as_dims(strides))
+    steps = (1,) * x.ndim if strides is None else as_dims(strides)
     return Array(_slice(x, as_dims(start_indices), as_dims(limit_indices), steps))
 
 
@@ -59,7 +78,7 @@ def slice_in_dim(
     axis = one_axis(axis, x.ndim)
     start = 0 if start_index is None else _from_either_end(start_index, x.shape[axis])
     limit = x.shape[axis] if limit_index is None else _from_either_end(limit_index, x.shape[axis])
-    starts, strides = replaced((0,) * x.ndim, axis, start), replaced((1,) * x.ndim, axis, pin(as_dim(stride)))
+    starts, strides = replaced((0,) * x.ndim, axis, start), replaced((1,) * x.ndim, axis, as_dim(stride))
     return Array(_slice(x, starts, replaced(x.shape, axis, limit), strides))
 
 

@@ -16,6 +16,7 @@ from polyad.core.size import size_value
 from polyad.core.trace import current_line
 from polyad.core.values import Concrete, Value, literal
 from polyad.lax.loops import scan
+from polyad.lax.operands import operand
 from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.checks import Check, WrapCheck, check
 from polyad.primitives.elementwise import convert, select
@@ -121,7 +122,7 @@ def bounded(index: Value, axis: int, size: Dim, policy: Policy, *, wrap: bool, w
 def filler(fill_value: Any, dtype: DType) -> Value:
     """The scalar that a dropped read gives."""
     if fill_value is not None:
-        value = as_value(fill_value)
+        value = operand(fill_value, dtype)
         if value.ndim:
             raise ShapeError(f"fill_value must be a scalar, but has shape {value.shape}")
         return convert(value, dtype, weak=True)

@@ -10,11 +10,11 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.lax.data_sizes import true_positions
 from polyad.lax.loops import scan
+from polyad.lax.slicing import take_axis
 from polyad.lax.windows import Windows
 from polyad.numpy.arguments import along
 from polyad.numpy.filters import as_index_array, is_found, requested_size
 from polyad.numpy.index_terms import array_like
-from polyad.numpy.selection import take_axis
 from polyad.primitives.arithmetic import StopGradient
 from polyad.primitives.checks import require
 from polyad.primitives.complex import imag, real

@@ -15,7 +15,7 @@ from polyad.lax.operands import promoted
 from polyad.numpy.arguments import conjugated, refuse, strong, times
 from polyad.numpy.creation import asarray
 from polyad.numpy.logic import sign_bit
-from polyad.numpy.ufuncs import binary, numeric, on_numbers, ordered, unary, without_wrapping
+from polyad.numpy.ufuncs import binary, choosing, extreme, numeric, on_numbers, ordered, unary, without_wrapping
 from polyad.primitives import arithmetic, division, transcendental
 from polyad.primitives import complex as parts
 from polyad.primitives import elementwise as basic
@@ -69,8 +69,8 @@ sign = unary("sign", arithmetic.sign, "x / abs(x), and x itself if that is zero.
 copysign = binary("copysign", _copysign, "The magnitude of x with the sign of y.", inexact=True)
 heaviside = binary("heaviside", _heaviside, "0 where x < 0, y where x == 0, and 1 where x > 0.", inexact=True)
 nextafter = binary("nextafter", arithmetic.nextafter, "The next float after x toward y.", inexact=True)
-maximum = ordered("maximum", arithmetic.maximum, "The larger, or NaN if either is. A tie shares the slope.")
-minimum = ordered("minimum", arithmetic.minimum, "The smaller, or NaN if either is. A tie shares the slope.")
+maximum = choosing("maximum", arithmetic.maximum, "min", "The larger, or NaN if either is. A tie shares the slope.")
+minimum = choosing("minimum", arithmetic.minimum, "max", "The smaller, or NaN if either is. A tie shares the slope.")
 real = unary("real", lambda z: parts.real(z) if is_complex(z) else z, "The real part.")
 imag = unary("imag", lambda z: parts.imag(z) if is_complex(z) else zeros(z.type), "The imaginary part.")
 conjugate = conj = unary("conjugate", conjugated, "The complex conjugate.")
@@ -78,12 +78,12 @@ conjugate = conj = unary("conjugate", conjugated, "The complex conjugate.")
 
 def fmax(x1: Any, x2: Any) -> Array:
     """The larger, and NaN only if both are."""
-    return Array(without_wrapping(_ignoring_nan(arithmetic.maximum), x1, x2))
+    return Array(extreme(_ignoring_nan(arithmetic.maximum), "min", x1, x2))
 
 
 def fmin(x1: Any, x2: Any) -> Array:
     """The smaller, and NaN only if both are."""
-    return Array(without_wrapping(_ignoring_nan(arithmetic.minimum), x1, x2))
+    return Array(extreme(_ignoring_nan(arithmetic.minimum), "max", x1, x2))
 
 
 def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:

@@ -14,10 +14,10 @@ from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
 from polyad.lax.data_sizes import count_true, dynamic_size, true_positions, unravel
+from polyad.lax.slicing import take_axis
 from polyad.lax.windows import Windows, as_indices, filler
 from polyad.numpy.arguments import along, flat, refuse, truth
 from polyad.numpy.index_terms import array_like, integers_like
-from polyad.numpy.selection import take_axis
 from polyad.primitives.checks import bind_size, check, narrowed, require
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, select

@@ -7,7 +7,7 @@ from typing import Any
 
 from polyad.core import dtypes
 from polyad.core.array import Array
-from polyad.core.size import as_shape, as_size
+from polyad.core.size import as_size
 from polyad.lax.data_sizes import unravel
 from polyad.lax.windows import as_indices, bounded, policy_of
 from polyad.numpy.arguments import check_choice, dims, forbid, requested_shape
@@ -63,7 +63,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
 
 def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
     """Indices into the flattened array, as an index for each axis. A negative one counts from the end."""
-    sizes, given = as_shape(shape), Array(integers_like(indices))
+    sizes, given = requested_shape(shape), Array(integers_like(indices))
     flat = bounded(as_indices("unravel_index", given), 0, product(sizes), policy_of(None, writing=False), wrap=True)
     # A narrow type that holds a negative index may not hold the place that it stands for.
     dtype = given.dtype if given.dtype.itemsize >= 4 else dtypes.default("i")
@@ -75,12 +75,13 @@ def ravel_multi_index(
 ) -> Array:
     """An index for each axis, as indices into the flattened array. `mode` is "raise", "clip", "wrap" or "ignore"."""
     check_choice("ravel_multi_index", "order", order, ("C", "F"))
-    sizes = list(map(as_size, as_shape(dims)))
+    shape = requested_shape(dims)
+    sizes = list(map(as_size, shape))
     modes = [mode] * len(sizes) if isinstance(mode, str) else mode
     if not len(multi_index) == len(modes) == len(sizes):
         raise ShapeError(f"ravel_multi_index needs an index and a mode for each axis of shape {tuple(sizes)}")
     flat = zeros((), int)
-    if isinstance(total := product(as_shape(dims)), int) and total > iinfo(flat).max:
+    if isinstance(total := product(shape), int) and total > iinfo(flat).max:
         raise OverflowError(f"ravel_multi_index: shape {tuple(sizes)} has more elements than {flat.dtype} can count")
     for index, size, how in list(zip(multi_index, sizes, modes, strict=True))[:: 1 if order == "C" else -1]:
         flat = flat * size + (asarray(index) if how == "ignore" else confined("ravel_multi_index", index, size, how))

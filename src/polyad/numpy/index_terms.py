@@ -12,13 +12,13 @@ from polyad.core.size import Size, as_dim, size_value
 from polyad.core.trace import context
 from polyad.core.values import Concrete, Value
 from polyad.lax.data_sizes import is_traced
+from polyad.lax.slicing import slice_length
 from polyad.lax.windows import LARGEST_INDEX, as_indices, widened
 from polyad.numpy.creation import asarray
 from polyad.primitives.arithmetic import absolute, maximum, minimum
 from polyad.primitives.checks import bind_size, check
 from polyad.primitives.elementwise import convert, eq, select
-from polyad.shapes.atoms import floordiv
-from polyad.shapes.guards import at_least, larger, pin, smaller
+from polyad.shapes.guards import at_least, larger, smaller
 from polyad.shapes.polynomial import Dim, Shape
 
 # A new axis, a slice, an integer, or an array of int64 or booleans.
@@ -102,10 +102,12 @@ def cut(entry: slice, size: Dim) -> Cut:
     if any(map(is_traced, parts)):
         return _traced_cut(parts, size)
     start, stop, given_step = (None if part is None else as_dim(part) for part in parts)
-    step = 1 if given_step is None else pin(given_step)
+    step = 1 if given_step is None else given_step
     if step == 0:
         raise ValueError(_ZERO_STEP)
-    low, high = (0, size) if step > 0 else (-1, size - 1)
+    if not (rises := at_least(step, 1)) and not at_least(-step, 1):
+        return _traced_cut(parts, size)
+    low, high = (0, size) if rises else (-1, size - 1)
 
     def clamped(bound: Dim | None, default: Dim) -> Dim | None:
         if bound is None:
@@ -114,12 +116,14 @@ def cut(entry: slice, size: Dim) -> Cut:
             return None
         return smaller(bound, high) if forwards else larger(bound + size, low)
 
-    first, last = clamped(start, low if step > 0 else high), clamped(stop, high if step > 0 else low)
+    first, last = clamped(start, low if rises else high), clamped(stop, high if rises else low)
     if first is None or last is None:
         return _traced_cut(parts, size)
-    span = larger(last - first if step > 0 else first - last, 0)
-    count = span if abs(step) == 1 else floordiv(span + abs(step) - 1, abs(step))
-    return Cut(0, 0, 1) if count == 0 else Cut(first, count, 1 if count == 1 else step)
+    span = larger(last - first if rises else first - last, 0)
+    count = slice_length(span, step if rises else -step)
+    if count in (0, 1):
+        return Cut(first if count else 0, count, 1)
+    return Cut(first, count, step if isinstance(step, int) else size_value(step))
 
 
 _ZERO_STEP = "the step of a slice cannot be zero"

@@ -16,9 +16,9 @@ from polyad.core.values import Value
 from polyad.lax.operands import promoted
 from polyad.numpy import reductions
 from polyad.numpy.arguments import refuse, several, truth
-from polyad.numpy.creation import asarray
+from polyad.numpy.creation import asarray, common
 from polyad.numpy.filters import nonzero
-from polyad.numpy.ufuncs import Binary, binary, on_numbers, ordered, unary
+from polyad.numpy.ufuncs import Binary, binary, comparand, compared, comparison, on_numbers, ordered, unary
 from polyad.primitives import bits, elementwise
 from polyad.primitives.arithmetic import absolute, is_finite
 from polyad.primitives.complex import complex_abs, imag, real
@@ -39,11 +39,11 @@ def _comparison(name: str, holds: Scalar, strictly: Scalar, symbol: str) -> Bina
         by_real_part = strictly(real(x), real(y)) & eq(x, x) & eq(y, y)
         return by_real_part | (eq(real(x), real(y)) & holds(imag(x), imag(y)))
 
-    return ordered(name, compare, f"x {symbol} y. Complex numbers go by real part, and then by imaginary part.")
+    return comparison(name, compare, f"x {symbol} y. Complex numbers go by real part, and then by imaginary part.")
 
 
-equal = ordered("equal", eq, "x == y")
-not_equal = ordered("not_equal", ne, "x != y")
+equal = comparison("equal", eq, "x == y")
+not_equal = comparison("not_equal", ne, "x != y")
 less = _comparison("less", lt, lt, "<")
 less_equal = _comparison("less_equal", le, lt, "<=")
 greater = _comparison("greater", gt, gt, ">")
@@ -185,15 +185,22 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bo
     return reductions.all(isclose(a, b, rtol, atol, equal_nan))
 
 
+def comparable(x: Any, y: Any) -> list[Array]:
+    """Anything that `asarray` takes, at one dtype. Integers keep their own, since they compare exactly as they are."""
+    x, y = (z if type(z) is int else asarray(z) for z in (x, y))
+    given = [Array(comparand(x, y)), Array(comparand(y, x))]
+    return given if all(z.dtype.kind in "iu" for z in given) else common(*given)
+
+
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Array:
     """Whether the shapes and all the elements are equal."""
-    x, y = promoted(asarray(a1), asarray(a2))
+    x, y = (z._value for z in comparable(a1, a2))
     if x.ndim != y.ndim or any(Guard(m - n, "!=").proved() for m, n in zip(x.shape, y.shape, strict=True)):
         return asarray(False)
     # Symbolic sizes may differ only at run time, so compare the overlap and then the sizes.
     overlap = tuple(map(minimum, x.shape, y.shape))
     a, b = (z if z.shape == overlap else Slice((0,) * z.ndim, overlap, (1,) * z.ndim)(z) for z in (x, y))
-    result = reduce_axes("and", _same(a, b, equal_nan), range(x.ndim))
+    result = reduce_axes("and", compared(lambda a, b: _same(a, b, equal_nan), Array(a), Array(b)), range(x.ndim))
     for m, n in zip(x.shape, y.shape, strict=True):
         result = result if m == n else result & eq(size_value(m - n), 0)
     return Array(result)
@@ -201,7 +208,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Array:
 
 def array_equiv(a1: Any, a2: Any) -> Array:
     """Whether the shapes broadcast together and all the elements are then equal."""
-    x, y = promoted(asarray(a1), asarray(a2))
+    x, y = (z._value for z in comparable(a1, a2))
     pairs = zip(x.shape[::-1], y.shape[::-1], strict=False)
     if any(all(decide_for_large(Guard(d, "!=")) for d in (m - n, m - 1, n - 1)) for m, n in pairs):
         return asarray(False)

@@ -13,13 +13,13 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import Size, as_dim, as_dims, as_size, size_value
 from polyad.core.values import Value
 from polyad.lax.operands import one_axis, promoted
+from polyad.lax.slicing import take_axis
 from polyad.numpy import reductions
 from polyad.numpy.arguments import check_choice, flat, is_several, requested_shape, require_at_least
 from polyad.numpy.creation import full_like
 from polyad.numpy.mapping import apply_along_axis
 from polyad.numpy.quantiles import median
 from polyad.numpy.ranges import linspace
-from polyad.numpy.selection import take_axis
 from polyad.numpy.shapes import flip
 from polyad.numpy.statistics import mean
 from polyad.primitives import arithmetic, views

@@ -12,7 +12,8 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import Size, as_dim, size_value
 from polyad.core.trace import context
 from polyad.core.values import Concrete, Literal, Tracer, Value, contents, literal
-from polyad.lax.operands import one_axis, promoted
+from polyad.lax.conversion import converted
+from polyad.lax.operands import is_oversized, one_axis, promoted
 from polyad.numpy.arguments import placed, refuse, requested_shape
 from polyad.primitives import arithmetic, views
 from polyad.primitives.checks import bind_size, check
@@ -53,11 +54,20 @@ def _ordered(given: list[Value], working: DType) -> list[Value]:
     return [start + -(1 << 63), stop + -(1 << 63), step] if shift else [start, stop, step]
 
 
+def _exact(bound: Any) -> Value:
+    """A bound as it was given. With 32-bit types, `as_value` would round 0.01 down, and a range would gain a point."""
+    if isinstance(bound, int | float | np.generic | np.ndarray) and not np.ndim(bound):
+        return literal(bound, np.asarray(bound).dtype, weak=type(bound) in (int, float))
+    return as_value(bound.stand_in() if isinstance(bound, Size) else bound)
+
+
 def _range_length(bounds: list[Any], working: DType) -> Dim:
     first, last, stride = map(_as_whole, bounds)
     if first is not None and last is not None and isinstance(stride, int) and stride:
         return larger(-floordiv(first - last, stride), 0)
-    given = [as_value(bound.stand_in() if isinstance(bound, Size) else bound) for bound in bounds]
+    given = list(map(_exact, bounds))
+    if any(x.type.kind == "f" and x.dtype.itemsize < 8 for x in given):
+        working = dtypes.FLOAT32  # As in NumPy. This rounds 1 / float32(0.01) to 100.
     if any(isinstance(x, Tracer) for x in given):
         key = tuple(x.data.item() if isinstance(x, Concrete) else x for x in given)
         length: Dim = context.trace.remembered(("arange", key), lambda: _traced_length(*_ordered(given, working)))
@@ -67,9 +77,11 @@ def _range_length(bounds: list[Any], working: DType) -> Dim:
         raise ZeroDivisionError("the step of arange is zero")
     if working == dtypes.INT64:
         return len(range(start, stop, step))
-    if not math.isfinite((stop - start) / step):
+    with np.errstate(all="ignore"):
+        quotient = (working.type(stop) - working.type(start)) / working.type(step)
+    if not math.isfinite(quotient):
         raise ValueError(f"arange from {start} to {stop} in steps of {step} has no finite length")
-    return max(math.ceil((float(stop) - start) / step), 0)
+    return max(math.ceil(quotient), 0)
 
 
 def arange(
@@ -78,15 +90,13 @@ def arange(
     """Evenly spaced values in `[start, stop)`. Under `jit`, the bounds may be sizes or traced scalars."""
     refuse("arange", out_sharding=out_sharding)
     bounds = [*((0, start) if stop is None else (start, stop)), 1 if step is None else step]
-    values = promoted(*bounds)
+    values = promoted(*(0 if type(bound) is int and dtype is not None else bound for bound in bounds))
     if any(value.ndim for value in values) or values[0].type.kind == "c":
         raise TypeError(f"arange takes real scalars, but got {', '.join(str(x.type) for x in values)}")
     dtype = values[0].dtype if dtype is None else dtypes.canonical(dtype)
     # Narrow floats cannot count far, and a bound such as 0.1 is not what they hold.
     working = dtypes.FLOAT64 if values[0].type.kind == "f" else dtypes.INT64
-    first, stride = (
-        literal(bound, working) if type(bound) is float else convert(as_value(bound), working) for bound in bounds[::2]
-    )
+    first, stride = (convert(as_value(x) if isinstance(x, Size) else _exact(x), working) for x in bounds[::2])
     length = _range_length(bounds, working)
     if _is_constant(first, 0) and _is_constant(stride, 1):
         return placed("arange", Array(views.iota((length,), 0, dtype)), device)
@@ -110,10 +120,12 @@ def linspace(
 ) -> Any:
     """`num` evenly spaced values from `start` to `stop` on a new axis; with `retstep`, the spacing too."""
     (count,) = requested_shape((num,))
-    first, last = promoted(start, stop, inexact=True)
+    first, last = promoted(*(float(x) if is_oversized(x) else x for x in (start, stop)), inexact=True)
     dtype = first.dtype if dtype is None else dtypes.canonical(dtype)
     working = dtypes.promote((first.dtype, first.type.weak), (dtype, False), (dtypes.FLOAT32, False))[0]
     working = dtypes.promote((working, False), (dtypes.inexact(dtype), False))[0]
+    if dtypes.kind(dtype) in "iu" and working == dtypes.FLOAT32:  # A point just below a whole number would lose 1.
+        first, last, working = converted(start, dtypes.FLOAT64), converted(stop, dtypes.FLOAT64), dtypes.FLOAT64
     first, last = convert(first, working), convert(last, working)
     span, gaps = last - first, size_value(count - bool(endpoint))
     step = span / convert(arithmetic.maximum(gaps, 1), working)

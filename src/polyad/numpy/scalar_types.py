@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 from typing import Any
 
 import numpy as np
@@ -93,9 +94,28 @@ def _element_type(x: Any) -> Any:
     return dtypes.parse(x) if isinstance(x, type | str | np.dtype) else type_of(x).dtype
 
 
+class _FloatLimits:
+    """NumPy's `finfo`, with Python's floats in place of its scalars, as the array API asks."""
+
+    def __init__(self, limits: np.finfo[Any]) -> None:
+        self._limits = limits
+        for name in ("eps", "epsneg", "max", "min", "resolution", "smallest_normal", "smallest_subnormal", "tiny"):
+            setattr(self, name, float(getattr(limits, name)))
+        for name in ("bits", "dtype", "iexp", "machep", "maxexp", "minexp", "negep", "nexp", "nmant", "precision"):
+            setattr(self, name, getattr(limits, name))
+
+    def __repr__(self) -> str:
+        return repr(self._limits)
+
+
+@functools.cache
+def _float_limits(dtype: DType) -> _FloatLimits:
+    return _FloatLimits(dtypes.float_limits(dtype))
+
+
 def finfo(dtype: Any) -> Any:
     """The limits of a floating type, or of an array's."""
-    return dtypes.float_limits(_element_type(dtype))
+    return _float_limits(_element_type(dtype))
 
 
 def iinfo(int_type: Any) -> Any:

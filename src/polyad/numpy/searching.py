@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from polyad import lax
-from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import size_value
 from polyad.numpy import reductions
 from polyad.numpy.arguments import check_choice, dims, forbid, require_at_least, require_vector
 from polyad.numpy.creation import asarray, astype, common, zeros_like
 from polyad.numpy.joining import concatenate
-from polyad.numpy.logic import equal, isfinite, isnan, where
+from polyad.numpy.logic import comparable, equal, isfinite, isnan, where
 from polyad.numpy.shapes import flip
 from polyad.numpy.sorting import argsort
 from polyad.shapes.errors import ShapeError
@@ -21,14 +20,6 @@ from polyad.shapes.guards import same_shape
 
 def _sorts_before(x: Array, y: Array) -> Array:
     return (x < y) | (isnan(y) & ~isnan(x))
-
-
-def comparable(x: Any, y: Any) -> list[Array]:
-    """At one dtype. That is a wide one if a Python integer might wrap round in a narrow one."""
-    given = asarray(x), asarray(y)
-    found = common(*given)
-    is_narrow = found[0].dtype.kind in "iu" and found[0].dtype.itemsize < dtypes.default("i").itemsize
-    return [astype(z, int) for z in given] if is_narrow and any(z.weak_type for z in given) else found
 
 
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None, *, method: str = "scan") -> Array:

@@ -14,12 +14,11 @@ from polyad.core.values import Value
 from polyad.lax.data_sizes import true_positions
 from polyad.lax.windows import LARGEST_INDEX, Policy, Windows, bounded
 from polyad.numpy.index_terms import Cut, Terms, axes_taken, cut, is_mask, scalar_of
-from polyad.primitives.gather import Gather
 from polyad.primitives.slicing import Slice
-from polyad.primitives.support import broadcast_shapes, replaced, without
-from polyad.primitives.views import Flip, Iota, broadcast_to, inverse, move_axis, reshape, transpose
+from polyad.primitives.support import broadcast_shapes
+from polyad.primitives.views import Flip, Iota, broadcast_to, inverse, reshape, transpose
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, same_shape
+from polyad.shapes.guards import at_least, same_size
 from polyad.shapes.polynomial import Dim, Shape, product
 
 
@@ -95,7 +94,8 @@ def broadcast_values(values: Value, shape: Shape) -> Value:
 
 
 def check_mask(mask: Value, shape: Shape, axis: int) -> None:
-    if not same_shape(mask.shape, shape[axis : axis + mask.ndim]):
+    """As in NumPy, an empty axis of the mask fits any axis."""
+    if not all(own == 0 or same_size(own, size) for own, size in zip(mask.shape, shape[axis:], strict=False)):
         raise IndexError(
             f"a boolean index of shape {mask.shape} does not match an array of shape {shape} at axis {axis}"
         )
@@ -175,10 +175,3 @@ def _arranged(
     result[place:place] = range(len(common))
     order = tuple(k for k in result if k is not None)
     return Selection(source, windows, compact, order, tuple(1 if k is None else compact[k] for k in result))
-
-
-def take_axis(x: Value, indices: Value, axis: int) -> Value:
-    """The slices of `x` at a vector of int64 indices that are known to be in range."""
-    window = replaced(x.shape, axis, 1)
-    slices = reshape(Gather((axis,), window)(x, indices), indices.shape + without(window, [axis]))
-    return move_axis(slices, 0, axis)

@@ -11,9 +11,9 @@ from polyad.numpy.creation import common, ones_like
 from polyad.numpy.distinct import unique
 from polyad.numpy.filters import compress
 from polyad.numpy.joining import concatenate
-from polyad.numpy.logic import equal, not_equal
-from polyad.numpy.searching import comparable, searchsorted
-from polyad.numpy.sorting import sort
+from polyad.numpy.logic import comparable, equal, not_equal
+from polyad.numpy.searching import searchsorted
+from polyad.numpy.sorting import argsort, sort
 
 # A set no larger than this is compared with each element, which takes no sort and no gathers.
 _MOST_COMPARED = 16
@@ -65,10 +65,10 @@ def intersect1d(
 
     Places are padded with the size of their array.
     """
-    x, y = common(ar1, ar2)
+    x, y = comparable(ar1, ar2)
     (values, in_x), (others, in_y) = unique(x, True), unique(y, True)
     shared, place = _look_up(others, values)
-    result = _chosen(shared, values, size, fill_value)
+    result = _chosen(shared, common(values, y)[0], size, fill_value)
     if not return_indices:
         return result
     return result, _chosen(shared, in_x, size, x.size), _chosen(shared, in_y.at[place].get(mode="fill"), size, y.size)
@@ -85,6 +85,7 @@ def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False, *, size: Any = No
 
 def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False, *, size: Any = None, fill_value: Any = None) -> Array:
     """The distinct elements that are in exactly one of the arrays, sorted."""
-    both = concatenate([unique(x) for x in common(ar1, ar2)])
-    values, counts = unique(both, return_counts=True, equal_nan=False)
-    return _chosen(counts < 2, values, size, fill_value)
+    x, y = map(unique, comparable(ar1, ar2))
+    both, alone = concatenate([x, y]), concatenate([~_look_up(y, x)[0], ~_look_up(x, y)[0]])
+    order = argsort(both)
+    return _chosen(alone[order], both[order], size, fill_value)

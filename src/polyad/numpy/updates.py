@@ -12,6 +12,7 @@ from polyad.core.source import user_line
 from polyad.core.trace import ROOT, EvalTrace, context
 from polyad.core.tracebacks import with_boundaries
 from polyad.core.values import Value, owned
+from polyad.lax.operands import operand
 from polyad.lax.windows import Mode, Policy, Windows, policy_of
 from polyad.numpy.elementwise import power
 from polyad.numpy.index_terms import Term, Terms, array_like, is_mask, parse
@@ -42,6 +43,10 @@ def _like(value: Value, x: Value) -> Value:
     return convert(value, x.dtype, x.type.weak)
 
 
+def _new_values(values: Any, x: Value) -> Value:
+    return operand(values, x.dtype) if type(values) is int else array_like(values)
+
+
 def _common(x: Value, values: Value) -> DType:
     return dtypes.promote((x.dtype, False), values.type[1:])[0]
 
@@ -68,7 +73,7 @@ def _masked(x: Value, index: Terms, values: Value, operation: str | None) -> Val
     axis, mask = chosen[0]
     assert isinstance(mask, Value)
     rest = x.shape[axis + mask.ndim :]
-    if values.ndim > len(rest):
+    if values.ndim > len(rest) or 0 in mask.shape:
         return None
     check_mask(mask, x.shape, axis)
     new = _combined(operation, x, broadcast_values(values, rest))
@@ -125,7 +130,7 @@ def _update_method(name: str, operation: str | None, meaning: str) -> Callable[.
         mode: Mode = None,
         wrap_negative_indices: bool = True,
     ) -> Array:
-        given, policy = array_like(values), policy_of(mode, writing=True)
+        given, policy = _new_values(values, self._x), policy_of(mode, writing=True)
         if name == "subtract":
             given = -convert(given, _common(self._x, given))
         return Array(update(self._x, self._index, given, operation, policy, wrap_negative_indices))
@@ -216,4 +221,4 @@ def setitem(x: Array, index: Any, value: Any) -> None:
             "cannot assign to an array that was made outside the function or branch being traced. "
             "Use y = x.at[index].set(value), or assign to a copy, and return it."
         )
-    x._value = owned(update(x._value, index, array_like(value), None, policy_of(None, writing=True), True))
+    x._value = owned(update(x._value, index, _new_values(value, x._value), None, policy_of(None, writing=True), True))

@@ -46,6 +46,14 @@ def _complex_logistic(z: Value) -> Value:
     return select(real(z) < 0, small, 1) / (1 + small)
 
 
+def _complex_expm1(z: Value) -> Value:
+    """exp(x) cos(y) - 1, without the cancellation. At an infinite x, an angle that is not finite is left out."""
+    x, y = real(z), imag(z)
+    angle = select(is_finite(y) | is_finite(x), y, 0)
+    half, across = sin(angle / 2), select(eq(y, 0), y, exp(x) * sin(select(x < 0, angle, y)))
+    return complex_(expm1(x) * cos(angle) - 2 * half * half, across)
+
+
 def _numpy_log1p(x: NDArray) -> Any:
     """NumPy's complex log1p forms 1 + z, and so loses a small real part."""
     result = np.log1p(x)
@@ -57,7 +65,7 @@ def _numpy_log1p(x: NDArray) -> Any:
 
 
 exp = scalar("exp", INEXACT, np.exp, lambda t, r, x: scale(t, r))
-expm1 = scalar("expm1", INEXACT, np.expm1, lambda t, r, x: scale(t, exp(x)))
+expm1: Scalar = extended("expm1", INEXACT, np.expm1, _complex_expm1, lambda t, r, x: scale(t, exp(x)))
 exp2 = composite("exp2", INEXACT, lambda x: power(2, x), lambda t, r, x: scale(t, math.log(2) * r))
 log = scalar("log", INEXACT, np.log, lambda t, r, x: unscale(t, x))
 log1p = scalar("log1p", INEXACT, _numpy_log1p, lambda t, r, x: unscale(t, 1 + x))

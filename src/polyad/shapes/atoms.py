@@ -118,6 +118,8 @@ def _reduce(dim: Dim, divisor: Dim) -> tuple[Dim, Dim]:
         whole = dict(terms_of(rest)).get((), 0) // divisor
         if not in_range(rest, divisor):
             return quotient + whole, rest - whole * divisor
+    elif quotient != 0 and in_range(rest + divisor, divisor):  # n is 1*(n + 1) - 1, which takes one too many.
+        return quotient - 1, rest + divisor
     return quotient, rest
 
 

@@ -56,6 +56,9 @@ class _Parser:
         closer = "]" if self.take("[") else ")" if self.enclosed() and self.take("(") else ""
         dims: list[Dim | None] = []
         while self.tokens[self.position][0] != closer:
+            following = [token for token, _ in self.tokens[self.position : self.position + 3]]
+            if following[0] == "-" and following[1].isdigit() and following[2] in (",", closer):
+                self.fail("a size, or _ for any size,")  # As in `reshape`, the user may mean that by -1.
             dims.append(None if self.take("_") else self.sum(0))
             if not self.take(","):
                 break
@@ -72,12 +75,18 @@ class _Parser:
         return total
 
     def product(self, depth: int) -> Dim:
-        total = self.factor(depth)
+        total = self.signed(depth)
         while self.take("*"):
-            total = total * self.factor(depth)
+            total = total * self.signed(depth)
             if not isinstance(total, int) and len(total.terms) > MOST_SPEC_TERMS:
                 self.fail(f"at most {MOST_SPEC_TERMS} terms")
         return total
+
+    def signed(self, depth: int) -> Dim:
+        sign = 1
+        while self.take("-"):
+            sign = -sign
+        return sign * self.factor(depth)
 
     def factor(self, depth: int) -> Dim:
         token = self.tokens[self.position][0]

@@ -112,11 +112,6 @@ def operate(
         return maths.call(name, *parts, register_bytes=register_bytes)
 
     x, y = operands[0].parts()
-    if name == "expm1":  # exp(x) cos(y) - 1, without the cancellation.
-        half = call("sin", y * 0.5)
-        return (call("expm1", x) * call("cos", y) - 2 * half * half).join(
-            y.eq(0).select(y, call("exp", x) * call("sin", y))
-        )
     if name == "log1p":
         near = (abs(x) < 0.5) & (abs(y) < 0.5)
         size = near.select(0.5 * call("log1p", x * (2 + x) + y * y), call("log", _absolute((1 + x).join(y))))
