@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from polyad.control.deferred import evaluate
 from polyad.control.holder import Holder, check_operands
@@ -26,13 +26,19 @@ class LinearSolve(Holder):
     """The operands are `constants`, then `b`. The results are `x`, then the solver's auxiliary data.
 
     Each program takes the same operands. `matvec` applies A, and `solve` its inverse. The pair for the
-    transpose of A is `adjoint`, which is empty if the user gave no solver for that.
+    transpose of A is `adjoint`, which is empty if the user gave no solver for that. If `solve` suits only this `b`,
+    as one with a first guess does, `general` holds the solver for derivatives.
     """
 
     matvec: Program
     solve: Program
     adjoint: tuple[Program, ...]
     constants: int
+    general: tuple[Program, ...] = ()
+
+    @property
+    def for_any_side(self) -> LinearSolve:
+        return replace(self, solve=self.general[0], general=()) if self.general else self
 
     def infer(self, *operands: ArrayType) -> list[ArrayType]:
         check_operands(self.solve.input_types, operands)
@@ -50,7 +56,7 @@ class LinearSolve(Holder):
         if any(constant.tangent is not None for constant in constants):
             moved = jvp(lambda *values: replay(self.matvec, values), [*constants, *(Dual(v, None) for v in x)])
             changes = [db if t is None else db - t for db, (_, t) in zip(changes, moved, strict=True)]
-        tangents = self.bind(*primals[: self.constants], *changes)
+        tangents = self.for_any_side.bind(*primals[: self.constants], *changes)
         return [*map(Dual, x, tangents), *(Dual(value, None) for value in aux)]
 
     def transpose(self, cotangents: Sequence[Value | None], *operands: Value | Accumulator) -> None:
@@ -61,7 +67,8 @@ class LinearSolve(Holder):
             raise TypeError("reverse mode through custom_linear_solve needs transpose_solve, or symmetric=True")
         vecmat, solve = self.adjoint
         given = [zeros(x.type) if c is None else c for x, c in zip(b, cotangents, strict=False)]
-        results = LinearSolve(vecmat, solve, (self.matvec, self.solve), self.constants).bind(*constants, *given)
+        back = self.matvec, self.for_any_side.solve
+        results = LinearSolve(vecmat, solve, back, self.constants).bind(*constants, *given)
         for operand, result in zip(b, results, strict=False):
             if isinstance(operand, Accumulator):
                 operand.add(result)

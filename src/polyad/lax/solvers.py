@@ -108,6 +108,19 @@ def custom_linear_solve(
     """
     for function in (matvec, solve, transpose_solve or solve):
         check_callable("custom_linear_solve", function)
+    return linear_solve(matvec, b, solve, transpose_solve, symmetric, has_aux)
+
+
+def linear_solve(
+    matvec: Function,
+    b: Any,
+    solve: Function,
+    transpose_solve: Function | None,
+    symmetric: bool,
+    has_aux: bool = False,
+    first_solve: Function | None = None,
+) -> Any:
+    """As `custom_linear_solve`. If there is a `first_solve`, that finds `x`, and the others serve its derivatives."""
     space = _Space("custom_linear_solve", "b", b)
     forward, _ = space.stage("matvec", matvec)
     solver, aux = space.stage("solve", lambda b: solve(matvec, b), has_aux)
@@ -124,6 +137,9 @@ def custom_linear_solve(
         closures += [space.stage("vecmat", vecmat)[0], adjoint]
     elif symmetric:
         closures *= 2
-    (first, second, *others), constants = sharing_constants(closures)
-    primitive = LinearSolve(first, second, tuple(others), len(constants))
+    if first_solve is not None:
+        closures.append(space.stage("solve", lambda b: first_solve(matvec, b), has_aux)[0])
+    (apply, general, *others), constants = sharing_constants(closures)
+    first, *later = (general,) if first_solve is None else (others.pop(), general)
+    primitive = LinearSolve(apply, first, tuple(others), len(constants), tuple(later))
     return space.result(primitive.bind(*constants, *space.values), aux)

@@ -14,6 +14,9 @@ from polyad.numpy.arguments import squared_magnitude
 
 Operator = Callable[[Array], Array]
 State = tuple[Any, ...]
+# A solution, and the length of its residual.
+Found = tuple[Array, Array]
+Method = Callable[["Problem"], Found]
 
 
 def _length(x: Array) -> Array:
@@ -21,7 +24,7 @@ def _length(x: Array) -> Array:
 
 
 class Problem(NamedTuple):
-    """`b` has length 1 or 0, and the residual is to come within `bound`."""
+    """`b` has length 1 or 0, which both operators keep about the same. The residual is to come within `bound`."""
 
     apply: Operator
     precondition: Operator
@@ -37,7 +40,7 @@ class Problem(NamedTuple):
     def residual(self, x: Array) -> Array:
         return self.b - self.apply(x)
 
-    def iterate(self, step: Callable[..., State], *rest: Any, promising: Callable[..., Any] = lambda *_: True) -> Array:
+    def iterate(self, step: Callable[..., State], *rest: Any, promising: Callable[..., Any] = lambda *_: True) -> Found:
         """Repeat `step` on the solution, its residual and the `rest`. A residual that is not finite gives NaN."""
 
         def unfinished(state: State) -> Any:
@@ -47,10 +50,34 @@ class Problem(NamedTuple):
 
         first = self.start, self.residual(self.start), *rest
         x, r, *_ = while_loop(unfinished, lambda state: (state[0] + 1, step(*state[1])), (0, first))[1]
-        return pnp.where(pnp.all(pnp.isfinite(r)), x, math.nan)
+        return pnp.where(pnp.all(pnp.isfinite(r)), x, math.nan), _length(r)
 
 
-def conjugate_gradients(problem: Problem) -> Array:
+def _unit(x: Array) -> Array:
+    size = pnp.linalg.norm(x)
+    return pnp.where(size <= 0, 1, size)
+
+
+def solve(
+    method: Method, a: Operator, m: Operator | None, b: Array, start: Array | None, tol: Any, atol: Any, steps: Any
+) -> Found:
+    """The residual is relative to `b`. In units of that and of what the operators make of it, no square overflows."""
+    unit = _unit(b)
+    b = b / unit
+    shrink = 1 if m is None else 1 / _unit(m(b))
+
+    def precondition(x: Array) -> Array:
+        return x if m is None else m(x) * shrink
+
+    gain = _unit(a(precondition(b)))
+    # A guess is of no use for zero, whose solution is known.
+    x = pnp.zeros_like(b) if start is None else pnp.where(_length(b) <= 0, 0, start * (gain / unit))
+    problem = Problem(lambda x: a(x) * (1 / gain), precondition, b, x, pnp.maximum(tol, atol / unit), steps)
+    x, residual = method(problem)
+    return x * (unit / gain), residual
+
+
+def conjugate_gradients(problem: Problem) -> Found:
     def step(x: Array, r: Array, direction: Array, previous: Array) -> State:
         z = problem.precondition(r)
         energy = pnp.real(pnp.vdot(r, z))
@@ -62,7 +89,7 @@ def conjugate_gradients(problem: Problem) -> Array:
     return problem.iterate(step, pnp.zeros_like(problem.b), pnp.real(pnp.ones((), problem.b.dtype)))
 
 
-def stabilised_biconjugate_gradients(problem: Problem) -> Array:
+def stabilised_biconjugate_gradients(problem: Problem) -> Found:
     """Each step is one of biconjugate gradients, and then one that minimises the residual along itself."""
 
     def step(x: Array, r: Array, shadow: Array, bent: Array, ratio: Array) -> State:
@@ -113,7 +140,7 @@ def _best_correction(problem: Problem, r: Array, room: int) -> Array:
     return problem.precondition(shares @ basis[:room])
 
 
-def minimal_residuals(restart: int, problem: Problem) -> Array:
+def minimal_residuals(restart: int, problem: Problem) -> Found:
     """GMRES, preconditioned on the right so that its residual is the true one. It stops if a cycle gains nothing."""
     unknowns = as_value(problem.b).shape[0]
     room = max(min(restart, unknowns), 1) if isinstance(unknowns, int) else restart

@@ -1,16 +1,18 @@
 """Iterative solves of `A x = b`, where A is a matrix or a linear function on trees of arrays.
 
-Derivatives are those of the exact solution, and take another solve. So they are right only once it converges.
 Each solver stops when `norm(b - A x) <= max(tol * norm(b), atol)`, or after `maxiter` steps, by default ten for
 each unknown. `M` approximates the inverse of A. The second result is always None, as in JAX.
+
+Derivatives are those of the exact solution, and take another solve. `x0`, `atol` and a small `maxiter` were chosen for
+`b`, so that solve has only the relative tolerance. It gives NaN if it does not converge.
 """
 
 from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import polyad.numpy as pnp
@@ -20,19 +22,22 @@ from polyad.core.size import size_value
 from polyad.core.tracebacks import publish as _publish
 from polyad.core.trees import from_values, to_values
 from polyad.core.types import ArrayType
+from polyad.lax.elementwise import stop_gradient
 from polyad.lax.operands import promoted
-from polyad.lax.solvers import custom_linear_solve
+from polyad.lax.solvers import linear_solve
 from polyad.numpy.arguments import flat
 from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate, slice_axis
 from polyad.primitives.views import reshape
 from polyad.scipy.sparse import krylov
-from polyad.scipy.sparse.krylov import Operator, Problem
+from polyad.scipy.sparse.krylov import Method, Operator
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import product
 
 __all__ = ["bicgstab", "cg", "gmres"]
+
+_USUAL_TOL = 1e-5
 
 
 class _Vectors:
@@ -70,26 +75,29 @@ class _Vectors:
         return lambda x: self.vector(apply(self.tree(x)), f"the result of {name}")
 
 
-def _solve(
-    method: Callable[[Problem], Array], A: Any, b: Any, x0: Any, tol: Any, atol: Any, maxiter: Any, M: Any
-) -> tuple[Any, None]:
+def _solve(method: Method, A: Any, b: Any, x0: Any, tol: Any, atol: Any, maxiter: Any, M: Any) -> tuple[Any, None]:
     space = _Vectors(b)
     given, matvec = space.vector(b, "b"), space.operator(A, "A")
-    precondition = (lambda x: x) if M is None else space.operator(M, "M")
-    steps = Array(size_value(10 * as_value(given).shape[0])) if maxiter is None else maxiter
+    precondition = None if M is None else space.operator(M, "M")
+    usual_steps = Array(size_value(10 * as_value(given).shape[0]))
+    steps, start = usual_steps if maxiter is None else maxiter, None if x0 is None else space.vector(x0, "x0")
 
-    def solve(apply: Operator, b: Array, start: Array | None = None) -> Array:
-        """In units of `b`, no square overflows. A guess is of no use for zero, whose solution is known."""
-        size = pnp.linalg.norm(b)
-        unit = pnp.where(size <= 0, 1, size)
-        x = pnp.zeros_like(b) if start is None else pnp.where(size <= 0, 0, start / unit)
-        return method(Problem(apply, precondition, b / unit, x, pnp.maximum(tol, atol / unit), steps)) * unit
+    def forward(apply: Operator, b: Array) -> Array:
+        return krylov.solve(method, apply, precondition, b, start, tol, atol, steps)[0]
 
-    forward = functools.partial(solve, start=None if x0 is None else space.vector(x0, "x0"))
+    # If only `atol` is given, it says how many digits are wanted.
+    digits = pnp.where(pnp.greater(tol, 0), tol, pnp.fmin(atol / pnp.linalg.norm(stop_gradient(given)), _USUAL_TOL))
+
+    def solve(apply: Operator, b: Array) -> Array:
+        x, residual = krylov.solve(method, apply, precondition, b, None, digits, 0, pnp.maximum(steps, usual_steps))
+        # A tolerance may be out of reach in this precision. That alone is no failure.
+        return pnp.where(residual <= pnp.maximum(digits, float(pnp.finfo(b.dtype).eps) ** 0.25), x, math.nan)
+
     if method is krylov.conjugate_gradients:  # The transpose of a Hermitian matrix is its conjugate.
-        backward = lambda _, y: pnp.conj(solve(matvec, pnp.conj(y)))
-        return space.tree(custom_linear_solve(matvec, given, forward, backward, space.dtype.kind != "c")), None
-    return space.tree(custom_linear_solve(matvec, given, forward, solve)), None
+        backward, symmetric = lambda _, y: pnp.conj(solve(matvec, pnp.conj(y))), space.dtype.kind != "c"
+    else:
+        backward, symmetric = solve, False
+    return space.tree(linear_solve(matvec, given, solve, backward, symmetric, first_solve=forward)), None
 
 
 def cg(
