@@ -15,13 +15,14 @@ from polyad.lax.linalg import svd
 from polyad.lax.operands import many_axes
 from polyad.numpy import reductions
 from polyad.numpy.arguments import squared_magnitude
+from polyad.numpy.creation import ones_like
 from polyad.numpy.elementwise import absolute, power
-from polyad.numpy.logic import isfinite, not_equal, where
+from polyad.numpy.logic import equal, isfinite, not_equal, where
 from polyad.numpy.reductions import reduced
 from polyad.numpy.shapes import moveaxis, squeeze
 from polyad.primitives.arithmetic import StopGradient, sqrt
 from polyad.primitives.complex import complex_, imag, real
-from polyad.primitives.elementwise import add, convert, scale, select, unscale
+from polyad.primitives.elementwise import add, convert, scale, select
 from polyad.primitives.formulas import is_complex, number
 from polyad.shapes.errors import ShapeError
 
@@ -61,9 +62,26 @@ def _by_formula(x: Array, ord: float, axes: Axes) -> Array:
     return power(reductions.sum(power(x, ord), axes, keepdims=True), 1 / ord)
 
 
+def _share_slope(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    share, (change, growth) = _share(*primals), tangents
+    return share, (change - growth * share) / primals[1]
+
+
+# `part / length`. At the origin, the 0 is a choice among the slopes of a cone, whose curvature there is unbounded.
+_share = custom_jvp(lambda part, length: where(equal(part, 0), 0, part / length))
+_share.defjvp(_share_slope)
+
+# 1, and a function of a norm that has no derivative at the origin.
+_one_but_for_apex = custom_jvp(lambda length: ones_like(length))
+_one_but_for_apex.defjvps(lambda change, _, length: where(equal(length, 0), change * math.nan, 0))
+# The identity on a norm with flat faces. At the origin it has the slope of one face, or their mean, and no curvature.
+_pointed = custom_jvp(lambda length: length)
+_pointed.defjvps(lambda change, _, length: change * _one_but_for_apex(length))
+
+
 def _plain_slope(ord: float, axes: Axes, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     length = _plain_norm(*primals, ord, axes)
-    shares = [unscale(part, length._value) for part in _parts(primals[0]._value)]
+    shares = [_share(Array(part), length)._value for part in _parts(primals[0]._value)]
     slopes = shares if ord == 2 else [power(Array(shares[0]), ord - 1)._value]
     terms = functools.reduce(add, map(scale, _parts(tangents[0]._value), slopes))
     return length, Array(reduced("add", terms, axes, keepdims=True))
@@ -96,9 +114,9 @@ def _of_vectors(x: Array, ord: Any, axes: Axes) -> Array:
     if ord == 0:
         return reductions.sum(not_equal(x, 0), axes, magnitudes.dtype, keepdims=True)
     if ord == 1:
-        return reductions.sum(magnitudes, axes, keepdims=True)
+        return cast(Array, _pointed(reductions.sum(magnitudes, axes, keepdims=True)))
     if math.isinf(ord):
-        return _dominant(magnitudes, ord, axes)
+        return cast(Array, _pointed(_dominant(magnitudes, ord, axes)))
     if abs(ord) < 1:  # Such powers stay in range by themselves, and give weight to what rescaling would lose.
         return _by_formula(magnitudes, ord, axes)
     return cast(Array, _rescaled_norm(magnitudes, ord, axes))
