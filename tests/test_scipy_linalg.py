@@ -115,9 +115,9 @@ def test_what_has_no_answer_is_nan():
     jordan = np.eye(2, k=1)
     with pa.disable_jit():
         failures = linalg.sqrtm(jordan), linalg.funm(jordan, pnp.exp), linalg.solve_sylvester(EYE, -EYE, EYE)
-        assert all(np.isnan(x).any() for x in (*failures, linalg.expm(-1e6 * EYE), linalg.expm(np.nan * EYE)))
+        assert all(np.isnan(x).any() for x in (*failures, linalg.expm(np.inf + EYE), linalg.expm(np.nan * EYE)))
         assert_same([linalg.sqrtm(0 * EYE), linalg.sqrtm(-EYE)], [0j * EYE, 1j * EYE])
-        assert_same([linalg.expm(-1e6 * EYE, max_squarings=20), linalg.expm(EYE[:0, :0])], [0 * EYE, EYE[:0, :0]])
+        assert_same([linalg.expm(-1e6 * EYE), linalg.expm(EYE[:0, :0])], [0 * EYE, EYE[:0, :0]])
 
 
 def system(solver, dtype, n=12):
