@@ -224,10 +224,11 @@ def through_svd(f, a):
 def test_tied_vectors_give_nan_and_no_wrong_number(applied):
     """Also where f is zero at the tie, and where the tie is between two roundings of zero."""
     ties = [(pnp.square, [1, 1]), (pnp.log, [1] * 20), (pnp.log, [1, 1, 3]), (pnp.sin, [0, 0, 1])]
-    for f, values in [*ties, (pnp.exp, [1e-17, 3e-17, 1])]:
-        corner, a = lambda a, f=f: applied(f, a)[0, 1], np.diag(np.array(values, float))
-        assert not np.isfinite(pa.grad(corner)(a)[0, 1]), values
-        assert not np.isfinite(pa.jvp(corner, (a,), (np.ones_like(a),))[1]), values
+    points = [(f, np.diag(np.array(values, float))) for f, values in ties]
+    for f, a in [*points, (pnp.exp, drawn(3, 1) * drawn(3, 1).T)]:
+        corner = lambda a, f=f: applied(f, a)[0, 1]
+        assert not np.isfinite(pa.grad(corner)(a)[0, 1]), a
+        assert not np.isfinite(pa.jvp(corner, (a,), (np.ones_like(a),))[1]), a
     assert not np.isfinite(pa.jit(pa.grad(lambda a: applied(pnp.log, a)[0, 1]))(np.eye(2))[0, 1])
 
 

@@ -57,7 +57,10 @@ def lu(xp, a):
 
 
 def qr(xp, a):
-    return xp.linalg.qr(tame(xp, a))
+    """R grows with the matrix."""
+    a = tame(xp, a)
+    q, r = xp.linalg.qr(a)
+    return q, r, r if xp is np else pa.jvp(pnp.linalg.qr, (a,), (a,))[1].R
 
 
 def eigh(xp, a):
@@ -84,6 +87,14 @@ def polar(xp, a):
         return pa.jvp(lambda a: linalg.qdwh(a)[0], (a,), (a,))
     u, _, vh = np.linalg.svd(a, full_matrices=False)
     return u @ vh, np.zeros_like(a)
+
+
+def least_squares(xp, a, b):
+    """Doubling the matrix halves its inverse."""
+    a = tame(xp, a)
+    if xp is pnp:
+        return pa.jvp(lambda a: pnp.linalg.lstsq(a, b)[0], (a,), (a,))
+    return np.linalg.pinv(a) @ b, -np.linalg.pinv(a) @ b
 
 
 def tridiagonal_solve(xp, bands, b):
@@ -121,6 +132,7 @@ CASES = [
     case("eig", eig, "fixed T[n, n]", slack=64),
     case("svd", svd, "fixed T[m, n]", slack=64),
     case("polar", polar, "fixed T[n + m, n]"),
+    case("least_squares", least_squares, "fixed T[m, n]; T[m, k]", slack=64),
     case("tridiagonal_solve", tridiagonal_solve, "T[3, n]; T[n, m]"),
     case("unitary_reductions", reductions, "fixed T[n, n]"),
     case("fft", fourier, "T[m + 1, n + 1]", REAL, slack=1),

@@ -78,7 +78,8 @@ def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, full: bool = False, w: 
         return fitted, residuals, rank, singular_values, asarray(rcond)
     if not cov:
         return fitted
-    unscaled = pnp.linalg.inv(conjugate(design / scale).T @ (design / scale)) / scale / scale[:, None]
+    inverse = pnp.linalg.pinv(design / scale, rcond) / scale[:, None]  # Normal equations would square the condition.
+    unscaled = inverse @ conjugate(inverse).T * where(rank < terms, math.nan, 1.0)
     if cov == "unscaled":
         return fitted, unscaled if y.ndim == 1 else unscaled[..., None]
     require_at_least(count, terms + 1, f"polyfit needs more than {terms} points to scale the covariance")

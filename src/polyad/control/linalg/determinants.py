@@ -3,10 +3,14 @@
 The gradient is the matrix of cofactors. That is `det(A) inv(A).T` where A has an inverse, and otherwise comes
 from the singular values, with products that leave one out where the formula would divide by it. The second
 derivative leaves two out. It always takes that road, since the other one cancels near a singular matrix.
+
+Small matrices have polynomials instead. A minor of two rows loses no more by expansion than its condition demands, but
+one of three does, so those come from the LU factors.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +20,7 @@ from polyad.control.derived import Derived
 from polyad.control.linalg import unrolled
 from polyad.control.linalg.base import is_small, stacked, unless
 from polyad.control.linalg.elimination import Lu, factored, solve
+from polyad.control.linalg.exponents import Split, branching_product, product_of, product_of_others
 from polyad.control.linalg.matrices import (
     adjoint,
     as_column,
@@ -27,6 +32,7 @@ from polyad.control.linalg.matrices import (
     like,
     magnitude,
     on_diagonal,
+    permuted,
     product,
     real_part,
     total,
@@ -37,30 +43,32 @@ from polyad.control.linalg.spectral import Svd
 from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Dual
 from polyad.core.types import ArrayType
-from polyad.core.values import Value
+from polyad.core.values import Concrete, Value
 from polyad.primitives.arithmetic import is_finite, sign
 from polyad.primitives.complex import complex_, imag
-from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import eq, scale, select
 from polyad.primitives.formulas import is_complex, number
 from polyad.primitives.reductions import reduce_axes, reduce_sum
 from polyad.primitives.transcendental import log
 from polyad.primitives.views import broadcast_to, iota, tangent_of
+from polyad.transforms.jvp import jvp
+
+# The longest side whose cofactors are expanded in minors.
+_MOST_EXPANDED = 3
+
+
+def _swaps(pivots: Value) -> Value:
+    return ~eq(pivots, iota(pivots.shape[-1:], 0, pivots.dtype))
 
 
 def _signed_pivots(lu: Value, pivots: Value) -> Value:
     """Numbers whose product is the determinant."""
     entries = diagonal(lu)
-    return select(eq(pivots, iota(pivots.shape[-1:], 0, pivots.dtype)), entries, -entries)
+    return select(_swaps(pivots), -entries, entries)
 
 
 def _product(x: Value) -> Value:
     return reduce_axes("mul", x, [x.ndim - 1])
-
-
-def _product_of_others(x: Value) -> Value:
-    before, after = (Cumulative("mul", x.ndim - 1, back, exclusive=True)(x) for back in (False, True))
-    return scale(before, after)
 
 
 def _inverse_transpose(a: Value, lu: Value, order: Value) -> Value:
@@ -83,11 +91,15 @@ class Det(Derived):
         return [stacked(a)]
 
     def formula(self, a: Value, lu: Value, pivots: Value, _: Value) -> list[Value]:
-        return [_product(_signed_pivots(lu, pivots)) + 0]  # The sum turns -0.0 into 0.0.
+        entries = _signed_pivots(lu, pivots)
+        fuses = is_small(a.shape, Lu.unrolled) and not isinstance(entries, Concrete)  # A branch would prevent that.
+        return [
+            (product_of(entries).joined() if fuses else branching_product(entries)) + 0
+        ]  # Adding drops a sign of 0.
 
     def jvp(self, *operands: Dual) -> list[Dual]:
         a, *factors = (operand.primal for operand in operands)
-        slopes = unrolled.cofactors(a) if is_small(a.shape, Lu.unrolled) else Cofactors()(a, *factors)
+        slopes = unrolled.cofactors(a) if is_small(a.shape, _MOST_EXPANDED) else Cofactors()(a, *factors)
         return [Dual(self(a, *factors), total(scale(tangent_of(operands[0]), slopes)))]
 
 
@@ -118,7 +130,7 @@ def _rotated(a: Value) -> tuple[Value, Value, Value, Value]:
 
 def _mended(usual: Value, sound: Value, a: Value) -> Value:
     s, u, vh, unit = _rotated(a)
-    return select(sound, usual, unit * conjugate(product(u * as_row(like(_product_of_others(s), a)), vh)))
+    return select(sound, usual, unit * conjugate(product(u * as_row(like(product_of_others(s), a)), vh)))
 
 
 @dataclass(frozen=True)
@@ -127,14 +139,20 @@ class Cofactors(Derived):
         return [stacked(a, *a.shape[-2:])]
 
     def formula(self, a: Value, lu: Value, pivots: Value, order: Value) -> list[Value]:
-        whole = as_matrix(Det()(a, lu, pivots, order))
-        usual = whole * _inverse_transpose(a, lu, order)
-        finite = reduce_axes("and", is_finite(magnitude(usual)), [a.ndim - 2, a.ndim - 1])
-        sound = as_matrix(finite) & (magnitude(whole) >= float(np.finfo(a.dtype).tiny))
-        return [unless(reduce_axes("or", ~sound, range(a.ndim)), usual, _mended, sound, a)]
+        if is_small(a.shape, Lu.unrolled):
+            unit = as_matrix(_product(select(_swaps(pivots), number(-1, a), 1)))
+            return [unit * permuted(transposed(unrolled.adjugate(lu)), order, back=True)]
+        mantissa, exponent = map(as_matrix, product_of(_signed_pivots(lu, pivots)))
+        scaled = mantissa * _inverse_transpose(a, lu, order)
+        sound = as_matrix(reduce_axes("and", is_finite(magnitude(scaled)), [a.ndim - 2, a.ndim - 1]))
+        return [unless(reduce_axes("or", ~sound, range(a.ndim)), Split(scaled, exponent).joined(), _mended, sound, a)]
 
     def jvp(self, a: Dual, *factors: Dual) -> list[Dual]:
-        return [Dual(self(a.primal, *(x.primal for x in factors)), DetCurvature()(a.primal, tangent_of(a)))]
+        if is_small(a.primal.shape, Lu.unrolled):
+            tangent = jvp(lambda x: [unrolled.cofactors(x)], [a])[0].tangent
+        else:
+            tangent = DetCurvature()(a.primal, tangent_of(a))
+        return [Dual(self(a.primal, *(x.primal for x in factors)), tangent)]
 
 
 @dataclass(frozen=True)
@@ -148,7 +166,7 @@ class DetCurvature(Derived):
         s, u, vh, unit = _rotated(a)
         x = product(adjoint(u), e, adjoint(vh))
         all_but_one = select(on_diagonal(a), number(1, s), broadcast_to(as_row(s), a.shape))
-        all_but_two = like(select(on_diagonal(a), 0, _product_of_others(all_but_one)), a)
+        all_but_two = like(select(on_diagonal(a), 0, product_of_others(all_but_one)), a)
         stretch = reduce_sum(all_but_two * as_row(diagonal(x)), [a.ndim - 1])
         inner = select(on_diagonal(a), as_column(stretch), -all_but_two * transposed(x))
         return [unit * product(conjugate(u), inner, conjugate(vh))]
@@ -168,10 +186,12 @@ class DetCurvature(Derived):
 
 
 def _third_derivative(a: Value, e: Value, f: Value) -> Value:
-    """This one divides by A, so it is NaN at a singular matrix."""
+    """This one divides by A, and its terms cancel by the square of the condition. It is NaN if few digits are left."""
     inverse = solve(a, identity(a))
+    size, inverse_size = (reduce_axes("max", magnitude(x), [a.ndim - 2, a.ndim - 1]) for x in (a, inverse))
+    lost = size * inverse_size > float(np.finfo(a.dtype).eps) ** (-3 / 8)
     x, y = product(inverse, e), product(inverse, f)
     both = product(x, y) + product(y, x)
     tx, ty, t_both = (as_matrix(total(select(on_diagonal(a), z, 0))) for z in (x, y, both))
     inner = select(on_diagonal(a), tx * ty - t_both * 0.5, 0) - tx * y - ty * x + both
-    return as_matrix(det(a)) * transposed(product(inner, inverse))
+    return as_matrix(select(lost, math.nan, det(a))) * transposed(product(inner, inverse))

@@ -9,7 +9,7 @@ import numpy as np
 
 from polyad.control.derived import Derived
 from polyad.control.linalg.base import Lapack, lapack, scipy_linalg, stacked
-from polyad.control.linalg.elimination import over_upper
+from polyad.control.linalg.elimination import as_divisor, over_upper
 from polyad.control.linalg.matrices import (
     adjoint,
     columns,
@@ -23,9 +23,11 @@ from polyad.control.linalg.matrices import (
 )
 from polyad.core import dtypes
 from polyad.core.primitive import Dual
+from polyad.core.size import size_value
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.elementwise import select
+from polyad.primitives.formulas import is_complex
 from polyad.primitives.slicing import concatenate
 from polyad.primitives.views import broadcast_to, tangent_of
 from polyad.shapes.atoms import maximum, minimum
@@ -62,6 +64,15 @@ class HouseholderProduct(Lapack):
         return [lapack("orgqr", a, scalars, lwork=_BLOCK * a.shape[1])[0]]
 
 
+def leaving_span(basis: Value, x: Value, within: Value) -> Value | None:
+    """The part of `x` that is orthogonal to `basis`, given `within = basis' x`. A square has none."""
+    length, k = basis.shape[-2:]
+    if length == k:
+        return None
+    outside = x - product(basis, within)
+    return outside if isinstance(length - k, int) else select(size_value(length - k) > 0, outside, 0)
+
+
 def completed(basis: Value, tangent: Value) -> Value:
     """The tangent of orthonormal columns, from that of the first few. The rest turn no more than they must."""
     k, width = tangent.shape[-1], basis.shape[-1]
@@ -93,15 +104,21 @@ class Qr(Derived):
     def jvp(self, a: Dual) -> list[Dual]:
         """Q' dA inv(R) is the skew-Hermitian Q' dQ, plus dR inv(R), which is upper with a real diagonal."""
         whole_q, whole_r, order = self.bind(a.primal)
-        k, change = minimum(*a.primal.shape[-2:]), tangent_of(a)
+        (m, n), matrix, change = a.primal.shape[-2:], a.primal, tangent_of(a)
+        k = minimum(m, n)
         q, r = columns(whole_q, k), rows(whole_r, k)
         if self.pivoting:
-            change = transposed(permuted(transposed(change), order))
-        divided = over_upper(columns(change, k), columns(r, k))
+            matrix, change = (transposed(permuted(transposed(x), order)) for x in (matrix, change))
+        # The last column of a real, square Q follows from the others.
+        divisor = as_divisor(columns(r, k), q, columns(matrix, k), last_unused=not is_complex(q))
+        divided = over_upper(columns(change, k), divisor)
         both = product(adjoint(q), divided)
-        half = select(on_diagonal(both), both * 0.5, triangle(both, lower=True))
+        half = triangle(both, lower=True, strict=True)
+        half = select(on_diagonal(both), both * 0.5, half) if is_complex(q) else half
         turn = half - adjoint(half)
-        dq = divided + product(q, turn - both)
+        dq = product(q, turn)
+        if (outside := leaving_span(q, divided, both)) is not None:
+            dq = dq + outside
         dr = triangle(product(adjoint(q), change) - product(turn, r), lower=False)
         return [
             Dual(whole_q, completed(whole_q, dq)),

@@ -95,6 +95,11 @@ def diagonal(x: Value) -> Value:
     return reduce_sum(select(on_diagonal(x), x, 0), [x.ndim - 2])
 
 
+def dots(x: Value, y: Value) -> Value:
+    """The diagonal of `x' y`."""
+    return reduce_sum(y * conjugate(x), [x.ndim - 2])
+
+
 def total(x: Value) -> Value:
     return reduce_sum(x, [x.ndim - 2, x.ndim - 1])
 

@@ -8,8 +8,9 @@ from polyad.control.derived import Derived
 from polyad.control.linalg.base import stacked
 from polyad.control.linalg.elimination import solve
 from polyad.control.linalg.matrices import adjoint, as_column, as_row, like, product, transposed
+from polyad.control.linalg.rounding import cleared
 from polyad.control.linalg.solves import Solver
-from polyad.control.linalg.spectral import Eigh, Svd
+from polyad.control.linalg.spectral import Eigh, Svd, eigenvalue_errors
 from polyad.core.primitive import Batched, Dual
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
@@ -29,7 +30,9 @@ class AnticommutatorSolve(Solver):
         return product(h, x) + product(x, h)
 
     def formula(self, h: Value, b: Value) -> list[Value]:
-        w, v = Eigh(True).bind(transposed(h) if self.transposed else h)
+        h = transposed(h) if self.transposed else h
+        w, v = Eigh(True).bind(h)
+        w = cleared(w, eigenvalue_errors(h, w, v))
         return [product(v, product(adjoint(v), b, v) / like(as_row(w) + as_column(w), b), adjoint(v))]
 
     def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
@@ -38,7 +41,7 @@ class AnticommutatorSolve(Solver):
 
 @dataclass(frozen=True)
 class UnitaryFactor(Derived):
-    """The Q of `A = Q H`. For a derivative, A must have full rank."""
+    """The Q of `A = Q H`. Its derivative is NaN unless A has full rank."""
 
     def infer(self, a: ArrayType) -> list[ArrayType]:
         return [stacked(a, *a.shape[-2:])]

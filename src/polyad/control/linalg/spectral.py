@@ -1,16 +1,13 @@
 """Eigenvalues and singular values, and their vectors.
 
-Vectors i and j turn into each other at a rate that divides by the gap between their values. At a tie that rate
-is infinite, and it divides through `unscale`. So whatever uses no tied vector has its right derivative, and what
-does gets NaN. Putting zero there would give a finite, wrong derivative to `V f(w) V'`, whose true one needs the
-slope of f, which no rule for V can know.
-
-Where f is zero at the tie, as `log` is at the identity, the vectors would pass for unused. So while they are
-differentiated, tied values are moved a rounding apart, and f is then zero at no more than one of them.
+Vectors i and j turn into each other at a rate that divides by the gap between their values. At a tie the rule divides
+by zero. So whatever uses no tied vector has its right derivative, and what does gets NaN. Putting zero there would give
+a finite, wrong derivative to `V f(w) V'`, whose true one needs the slope of f, which no rule for V can know.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -18,78 +15,64 @@ import numpy as np
 
 from polyad.control.linalg.base import Lapack, scipy_linalg, stacked
 from polyad.control.linalg.elimination import solve
-from polyad.control.linalg.householder import completed
+from polyad.control.linalg.householder import completed, leaving_span
 from polyad.control.linalg.matrices import (
     adjoint,
     as_column,
-    as_matrix,
     as_row,
     columns,
     conjugate,
     diagonal,
+    dots,
     height,
+    identity,
     like,
     magnitude,
     on_diagonal,
     product,
     real_part,
 )
+from polyad.control.linalg.rounding import cleared, gaps, largest, noise
 from polyad.core import dtypes
 from polyad.core.primitive import Dual
-from polyad.core.size import size_value
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
-from polyad.primitives.arithmetic import absolute
+from polyad.primitives.arithmetic import StopGradient
 from polyad.primitives.complex import complex_, complex_abs, imag, real
-from polyad.primitives.elementwise import convert, eq, scale, select, unscale
-from polyad.primitives.formulas import is_complex
+from polyad.primitives.elementwise import eq, scale, select, unscale
+from polyad.primitives.formulas import is_complex, number
 from polyad.primitives.reductions import ArgReduce, reduce_axes, reduce_sum
 from polyad.primitives.views import iota, tangent_of
 from polyad.shapes.atoms import minimum
-from polyad.shapes.polynomial import Dim
-
-# Values that are this many roundings of the largest apart are tied: a quotient by their gap would be noise.
-_TIED_ROUNDINGS = 8
 
 
 def _over_real(x: Value, divisor: Value) -> Value:
     return complex_(unscale(real(x), divisor), unscale(imag(x), divisor)) if is_complex(x) else unscale(x, divisor)
 
 
-def _gaps(values: Value) -> Value:
-    """`values[j] - values[i]`, and zero where they are tied."""
-    gaps, largest = as_row(values) - as_column(values), reduce_axes("max", magnitude(values), [values.ndim - 1])
-    noise = as_matrix(largest) * (_TIED_ROUNDINGS * float(np.finfo(values.dtype).eps))
-    return select(magnitude(gaps) <= noise, 0, gaps)
+def _over_gaps(x: Value, differences: Value) -> Value:
+    """The quotient, and zero on the diagonal."""
+    divisor, rest = select(on_diagonal(x), 1, differences), select(on_diagonal(x), 0, x)
+    return rest / divisor if is_complex(divisor) else _over_real(rest, divisor)
 
 
-def _parted(values: Value, singular: bool = False) -> Value:
-    """Each value goes down a rounding for each one that it ties with and is sorted below.
+def _parted(values: Value, differences: Value, singular: bool = False) -> Value:
+    """Where f is zero at a tie, its vectors would pass for unused. So tied values are moved a rounding apart.
 
     A zero moves so little that its reciprocal stays infinite. As a singular value it goes up, tied or not, since
     the rule divides by it.
     """
-    limits, gaps = np.finfo(values.dtype), _gaps(values)
-    above = eq(gaps, 0) & (height(gaps) < 0 if singular else height(gaps) > 0)
-    size, least = absolute(values), float(limits.tiny) / 8
+    limits = np.finfo(values.dtype)
+    above = eq(differences, 0) & (height(differences) < 0 if singular else height(differences) > 0)
+    size, least = magnitude(values), float(limits.tiny) / 8
     count = reduce_sum(like(above, size), [values.ndim])
     from_zero = -least if singular else like(count > 0, size) * least
-    return values - select(eq(size, 0), from_zero, scale(count * float(limits.eps), size))
+    return values - select(eq(size, 0), from_zero, count * float(limits.eps) * size)
 
 
-def over_gaps(x: Value, values: Value) -> Value:
-    """`x[i, j] / (values[j] - values[i])`, and zero on the diagonal.
-
-    Complex values go with vectors that users invert. In `V f(w) inv(V)` the cotangents of tied vectors cancel
-    exactly, so there a zero is no sign that they are unused, and it gives NaN too.
-    """
-    gaps, rest = select(on_diagonal(x), 1, _gaps(values)), select(on_diagonal(x), 0, x)
-    return rest / gaps if is_complex(values) else _over_real(rest, gaps)
-
-
-def _dots(x: Value, y: Value) -> Value:
-    """The diagonal of `x' y`."""
-    return reduce_sum(scale(y, conjugate(x)), [x.ndim - 2])
+def eigenvalue_errors(a: Value, w: Value, v: Value) -> Value:
+    """Of a Hermitian matrix."""
+    return noise(v, a, v, like(w, a), largest(w))
 
 
 @dataclass(frozen=True)
@@ -111,8 +94,32 @@ class Eigh(Lapack):
     def jvp(self, a: Dual) -> list[Dual]:
         w, v = Eigh(True).bind(a.primal)
         moved = product(tangent_of(a), v)
-        values = Dual(_parted(w) if self.vectors else w, real_part(_dots(v, moved)))
-        return [values, Dual(v, product(v, over_gaps(product(adjoint(v), moved), w)))] if self.vectors else [values]
+        values = Dual(w, real_part(dots(v, moved)))
+        if not self.vectors:
+            return [values]
+        differences = gaps(w, eigenvalue_errors(a.primal, w, v))
+        turn = _over_gaps(product(adjoint(v), moved), differences)
+        return [values._replace(primal=_parted(w, differences)), Dual(v, product(v, turn))]
+
+
+def _row_sums(x: Value) -> Value:
+    return reduce_sum(magnitude(x), [x.ndim - 1])
+
+
+def eigenpair_slopes(a: Value, w: Value, v: Value, change: Value) -> tuple[Value, Value]:
+    """The tangents of the values of a complex matrix, and of its vectors if none moves along itself.
+
+    The rows of inv(V) are left vectors. Tied values whose vectors are nearly parallel belong to a Jordan block, and
+    have no slopes. The inverse then has little accuracy to spare for the other rows, so those are put to the test.
+    """
+    inverse, eps = solve(v, identity(v)), float(np.finfo(a.dtype).eps)
+    differences = gaps(w, noise(adjoint(inverse), a, v, w))
+    y, fixed, values = map(StopGradient(), (inverse, a, w))
+    tied, lengths = reduce_axes("or", eq(differences, 0) & ~on_diagonal(a), [a.ndim - 1]), _row_sums(y)
+    parallel = tied & (reduce_axes("max", magnitude(y), [a.ndim - 1]) > eps**-0.25)
+    is_left = _row_sums(product(y, fixed) - as_column(values) * y) <= lengths * largest(_row_sums(fixed)) * eps**0.5
+    inner = product(inverse, product(change, v)) * as_column(select(is_left & ~parallel, number(1, a), math.nan))
+    return diagonal(inner), product(v, _over_gaps(inner, differences))
 
 
 def _keeping_form(v: Value, change: Value) -> Value:
@@ -120,7 +127,7 @@ def _keeping_form(v: Value, change: Value) -> Value:
     axis = v.ndim - 2
     largest = eq(as_column(iota(v.shape[-1:], 0, dtypes.INT64)), as_row(ArgReduce("max", axis)(complex_abs(v))))
     entry, moved = (reduce_sum(select(largest, x, 0), [axis]) for x in (real(v), imag(change)))
-    return change - scale(as_row(complex_(real(_dots(v, change)), moved / entry)), v)
+    return change - scale(as_row(complex_(real(dots(v, change)), moved / entry)), v)
 
 
 @dataclass(frozen=True)
@@ -143,26 +150,12 @@ class Eig(Lapack):
     def jvp(self, a: Dual) -> list[Dual]:
         """The left eigenvectors of A are the right ones of its adjoint."""
         w, *left, v = replace(self, right=True).bind(a.primal)
-        change = like(tangent_of(a), w)
-        inner = solve(v, product(change, v))
-        sides = [(u, solve(u, product(adjoint(change), u)), conjugate(w)) for u in left] + [(v, inner, w)] * self.right
         if w.shape[-1] == 0:
-            return [Dual(x, None) for x in (w, *(side[0] for side in sides))]
-        vectors = [Dual(x, _keeping_form(x, product(x, over_gaps(within, values)))) for x, within, values in sides]
-        return [Dual(w, diagonal(inner)), *vectors]
-
-
-def _leaving_span(basis: Value, moved: Value, within: Value, s: Value) -> Value | None:
-    """The part of `moved / s` that is orthogonal to `basis`, given `within = basis' moved`. A square has none."""
-    length, k = basis.shape[-2:]
-    if length == k:
-        return None
-    outside = _over_real(moved - product(basis, within), as_row(s))
-    return outside if isinstance(length - k, int) else select(_exceeds(length, k), outside, 0)
-
-
-def _exceeds(a: Dim, b: Dim) -> Value:
-    return convert(size_value(a - b), dtypes.BOOL)
+            return [Dual(x, None) for x in (w, *left, *[v] * self.right)]
+        matrix, change = like(a.primal, w), like(tangent_of(a), w)
+        slopes, turned = eigenpair_slopes(matrix, w, v, change)
+        sides = [(u, eigenpair_slopes(adjoint(matrix), conjugate(w), u, adjoint(change))[1]) for u in left]
+        return [Dual(w, slopes), *(Dual(x, _keeping_form(x, dx)) for x, dx in sides + [(v, turned)] * self.right)]
 
 
 @dataclass(frozen=True)
@@ -190,19 +183,20 @@ class Svd(Lapack):
         change, whole_v = tangent_of(a), adjoint(whole_vh)
         u, v = columns(whole_u, s.shape[-1]), columns(whole_v, s.shape[-1])
         moved = product(change, v)
-        slopes = real_part(_dots(u, moved))
+        slopes = real_part(dots(u, moved))
         if not self.vectors:
             return [Dual(s, slopes)]
         inner = product(adjoint(u), moved)
-        together = over_gaps((inner + adjoint(inner)) * 0.5, s)
-        apart = _skew_over_sums(inner, s)
+        errors = noise(u, a.primal, v, like(s, u), largest(s))
+        together, sizes = _over_gaps((inner + adjoint(inner)) * 0.5, gaps(s, errors)), cleared(s, errors)
+        apart = _skew_over_sums(inner, sizes)
         du, dv = product(u, together + apart), product(v, together - apart)
-        if (outside := _leaving_span(u, moved, inner, s)) is not None:
-            du = du + outside
-        if (outside := _leaving_span(v, product(adjoint(change), u), adjoint(inner), s)) is not None:
-            dv = dv + outside
+        if (outside := leaving_span(u, moved, inner)) is not None:
+            du = du + _over_real(outside, as_row(sizes))
+        if (outside := leaving_span(v, product(adjoint(change), u), adjoint(inner))) is not None:
+            dv = dv + _over_real(outside, as_row(sizes))
         sides = Dual(whole_u, completed(whole_u, du)), Dual(whole_vh, adjoint(completed(whole_v, dv)))
-        return [Dual(_parted(s, singular=True), slopes), *sides]
+        return [Dual(_parted(s, gaps(s, errors), singular=True), slopes), *sides]
 
 
 def _skew_over_sums(x: Value, s: Value) -> Value:

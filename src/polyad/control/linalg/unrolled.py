@@ -7,15 +7,18 @@ it, and each lane of a vector works on a matrix of its own. The algorithms are L
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Sequence
+
+import numpy as np
 
 from polyad.control.linalg.matrices import as_column, as_matrix, conjugate, like, real_part, rows
 from polyad.core import dtypes
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
-from polyad.primitives.arithmetic import absolute, sqrt
+from polyad.primitives.arithmetic import absolute, is_finite, sqrt
 from polyad.primitives.complex import imag, real
 from polyad.primitives.elementwise import eq, select
 from polyad.primitives.formulas import is_complex, number
@@ -98,6 +101,42 @@ def lu(a: Value) -> list[Value]:
             row[j] = row[j] / divisor
             row[j + 1 : n] = [row[k] - row[j] * x[j][k] for k in range(j + 1, n)]
     return [_matrix([row[:n] for row in x]), _vector(pivots), _vector([row[n] for row in x])]
+
+
+def _product(*factors: Value) -> Value:
+    """If two of three factors leave the range of floats and the third brings them back, it must come between them."""
+    if len(factors) < 3:
+        return functools.reduce(operator.mul, factors)
+    x, y, z = factors
+    pair, limits = x * y, np.finfo(x.dtype)
+    return select((pivot_size(pair) >= float(limits.tiny)) & is_finite(pivot_size(pair)), pair * z, x * z * y)
+
+
+def adjugate(lu: Value) -> Value:
+    """`det(U) inv(U) inv(L)`, without dividing, for 2 to 4 rows.
+
+    An entry of the first two has a term for each rising path from its row to its column: the entries of U along that
+    path, times the pivots that are not on it.
+    """
+    x = _entries(lu)
+    n = len(x)
+
+    def term(path: Sequence[int]) -> Value:
+        value = _product(*(x[i][j] for i, j in itertools.pairwise(path)), *(x[k][k] for k in range(n) if k not in path))
+        return value if len(path) % 2 else -value
+
+    def entry(i: int, j: int) -> Value:
+        stops = (between for count in range(j - i) for between in itertools.combinations(range(i + 1, j), count))
+        return functools.reduce(operator.add, (term((i, *between, j)) for between in stops)) if i < j else term((i,))
+
+    result = []
+    for i in range(n):
+        row = dict[int, Value]()
+        for j in reversed(range(n)):
+            later = functools.reduce(operator.add, (y * x[k][j] for k, y in row.items())) if row else None
+            row[j] = entry(i, j) if later is None else entry(i, j) - later if j >= i else -later
+        result.append([row[j] for j in range(n)])
+    return _matrix(result)
 
 
 def cofactors(a: Value) -> Value:

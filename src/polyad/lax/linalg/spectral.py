@@ -5,7 +5,8 @@ from __future__ import annotations
 import enum
 from typing import Any
 
-from polyad.control.linalg.matrices import adjoint, columns, hermitian, product, rows
+from polyad.control.linalg.exponents import moderating
+from polyad.control.linalg.matrices import adjoint, as_column, as_matrix, columns, hermitian, like, product, rows
 from polyad.control.linalg.polar import UnitaryFactor
 from polyad.control.linalg.spectral import Eig, Eigh, Svd
 from polyad.core import dtypes
@@ -59,7 +60,11 @@ def eig(
 ) -> list[Array]:
     """The eigenvalues, and then the left and right eigenvectors that are asked for. All have derivatives."""
     primitive = Eig(bool(compute_left_eigenvectors), bool(compute_right_eigenvectors))
-    return list(arrays(primitive.bind(squares("eig", x))))
+    a = squares("eig", x)
+    # LAPACK rescales a very large or small matrix itself, but some builds then leave the eigenvalues in its units.
+    factor = moderating(a)
+    w, *vectors = primitive.bind(a * like(as_matrix(factor), a))
+    return list(arrays([w * like(as_column(1 / factor), w), *vectors]))
 
 
 def _subset(subset_by_index: Any, size: Dim) -> tuple[Dim, Dim]:

@@ -19,7 +19,7 @@ from polyad.control.linalg.matrices import (
 from polyad.control.linalg.solves import TriangularSolve, TridiagonalSolve
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
-from polyad.core.size import as_dim, as_size
+from polyad.core.size import as_dim, as_size, size_value
 from polyad.core.values import Value
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, matrices, squares, with_rows
 from polyad.lax.loops import scan
@@ -110,7 +110,7 @@ def tridiagonal_solve(dl: Any, d: Any, du: Any, b: Any, *, perturb_singular: boo
         shapes = ", ".join(str(band.shape) for band in (below, middle, above))
         raise ShapeError(f"tridiagonal_solve takes three diagonals of one shape, but got {shapes}")
     n, last = middle.shape[-1], middle.ndim - 1
-    above = select(iota((n,), 0, dtypes.INT64) < as_value(as_size(n - 1)), above, 0)
+    above = select(iota((n,), 0, dtypes.INT64) < size_value(n - 1), above, 0)
     bands = concatenate([as_row(band) for band in (pad_axis(below, last, -1, 1), middle, above)], last)
     return Array(TridiagonalSolve(False).broadcasting(bands, with_rows("tridiagonal_solve", given, n, middle)))
 

@@ -22,7 +22,8 @@ from polyad.primitives.support import without
 from polyad.primitives.views import reshape, transpose
 from polyad.shapes import polynomial
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape, same_size
+from polyad.shapes.guards import Guard, decide_for_large, same_shape, same_size
+from polyad.shapes.polynomial import Dim
 
 
 class SlogdetResult(NamedTuple):
@@ -30,11 +31,23 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
+def _is_vector_for_each(b: Value, a: Value) -> bool:
+    """With one axis fewer, `b` is still a matrix for all of them to share if only that fits."""
+
+    def may_equal(x: Dim, y: Dim) -> bool:
+        return decide_for_large(Guard(x - y, "==")) is not False
+
+    if b.ndim != a.ndim - 1 or not may_equal(b.shape[-1], a.shape[-1]):
+        return False
+    pairs = zip(b.shape[:-1], a.shape[:-2], strict=True)
+    return not may_equal(b.shape[-2], a.shape[-1]) or all(1 in (x, y) or may_equal(x, y) for x, y in pairs)
+
+
 def solving(who: str, a: Any, b: Any, solver: Callable[[Value, Value], Value], stacked: bool = False) -> Array:
     """Apply `solver` to square `a` and matrices `b`. That may be a vector, or if `stacked`, one for each of `a`."""
     matrix, given = floats(who, a, b)
     matrix = squares(who, matrix)
-    vectors = given.ndim == 1 or (stacked and given.ndim == matrix.ndim - 1)
+    vectors = given.ndim == 1 or (stacked and _is_vector_for_each(given, matrix))
     x = solver(matrix, with_rows(who, as_column(given) if vectors else given, matrix.shape[-1], matrix))
     return Array(reshape(x, x.shape[:-1]) if vectors else x)
 

@@ -1,27 +1,20 @@
-"""The pseudo-inverse, and what else drops small singular values.
-
-The derivative is written in terms of the pseudo-inverse itself and not of the singular vectors, so it holds to
-any order where singular values tie or vanish. It is that of the function as computed, at a constant rank.
-"""
+"""The pseudo-inverse, and what else drops small singular values."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
-from polyad.api.custom_rules import custom_jvp
 from polyad.control.linalg import matrices as algebra
+from polyad.control.linalg.least_squares import Factored, pseudo_inverse
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.values import Value
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.linalg.operands import floats, matrices, squares, with_rows
-from polyad.lax.solvers import custom_linear_solve
 from polyad.numpy import reductions
 from polyad.numpy.arguments import squared_magnitude
 from polyad.numpy.creation import asarray
-from polyad.numpy.elementwise import conj
 from polyad.numpy.linalg.factors import svd
 from polyad.numpy.logic import not_equal, where
 from polyad.numpy.shapes import broadcast_to
@@ -54,39 +47,15 @@ def _one_of(who: str, rtol: Any, other: Any) -> Any:
     return other if rtol is None else rtol
 
 
-def _from_factors(a: Array, u: Array, vh: Array, reciprocals: Array, dropped: Array) -> Array:
-    """Only `a` has a tangent. Each singular value shows in one of the last two, and is zero in the other."""
-    return adjoint(vh) * reciprocals[..., None, :] @ adjoint(u)
-
-
-def _slope(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    """The spans of the kept vectors tilt, and if what was dropped is not zero, each tilt feeds the other."""
-    (a, u, vh, reciprocals, dropped), change = primals, tangents[0]
-    p = _pseudo_inverse(*primals)
-    pulled = adjoint(change) @ adjoint(p) @ p
-    tilt = p @ adjoint(p) @ (adjoint(change) - adjoint(change) @ a @ p) + pulled - p @ a @ pulled
-    rest, coupling = adjoint(a - a @ (p @ a)), reciprocals[..., None] * dropped[..., None, :]
-    coupling = coupling + adjoint(coupling)
-
-    def coupled(w: Array) -> Array:
-        return cast(Array, w - p @ adjoint(w) @ rest - rest @ adjoint(w) @ p)
-
-    def uncoupled(_: Callable[..., Any], w: Array) -> Array:
-        inner = vh @ w @ u
-        extra = coupling * (coupling * inner + adjoint(inner)) / (1 - coupling**2)
-        return w + adjoint(vh) @ extra @ adjoint(u)
-
-    tilt = custom_linear_solve(coupled, tilt, uncoupled, lambda f, w: conj(uncoupled(f, conj(w))))
-    return p, tilt - p @ change @ p
-
-
-_pseudo_inverse = custom_jvp(_from_factors)
-_pseudo_inverse.defjvp(_slope)
-
-
-def _constants(factors: Any, dropped: Array) -> tuple[Array, ...]:
+def _in_units(a: Array, factors: Any, dropped: Array) -> tuple[Factored, Value]:
+    """`a` over a constant unit, and that unit. Derivatives apply the inverse twice, which then stays in range."""
     u, s, vh = stop_gradient(tuple(factors))
-    return u, vh, where(dropped, 0, 1 / s), where(dropped, s, 0)
+    s = where(s < dtypes.float_limits(s.dtype).tiny, 0, s)  # Under a derivative, a zero is a subnormal.
+    top = reductions.max(s, -1, keepdims=True, initial=0)
+    unit, batch = where(top > 0, top, 1), dropped.shape[:-1]  # A batch of tolerances may be the larger one.
+    stacks = (broadcast_to(x, batch + x.shape[-2:]) for x in (a / unit[..., None], u, adjoint(vh)))
+    parts = *stacks, broadcast_to(s / unit, dropped.shape), dropped | (s <= 0)
+    return Factored(*map(as_value, parts)), algebra.like(as_value(unit[..., None]), as_value(a))
 
 
 def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None) -> Array:
@@ -95,7 +64,8 @@ def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None
     matrix = Array(algebra.hermitian(squares("pinv", x), symmetrize=True) if hermitian else x)
     factors = svd(stop_gradient(matrix), full_matrices=False)
     dropped = _dropped(factors.S, 10 * _noise(x) if tolerance is None else tolerance)
-    return cast(Array, _pseudo_inverse(matrix, *_constants(factors, dropped)))
+    factored, unit = _in_units(matrix, factors, dropped)
+    return Array(pseudo_inverse(factored) / unit)
 
 
 def matrix_rank(M: Any, rtol: Any = None, *, hermitian: bool = False, tol: Any = None) -> Array:
@@ -118,16 +88,13 @@ def lstsq(a: Any, b: Any, rcond: Any = None, *, numpy_resid: bool = False) -> tu
     x, y = floats("lstsq", a, b)
     if x.ndim != 2 or y.ndim not in (1, 2):
         raise ShapeError(f"lstsq takes a matrix and a vector or matrix, but got {x.type} and {y.type}; use vmap")
-    matrix, given = Array(x), Array(with_rows("lstsq", algebra.as_column(y) if y.ndim == 1 else y, x.shape[0], x))
+    matrix, given = Array(x), with_rows("lstsq", algebra.as_column(y) if y.ndim == 1 else y, x.shape[0], x)
     factors = svd(matrix, full_matrices=False)
     dropped = _dropped(factors.S, _noise(x) if rcond is None else where(asarray(rcond) < 0, epsilon(x), rcond))
-    dropped |= dtypes.float_limits(x.dtype).tiny > factors.S  # Under a derivative, a zero is a subnormal.
-    u, vh, reciprocals, _ = constants = _constants(factors, dropped)
-    # Applying the factors in turn leaves a small residual. Their product does not, but has the derivative.
-    smooth = _pseudo_inverse(matrix, *constants) @ given
-    solution = smooth + stop_gradient(adjoint(vh) @ (reciprocals[:, None] * (adjoint(u) @ given)) - smooth)
-    residuals = reductions.sum(Array(squared_magnitude(as_value(given - matrix @ solution))), 0)
-    rank = reductions.sum(~dropped)
+    factored, unit = _in_units(matrix, factors, dropped)
+    solution = Array(factored.solve(given) / unit)
+    residuals = reductions.sum(Array(squared_magnitude(factored.remainder(given))), 0)
+    rank = reductions.sum(~Array(factored.dropped))
     if numpy_resid:
         m, n = (Array(size_value(side)) for side in x.shape)
         residuals = residuals[broadcast_to((rank == n) & (m > n), residuals.shape)]

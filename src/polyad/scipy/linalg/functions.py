@@ -12,7 +12,9 @@ from typing import Any, cast
 import polyad.numpy as pnp
 from polyad.api.custom_rules import custom_jvp
 from polyad.api.derivatives import jvp
-from polyad.control.linalg.spectral import over_gaps
+from polyad.control.linalg import matrices as algebra
+from polyad.control.linalg.rounding import noise
+from polyad.control.linalg.spectral import eigenpair_slopes
 from polyad.core.array import Array, as_value
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.linalg import triangular_solve
@@ -32,13 +34,27 @@ def _on_diagonal(t: Array) -> Array:
     return pnp.eye(t.shape[-1], dtype=bool)
 
 
-def _triangular_form(a: Array) -> Form:
-    """T and Z, without the noise that would hide a normal matrix or scatter eigenvalues across a branch cut."""
+def _errors(a: Array, t: Array, z: Array) -> Array:
+    """What rounding may have put in each entry of T."""
+    size = pnp.linalg.matrix_norm(t, keepdims=True)
+    matrix, form, basis, most = map(as_value, (pnp.astype(a, t.dtype), t, z, size))
+    return Array(noise(basis, matrix, basis, form, most, lambda x, y: algebra.product(algebra.adjoint(x), y)))
+
+
+def _triangular_form(a: Array) -> tuple[Form, Array]:
+    """T and Z, without the noise that would hide a normal matrix or scatter eigenvalues across a branch cut.
+
+    The errors of the eigenvalues follow.
+    """
     t, z = schur(stop_gradient(a), "complex")
-    noise = 8 * epsilon(t)
-    values = pnp.where(abs(pnp.imag(t)) <= noise * abs(t), pnp.real(t), t)
-    rest = pnp.where(abs(t) <= noise * pnp.linalg.matrix_norm(t, keepdims=True), 0, t)
-    return pnp.where(_on_diagonal(t), values, rest), z
+    errors = _errors(a, t, z)
+    values = pnp.where(abs(pnp.imag(t)) <= 8 * epsilon(t) * abs(t), pnp.real(t), t)
+    return (pnp.where(_on_diagonal(t), values, pnp.where(abs(t) <= errors, 0, t)), z), pnp.linalg.diagonal(errors)
+
+
+def _nan_if(condition: Array, x: Array) -> Array:
+    """A product, so that tangents are NaN too."""
+    return x * pnp.where(condition[..., None, None], math.nan, 1.0)
 
 
 def _substituted(left: Form, right: Form, c: Array) -> Array:
@@ -56,9 +72,10 @@ def _substituted(left: Form, right: Form, c: Array) -> Array:
 
 
 def solve_sylvester(A: Any, B: Any, C: Any, *, method: str = "schur", tol: float = 1e-8) -> Array:
-    """The X with `A @ X + X @ B == C`. It is NaN if an eigenvalue of A and one of B sum to less than `tol`.
+    """The X with `A @ X + X @ B == C`. Either `method` goes through the Schur form.
 
-    Either `method` goes through the Schur form.
+    It is NaN if an eigenvalue of A and one of B sum to less than `tol`, both outright and relative to their size, or
+    to no more than their rounding errors.
     """
     who = "solve_sylvester"
     check_choice(who, "method", method, ("schur", "eigen"))
@@ -68,20 +85,22 @@ def solve_sylvester(A: Any, B: Any, C: Any, *, method: str = "schur", tol: float
     if not same_size(z.shape[-1], y.shape[-1]):
         raise ShapeError(f"{who}: C has shape {z.shape}, but needs as many columns as B, of shape {y.shape}")
     a, b, c = arrays(in_one_batch(who, x, y, z))
-    left, right = _triangular_form(a), _triangular_form(b)
-    sums = pnp.linalg.diagonal(left[0])[..., None] + pnp.linalg.diagonal(right[0])[..., None, :]
+    (left, left_errors), (right, right_errors) = _triangular_form(a), _triangular_form(b)
+    p, q = pnp.linalg.diagonal(left[0])[..., None], pnp.linalg.diagonal(right[0])[..., None, :]
+    errors = left_errors[..., None] + right_errors[..., None, :]
+    singular = (abs(p + q) < tol * pnp.minimum(abs(p) + abs(q), 1)) | (abs(p + q) <= errors)
     solution = custom_linear_solve(
         lambda x: a @ x + x @ b,
         c,
         lambda _, c: _substituted(left, right, c),
         lambda _, c: _substituted(right, left, c.mT).mT,
     )
-    return cast(Array, solution * pnp.where(pnp.any(abs(sums) < tol, (-2, -1), keepdims=True), math.nan, 1.0))
+    return _nan_if(pnp.any(singular, (-2, -1)), solution)
 
 
 def _root_by_columns(a: Array) -> Array:
     """From `U U = T`, column j of U solves a triangular system in the columns before it."""
-    t, z = _triangular_form(a)
+    (t, z), _ = _triangular_form(a)
     diagonal, positions = _on_diagonal(t), pnp.arange(t.shape[-1])
 
     def column(j: Array, u: Array) -> Array:
@@ -97,8 +116,10 @@ def _root_by_columns(a: Array) -> Array:
 
 
 def _root_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    root = _root(*primals)
-    return root, solve_sylvester(root, root, *tangents, tol=0)
+    """The root of a rounding error is too large to be known for one, so the matrix itself tells if it is singular."""
+    root, ((t, _), errors) = _root(*primals), _triangular_form(*primals)
+    singular = pnp.any(abs(pnp.linalg.diagonal(t)) <= errors, -1)
+    return root, _nan_if(singular, solve_sylvester(root, root, *tangents, tol=0))
 
 
 _root = custom_jvp(_root_by_columns)
@@ -113,15 +134,16 @@ def sqrtm(A: Any, blocksize: int = 1) -> Array:
 
 def _eigenpairs_by_schur(a: Array) -> Form:
     """Unlike those of `eig`, the vectors of a normal matrix are orthogonal even where its eigenvalues repeat."""
-    t, z = _triangular_form(a)
+    (t, z), _ = _triangular_form(a)
     w, v = pnp.linalg.eig(t)
     return w, z @ v
 
 
 def _eigenpairs_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Form, Form]:
     w, v = _eigenpairs(*primals)
-    inner = pnp.linalg.solve(v, tangents[0] @ v)
-    return (w, v), (pnp.linalg.diagonal(inner), v @ Array(over_gaps(as_value(inner), as_value(w))))
+    a, change = (as_value(pnp.astype(x, w.dtype)) for x in (*primals, *tangents))
+    dw, dv = arrays(eigenpair_slopes(a, as_value(w), as_value(v), change))
+    return (w, v), (dw, dv)
 
 
 _eigenpairs = custom_jvp(_eigenpairs_by_schur)
@@ -129,12 +151,20 @@ _eigenpairs.defjvp(_eigenpairs_slope)
 
 
 def _divided_differences(func: Callable[[Array], Any], w: Array) -> Array:
-    """`(f(x) - f(y)) / (x - y)` for each pair, or the mean of the two slopes where that is at least as accurate."""
-    values, slopes = jvp(func, (w,), (pnp.ones_like(w),))
-    (x, y), (fx, fy), (dx, dy) = ((z[..., None], z[..., None, :]) for z in (w, values, slopes))
-    mean = (dx + dy) / 2
-    agrees = abs(fx - fy - mean * (x - y)) <= 4 * epsilon(w) * (abs(fx) + abs(fy))
-    close = agrees | (abs(x - y) <= math.sqrt(epsilon(w)) * abs(x))
+    """`(f(x) - f(y)) / (x - y)` for each pair, or the mean of the two slopes where that is at least as accurate.
+
+    The two can agree by chance, as for `cos` at x and -x, while their derivatives do not. So f must also bend little.
+    """
+
+    def with_slope(z: Array) -> Any:
+        return jvp(func, (z,), (pnp.ones_like(z),))
+
+    ((values, slopes), (_, bends)), eps = jvp(with_slope, (w,), (pnp.ones_like(w),)), epsilon(w)
+    (x, y), (fx, fy), (dx, dy), (bx, by) = ((z[..., None], z[..., None, :]) for z in (w, values, slopes, abs(bends)))
+    mean, gap = (dx + dy) / 2, abs(x - y)
+    size = abs(fx) + abs(fy) + abs(x * mean)
+    agrees = (abs(fx - fy - mean * (x - y)) <= 4 * eps * size) & ((bx + by) * gap * gap <= 4 * math.sqrt(eps) * size)
+    close = agrees | (gap <= math.sqrt(eps) * pnp.minimum(abs(x), 1))
     return pnp.where(close, mean, (fx - fy) / pnp.where(close, 1, x - y))
 
 
@@ -142,7 +172,7 @@ def _with_inverse(v: Array) -> tuple[Array, Array]:
     """The inverse, which is NaN if it has lost half its digits, and the relative error to expect."""
     inverse = pnp.linalg.inv(v)
     error = epsilon(v) * pnp.max(abs(stop_gradient(inverse)), (-2, -1), initial=1)
-    return inverse * pnp.where(error[..., None, None] <= math.sqrt(epsilon(v)), 1.0, math.nan), error
+    return _nan_if(~(error <= math.sqrt(epsilon(v))), inverse), error
 
 
 def funm(A: Any, func: Callable[[Array], Any], disp: bool = True) -> Any:
