@@ -79,17 +79,24 @@ def test_determinant_whose_partial_products_overflow(run):
 @both
 @pytest.mark.parametrize("n", [4, 6])
 def test_determinants_and_cofactors_at_the_ends_of_the_range(run, n):
-    rows = [[1e-160, 1e-160, 1e300, 1], [1e200, 1e200, 1e-200, 0], [1e100] * 4, [1e-100] * 4, [5e-324, 1e100, 1, 1]]
+    rows = [[1e-160, 1e-160, 1e300, 1], [1e200, 1e200, 1e-200, 0], [1e100] * 4, [1e-100] * 4, [5e-324, 1e300, 1, 1]]
     a = np.stack([np.diag(row + [1] * (n - 4)) for row in rows])
     values, slopes = run(pa.vmap(pa.value_and_grad(det)))(a)
-    assert_allclose(values, [1e-20, 0, math.inf, 0, 5e-324 * 1e100], rtol=1e-14)
-    assert_allclose(slopes[:, 3, 3], [1e-20, 1e200, 1e300, 1e-300, 5e-324 * 1e100], rtol=1e-14)
+    assert_allclose(values, [1e-20, 0, math.inf, 0, 5e-324 * 1e300], rtol=1e-14)
+    assert_allclose(slopes[:, 3, 3], [1e-20, 1e200, 1e300, 1e-300, 5e-324 * 1e300], rtol=1e-14)
 
 
 @both
 def test_slope_of_a_small_determinant_whose_cofactors_cancel(run):
     want = np.eye(4) - 1e8 / (1 + 4e8)
     assert_allclose(run(pa.grad(lambda a: pnp.log(det(a))))(1e8 + np.eye(4)), want, atol=1e-5)
+
+
+def test_curvature_of_a_determinant_whose_rows_and_columns_differ_in_scale():
+    a, e, sides = drawn(6, 6), drawn(6, 6, seed=1), 2.0 ** np.array([0, 200, -100, 100, -200, 0])
+    curvature = lambda a, e: pa.jvp(pa.grad(det), (a,), (e,))[1]
+    for scales in (sides, sides[:, None], sides[::-1, None] * sides):
+        assert_same(curvature(a * scales, e * scales) * scales, curvature(a, e), tolerance=1e-11)
 
 
 def test_third_derivative_of_a_nearly_singular_determinant():
@@ -152,6 +159,11 @@ def test_a_last_pivot_of_zero_is_not_divided_by():
     for a in (drawn(5, 4) @ drawn(4, 5), np.array([[2.0, 4], [1, 2]])):
         for f in (qr, lambda a: lax.linalg.lu(a)[0]):
             check_slopes(f, a, drawn(*a.shape))
+
+
+def test_complete_qr_of_a_matrix_that_is_triangular_already():
+    complement = lambda a: (lambda rest: rest @ rest.T)(qr(a, "complete").Q[:, 2:])
+    check_slopes(complement, np.triu(drawn(5, 2)), drawn(5, 2, seed=1))
 
 
 def test_eigenvalues_of_a_jordan_block_have_no_slope():

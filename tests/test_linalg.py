@@ -112,11 +112,6 @@ def svd_parts(x, full=False):
     return s, u[:, None, :k] * vh[:k].T, *rest
 
 
-def complete_qr(x):
-    q, r = linalg.qr(x, "complete")
-    return r, q[:, :3], q[:, 3:] @ adjoint(q[:, 3:])
-
-
 SQUARE, TALL, WIDE, ALL = [(5, 5)], [(5, 3)], [(3, 5)], [(4, 4), (3, 5), (5, 3)]
 DIFFERENTIABLE = {
     "cholesky": (lambda x: linalg.cholesky(x / 4 + 3 * np.eye(5), symmetrize_input=False), SQUARE),
@@ -129,7 +124,7 @@ DIFFERENTIABLE = {
     ),
     "lu": (lax.linalg.lu, ALL),
     "qr": (linalg.qr, ALL),
-    "complete qr": (complete_qr, TALL),
+    "complete qr": (lambda x: linalg.qr(x, "complete"), [*TALL, (6, 2)]),
     "pivoted qr": (lambda x: lax.linalg.qr(x, pivoting=True, full_matrices=False), WIDE),
     "eigh": (lambda x: (linalg.eigvalsh(x, "U", symmetrize_input=False), projectors(linalg.eigh(x)[1])), SQUARE),
     "eig": (lambda x: (linalg.eigvals(x), *lax.linalg.eig(x)), SQUARE),

@@ -16,7 +16,7 @@ SIZES = [dict(zip("nmkb", sizes, strict=True)) for sizes in [(7, 3, 4, 2), (2, 8
 REFUSED = {name: name for name in ("bessel_i0e", "igamma", "igammac", "betainc", "eigh", "eig", "svd")}
 REFUSED |= {"pure_callback": "a callback", "callback_with_a_rule": "a callback", "new_primitive": "running_sum"}
 REFUSED |= {"qr": "reflectors", "polar": "svd", "tridiagonal_solve": "tridiagonal_solve"}
-REFUSED |= {"unitary_reductions": "schur", "det_and_cofactors": "svd", "least_squares": "svd"}
+REFUSED |= {"unitary_reductions": "schur", "det_and_cofactors": "reflectors", "least_squares": "svd"}
 # Those that it cannot run at a size that depends on data.
 NEED_EXACT_SHAPES = {"fft": "fft", "cholesky": "cholesky", "solve_and_slogdet": "triangular_solve"}
 NEED_EXACT_SHAPES |= {"det_and_cofactors": "triangular_solve"}

@@ -1,8 +1,9 @@
 """Determinants, whose derivatives exist at singular matrices too.
 
 The gradient is the matrix of cofactors. That is `det(A) inv(A).T` where A has an inverse, and otherwise comes
-from the singular values, with products that leave one out where the formula would divide by it. The second
-derivative leaves two out. It always takes that road, since the other one cancels near a singular matrix.
+from `A = Q D inv(W)`, where D is diagonal and the others are well conditioned. Products of D leave an entry out where
+the formula would divide by it. The second derivative leaves two out. It always takes that road, since the other one
+cancels near a singular matrix.
 
 Small matrices have polynomials instead. A minor of two rows loses no more by expansion than its condition demands, but
 one of three does, so those come from the LU factors.
@@ -21,6 +22,7 @@ from polyad.control.linalg import unrolled
 from polyad.control.linalg.base import is_small, stacked, unless
 from polyad.control.linalg.elimination import Lu, factored, solve
 from polyad.control.linalg.exponents import Split, branching_product, product_of, product_of_others
+from polyad.control.linalg.householder import Qr
 from polyad.control.linalg.matrices import (
     adjoint,
     as_column,
@@ -29,7 +31,6 @@ from polyad.control.linalg.matrices import (
     conjugate,
     diagonal,
     identity,
-    like,
     magnitude,
     on_diagonal,
     permuted,
@@ -38,8 +39,7 @@ from polyad.control.linalg.matrices import (
     total,
     transposed,
 )
-from polyad.control.linalg.solves import LuSolve
-from polyad.control.linalg.spectral import Svd
+from polyad.control.linalg.solves import LuSolve, TriangularSolve
 from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Dual
 from polyad.core.types import ArrayType
@@ -49,6 +49,7 @@ from polyad.primitives.complex import complex_, imag
 from polyad.primitives.elementwise import eq, scale, select
 from polyad.primitives.formulas import is_complex, number
 from polyad.primitives.reductions import reduce_axes, reduce_sum
+from polyad.primitives.sorting import Argsort
 from polyad.primitives.transcendental import log
 from polyad.primitives.views import broadcast_to, iota, tangent_of
 from polyad.transforms.jvp import jvp
@@ -122,15 +123,23 @@ class Slogdet(Derived):
         return [Dual(unit, turn), Dual(size, real_part(growth))]
 
 
-def _rotated(a: Value) -> tuple[Value, Value, Value, Value]:
-    """s, U and V' of the singular value decomposition, and `det(U V')`."""
-    s, u, vh = Svd(True).bind(a)
-    return s, u, vh, as_matrix(sign(det(u) * det(vh)))
+def _diagonalised(a: Value) -> tuple[Value, Value, Value, Value]:
+    """D, Q and W, and `det(Q) / det(W)`.
+
+    They come from QR with the largest rows first and pivoting of the columns. Unlike singular values, that keeps the
+    digits of rows and columns that are far smaller than the rest.
+    """
+    down = Argsort(a.shape[-1], descending=True)(reduce_axes("max", magnitude(a), [a.ndim - 1]))
+    q, r, across = Qr(False, pivoting=True).bind(permuted(a, down))
+    d = diagonal(r)
+    w = TriangularSolve(False, False, unit=True)(r / as_column(select(eq(d, 0), 1, d)), identity(a))
+    q, w = permuted(q, down, back=True), permuted(w, across, back=True)
+    return d, q, w, as_matrix(sign(det(q) * det(permuted(identity(a), across))))
 
 
 def _mended(usual: Value, sound: Value, a: Value) -> Value:
-    s, u, vh, unit = _rotated(a)
-    return select(sound, usual, unit * conjugate(product(u * as_row(like(product_of_others(s), a)), vh)))
+    d, q, w, unit = _diagonalised(a)
+    return select(sound, usual, unit * product(conjugate(q) * as_row(product_of_others(d)), transposed(w)))
 
 
 @dataclass(frozen=True)
@@ -163,13 +172,13 @@ class DetCurvature(Derived):
         return [stacked(a, *a.shape[-2:])]
 
     def formula(self, a: Value, e: Value) -> list[Value]:
-        s, u, vh, unit = _rotated(a)
-        x = product(adjoint(u), e, adjoint(vh))
-        all_but_one = select(on_diagonal(a), number(1, s), broadcast_to(as_row(s), a.shape))
-        all_but_two = like(select(on_diagonal(a), 0, product_of_others(all_but_one)), a)
+        d, q, w, unit = _diagonalised(a)
+        x = product(adjoint(q), e, w)
+        all_but_one = select(on_diagonal(a), number(1, d), broadcast_to(as_row(d), a.shape))
+        all_but_two = select(on_diagonal(a), 0, product_of_others(all_but_one))
         stretch = reduce_sum(all_but_two * as_row(diagonal(x)), [a.ndim - 1])
         inner = select(on_diagonal(a), as_column(stretch), -all_but_two * transposed(x))
-        return [unit * product(conjugate(u), inner, conjugate(vh))]
+        return [unit * product(conjugate(q), inner, transposed(w))]
 
     def jvp(self, a: Dual, e: Dual) -> list[Dual]:
         tangent = e.tangent and self(a.primal, e.tangent)

@@ -9,10 +9,14 @@ import numpy as np
 
 from polyad.control.derived import Derived
 from polyad.control.linalg.base import Lapack, lapack, scipy_linalg, stacked
-from polyad.control.linalg.elimination import as_divisor, over_upper
+from polyad.control.linalg.elimination import as_divisor, factored, over_upper, solve
 from polyad.control.linalg.matrices import (
     adjoint,
+    as_matrix,
     columns,
+    diagonal,
+    identity,
+    magnitude,
     on_diagonal,
     padded,
     permuted,
@@ -28,6 +32,7 @@ from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.elementwise import select
 from polyad.primitives.formulas import is_complex
+from polyad.primitives.reductions import reduce_axes
 from polyad.primitives.slicing import concatenate
 from polyad.primitives.views import broadcast_to, tangent_of
 from polyad.shapes.atoms import maximum, minimum
@@ -73,13 +78,34 @@ def leaving_span(basis: Value, x: Value, within: Value) -> Value | None:
     return outside if isinstance(length - k, int) else select(size_value(length - k) > 0, outside, 0)
 
 
-def completed(basis: Value, tangent: Value) -> Value:
-    """The tangent of orthonormal columns, from that of the first few. The rest turn no more than they must."""
+def _spin_of_rest(basis: Value, tangent: Value) -> Value:
+    """How the later columns of a product of k reflectors turn among themselves, given the tangent of the first k.
+
+    `Q - I` has rank k, so its later columns are its first ones times some N. That fails only if a reflector was left
+    out because its column was finished already. Q jumps there, and the columns are taken not to turn.
+    """
+    k, width = tangent.shape[-1], basis.shape[-1]
+    first, rest = columns(basis, k), columns(basis, width - k, k)
+    corner, top = rows(first, k), rows(rest, k)
+    pivots = magnitude(diagonal(factored(identity(corner) - corner)[0]))
+    jumps = as_matrix(reduce_axes("or", pivots < float(np.finfo(basis.dtype).eps) ** 0.5, [pivots.ndim - 1]))
+    corner = identity(corner) - select(jumps, 0, corner)
+    n, leaving = -solve(corner, top), product(adjoint(rest), tangent)
+    dn = -solve(adjoint(corner), adjoint(leaving) + product(adjoint(first), tangent, n))
+    return select(jumps, 0, product(product(rest, leaving), n) - product(product(rest, adjoint(top)), dn))
+
+
+def completed(basis: Value, tangent: Value, reflected: bool = False) -> Value:
+    """The tangent of orthonormal columns, from that of the first few.
+
+    The rest turn no more than they must, unless they are `reflected`: of a product of that few reflectors.
+    """
     k, width = tangent.shape[-1], basis.shape[-1]
     if k == width:
         return tangent
     rest = product(columns(basis, k), product(adjoint(tangent), columns(basis, width - k, k)))
-    return broadcast_to(concatenate([tangent, -rest], basis.ndim - 1), basis.shape)
+    rest = _spin_of_rest(basis, tangent) - rest if reflected else -rest
+    return broadcast_to(concatenate([tangent, rest], basis.ndim - 1), basis.shape)
 
 
 @dataclass(frozen=True)
@@ -121,7 +147,7 @@ class Qr(Derived):
             dq = dq + outside
         dr = triangle(product(adjoint(q), change) - product(turn, r), lower=False)
         return [
-            Dual(whole_q, completed(whole_q, dq)),
+            Dual(whole_q, completed(whole_q, dq, reflected=True)),
             Dual(whole_r, padded(dr, *whole_r.shape[-2:])),
             Dual(order, None),
         ]
