@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -25,17 +24,6 @@ from polyad.shapes.guards import Guard
 from polyad.tensor.loops import Perform, Statement
 from polyad.tensor.tensors import HostCall
 from polyad.threads import without_collections
-
-_HostFunction = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))
-
-
-class _Pending(threading.local):
-    """A callback's exception, on its way through native frames."""
-
-    error: BaseException | None = None
-
-
-_pending = _Pending()
 
 
 def to_unit(program: Program, guards: Sequence[Guard], target: Target, probed: bool = False) -> Unit:
@@ -58,14 +46,14 @@ class Executable:
         self.library, self.generated = linker.load(unit.module)
         self.input_types, self.output_types = program.input_types, program.output_types
         self.failures, self._probed = unit.failures, unit.probed
-        self.host_function = _HostFunction(functools.partial(_serve, unit.host_calls)) if unit.host_calls else None
+        self.host_function = functools.partial(_serve, unit.host_calls)
         self._plain: Callable[..., Any] | None = None
 
     def entry(self, constants: Sequence[NDArray] = (), bare: bool = False) -> Callable[..., Any]:
         """A function from the inputs after `constants` to `Array`s, or to None if they do not fit."""
         return make_entry(
             self.library["program"],
-            ctypes.cast(self.host_function, ctypes.c_void_p).value or 0,  # type: ignore[arg-type]
+            id(self.host_function),
             self.input_types,
             self.output_types,
             tuple(clean(data, type.weak) for data, type in zip(constants, self.input_types, strict=False)),
@@ -91,26 +79,19 @@ def _raise(failures: Sequence[Callable[..., Exception]], kept_alive: object, rep
     outcome, details = words[0], words[status.DETAILS :]
     if outcome == status.NO_MEMORY:
         raise MemoryError(f"cannot allocate {details[0] / 2**30:,.1f} GiB of working space")
-    if outcome == status.HOST_ERROR:
-        error, _pending.error = _pending.error, None
-        raise error or KeyboardInterrupt
     raise failures[outcome - status.FIRST_FAILURE](*details)
 
 
-def _serve(calls: Sequence[Perform], number: int, table: Any) -> bool:
-    """Run a callback on views of native buffers, and say whether it worked."""
-    try:
-        call, arrays, position = calls[number], [], 0
-        assert isinstance(call.step, HostCall)
-        for buffer in call.operands + call.results:
-            address, *shape = table[position : position + 1 + len(buffer.shape)]
-            position += 1 + len(shape)
-            raw = (ctypes.c_char * (math.prod(shape) * buffer.dtype.itemsize)).from_address(address)
-            arrays.append(np.ndarray(shape, buffer.dtype, memoryview(raw)))
-        operands, places = arrays[: len(call.operands)], arrays[len(call.operands) :]
-        for place, result in zip(places, call.step.function(operands, [p.shape for p in places]), strict=True):
-            place[...] = result
-    except BaseException as error:
-        _pending.error = error
-        return False
-    return True
+def _serve(calls: Sequence[Perform], message: bytes) -> None:
+    """Run a callback on views of native buffers."""
+    table = memoryview(message).cast("q").tolist()
+    call, arrays, position = calls[table[0]], [], 1
+    assert isinstance(call.step, HostCall)
+    for buffer in call.operands + call.results:
+        address, *shape = table[position : position + 1 + len(buffer.shape)]
+        position += 1 + len(shape)
+        raw = (ctypes.c_char * (math.prod(shape) * buffer.dtype.itemsize)).from_address(address)
+        arrays.append(np.ndarray(shape, buffer.dtype, memoryview(raw)))
+    operands, places = arrays[: len(call.operands)], arrays[len(call.operands) :]
+    for place, result in zip(places, call.step.function(operands, [p.shape for p in places]), strict=True):
+        place[...] = result

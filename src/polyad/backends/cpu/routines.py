@@ -36,13 +36,24 @@ def perform(frame: Frame, call: Perform) -> None:
 
 
 def _call_python(frame: Frame, call: Perform) -> None:
-    """Pass the address and then the sizes of each buffer."""
+    """Pass the call's number, and the address and then the sizes of each buffer.
+
+    An exception stays set, for the entry point. By way of ctypes, one that a signal raised could be dropped.
+    """
     function, buffers = frame.function, call.operands + call.results
     words = [word for buffer in buffers for word in (frame.pointer(buffer), *map(frame.size, buffer.shape))]
-    table = function.pack(words)
+    table = function.pack([function.operand(len(frame.unit.host_calls), I64), *words])
     host = function.load(PTR, frame.status.offset(status.HOST_FUNCTION, I64))
-    with function.when(function.call(host, I64, function.operand(len(frame.unit.host_calls), I64), table).ne(1)):
-        frame.fail(status.HOST_ERROR)
+    held = function.call("PyGILState_Ensure", I32)
+    message = function.call("PyBytes_FromStringAndSize", PTR, table, function.operand(8 * (1 + len(words)), I64))
+    result = function.variable(PTR, 0)
+    with function.when(message.ne(0)):
+        result.set(function.call("PyObject_CallOneArg", PTR, host, message))
+    for reference in message, result.get():
+        function.run("Py_DecRef", reference)
+    function.run("PyGILState_Release", held)
+    with function.when(result.get().eq(0)):
+        frame.fail(status.INTERRUPTED)
     frame.unit.host_calls.append(call)
 
 
