@@ -33,6 +33,15 @@ def powers(a):
 def pairs(x):
     return pnp.exp(x[:, None] * x).sum()
 
+def reduction(n):
+    return pnp.sin(pnp.arange(n) * 0.5).sum()
+
+def few_long_rows(n):
+    return (pnp.arange(n) % 7 * pnp.arange(3)[:, None]).max(1)
+
+def few_grids(x):
+    return pnp.exp(pnp.arange(2.0)[:, None, None] * x[:, None] * x).max(2).sum(1)
+
 def feed(n):
     read = lambda _, x: x + lax.infeed(lax.create_token(), pa.ShapeDtypeStruct((), "float64"))[0]
     return lax.fori_loop(0, n, read, 0.0)
@@ -48,16 +57,35 @@ CASES = {
     "on a worker": (pa.pmap(heavy), 0 * last_only, last_only),
     "in a part": (unrolled, np.zeros(3), np.ones(3)),
     "nest": (pairs, np.zeros(2000), np.zeros(20_000_000)),
+    "reduction": (reduction, 1, 2**50),
+    "few long rows": (few_long_rows, 1, 2**50),
+    "few grids": (few_grids, np.zeros(2000), np.zeros(20_000_000)),
     "infeed": (feed, 0, 1),
 }
 for name, (function, brief, endless) in CASES.items():
-    compiled = pa.jit(function, shapes=("n",) if name == "nest" else None)
+    compiled = pa.jit(function, shapes=("n",) if name in ("nest", "few grids") else None)
     expected = compiled(brief)
     threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
     try:
         compiled(endless)
     except KeyboardInterrupt:
         print(name, "stopped" if np.array_equal(compiled(brief), expected) else "broke", flush=True)
+
+# The signal arrives while native code runs between callbacks, so Python meets it as it enters the next.
+def step(_, y):
+    y = lax.fori_loop(0, 3000, lambda _, z: pnp.cos(z), y)
+    return pa.pure_callback(np.negative, y, y)
+compiled, caught, dropped = pa.jit(lambda n: lax.fori_loop(0, n, step, 0.0)), 0, []
+compiled(1)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+sys.unraisablehook = dropped.append
+for _ in range(30):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.002)
+        compiled(100_000)
+    except KeyboardInterrupt:
+        caught += 1
+print("callbacks", "stopped" if caught == 30 and not dropped else "went on")
 
 calls = []
 def alarm(*_):
@@ -82,9 +110,10 @@ def stopped():
     return subprocess.check_output(command, env=environment, text=True, timeout=200).splitlines()
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["while", "counted", "nested", "products", "on a worker", "in a part", "nest", "infeed", "a handler of the user's"],
-)
+LOOPS = "while", "counted", "nested", "products", "on a worker", "in a part"
+NESTS = "nest", "reduction", "few long rows", "few grids"
+
+
+@pytest.mark.parametrize("name", [*LOOPS, *NESTS, "infeed", "callbacks", "a handler of the user's"])
 def test_a_signal_stops(stopped, name):
     assert f"{name} stopped" in stopped

@@ -42,7 +42,7 @@ TUNINGS = [
     (frame, {"_MOST_STACK_BUFFER": 16, "REGISTER_SIZED": 8}),
     (parts, {"LONGEST_BLOCK": 6, "PART": 3}),
     (parts, {"LONGEST_BLOCK": 2, "PART": 1}),
-    (interrupts, {"FUEL": 2, "LEAST_NEST_TRIP": 0}),
+    (interrupts, {"FUEL": 2, "LIGHT_TRIP": 0, "FEW_TRIPS": 0}),
     (frame, {"_MOST_STACK_BUFFER": -1, "REGISTER_SIZED": -1}),
     (cond, {"_MOST_SELECTED_EQUATIONS": 0}),
     (executable, {"to_unit": with_registers(16)}),

@@ -47,7 +47,6 @@ class Emitter:
     def __init__(self, frame: Frame) -> None:
         self.frame, self.function = frame, frame.function
         self.elements = Elements(frame)
-        self._fuel: dict[For, Dim] = {}  # By outermost loop.
 
     def block(self, statements: Sequence[Statement]) -> None:
         if parts.is_long(statements):
@@ -89,14 +88,13 @@ class Emitter:
 
     def trips(self, loop: For | Repeat, start: Operand, stop: Operand) -> None:
         """Some of the trips of an outermost loop."""
-        fuel = interrupts.fuel_per_trip(self.frame, loop)
         if isinstance(loop, Repeat):
+            fuel = interrupts.fuel_per_trip(self.frame, loop)
             with self.frame.looping(), self.function.loop(start, stop) as trip, self.frame.scope():
                 self.frame.sizes[loop.variable] = stop - 1 - trip if loop.reverse else trip
                 self.block(loop.body)
                 interrupts.burn(self.frame, fuel)
             return
-        self._fuel[loop] = fuel
         temporaries = scratch_in(loop) + _partials_in([loop])
         for buffer in temporaries:
             self.frame.allocate(buffer)
@@ -152,10 +150,9 @@ class Emitter:
                 body(start)
             return
         written = [store.buffer for store in stores_in(loop.body)]
-        with self.function.loop(start, stop, step) as trip:
+        with interrupts.polling(self.frame, loop, start, stop, step) as trip:
             self.elements.changed(written)
             body(trip)
-            interrupts.burn(self.frame, self._fuel.get(loop, 0))
         self.elements.changed(written)
 
     def trip(self, loop: For, index: Operand) -> None:
