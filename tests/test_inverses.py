@@ -1,5 +1,6 @@
 """Inverses, against the inputs that they should give back, and rebuilding gradients against plain ones."""
 
+import contextlib
 import dataclasses
 import functools
 
@@ -156,10 +157,10 @@ def test_symbolic_sizes():
     assert both.stats().traces == 1
 
 
-def test_only_the_result_is_saved():
+def test_only_the_ends_are_saved():
     deep = lambda x, w: leapfrog(functools.reduce(coupling, [w] * 5, x), w, 1000)
     y, pull = pa.vjp(pa.invertible(deep), X, W)
-    assert sum(leaf.size for leaf in pa.tree.leaves(pull)) == y.size + W.size
+    assert sum(leaf.size for leaf in pa.tree.leaves(pull)) == X.size + y.size + W.size
     assert "[1000" not in pa.jit(pa.grad(lambda x: pa.invertible(deep)(x, W).sum())).lower(X).as_text("loops")
 
 
@@ -200,3 +201,56 @@ def test_what_cannot_be_undone_raises(f, message):
     for attempt in pa.inverse(f), pa.grad(lambda x: pa.invertible(f)(x).sum()):
         with pytest.raises(ValueError, match=message):
             attempt(X)
+
+
+def pendulum(state, k, kept=1.0, steps=5000):
+    def step(_, state):
+        q, p, cost = state
+        p = kept * p - 0.05 * k * pnp.sin(q - 1)
+        q = q + 0.05 * p
+        return q, p, cost + pnp.cos(q)
+
+    return lax.fori_loop(0, steps, step, state)
+
+
+def slope(f, *rest, start=(2.5, 0.0, 0.0)):
+    return pa.grad(lambda k: f(pa.tree.map(lambda x: x + 0 * k, start), k, *rest)[2])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, pa.jit, lambda f: lambda k: pa.vmap(f)(np.array([k, k]))[0]])
+def test_states_that_friction_has_forgotten_are_refused(wrap):
+    with pytest.raises(ValueError, match=r"rebuilt from the result is off by 1e-?\d.*test_inverses.py:"):
+        wrap(slope(pa.invertible(pendulum), 0.98))(2.0)
+
+
+def test_a_gradient_is_right_or_refused():
+    both = pa.jit(lambda kept: [slope(f, kept)(2.0) for f in (pa.invertible(pendulum), pendulum)])
+    accepted = []
+    for kept in 1 - np.geomspace(1e-5, 0.9, 60):
+        with contextlib.suppress(ValueError):
+            accepted.append(both(kept))
+    assert 25 < len(accepted) < 45
+    np.testing.assert_allclose(*np.transpose(accepted), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_conservative_system_is_not_refused(dtype):
+    gradient = pa.jit(lambda k, start: slope(pa.invertible(pendulum), 1.0, 20_000, start=start)(k))
+    for start in (2.5, 0, 0), (0, 0, 0), (1, 0, 0), (1e-9, 1e-20, 0), (2, 1e-12, 1e6):
+        assert np.isfinite(gradient(dtype(2), tuple(map(dtype, start))))
+
+
+def test_each_array_and_each_example_has_its_own_scale():
+    squash = lambda pair: (pair[0], pnp.tanh(pair[1]))
+    batched = pa.vmap(pa.invertible(lambda x, a: pnp.tanh(x / a), tolerance=1e-6))
+    close(pa.grad(lambda x: pa.invertible(pnp.exp)(x))(1e-15), 1)
+    with pytest.raises(ValueError, match="tolerance is 3e-08"):
+        pa.grad(lambda x: pa.invertible(squash)((1e9, x))[1])(17.0)
+    with pytest.raises(ValueError, match="tolerance is 1e-06"):
+        pa.grad(lambda x: batched(x, np.array([1e9, 1])).sum())(np.array([1e9, 17]))
+    close(pa.grad(lambda x: pa.invertible(squash, tolerance=np.inf)((1e9, x))[1])(17.0), 0)
+
+
+def test_a_function_that_breaks_down_gives_nan_as_the_plain_one_does():
+    found = pa.grad(lambda x: pa.invertible(pnp.sqrt)(x).sum())(np.array([4.0, -1.0, np.nan]))
+    close(found, [0.25, np.nan, np.nan])

@@ -64,19 +64,22 @@ def inverse(f: Function, like: Any = None) -> Function:
 
 
 @picklable
-def invertible(f: Function) -> Function:
-    """`f`, but a gradient saves only its result, and rebuilds its first argument and every state in between.
+def invertible(f: Function, tolerance: float | None = None) -> Function:
+    """`f`, but a gradient saves only its first argument and its result, and rebuilds every state in between.
 
-    Its memory then grows with neither depth nor steps. Rounding makes the rebuilt states drift; see `inverse`.
+    Its memory then grows with neither depth nor steps. Rounding makes the rebuilt states drift, and the gradient raises
+    if the argument comes back with a relative error above `tolerance`: by default 3e-8, or 1e-2 in float32.
     """
     check_callable("invertible", f)
+    if tolerance is not None and not (tolerance := float(tolerance)) >= 0:
+        raise ValueError(f"invertible: tolerance cannot be negative, but is {tolerance}")
 
     @wraps(f)
     def rebuilding(x: Any, /, *rest: Any, **kwargs: Any) -> Any:
         values, structure = to_values((x,), "x")
         (program, captured), result = _traced("invertible", f, structure, [v.type for v in values], rest, kwargs)
         _inverse_of(program, len(captured))  # Raise now, and not only under a gradient.
-        return from_values(result, Reversible(program, (), len(values)).bind(*captured, *values))
+        return from_values(result, Reversible(program, (), len(values), tolerance).bind(*captured, *values))
 
     return rebuilding
 

@@ -2,18 +2,19 @@
 
 The backward pass goes through the equations from last to first, as any does. But the values that an equation's
 derivative needs are recovered from the result just when they are needed, and die soon after. A loop becomes one
-loop backwards, which carries the state beside its cotangent.
+loop backwards, which carries the state beside its cotangent. At the end, what was recovered is compared with the input.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 from polyad.control.call import Call, call
 from polyad.control.deferred import Deferred, Function
+from polyad.control.drift import check_drift
 from polyad.control.holder import Stage, flatten_duals, merge, perturbed_of
 from polyad.control.inversion import is_reversed, known_part, recover, simple
 from polyad.control.linear_map import LinearMap
@@ -25,7 +26,7 @@ from polyad.core.dead_code import prune
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.staging import Environment, replay, stage_closed
-from polyad.core.trace import context
+from polyad.core.trace import context, current_line
 from polyad.core.trees import chop
 from polyad.core.values import Literal, Value
 from polyad.primitives.views import mapped, tangent_of
@@ -198,9 +199,14 @@ def _pull_back(
 
 @dataclass(frozen=True)
 class Reversible(Call):
-    """A call whose last `lost` operands follow from its results and the others, so a derivative does not save them."""
+    """A call whose last `lost` operands follow from its results and the others, as do all the values in between.
+
+    A derivative saves those operands only to check that. They and the results start with `batch_axes` of examples.
+    """
 
     lost: int = 0
+    tolerance: float | None = None
+    batch_axes: int = 0
 
     def on(self, program: Program) -> Call:
         return Call(program)
@@ -212,9 +218,9 @@ class Reversible(Call):
 
     def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
         varying = [x.mapped or k >= len(operands) - self.lost for k, x in enumerate(operands)]
-        program, flags = batch_program(self.program, size, varying)
+        program, flags = batch_program(self.program, size, varying, [True] * len(self.program.outputs))
         values = (mapped(size, x) if flag else x.value for x, flag in zip(operands, varying, strict=True))
-        return list(map(Batched, Reversible(program, (), self.lost).bind(*values), flags))
+        return list(map(Batched, replace(self, program=program, batch_axes=self.batch_axes + 1).bind(*values), flags))
 
     def pruned(self, used: Sequence[bool], operands: int) -> None:  # type: ignore[override]
         """It takes all of the results to get the operands back."""
@@ -237,20 +243,20 @@ class ReversibleJvp(Call):
             return super().split(stage, operands, unknown)
         program, kept = simple(self.original.program), len(primals) - self.original.lost
         results, nonzero = self.original.bind(*primals), jvp_program(self.original.program, self.perturbed)[1]
-        saved = [*primals[:kept], *results]
-
-        def pass_for(values: Sequence[Value]) -> _Backward:
-            return _Backward(program, [*values[:kept], *[None] * (len(primals) - kept)], values[kept : len(saved)])
+        saved, original, line = [*primals, *results], self.original, current_line()
 
         def forward(*values: Value) -> list[Value]:
-            duals = pair_up(list(map(pass_for(values).value, program.inputs)), values[len(saved) :], self.perturbed)
+            duals = pair_up(values[: len(primals)], values[len(saved) :], self.perturbed)
             return list(map(tangent_of, compress(jvp(lambda *xs: replay(program, xs), duals), nonzero)))
 
         def backward(*values: Value) -> list[Value]:
             sums = [Sum(type) if flag else None for type, flag in zip(program.input_types, self.perturbed, strict=True)]
-            rebuilding = pass_for(values)
-            rebuilding.run(sums, merge(nonzero, [None] * len(nonzero), values[len(saved) :]))
+            known, inputs, outputs, cotangents = chop(values, kept, original.lost, len(results))
+            rebuilding = _Backward(program, [*known, *[None] * original.lost], outputs)
+            rebuilding.run(sums, merge(nonzero, [None] * len(nonzero), cotangents))
             rebuilding.check()
+            rebuilt = list(map(rebuilding.value, program.inputs[kept:]))
+            check_drift(inputs, rebuilt, outputs, original.tolerance, original.batch_axes, line)
             return [total_of(total) for total in sums if total]
 
         def compiled(function: Function, linear: Sequence[Value]) -> Deferred:
