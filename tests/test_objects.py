@@ -327,7 +327,17 @@ class Pair(typing.NamedTuple):
 
 
 @pytest.mark.parametrize(
-    "hint", [float, "float", float | None, "Volts", typing.Annotated[float, int], "Unknown | float", np.float64]
+    "hint",
+    [
+        float,
+        "float",
+        float | None,
+        "Volts",
+        typing.Annotated[float, int],
+        "Unknown | float",
+        "np.float64",
+        "typing.Optional['float']",
+    ],
 )
 @pytest.mark.parametrize("make", [dataclasses.dataclass, attrs.define, lambda cls: cls])
 def test_an_int_in_a_float_field_is_data(hint, make):
@@ -341,9 +351,9 @@ def test_ints_in_containers_that_are_declared_to_hold_floats():
     @dataclasses.dataclass
     class Curve:
         terms: list[float]
-        named: "dict[int, float]"
+        named: "typing.Mapping[int, float]"
         pairs: list
-        either: int | float = 3
+        either: "int | float" = 3
 
     f = lambda c: c.terms[0] * c.named[1] * c.pairs[0].k ** c.pairs[0].n
     gradient = pa.grad(f)(Curve([np.int64(2), 0.5], {1: 3}, [Pair(5, 2)]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import functools
 import inspect
@@ -17,11 +18,21 @@ import numpy as np
 _DEEPEST = 8
 
 
-class _Names(dict[str, Any]):
-    """A name that only a type checker knows, or only the function that made the class, says nothing of floats."""
-
-    def __missing__(self, name: str) -> Any:
-        return getattr(builtins, name, object)
+def _meaning(node: ast.expr, module: str) -> Any:
+    """An annotation that was left as text, which is read and never run. A name that is not found says nothing."""
+    match node:
+        case ast.Constant(value):
+            return value
+        case ast.Name(name):
+            return getattr(sys.modules.get(module), name, getattr(builtins, name, None))
+        case ast.Attribute(owner, name):
+            return getattr(_meaning(owner, module), name, None)
+        case ast.BinOp(left, ast.BitOr(), right):
+            return types.GenericAlias(types.UnionType, (_meaning(left, module), _meaning(right, module)))
+        case ast.Subscript(generic, index):
+            origin, parts = _meaning(generic, module), index.elts if isinstance(index, ast.Tuple) else [index]
+            return types.GenericAlias(typing.get_origin(origin) or origin, tuple(_meaning(x, module) for x in parts))
+    return None
 
 
 def _named_types(hint: Any, module: str, depth: int = 0) -> list[Any]:
@@ -30,10 +41,10 @@ def _named_types(hint: Any, module: str, depth: int = 0) -> list[Any]:
         return []
     origin, inner = typing.get_origin(hint), typing.get_args(hint)
     if isinstance(hint, str | typing.ForwardRef):
-        names = _Names(getattr(sys.modules.get(module), "__dict__", {}))
+        text = hint if isinstance(hint, str) else hint.__forward_arg__
         try:
-            inner = (eval(hint if isinstance(hint, str) else hint.__forward_arg__, {}, names),)
-        except Exception:
+            inner = (_meaning(ast.parse(text, mode="eval").body, module),)
+        except (SyntaxError, ValueError):
             return []
     elif origin is None:
         if (meant := getattr(hint, "__supertype__", getattr(hint, "__value__", None))) is None:
@@ -43,7 +54,7 @@ def _named_types(hint: Any, module: str, depth: int = 0) -> list[Any]:
         inner = inner[:1]
     elif isinstance(origin, type) and issubclass(origin, Collection):
         inner = inner[-1:] if issubclass(origin, Mapping) else inner
-    elif origin not in (typing.Union, types.UnionType, typing.Final):
+    elif origin not in (typing.Union, typing.Optional, types.UnionType, typing.Final):
         return []
     return [found for part in inner for found in _named_types(part, module, depth + 1)]
 
