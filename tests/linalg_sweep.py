@@ -79,8 +79,8 @@ def by_columns(a, factor):
 
 
 def to_the_brim(a, factor):
-    """The determinant scales by no more than `factor`."""
-    return evenly(a, factor ** (1 / len(a)))
+    """The determinant becomes `factor`."""
+    return evenly(a, (factor / abs(np.linalg.det(a))) ** (1 / len(a)))
 
 
 def graded(a, factor):

@@ -90,6 +90,8 @@ def test_determinants_and_cofactors_at_the_ends_of_the_range(run, n):
 def test_slope_of_a_small_determinant_whose_cofactors_cancel(run):
     want = np.eye(4) - 1e8 / (1 + 4e8)
     assert_allclose(run(pa.grad(lambda a: pnp.log(det(a))))(1e8 + np.eye(4)), want, atol=1e-5)
+    a = rotated([1, 1e-10, 3e-10])
+    assert_allclose(run(pa.grad(lambda t: pnp.log(abs(det(t * a)))))(1.0), 3, rtol=1e-4)
 
 
 def test_curvature_of_a_determinant_whose_rows_and_columns_differ_in_scale():

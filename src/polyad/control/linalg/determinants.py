@@ -5,8 +5,8 @@ from `A = Q D inv(W)`, where D is diagonal and the others are well conditioned. 
 the formula would divide by it. The second derivative leaves two out. It always takes that road, since the other one
 cancels near a singular matrix.
 
-Small matrices have polynomials instead. A minor of two rows loses no more by expansion than its condition demands, but
-one of three does, so those come from the LU factors.
+Small matrices have polynomials instead, which never divide. Minors of A cancel, each in its own way, so that they are
+not those of any one matrix near it. The cofactors are therefore polynomials in its LU factors.
 """
 
 from __future__ import annotations
@@ -54,8 +54,8 @@ from polyad.primitives.transcendental import log
 from polyad.primitives.views import broadcast_to, iota, tangent_of
 from polyad.transforms.jvp import jvp
 
-# The longest side whose cofactors are expanded in minors.
-_MOST_EXPANDED = 3
+# Up to this side, the cofactors are entries of the matrix.
+_MOST_EXPANDED = 2
 
 
 def _swaps(pivots: Value) -> Value:
