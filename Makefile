@@ -38,6 +38,7 @@ bench-quick: .venv/bench.installed
 sweep: .venv/test.installed
 	$(BIN)/python -m pytest -q -n 2 --full tests/test_laws.py
 	$(BIN)/python -m pytest -q -n 2 --full -m sampled
+	$(BIN)/python -m pytest -q -n 2 --full -k x32 tests/test_numpy*.py
 	XLA_FLAGS= $(BIN)/python -m pytest -q -n 2 --backend xla tests/test_laws.py tests/test_xla.py
 	$(BIN)/python -m pytest -q --full tests/test_allocation.py tests/test_memory.py
 	$(BIN)/python scripts/fuzz.py

@@ -28,11 +28,27 @@ def pytest_configure():
 @pytest.fixture
 def narrow():
     """32-bit types, which is the default under `python -m polyad run`."""
-    import polyad
+    from sampling import with_bits
 
-    polyad.config.update("enable_x64", False)
-    yield
-    polyad.config.update("enable_x64", True)
+    with with_bits(32):
+        yield
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `widest` runs with 32-bit types too: under --full, or always if it is marked `both_widths`."""
+    if "widest" in metafunc.fixturenames:
+        both = metafunc.config.getoption("full") or metafunc.definition.get_closest_marker("both_widths")
+        metafunc.parametrize("widest", [64, 32] if both else [64], indirect=True, ids="x{}".format)
+
+
+@pytest.fixture
+def widest(request):
+    """The number of bits in the widest real types, which is set for JAX too."""
+    import jax
+    from sampling import with_bits
+
+    with with_bits(request.param), jax.enable_x64(request.param == 64):
+        yield request.param
 
 
 def pytest_addoption(parser):

@@ -9,7 +9,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from sampling import draw, shape_at
+from sampling import canonical, draw, shape_at
 
 import polyad.numpy.linalg  # noqa: F401  It loads when first used, and the cases look it up in `vars`.
 
@@ -68,7 +68,7 @@ def _each(template, functions):
 def arrays_for(cases, n):
     rng, arrays = np.random.default_rng(n), {}
     for name, (dtype, dimensions, *limits) in ARRAYS.items():
-        arrays[name] = draw(rng, shape_at(dimensions, {"n": n}), dtype, *limits)
+        arrays[name] = draw(rng, shape_at(dimensions, {"n": n}), canonical(dtype), *limits)
     arrays["g"][::2, 1] = np.nan
     return {name: arrays[name] for name in ARRAYS if name == "x" or any(name in case.names for case in cases)}
 

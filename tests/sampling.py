@@ -1,7 +1,11 @@
 """Drawing arrays of a type such as "float64[m, n + 1]", and comparing trees of results."""
 
+import contextlib
+
 import ml_dtypes
 import numpy as np
+
+import polyad as pa
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
@@ -9,6 +13,24 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 def kind(dtype):
     """NumPy's letter for the dtype, with bfloat16 among the floats."""
     return "f" if np.dtype(dtype) == BFLOAT16 else np.dtype(dtype).kind
+
+
+@contextlib.contextmanager
+def with_bits(bits):
+    """Make the widest types those of 32 or 64 bits."""
+    before = pa.config.settings.enable_x64
+    pa.config.update("enable_x64", bits == 64)
+    try:
+        yield
+    finally:
+        pa.config.update("enable_x64", before)
+
+
+def canonical(dtype):
+    """What the dtype stands for at the present width."""
+    dtype = np.dtype(dtype)
+    is_wide = dtype.itemsize == (16 if dtype.kind == "c" else 8)
+    return np.dtype(f"{dtype.kind}{dtype.itemsize // 2}") if is_wide and not pa.config.settings.enable_x64 else dtype
 
 
 def shape_at(dims, sizes):

@@ -1,6 +1,10 @@
-"""A sample of the cases under each law. With --full, every case in every dtype that the law applies to."""
+"""A sample of the cases under each law. With --full, every case in every dtype that the law applies to.
+
+Each law holds with 64-bit types on and off.
+"""
 
 import importlib
+import itertools
 import pkgutil
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +13,7 @@ from typing import NamedTuple
 import pytest
 from laws import CASES, devices, laws
 from laws.case import DTYPES, Subject
-from sampling import kind
+from sampling import canonical, kind, with_bits
 
 import polyad
 from polyad.core.primitive import Primitive
@@ -25,6 +29,7 @@ class Law(NamedTuple):
     dtypes: list
     usually: Callable  # Given a case's dtypes and its number, those that run without --full.
     derivative: bool = False
+    usually_narrow: Callable = lambda dtypes, number: []  # The same with 32-bit types.
 
 
 def every(dtypes, number):
@@ -45,46 +50,55 @@ def a_third(which):
     return lambda dtypes, number: dtypes[:1] if number % 3 == which else []
 
 
+def one_of_each_kind(dtypes, number):
+    return list({kind(dtype): dtype for dtype in reversed(dtypes)}.values())
+
+
+def a_few(which):
+    return lambda dtypes, number: dtypes[:1] if number % 24 == which else []
+
+
 def none(dtypes, number):
     return []
 
 
 LAWS = [
-    Law(laws.eager_matches_numpy, DTYPES, every),
-    Law(laws.jit_matches_eager, DTYPES, in_turn),
+    Law(laws.eager_matches_numpy, DTYPES, every, usually_narrow=one_of_each_kind),
+    Law(laws.jit_matches_eager, DTYPES, in_turn, usually_narrow=a_few(0)),
     Law(laws.static_sizes_match_numpy, DTYPES, none),
     Law(laws.automatic_sizes_compile_twice, DTYPES, none),
-    Law(laws.vmap_matches_loop, DTYPES, a_third(0)),
-    Law(laws.mask_equals_slicing, DTYPES, a_third(1)),
+    Law(laws.vmap_matches_loop, DTYPES, a_third(0), usually_narrow=a_few(7)),
+    Law(laws.mask_equals_slicing, DTYPES, a_third(1), usually_narrow=a_few(14)),
     Law(laws.debug_nans_changes_nothing, DTYPES, none),
     Law(laws.jvp_matches_differences, DOUBLE, first, derivative=True),
     Law(laws.vjp_is_adjoint_of_jvp, DOUBLE, first, derivative=True),
     Law(laws.second_order_matches_differences, DOUBLE, a_third(2), derivative=True),
-    Law(laws.narrow_derivatives_match_double, NARROW, none, derivative=True),
+    Law(laws.narrow_derivatives_match_double, NARROW, none, derivative=True, usually_narrow=a_few(21)),
     Law(devices.xla_matches_cpu, DTYPES, first),
 ]
 
 
-def runs(number, case, law, full):
-    dtypes = [dtype for dtype in case.dtypes if dtype in law.dtypes]
-    if dtypes and law.derivative and not laws.differentiable(Subject(case, dtypes[0])):
-        return []
-    return [
-        pytest.param(case, law.check, dtype, id=f"{case.name}-{law.check.__name__}-{dtype}")
-        for dtype in (dtypes if full else law.usually(dtypes, number))
-    ]
+def runs(number, case, law, full, bits):
+    with with_bits(bits):
+        dtypes = [dtype for dtype in dict.fromkeys(map(canonical, case.dtypes)) if dtype in law.dtypes]
+        chosen = dtypes if full else (law.usually if bits == 64 else law.usually_narrow)(dtypes, number)
+        if chosen and law.derivative and not laws.differentiable(Subject(case, dtypes[0])):
+            return []
+    name = f"{case.name}-{law.check.__name__}"
+    return [pytest.param(case, law.check, dtype, bits, id=f"{name}-{dtype}-x{bits}") for dtype in chosen]
 
 
 def pytest_generate_tests(metafunc):
     if metafunc.function is test_law:
         full = metafunc.config.getoption("full")
-        chosen = [run for number, case in enumerate(CASES) for law in LAWS for run in runs(number, case, law, full)]
-        metafunc.parametrize(("case", "law", "dtype"), chosen)
+        rows = itertools.product(enumerate(CASES), LAWS, (64, 32))
+        chosen = [run for (number, case), law, bits in rows for run in runs(number, case, law, full, bits)]
+        metafunc.parametrize(("case", "law", "dtype", "width"), chosen)
 
 
-def test_law(case, law, dtype, pytestconfig, monkeypatch):
+def test_law(case, law, dtype, width, pytestconfig, monkeypatch):
     monkeypatch.setattr(laws.Compiling, "backend", pytestconfig.getoption("backend"))
-    with devices.poisoned_padding(), devices.refusal_allowed(case):
+    with with_bits(width), devices.poisoned_padding(), devices.refusal_allowed(case):
         law(Subject(case, dtype))
 
 
@@ -112,7 +126,7 @@ def reached():
     """The equations that the laws trace, for a dtype of each kind. Some occur only in derivatives."""
     found = []
     for case in CASES:
-        for dtype in {kind(dtype): dtype for dtype in reversed(case.dtypes)}.values():
+        for dtype in one_of_each_kind(case.dtypes, 0):
             subject = Subject(case, dtype)
             function, operands = subject.function, subject.operands
             if laws.differentiable(subject):

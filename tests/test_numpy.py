@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy_cases import TOPICS, arrays_for
-from sampling import assert_agree, flat, leaves
+from sampling import assert_agree, canonical, flat, leaves, with_bits
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -40,8 +40,9 @@ def lengths(topic, *wanted):
     return [3 if n == 0 and topic == "nonempty" else n for n in wanted]
 
 
+@pytest.mark.both_widths
 @by_topic
-def test_eager_values(topic):
+def test_eager_values(topic, widest):
     for n in lengths(topic, 0, 1, 2, 9):
         arrays = arrays_for(TOPICS[topic], n)
         for case in TOPICS[topic]:
@@ -50,7 +51,7 @@ def test_eager_values(topic):
 
 @pytest.mark.sampled(2)
 @by_topic
-def test_one_trace_serves_every_length(topic):
+def test_one_trace_serves_every_length(topic, widest):
     cases, traces = TOPICS[topic], {}
     compiled = pa.jit(together(cases))
     for n in lengths(topic, 0, 9, 33, 1):
@@ -62,7 +63,7 @@ def test_one_trace_serves_every_length(topic):
 
 
 @pytest.mark.parametrize("case", TOPICS["nonempty"], ids=lambda case: case.text)
-def test_what_needs_an_element_raises_without_one(case):
+def test_what_needs_an_element_raises_without_one(case, widest):
     arrays = arrays_for([case], 0)
     for function in (together([case]), pa.jit(together([case]))):
         with pytest.raises(pa.ShapeError, match=r"empty|cannot reshape"):
@@ -80,44 +81,48 @@ def _weighted_sum(results):
 
 
 @by_function_topic
-def test_gradients(topic):
-    """Eager gradients are checked by central differences, and compiled ones against the eager."""
+def test_gradients(topic, widest):
+    """Eager gradients are checked by central differences in double precision, and compiled ones against the eager."""
     cases, rng, step = TOPICS[topic], np.random.default_rng(0), 1e-6
+    coarse, fine = (1e-6, 1e-12) if widest == 64 else (1e-4, 1e-5)
     arrays = pa.tree.map(pnp.asarray, arrays_for(cases, 5))
     varied = {name: x for name, x in arrays.items() if x.dtype.kind in "fc"}
     direction = {name: rng.normal(size=x.shape) * (1 + 2j if x.dtype.kind == "c" else 1) for name, x in varied.items()}
-    ahead, behind = (pa.tree.map(lambda x, d, h=h: x + h * d, varied, direction) for h in (step, -step))
+    ahead, behind = (pa.tree.map(lambda x, d, h=h: np.asarray(x) + h * d, varied, direction) for h in (step, -step))
 
     def objective(cases):
-        return lambda varied: _weighted_sum(together(cases)(arrays | varied))
+        return lambda varied: _weighted_sum(together(cases)(arrays | pa.tree.map(pnp.asarray, varied)))
 
     for case in cases:
         f = objective([case])
         gradient = pa.grad(f)(varied)
+        with with_bits(64):
+            expected = float(f(ahead) - f(behind)) / (2 * step)
         slope = sum(np.sum(np.asarray(gradient[name]) * d).real for name, d in direction.items())
-        assert slope == pytest.approx(float(f(ahead) - f(behind)) / (2 * step), rel=1e-6, abs=1e-6), case.text
+        assert slope == pytest.approx(expected, rel=coarse, abs=coarse), case.text
     whole = pa.value_and_grad(objective(cases))
-    assert_agree(pa.tree.leaves(pa.jit(whole)(varied)), pa.tree.leaves(whole(varied)), lambda _: 1e-12)
+    assert_agree(pa.tree.leaves(pa.jit(whole)(varied)), pa.tree.leaves(whole(varied)), lambda _: fine)
 
 
 @by_topic
-def test_vmap_is_a_loop(topic):
+def test_vmap_is_a_loop(topic, widest):
     cases = TOPICS[topic]
     first = pa.tree.map(pnp.asarray, arrays_for(cases, 4))
     second = pa.tree.map(pnp.flip, first)
     mapped = pa.vmap(together(cases))(pa.tree.map(lambda *xs: pnp.stack(xs), first, second))
     for case, found in zip(cases, mapped, strict=True):
         expected = [np.stack(pair) for pair in zip(*(leaves(case(pnp, a)) for a in (first, second)), strict=True)]
-        assert_agree(found, expected, lambda _: 1e-12, case.text)
+        expected = [y.astype(canonical(y.dtype)) for y in expected]  # Some are Python's integers.
+        assert_agree(found, expected, lambda _: 1e-12 if widest == 64 else 1e-5, case.text)
 
 
 def _types(module, case, arrays, dtype):
-    """The dtype and weakness of each result, with `dtype` in place of float64 in the operands."""
+    """The dtype and weakness of each result, with `dtype` in place of the operands' floats."""
     found = []
     retyped = {
         name: module.ShapeDtypeStruct(x.shape, dtype.removeprefix("weak "), weak_type="weak" in dtype)
         for name, x in arrays.items()
-        if x.dtype == np.float64
+        if x.dtype.kind == "f"
     }
     module.eval_shape(lambda arrays: found.extend(flat(case(module.numpy, arrays))), arrays | retyped)
     # A weak boolean promotes as any other does.
@@ -132,17 +137,17 @@ _WIDER_INDICES = {"argpartition", "digitize", "searchsorted"}
 
 @by_function_topic
 @pytest.mark.filterwarnings("ignore")
-def test_types_are_those_of_jax(topic):
+def test_types_are_those_of_jax(topic, widest):
     for case in TOPICS[topic]:
         arrays, compared = arrays_for([case], 4), 0
-        reads_floats = any(arrays[name].dtype == np.float64 for name in case.names & arrays.keys())
-        for dtype in ["float16", "int8", "complex64", "weak float64"] if reads_floats else ["float64"]:
+        reads_floats = any(arrays[name].dtype.kind == "f" for name in case.names & arrays.keys())
+        for dtype in ["float16", "int8", "complex64", f"weak float{widest}"] if reads_floats else [f"float{widest}"]:
             try:
                 expected = _types(jax, case, arrays, dtype)
             except (TypeError, ValueError, NotImplementedError):
                 continue
             if case.names & _WIDER_INDICES:
-                expected = [(np.dtype(np.int64), False)]
+                expected = [(np.dtype(f"int{widest}"), False)]
             if dtype == "complex64" and case.names & _REAL_ONLY:
                 with pytest.raises(TypeError, match="complex64"):
                     _types(pa, case, arrays, dtype)
@@ -173,7 +178,7 @@ LAYOUTS = {
 
 
 @by_function_topic
-def test_any_layout_gives_the_same_results_and_shares_no_memory(topic):
+def test_any_layout_gives_the_same_results_and_shares_no_memory(topic, widest):
     arrays = arrays_for(TOPICS[topic], 4)
     for name, arrange in LAYOUTS.items():
         given = pa.tree.map(arrange, arrays)

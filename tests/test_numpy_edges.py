@@ -8,7 +8,7 @@ import sys
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from sampling import leaves
+from sampling import canonical, leaves
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -26,13 +26,20 @@ BINARY = [
 ]  # fmt: skip
 
 
+def assert_close(found, expected):
+    """To NumPy's result at the present width, with its type and shape."""
+    expected = np.asarray(expected).astype(canonical(np.asarray(expected).dtype))
+    np.testing.assert_allclose(found, expected, 1e-6 if expected.dtype == "float32" else 1e-15, strict=True)
+
+
 def eager_and_compiled(f, *args):
     return leaves(f(*map(pnp.asarray, args))), leaves(pa.jit(f)(*args))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @np.errstate(all="ignore")
-def test_special_floats_follow_numpy(dtype):
+def test_special_floats_follow_numpy(dtype, widest):
+    dtype = canonical(dtype)
     values = np.array([sign * x for x in FLOATS for sign in (1, -1)]).astype(dtype)
     x, y = map(np.ravel, np.meshgrid(values, values))
     names = [*UNARY, "log2", "log10", *BINARY]
@@ -54,7 +61,8 @@ def test_special_floats_follow_numpy(dtype):
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int64", "uint64"])
 @np.errstate(all="ignore")
-def test_extreme_integers_follow_numpy(dtype):
+def test_extreme_integers_follow_numpy(dtype, widest):
+    dtype = canonical(dtype)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     values = np.array([x for x in (low, low + 1, -3, -1, 0, 1, 2, 7, 64, high) if x >= low], dtype)
     x, y = map(np.ravel, np.meshgrid(values, values))
@@ -67,7 +75,7 @@ def test_extreme_integers_follow_numpy(dtype):
         np.testing.assert_equal(found, list(results(np, x, y)))
 
 
-def test_a_python_integer_keeps_its_value_beside_a_narrow_array():
+def test_a_python_integer_keeps_its_value_beside_a_narrow_array(widest):
     f = lambda x, k: (x > -1, x == 256, x < k, pnp.clip(x, -1, k))
     for found in eager_and_compiled(f, np.array([0, 255], np.uint8), 300):
         np.testing.assert_equal(found, [[True, True], [False, False], [True, True], [0, 255]])
@@ -118,7 +126,7 @@ def test_value_and_gradient_at_an_awkward_point(name):
         np.testing.assert_allclose(found[1], gradient, 1e-12)
 
 
-def test_narrow_floats_are_summed_in_wider_ones():
+def test_narrow_floats_are_summed_in_wider_ones(widest):
     half, single = np.full(1 << 17, 300, np.float16), np.full((1 << 18, 2), 0.3, np.float32)
     single[::2] *= -1
 
@@ -145,16 +153,16 @@ SIZE_DEPENDENT = {
 
 
 @pytest.mark.parametrize("name", SIZE_DEPENDENT)
-def test_sizes_that_become_one_or_equal(name):
+def test_sizes_that_become_one_or_equal(name, widest):
     f = SIZE_DEPENDENT[name]
     compiled = pa.jit(lambda a, b: f(pnp, a, b))
     for m, n in [(4, 6), (5, 7), (3, 3), (2, 3), (1, 5)]:
         a, b = np.arange(3.0 * m).reshape(m, 3), np.arange(3.0 * n).reshape(n, 3)
         for found, expected in zip(leaves(compiled(a, b)), leaves(f(np, a, b)), strict=True):
-            np.testing.assert_allclose(found, expected, strict=True)
+            assert_close(found, expected)
 
 
-def test_declared_sizes_need_one_trace():
+def test_declared_sizes_need_one_trace(widest):
     def f(xp, x):
         n = x.shape[0] // 2
         halves = xp.split(x, 2)
@@ -163,23 +171,28 @@ def test_declared_sizes_need_one_trace():
     compiled = pa.jit(lambda x: f(pnp, x), shapes=("2*n",))
     for x in map(np.arange, (6.0, 10.0, 2.0, 0.0)):
         for found, expected in zip(compiled(x), f(np, x), strict=True):
-            np.testing.assert_allclose(found, expected, strict=True)
+            assert_close(found, expected)
     assert compiled.stats().traces == 1
 
 
-def test_traced_integers_as_sizes():
+def test_traced_integers_as_sizes(widest):
     def f(xp, k):
-        ranges = xp.arange(k), xp.arange(k, -3, -2), xp.arange(2**60, 2**60 + k), xp.arange(0, k, 0.75)
+        ranges = (
+            xp.arange(k),
+            xp.arange(k, -3, -2),
+            xp.arange(2 ** (widest - 4), 2 ** (widest - 4) + k),
+            xp.arange(0, k, 0.75),
+        )
         return *ranges, xp.ones((k, 2)) * xp.arange(k)[:, None], xp.linspace(0, 1, k), xp.eye(k), xp.tile(k, k)
 
     compiled = pa.jit(lambda k: f(pnp, k))
     for k in (3, 0, 1, 20):
         for found, expected in zip(compiled(k), f(np, k), strict=True):
-            np.testing.assert_allclose(found, expected, 1e-15, strict=True)
+            assert_close(found, expected)
     assert compiled.stats().traces == 1
 
 
-def test_arange_of_a_traced_integer_under_grad_and_vmap():
+def test_arange_of_a_traced_integer_under_grad_and_vmap(widest):
     series = lambda t, k: pnp.sum(t ** pnp.arange(k))
     counts, slopes = np.array([3, 0, 4]), [5, 0, 17]
     compiled = pa.jit(pa.grad(series))
@@ -229,7 +242,7 @@ MISTAKES = [
     ("linalg.norm(A, 3)", ValueError, "order 3"),
     ("sin([1.0])", TypeError, "pnp.asarray"),
     ("x == [1, 2, 3, 4]", TypeError, "list"),
-    ("x & x", TypeError, r"float64\[4\]"),
+    ("x & x", TypeError, r"float\d+\[4\]"),
     ("2 ** -x.astype(int)", ValueError, "negative power -1"),
     ("asarray(300, int8)", OverflowError, "300"),
     ("asarray('a')", TypeError, "str"),
@@ -237,7 +250,7 @@ MISTAKES = [
 
 
 @pytest.mark.parametrize(("text", "error", "message"), MISTAKES, ids=[row[0] for row in MISTAKES])
-def test_mistake(text, error, message):
+def test_mistake(text, error, message, widest):
     f = lambda A, x: eval(text, vars(pnp), {"A": A, "x": x})
     for g in (f, pa.jit(f)):
         with pytest.raises(error, match=message):
@@ -255,13 +268,15 @@ NAMES = [
 ]  # fmt: skip
 
 
-def test_promotion_is_jax_s():
+@pytest.mark.filterwarnings("ignore:Explicitly requested dtype")
+def test_promotion_is_jax_s(widest):
     for a, b in itertools.product([*NAMES, "complex128", int, float, complex], repeat=2):
-        assert pnp.promote_types(a, b) == jnp.promote_types(a, b), (a, b)
+        assert pnp.promote_types(a, b) == (jnp.promote_types if widest == 64 else jnp.result_type)(a, b), (a, b)
         assert pnp.result_type(a, b, 1) == jnp.result_type(a, b, 1), (a, b)
 
 
-def test_questions_about_types_get_jax_s_answers():
+@pytest.mark.filterwarnings("ignore:Explicitly requested dtype")
+def test_questions_about_types_get_jax_s_answers(widest):
     def answers(xp):
         kinds = [xp.generic, xp.number, xp.integer, xp.signedinteger, xp.unsignedinteger, xp.inexact]
         kinds += [xp.floating, xp.complexfloating, xp.float32]

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from array_checks import assert_same, check_derivatives
-from sampling import leaves
+from sampling import canonical, leaves
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -28,8 +28,17 @@ ARRAYS = {
 }
 
 
+def arrays_at(widest):
+    """With 32-bit types, the extremes are those of float32."""
+    odd = np.array([-INF, -3e38, -2.5, -2.0, -1e-45, -0.0, 0.0, 3e-40, 1.0, 1.0, 8.0, INF, NAN])
+    return (
+        ARRAYS if widest == 64 else {name: x.astype(canonical(x.dtype)) for name, x in (ARRAYS | {"odd": odd}).items()}
+    )
+
+
 def evaluate(text, xp, arrays):
     helpers = {"changed": changed, "ends": _fill_front, "np": np}
+    helpers |= {name: canonical(name) for name in ("int64", "complex128")}
     return eval(text, vars(xp) | helpers | {name: xp.array(x) for name, x in arrays.items()})
 
 
@@ -37,10 +46,11 @@ def texts(table):
     return [text.strip() for line in table.splitlines() for text in line.split(";") if text.strip()]
 
 
-def assert_equal_results(found, expected, text):
+def assert_equal_results(found, expected, text, widest):
+    relative, absolute = (1e-12, 1e-14) if widest == 64 else (2e-5, 2e-6)
     for x, y in zip(leaves(found), leaves(expected), strict=True):
         assert x.shape == y.shape, text
-        np.testing.assert_allclose(x, y, 1e-12, 0 if "odd" in text else 1e-14, err_msg=text)
+        np.testing.assert_allclose(x, y, relative, 0 if re.search(r"(?<!\")odd", text) else absolute, err_msg=text)
 
 
 def changed(function, x, *args, **kwargs):
@@ -140,15 +150,16 @@ roots(t[:3], strip_zeros=False); vectorize(lambda a, n, b: (a * n, a + b), exclu
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("topic", [*AS_IN_NUMPY, "as in JAX"])
-def test_values(topic):
+def test_values(topic, widest):
+    arrays = arrays_at(widest)
     oracle, table = (np, texts(AS_IN_NUMPY[topic])) if topic in AS_IN_NUMPY else (jnp, texts(AS_IN_JAX))
-    expected = [evaluate(text.rpartition(" => ")[2], oracle, ARRAYS) for text in table]
+    expected = [evaluate(text.rpartition(" => ")[2], oracle, arrays) for text in table]
     table = [text.partition(" => ")[0] for text in table]
     for text, wanted in zip(table, expected, strict=True):
-        assert_equal_results(evaluate(text, pnp, ARRAYS), wanted, text)
-    compiled = pa.jit(lambda arrays: [evaluate(text, pnp, arrays) for text in table])(ARRAYS)
+        assert_equal_results(evaluate(text, pnp, arrays), wanted, text, widest)
+    compiled = pa.jit(lambda arrays: [evaluate(text, pnp, arrays) for text in table])(arrays)
     for text, found, wanted in zip(table, compiled, expected, strict=True):
-        assert_equal_results(found, wanted, f"{text} under jit")
+        assert_equal_results(found, wanted, f"{text} under jit", widest)
 
 
 def _of_any_length(xp, x, k):
@@ -163,18 +174,19 @@ def _of_any_length(xp, x, k):
     ]
 
 
-def test_declared_sizes_need_one_trace():
+def test_declared_sizes_need_one_trace(widest):
     def arguments(n):
         rng = np.random.default_rng(n)
         return rng.normal(size=n), rng.integers(0, 5, n)
 
     compiled = pa.jit(lambda x, k: _of_any_length(pnp, x, k), shapes=("n", "n"))
     for n in (25, 8, 40):
-        assert_same(compiled(*arguments(n)), _of_any_length(np, *arguments(n)), f"length {n}")
+        expected = [y.astype(canonical(y.dtype)) for y in _of_any_length(np, *arguments(n))]
+        assert_same(compiled(*arguments(n)), expected, f"length {n}", 1e-12 if widest == 64 else 1e-5)
     assert compiled.stats().traces == 1
 
 
-def test_counts_in_several_dimensions_are_integers_as_in_jax():
+def test_counts_in_several_dimensions_are_integers_as_in_jax(widest):
     x = ARRAYS["x"]
     for options in ({}, {"weights": x}, {"density": True}):
         expected = jax.eval_shape(lambda options=options: jnp.histogram2d(x, x, **options))
@@ -251,10 +263,10 @@ MISTAKES = [
 
 
 @pytest.mark.parametrize(("text", "error", "message"), MISTAKES, ids=[row[0] for row in MISTAKES])
-def test_mistake(text, error, message):
+def test_mistake(text, error, message, widest):
     for f in (lambda arrays: evaluate(text, pnp, arrays), pa.jit(lambda arrays: evaluate(text, pnp, arrays))):
         with pytest.raises(error, match=message):
-            f(ARRAYS)
+            f(arrays_at(widest))
 
 
 def test_arrays_from_bytes_text_and_files(tmp_path):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from sampling import BFLOAT16, draw, flat, kind, leaves, shape_at, widened
+from sampling import BFLOAT16, canonical, draw, flat, kind, leaves, shape_at, widened
 
 # A case's main dtype is the first of these that it takes.
 DTYPES = [
@@ -34,7 +34,7 @@ class Operand(NamedTuple):
     @classmethod
     def parse(cls, text, dtype):
         fixed, name, dims, bounds = _OPERAND.fullmatch(text.strip()).groups("")
-        return cls(dtype if name == "T" else np.dtype(name), dims, bounds, bool(fixed))
+        return cls(dtype if name == "T" else canonical(name), dims, bounds, bool(fixed))
 
     @property
     def differentiable(self):
@@ -84,7 +84,7 @@ class Subject:
     def _in_numpy(self, function, arrays):
         dtype = self.dtype
         if self.case.native or kind(dtype) not in "fc":
-            return leaves(function(*arrays))
+            return [y.astype(canonical(y.dtype)) for y in leaves(function(*arrays))]
         results = leaves(function(*(widened(x) if x.dtype == dtype else x for x in arrays)))
         rounded = {"f": np.zeros((), dtype).real.dtype, "c": np.promote_types(dtype, np.complex64)}
-        return [y.astype(rounded.get(kind(y.dtype), y.dtype)) for y in results]
+        return [y.astype(rounded.get(kind(y.dtype), canonical(y.dtype))) for y in results]

@@ -4,7 +4,7 @@ import itertools
 
 import ml_dtypes
 import numpy as np
-from sampling import assert_agree, kind, leaves, shape_at, widened
+from sampling import assert_agree, kind, leaves, shape_at, widened, with_bits
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -245,7 +245,8 @@ def narrow_derivatives_match_double(subject):
     derivatives = Derivatives(subject)
     in_double = declared(derivatives.first, derivatives.operands)
     for arrays, (_, pushed, _, pulled), label in trials(derivatives.first, derivatives.operands):
-        double = in_double(*(widened(x) if kind(x.dtype) in "fc" else x for x in arrays))
+        with with_bits(64):
+            double = in_double(*(widened(x) if kind(x.dtype) in "fc" else x for x in arrays))
         reference, x, _ = derivatives.split(arrays, subject.reference)
         expected = [y.astype(like.dtype) for y, like in zip(leaves(double[1::2]), reference(x) + x, strict=True)]
         assert_agree([pushed, pulled], expected, rounding(4 * max(subject.slack, 1)), label)
