@@ -77,7 +77,7 @@ def test_the_nan_that_reaches_the_result_is_found_and_not_one_that_is_discarded(
 
 @pytest.mark.parametrize("mode", DERIVATIVES)
 @pytest.mark.parametrize("name", AROUND)
-def test_a_cancellation_is_reported_unless_its_branch_is_discarded(name, mode):
+def test_zero_times_infinity_is_reported_unless_its_branch_is_discarded(name, mode):
     def singular(x):
         root = pnp.sqrt(x)
         return pnp.cos(root)
@@ -86,7 +86,7 @@ def test_a_cancellation_is_reported_unless_its_branch_is_discarded(name, mode):
         return pnp.where(x > 0, singular(x), 0)
 
     message = report(DERIVATIVES[mode](AROUND[name](singular)), abs(X))
-    assert message.startswith("a zero slope cancelled an infinite one")
+    assert message.startswith("a NaN reached") and "A zero slope met an infinite one" in message
     forward = mode in ("jvp", "jacfwd")
     assert (
         f"tangent pass of cos, at {at('cos', singular)}"
@@ -140,7 +140,8 @@ def test_higher_derivatives_and_tangents_that_are_zero():
 
 @pytest.mark.parametrize("mode", DERIVATIVES)
 def test_the_length_of_a_zero_vector(mode):
-    assert "a zero slope cancelled" in report(DERIVATIVES[mode](lambda x: x + pnp.sqrt(pnp.sum(x * x))), np.zeros(3))
+    derivative = DERIVATIVES[mode](lambda x: x + pnp.sqrt(pnp.sum(x * x)))
+    assert np.isin(pa.tree.leaves(quiet(derivative, np.zeros(3)))[-1], [0, 1]).all()
 
 
 def test_the_first_of_those_that_reach_the_result_is_reported():
@@ -184,7 +185,7 @@ def test_the_operands_of_other_operations():
 def test_iterations_of_nested_loops_are_those_of_the_forward_pass():
     def f(w, xs):
         def row(total, values):
-            return lax.fori_loop(0, 3, lambda i, t: t + pnp.cos(pnp.sqrt(w * values[i])), total), None
+            return lax.fori_loop(0, 3, lambda i, t: t + pnp.cos(pnp.sqrt(w - 1 + values[i])), total), None
 
         return lax.scan(row, 0.0, xs)[0]
 

@@ -27,13 +27,6 @@ def run(request):
     return request.param
 
 
-@pytest.fixture
-def ieee_zeros():
-    pa.config.update("strong_zeros", False)
-    yield
-    pa.config.update("strong_zeros", True)
-
-
 def assert_same_tree(found, expected):
     assert jax.tree.structure(found) == jax.tree.structure(expected)
     for x, y in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
@@ -192,13 +185,6 @@ def test_the_branch_that_where_did_not_pick_adds_nothing(run):
 def test_a_zero_tangent_beats_an_infinite_slope_but_nothing_else_is_hidden(run):
     slopes = run(lambda x, t: pa.jvp(pnp.sqrt, (x,), (t,))[1])
     assert_array_equal(slopes(np.array([0.0, 0, -1, -1]), np.array([0.0, 1, 0, 1])), [0, np.inf, 0, np.nan])
-
-
-def test_strong_zeros_can_be_turned_off_for_code_that_is_already_compiled(request, run):
-    x, gradient = np.array([-1.0, 0.0, 4.0]), run(pa.grad(guarded))
-    assert np.isfinite(gradient(x)).all()
-    request.getfixturevalue("ieee_zeros")
-    assert_array_equal(gradient(x), [np.nan, np.nan, 7 / 16])
 
 
 DROPS = [float, complex, lambda x: x.item(), lambda x: x.tolist(), np.asarray, np.array, math.sin]

@@ -10,6 +10,7 @@ import polyad.numpy as pnp
 from polyad import lax
 from polyad.control.holder import all_equations
 from polyad.core.fingerprint import fingerprint
+from polyad.primitives.markers import Marker
 
 X = np.array([1.0, 2.0])
 
@@ -50,7 +51,7 @@ def test_a_derivative_keeps_the_line_and_tells_the_phases_apart(name):
     both = pa.value_and_grad(AROUND[name])
     assert {line[:4] for line in lines_of("sin", both, X)} == {(__file__, SIN, "forward", "")}
     assert {line[:4] for line in lines_of("cos", both, X)} == {(__file__, SIN, "tangent", "sin")}
-    products = {line[:4] for line in lines_of("scale", both, X)}
+    products = {line[:4] for line in lines_of("mul", both, X) if line.phase != "forward"}
     assert products == {(__file__, SIN, "backward", "sin"), (__file__, SIN + 1, "backward", "mul")}
 
 
@@ -88,7 +89,9 @@ def test_our_own_rules_and_compiled_functions_take_the_line_of_each_caller():
 
     for function in first, second:
         program = program_of(pa.grad(pa.jit(function)), X)
-        assert {e.line.number for e in all_equations(program)} == {line_with("norm", function)}
+        assert {e.line.number for e in all_equations(program) if not isinstance(e.primitive, Marker)} == {
+            line_with("norm", function)
+        }
 
 
 def test_lines_do_not_keep_programs_from_sharing_code():

@@ -114,6 +114,7 @@ PRODUCTS = [
     product("outer_product", (UNBATCHED, UNBATCHED), "m,n->mn", "T[m]; T[n]", FLOAT),
     product("matrix_times_vector", (((1,), (0,)), UNBATCHED), "mn,n->m", "T[m, n]; T[n]", FLOAT),
     product("batched_product", (((0,), (2,)), ((2,), (0,))), "nmk,kjn->kmj", "T[n, m, k]; T[k, 2, n]", FLOAT),
+    Case("product_with_itself", lambda x: lax.dot(x, x), lambda x: x @ x, "T[n]", INEXACT),
 ]  # fmt: skip
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from polyad.absence.eager import Linear, plainly_first
 from polyad.api.arguments import (
     F,
     argument_name,
@@ -32,6 +33,7 @@ from polyad.core.tracebacks import with_boundaries
 from polyad.core.trees import PARAMETERS, Structure, from_values, leaf_names, sketch, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value, literal
+from polyad.primitives.markers import Seed, Settle, marked
 from polyad.primitives.views import tangent_of, witness, zeros
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
@@ -106,10 +108,10 @@ def jvp(
     values, structure = to_values(tuple(primals), "primals", PARAMETERS, tied=True)
     directions = tangents_for(tuple(tangents), structure, [x.type for x in values], "tangents", "primals")
     function = Differentiated(fun, structure, has_aux)
-    duals = forward.jvp(function, list(map(Dual, values, directions)))
+    duals = forward.jvp(function, list(map(Dual, values, marked(Seed(), directions))))
     outputs, count = [dual.primal for dual in duals], function.result.num_leaves
-    slopes = only_slopes(from_values(function.result, map(tangent_of, duals[:count])))
-    return from_values(function.result, outputs[:count]), slopes, *function.aux(outputs)
+    slopes = from_values(function.result, marked(Settle(), list(map(tangent_of, duals[:count]))))
+    return from_values(function.result, outputs[:count]), only_slopes(slopes), *function.aux(outputs)
 
 
 class Linearized:
@@ -143,6 +145,10 @@ class Linearized:
     def pull(self, cotangents: Sequence[Value | None]) -> list[Value]:
         return pull_back(self.program, self.residuals, self.input_types, list(compress(cotangents, self.nonzero)))
 
+    def derivative(self, apply: Linear, seeds: Sequence[Value]) -> list[Value]:
+        """`push` or `pull` as a derivative of its own, and not as a step in another's rule."""
+        return plainly_first(lambda derivative: derivative(apply, seeds), self.program, [*self.residuals, *seeds])
+
 
 @with_boundaries
 class LinearFunction:
@@ -164,11 +170,11 @@ class LinearFunction:
         linear = linear.at(residuals, sizes)
         if not transposed:
             values = tangents_for(given, linear.arguments, linear.input_types, "tangents", "primals")
-            return from_values(linear.result, linear.push(values))
+            return from_values(linear.result, linear.derivative(linear.push, values))
         if len(given) != 1:
             raise TypeError(f"the function that vjp returns takes one cotangent, like the result, but got {len(given)}")
         values = tangents_for(given[0], linear.result, linear.output_types, "cotangent", "result")
-        return from_values(linear.arguments, linear.pull(values))
+        return from_values(linear.arguments, linear.derivative(linear.pull, values))
 
 
 class _Form(NamedTuple):
@@ -278,7 +284,8 @@ def value_and_grad(
         linear = Linearized(of_chosen(fun, positions, args, kwargs), inputs, structure, has_aux)
         output = _scalar_result(fun, linear)
         check_results("grad", linear.outputs, linear.result, holomorphic)
-        gradients = only_slopes(from_values(structure, linear.pull([literal(1, output.dtype, output.weak)])))
+        pulled = linear.derivative(linear.pull, [literal(1, output.dtype, output.weak)])
+        gradients = only_slopes(from_values(structure, pulled))
         value = (linear.value, *linear.aux) if has_aux else linear.value
         return value, gradients[0] if isinstance(argnums, int | np.integer) else gradients
 

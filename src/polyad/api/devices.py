@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from polyad.absence.programs import attempt
 from polyad.api.shared_code import SharedCode
 from polyad.control.call import Call
 from polyad.core import trees
@@ -16,6 +17,7 @@ from polyad.core.array import Array, borrow
 from polyad.core.devices import CPU, Device, device_of
 from polyad.core.outlines import CannotOpen
 from polyad.core.primitive import Primitive
+from polyad.core.program import Program
 from polyad.core.runner import as_program
 from polyad.core.trace import ROOT, EvalTrace
 from polyad.core.values import Concrete, Resident, Value, contents, owned
@@ -86,8 +88,12 @@ def _run_placed(primitive: Primitive, operands: Sequence[Value]) -> Sequence[Val
         program, witnesses = primitive.with_witnesses()
     else:
         program, witnesses = as_program(primitive, [operand.type for operand in operands]), []
-    executable, arguments, _ = program.derived("xla", lambda: _outside_jit.find(program))
-    return executable.run(device, [*map(borrow, (*arguments, *witnesses)), *values])  # type: ignore[no-any-return]
+
+    def run(program: Program) -> list[Value]:
+        executable, arguments, _ = program.derived("xla", lambda: _outside_jit.find(program))
+        return executable.run(device, [*map(borrow, (*arguments, *witnesses)), *values])  # type: ignore[no-any-return]
+
+    return attempt(program, run)
 
 
 EvalTrace.on_device = staticmethod(_run_placed)

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from polyad.absence.eager import Applying, Linear, plainly_first
 from polyad.api.arguments import check_callable, of_chosen, wraps
 from polyad.api.derivatives import Differentiated, Linearized, check_kinds, check_results, chosen_inputs, gives
 from polyad.api.pickling import picklable
 from polyad.core import dtypes
 from polyad.core.primitive import Batched, Dual
+from polyad.core.program import Program
 from polyad.core.size import size_value
 from polyad.core.slopes import only_slopes
 from polyad.core.staging import replay
@@ -22,6 +24,7 @@ from polyad.core.trees import Structure, from_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.primitives.elementwise import convert, eq
+from polyad.primitives.markers import Seed, Settle, marked
 from polyad.primitives.slicing import slice_axis
 from polyad.primitives.views import Iota, mapped, move_axis, reshape, tangent_of
 from polyad.shapes.polynomial import Dim, product
@@ -47,10 +50,19 @@ def _starts(types: Sequence[ArrayType]) -> tuple[Dim, list[Dim]]:
     return ends[-1], ends[:-1]
 
 
-def _pieces(image: Batched, types: Sequence[ArrayType]) -> list[Value]:
+def _images(apply: Linear, types: Sequence[ArrayType], program: Program, residuals: Sequence[Value]) -> list[Value]:
+    """What a linear program makes of the unit vectors, which lie along the first axis."""
+    total, units = _unit_vectors(types)
+
+    def run(derivative: Applying) -> list[Value]:
+        return [mapped(total, image) for image in batch.vmap(lambda *seeds: derivative(apply, seeds), total, units)]
+
+    return plainly_first(run, program, residuals)
+
+
+def _pieces(image: Value, types: Sequence[ArrayType]) -> list[Value]:
     """The image of the unit vectors, with the rows for each array apart."""
-    total, starts = _starts(types)
-    return [slice_axis(mapped(total, image), 0, s, product(t.shape)) for t, s in zip(types, starts, strict=True)]
+    return [slice_axis(image, 0, s, product(t.shape)) for t, s in zip(types, _starts(types)[1], strict=True)]
 
 
 def assemble(
@@ -62,24 +74,27 @@ def assemble(
     return (matrix, *aux) if aux else matrix
 
 
-def _push_unit_vectors(function: Differentiated, inputs: Sequence[Value]) -> tuple[list[Value], list[Batched]]:
+def _push_unit_vectors(function: Differentiated, inputs: Sequence[Value]) -> tuple[list[Value], list[Value]]:
     """The function's outputs, and their tangents.
 
     Carrying the tangents through a loop stores nothing per trip. But outside `jit`, Python may look at what a
     loop gives, so there the primals run first.
     """
-    duals: Callable[[Sequence[Value]], list[Dual]]
     if context.trace.concrete:
         outputs, nonzero, (program, residuals) = linearize(function, inputs)
-        duals = lambda tangents: pair_up(outputs, replay(program, [*residuals, *tangents]), nonzero)
-    else:
-        duals = lambda tangents: jvp(function, list(map(Dual, inputs, tangents)))
+
+        def push(tangents: Sequence[Value]) -> list[Value]:
+            return list(map(tangent_of, pair_up(outputs, replay(program, [*residuals, *tangents]), nonzero)))
+
+        return outputs, _images(push, [x.type for x in inputs], program, residuals)
 
     def both(*tangents: Value) -> list[Value]:
-        return [x for dual in duals(tangents) for x in (dual.primal, tangent_of(dual))]
+        duals = jvp(function, list(map(Dual, inputs, marked(Seed(), tangents))))
+        return [x for dual in duals for x in (dual.primal, *marked(Settle(), [tangent_of(dual)]))]
 
-    results = batch.vmap(both, *_unit_vectors([x.type for x in inputs]))
-    return [primal.value for primal in results[::2]], results[1::2]
+    total, units = _unit_vectors([x.type for x in inputs])
+    results = batch.vmap(both, total, units)
+    return [primal.value for primal in results[::2]], [mapped(total, image) for image in results[1::2]]
 
 
 @picklable
@@ -136,7 +151,7 @@ def jacrev(
         positions, inputs, structure = chosen_inputs("jacrev", fun, argnums, args, holomorphic, allow_int)
         linear = Linearized(of_chosen(fun, positions, args, kwargs), inputs, structure, has_aux)
         check_results("jacrev", linear.outputs, linear.result, holomorphic)
-        images = batch.vmap(lambda *cotangents: linear.pull(cotangents), *_unit_vectors(linear.output_types))
+        images = _images(linear.pull, linear.output_types, linear.program, linear.residuals)
         columns = [_pieces(image, linear.output_types) for image in images]
         blocks = (
             [reshape(column[i], y.shape + x.shape) for x, column in zip(inputs, columns, strict=True)]

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, cast, overload
 
+from polyad.absence.programs import attempt
 from polyad.api.arguments import check_callable, wraps
 from polyad.api.automatic import Family, Tracing
 from polyad.api.declared import Declaration
@@ -28,6 +29,7 @@ from polyad.core import trees
 from polyad.core.array import borrow, type_of
 from polyad.core.config import config
 from polyad.core.devices import CPU, Device, device_of
+from polyad.core.program import Program
 from polyad.core.size import showing
 from polyad.core.source import user_line
 from polyad.core.staging import StagingTrace
@@ -35,7 +37,8 @@ from polyad.core.trace import ROOT, at_line, context
 from polyad.core.tracebacks import boundary, hide_our_frames
 from polyad.core.trees import FlatFunction
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, NDArray, Value, contents, owned
+from polyad.core.values import Concrete, NDArray, Tangent, Value, contents, owned
+from polyad.primitives.markers import MetNan
 from polyad.shapes.guards import SizeScope, pin, scope_of
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
 
@@ -118,9 +121,11 @@ class Jitted(FunctionLike):
         settings, shortcut = self._last
         try:  # This is `boundary`, without the cost of its call.
             if settings is config.settings and context.trace is ROOT and not kwargs and not context.interpreting:
-                result = shortcut(*args)
-                if result is not None:
-                    return result
+                try:
+                    if (result := shortcut(*args)) is not None:
+                        return result
+                except MetNan:
+                    pass
             run = functools.partial(self._call, args, kwargs)  # A lambda would need cells, which slow the path above.
             return context.trace.giving("result", run, self._fun, args, kwargs)
         except BaseException as error:
@@ -133,19 +138,24 @@ class Jitted(FunctionLike):
         arguments = Arguments(self._signature, args, kwargs)
         values: list[Value] = arguments.converted(borrow)
         variant, sizes = self._find(arguments, [value.type for value in values])
-        concrete = [value for value in values if isinstance(value, Concrete)]
+        concrete = [value for value in values if isinstance(value, Concrete) and type(value) is not Tangent]
         if context.trace is not ROOT or len(concrete) < len(values) or not variant.reusable:
             operands, free = [*variant.captured, *map(owned, values)], variant.free(sizes)
             device = self._device(operands) if self._backend and not context.trace.compiling else None
             return trees.from_values(variant.result, call(variant.program, operands, free, device))
         if (device := self._device([*variant.captured, *values])) is not CPU:
-            return trees.from_values(variant.result, self._run_on(device, variant, values))
-        entry = variant.entry = variant.entry or self._compile(variant)
+            on_device = functools.partial(self._run_on, device, variant, values)
+            return trees.from_values(variant.result, attempt(variant.program, on_device))
         arrays = [clean(value.data, value.weak) for value in concrete]
         for value, array in zip(concrete, arrays, strict=True):
             if type(value) is Concrete:  # A view, such as `ones` gives, is copied just once.
                 value.data = contents(array._value)
-        results = entry(*arrays)
+
+        def run(program: Program) -> tuple[Callable[..., Any], Any]:
+            entry = variant.entries[program] = variant.entries.get(program) or self._compile(variant, program)
+            return entry, entry(*arrays)
+
+        entry, results = attempt(variant.program, run)
         assert results is not None, "compiled code declined the arguments that it was traced for"
         if not kwargs and variant.result.num_leaves:
             self._last = config.settings, arguments.shortcut(entry, variant.result)
@@ -156,27 +166,27 @@ class Jitted(FunctionLike):
         wanted = devices(self._backend) if self._backend else [found]
         return found if found in wanted else wanted[0]
 
-    def _run_on(self, device: Device, variant: Variant, values: Sequence[Value]) -> list[Value]:
-        if device not in variant.placed:
+    def _run_on(self, device: Device, variant: Variant, values: Sequence[Value], program: Program) -> list[Value]:
+        if (program, device) not in variant.placed:
             executable, arguments, _ = (
-                self._shared_xla.find(variant.program)
+                self._shared_xla.find(program)
                 if self._automatic
-                else Code(xla("executable").Executable(variant.program), [], True)
+                else Code(xla("executable").Executable(program), [], True)
             )
             fixed = [*map(borrow, arguments), *variant.captured]
-            variant.placed[device] = executable, [device.put(x) for x in fixed if isinstance(x, Concrete)]
-        executable, constants = variant.placed[device]
+            variant.placed[program, device] = executable, [device.put(x) for x in fixed if isinstance(x, Concrete)]
+        executable, constants = variant.placed[program, device]
         before = executable.generated
         try:
             return executable.run(device, [*constants, *values])  # type: ignore[no-any-return]
         finally:
             self._compiles += executable.generated - before
 
-    def _compile(self, variant: Variant) -> Callable[..., Any]:
+    def _compile(self, variant: Variant, program: Program) -> Callable[..., Any]:
         if self._automatic:
-            executable, arguments, new = self._shared.find(variant.program, variant.guards)
+            executable, arguments, new = self._shared.find(program, variant.guards)
         else:
-            executable, arguments, new = Code(Executable(variant.program, variant.guards), [], True)
+            executable, arguments, new = Code(Executable(program, variant.guards), [], True)
         self._compiles += new and executable.generated
         for listener in after_compiling if new else ():
             listener(self)

@@ -7,16 +7,20 @@ import linecache
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from polyad.absence.programs import attempt
 from polyad.api.jit import Jitted, jit, traced_for
 from polyad.backends.cpu import memory
 from polyad.backends.cpu.executable import Executable
 from polyad.backends.cpu.probes import Row
 from polyad.core.primitive import Effect
+from polyad.core.program import Program
 from polyad.core.source import NOWHERE, Line
+from polyad.core.values import NDArray
+from polyad.shapes.guards import Guard
 from polyad.tensor.loops import For, Perform, Statement, walk
 from polyad.tensor.tensors import Routine
 from polyad.transforms.lower import noting_origins
@@ -115,9 +119,13 @@ def profile(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:
     of a second, or just once if it has effects, such as prints.
     """
     variant, arrays = traced_for(fun if isinstance(fun, Jitted) else jit(fun), args, kwargs)
+    return attempt(variant.program, lambda program: _measured(program, variant.guards, arrays))
+
+
+def _measured(program: Program, guards: Sequence[Guard], arrays: Sequence[NDArray]) -> Profile:
     with noting_origins():
-        executable = Executable(variant.program, variant.guards, probed=True)
-    repeatable = variant.program.effect < Effect.WRITES
+        executable = Executable(program, guards, probed=True)
+    repeatable = program.effect < Effect.WRITES
     with _one_at_a_time:
         if repeatable:
             executable.run(arrays)

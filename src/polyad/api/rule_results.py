@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from polyad.core.array import Array
 from polyad.core.trees import PARAMETERS, Structure, flatten, template_of
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.primitives.markers import absent
 from polyad.primitives.views import zeros
 
 
@@ -39,7 +40,7 @@ def derivatives(
     with blaming(who):
         if any(entry is None for entry in entries):
             tree = outline.unflatten(
-                _zeros_like(slots, types) if entry is None else entry
+                _zeros_like(slots, types, absent if name == "cotangents" else zeros) if entry is None else entry
                 for entry, slots in zip(entries, _subtrees(outline, structure), strict=True)
             )
         return tangents_for(tree, structure, types, name, other)
@@ -53,6 +54,6 @@ def _subtrees(outline: Structure, structure: Structure) -> list[Any]:
         return [None] * outline.num_leaves
 
 
-def _zeros_like(slots: Any, types: Sequence[ArrayType]) -> Any:
+def _zeros_like(slots: Any, types: Sequence[ArrayType], make: Callable[[ArrayType], Value]) -> Any:
     leaves, structure = flatten(slots)
-    return structure.unflatten(Array(zeros(types[slot.position])) for slot in leaves)
+    return structure.unflatten(Array(make(types[slot.position])) for slot in leaves)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from polyad.absence.programs import attempt
 from polyad.api.recent import Recent
 from polyad.backends.cpu.executable import Executable
 from polyad.compiler.templates import Template, Trace
@@ -48,8 +49,11 @@ _outside_jit = SharedCode()
 
 
 def _run(program: Program, arrays: Sequence[NDArray]) -> list[NDArray]:
-    executable, arguments, _ = program.derived("code", lambda: _outside_jit.find(program))
-    return executable.run([*arguments, *arrays])  # type: ignore[no-any-return]
+    def run(program: Program) -> list[NDArray]:
+        executable, arguments, _ = program.derived("code", lambda: _outside_jit.find(program))
+        return executable.run([*arguments, *arrays])  # type: ignore[no-any-return]
+
+    return attempt(program, run)
 
 
 Runner.run = _run

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from polyad.absence.eager import derivative
 from polyad.api.arguments import check_callable, matching
 from polyad.control.holder import Holder
 from polyad.core import dtypes
@@ -22,7 +23,7 @@ from polyad.primitives.views import zeros
 from polyad.transforms.linearize import PartialTrace, silenced_program
 from polyad.transforms.transpose import transpose_program
 
-_PRODUCTS = {"mul", "div", "scale", "unscale", "contract"}
+_PRODUCTS = {"mul", "div", "weigh", "contract"}
 _ADDS_A_CONSTANT = "linear_transpose: the function is not linear, since it is not zero at zero"
 
 
@@ -78,6 +79,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], 
 
     def transposed(cotangent: Any) -> tuple[Any, ...]:
         values = matching(cotangent, function.result, program.output_types, "cotangent", "result")
-        return tuple(only_slopes(from_values(arguments, replay(backward, [*fixed, *values]))))
+        pulled = derivative(lambda given: replay(backward, [*fixed, *given]), values)
+        return tuple(only_slopes(from_values(arguments, pulled)))
 
     return transposed

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from polyad.absence.programs import to_run
 from polyad.api.devices import xla
 from polyad.backends.cpu.executable import to_unit
 from polyad.backends.cpu.target import host
 from polyad.compiler.pipeline import to_loops, to_tensors
 from polyad.core.dead_code import prune
 from polyad.core.devices import Device
+from polyad.core.program import Program
 from polyad.core.staging import stage
 from polyad.core.tracebacks import with_boundaries
 from polyad.core.trees import FlatFunction
@@ -24,9 +26,6 @@ from polyad.tensor.printing import show_block, show_procedure
 class Variant:
     """The function traced at `types`, whose own symbols, if any, are those of `scope`."""
 
-    # Set on the first call from outside any transformation.
-    entry: Callable[..., Any] | None = None
-
     def __init__(self, function: FlatFunction, types: Sequence[ArrayType], scope: SizeScope | None = None) -> None:
         try:
             program, self.captured = stage(function, types, "jit")
@@ -35,7 +34,9 @@ class Variant:
                 scope.open = False
         self.types, self.result, self.scope = types, function.result, scope
         self.notes: list[str] = []
-        self.placed: dict[Device, tuple[Any, list[Concrete]]] = {}  # For an XLA device, the code and its constants.
+        # Code for the program or its careful form: a native entry, or an XLA executable and its constants.
+        self.entries: dict[Program, Callable[..., Any]] = {}
+        self.placed: dict[tuple[Program, Device], tuple[Any, list[Concrete]]] = {}
         guards = list(scope.guards) if scope else []
         self._solved = _solve_equalities(guards)
         self.program = prune(program.with_sizes(self._solved))
@@ -79,9 +80,9 @@ class Lowered:
 
     def as_text(self, dialect: str = "program") -> str:
         """One of "program", "tensor", "loops", "llvm", "asm" and "stablehlo"."""
-        program, guards, target = self._variant.program, self._variant.guards, host()
+        program, guards, target = to_run(self._variant.program), self._variant.guards, host()
         forms: dict[str, Callable[[], object]] = {
-            "program": lambda: program,
+            "program": lambda: self._variant.program,
             "tensor": lambda: show_block(to_tensors(program)),
             "loops": lambda: show_procedure(to_loops(to_tensors(program), target.register_bytes)),
             "llvm": lambda: to_unit(program, guards, target).module,

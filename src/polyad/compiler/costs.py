@@ -6,8 +6,8 @@ from polyad.shapes.atoms import FloorDiv, Mod
 from polyad.shapes.polynomial import Dim, atoms_of
 from polyad.tensor.expressions import COMPARISONS, Apply, Expr, Read, nodes_of
 
-_SIMPLE = {"add", "sub", "mul", "neg", "abs", "and", "or", "xor", "not", "select", "convert", *COMPARISONS}
-_COSTS = {**dict.fromkeys(_SIMPLE, 1), "max": 3, "min": 3, "scale": 4, "div": 8, "unscale": 11, "sqrt": 12}
+_SIMPLE = {"watch", "add", "sub", "mul", "neg", "abs", "and", "or", "xor", "not", "select", "convert", *COMPARISONS}
+_COSTS = {**dict.fromkeys(_SIMPLE, 1), "max": 3, "min": 3, "div": 8, "sqrt": 12}
 LIBRARY_CALL = 30
 INDEX_DIVISION = 6
 

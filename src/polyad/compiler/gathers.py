@@ -134,7 +134,7 @@ def _support(value: Expr) -> tuple[Expr, Expr]:
     if name == "add" and is_zero(operands[0]):
         return _support(operands[1])
     constant_factor = name == "mul" and any(isinstance(x, Constant) and np.isfinite(x.value) for x in operands)
-    if name in ("neg", "convert", "scale") or constant_factor:
+    if name in ("neg", "convert", "watch") or constant_factor:
         conditions, inners = zip(*map(_support, operands), strict=True)
         return conjunction(conditions), apply(name, *inners, dtype=value.dtype)
     return TRUE, value

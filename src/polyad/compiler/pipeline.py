@@ -14,9 +14,11 @@ from polyad.compiler.seeds import propagate_seeds
 from polyad.compiler.windows import tune_windows
 from polyad.core.dead_code import prune
 from polyad.core.program import Program
+from polyad.primitives.markers import Watched
+from polyad.tensor.expressions import apply
 from polyad.tensor.loops import Procedure
-from polyad.tensor.tensors import Block
-from polyad.transforms.lower import lower_block
+from polyad.tensor.tensors import Block, Tensor, compute
+from polyad.transforms.lower import lower_block, lowering_by
 
 
 def to_index_notation(program: Program, choose: gathers.Choice, simplify: Callable[[Block], Block] = simplify) -> Block:
@@ -29,8 +31,14 @@ def to_index_notation(program: Program, choose: gathers.Choice, simplify: Callab
     return block
 
 
+def _watched(_: Watched, x: Tensor) -> Tensor:
+    """`watch` is the identity, but leaves the program at a NaN. As an expression it fuses, and dies if it is unused."""
+    return compute(x.shape, lambda i: apply("watch", x[i]))
+
+
 def to_tensors(program: Program) -> Block:
-    block = to_index_notation(program, gathers.where_surely_better)
+    with lowering_by({Watched: _watched}):
+        block = to_index_notation(program, gathers.where_surely_better)
     gathers.use_gathers(block, gathers.where_sizes_suit)
     return widen_sums(use_library(simplify(block) if tune_windows(block) else block))
 

@@ -127,11 +127,11 @@ def _splitter(sparse: Container[Source]) -> Callable[[Expr], Parts]:
         elif name == "select" and not involved(first):
             add(operands[1], where=first)
             add(last, where=negation(first))
-        elif name == "neg" or (name == "convert" and node.dtype.kind not in "biu"):
+        elif name in ("neg", "watch") or (name == "convert" and node.dtype.kind not in "biu"):
             add(first, lambda x: apply(name, x, dtype=node.dtype))
-        elif name in ("mul", "scale", "div", "unscale") and not involved(last):
+        elif name in ("mul", "div") and not involved(last):
             add(first, lambda x: apply(name, x, last))
-        elif name in ("mul", "scale") and not involved(first):
+        elif name == "mul" and not involved(first):
             add(last, lambda x: apply(name, first, x))
         else:
             raise _NotLinear

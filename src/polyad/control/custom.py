@@ -19,7 +19,8 @@ from polyad.core.staging import replay, stage
 from polyad.core.trace import Trace, context, escaped, in_rule
 from polyad.core.trees import chop
 from polyad.core.types import ArrayType
-from polyad.core.values import Literal, NDArray, Tracer, Value
+from polyad.core.values import Concrete, Literal, NDArray, Tracer, Value
+from polyad.primitives.markers import Relay, marked
 from polyad.primitives.views import Broadcast, tangent_of
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim
@@ -129,6 +130,8 @@ class Overriding:
         for value in (*results, *derivatives):
             if isinstance(value, Tracer) and not context.trace.descends_from(value.trace):
                 raise escaped(value)
+        if any(isinstance(tangent, Concrete) for tangent in tangents):  # The rule may have computed with NumPy.
+            return results, marked(Relay(), derivatives)
         return results, derivatives
 
     def staged(self, *operands: Value) -> list[Value]:

@@ -26,6 +26,8 @@ class Derived(Primitive):
     """Computed by a formula that no transformation sees."""
 
     multiple_results: ClassVar[bool] = True
+    # Whether each column of the one result is linear in that column of the last operand, and in no other.
+    by_columns: ClassVar[bool] = False
 
     def formula(self, *operands: Any, **_: Any) -> list[Value]:
         raise NotImplementedError

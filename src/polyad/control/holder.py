@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress
 from typing import Any, ClassVar, Self, TypeVar
 
 from polyad.core.dead_code import prune
 from polyad.core.primitive import Accumulator, Dual, Effect, Primitive
-from polyad.core.program import Equation, Program, Var
+from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.runner import run_compiled
 from polyad.core.staging import Closure
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.primitives.markers import Settle
 
 T = TypeVar("T")
 Stage = Callable[[Primitive, Sequence[Value]], list[Value]]
@@ -44,8 +46,21 @@ class Holder(Primitive):
     def depth(self) -> int:
         return 1 + max(program.depth for program in self.programs)
 
+    @property
+    def makes_tangents(self) -> bool:
+        return any(program.derived("leaks", functools.partial(_leaks_tangents, program)) for program in self.programs)
+
     def evaluate(self, *operands: NDArray) -> list[NDArray]:
         return run_compiled(self, operands)
+
+
+def _leaks_tangents(program: Program) -> bool:
+    """Whether a derivative begins in here and does not end, as when an outer one saves its tangents as residuals."""
+    tangents: set[Term] = set()
+    for primitive, operands, results, _ in program.equations:
+        if not isinstance(primitive, Settle) and (primitive.makes_tangents or not tangents.isdisjoint(operands)):
+            tangents.update(results)
+    return not tangents.isdisjoint(program.outputs)
 
 
 def all_equations(program: Program) -> Iterator[Equation]:

@@ -19,7 +19,8 @@ from polyad.core.trace import Trace, context, current_line, in_rule, under
 from polyad.core.trees import chop
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Tracer, Value
-from polyad.primitives.views import ints, mapped, tangent_of, zeros
+from polyad.primitives.markers import Relay, absent, marked
+from polyad.primitives.views import ints, mapped, tangent_of
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.tensor.tensors import Tensor
 from polyad.transforms.batch import batch_program
@@ -64,8 +65,9 @@ class LinearMap(Primitive):
         fixed, linear = chop(operands, self.fixed)
         if any(isinstance(operand, Accumulator) for operand in fixed):
             super().transpose()
-        given = [zeros(type) if c is None else c for type, c in zip(self.types, cotangents, strict=True)]
-        for operand, cotangent in zip(linear, self.backward(*fixed, *given), strict=True):
+        pairs = zip(self.types, cotangents, strict=True)
+        given = [absent(type) if c is None else marked(Relay(), [c])[0] for type, c in pairs]
+        for operand, cotangent in zip(linear, marked(Relay(), self.backward(*fixed, *given)), strict=True):
             if isinstance(operand, Accumulator):
                 operand.add(cotangent)
 

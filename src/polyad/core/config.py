@@ -11,7 +11,6 @@ _FILTERING = "auto", "off", "quiet_remove_frames", "remove_frames", "tracebackhi
 class Settings(NamedTuple):
     enable_x64: bool = True
     check_indices: bool = True
-    strong_zeros: bool = True
 
 
 class Config:
@@ -21,7 +20,6 @@ class Config:
     | --- | --- |
     | `enable_x64` | Types are at most 32 bits wide, as JAX's are by default. |
     | `check_indices` | A read out of range is clamped and a write is dropped, as in JAX. |
-    | `strong_zeros` | Zero times infinity in a derivative is NaN. |
 
     `traceback_filtering` is "auto", which leaves polyad's own frames out of tracebacks, or "off".
     """

@@ -87,6 +87,11 @@ class Primitive:
         return None
 
     @property
+    def makes_tangents(self) -> bool:
+        """Whether a result may be a tangent, in the sense of `polyad.absence`, although no operand is."""
+        return False
+
+    @property
     def depth(self) -> int:
         """How many levels of programs it holds."""
         return 0

@@ -17,7 +17,7 @@ import numpy as np
 
 from polyad.core.errors import UnexpectedTracerError
 from polyad.core.source import NOWHERE, Line, user_line, user_line_within
-from polyad.core.values import Borrowed, Concrete, Resident, Tracer, Value
+from polyad.core.values import Borrowed, Concrete, Resident, Tangent, Tracer, Value
 from polyad.limits import MOST_NESTED_TRACES, RECURSION_ADVICE, too_deep
 from polyad.shapes.capacity import check_possible
 
@@ -102,11 +102,15 @@ class Trace:
 class EvalTrace(Trace):
     # Set by `api.devices`.
     on_device: Callable[[Primitive, Sequence[Value]], Sequence[Value]]
+    # Set by `absence.eager`.
+    with_tangents: Callable[[Primitive, Sequence[Value]], Sequence[Value]]
 
     def __init__(self) -> None:
         self.parent = self
 
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
+        if primitive.makes_tangents or Tangent in map(type, operands):
+            return self.with_tangents(primitive, operands)
         if Resident.exist and (primitive.device or any(isinstance(operand, Resident) for operand in operands)):
             if tracers := [operand for operand in operands if isinstance(operand, Tracer)]:
                 raise escaped(tracers[0])

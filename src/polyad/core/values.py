@@ -99,6 +99,19 @@ class Resident(Concrete):
         raise NotImplementedError
 
 
+class Tangent(Concrete):
+    """A tangent or cotangent outside `jit`, with what `polyad.absence` knows of it."""
+
+    __slots__ = ("depth", "present", "value")
+
+    def __init__(self, value: Value, depth: int, present: Value | None) -> None:
+        self.value, self.depth, self.present, self.type, self.weak = value, depth, present, value.type, value.type.weak
+
+    @property
+    def data(self) -> NDArray:  # type: ignore[override]
+        return contents(self.value)
+
+
 class Tracer(Value):
     """Stands for a value inside one trace."""
 

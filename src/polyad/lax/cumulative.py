@@ -18,7 +18,7 @@ from polyad.lax.loops import scan
 from polyad.lax.operands import one_axis
 from polyad.primitives.arithmetic import StopGradient, is_finite
 from polyad.primitives.combiners import working_dtype
-from polyad.primitives.cumulative import Cumulative, Recurrence
+from polyad.primitives.cumulative import Cumulative, recurrence
 from polyad.primitives.elementwise import FLOAT, convert, select
 from polyad.primitives.gather import Gather
 from polyad.primitives.slicing import concatenate, slice_axis
@@ -65,8 +65,8 @@ def cumlogsumexp(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     fixed = StopGradient()(x)
     top, before = (Cumulative("max", axis, reverse, exclusive)(fixed) for exclusive in (False, True))
     finite = is_finite(top)
-    factor, gap = select(finite, exp(before - top), 0), select(finite, x - top, 0)
-    rest = Recurrence(axis, reverse)(factor, select(fixed > before, factor + expm1(gap), exp(gap)))
+    factor, gap = select(finite, exp(before - top), 0), select(finite, x - top, select(top < 0, x, 0))
+    rest = recurrence(factor, select(fixed > before, factor + expm1(gap), exp(gap)), axis, reverse)
     return Array(convert(top + log1p(rest), given.dtype, given.type.weak))
 
 

@@ -1,12 +1,7 @@
 """What `debug_nans` knows about each element of an array: one int64, its *mark*.
 
-A NaN is marked with the event that made it, and whatever rests on a zero times an infinity with that cancellation.
-Marks are ordered so that, where elements meet, the maximum is the one to keep: a NaN before a cancellation, and an
-earlier event before a later one.
-
-The lowest marks tell zeros apart. The zero that `where` sends to the branch that it did not pick is `BLANK`: it stands
-for no dependence, and may cancel anything. The zero that comes of multiplying by `sin(0)` is `FLAT`: if it meets an
-infinity, the true derivative is a limit, which need not be zero.
+A NaN is marked with the event that made it. Marks are ordered so that, where elements meet, the maximum is the one to
+keep: that of the earliest event.
 """
 
 from __future__ import annotations
@@ -24,7 +19,7 @@ from polyad.core.primitive import Primitive
 from polyad.core.source import Line
 from polyad.core.values import Concrete, NDArray
 
-BLANK, PLAIN, FLAT = range(3)
+PLAIN = 0
 
 # From the top, an event's mark has its kind, its number and the position of the element. The last two count down.
 _NUMBER_BITS, _POSITION_BITS = 29, 32
@@ -32,12 +27,8 @@ _LAST_POSITION = (1 << _POSITION_BITS) - 1
 
 
 class Kind(enum.IntEnum):
-    CANCELLATION = 1
-    MADE = 2
-    GIVEN = 3  # The NaN was there before `debug_nans` saw it.
-
-
-LEAST_NAN = Kind.MADE << (_NUMBER_BITS + _POSITION_BITS)
+    MADE = 1
+    GIVEN = 2  # The NaN was there before `debug_nans` saw it.
 
 
 class Trip(NamedTuple):
@@ -84,7 +75,7 @@ class Marked(Concrete):
     def __init__(self, data: NDArray, weak: bool, marks: NDArray) -> None:
         super().__init__(data, weak)
         self.marks = marks
-        self.events = [_events[key] for key in np.unique(marks[marks > FLAT] >> _POSITION_BITS).tolist()]
+        self.events = [_events[key] for key in np.unique(marks[marks > PLAIN] >> _POSITION_BITS).tolist()]
 
 
 def marks_of(value: Concrete) -> NDArray:

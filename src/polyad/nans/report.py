@@ -21,10 +21,10 @@ from polyad.primitives.reductions import Reduce
 from polyad.primitives.support import interleaved
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
-_NAMES = {"contract": "matmul", "integer_pow": "power", "scale": "mul", "select": "where", "unscale": "div"}
-_CONVENTION = (
-    "Polyad takes that for zero, but the true derivative is a limit, and may be anything. Write the formula so that "
-    "no slope is infinite there, or give it a rule with custom_jvp."
+_NAMES = {"contract": "matmul", "integer_pow": "power", "select": "where"}
+_LIMIT = (
+    "A zero slope met an infinite one, so the true derivative is a limit that the chain rule cannot find. Write the "
+    "formula so that no slope is infinite there, or give it a rule with custom_jvp."
 )
 
 
@@ -39,15 +39,13 @@ def finding(value: Marked, name: str) -> FloatingPointError:
         source = _element(index, "an array from outside") if event.kind is Kind.GIVEN else "a constant"
         lines = [f"a NaN reached {place}. It came in with {source}, and was first seen", *_where(event)]
     else:
-        cancelled = event.kind is Kind.CANCELLATION
+        is_limit = event.line.phase != "forward" and event.primitive.name in ("mul", "div")
         lines = [
-            f"a zero slope cancelled an infinite one, and that reached {place}. It happened"
-            if cancelled
-            else f"a NaN reached {place}. It was made",
+            f"a NaN reached {place}. It was made",
             *_where(event),
             f"  by {_operation(event.primitive, event.operands, event.shape, index)}"
             + f", at index {list(index)}" * bool(index),
-            *[_CONVENTION] * cancelled,
+            *[_LIMIT] * is_limit,
         ]
     return FloatingPointError("\n".join(lines))
 

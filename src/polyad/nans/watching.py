@@ -20,9 +20,9 @@ from polyad.core.outlines import CannotOpen
 from polyad.core.primitive import Primitive
 from polyad.core.source import Line
 from polyad.core.trace import ROOT, EvalTrace, Trace, at_line, context, current_line, escaped, line_of, under
-from polyad.core.values import Concrete, Literal, NDArray, Tracer, Value, owned
-from polyad.nans.flow import cancellations, inherited, is_strong_product
-from polyad.nans.marks import FLAT, LEAST_NAN, PLAIN, Event, Kind, Marked, Trip, marks_for
+from polyad.core.values import Concrete, Literal, NDArray, Tangent, Tracer, Value, owned
+from polyad.nans.flow import inherited
+from polyad.nans.marks import PLAIN, Event, Kind, Marked, Trip, marks_for
 from polyad.nans.report import finding
 from polyad.nans.stepping import has_steps, step_through
 
@@ -42,6 +42,8 @@ class NanTrace(EvalTrace):
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
         if leaked := [x for x in operands if isinstance(x, Tracer)]:
             raise escaped(leaked[0])
+        if primitive.makes_tangents or Tangent in map(type, operands):
+            return self.with_tangents(primitive, operands)
         line, known = line_of(primitive, operands), [x for x in map(owned, operands) if isinstance(x, Concrete)]
         if has_steps(primitive, known):
             results = self._stepped(primitive, known, line)
@@ -77,26 +79,14 @@ class NanTrace(EvalTrace):
     def _marked(self, primitive: Primitive, operands: Sequence[Concrete], result: Concrete, line: Line) -> Concrete:
         if not dtypes.is_inexact(result.dtype):
             return result
-        data, derivative = result.data, line.phase != "forward"
-        nan, zero = np.isnan(data), (data == 0) & bool(self.nesting or derivative)
-        if nan.any():
-            operands = [self._seen(x, line) for x in operands]
-        elif not zero.any() and not any(isinstance(x, Marked) and x.events for x in operands):
+        if not (nan := np.isnan(result.data)).any():
             return result
-        marks = inherited(primitive, operands, data, derivative)
-        # Only a NaN keeps the mark of one, and only a zero the mark of one.
-        marks = np.where(np.where(marks > FLAT, nan == (marks >= LEAST_NAN), zero & (marks >= 0)), marks, PLAIN)
-        wrong = {Kind.MADE: nan & (marks < LEAST_NAN)}
-        if is_strong_product(primitive):
-            wrong[Kind.CANCELLATION] = cancellations(primitive, operands[0], operands[1], data)
-        events = [
-            Event(kind, line, self.trips, data.shape, primitive, [x.data for x in operands])
-            for kind in wrong
-            if wrong[kind].any()
-        ]
-        for event in events:
-            marks = np.where(wrong[event.kind], np.maximum(marks, marks_for(event)), marks)
-        return Marked(data, result.weak, marks) if (marks != PLAIN).any() else result
+        operands = [self._seen(x, line) for x in operands]
+        marks = np.where(nan, inherited(primitive, operands, result.data), PLAIN)
+        if (made := nan & (marks == PLAIN)).any():
+            event = Event(Kind.MADE, line, self.trips, nan.shape, primitive, [x.data for x in operands])
+            marks = np.where(made, marks_for(event), marks)
+        return Marked(result.data, result.weak, marks)
 
     def _seen(self, value: Concrete, line: Line) -> Concrete:
         """The value, with marks on any NaNs that no operation here has made."""
@@ -182,9 +172,8 @@ def switch(enable: bool) -> None:
 class debug_nans:
     """Inside, raise `FloatingPointError` when a NaN reaches a result or a gradient, and say where it was made.
 
-    A NaN that is discarded on the way is let be. A zero slope that cancels an infinite one is reported too, unless
-    it is in a discarded branch. Nothing runs compiled meanwhile. It applies to the current thread, and can also
-    decorate a function.
+    A NaN that is discarded on the way is let be. Nothing runs compiled meanwhile. It applies to the current
+    thread, and can also decorate a function.
     """
 
     def __init__(self, enable: bool = True) -> None:

@@ -25,13 +25,13 @@ from polyad.primitives.elementwise import (
     Elementwise,
     Rule,
     Scalar,
+    as_primal,
     boolean,
+    by_even,
     eq,
     ne,
     scalar,
-    scale,
     select,
-    unscale,
 )
 from polyad.primitives.formulas import Composite, composite, extended, in_precision, is_complex, number
 from polyad.primitives.support import check_kind
@@ -40,7 +40,7 @@ from polyad.tensor.expressions import DType, Expr
 
 def _share(tangent: Value, result: Value, x: Value, other: Value) -> Value:
     """All of the slope to the operand that was chosen, and half to each at a tie."""
-    return scale(tangent, select(eq(x, result), select(eq(other, result), number(0.5, x), 1), 0))
+    return select(eq(x, result), tangent * select(eq(other, result), number(0.5, x), 1), 0)
 
 
 def _numpy_extreme(choose: np.ufunc, tied_bits: np.ufunc) -> Callable[[NDArray, NDArray], Any]:
@@ -116,18 +116,18 @@ floor = scalar("floor", FLOAT, np.floor)
 ceil = scalar("ceil", FLOAT, np.ceil)
 round_to_even = scalar("roundeven", FLOAT, np.rint)
 round_half_away = composite("round", FLOAT, _round_half_away)
-rem = scalar("rem", REAL, _numpy_rem, lambda t, r, x, y: t, lambda t, r, x, y: scale(t, round_to_even((r - x) / y)))
+rem = scalar("rem", REAL, _numpy_rem, lambda t, r, x, y: t, lambda t, r, x, y: t * round_to_even((r - x) / y))
 is_finite = scalar("is_finite", FLOAT, np.isfinite, result=boolean)
 nextafter = composite("nextafter", FLOAT, _nextafter, lambda t, r, x, y: t, precision=None)
-sqrt = scalar("sqrt", INEXACT, np.sqrt, lambda t, r, x: unscale(t, 2 * r))
-rsqrt = composite("rsqrt", INEXACT, lambda x: 1 / sqrt(x), lambda t, r, x: scale(t, unscale(-0.5 * r, x)))
-cbrt = scalar("cbrt", FLOAT, np.cbrt, lambda t, r, x: scale(t, _cbrt_slope(x, r)))
+sqrt = scalar("sqrt", INEXACT, np.sqrt, lambda t, r, x: t / (2 * r))
+rsqrt = composite("rsqrt", INEXACT, lambda x: 1 / sqrt(x), lambda t, r, x: t * (-0.5 * r / x))
+cbrt = scalar("cbrt", FLOAT, np.cbrt, lambda t, r, x: t * _cbrt_slope(x, r))
 # It takes the root only to save work, so nothing is differentiated through that.
 _cbrt_slope: Scalar = composite(
     "cbrt_slope",
     FLOAT,
-    lambda x, root: select(eq(x, 0), math.inf, unscale(root / 3, x)),
-    lambda t, s, x, root: scale(t, unscale(-2 / 3 * s, x)),
+    lambda x, root: select(eq(x, 0), math.inf, select(eq(absolute(x), math.inf), 0, root / 3 / x)),
+    lambda t, s, x, root: t * (-2 / 3 * s / x),
 )
 
 
@@ -189,9 +189,26 @@ class IntegerPow(Composite):
         return x * x if self.exponent == 2 else super().evaluate(x)
 
     def rules(self) -> Sequence[Rule | None]:
-        n = self.exponent
-        return [(lambda t, r, x: scale(t, n * integer_pow(x, n - 1))) if n else None]
+        return [(lambda t, r, x: t * self._slope(x)) if self.exponent else None]
+
+    def _slope(self, x: Value) -> Value:
+        return self.exponent * integer_pow(x, self.exponent - 1)
+
+
+@dataclass(frozen=True)
+class EvenPow(IntegerPow):
+    """Whatever is computed from it is even in x."""
+
+    @property
+    def name(self) -> str:
+        return "integer_pow"
+
+    def jvp(self, *operands: Dual) -> Dual:
+        ((x, tangent),) = operands
+        assert tangent is not None
+        result, slope = as_primal(IntegerPow(self.exponent), x), self._slope(x)
+        return Dual(result, by_even(tangent, slope, slope if self.exponent == 2 else x))
 
 
 def integer_pow(x: Value, exponent: int) -> Value:
-    return x if exponent == 1 else IntegerPow(exponent)(x)
+    return x if exponent == 1 else (EvenPow if exponent > 0 and exponent % 2 == 0 else IntegerPow)(exponent)(x)

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from polyad.core import dtypes
 from polyad.core.values import Value
 from polyad.primitives.arithmetic import absolute, integer_pow, sign, sqrt
-from polyad.primitives.elementwise import FLOAT, Rule, scalar, scale, select
+from polyad.primitives.elementwise import FLOAT, Rule, scalar, select
 from polyad.primitives.formulas import Composite, in_precision, number, polynomial
 from polyad.primitives.special import from_scipy
 from polyad.primitives.transcendental import exp
@@ -62,7 +62,7 @@ class BesselDerivative(Composite):
 
 
 def _slope(order: int, count: int = 1) -> Rule:
-    return lambda t, r, x: scale(t, BesselDerivative(order, count)(x))
+    return lambda t, r, x: t * BesselDerivative(order, count)(x)
 
 
 bessel_i0e = scalar("bessel_i0e", FLOAT, from_scipy("i0e"), _slope(0))

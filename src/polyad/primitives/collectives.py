@@ -21,8 +21,8 @@ from polyad.core.source import Line
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
 from polyad.primitives.constants import embed
-from polyad.primitives.elementwise import convert, scale, unscale
-from polyad.primitives.gather import Gather, Scatter, is_chosen
+from polyad.primitives.elementwise import convert, select
+from polyad.primitives.gather import Gather, Scatter, as_count, is_chosen
 from polyad.primitives.messages import AsOwn, Exchange, SumOverRanks, from_every_rank
 from polyad.primitives.reductions import reduce_axes
 from polyad.primitives.slicing import concatenate, slice_axis
@@ -106,7 +106,8 @@ class ReduceReplicas(Collective):
         assert x.tangent is not None
         result, total = self(x.primal, number.primal), replace(self, combine="add")
         chosen = is_chosen(x.primal, result)
-        return [Dual(result, unscale(total(scale(x.tangent, chosen), number.primal), total(chosen, number.primal)))]
+        count = total(as_count(chosen, result), number.primal)
+        return [Dual(result, total(select(chosen, x.tangent, 0), number.primal) / count)]
 
     def transpose(self, cotangents: list[Value], x: Accumulator, number: Value) -> None:
         if self.combine != "add":

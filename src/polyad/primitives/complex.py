@@ -13,7 +13,7 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.values import NDArray, Value
-from polyad.primitives.elementwise import FLOAT, Scalar, add, eq, linear_in_each, ne, scalar, scale, select, unscale
+from polyad.primitives.elementwise import FLOAT, Scalar, add, eq, linear_in_each, ne, scalar, select
 from polyad.primitives.formulas import composite, number
 from polyad.tensor.expressions import DType
 
@@ -44,13 +44,13 @@ def _direction_formula(z: Value) -> Value:
 
 def _turn(tangent: Value, unit: Value, z: Value) -> Value:
     """Only the part of the tangent across `z` moves its direction."""
-    return scale(complex_(0, unscale(imag(scale(tangent, conj(unit))), complex_abs(z))), unit)
+    return complex_(0, imag(tangent * conj(unit)) / complex_abs(z)) * unit
 
 
 def _stretch(tangent: Value, _: Value, z: Value) -> Value:
     """Only the part along `z` moves its modulus. With z / abs(z) as the slope, its own slope would cancel."""
     unit = direction(z)
-    return scale(real(tangent), real(unit)) + scale(imag(tangent), imag(unit))
+    return real(tangent) * real(unit) + imag(tangent) * imag(unit)
 
 
 real: Scalar = scalar(

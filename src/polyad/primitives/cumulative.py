@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.runner import run_compiled
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.combiners import COMBINERS, numpy_identity, working_dtype
-from polyad.primitives.elementwise import scale, unscale
-from polyad.primitives.gather import is_chosen
+from polyad.primitives.elementwise import select
+from polyad.primitives.gather import as_count, is_chosen
 from polyad.primitives.slicing import pad_axis
 from polyad.primitives.support import check_axes, check_kind, replaced
-from polyad.primitives.views import mapped
+from polyad.primitives.views import full, mapped
 from polyad.shapes.polynomial import Dim, Shape
 from polyad.tensor import expressions
 from polyad.tensor.expressions import DType, Expr, holds, read, variables_in
@@ -68,16 +70,14 @@ class Cumulative(Primitive):
         result = self(x.primal)
         if self.combine == "add":
             return Dual(result, self(x.tangent))
-        # Each entry's tangent is a*(the previous one) + b.
         before = result if self.exclusive else replace(self, exclusive=True)(x.primal)
         if self.combine == "mul":
-            factor, term = x.primal, scale(x.tangent, before)
+            tangent = recurrence(x.primal, x.tangent * before, self.axis, self.reverse)
         else:
             after = replace(self, exclusive=False)(x.primal) if self.exclusive else result
             chosen, ties = is_chosen(x.primal, after), is_chosen(before, after)
-            count = Recurrence(self.axis, self.reverse)(ties, chosen)  # How many have tied so far.
-            factor, term = unscale(count - chosen, count), unscale(scale(x.tangent, chosen), count)
-        tangent = Recurrence(self.axis, self.reverse)(factor, term)
+            since_last_change = functools.partial(Recurrence(self.axis, self.reverse), ties, full(result.type, 1))
+            tangent = since_last_change(select(chosen, x.tangent, 0)) / since_last_change(as_count(chosen, result))
         return Dual(result, previous(tangent, self.axis, self.reverse) if self.exclusive else tangent)
 
     def transpose(self, cotangent: Value, x: Accumulator) -> None:
@@ -103,41 +103,48 @@ class Cumulative(Primitive):
 
 @dataclass(frozen=True)
 class Recurrence(Primitive):
-    """`y[k] = scale(y[k - 1], factor[k]) + term[k]`, from zero. Linear in `term`."""
+    """`y[k] = where(linked[k], y[k - 1] * factor[k], 0) + term[k]`, from zero. Linear in `term`."""
 
     axis: int
     reverse: bool
 
-    def infer(self, factor: ArrayType, term: ArrayType) -> ArrayType:
-        assert factor.matches(term)
+    def infer(self, linked: ArrayType, factor: ArrayType, term: ArrayType) -> ArrayType:
+        assert factor.matches(term) and linked.matches(ArrayType(term.shape, dtypes.BOOL))
         return term
 
-    def evaluate(self, factor: NDArray, term: NDArray) -> NDArray:
-        return run_compiled(self, [factor, term])[0]
+    def evaluate(self, *operands: NDArray) -> NDArray:
+        return run_compiled(self, operands)[0]
 
-    def jvp(self, factor: Dual, term: Dual) -> Dual:
-        result, total = self(factor.primal, term.primal), term.tangent
+    def jvp(self, links: Dual, factor: Dual, term: Dual) -> Dual:
+        linked, total = links.primal, term.tangent
+        result = self(linked, factor.primal, term.primal)
         if factor.tangent is not None:
-            through_factor = scale(factor.tangent, previous(result, self.axis, self.reverse))
+            through_factor = select(linked, factor.tangent * previous(result, self.axis, self.reverse), 0)
             total = through_factor if total is None else total + through_factor
         assert total is not None
-        return Dual(result, self(factor.primal, total))
+        return Dual(result, self(linked, factor.primal, total))
 
-    def transpose(self, cotangent: Value, factor: Value, term: Accumulator) -> None:
+    def transpose(self, cotangent: Value, linked: Value, factor: Value, term: Accumulator) -> None:
         if isinstance(factor, Accumulator):
             super().transpose()
         back = not self.reverse
-        term.add(Recurrence(self.axis, back)(previous(factor, self.axis, back), cotangent))
+        term.add(Recurrence(self.axis, back)(*(previous(x, self.axis, back) for x in (linked, factor)), cotangent))
 
-    def batch(self, size: Dim, factor: Batched, term: Batched) -> Value:
-        return Recurrence(self.axis + 1, self.reverse)(mapped(size, factor), mapped(size, term))
+    def batch(self, size: Dim, *operands: Batched) -> Value:
+        return Recurrence(self.axis + 1, self.reverse)(*(mapped(size, x) for x in operands))
 
-    def lower(self, factor: Tensor, term: Tensor) -> Tensor:
+    def lower(self, linked: Tensor, factor: Tensor, term: Tensor) -> Tensor:
         working = working_dtype("add", term.dtype, term.shape[self.axis])
 
         def step(before: Expr, here: Shape, last: Shape, started: Expr) -> Expr:
             a, b = (expressions.convert(x[here], working) for x in (factor, term))
-            return expressions.select(started, expressions.apply("scale", before, a) + b, b)
+            return expressions.select(started & linked[here], before * a + b, b)
 
         running = _recurrence(term.shape, working, self.axis, self.reverse, step)
         return compute(term.shape, lambda i: expressions.convert(running[i], term.dtype))
+
+
+def recurrence(factor: Value, term: Value, axis: int, reverse: bool) -> Value:
+    """`y[k] = y[k - 1] * factor[k] + term[k]`"""
+    linked = previous(full(ArrayType(term.shape, dtypes.BOOL), True), axis, reverse)
+    return Recurrence(axis, reverse)(linked, factor, term)

@@ -2,26 +2,23 @@
 
 Operands broadcast as in NumPy. A scalar function is one call of `scalar`, giving its name, the kinds of
 number it takes, its NumPy form and a rule per operand, `rule(tangent, result, *operands)`.
-
-Rules multiply and divide tangents through `scale` and `unscale`, in which zero wins over infinity and NaN.
-That is why the branch that `where` did not pick adds nothing to a gradient.
 """
 
 from __future__ import annotations
 
+import enum
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from polyad.core import dtypes
-from polyad.core.config import config
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
-from polyad.core.trace import context
+from polyad.core.trace import at_line, context
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal, NDArray, Value, literal
 from polyad.primitives.support import broadcast_shapes, check_kind, check_same_dtype
@@ -66,14 +63,18 @@ class Elementwise(Primitive):
                 break
         return ArrayType(shape, *self.element_type(*operands))
 
-    def jvp(self, *operands: Dual) -> Dual:
+    def terms(self, result: Value, *operands: Dual) -> Iterator[Value]:
+        """What each operand adds to the result's tangent."""
         primals = [operand.primal for operand in operands]
-        result, total = context.trace.process(self, primals)[0], None
+        for rule, (_, tangent) in zip(self.rules(), operands, strict=False):
+            if rule is not None and tangent is not None:
+                yield rule(tangent, result, *primals)
+
+    def jvp(self, *operands: Dual) -> Dual:
+        result, total = context.trace.process(self, [operand.primal for operand in operands])[0], None
         if dtypes.is_inexact(result.type.dtype):
-            for rule, (_, tangent) in zip(self.rules(), operands, strict=False):
-                if rule is not None and tangent is not None:
-                    term = rule(tangent, result, *primals)
-                    total = term if total is None else add(total, term)
+            for term in self.terms(result, *operands):
+                total = term if total is None else add(total, term)
         return Dual(result, total and broadcast_to(total, result.type.shape))
 
     def batch(self, size: Dim, *operands: Batched) -> Value:
@@ -99,6 +100,7 @@ class Definition:
     result: Callable[[DType], DType] | None
     element: Callable[..., Expr] | None
     transpose: Callable[..., None] | None
+    terms: Callable[..., Iterator[Value]] | None
 
 
 SCALAR_FUNCTIONS: dict[str, Definition] = {}
@@ -141,6 +143,15 @@ class Scalar(Elementwise):
     def rules(self) -> Sequence[Rule | None]:
         return SCALAR_FUNCTIONS[self.function].rules
 
+    def jvp(self, *operands: Dual) -> Dual:
+        x = operands[0]
+        if self.function == "mul" and is_square(*operands) and x.tangent is not None:
+            return Dual(as_primal(_square, x.primal), by_even(x.tangent, slope := x.primal + x.primal, slope))
+        return super().jvp(*operands)
+
+    def terms(self, result: Value, *operands: Dual) -> Iterator[Value]:
+        return (SCALAR_FUNCTIONS[self.function].terms or super().terms)(result, *operands)
+
     def transpose(self, cotangent: Value, *operands: Value | Accumulator) -> None:
         (SCALAR_FUNCTIONS[self.function].transpose or super().transpose)(cotangent, *operands)
 
@@ -166,9 +177,10 @@ def scalar(
     result: Callable[[DType], DType] | None = None,
     element: Callable[..., Expr] | None = None,
     transpose: Callable[..., None] | None = None,
+    terms: Callable[..., Iterator[Value]] | None = None,
 ) -> Scalar:
     """Define a scalar function. Without `element`, the back end implements it under this name."""
-    SCALAR_FUNCTIONS[name] = Definition(kinds, numpy, rules, result, element, transpose)
+    SCALAR_FUNCTIONS[name] = Definition(kinds, numpy, rules, result, element, transpose, terms)
     return Scalar(name)
 
 
@@ -192,24 +204,89 @@ def _linear_in_one(name: str, apply: Rule, *, either: bool) -> Callable[..., Non
     return transpose
 
 
-def scale(tangent: Value, slope: Value | float) -> Value:
-    """The product, which is zero if either factor is."""
-    return (_scale if config.settings.strong_zeros else mul)(tangent, slope)
+class Zero(enum.Enum):
+    """Why a slope that is zero may cancel an infinite one."""
+
+    CONSTANT = "It has a factor that is zero and is not differentiated."
+    EVEN = "It is the slope of x*x at 0, and what follows is even in x. So only a later slope is cancelled."
+    EVEN_BACKWARDS = "The transpose of that."
+
+    def __str__(self) -> str:
+        return self.name.lower()
 
 
-def unscale(tangent: Value, divisor: Value | float) -> Value:
-    """The quotient, which is zero if `tangent` is zero or `divisor` infinite."""
-    return (_unscale if config.settings.strong_zeros else div)(tangent, divisor)
+@dataclass(frozen=True)
+class Weigh(Elementwise):
+    """`tangent * slope`, for a slope that is zero wherever a third operand is. Only `polyad.absence` looks at that."""
+
+    zero: Zero
+
+    def infer(self, *operands: ArrayType) -> ArrayType:
+        return mul.infer(*operands[:2])
+
+    def evaluate(self, tangent: NDArray, slope: NDArray, _: NDArray) -> Any:
+        return tangent * slope
+
+    def element(self, tangent: Expr, slope: Expr, _: Expr) -> Expr:
+        return tangent * slope
+
+    def jvp(self, *operands: Dual) -> Dual:
+        """Under an outer derivative of x, the slope of x*x is a plain zero. See `as_primal`."""
+        is_plain = self.zero is Zero.EVEN and operands[1].tangent is not None
+        return mul.jvp(*operands[:2]) if is_plain else super().jvp(*operands)
+
+    def terms(self, result: Value, *operands: Dual) -> Iterator[Value]:
+        tangent, slope, (cause, _) = operands
+        if tangent.tangent is not None and self.zero is Zero.CONSTANT:
+            yield self(tangent.tangent, slope.primal, cause)
+        elif tangent.tangent is not None:
+            yield tangent.tangent * slope.primal
+        if slope.tangent is not None:
+            yield _times(slope.tangent, tangent)
+
+    def transpose(self, cotangent: Value, x: Value | Accumulator, slope: Value | Accumulator, cause: Value) -> None:
+        if not isinstance(x, Accumulator) or isinstance(slope, Accumulator):
+            raise TypeError("cannot transpose mul: the function is not linear")
+        other = {Zero.EVEN: Zero.EVEN_BACKWARDS, Zero.EVEN_BACKWARDS: Zero.EVEN}.get(self.zero, self.zero)
+        x.add(Weigh(other)(cotangent, slope, cause))
 
 
-def _numpy_scale(x: NDArray, y: NDArray) -> Any:
-    plain = x * y
-    return np.where((x == 0) | (y == 0), plain.dtype.type(0), plain) if np.count_nonzero(np.isnan(plain)) else plain
+_by_constant, by_even = Weigh(Zero.CONSTANT), Weigh(Zero.EVEN)
 
 
-def _numpy_unscale(x: NDArray, y: NDArray) -> Any:
-    plain = x / y
-    return np.where((x == 0) | np.isinf(y), plain.dtype.type(0), plain) if np.count_nonzero(np.isnan(plain)) else plain
+def _times(tangent: Value, factor: Dual, slope: Value | None = None) -> Value:
+    """The product with a slope that has this factor, and by default is nothing else."""
+    value = factor.primal
+    if factor.tangent is not None or (type(value) is Literal and value.data):
+        return mul(tangent, slope or value)
+    return _by_constant(tangent, slope or value, value)
+
+
+def is_square(x: Dual, y: Dual) -> bool:
+    return x.primal is y.primal and x.tangent is y.tangent
+
+
+def as_primal(primitive: Primitive, *primals: Value) -> Value:
+    """The result of the `jvp` rule that is running, by another primitive than its own.
+
+    An even power is even for one derivative only. That one may be a convention, as for `sqrt(x*x)` at 0, which jumps
+    there. So to an outer derivative the power's slope must be a plain zero, and the rule computes it by a plain twin.
+    """
+    with at_line(context.primal[2]):
+        return primitive(*primals)
+
+
+def _product_terms(_: Value, x: Dual, y: Dual) -> Iterator[Value]:
+    for (_, tangent), other in (x, y), (y, x):
+        if tangent is not None:
+            yield _times(tangent, other)
+
+
+def _quotient_terms(result: Value, x: Dual, y: Dual) -> Iterator[Value]:
+    if x.tangent is not None:
+        yield x.tangent / y.primal
+    if y.tangent is not None:  # -(x/y)/y, since y*y leaves the range of floats long before the slope does.
+        yield _times(y.tangent, x, -(result / y.primal))
 
 
 def _numpy_div(x: NDArray, y: NDArray) -> Any:
@@ -227,20 +304,15 @@ def _negated(tangent: Value, *_: Value) -> Value:
     return -tangent
 
 
-_PRODUCT_RULES: list[Rule] = [lambda t, r, x, y: scale(t, y), lambda t, r, x, y: scale(t, x)]
-# -(x/y)/y, since y*y leaves the range of floats long before the slope does.
-_QUOTIENT_RULES: list[Rule] = [lambda t, r, x, y: unscale(t, y), lambda t, r, x, y: scale(t, -unscale(r, y))]
-
 neg = scalar("neg", NUMBER, np.negative, _negated, transpose=linear_in_each(_negated))
 add = scalar("add", NUMBER, np.add, _same, _same, transpose=linear_in_each(_same, _same))
 sub = scalar("sub", NUMBER, np.subtract, _same, _negated, transpose=linear_in_each(_same, _negated))
-mul = scalar("mul", NUMBER, np.multiply, *_PRODUCT_RULES, transpose=_linear_in_one("mul", operator.mul, either=True))
-div = scalar(
-    "div", NUMBER, _numpy_div, *_QUOTIENT_RULES, transpose=_linear_in_one("div", operator.truediv, either=False)
+mul = scalar(
+    "mul", NUMBER, np.multiply, terms=_product_terms, transpose=_linear_in_one("mul", operator.mul, either=True)
 )
-_scale = scalar("scale", INEXACT, _numpy_scale, *_PRODUCT_RULES, transpose=_linear_in_one("mul", scale, either=True))
-_unscale = scalar(
-    "unscale", INEXACT, _numpy_unscale, *_QUOTIENT_RULES, transpose=_linear_in_one("div", unscale, either=False)
+_square = scalar("square", INEXACT, lambda x: x * x, lambda t, r, x: t * (x + x), element=lambda x: x * x)
+div = scalar(
+    "div", NUMBER, _numpy_div, terms=_quotient_terms, transpose=_linear_in_one("div", operator.truediv, either=False)
 )
 
 

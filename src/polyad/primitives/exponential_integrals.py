@@ -13,7 +13,7 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.values import Value
 from polyad.primitives.arithmetic import floor, maximum, minimum
-from polyad.primitives.elementwise import FLOAT, Scalar, eq, scale, select
+from polyad.primitives.elementwise import FLOAT, Scalar, eq, select
 from polyad.primitives.formulas import composite, number, polynomial
 from polyad.primitives.special import digamma, no_derivative
 from polyad.primitives.transcendental import exp, log
@@ -46,7 +46,7 @@ def _expn(n: Value, x: Value) -> Value:
 
 
 def _expn_slope(tangent: Value, result: Value, n: Value, x: Value) -> Value:
-    return scale(tangent, -select(n > 0, expn(maximum(n - 1, 0), x), result + result / x))
+    return tangent * -select(n > 0, expn(maximum(n - 1, 0), x), result + result / x)
 
 
 def _expi(x: Value) -> Value:
@@ -59,4 +59,4 @@ def _expi(x: Value) -> Value:
 
 
 expn: Scalar = composite("expn", FLOAT, _expn, no_derivative("expn", "n"), _expn_slope, precision=dtypes.FLOAT64)
-expi = composite("expi", FLOAT, _expi, lambda t, r, x: scale(t, exp(x) / x), precision=dtypes.FLOAT64)
+expi = composite("expi", FLOAT, _expi, lambda t, r, x: t * (exp(x) / x), precision=dtypes.FLOAT64)

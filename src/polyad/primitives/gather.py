@@ -26,7 +26,7 @@ from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.combiners import COMBINERS, MOST_CONVERTED, working_dtype
-from polyad.primitives.elementwise import convert, eq, ne, scale, select, unscale
+from polyad.primitives.elementwise import convert, eq, ne, select
 from polyad.primitives.support import Linear, check_kind, check_same_dtype, shifted
 from polyad.primitives.views import Iota, broadcast_to, full, ints, mapped, reshape, tangent_of, zeros
 from polyad.shapes.polynomial import Dim, Shape, estimate, product
@@ -84,8 +84,12 @@ def _window_element(
 
 
 def is_chosen(x: Value, extreme: Value) -> Value:
-    """1 where `x` is what a maximum or minimum came from, and 0 elsewhere. If that is NaN, the NaNs are."""
-    return convert(eq(x, extreme) | ne(x, x), x.dtype, x.type.weak)
+    """Where `x` is what a maximum or minimum came from. If that is NaN, the NaNs are."""
+    return eq(x, extreme) | ne(x, x)
+
+
+def as_count(condition: Value, like: Value) -> Value:
+    return convert(condition, like.dtype, like.type.weak)
 
 
 @dataclass(frozen=True)
@@ -196,20 +200,20 @@ class Scatter(Primitive):
         # Ties share equally.
         kept = is_chosen(x.primal, result)
         chosen = is_chosen(windows.primal, self._gather(result, windows.primal, starts))
-        total = add(scale(tangent_of(x), kept), scale(tangent_of(windows), chosen), *starts)
-        return Dual(result, unscale(total, add(kept, chosen, *starts)))
+        total = add(select(kept, tangent_of(x), 0), select(chosen, tangent_of(windows), 0), *starts)
+        return Dual(result, total / add(as_count(kept, x.primal), as_count(chosen, windows.primal), *starts))
 
     def _product_tangent(self, x: Dual, windows: Dual, starts: Sequence[Value]) -> Value:
         """The slope for one factor is the product of the others."""
         from polyad.primitives.scattered_products import product_of_others  # It is built of scatters.
 
         factors = windows.primal
-        tangent = scale(tangent_of(x), self(full(x.primal.type, 1), factors, *starts))
+        tangent = x.tangent * self(full(x.primal.type, 1), factors, *starts) if x.tangent else tangent_of(x)
         if windows.tangent is None:
             return tangent
         gather = functools.partial(self._gather, windows=factors, starts=starts)
         slope = gather(x.primal) * product_of_others(x.primal.shape, factors, gather)
-        return replace(self, combine="add")(tangent, scale(windows.tangent, slope), *starts)
+        return replace(self, combine="add")(tangent, windows.tangent * slope, *starts)
 
     def transpose(self, cotangent: Value, x: Value | Accumulator, windows: Value | Accumulator, *starts: Value) -> None:
         if self.combine not in ("add", None):

@@ -23,7 +23,7 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.values import Concrete, NDArray, Value
 from polyad.primitives.arithmetic import StopGradient, absolute, ceil, maximum, minimum, sqrt
-from polyad.primitives.elementwise import FLOAT, Rule, Scalar, convert, eq, scalar, scale, select, unscale
+from polyad.primitives.elementwise import FLOAT, Rule, Scalar, convert, eq, scalar, select
 from polyad.primitives.formulas import Composite, Formula, composite, in_precision, number, polynomial
 from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.special import (
@@ -94,25 +94,21 @@ def _density_in_a(a: Value, x: Value) -> Value:
 
 # log(x) - digamma(a + 1), the derivative of log(p) in a.
 _log_slope = composite(
-    "poisson_log_slope",
-    FLOAT,
-    _log_slope_formula,
-    lambda t, r, a, x: scale(t, -trigamma(a + 1)),
-    lambda t, r, a, x: unscale(t, x),
+    "poisson_log_slope", FLOAT, _log_slope_formula, lambda t, r, a, x: t * -trigamma(a + 1), lambda t, r, a, x: t / x
 )
 _poisson = composite(
     "poisson_term",
     FLOAT,
     functools.partial(_poisson_formula, density=False),
-    lambda t, r, a, x: scale(t, times_or_zero(r, _log_slope(a, x))),
-    lambda t, r, a, x: scale(t, _density(a, x) - r),
+    lambda t, r, a, x: t * times_or_zero(r, _log_slope(a, x)),
+    lambda t, r, a, x: t * (_density(a, x) - r),
 )
 _density: Scalar = composite(
     "gamma_density",
     FLOAT,
     functools.partial(_poisson_formula, density=True),
-    lambda t, r, a, x: scale(t, _density_in_a(a, x)),
-    lambda t, r, a, x: scale(t, _density_in_x(a, x)),
+    lambda t, r, a, x: t * _density_in_a(a, x),
+    lambda t, r, a, x: t * _density_in_x(a, x),
 )
 
 
@@ -165,8 +161,8 @@ class GammaSeries(Composite):
 
     def rules(self) -> Sequence[Rule]:
         return [
-            lambda t, r, a, x: scale(t, GammaSeries(self.in_a + 1, self.in_x)(a, x)),
-            lambda t, r, a, x: scale(t, GammaSeries(self.in_a, self.in_x + 1)(a, x)),
+            lambda t, r, a, x: t * GammaSeries(self.in_a + 1, self.in_x)(a, x),
+            lambda t, r, a, x: t * GammaSeries(self.in_a, self.in_x + 1)(a, x),
         ]
 
 
@@ -199,8 +195,8 @@ _as_shape_slope = scalar(
     FLOAT,
     lambda value, a, x: np.broadcast_to(value, np.broadcast_shapes(value.shape, a.shape, x.shape)),
     None,
-    lambda t, r, value, a, x: scale(t, _in_float64(functools.partial(_in_shape, 2), a, x)),
-    lambda t, r, value, a, x: scale(t, _in_float64(_density_in_a, a, x)),
+    lambda t, r, value, a, x: t * _in_float64(functools.partial(_in_shape, 2), a, x),
+    lambda t, r, value, a, x: t * _in_float64(_density_in_a, a, x),
     element=lambda value, a, x: value,
 )
 
@@ -228,15 +224,15 @@ igamma = scalar(
     "igamma",
     FLOAT,
     from_scipy("gammainc"),
-    lambda t, r, a, x: scale(t, igamma_grad_a(a, x)),
-    lambda t, r, a, x: scale(t, _in_float64(_density, a, x)),
+    lambda t, r, a, x: t * igamma_grad_a(a, x),
+    lambda t, r, a, x: t * _in_float64(_density, a, x),
 )
 igammac = scalar(
     "igammac",
     FLOAT,
     from_scipy("gammaincc"),
-    lambda t, r, a, x: scale(t, -igamma_grad_a(a, x)),
-    lambda t, r, a, x: scale(t, -_in_float64(_density, a, x)),
+    lambda t, r, a, x: t * -igamma_grad_a(a, x),
+    lambda t, r, a, x: t * -_in_float64(_density, a, x),
 )
 betainc = scalar(
     "betainc",
@@ -244,5 +240,5 @@ betainc = scalar(
     from_scipy("betainc"),
     no_derivative("betainc", "a"),
     no_derivative("betainc", "b"),
-    lambda t, r, a, b, x: scale(t, _in_float64(_beta_density, a, b, x)),
+    lambda t, r, a, b, x: t * _in_float64(_beta_density, a, b, x),
 )

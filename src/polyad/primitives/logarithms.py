@@ -1,17 +1,19 @@
-"""Logarithms to the bases 2 and 10, which are exact at powers of the base, and the logarithm of a sum."""
+"""Logarithms to the bases 2 and 10, which are exact at powers of the base, and of sums and powers."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from polyad.core.values import Value
 from polyad.primitives.arithmetic import absolute, is_finite, maximum
 from polyad.primitives.bits import bitcast, shift_left, shift_right_arithmetic
-from polyad.primitives.elementwise import FLOAT, convert, eq, scale, select
+from polyad.primitives.elementwise import FLOAT, INEXACT, Scalar, convert, eq, ne, select
 from polyad.primitives.formulas import composite
 from polyad.primitives.transcendental import exp, log, log1p, logistic
+from polyad.primitives.vanishing import over_or_zero, times_or_zero
 
 # log10(2) in two parts. The first has 12 bits, so its product with any exponent is exact.
 _LOG10_OF_2 = (1233 / 4096, 4.605038981195214e-06)
@@ -42,12 +44,27 @@ def _lead(x: Value, y: Value) -> Value:
     return select(eq(x, y) & ~is_finite(x), 0, x - y)
 
 
-log2 = composite("log2", FLOAT, _log2, lambda t, r, x: scale(t, 1 / math.log(2) / x))
-log10 = composite("log10", FLOAT, _log10, lambda t, r, x: scale(t, 1 / math.log(10) / x))
+log2 = composite("log2", FLOAT, _log2, lambda t, r, x: t * (1 / math.log(2) / x))
+log10 = composite("log10", FLOAT, _log10, lambda t, r, x: t * (1 / math.log(10) / x))
 logaddexp = composite(
     "logaddexp",
     FLOAT,
     lambda x, y: maximum(x, y) + log1p(exp(-absolute(_lead(x, y)))),
-    lambda t, r, x, y: scale(t, logistic(_lead(x, y))),
-    lambda t, r, x, y: scale(t, logistic(_lead(y, x))),
+    lambda t, r, x, y: t * logistic(_lead(x, y)),
+    lambda t, r, x, y: t * logistic(_lead(y, x)),
 )
+
+
+def _times_logarithm(name: str, logarithm: Scalar, argument: Callable[[Value], Value]) -> Scalar:
+    """With x at zero it is constant in y, so its slope in y is zero even where the logarithm's is infinite."""
+    return composite(
+        name,
+        INEXACT,
+        lambda x, y: select(ne(y, y), y, times_or_zero(x, logarithm(y))),
+        lambda t, r, x, y: t * logarithm(y),
+        lambda t, r, x, y: t * over_or_zero(x, argument(y)),
+    )
+
+
+xlogy = _times_logarithm("xlogy", log, lambda y: y)
+xlog1py = _times_logarithm("xlog1py", log1p, lambda y: 1 + y)

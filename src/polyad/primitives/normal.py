@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from polyad.core import dtypes
 from polyad.core.values import Value
 from polyad.primitives.arithmetic import absolute, maximum, minimum, round_to_even, sqrt
-from polyad.primitives.elementwise import FLOAT, Rule, Scalar, eq, scale, select
+from polyad.primitives.elementwise import FLOAT, Rule, Scalar, eq, select
 from polyad.primitives.formulas import Composite, composite, in_precision, polynomial
 from polyad.primitives.special import erf_inv, erfc
 from polyad.primitives.transcendental import exp, log, log1p
@@ -66,7 +66,7 @@ class Erfcx(Composite):
         return select(x < _FAR / ROOT_TWO, near, far)
 
     def rules(self) -> Sequence[Rule]:
-        return [lambda t, r, x: scale(t, Erfcx(self.count + 1)(x))]
+        return [lambda t, r, x: t * Erfcx(self.count + 1)(x)]
 
 
 erfcx = Erfcx(0)
@@ -111,14 +111,14 @@ def _ndtri(p: Value) -> Value:
 
 
 _WIDE = dtypes.FLOAT64
-ndtr = composite("ndtr", FLOAT, _ndtr, lambda t, r, x: scale(t, exp(-0.5 * x * x) / ROOT_TWO_PI), precision=_WIDE)
-log_ndtr = composite("log_ndtr", FLOAT, _log_ndtr, lambda t, r, x: scale(t, _hazard(-x)), precision=_WIDE)
-ndtri = composite("ndtri", FLOAT, _ndtri, lambda t, r, p: scale(t, ROOT_TWO_PI * exp(0.5 * r * r)), precision=_WIDE)
+ndtr = composite("ndtr", FLOAT, _ndtr, lambda t, r, x: t * (exp(-0.5 * x * x) / ROOT_TWO_PI), precision=_WIDE)
+log_ndtr = composite("log_ndtr", FLOAT, _log_ndtr, lambda t, r, x: t * _hazard(-x), precision=_WIDE)
+ndtri = composite("ndtri", FLOAT, _ndtri, lambda t, r, p: t * (ROOT_TWO_PI * exp(0.5 * r * r)), precision=_WIDE)
 # 1 / R(x)
 _hazard: Scalar = composite(
     "normal_hazard",
     FLOAT,
     _hazard_formula,
-    lambda t, r, x: scale(t, in_precision(_WIDE, lambda x: _hazard_slope(x, _hazard(x)))(x)),
+    lambda t, r, x: t * in_precision(_WIDE, lambda x: _hazard_slope(x, _hazard(x)))(x),
     precision=_WIDE,
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from polyad.core import dtypes
@@ -13,7 +13,9 @@ from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.combiners import MOST_BLOCK_TERMS, working_dtype
-from polyad.primitives.elementwise import add
+from polyad.primitives.elementwise import add, as_primal, by_even, is_square
+from polyad.primitives.markers import Marker
+from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.support import check_same_dtype
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
@@ -48,6 +50,7 @@ class Contract(Primitive):
     left: Labels
     right: Labels
     result: Labels
+    constant: int | None = None  # In a derivative, the operand whose zeros are structural. See `Zero.CONSTANT`.
 
     def _sizes(self, x: Shape, y: Shape) -> dict[int, Dim]:
         return dict(zip(self.right + self.left, y + x, strict=True))
@@ -87,21 +90,31 @@ class Contract(Primitive):
         return result.transpose([order.index(label) for label in self.result])
 
     def jvp(self, x: Dual, y: Dual) -> Dual:
-        pairs = [(x.tangent, y.primal), (x.primal, y.tangent)]
-        terms = [self(a, b) for a, b in pairs if a is not None and b is not None]
-        return Dual(self(x.primal, y.primal), functools.reduce(add, terms))
+        is_in_order = self.left == self.right and self.result == tuple(k for k in self.left if k in self.result)
+        if is_square(x, y) and y.tangent and is_in_order:
+            result = as_primal(self, x.primal, as_primal(Marker(), x.primal))
+            squares = by_even(y.tangent, slope := x.primal + x.primal, slope)
+            return Dual(result, reduce_sum(squares, list(map(self.left.index, self._summed))))
+        result = self(x.primal, y.primal)
+        terms = [
+            replace(self, constant=k if factor.tangent is None or k == self.constant else None)(a, b)
+            for k, factor, a, b in [(1, y, x.tangent, y.primal), (0, x, x.primal, y.tangent)]
+            if a is not None and b is not None
+        ]
+        return Dual(result, functools.reduce(add, terms))
 
     def transpose(self, cotangent: Value, x: Value | Accumulator, y: Value | Accumulator) -> None:
         if isinstance(x, Accumulator) and isinstance(y, Value):
-            x.add(Contract(self.result, self.right, self.left)(cotangent, y))
+            x.add(Contract(self.result, self.right, self.left, self.constant)(cotangent, y))
         elif isinstance(y, Accumulator) and isinstance(x, Value):
-            y.add(Contract(self.left, self.result, self.right)(x, cotangent))
+            y.add(Contract(self.left, self.result, self.right, self.constant)(x, cotangent))
         else:
             super().transpose()
 
     def batch(self, size: Dim, x: Batched, y: Batched) -> Value:
         new = (max(self.left + self.right, default=0) + 1,)
-        return Contract(new * x.mapped + self.left, new * y.mapped + self.right, new + self.result)(x.value, y.value)
+        labels = new * x.mapped + self.left, new * y.mapped + self.right, new + self.result
+        return Contract(*labels, self.constant)(x.value, y.value)
 
     def lower(self, x: Tensor, y: Tensor, drifts: bool = True) -> Tensor:
         sizes = self._sizes(x.shape, y.shape)

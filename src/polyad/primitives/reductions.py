@@ -14,7 +14,7 @@ from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.combiners import COMBINERS, numpy_identity, working_dtype
 from polyad.primitives.cumulative import Cumulative
-from polyad.primitives.elementwise import ORDERED, convert, eq, ne, scale, select, unscale
+from polyad.primitives.elementwise import ORDERED, convert, eq, ne, select
 from polyad.primitives.support import check_axes, check_kind, interleaved, shifted, without
 from polyad.primitives.views import Broadcast, inverse, reshape, transpose
 from polyad.shapes.polynomial import Dim, Shape, product
@@ -54,11 +54,11 @@ class Reduce(Primitive):
         if self.combine == "add":
             return Dual(result, self(x.tangent))
         if self.combine == "mul":
-            return Dual(result, reduce_sum(scale(x.tangent, self._product_of_others(x.primal)), self.axes))
+            return Dual(result, reduce_sum(x.tangent * self._product_of_others(x.primal), self.axes))
         # Ties share equally. If the result is NaN, the NaNs are what was chosen.
         chosen = eq(x.primal, keep_axes(result, self.axes)) | ne(x.primal, x.primal)
         count = reduce_sum(convert(chosen, result.dtype, result.type.weak), self.axes)
-        return Dual(result, unscale(reduce_sum(select(chosen, x.tangent, 0), self.axes), count))
+        return Dual(result, reduce_sum(select(chosen, x.tangent, 0), self.axes) / count)
 
     def _product_of_others(self, x: Value) -> Value:
         """For each element, the product of the rest. It never divides, so zeros are no trouble."""

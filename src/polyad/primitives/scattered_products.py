@@ -8,7 +8,7 @@ from polyad.core import dtypes
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.primitives.cumulative import Recurrence, previous
-from polyad.primitives.elementwise import convert, eq, select
+from polyad.primitives.elementwise import convert, eq
 from polyad.primitives.gather import Scatter
 from polyad.primitives.sorting import Argsort, permute
 from polyad.primitives.views import Iota, reshape, zeros
@@ -25,8 +25,7 @@ def product_of_others(shape: Shape, factors: Value, gather: Callable[[Value], Va
 
     def one_side(reverse: bool) -> Value:
         continues = eq(targets, previous(targets, 0, reverse))
-        factor = select(continues, previous(line, 0, reverse), 0)
-        return Recurrence(0, reverse)(factor, convert(~continues, line.dtype))
+        return Recurrence(0, reverse)(continues, previous(line, 0, reverse), convert(~continues, line.dtype))
 
     others = reshape(one_side(False) * one_side(True), (count, 1))
     unsorted = Scatter(None, (0,), distinct=True)(zeros(ArrayType((count,), line.dtype)), others, order)

@@ -12,9 +12,10 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.values import NDArray, Value
 from polyad.primitives.arithmetic import absolute, floor, minimum, round_to_even
-from polyad.primitives.elementwise import FLOAT, Rule, Scalar, eq, scalar, scale, select
+from polyad.primitives.elementwise import FLOAT, Rule, Scalar, eq, scalar, select
 from polyad.primitives.formulas import composite, number, polynomial
 from polyad.primitives.transcendental import exp, power, sin
+from polyad.primitives.vanishing import times_or_zero
 
 # B2, B4, ..., B18. With these, the asymptotic series of the gamma family reach float64's precision at 10.
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798)
@@ -111,19 +112,19 @@ def _numpy_lgamma(x: NDArray) -> Any:
     return np.where(np.abs(x) < 2.0**-1000, -np.log(np.abs(x)), from_scipy("gammaln")(x))
 
 
-lgamma = scalar("lgamma", FLOAT, _in_float64(_numpy_lgamma), lambda t, r, x: scale(t, digamma(x)))
-digamma: Scalar = scalar("digamma", FLOAT, from_scipy("psi"), lambda t, r, x: scale(t, trigamma(x)))
-gamma = composite("gamma", FLOAT, _gamma, lambda t, r, x: scale(t, r * digamma(x)), precision=dtypes.FLOAT64)
+lgamma = scalar("lgamma", FLOAT, _in_float64(_numpy_lgamma), lambda t, r, x: t * digamma(x))
+digamma: Scalar = scalar("digamma", FLOAT, from_scipy("psi"), lambda t, r, x: t * trigamma(x))
+gamma = composite("gamma", FLOAT, _gamma, lambda t, r, x: t * (r * digamma(x)), precision=dtypes.FLOAT64)
 # Every gradient of digamma needs this one, and it is many times quicker than the zeta function.
 trigamma: Scalar = composite(
-    "trigamma", FLOAT, _trigamma, lambda t, r, x: scale(t, polygamma(number(2, x), x)), precision=dtypes.FLOAT64
+    "trigamma", FLOAT, _trigamma, lambda t, r, x: t * polygamma(number(2, x), x), precision=dtypes.FLOAT64
 )
 polygamma: Scalar = composite(
     "polygamma",
     FLOAT,
     _polygamma,
     no_derivative("polygamma", "its order"),
-    lambda t, r, m, x: scale(t, polygamma(m + 1, x)),
+    lambda t, r, m, x: t * polygamma(m + 1, x),
     precision=dtypes.FLOAT64,
 )
 zeta: Scalar = scalar(
@@ -131,7 +132,7 @@ zeta: Scalar = scalar(
     FLOAT,
     _in_float64(_numpy_zeta),
     no_derivative("zeta", "its exponent"),
-    lambda t, r, s, q: scale(t, -s * zeta(s + 1, q)),
+    lambda t, r, s, q: t * (-s * zeta(s + 1, q)),
 )
 
 
@@ -144,10 +145,9 @@ def _numpy_erfc(x: NDArray) -> Any:
     return result
 
 
-def _erf_slope(x: Value) -> Value:
-    return 2 / math.sqrt(math.pi) * exp(-(x * x))
-
-
-erf = scalar("erf", FLOAT, from_scipy("erf"), lambda t, r, x: scale(t, _erf_slope(x)))
-erfc = scalar("erfc", FLOAT, _in_float64(_numpy_erfc), lambda t, r, x: scale(t, -_erf_slope(x)))
-erf_inv = scalar("erf_inv", FLOAT, from_scipy("erfinv"), lambda t, r, x: scale(t, math.sqrt(math.pi) / 2 * exp(r * r)))
+_erf_slope = composite(
+    "erf_slope", FLOAT, lambda x: 2 / math.sqrt(math.pi) * exp(-(x * x)), lambda t, s, x: t * (-2 * times_or_zero(s, x))
+)
+erf = scalar("erf", FLOAT, from_scipy("erf"), lambda t, r, x: t * _erf_slope(x))
+erfc = scalar("erfc", FLOAT, _in_float64(_numpy_erfc), lambda t, r, x: t * -_erf_slope(x))
+erf_inv = scalar("erf_inv", FLOAT, from_scipy("erfinv"), lambda t, r, x: t * (math.sqrt(math.pi) / 2 * exp(r * r)))

@@ -14,9 +14,10 @@ import numpy as np
 
 from polyad.core.values import NDArray, Value
 from polyad.primitives.arithmetic import absolute, is_finite, maximum, sqrt
-from polyad.primitives.complex import complex_, imag, real
-from polyad.primitives.elementwise import INEXACT, Scalar, convert, eq, scalar, scale, select, unscale
+from polyad.primitives.complex import complex_, complex_abs, imag, real
+from polyad.primitives.elementwise import INEXACT, Scalar, convert, eq, scalar, select
 from polyad.primitives.formulas import composite, extended, is_complex, number
+from polyad.primitives.vanishing import times_or_zero
 
 
 def _times_i(z: Value) -> Value:
@@ -64,20 +65,18 @@ def _numpy_log1p(x: NDArray) -> Any:
     return result
 
 
-exp = scalar("exp", INEXACT, np.exp, lambda t, r, x: scale(t, r))
-expm1: Scalar = extended("expm1", INEXACT, np.expm1, _complex_expm1, lambda t, r, x: scale(t, exp(x)))
-exp2 = composite("exp2", INEXACT, lambda x: power(2, x), lambda t, r, x: scale(t, math.log(2) * r))
-log = scalar("log", INEXACT, np.log, lambda t, r, x: unscale(t, x))
-log1p = scalar("log1p", INEXACT, _numpy_log1p, lambda t, r, x: unscale(t, 1 + x))
-logistic = extended(
-    "logistic", INEXACT, _numpy_logistic, _complex_logistic, lambda t, r, x: scale(t, _logistic_slope(x))
-)
+exp = scalar("exp", INEXACT, np.exp, lambda t, r, x: t * r)
+expm1: Scalar = extended("expm1", INEXACT, np.expm1, _complex_expm1, lambda t, r, x: t * exp(x))
+exp2 = composite("exp2", INEXACT, lambda x: power(2, x), lambda t, r, x: t * (math.log(2) * r))
+log = scalar("log", INEXACT, np.log, lambda t, r, x: t / x)
+log1p = scalar("log1p", INEXACT, _numpy_log1p, lambda t, r, x: t / (1 + x))
+logistic = extended("logistic", INEXACT, _numpy_logistic, _complex_logistic, lambda t, r, x: t * _logistic_slope(x))
 _logistic_slope: Scalar = extended(
     "logistic_slope",
     INEXACT,
     _numpy_logistic_slope,
     lambda z: 0.25 * _sech_squared(0.5 * z),
-    lambda t, s, x: scale(t, -s * tanh(0.5 * x)),
+    lambda t, s, x: t * (-s * tanh(0.5 * x)),
 )
 
 
@@ -93,6 +92,11 @@ def _complex_pow_less_one(x: Value, y: Value, r: Value) -> Value:
     return power(x, y - 1)
 
 
+def _either(y: Value, power: Value) -> Value:
+    """The product of an exponent and a power, which outweighs even an infinite one."""
+    return select(eq(y, 0), times_or_zero(y, power), times_or_zero(power, y))
+
+
 def _unless_overflowed(usual: Value, x: Value, factor: Value, above: Value) -> Value:
     """`usual` is `factor * above / x`. Where its power of x overflows, a small factor must come first."""
     if is_complex(x):
@@ -101,20 +105,20 @@ def _unless_overflowed(usual: Value, x: Value, factor: Value, above: Value) -> V
 
 
 def _twice_in_base(tangent: Value, slope: Value, x: Value, y: Value, r: Value) -> Value:
-    usual = scale(y, slope_in_base(x, y - 1, pow_less_one(x, y, r)))
-    return scale(tangent, _unless_overflowed(usual, x, y - 1, slope))
+    usual = _either(y, slope_in_base(x, y - 1, pow_less_one(x, y, r)))
+    return tangent * _unless_overflowed(usual, x, y - 1, slope)
 
 
 def _in_base_and_exponent(tangent: Value, _: Value, x: Value, y: Value, r: Value) -> Value:
-    return scale(tangent, scale(pow_less_one(x, y, r), scale(y, log(x)) + 1))
+    return tangent * times_or_zero(pow_less_one(x, y, r), times_or_zero(y, log(x)) + 1)
 
 
 power: Scalar = scalar(
     "pow",
     INEXACT,
     np.power,
-    lambda t, r, x, y: scale(t, slope_in_base(x, y, r)),
-    lambda t, r, x, y: scale(t, _pow_times_log(x, y, r)),
+    lambda t, r, x, y: t * slope_in_base(x, y, r),
+    lambda t, r, x, y: t * _pow_times_log(x, y, r),
 )
 # x**(y - 1). It is r/x wherever that is sound, which is quicker and does not round y - 1.
 pow_less_one: Scalar = extended(
@@ -122,14 +126,14 @@ pow_less_one: Scalar = extended(
     INEXACT,
     _numpy_pow_less_one,
     _complex_pow_less_one,
-    lambda t, s, x, y, r: scale(t, slope_in_base(x, y - 1, s)),
-    lambda t, s, x, y, r: scale(t, _pow_times_log(x, y - 1, s)),
+    lambda t, s, x, y, r: t * slope_in_base(x, y - 1, s),
+    lambda t, s, x, y, r: t * _pow_times_log(x, y - 1, s),
 )
 # y * x**(y - 1)
 slope_in_base: Scalar = composite(
     "pow_slope",
     INEXACT,
-    lambda x, y, r: _unless_overflowed(scale(y, pow_less_one(x, y, r)), x, y, r),
+    lambda x, y, r: _unless_overflowed(_either(y, pow_less_one(x, y, r)), x, y, r),
     _twice_in_base,
     _in_base_and_exponent,
 )
@@ -137,9 +141,9 @@ slope_in_base: Scalar = composite(
 _pow_times_log: Scalar = composite(
     "pow_times_log",
     INEXACT,
-    lambda x, y, r: select(eq(x, 0) & eq(y, 0), 0, scale(r, log(x))),
+    lambda x, y, r: select(eq(x, 0) & eq(y, 0), 0, times_or_zero(r, log(x))),
     _in_base_and_exponent,
-    lambda t, s, x, y, r: scale(t, scale(s, log(x))),
+    lambda t, s, x, y, r: t * times_or_zero(s, log(x)),
 )
 
 
@@ -147,7 +151,7 @@ _pow_times_log: Scalar = composite(
 
 
 def _complex_sech_squared(z: Value) -> Value:
-    inverse = unscale(number(1, z), cosh(z))
+    inverse = select(eq(complex_abs(cosh(z)), math.inf), 0, 1 / cosh(z))
     return inverse * inverse
 
 
@@ -156,19 +160,19 @@ def _tan_slope(x: Value, r: Value) -> Value:
     return _sech_squared(_times_i(x)) if is_complex(x) else 1 + r * r
 
 
-sin = scalar("sin", INEXACT, np.sin, lambda t, r, x: scale(t, cos(x)))
-cos: Scalar = scalar("cos", INEXACT, np.cos, lambda t, r, x: scale(t, -sin(x)))
-tan = scalar("tan", INEXACT, np.tan, lambda t, r, x: scale(t, _tan_slope(x, r)))
-sinh = scalar("sinh", INEXACT, np.sinh, lambda t, r, x: scale(t, cosh(x)))
-cosh: Scalar = scalar("cosh", INEXACT, np.cosh, lambda t, r, x: scale(t, sinh(x)))
-tanh: Scalar = scalar("tanh", INEXACT, np.tanh, lambda t, r, x: scale(t, _sech_squared(x)))
+sin = scalar("sin", INEXACT, np.sin, lambda t, r, x: t * cos(x))
+cos: Scalar = scalar("cos", INEXACT, np.cos, lambda t, r, x: t * -sin(x))
+tan = scalar("tan", INEXACT, np.tan, lambda t, r, x: t * _tan_slope(x, r))
+sinh = scalar("sinh", INEXACT, np.sinh, lambda t, r, x: t * cosh(x))
+cosh: Scalar = scalar("cosh", INEXACT, np.cosh, lambda t, r, x: t * sinh(x))
+tanh: Scalar = scalar("tanh", INEXACT, np.tanh, lambda t, r, x: t * _sech_squared(x))
 # As 1 - tanh(x)**2 this would cancel to zero beyond 19.
 _sech_squared: Scalar = extended(
     "sech_squared",
     INEXACT,
     lambda x: np.square(1 / np.cosh(x)),
     _complex_sech_squared,
-    lambda t, s, x: scale(t, -2 * s * tanh(x)),
+    lambda t, s, x: t * (-2 * s * tanh(x)),
 )
 
 
@@ -199,23 +203,27 @@ def _atan_slope_formula(x: Value) -> Value:
 
 
 # Each slope s has the derivative ±x s**3 or ±2 x s**2. The factor x comes first, lest the power underflow.
-_asin_slope = composite("asin_slope", INEXACT, _asin_slope_formula, lambda t, s, x: scale(t, scale(x, s) * s * s))
-_asinh_slope = composite("asinh_slope", INEXACT, _asinh_slope_formula, lambda t, s, x: scale(t, -scale(x, s) * s * s))
+_asin_slope = composite("asin_slope", INEXACT, _asin_slope_formula, lambda t, s, x: t * (times_or_zero(s, x) * s * s))
+_asinh_slope = composite(
+    "asinh_slope", INEXACT, _asinh_slope_formula, lambda t, s, x: t * (-times_or_zero(s, x) * s * s)
+)
 _acosh_slope = composite(
     "acosh_slope",
     INEXACT,
     lambda x: 1 / (sqrt(_plus(x, -1)) * sqrt(_plus(x, 1))),
-    lambda t, s, x: scale(t, -scale(x, s) * s * s),
+    lambda t, s, x: t * (-times_or_zero(s, x) * s * s),
 )
-_atan_slope = composite("atan_slope", INEXACT, _atan_slope_formula, lambda t, s, x: scale(t, -2 * scale(x, s) * s))
-_atanh_slope = composite("atanh_slope", INEXACT, _atanh_slope_formula, lambda t, s, x: scale(t, 2 * scale(x, s) * s))
+_atan_slope = composite("atan_slope", INEXACT, _atan_slope_formula, lambda t, s, x: t * (-2 * times_or_zero(s, x) * s))
+_atanh_slope = composite(
+    "atanh_slope", INEXACT, _atanh_slope_formula, lambda t, s, x: t * (2 * times_or_zero(s, x) * s)
+)
 
-asin = scalar("asin", INEXACT, np.arcsin, lambda t, r, x: scale(t, _asin_slope(x)))
-acos = scalar("acos", INEXACT, np.arccos, lambda t, r, x: scale(t, -_asin_slope(x)))
-atan = scalar("atan", INEXACT, np.arctan, lambda t, r, x: scale(t, _atan_slope(x)))
-asinh = scalar("asinh", INEXACT, np.arcsinh, lambda t, r, x: scale(t, _asinh_slope(x)))
-acosh = scalar("acosh", INEXACT, np.arccosh, lambda t, r, x: scale(t, _acosh_slope(x)))
-atanh = scalar("atanh", INEXACT, np.arctanh, lambda t, r, x: scale(t, _atanh_slope(x)))
+asin = scalar("asin", INEXACT, np.arcsin, lambda t, r, x: t * _asin_slope(x))
+acos = scalar("acos", INEXACT, np.arccos, lambda t, r, x: t * -_asin_slope(x))
+atan = scalar("atan", INEXACT, np.arctan, lambda t, r, x: t * _atan_slope(x))
+asinh = scalar("asinh", INEXACT, np.arcsinh, lambda t, r, x: t * _asinh_slope(x))
+acosh = scalar("acosh", INEXACT, np.arccosh, lambda t, r, x: t * _acosh_slope(x))
+atanh = scalar("atanh", INEXACT, np.arctanh, lambda t, r, x: t * _atanh_slope(x))
 
 
 def _balance(*operands: Value) -> Value:
@@ -233,12 +241,18 @@ def _sum_of_squares(x: Value, y: Value) -> Value:
 
 def _over_squares_formula(x: Value, y: Value) -> Value:
     factor = _balance(x, y)
-    return unscale(x * factor, _sum_of_squares(x * factor, y * factor)) * factor
+    squares = _sum_of_squares(x * factor, y * factor)
+    return select(eq(x, 0) | eq(squares, math.inf), 0, x * factor / squares) * factor
+
+
+def _away_from_origin(factor: float, x: Value, y: Value) -> Value:
+    """The slope of 0 there is a convention, and has no derivative of its own."""
+    return select(eq(x, 0) & eq(y, 0), math.nan, number(factor, x))
 
 
 def _over_squares_in_x(tangent: Value, _: Value, x: Value, y: Value) -> Value:
     """(y*y - x*x) / (x*x + y*y)**2. Turning the axes by 45 degrees makes it a product, which cannot cancel."""
-    return scale(tangent, 4 * scale(_over_squares(y - x, y + x), _over_squares(y + x, y - x)))
+    return tangent * (_away_from_origin(4, x, y) * _over_squares(y - x, y + x) * _over_squares(y + x, y - x))
 
 
 def _complex_atan2(y: Value, x: Value) -> Value:
@@ -253,13 +267,13 @@ _over_squares: Scalar = composite(
     INEXACT,
     _over_squares_formula,
     _over_squares_in_x,
-    lambda t, s, x, y: scale(t, -2 * scale(s, _over_squares(y, x))),
+    lambda t, s, x, y: t * (_away_from_origin(-2, x, y) * s * _over_squares(y, x)),
 )
 atan2 = extended(
     "atan2",
     INEXACT,
     np.arctan2,
     _complex_atan2,
-    lambda t, r, y, x: scale(t, _over_squares(x, y)),
-    lambda t, r, y, x: scale(t, -_over_squares(y, x)),
+    lambda t, r, y, x: t * _over_squares(x, y),
+    lambda t, r, y, x: t * -_over_squares(y, x),
 )

@@ -17,7 +17,7 @@ from polyad.core.dtypes import FLOAT64
 from polyad.core.size import as_shape
 from polyad.core.values import Value
 from polyad.numpy import special
-from polyad.primitives.elementwise import convert, scale, select
+from polyad.primitives.elementwise import convert, select
 from polyad.primitives.incomplete import random_gamma_grad
 from polyad.primitives.special import digamma
 from polyad.primitives.transcendental import exp
@@ -43,7 +43,7 @@ def _sample_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> 
     a, log_x = primals[1]._value, _sample(*primals)._value
     x = exp(log_x)
     slope = select(log_x < _LOG_OF_TINY, (digamma(a + 1) - log_x) / a, random_gamma_grad(a, x) / x)
-    return Array(log_x), Array(scale(tangents[1]._value, slope))
+    return Array(log_x), Array(tangents[1]._value * slope)
 
 
 def _log_gamma(key: Any, a: Array, shape: Shape) -> Value:

@@ -17,6 +17,7 @@ from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.elementwise import convert, eq
 from polyad.primitives.gather import Gather
+from polyad.primitives.markers import Seed, Settle
 from polyad.primitives.slicing import Embed, concatenate
 from polyad.primitives.views import Iota, mapped, reshape, tangent_of
 from polyad.shapes.polynomial import product
@@ -32,7 +33,7 @@ MOST_BATCHED = 32
 
 def _images(apply: Callable[[Value], Value], colours: Value, total: int, dtype: np.dtype[np.generic]) -> Value:
     """A linear map applied to the indicator of each colour, as one vector."""
-    seeded = lambda colour: [apply(convert(eq(colours, colour), dtype))]
+    seeded = lambda colour: [Settle()(apply(Seed()(convert(eq(colours, colour), dtype))))]
     program, inputs = stage_example(seeded, [Batched(Iota(total, colours.dtype)(), True)])
     if total <= MOST_BATCHED:
         images = mapped(total, replay_batched(program, total, inputs)[0])

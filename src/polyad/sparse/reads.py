@@ -110,7 +110,7 @@ class TensorPatterns:
             yield from self._uses(node.operands[2], tensor, [*conditions, ~node.operands[0]])
         elif isinstance(node, Apply):
             for operand, other in zip(node.operands, reversed(node.operands), strict=True):
-                by_known = node.name in ("mul", "scale") and self._is_known(other, decisive=False)
+                by_known = node.name == "mul" and self._is_known(other, decisive=False)
                 yield from self._uses(operand, tensor, conditions + [other.compare("ne", 0)] * by_known)
 
     def _opened(self, indices: Shape, shape: Shape, name: str) -> Shape:

@@ -1,10 +1,11 @@
 """Expressions as a reader would write them: sums of products, with like terms collected.
 
-This is the algebra of real numbers. It ignores rounding, precision and the strong zeros of derivatives.
+This is the algebra of real numbers. It ignores rounding, precision and infinities.
 """
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection
 from typing import NamedTuple
@@ -24,6 +25,8 @@ _FAMILIAR: dict[str, Callable[..., Expr]] = {
     "acosh_slope": lambda x: x.like(1) / apply("sqrt", x * x - 1),
     "atan_slope": lambda x: x.like(1) / (x * x + 1),
     "atanh_slope": lambda x: x.like(1) / (x.like(1) - x * x),
+    "erf_slope": lambda x: apply("exp", -(x * x)) * (2 / math.sqrt(math.pi)),
+    "square": lambda x: x * x,
     "cbrt_slope": lambda x, root: root / (x * 3),
     "over_squares": lambda x, y: x / (x * x + y * y),
     "rsqrt": lambda x: x.like(1) / apply("sqrt", x),
@@ -81,9 +84,9 @@ def terms_in(node: Expr, given: Collection[Expr]) -> list[Term]:
             like = collected.get(key := frozenset(term.powers.items()), term._replace(coefficient=0))
             collected[key] = like._replace(coefficient=like.coefficient + term.coefficient)
         return [term for term in collected.values() if term.coefficient]
-    if node.name in ("mul", "scale"):
+    if node.name == "mul":
         product = _factor(first, given).times(_factor(last, given))
-    elif node.name in ("div", "unscale") and node.dtype.kind not in "iu":
+    elif node.name == "div" and node.dtype.kind not in "iu":
         product = _factor(first, given).times(_raised(last, -1, given))
     elif node.name == "integer_pow" and isinstance(last, Constant):
         product = _raised(first, int(last.value), given)

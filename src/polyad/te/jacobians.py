@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from polyad.absence import eager
 from polyad.api.arguments import check_callable, of_chosen, passed_on, wraps
 from polyad.api.derivatives import Linearized, check_kinds, check_results, chosen_inputs
 from polyad.api.jacobians import assemble
@@ -22,6 +23,7 @@ from polyad.core.trees import flatten
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.primitives.grids import Identity
+from polyad.primitives.support import replaced
 from polyad.primitives.views import mapped, tangent_of, transpose, zeros
 from polyad.shapes.polynomial import Shape, estimate
 from polyad.transforms.batch import vmap
@@ -35,7 +37,7 @@ def _images(apply: LinearMap, types: Sequence[ArrayType], position: int) -> list
 
     def over(shape: Shape, seed: Value) -> list[Value]:
         if not shape:
-            return apply([seed if k == position else None for k in range(len(types))])
+            return eager.derivative(lambda x: apply(replaced([None] * len(types), position, x[0])), [seed])
         return [mapped(shape[0], y) for y in vmap(lambda x: over(shape[1:], x), shape[0], [Batched(seed, True)])]
 
     return over(types[position].shape, Identity(*types[position][:2])())

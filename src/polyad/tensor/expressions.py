@@ -356,14 +356,10 @@ def _folded(name: str, dtype: DType, operands: Sequence[Expr]) -> Expr | None:
             return FALSE if fixed.value else TRUE
         if name == "convert" and (fixed.dtype.kind in "biu" or dtype.kind == fixed.dtype.kind):
             return constant(np.asarray(fixed.value, fixed.dtype), dtype)
-        if name == "scale" and fixed.value != 0 and np.isfinite(fixed.value):
-            return apply("mul", *operands)
         if name == "mul" and fixed.value == 1 and dtype.kind != "c":
             return other
     if not isinstance(last, Constant):
         return None
-    if name == "unscale" and last.value != 0 and np.isfinite(last.value):
-        return apply("div", *operands)
     if last.dtype.char not in "fd":
         return None
     if name in _EXACTLY_ROUNDED and isinstance(first, Constant):

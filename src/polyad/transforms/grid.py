@@ -290,7 +290,8 @@ class GridTrace(Trace):
             return None
         kept, (a, b) = tuple(axis for axis in x.axes if axis not in axes), x.factors
         with under(self.parent):
-            product = Contract(*(tuple(map(x.axes.index, own)) for own in (a.axes, b.axes, kept)))(a.array, b.array)
+            left, right, labels = (tuple(map(x.axes.index, own)) for own in (a.axes, b.axes, kept))
+            product = Contract(left, right, labels)(a.array, b.array)
         result = Gridded(self, product, kept)
         result.faults = self._surviving(x.faults, axes)
         return result

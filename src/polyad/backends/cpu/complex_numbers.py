@@ -68,8 +68,6 @@ _ARITHMETIC: dict[str, Callable[..., Operand]] = {
     "sub": _on_parts(Operand.__sub__),
     "mul": _multiply,
     "div": _divide,
-    "scale": lambda z, w: (_is_zero(z) | _is_zero(w)).select(0, _multiply(z, w)),
-    "unscale": lambda z, w: (_is_zero(z) | _is_infinite(w)).select(0, _divide(z, w)),
     "eq": _equal,
     "ne": lambda z, w: ~_equal(z, w),
     "select": Operand.select,

@@ -14,6 +14,7 @@ from polyad.backends.cpu import complex_numbers, maths
 from polyad.backends.cpu.frame import Frame
 from polyad.backends.cpu.operands import BOOL, I64, PTR, Operand, Type
 from polyad.backends.cpu.scalars import from_memory, is_narrow, memory_type, operate, register_type, to_memory
+from polyad.core import dtypes
 from polyad.shapes.polynomial import Atom, Dim, Shape, split_multiples, symbols_of
 from polyad.tensor.expressions import (
     TRUE,
@@ -156,8 +157,15 @@ class Elements:
             condition, *choices = map(self.value, node.operands)
             if all(x.type.lanes == 1 and x.type.kind != "c" for x in (condition, *choices)):
                 return condition.rarely(*choices)
+        if node.name == "watch":
+            return self._watched(self.value(node.operands[0]), node.dtype)
         pair = self._pairs.get(node, ())
         return self._operate(node.name, node.dtype, *map(self.value, node.operands), pair=pair)
+
+    def _watched(self, x: Operand, dtype: DType) -> Operand:
+        is_nan, mask = self._operate("ne", dtypes.BOOL, x, x), self._mask()
+        self.function.jump(self.frame.exit_at_nan, (is_nan if mask is None else is_nan & mask).any())
+        return x
 
     def _operate(self, name: str, dtype: DType, *operands: Operand, pair: Sequence[str] = ()) -> Operand:
         width = self.frame.unit.register_bytes

@@ -20,6 +20,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.program import Program
 from polyad.core.values import Concrete, NDArray, contents
+from polyad.primitives.markers import MetNan
 from polyad.shapes.guards import Guard
 from polyad.tensor.loops import Perform, Statement
 from polyad.tensor.tensors import HostCall
@@ -79,6 +80,8 @@ def _raise(failures: Sequence[Callable[..., Exception]], kept_alive: object, rep
     outcome, details = words[0], words[status.DETAILS :]
     if outcome == status.NO_MEMORY:
         raise MemoryError(f"cannot allocate {details[0] / 2**30:,.1f} GiB of working space")
+    if outcome == status.MET_NAN:
+        raise MetNan
     raise failures[outcome - status.FIRST_FAILURE](*details)
 
 

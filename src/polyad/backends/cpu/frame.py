@@ -228,10 +228,19 @@ class Frame:
                 self.function.store(self.status.offset(status.DETAILS + position, I64), detail)
         self.function.jump("leave")
 
+    @cached_property
+    def exit_at_nan(self) -> str:
+        """The label of a block that leaves with `MET_NAN`, which all the function's tests share."""
+        return self.function.fresh("nan")
+
     def leave_if_failed(self) -> None:
         self.function.jump("leave", self.function.atomic_load(self.status).ne(status.OK))
 
     def finish(self) -> None:
+        if "exit_at_nan" in vars(self):
+            self.function.jump("leave")
+            self.function.label(self.exit_at_nan)
+            self.fail(status.MET_NAN)
         self.function.label("leave")
         for slot in self._slots:
             self.function.run("memory.release", slot.get())

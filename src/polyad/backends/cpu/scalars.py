@@ -122,20 +122,6 @@ def _sign(x: Operand) -> Operand:
     return (x > 0).select(1, (x < 0).select(-1, x))
 
 
-def _zero_where(wins: Operand, plain: Operand) -> Operand:
-    """Only a NaN needs mending. For a scalar, a branch on that keeps the tests out of the way."""
-    mended = wins.select(0, plain)
-    return mended if plain.type.lanes > 1 or wins.known is not None else plain.ne(plain).rarely(mended, plain)
-
-
-def _scale(x: Operand, y: Operand) -> Operand:
-    return _zero_where(x.eq(0) | y.eq(0), x * y)
-
-
-def _unscale(x: Operand, y: Operand) -> Operand:
-    return _zero_where(x.eq(0) | abs(y).eq(float("inf")), x / y)
-
-
 def _shift(shift: Callable[[Operand, Operand], Operand]) -> Callable[[Operand, Operand], Operand]:
     """A count that is negative, or the width or more, shifts every bit out."""
 
@@ -173,8 +159,6 @@ OPERATIONS: dict[str, Callable[..., Operand]] = {
     "max": _maximum,
     "min": _minimum,
     "sign": _sign,
-    "scale": _scale,
-    "unscale": _unscale,
     "shift_left": _shift(operator.lshift),
     "shift_right_logical": _shift(operator.rshift),
     "shift_right_arithmetic": _shift_right_arithmetic,

@@ -16,7 +16,7 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.primitives.combiners import working_dtype
 from polyad.primitives.cumulative import Recurrence
-from polyad.primitives.elementwise import convert, eq, scale, select
+from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.reductions import ArgReduce, keep_axes, reduce_sum
 from polyad.primitives.views import broadcast_to, iota, move_axis, reshape, zeros
 from polyad.shapes.atoms import minimum
@@ -30,12 +30,13 @@ def _lowered(function: Callable[..., Sequence[Value]], operands: Sequence[Tensor
 
 def recurrence(primitive: Recurrence, *operands: Tensor) -> Tensor:
     def run(*arrays: Value) -> list[Value]:
-        working = working_dtype("add", arrays[1].dtype, arrays[1].shape[primitive.axis])
-        factors, terms = (move_axis(convert(x, working), primitive.axis, 0) for x in arrays)
-        row = terms.type.with_shape(terms.shape[1:])
-        step = stage_closed(lambda before, factor, term: [scale(before, factor) + term] * 2, [row] * 3)
-        _, stacked = Scan(step, 0, 1, terms.shape[0], primitive.reverse).bind(zeros(row), factors, terms)
-        return [move_axis(convert(stacked, arrays[1].dtype), 0, primitive.axis)]
+        linked, factors, terms = (move_axis(x, primitive.axis, 0) for x in arrays)
+        working = working_dtype("add", terms.dtype, terms.shape[0])
+        slices = linked, convert(factors, working), convert(terms, working)
+        rows = [x.type.with_shape(x.shape[1:]) for x in slices]
+        step = stage_closed(lambda y, link, factor, term: [select(link, y * factor, 0) + term] * 2, rows[-1:] + rows)
+        _, stacked = Scan(step, 0, 1, terms.shape[0], primitive.reverse).bind(zeros(rows[-1]), *slices)
+        return [move_axis(convert(stacked, terms.dtype), 0, primitive.axis)]
 
     return _lowered(run, operands)[0]
 

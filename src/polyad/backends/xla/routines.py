@@ -20,12 +20,13 @@ from polyad.primitives.combiners import working_dtype
 from polyad.primitives.cumulative import Cumulative, Recurrence
 from polyad.primitives.fourier import Fft
 from polyad.primitives.gather import Scatter
+from polyad.primitives.markers import MetNan, Watched
 from polyad.primitives.messages import Exchange, SumOverRanks
 from polyad.primitives.products import Contract
 from polyad.primitives.reductions import Reduce
 from polyad.primitives.support import replaced
-from polyad.tensor.expressions import INT64, index_variable
-from polyad.tensor.tensors import Routine, Tensor, identity_of, perform
+from polyad.tensor.expressions import INT64, constant, index_variable
+from polyad.tensor.tensors import Fail, Routine, Tensor, declare, identity_of, perform, reduce
 
 # A narrow scatter-add widens its whole array, unless that has this many elements for each term.
 _MOST_CONVERTED = 10_000
@@ -40,13 +41,19 @@ def _refuse(primitive: Any, *_: Tensor) -> Tensor:
     raise NotExpressible(getattr(primitive, "subject", "a collective between ranks"))
 
 
+def _watched(_: Watched, x: Tensor) -> Tensor:
+    has_nan = reduce("or", (), x.shape, lambda _, r: x[r].compare("ne", x[r]))
+    perform(Fail([has_nan, declare((), INT64, constant(0, INT64))], [], MetNan, ()))
+    return x
+
+
 LOWERINGS: dict[type, Callable[..., Any]] = {
     **dict.fromkeys((Cumulative, Fft), _as_routine),
     **dict.fromkeys((Callback, SumOverRanks, Exchange), _refuse),
     **dict.fromkeys((Reduce, Contract), lambda primitive, *operands: primitive.lower(*operands, drifts=False)),
     Scatter: lambda primitive, *operands: primitive.lower(*operands, most_converted=_MOST_CONVERTED),
 }
-LOWERINGS |= {Recurrence: algorithms.recurrence, Lu: algorithms.lu}
+LOWERINGS |= {Recurrence: algorithms.recurrence, Lu: algorithms.lu, Watched: _watched}
 
 
 def _beyond(fields: Fields, x: Op, tensor: Tensor, axis: int) -> Op:

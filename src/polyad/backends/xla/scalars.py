@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 from polyad.backends.xla.builder import Builder, Op
@@ -38,14 +37,6 @@ def _is(b: Builder, x: Op, number: float) -> Op:
     return b.compare("EQ", x, b.constant(number, x.dtype, x.shape))
 
 
-def _zero_where(b: Builder, first: Op, second: Op, plain: Op) -> Op:
-    return b.op("select", b.op("or", first, second), b.constant(0, plain.dtype, plain.shape), plain)
-
-
-def _is_infinite(b: Builder, x: Op) -> Op:
-    return _is(b, b.op("abs", x, dtype=dtypes.real_part(x.dtype)), math.inf)
-
-
 def _logistic_slope(b: Builder, x: Op) -> Op:
     return b.op("multiply", b.op("logistic", x), b.op("logistic", b.op("negate", x)))
 
@@ -63,8 +54,6 @@ def _log1p(b: Builder, x: Op) -> Op:
 
 
 _FORMULAS: dict[str, Callable[..., Op]] = {
-    "scale": lambda b, x, y: _zero_where(b, _is(b, x, 0), _is(b, y, 0), b.op("multiply", x, y)),
-    "unscale": lambda b, x, y: _zero_where(b, _is(b, x, 0), _is_infinite(b, y), b.op("divide", x, y)),
     "logistic_slope": _logistic_slope,
     "log1p": _log1p,
     "sech_squared": _sech_squared,

@@ -46,7 +46,7 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
 from polyad.primitives.arithmetic import is_finite, sign
 from polyad.primitives.complex import complex_, imag
-from polyad.primitives.elementwise import eq, scale, select
+from polyad.primitives.elementwise import eq, select
 from polyad.primitives.formulas import is_complex, number
 from polyad.primitives.reductions import reduce_axes, reduce_sum
 from polyad.primitives.sorting import Argsort
@@ -101,7 +101,7 @@ class Det(Derived):
     def jvp(self, *operands: Dual) -> list[Dual]:
         a, *factors = (operand.primal for operand in operands)
         slopes = unrolled.cofactors(a) if is_small(a.shape, _MOST_EXPANDED) else Cofactors()(a, *factors)
-        return [Dual(self(a, *factors), total(scale(tangent_of(operands[0]), slopes)))]
+        return [Dual(self(a, *factors), total(tangent_of(operands[0]) * slopes))]
 
 
 @dataclass(frozen=True)
@@ -118,8 +118,8 @@ class Slogdet(Derived):
     def jvp(self, *operands: Dual) -> list[Dual]:
         a, lu, pivots, order = (operand.primal for operand in operands)
         unit, size = self.bind(a, lu, pivots, order)
-        growth = total(scale(tangent_of(operands[0]), _inverse_transpose(a, lu, order)))
-        turn = scale(complex_(0, imag(growth)), unit) if is_complex(a) else None
+        growth = total(tangent_of(operands[0]) * _inverse_transpose(a, lu, order))
+        turn = complex_(0, imag(growth)) * unit if is_complex(a) else None
         return [Dual(unit, turn), Dual(size, real_part(growth))]
 
 

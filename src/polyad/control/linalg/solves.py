@@ -73,6 +73,7 @@ class TriangularSolve(Solver, Lapack):
     """It reads one triangle of A, and takes the diagonal to be ones if `unit`."""
 
     unrolled: ClassVar[int] = 6
+    by_columns: ClassVar[bool] = True
 
     lower_triangle: bool
     unit: bool = False
@@ -93,6 +94,8 @@ class TriangularSolve(Solver, Lapack):
 class LuSolve(Solver):
     """The operands are A, its LU factors, their permutation, and B."""
 
+    by_columns: ClassVar[bool] = True
+
     def formula(self, _: Value, lu: Value, order: Value, b: Value) -> list[Value]:
         return [solve_factored(lu, order, b, self.transposed)]
 
@@ -110,6 +113,8 @@ def _shifted(x: Value, down: int) -> Value:
 @dataclass(frozen=True)
 class TridiagonalSolve(Solver, Lapack):
     """A is given as three rows, which hold `A[i + 1, i]`, `A[i, i]` and `A[i, i + 1]`. Any last entry is spare."""
+
+    by_columns: ClassVar[bool] = True
 
     def apply(self, a: Value, x: Value) -> Value:
         below, middle, above = (transposed(rows(a, 1, k)) for k in range(3)[:: -1 if self.transposed else 1])

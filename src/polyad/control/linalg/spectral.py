@@ -39,7 +39,7 @@ from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.arithmetic import StopGradient
 from polyad.primitives.complex import complex_, complex_abs, imag, real
-from polyad.primitives.elementwise import eq, scale, select, unscale
+from polyad.primitives.elementwise import eq, select
 from polyad.primitives.formulas import is_complex, number
 from polyad.primitives.reductions import ArgReduce, reduce_axes, reduce_sum
 from polyad.primitives.views import iota, tangent_of
@@ -47,7 +47,7 @@ from polyad.shapes.atoms import minimum
 
 
 def _over_real(x: Value, divisor: Value) -> Value:
-    return complex_(unscale(real(x), divisor), unscale(imag(x), divisor)) if is_complex(x) else unscale(x, divisor)
+    return complex_(real(x) / divisor, imag(x) / divisor) if is_complex(x) else x / divisor
 
 
 def _over_gaps(x: Value, differences: Value) -> Value:
@@ -127,7 +127,7 @@ def _keeping_form(v: Value, change: Value) -> Value:
     axis = v.ndim - 2
     largest = eq(as_column(iota(v.shape[-1:], 0, dtypes.INT64)), as_row(ArgReduce("max", axis)(complex_abs(v))))
     entry, moved = (reduce_sum(select(largest, x, 0), [axis]) for x in (real(v), imag(change)))
-    return change - scale(as_row(complex_(real(dots(v, change)), moved / entry)), v)
+    return change - as_row(complex_(real(dots(v, change)), moved / entry)) * v
 
 
 @dataclass(frozen=True)
@@ -203,4 +203,4 @@ def _skew_over_sums(x: Value, s: Value) -> Value:
     """The skew-Hermitian part of `x`, over `s[i] + s[j]`."""
     skew, sums = (x - adjoint(x)) * 0.5, as_row(s) + as_column(s)
     # A real diagonal is zero, also where a singular value is.
-    return _over_real(skew, sums) if is_complex(x) else select(on_diagonal(x), 0, unscale(skew, sums))
+    return _over_real(skew, sums) if is_complex(x) else select(on_diagonal(x), 0, skew / sums)

@@ -22,7 +22,7 @@ from polyad.numpy.reductions import reduced
 from polyad.numpy.shapes import moveaxis, squeeze
 from polyad.primitives.arithmetic import StopGradient, sqrt
 from polyad.primitives.complex import complex_, imag, real
-from polyad.primitives.elementwise import add, convert, scale, select
+from polyad.primitives.elementwise import add, convert, mul, select
 from polyad.primitives.formulas import is_complex, number
 from polyad.shapes.errors import ShapeError
 
@@ -83,7 +83,7 @@ def _plain_slope(ord: float, axes: Axes, primals: tuple[Array], tangents: tuple[
     length = _plain_norm(*primals, ord, axes)
     shares = [_share(Array(part), length)._value for part in _parts(primals[0]._value)]
     slopes = shares if ord == 2 else [power(Array(shares[0]), ord - 1)._value]
-    terms = functools.reduce(add, map(scale, _parts(tangents[0]._value), slopes))
+    terms = functools.reduce(add, map(mul, _parts(tangents[0]._value), slopes))
     return length, Array(reduced("add", terms, axes, keepdims=True))
 
 

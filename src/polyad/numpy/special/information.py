@@ -10,7 +10,7 @@ from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
 from polyad.numpy.special.operands import apply
-from polyad.primitives import vanishing
+from polyad.primitives import logarithms
 from polyad.primitives.arithmetic import absolute
 from polyad.primitives.elementwise import eq, ne, select
 from polyad.primitives.formulas import number, polynomial
@@ -47,17 +47,17 @@ def _logit(x: Any) -> Array:
 
 def xlogy(x: Any, y: Any) -> Array:
     """`x * log(y)`, and 0 where x is 0. The slope in x is `log(y)` there too."""
-    return Array(vanishing.xlogy(*promoted(x, y, inexact=True)))
+    return Array(logarithms.xlogy(*promoted(x, y, inexact=True)))
 
 
 def xlog1py(x: Any, y: Any) -> Array:
     """`x * log1p(y)`, and 0 where x is 0."""
-    return Array(vanishing.xlog1py(*promoted(x, y, inexact=True)))
+    return Array(logarithms.xlog1py(*promoted(x, y, inexact=True)))
 
 
 def entr(x: Any) -> Array:
     """`-x * log(x)`, and minus infinity for a negative x."""
-    return apply("entr", lambda p: select(p < 0, -math.inf, 0 - vanishing.xlogy(p, p)), x)
+    return apply("entr", lambda p: select(p < 0, -math.inf, 0 - logarithms.xlogy(p, p)), x)
 
 
 def _relative_entropy(p: Value, q: Value) -> Value:

@@ -1,0 +1,74 @@
+"""Absence outside `jit`, where a tangent carries its mask with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from polyad.absence.programs import through
+from polyad.absence.rules import Flow
+from polyad.control.holder import Holder, all_equations
+from polyad.control.linear_map import LinearMap
+from polyad.core import dtypes
+from polyad.core.primitive import Effect, Primitive
+from polyad.core.program import Program
+from polyad.core.trace import ROOT, EvalTrace, context
+from polyad.core.values import Concrete, Resident, Tangent, Value, contents, owned
+from polyad.primitives.callbacks import Callback
+from polyad.primitives.markers import Marker, Seed, Settle, marked
+
+Linear = Callable[[Sequence[Value]], list[Value]]
+Applying = Callable[[Linear, Sequence[Value]], list[Value]]
+
+
+def _flow(x: Value) -> Flow:
+    return Flow(x.value, x.depth, x.present) if type(x) is Tangent else Flow(x)
+
+
+def _value(flow: Flow) -> Value:
+    value, depth, present = flow
+    if not depth:
+        return value
+    is_whole = present is None or (not isinstance(present, Resident) and contents(present).all())
+    return Tangent(owned(value), depth, None if is_whole else present)
+
+
+def _with_tangents(primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
+    flows = list(map(_flow, operands))
+    if isinstance(primitive, LinearMap):  # The user's rule runs on numbers, and need not exist for zeros.
+        if any(contents(x).any() for x in operands[primitive.fixed :]) or not primitive.forward.function:
+            return primitive.forward(*operands)
+        return marked(Seed(), primitive.bind(*(x.value for x in flows)))
+    if isinstance(primitive, Holder):  # One piece of code serves, whichever operands have something absent this time.
+        flows = [x._replace(present=x.mask) if x.depth else x for x in flows]
+    return list(map(_value, through(primitive, flows)))
+
+
+EvalTrace.with_tangents = staticmethod(_with_tangents)
+
+
+def _is_repeatable(linear: Program) -> bool:
+    """Whether it can run unseeded, and then once more, without the user's code being any the wiser."""
+    observant = LinearMap, Callback, Marker
+    is_quiet = linear.effect <= Effect.RAISES
+    return is_quiet and not any(isinstance(equation.primitive, observant) for equation in all_equations(linear))
+
+
+def _has_nan(x: Value) -> bool:
+    return dtypes.is_inexact(x.dtype) and bool(np.isnan(contents(x)).any())
+
+
+def derivative(apply: Linear, seeds: Sequence[Value]) -> list[Value]:
+    """Apply a derivative to the tangents or cotangents that it starts from."""
+    return marked(Settle(), apply(marked(Seed(), seeds)))
+
+
+def plainly_first(run: Callable[[Applying], list[Value]], linear: Program, given: Sequence[Value]) -> list[Value]:
+    """`run(derivative)`, for a linear program of the `given` values. Outside `jit`, it first goes without masks."""
+    on_host = all(isinstance(x, Concrete) and not isinstance(x, Tangent | Resident) for x in given)
+    if context.trace is ROOT and on_host and _is_repeatable(linear):
+        results = run(lambda apply, seeds: apply(seeds))
+        if not any(map(_has_nan, results)):
+            return results
+    return run(derivative)

@@ -1,0 +1,82 @@
+"""Where a derivative begins and ends. These are the identity, and only `polyad.absence` reads more into them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from polyad.core import dtypes
+from polyad.core.primitive import Accumulator, Dual
+from polyad.core.types import ArrayType
+from polyad.core.values import NDArray, Value
+from polyad.primitives.elementwise import Elementwise
+from polyad.primitives.views import zeros
+from polyad.tensor.expressions import DType, Expr
+
+
+class MetNan(Exception):
+    """Plain code has found a NaN in a derivative, and its careful form must run instead."""
+
+
+@dataclass(frozen=True)
+class Marker(Elementwise):
+    """The same numbers as another value."""
+
+    def element_type(self, x: ArrayType) -> tuple[DType, bool]:
+        return x.dtype, x.weak
+
+    def evaluate(self, x: NDArray) -> NDArray:
+        return x
+
+    def jvp(self, *operands: Dual) -> Dual:
+        """The new tangent belongs to an outer derivative, which neither begins nor ends here."""
+        return Dual(self(operands[0].primal), operands[0].tangent)
+
+    def element(self, x: Expr) -> Expr:
+        return x
+
+
+@dataclass(frozen=True)
+class Seed(Marker):
+    """The tangent or cotangent that a derivative starts from. Its zeros are absent."""
+
+    @property
+    def makes_tangents(self) -> bool:
+        return True
+
+    def transpose(self, cotangent: Value, x: Accumulator) -> None:
+        x.add(Settle()(cotangent))
+
+
+@dataclass(frozen=True)
+class Watched(Marker):
+    """Here a back end looks for a NaN, and raises `MetNan`."""
+
+
+@dataclass(frozen=True)
+class Settle(Watched):
+    """The result of a derivative. From here on its zeros are plain numbers."""
+
+    def transpose(self, cotangent: Value, x: Accumulator) -> None:
+        x.add(Seed()(cotangent))
+
+
+@dataclass(frozen=True)
+class Relay(Watched):
+    """A tangent or cotangent that goes to or comes from the user's code, which may hide a NaN or make a new array."""
+
+    @property
+    def makes_tangents(self) -> bool:
+        return True
+
+    def transpose(self, cotangent: Value, x: Accumulator) -> None:
+        x.add(self(cotangent))
+
+
+def marked(marker: Marker, values: Sequence[Value]) -> list[Value]:
+    return [marker(x) if dtypes.is_inexact(x.dtype) else x for x in values]
+
+
+def absent(type: ArrayType) -> Value:
+    """Zeros that stay zero, whatever a rule multiplies them by."""
+    return marked(Seed(), [zeros(type)])[0]
