@@ -133,7 +133,9 @@ def test_a_python_integer_of_any_size_compares_exactly(dtype):
         assert relation(x, n).tolist() == [relation(m, n) for m in numbers]
     for n in EDGES:
         assert (pnp.searchsorted(x, n), n in x) == (sum(m < n for m in numbers), n in numbers)
+        assert lax.lt(x, n).tolist() == [m < n for m in numbers]
         assert pnp.less(n, 2**64) == (n < 2**64)
+    assert pnp.isin(x, [1, 2**63]).tolist() == [m in (1, 2**63) for m in numbers]
     assert pnp.clip(x, -(2**70), 2**70).tolist() == numbers
     above, clipped = pa.jit(lambda x, n: (x > n, pnp.maximum(x, n)))(x, -1)
     assert (above.tolist(), clipped.tolist()) == ([m > -1 for m in numbers], [max(m, -1) for m in numbers])

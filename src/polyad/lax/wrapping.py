@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from polyad.core.array import Array
+from polyad.core.array import Array, type_of
+from polyad.lax.comparing import compared
 from polyad.lax.operands import same_dtype
-from polyad.primitives.elementwise import Scalar
+from polyad.primitives.elementwise import Scalar, eq, ge, gt, le, lt, ne
 
 
 def apply(function: Scalar, *arrays: Any) -> Array:
@@ -28,8 +29,17 @@ def unary(function: Scalar, doc: str, name: str = "") -> Callable[[Any], Array]:
     return wrapper
 
 
+def _adapts_to_integers(x: Any, y: Any) -> bool:
+    types = [type_of(0 if type(z) is int else z) for z in (x, y)]
+    return all(type.kind in "iu" for type in types) and any(type.weak for type in types)
+
+
 def binary(function: Scalar, doc: str, name: str = "") -> Callable[[Any, Any], Array]:
+    compares = function in (eq, ne, lt, le, gt, ge)
+
     def wrapper(x: Any, y: Any) -> Array:
+        if compares and _adapts_to_integers(x, y):
+            return Array(compared(function, x, y))
         return apply(function, x, y)
 
     _named(wrapper, name or function.name, doc)

@@ -12,13 +12,14 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.types import ArrayType
-from polyad.core.values import Value
+from polyad.core.values import Concrete, Value
+from polyad.lax.comparing import comparand, compared
 from polyad.lax.operands import promoted
 from polyad.numpy import reductions
 from polyad.numpy.arguments import refuse, several, truth
 from polyad.numpy.creation import asarray, common
 from polyad.numpy.filters import nonzero
-from polyad.numpy.ufuncs import Binary, binary, comparand, compared, comparison, on_numbers, ordered, unary
+from polyad.numpy.ufuncs import Binary, binary, comparison, on_numbers, ordered, unary
 from polyad.primitives import bits, elementwise
 from polyad.primitives.arithmetic import absolute, is_finite
 from polyad.primitives.complex import complex_abs, imag, real
@@ -185,9 +186,20 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bo
     return reductions.all(isclose(a, b, rtol, atol, equal_nan))
 
 
+def _with_every_digit(x: Any) -> Any:
+    """As `asarray`, but Python's integers need not fit the default type."""
+    if type(x) is int:
+        return x
+    try:
+        return asarray(x)
+    except OverflowError:
+        numbers = np.array(x, object)
+        return Array(Concrete(numbers.astype(np.int64 if (numbers < 0).any() else np.uint64)))
+
+
 def comparable(x: Any, y: Any) -> list[Array]:
     """Anything that `asarray` takes, at one dtype. Integers keep their own, since they compare exactly as they are."""
-    x, y = (z if type(z) is int else asarray(z) for z in (x, y))
+    x, y = (_with_every_digit(z) for z in (x, y))
     given = [Array(comparand(x, y)), Array(comparand(y, x))]
     return given if all(z.dtype.kind in "iu" for z in given) else common(*given)
 

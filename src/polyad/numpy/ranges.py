@@ -13,7 +13,7 @@ from polyad.core.size import Size, as_dim, size_value
 from polyad.core.trace import context
 from polyad.core.values import Concrete, Literal, Tracer, Value, contents, literal
 from polyad.lax.conversion import converted
-from polyad.lax.operands import is_oversized, one_axis, promoted
+from polyad.lax.operands import fits, is_oversized, one_axis, promoted
 from polyad.numpy.arguments import placed, refuse, requested_shape
 from polyad.primitives import arithmetic, views
 from polyad.primitives.checks import bind_size, check
@@ -90,7 +90,8 @@ def arange(
     """Evenly spaced values in `[start, stop)`. Under `jit`, the bounds may be sizes or traced scalars."""
     refuse("arange", out_sharding=out_sharding)
     bounds = [*((0, start) if stop is None else (start, stop)), 1 if step is None else step]
-    values = promoted(*(0 if type(bound) is int and dtype is not None else bound for bound in bounds))
+    # Given a dtype, a Python integer need not fit the default one.
+    values = promoted(*(0 if type(x) is int and dtype is not None and fits(x, dtypes.INT64) else x for x in bounds))
     if any(value.ndim for value in values) or values[0].type.kind == "c":
         raise TypeError(f"arange takes real scalars, but got {', '.join(str(x.type) for x in values)}")
     dtype = values[0].dtype if dtype is None else dtypes.canonical(dtype)
