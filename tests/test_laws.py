@@ -109,7 +109,7 @@ IMPURE |= dict.fromkeys(["ReduceReplicas", "AllGather", "AllToAll", "Permute"], 
 IMPURE |= dict.fromkeys(["ReplicasBefore", "SumOverRanks", "AsOwn", "Exchange"], "test_ranks.py")
 # Classes that only hold what their subclasses share.
 ABSTRACT = {"Primitive", "Linear", "Elementwise", "Composite", "Holder", "Repeat", "Derived", "Lapack", "Solver"}
-ABSTRACT |= {"Watched", "Collective", "Message", "OnFactored", "ByColumns"}
+ABSTRACT |= {"Watched", "Collective", "Message", "OnFactored"}
 
 
 def equations(program):

@@ -228,9 +228,17 @@ def test_tied_vectors_give_nan_and_no_wrong_number(applied):
 
 
 def test_tied_vectors_that_are_cut_off_leave_the_derivative_right():
-    for applied in (through_eigh, through_svd):
-        f = lambda a, applied=applied: applied(lambda w: pnp.maximum(w - 1, 0), a)[0, 2]
-        assert_same(pa.grad(f)(np.diag([0.0, 0, 4])).sum(), np.float64(0.75))
+    def by_eigh(a):
+        w, v = linalg.eigh(a)
+        kept = pnp.where(w > 1, v, 0)
+        return kept * (w - 1) @ kept.T
+
+    def by_svd(a):
+        u, s, vh = linalg.svd(a)
+        return pnp.where(s > 1, u, 0) * (s - 1) @ pnp.where(s[:, None] > 1, vh, 0)
+
+    for f in (by_eigh, by_svd):
+        assert_same(pa.grad(lambda a, f=f: f(a)[0, 2])(np.diag([0.0, 0, 4])).sum(), np.float64(0.75))
     assert not pa.grad(lambda a: linalg.lstsq(a, np.ones(3))[0].sum())(np.zeros((3, 2))).any()
 
 

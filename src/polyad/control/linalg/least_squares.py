@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from polyad.control.derived import Derived
 from polyad.control.linalg.base import stacked
@@ -91,13 +91,8 @@ class OnFactored(Derived):
             super().transpose()
         b.add(self.pulled(Factored(*fixed), *cotangents))
 
-
-@dataclass(frozen=True)
-class ByColumns(OnFactored):
-    """Each column of the result comes from the same column of B."""
-
     def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
-        if any(operand.mapped for operand in operands[:-1]):
+        if not self.by_columns or any(operand.mapped for operand in operands[:-1]):
             return super().batch(size, *operands)
         *fixed, b = (operand.value for operand in operands)
         moved, width = move_axis(b, 0, b.ndim - 2), b.shape[-1]
@@ -110,8 +105,10 @@ def _less(db: Value | None, x: Value) -> Value:
 
 
 @dataclass(frozen=True)
-class PseudoSolve(ByColumns):
+class PseudoSolve(OnFactored):
     """The shortest X that minimises `A X - B`."""
+
+    by_columns: ClassVar[bool] = True
 
     def infer(self, *operands: ArrayType) -> list[ArrayType]:
         return [stacked(operands[0], operands[0].shape[-1], operands[-1].shape[-1])]
@@ -131,8 +128,10 @@ class PseudoSolve(ByColumns):
 
 
 @dataclass(frozen=True)
-class Remainder(ByColumns):
+class Remainder(OnFactored):
     """The part of B outside the range of A. If there is none it is exactly zero, since its noise would be amplified."""
+
+    by_columns: ClassVar[bool] = True
 
     def computed(self, f: Factored, b: Value) -> Value:
         rank = reduce_sum(convert(~f.dropped, dtypes.INT64), [f.s.ndim - 1])

@@ -24,7 +24,6 @@ from polyad.control.linalg.matrices import (
     conjugate,
     diagonal,
     dots,
-    height,
     identity,
     like,
     magnitude,
@@ -56,20 +55,6 @@ def _over_gaps(x: Value, differences: Value) -> Value:
     return rest / divisor if is_complex(divisor) else _over_real(rest, divisor)
 
 
-def _parted(values: Value, differences: Value, singular: bool = False) -> Value:
-    """Where f is zero at a tie, its vectors would pass for unused. So tied values are moved a rounding apart.
-
-    A zero moves so little that its reciprocal stays infinite. As a singular value it goes up, tied or not, since
-    the rule divides by it.
-    """
-    limits = np.finfo(values.dtype)
-    above = eq(differences, 0) & (height(differences) < 0 if singular else height(differences) > 0)
-    size, least = magnitude(values), float(limits.tiny) / 8
-    count = reduce_sum(like(above, size), [values.ndim])
-    from_zero = -least if singular else like(count > 0, size) * least
-    return values - select(eq(size, 0), from_zero, count * float(limits.eps) * size)
-
-
 def eigenvalue_errors(a: Value, w: Value, v: Value) -> Value:
     """Of a Hermitian matrix."""
     return noise(v, a, v, like(w, a), largest(w))
@@ -97,9 +82,9 @@ class Eigh(Lapack):
         values = Dual(w, real_part(dots(v, moved)))
         if not self.vectors:
             return [values]
-        differences = gaps(w, eigenvalue_errors(a.primal, w, v))
-        turn = _over_gaps(product(adjoint(v), moved), differences)
-        return [values._replace(primal=_parted(w, differences)), Dual(v, product(v, turn))]
+        turn = _over_gaps(product(adjoint(v), moved), gaps(w, eigenvalue_errors(a.primal, w, v)))
+        # It is skew already, but for rounding. Transposed, this drops what would cancel before a small gap enlarges it.
+        return [values, Dual(v, product(v, (turn - adjoint(turn)) * 0.5))]
 
 
 def _row_sums(x: Value) -> Value:
@@ -196,7 +181,7 @@ class Svd(Lapack):
         if (outside := leaving_span(v, product(adjoint(change), u), adjoint(inner))) is not None:
             dv = dv + _over_real(outside, as_row(sizes))
         sides = Dual(whole_u, completed(whole_u, du)), Dual(whole_vh, adjoint(completed(whole_v, dv)))
-        return [Dual(_parted(s, gaps(s, errors), singular=True), slopes), *sides]
+        return [Dual(s, slopes), *sides]
 
 
 def _skew_over_sums(x: Value, s: Value) -> Value:

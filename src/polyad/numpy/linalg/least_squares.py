@@ -50,7 +50,6 @@ def _one_of(who: str, rtol: Any, other: Any) -> Any:
 def _in_units(a: Array, factors: Any, dropped: Array) -> tuple[Factored, Value]:
     """`a` over a constant unit, and that unit. Derivatives apply the inverse twice, which then stays in range."""
     u, s, vh = stop_gradient(tuple(factors))
-    s = where(s < dtypes.float_limits(s.dtype).tiny, 0, s)  # Under a derivative, a zero is a subnormal.
     top = reductions.max(s, -1, keepdims=True, initial=0)
     unit, batch = where(top > 0, top, 1), dropped.shape[:-1]  # A batch of tolerances may be the larger one.
     stacks = (broadcast_to(x, batch + x.shape[-2:]) for x in (a / unit[..., None], u, adjoint(vh)))
