@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from polyad.control import incomplete_beta
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.lax.operands import same_dtype
@@ -31,18 +32,18 @@ def zeta(x: Any, q: Any) -> Array:
 
 
 def betainc(a: Any, b: Any, x: Any) -> Array:
-    """The regularised incomplete beta function. Differentiable in x."""
-    return apply(incomplete.betainc, a, b, x)
+    """The regularised incomplete beta function."""
+    return apply(incomplete_beta.betainc, a, b, x)
 
 
 def igamma(a: Any, x: Any) -> Array:
     """The regularised lower incomplete gamma function."""
-    return apply(incomplete.igamma, a, x)
+    return Array(incomplete.igamma(*_floats("igamma", a, x)))
 
 
 def igammac(a: Any, x: Any) -> Array:
     """1 - igamma(a, x), accurate in the tail."""
-    return apply(incomplete.igammac, a, x)
+    return Array(incomplete.igammac(*_floats("igammac", a, x)))
 
 
 def _floats(name: str, *arrays: Any) -> list[Value]:

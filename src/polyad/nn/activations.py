@@ -9,10 +9,15 @@ import math
 from typing import Any
 
 import polyad.numpy as pnp
+from polyad.control.piecewise import Piecewise
 from polyad.core.array import Array, as_value
+from polyad.core.values import Value
 from polyad.lax.operands import promoted
 from polyad.numpy import special
 from polyad.numpy.special import information
+from polyad.numpy.special.operands import apply
+from polyad.primitives.arithmetic import absolute, integer_pow, sqrt
+from polyad.primitives.elementwise import select
 from polyad.primitives.logarithms import logaddexp
 
 # The fixed point of Klambauer, Unterthiner, Mayr and Hochreiter, "Self-normalizing neural networks".
@@ -39,13 +44,13 @@ def relu6(x: Any) -> Array:
 
 
 def leaky_relu(x: Any, negative_slope: Any = 0.01) -> Array:
-    """`x` from 0 upwards, and `negative_slope * x` below."""
+    """`x` from 0 upwards, and `negative_slope * x` below. The slope at 0 is 1."""
     x = identity(x)
     return pnp.where(x >= 0, x, negative_slope * x)
 
 
 def elu(x: Any, alpha: Any = 1.0) -> Array:
-    """`x` above 0, and `alpha * expm1(x)` elsewhere."""
+    """`x` above 0, and `alpha * expm1(x)` elsewhere. The slope at 0 is `alpha`."""
     x = _floats(x)
     return pnp.where(x > 0, x, alpha * pnp.expm1(pnp.where(x > 0, 0, x)))
 
@@ -91,7 +96,8 @@ def gelu(x: Any, approximate: bool = True) -> Array:
     z = _floats(x)
     if not approximate:
         return z * special.ndtr(z)
-    return z * sigmoid(2 * math.sqrt(2 / math.pi) * (z + 0.044715 * z**3))  # (1 + tanh(y)) / 2, without cancelling.
+    w = pnp.where(abs(z) > 20, 20 * pnp.sign(z), z) if z.dtype == pnp.float16 else z  # The cube would overflow.
+    return z * sigmoid(2 * math.sqrt(2 / math.pi) * (w + 0.044715 * w**3))  # (1 + tanh(y)) / 2, without cancelling.
 
 
 def glu(x: Any, axis: int = -1) -> Array:
@@ -107,7 +113,7 @@ def hard_tanh(x: Any) -> Array:
 
 
 def hard_sigmoid(x: Any) -> Array:
-    """`relu6(x + 3) / 6`."""
+    """`relu6(x + 3) / 6`, with a slope of 0 at both corners."""
     return relu6(_floats(x) + 3) / 6
 
 
@@ -118,7 +124,13 @@ def hard_silu(x: Any) -> Array:
 
 def soft_sign(x: Any) -> Array:
     """`x / (abs(x) + 1)`."""
-    return _floats(x) / (abs(_floats(x)) + 1)
+    return apply("soft_sign", _soft_sign, x)
+
+
+# The quotient rule would cancel for a large x.
+_soft_sign = Piecewise(
+    lambda x: x / (absolute(x) + 1), {0: lambda x: integer_pow(1 / (absolute(x) + 1), 2)}, name="soft_sign"
+)
 
 
 def sparse_plus(x: Any) -> Array:
@@ -128,20 +140,25 @@ def sparse_plus(x: Any) -> Array:
 
 
 def sparse_sigmoid(x: Any) -> Array:
-    """The derivative of `sparse_plus`."""
+    """The derivative of `sparse_plus`. Its own slope is 1/4 at both corners."""
     return pnp.clip(_floats(x) + 1, 0, 2) / 2
 
 
 def squareplus(x: Any, b: Any = 4) -> Array:
     """`(x + sqrt(x**2 + b)) / 2`."""
-    x = _floats(x)
-    larger = (abs(x) + pnp.sqrt(x**2 + b)) / 2
-    return pnp.where(x < 0, b / 4 / larger, larger)  # The values at x and -x multiply to b / 4.
+    return apply("squareplus", _squareplus, x, b)
+
+
+@Piecewise
+def _squareplus(x: Value, b: Value) -> Value:
+    size = absolute(x)
+    larger = select(size > 1e18, size + b / 4 / size, (size + sqrt(x * x + b)) / 2)  # The square may overflow.
+    return select(x < 0, b / 4 / larger, larger)  # The values at x and -x multiply to b / 4.
 
 
 def log1mexp(x: Any) -> Array:
     """`log(1 - exp(-x))` for x >= 0, accurate at both ends."""
-    return information.log1mexp(-_floats(x))
+    return Array(information.log1mexp(as_value(-_floats(x))))
 
 
 swish, hard_swish = silu, hard_silu

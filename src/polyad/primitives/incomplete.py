@@ -1,4 +1,4 @@
-"""The regularised incomplete gamma and beta functions, and their derivatives.
+"""The regularised incomplete gamma function, and its derivatives.
 
 P(a, x) is the integral of a density up to x. With the Poisson term p = x**a exp(-x) / gamma(a + 1),
 
@@ -15,41 +15,43 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.values import Concrete, NDArray, Value
-from polyad.primitives.arithmetic import StopGradient, absolute, ceil, maximum, minimum, sqrt
+from polyad.primitives.arithmetic import StopGradient, absolute, maximum, minimum, sqrt
+from polyad.primitives.constants import embed
 from polyad.primitives.elementwise import FLOAT, Rule, Scalar, convert, eq, scalar, select
 from polyad.primitives.formulas import Composite, Formula, composite, in_precision, number, polynomial
+from polyad.primitives.logarithms import xlogy
 from polyad.primitives.reductions import reduce_sum
-from polyad.primitives.special import (
-    ASYMPTOTIC,
-    BERNOULLI,
-    digamma,
-    from_scipy,
-    lgamma,
-    no_derivative,
-    stirling_excess,
-    trigamma,
-)
+from polyad.primitives.special import ASYMPTOTIC, BERNOULLI, digamma, from_scipy, lgamma, stirling_excess, trigamma
+from polyad.primitives.stirling import poisson_near_mode
 from polyad.primitives.transcendental import exp, expm1, log, log1p, power, slope_in_base
 from polyad.primitives.vanishing import over_or_zero, times_or_zero
 from polyad.primitives.views import reshape
 
 # Enough for float64, as measured by scripts/accuracy.py. The integral is cut off at exp(-_DECAY).
 _TERMS, _NODES, _DECAY = 25, 40, 45
+# Levels of a continued fraction that reach float64's precision where a tail is below 1e-200.
+_FAR_LEVELS = 4
+# SciPy's P is wrong for shapes over 2e5, from 4.5 standard deviations below the mode. These levels reach that far in.
+_LARGE_SHAPE, _DEVIATIONS, _MENDED_LEVELS = 5e4, 4.4, 36
 
 _held = StopGradient()
 
 
-def _exp_remainder(s: Value) -> Value:
-    """exp(s) - 1 - s"""
+def _exp_remainder_formula(s: Value) -> Value:
     series = s * s * polynomial(s, [1 / math.factorial(k) for k in range(2, 16)])
     return select(absolute(s) < 0.5, series, expm1(s) - s)
+
+
+# exp(s) - 1 - s
+exp_remainder = composite("exp_remainder", FLOAT, _exp_remainder_formula, lambda t, r, s: t * expm1(s))
 
 
 def _log_ratio(x: Value, a: Value) -> Value:
@@ -66,7 +68,7 @@ def _poisson_formula(a: Value, x: Value, *, density: bool) -> Value:
     raised = slope_in_base(x, a, raised) if density else raised
     direct = times_or_zero(decay, raised) * (decay * exp(-lgamma(a + 1)))
     s = _log_ratio(x, a)
-    exponent = select(absolute(s) < 0.5, a * _exp_remainder(s) + int(density) * s, x - a - (a - int(density)) * s)
+    exponent = select(absolute(s) < 0.5, a * exp_remainder(s) + int(density) * s, x - a - (a - int(density)) * s)
     stirling = exp(-exponent - stirling_excess(a)) / (math.sqrt(2 * math.pi) * sqrt(a))
     stirling = select(eq(a, math.inf) | eq(x, math.inf), 0, stirling)
     return _in_domain(select(a < ASYMPTOTIC, direct, stirling), a, x)
@@ -80,15 +82,15 @@ def _log_slope_formula(a: Value, x: Value) -> Value:
 
 def _density_in_x(a: Value, x: Value) -> Value:
     """Well below the mode, the density can be zero or underflow while its slope does not."""
-    density = _density(a, x)
+    density = gamma_density(a, x)
     usual = times_or_zero(density, select(x < 1, over_or_zero(a - 1, x) - 1, (a - x - 1) / x))
-    return select(2 * x < a - 1, _density(a - 1, x) - density, usual)
+    return select(2 * x < a - 1, gamma_density(a - 1, x) - density, usual)
 
 
 def _density_in_a(a: Value, x: Value) -> Value:
     """The density's slope is density * (_log_slope + 1/a), and for small a, density / a is p / x."""
-    density, slope = _density(a, x), _log_slope(a, x)
-    small = times_or_zero(_poisson(a, x), a * slope + 1) / x
+    density, slope = gamma_density(a, x), _log_slope(a, x)
+    small = times_or_zero(poisson_term(a, x), a * slope + 1) / x
     return select((a < 1) & (x > 0), small, times_or_zero(density, slope + 1 / a))
 
 
@@ -96,14 +98,14 @@ def _density_in_a(a: Value, x: Value) -> Value:
 _log_slope = composite(
     "poisson_log_slope", FLOAT, _log_slope_formula, lambda t, r, a, x: t * -trigamma(a + 1), lambda t, r, a, x: t / x
 )
-_poisson = composite(
+poisson_term = composite(
     "poisson_term",
     FLOAT,
     functools.partial(_poisson_formula, density=False),
     lambda t, r, a, x: t * times_or_zero(r, _log_slope(a, x)),
-    lambda t, r, a, x: t * (_density(a, x) - r),
+    lambda t, r, a, x: t * (gamma_density(a, x) - r),
 )
-_density: Scalar = composite(
+gamma_density: Scalar = composite(
     "gamma_density",
     FLOAT,
     functools.partial(_poisson_formula, density=True),
@@ -113,10 +115,14 @@ _density: Scalar = composite(
 
 
 @functools.cache
-def quadrature() -> tuple[NDArray, NDArray]:
+def legendre(count: int) -> tuple[NDArray, NDArray]:
     """Nodes and weights on [0, 1]."""
-    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+    nodes, weights = np.polynomial.legendre.leggauss(count)
     return (nodes + 1) / 2, weights / 2
+
+
+def quadrature() -> list[Value]:
+    return [embed(Concrete(part)) for part in legendre(_NODES)]
 
 
 def _reach(a: Value, x: Value) -> Value:
@@ -130,13 +136,13 @@ def _reach(a: Value, x: Value) -> Value:
 
 
 def _by_integral(count: int, a: Value, x: Value) -> Value:
-    nodes, weights = map(Concrete, quadrature())
+    nodes, weights = quadrature()
     reach, slope = _reach(_held(a), _held(x)), _log_slope(a, x)
     a, x, reach, slope = (reshape(v, (*v.shape, 1)) for v in (a, x, reach, slope))
     s = reach * nodes
     z, width = slope + s, reach * weights
     factor = a * width * z + width if count == 1 else a * width * (z * z - trigamma(a + 1)) + 2 * z * width
-    terms = factor * exp((a - x) * s - x * _exp_remainder(s))
+    terms = factor * exp((a - x) * s - x * exp_remainder(s))
     return -reduce_sum(terms, [terms.ndim - 1])
 
 
@@ -181,7 +187,7 @@ def _over_poisson(count: int, a: Value, x: Value) -> Value:
 
 
 def _in_shape(count: int, a: Value, x: Value) -> Value:
-    return times_or_zero(_poisson(a, x), _over_poisson(count, a, x))
+    return times_or_zero(poisson_term(a, x), _over_poisson(count, a, x))
 
 
 def _in_float64(formula: Formula, *operands: Value) -> Value:
@@ -214,31 +220,72 @@ def random_gamma_grad(a: Value, x: Value) -> Value:
     return _in_float64(_sample_slope, a, x)
 
 
-def _beta_density(a: Value, b: Value, x: Value) -> Value:
-    """As gamma densities, whose constants do not overflow or cancel for large a and b."""
-    rate = ceil(a + b)  # Any will do. This is near the mode of the last density, and cannot underflow x.
-    return _density(a, rate * x) * (_density(b, rate * (1 - x)) * (rate / _density(a + b, rate)))
+def continued_fraction(level: Callable[[int], tuple[Value, Value]], levels: int) -> Value:
+    """b(0) + a(1) / (b(1) + a(2) / (b(2) + ...)), where `level(n)` is a(n) and b(n)."""
+    above, total = level(levels)
+    for n in reversed(range(levels)):
+        numerator, denominator = level(n)
+        above, total = numerator, denominator + above / total
+    return total
 
 
-igamma = scalar(
+def _lower_fraction(a: Value, x: Value, levels: int) -> Value:
+    """x times the density, over P."""
+    gap = a - x
+    return continued_fraction(lambda n: (n * x, gap + n), levels)
+
+
+def log_far_gamma_tail(a: Value, x: Value, *, upper: bool) -> Value:
+    """The logarithm of P, or of 1 - P, where that all but underflows."""
+    near, central = poisson_near_mode(a, a - x)
+    term = select(near, central + log(a), xlogy(a, x) - x - lgamma(a))
+    if not upper:
+        return term - log(_lower_fraction(a, x, 2 * _FAR_LEVELS))
+    fraction = continued_fraction(lambda n: (n * (a - n), x - a + (2 * n + 1)), _FAR_LEVELS)
+    return select(x < math.inf, term - log(fraction), -x)
+
+
+@dataclass(frozen=True)
+class MendedGamma(Composite):
+    """Passes on SciPy's P, or its 1 - P, but not well below the mode of a large shape. Its series stops short there."""
+
+    upper: bool
+
+    def formula(self, value: Value, a: Value, x: Value) -> Value:
+        return in_precision(dtypes.FLOAT64, self._mended)(value, a, x)
+
+    def _mended(self, value: Value, a: Value, x: Value) -> Value:
+        near, central = poisson_near_mode(a, a - x)
+        lower = exp(central) * a / _lower_fraction(a, x, _MENDED_LEVELS)
+        short = near & (a > _LARGE_SHAPE) & (a - x > _DEVIATIONS * sqrt(a))
+        return select(short, 1 - lower if self.upper else lower, value)
+
+    def evaluate(self, value: NDArray, /, *operands: Any, **_: Any) -> NDArray:
+        return super().evaluate(value, *operands) if (operands[0] > _LARGE_SHAPE).any() else value
+
+    def rules(self) -> Sequence[Rule]:
+        return [lambda t, *_: t]
+
+
+_igamma = scalar(
     "igamma",
     FLOAT,
     from_scipy("gammainc"),
     lambda t, r, a, x: t * igamma_grad_a(a, x),
-    lambda t, r, a, x: t * _in_float64(_density, a, x),
+    lambda t, r, a, x: t * _in_float64(gamma_density, a, x),
 )
-igammac = scalar(
+_igammac = scalar(
     "igammac",
     FLOAT,
     from_scipy("gammaincc"),
     lambda t, r, a, x: t * -igamma_grad_a(a, x),
-    lambda t, r, a, x: t * -_in_float64(_density, a, x),
+    lambda t, r, a, x: t * -_in_float64(gamma_density, a, x),
 )
-betainc = scalar(
-    "betainc",
-    FLOAT,
-    from_scipy("betainc"),
-    no_derivative("betainc", "a"),
-    no_derivative("betainc", "b"),
-    lambda t, r, a, b, x: t * _in_float64(_beta_density, a, b, x),
-)
+
+
+def igamma(a: Value, x: Value) -> Value:
+    return MendedGamma(upper=False)(_igamma(a, x), a, x)
+
+
+def igammac(a: Value, x: Value) -> Value:
+    return MendedGamma(upper=True)(_igammac(a, x), a, x)

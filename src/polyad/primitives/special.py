@@ -11,7 +11,7 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.values import NDArray, Value
-from polyad.primitives.arithmetic import absolute, floor, minimum, round_to_even
+from polyad.primitives.arithmetic import StopGradient, absolute, floor, is_finite, minimum, round_to_even, sqrt
 from polyad.primitives.elementwise import FLOAT, Rule, Scalar, eq, scalar, select
 from polyad.primitives.formulas import composite, number, polynomial
 from polyad.primitives.transcendental import exp, power, sin
@@ -20,6 +20,7 @@ from polyad.primitives.vanishing import times_or_zero
 # B2, B4, ..., B18. With these, the asymptotic series of the gamma family reach float64's precision at 10.
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798)
 ASYMPTOTIC = 10
+STIRLING = tuple(b / ((2 * k + 1) * (2 * k + 2)) for k, b in enumerate(BERNOULLI))
 
 
 def _in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -45,6 +46,16 @@ def no_derivative(name: str, operand: str) -> Rule:
     return rule
 
 
+def undefined_unless(valid: Value, result: Value) -> Value:
+    """NaN where it is not valid, and so is the slope. Selecting the constant NaN would give a slope of 0."""
+    return result * select(valid, number(1, result), math.nan)
+
+
+def without_slope(x: Value) -> Value:
+    """Zero, with an infinite slope. Added where a function of x has no slope, it keeps a finite one from arising."""
+    return sqrt(select(is_finite(x), x - StopGradient()(x), 1 / absolute(x)))
+
+
 def _numpy_zeta(s: NDArray, q: NDArray) -> Any:
     """SciPy steps from a negative q to the positive axis, however far that is. We reflect."""
     zeta = from_scipy("zeta")
@@ -59,7 +70,7 @@ def _numpy_zeta(s: NDArray, q: NDArray) -> Any:
 
 def stirling_excess(x: Value) -> Value:
     """What lgamma(x) has over (x - 1/2) log(x) - x + log(2 pi) / 2, from `ASYMPTOTIC` on."""
-    return polynomial(1 / (x * x), [b / ((2 * k + 1) * (2 * k + 2)) for k, b in enumerate(BERNOULLI)]) / x
+    return polynomial(1 / (x * x), STIRLING) / x
 
 
 def sin_pi(x: Value) -> Value:

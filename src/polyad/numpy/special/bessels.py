@@ -6,6 +6,7 @@ import functools
 import math
 from typing import Any
 
+from polyad.control.piecewise import Piecewise
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.numpy.special.operands import apply
@@ -21,18 +22,21 @@ def _unscaled(order: int, x: Value) -> Value:
     terms = [1 / (2 ** (2 * k + order) * math.factorial(k) * math.factorial(k + order)) for k in range(12)]
     series, half = polynomial(x * x, terms), exp(0.5 * absolute(x))
     product = half * (bessel_i1e if order else bessel_i0e)(x) * half
-    product = select(eq(absolute(x), math.inf), x if order else half, product)
+    product = select(eq(absolute(x), math.inf), x * half if order else half, product)
     return select(absolute(x) < 1, x * series if order else series, product)
+
+
+bessel_i0, bessel_i1 = (Piecewise(functools.partial(_unscaled, order), name=f"i{order}") for order in (0, 1))
 
 
 def i0(x: Any) -> Array:
     """The modified Bessel function of the first kind and order 0."""
-    return apply("i0", functools.partial(_unscaled, 0), x)
+    return apply("i0", bessel_i0, x)
 
 
 def i1(x: Any) -> Array:
     """The modified Bessel function of the first kind and order 1."""
-    return apply("i1", functools.partial(_unscaled, 1), x)
+    return apply("i1", bessel_i1, x)
 
 
 def i0e(x: Any) -> Array:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from polyad.control.piecewise import Piecewise
 from polyad.core import dtypes
 from polyad.core.array import Array
-from polyad.core.values import Concrete, Value
+from polyad.core.values import Value
 from polyad.lax.operands import promoted
 from polyad.numpy.special.operands import apply, in_float64, parts_in_float64
 from polyad.primitives import normal, special
@@ -28,6 +29,8 @@ _COMPLEX128 = np.dtype(np.complex128)
 # The degree of Weideman's approximation that reaches float64's precision, and the width that suits it.
 _DEGREE = 42
 _WIDTH = math.sqrt(_DEGREE / math.sqrt(2))
+# Beyond this, the Fresnel integrals are their limits, though their slopes go on turning.
+_SETTLED = 1e100
 
 
 def erf(x: Any) -> Array:
@@ -90,7 +93,7 @@ def _above_axis(z: Value) -> Value:
 def _faddeeva(z: Value) -> Value:
     below = imag(z) < 0
     w = _above_axis(select(below, -z, z))
-    return select(below, 2 * exp(-z * z) - w, w)
+    return select(below, 2 * exp(select(below, -z * z, 0)) - w, w)
 
 
 def wofz(z: Any) -> Array:
@@ -100,6 +103,7 @@ def wofz(z: Any) -> Array:
     return Array(convert(_faddeeva(convert(value, _COMPLEX128)), dtype))
 
 
+@Piecewise
 def _dawson(x: Value) -> Value:
     series = x * polynomial(x * x, [(-2) ** k / math.prod(range(1, 2 * k + 2, 2)) for k in range(20)])
     return select(absolute(x) < 1, series, imag(_above_axis(convert(x, _COMPLEX128))) * (math.sqrt(math.pi) / 2))
@@ -110,17 +114,23 @@ def dawsn(x: Any) -> Array:
     return in_float64("dawsn", _dawson, x)
 
 
+@Piecewise
+def _unsettled_slope(size: Value) -> Value:
+    return select(size > _SETTLED, special.without_slope(size), 0)
+
+
 def _fresnel(x: Value) -> Value:
     """C + i S. Whole turns are taken out of the phase before it is rounded."""
     size = absolute(x)
     phase = number(0.5j * math.pi, convert(x, _COMPLEX128))
-    y = convert(size, _COMPLEX128)
-    series = y * polynomial(phase * y * y, [1 / (math.factorial(k) * (2 * k + 1)) for k in range(22)])
+    y, short = (convert(v, _COMPLEX128) for v in (size, select(size < 1, size, 0)))
+    series = short * polynomial(phase * short * short, [1 / (math.factorial(k) * (2 * k + 1)) for k in range(22)])
     head = round_to_even(size * 2.0**8) * 2.0**-8
     square = head * head - 4 * round_to_even(head * head / 4) + (size - head) * (size + head)
     corner = number(0.5 + 0.5j, y)
     wave = exp(phase * convert(square, _COMPLEX128)) * _above_axis(math.sqrt(math.pi) * corner * y)
-    result = select(size < 1, series, corner * (1 - select(size > 1e100, 0, wave)))
+    wave = select(size > _SETTLED, convert(_unsettled_slope(size), _COMPLEX128), wave)
+    result = select(size < 1, series, corner * (1 - wave))
     return select(x < 0, -result, result)
 
 
@@ -131,7 +141,7 @@ def fresnel(x: Any) -> tuple[Array, Array]:
 
 def _narrow_owen(h: Value, a: Value) -> Value:
     """By quadrature, for a up to 1, as far as the integrand has not decayed."""
-    nodes, weights = map(Concrete, quadrature())
+    nodes, weights = quadrature()
     limit = 9.5 / StopGradient()(h)
     h, reach = (reshape(v, (*v.shape, 1)) for v in (h, select(a > limit, limit, a)))
     stretch = 1 + (reach * nodes) * (reach * nodes)
@@ -148,6 +158,17 @@ def _owen(h: Value, a: Value) -> Value:
     return select(a < 0, -result, result)
 
 
+def _owen_in_h(h: Value, a: Value) -> Value:
+    return exp(-0.5 * h * h) * special.erf(times_or_zero(h, a) / normal.ROOT_TWO) / (-2 * normal.ROOT_TWO_PI)
+
+
+def _owen_in_a(h: Value, a: Value) -> Value:
+    return exp(-0.5 * times_or_zero(h * h, 1 + a * a)) / (2 * math.pi * (1 + a * a))
+
+
+_owens_t = Piecewise(_owen, {0: _owen_in_h, 1: _owen_in_a})
+
+
 def owens_t(h: Any, a: Any) -> Array:
     """The probability that X > h and 0 < Y < a X, for independent standard normal X and Y."""
-    return in_float64("owens_t", _owen, h, a)
+    return in_float64("owens_t", _owens_t, h, a)

@@ -1,8 +1,4 @@
-"""The gamma function, its ratios and derivatives, and its incomplete forms.
-
-A difference of two large log-gammas cancels. So every ratio goes through `_log_rising`, in which the large
-terms of Stirling's series are subtracted on paper.
-"""
+"""The gamma function, its ratios and derivatives, and its incomplete forms."""
 
 from __future__ import annotations
 
@@ -11,18 +7,29 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from polyad.control import incomplete_beta
+from polyad.control.gamma_ratios import in_order, log_beta, log_rising
+from polyad.control.piecewise import Piecewise
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
 from polyad.numpy.special.operands import apply, in_float64
 from polyad.primitives import incomplete, special
-from polyad.primitives.arithmetic import StopGradient, absolute, floor, maximum, minimum
+from polyad.primitives.arithmetic import absolute, floor, maximum
 from polyad.primitives.complex import conj, imag, real
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.formulas import in_precision, is_complex, number
-from polyad.primitives.special import ASYMPTOTIC, is_pole, lgamma, sin_pi, stirling_excess
-from polyad.primitives.transcendental import exp, expm1, log, log1p
+from polyad.primitives.special import (
+    ASYMPTOTIC,
+    is_pole,
+    lgamma,
+    sin_pi,
+    stirling_excess,
+    undefined_unless,
+    without_slope,
+)
+from polyad.primitives.transcendental import exp, expm1, log
 from polyad.primitives.vanishing import times_or_zero
 
 # Up to here, gamma and its reciprocal are normal float64 numbers.
@@ -57,7 +64,7 @@ def gamma(x: Any) -> Array:
 
 def loggamma(x: Any) -> Array:
     """The principal branch of the logarithm of `gamma`. For a negative real x it is NaN."""
-    return _real_or_complex(x, lambda z: select(z < 0, math.nan, lgamma(z)), _complex_loggamma)
+    return _real_or_complex(x, lambda z: undefined_unless(~(z < 0), lgamma(z)), _complex_loggamma)
 
 
 def gammaln(x: Any) -> Array:
@@ -79,7 +86,7 @@ def factorial(n: Any, exact: bool = False) -> Array:
     """`gamma(n + 1)`, and 0 for a negative n."""
     if exact:
         raise NotImplementedError("factorial gives floats; for exact integers, use math.factorial")
-    return apply("factorial", lambda x: select(x < 0, 0, special.gamma(x + 1)), n)
+    return apply("factorial", lambda x: select(x < 0, 0, special.gamma(select(x < 0, 0, x) + 1)), n)
 
 
 def multigammaln(a: Any, d: Any) -> Array:
@@ -88,66 +95,63 @@ def multigammaln(a: Any, d: Any) -> Array:
 
     def formula(x: Value) -> Value:
         total = sum((lgamma(x - k / 2) for k in range(count)), number(count * (count - 1) / 4 * math.log(math.pi), x))
-        return select(x > (count - 1) / 2, total, math.nan)
+        return undefined_unless(x > (count - 1) / 2, total)
 
     return apply("multigammaln", formula, a)
-
-
-def _log_rising(z: Value, m: Value) -> Value:
-    """lgamma(z + m) - lgamma(z)"""
-    end = z + m
-    far = (z - 0.5) * log1p(m / z) + m * (log(end) - 1) + (stirling_excess(end) - stirling_excess(z))
-    far = select(end < math.inf, far, StopGradient()(m) * math.inf)
-    return select(minimum(z, end) >= ASYMPTOTIC, far, lgamma(end) - lgamma(z))
 
 
 def _reciprocal_gamma(x: Value) -> Value:
     """Smooth at the poles of gamma."""
     mirrored = special.gamma(select(x < 0.5, 1 - x, x))
-    return select(x < 0.5, times_or_zero(sin_pi(x), mirrored) / math.pi, 1 / mirrored)
+    positive = select(x < _IN_RANGE, 1 / mirrored, exp(-lgamma(x)))
+    return select(x < 0.5, times_or_zero(sin_pi(x), mirrored) / math.pi, positive)
+
+
+_rgamma = Piecewise(_reciprocal_gamma)
 
 
 def rgamma(z: Any) -> Array:
     """`1 / gamma(z)`, which is zero at the poles."""
-    return in_float64("rgamma", _reciprocal_gamma, z)
+    return in_float64("rgamma", _rgamma, z)
 
 
 def _ratio(end: Value, z: Value, m: Value) -> Value:
     """gamma(end) / gamma(z), where end is z + m. A ratio of two poles is that of their reflections, up to sign."""
     poles = is_pole(z) & is_pole(end)
     end, z, odd = select(poles, 1 - z, end), select(poles, 1 - end, z), poles & (floor(m / 2) < m / 2)
-    large = select(is_pole(z), 0, _sign(end) * _sign(z) * exp(_log_rising(z, m)))
+    mirrored = times_or_zero(sin_pi(z), _sign(end) * exp(lgamma(end) + lgamma(1 - z)) / math.pi)
+    large = select(is_pole(z), mirrored, _sign(end) * _sign(z) * exp(log_rising(z, m)))
     direct = select(z < 0.5, special.gamma(end) * _reciprocal_gamma(z), special.gamma(end) / special.gamma(z))
     result = select(maximum(absolute(z), absolute(end)) < _IN_RANGE, direct, large)
-    return select(is_pole(end), math.inf, select(odd, -result, result))
+    result = select(poles, select(odd, -result, result) + without_slope(m), result)
+    return select(is_pole(end), math.inf + without_slope(end), result)
+
+
+@Piecewise
+def _poch(z: Value, m: Value) -> Value:
+    return _ratio(z + m, z, m)
 
 
 def poch(z: Any, m: Any) -> Array:
     """The rising factorial, `gamma(z + m) / gamma(z)`."""
-    return in_float64("poch", lambda start, steps: _ratio(start + steps, start, steps), z, m)
+    return in_float64("poch", _poch, z, m)
 
 
-def _in_order(a: Value, b: Value) -> tuple[Value, Value]:
-    """`minimum` and `maximum` would share the slope at a tie, and so spoil second derivatives."""
-    return select(a < b, a, b), select(a < b, b, a)
-
-
-def log_beta(a: Value, b: Value) -> Value:
-    small, large = _in_order(a, b)
-    return select(eq(small, math.inf), -small, lgamma(small) - _log_rising(large, small))
+_betaln = Piecewise(log_beta)
 
 
 def betaln(a: Any, b: Any) -> Array:
     """The logarithm of the absolute value of `beta`, accurate for large arguments too."""
-    return in_float64("betaln", log_beta, a, b)
+    return in_float64("betaln", _betaln, a, b)
 
 
+@Piecewise
 def _beta(a: Value, b: Value) -> Value:
-    small, large = _in_order(a, b)
+    small, large = in_order(a, b)
     by_logarithm = _sign(a) * _sign(b) * select(is_pole(a + b), 1, _sign(a + b)) * exp(log_beta(a, b))
     in_range = maximum(absolute(large), absolute(a + b)) < _IN_RANGE
     result = select(in_range, special.gamma(large) * _ratio(small, a + b, -large), by_logarithm)
-    return select(is_pole(large), math.inf, result)
+    return select(is_pole(large), math.inf + without_slope(large), result)
 
 
 def beta(a: Any, b: Any) -> Array:
@@ -164,20 +168,29 @@ def _binomial(n: Value, k: Value) -> Value:
     return select((n < _IN_RANGE) | (fewer <= 0), direct, exp(-log_beta(fewer + 1, more + 1)) / (n + 1))
 
 
+@Piecewise
+def _binom(n: Value, k: Value) -> Value:
+    return undefined_unless(~is_pole(n + 1), _binomial(n, k))
+
+
 def binom(x: Any, y: Any) -> Array:
     """The binomial coefficient, continued to real numbers. For a negative integer x it is NaN."""
-    return in_float64("binom", lambda n, k: select(is_pole(n + 1), math.nan, _binomial(n, k)), x, y)
+    return in_float64("binom", _binom, x, y)
+
+
+@Piecewise
+def _comb(n: Value, k: Value) -> Value:
+    return select((k < 0) & eq(n, n) | (k > n), 0, _binomial(n, k))
+
+
+@Piecewise
+def _comb_with_repetition(n: Value, k: Value) -> Value:
+    return select(eq(k, 0) & eq(n, 0), 1 + without_slope(k), _comb.formula(n + k - 1, k))
 
 
 def comb(N: Any, k: Any, *, repetition: bool = False) -> Array:
     """The number of ways to choose k of N things, as a float."""
-
-    def formula(n: Value, k: Value) -> Value:
-        top = n + k - 1 if repetition else n
-        ways = select((k < 0) & eq(n, n) | (k > top), 0, _binomial(top, k))
-        return select(eq(k, 0) & eq(n, 0) & (top < 0), 1, ways)
-
-    return in_float64("comb", formula, N, k)
+    return in_float64("comb", _comb_with_repetition if repetition else _comb, N, k)
 
 
 def digamma(x: Any) -> Array:
@@ -207,5 +220,5 @@ def gammaincc(a: Any, x: Any) -> Array:
 
 
 def betainc(a: Any, b: Any, x: Any) -> Array:
-    """The regularised incomplete beta function. Differentiable in x."""
-    return apply("betainc", incomplete.betainc, a, b, x)
+    """The regularised incomplete beta function."""
+    return apply("betainc", incomplete_beta.betainc, a, b, x)

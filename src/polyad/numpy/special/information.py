@@ -6,15 +6,17 @@ import math
 from typing import Any
 
 from polyad.api.inverses import custom_inverse
+from polyad.control.piecewise import Piecewise
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
 from polyad.numpy.special.operands import apply
 from polyad.primitives import logarithms
 from polyad.primitives.arithmetic import absolute
-from polyad.primitives.elementwise import eq, ne, select
+from polyad.primitives.elementwise import eq, select
 from polyad.primitives.formulas import number, polynomial
 from polyad.primitives.logarithms import logaddexp
+from polyad.primitives.special import undefined_unless
 from polyad.primitives.transcendental import atanh, exp, expm1, log, log1p, logistic, power
 from polyad.primitives.vanishing import times_or_zero
 
@@ -29,11 +31,10 @@ def log_expit(x: Any) -> Array:
     return apply("log_expit", lambda z: -logaddexp(0, -z), x)
 
 
-def log1mexp(x: Array) -> Array:
+def log1mexp(x: Value) -> Value:
     """`log(1 - exp(x))` for x <= 0, accurate at both ends."""
-    z = x._value
-    near = z > -math.log(2)
-    return Array(select(near, log(-expm1(z)), log1p(-exp(select(near, -1, z)))))
+    near = x > -math.log(2)
+    return select(near, log(-expm1(x)), log1p(-exp(select(near, -1, x))))
 
 
 def logit(x: Any) -> Array:
@@ -42,7 +43,12 @@ def logit(x: Any) -> Array:
 
 
 def _logit(x: Any) -> Array:
-    return apply("logit", lambda p: select(absolute(p - 0.5) < 0.25, 2 * atanh(2 * p - 1), log(p) - log1p(-p)), x)
+    return apply("logit", log_odds, x)
+
+
+@Piecewise
+def log_odds(p: Value) -> Value:
+    return select(absolute(p - 0.5) < 0.25, 2 * atanh(2 * p - 1), log(p) - log1p(-p))
 
 
 def xlogy(x: Any, y: Any) -> Array:
@@ -60,10 +66,14 @@ def entr(x: Any) -> Array:
     return apply("entr", lambda p: select(p < 0, -math.inf, 0 - logarithms.xlogy(p, p)), x)
 
 
-def _relative_entropy(p: Value, q: Value) -> Value:
+def _rel_entr(p: Value, q: Value) -> Value:
     near, direct = log1p((p - q) / q), log(p / q)
     log_ratio = select(absolute(direct) < 0.5, near, select(absolute(direct) < 80, direct, log(p) - log(q)))
-    return select(ne(p, p) | ne(q, q), math.nan, select((p < 0) | (q < 0), math.inf, times_or_zero(p, log_ratio)))
+    result = select(eq(p, 0), logarithms.xlogy(p, p) - logarithms.xlogy(p, q), p * log_ratio)
+    return undefined_unless(eq(p, p) & eq(q, q), select((p < 0) | (q < 0), math.inf, result))
+
+
+_relative_entropy = Piecewise(_rel_entr)
 
 
 def rel_entr(p: Any, q: Any) -> Array:
@@ -71,11 +81,12 @@ def rel_entr(p: Any, q: Any) -> Array:
     return apply("rel_entr", _relative_entropy, p, q)
 
 
+@Piecewise
 def _divergence(p: Value, q: Value) -> Value:
     """Where p is close to q the terms cancel, so it is a series in their relative difference."""
     d = (p - q) / q
     series = q * d * d * polynomial(-d, [1 / ((k + 1) * (k + 2)) for k in range(16)])
-    return select((absolute(d) < 0.1) & (q > 0), series, _relative_entropy(p, q) + (q - p))
+    return select((absolute(d) < 0.1) & (q > 0), series, _rel_entr(p, q) + (q - p))
 
 
 def kl_div(p: Any, q: Any) -> Array:
@@ -90,20 +101,31 @@ def _box_cox(base: Value, logarithm: Value, exponent: Value) -> Value:
     return select(absolute(u) < 0.5, series, select(eq(base, 0), power(base, exponent) - 1, expm1(u)) / exponent)
 
 
+@Piecewise
+def _boxcox(base: Value, exponent: Value) -> Value:
+    return _box_cox(base, log(base), exponent)
+
+
+@Piecewise
+def _boxcox1p(step: Value, exponent: Value) -> Value:
+    return _box_cox(1 + step, log1p(step), exponent)
+
+
 def boxcox(x: Any, lmbda: Any) -> Array:
     """`(x**lmbda - 1) / lmbda`, and its limit `log(x)` where lmbda is 0."""
-    return apply("boxcox", lambda base, exponent: _box_cox(base, log(base), exponent), x, lmbda)
+    return apply("boxcox", _boxcox, x, lmbda)
 
 
 def boxcox1p(x: Any, lmbda: Any) -> Array:
     """`boxcox(1 + x, lmbda)`, accurate for a small x."""
-    return apply("boxcox1p", lambda step, exponent: _box_cox(1 + step, log1p(step), exponent), x, lmbda)
+    return apply("boxcox1p", _boxcox1p, x, lmbda)
 
 
-def _exprel(x: Value) -> Value:
-    return select(eq(x, math.inf), x, _box_cox(number(math.e, x), number(1, x), x))
+@Piecewise
+def relative_exp(x: Value) -> Value:
+    return select(eq(x, math.inf), x * x, _box_cox(number(math.e, x), number(1, x), x))
 
 
 def exprel(x: Any) -> Array:
     """`(exp(x) - 1) / x`, and 1 at zero."""
-    return apply("exprel", _exprel, x)
+    return apply("exprel", relative_exp, x)

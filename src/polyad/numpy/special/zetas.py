@@ -7,19 +7,21 @@ import operator
 from fractions import Fraction
 from typing import Any
 
+from polyad.control.piecewise import Piecewise
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.numpy.creation import asarray
 from polyad.numpy.special.operands import apply, in_float64
 from polyad.primitives import special
 from polyad.primitives.arithmetic import minimum
-from polyad.primitives.elementwise import eq, select
+from polyad.primitives.elementwise import select
 from polyad.primitives.formulas import polynomial
 from polyad.primitives.special import ASYMPTOTIC, BERNOULLI, lgamma, sin_pi
 from polyad.primitives.transcendental import exp, log, log1p, power
 from polyad.primitives.vanishing import times_or_zero
 
 
+@Piecewise
 def _riemann(s: Value) -> Value:
     """The Euler-Maclaurin formula, and for negative s the functional equation."""
     left = s < -0.25
@@ -32,8 +34,8 @@ def _riemann(s: Value) -> Value:
     total = tail * power(ASYMPTOTIC, -t)
     for k in range(ASYMPTOTIC - 1, 1, -1):
         total = total + power(k, -t)
-    reflected = 2 * sin_pi(s / 2) * exp(lgamma(t) - t * math.log(2 * math.pi))
-    return (total + 1) * select(left, select(eq(sin_pi(s / 2), 0) & (s < -250), 0, reflected), 1)
+    reflected = times_or_zero(2 * sin_pi(s / 2), exp(lgamma(t) - t * math.log(2 * math.pi)))
+    return (total + 1) * select(left, reflected, 1)
 
 
 def zeta(x: Any, q: Any = None) -> Array:
@@ -52,6 +54,7 @@ def bernoulli(n: int) -> Array:
     return asarray([*map(float, exact), *overflowed])
 
 
+@Piecewise
 def _spence(x: Value) -> Value:
     """A series in log(x) serves from 1/2 to 2, and x -> 1/x and x -> 1 - x bring the rest there."""
     y = select(x > 2, 1 / x, x)

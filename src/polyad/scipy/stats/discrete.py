@@ -1,30 +1,52 @@
-"""Distributions of counts."""
+"""Distributions of counts.
+
+A mass is a product of Poisson terms, whose slopes of every order hold where a probability or a rate is zero.
+"""
 
 from __future__ import annotations
 
 from typing import Any
 
-import polyad.numpy as pnp
-from polyad.core.array import Array
-from polyad.numpy import special
+from polyad.control.gamma_ratios import in_order, log_beta_term, log_multisets, log_outcomes, log_rising
+from polyad.control.incomplete_beta import betainc
+from polyad.control.piecewise import slope_of, slopes_of
+from polyad.core import dtypes
+from polyad.core.values import Value
+from polyad.primitives.arithmetic import ceil, maximum
+from polyad.primitives.elementwise import select
+from polyad.primitives.formulas import Formula, number
+from polyad.primitives.incomplete import igamma, igammac, poisson_term
+from polyad.primitives.logarithms import xlog1py, xlogy
+from polyad.primitives.special import lgamma
+from polyad.primitives.stirling import binomial_near_mode, poisson_near_mode
+from polyad.primitives.transcendental import exp, expm1, log, log1p, power
 from polyad.scipy.stats.distribution import INF, Discrete
+from polyad.scipy.stats.tails import log_beta_tail, log_gamma_tail, upper_beta
 
 
-def _is_probability(p: Array) -> Array:
+def _is_probability(p: Value) -> Value:
     return (p >= 0) & (p <= 1)
 
 
-def _log_choices(successes: Array, failures: Array) -> Array:
-    """The logarithm of the binomial coefficient."""
-    return -pnp.log1p(successes + failures) - special.betaln(successes + 1, failures + 1)
+def _log_trials(successes: Value, failures: Value, p: Value) -> Value:
+    """The logarithm of the probability of one order of the outcomes."""
+    return xlogy(successes, p) + xlog1py(failures, -p)
 
 
-def _log_outcomes(successes: Array | int, failures: Array, p: Array) -> Array:
-    return special.xlogy(successes, p) + special.xlog1py(failures, -p)
+def _binomial(successes: Value, failures: Value, p: Value) -> Value:
+    total = successes + failures
+    rate = maximum(ceil(total), 1)  # Any will do. This is near the mode of the last term.
+    return poisson_term(successes, rate * p) * poisson_term(failures, rate * (1 - p)) / poisson_term(total, rate)
+
+
+def _all_fail(count: Value, p: Value) -> Value:
+    """(1 - p)**count"""
+    return select(p < 0.5, exp(xlog1py(count, -p)), power(1 - p, count))
 
 
 class Bernoulli(Discrete):
     _interpolates = True
+    _precision = dtypes.FLOAT32
 
     def _valid(self, *shapes: Any) -> Any:
         return _is_probability(*shapes)
@@ -32,17 +54,24 @@ class Bernoulli(Discrete):
     def _support(self, *_: Any) -> tuple[Any, Any]:
         return 0, 1
 
-    def _log_density(self, k: Array, p: Array) -> Array:
-        return _log_outcomes(k, 1 - k, p)
+    def _log_density(self, k: Value, p: Value) -> Value:
+        return _log_trials(k, 1 - k, p)
 
-    def _cdf(self, k: Array, p: Array) -> Array:
-        return pnp.where(k < 1, 1 - p, 1)
+    def _density(self, k: Value, *shapes: Value) -> Value:
+        return power(shapes[0], k) * _all_fail(1 - k, *shapes)
 
-    def _sf(self, k: Array, p: Array) -> Array:
-        return pnp.where(k < 1, p, 0)
+    def _cdf(self, k: Value, p: Value) -> Value:
+        return select(k < 1, 1 - p, 1)
 
-    def _ppf(self, q: Array, p: Array) -> Array:
-        return pnp.where(q > 1 - p, pnp.ones_like(q), 0)
+    def _sf(self, k: Value, p: Value) -> Value:
+        return select(k < 1, p, 0)
+
+    def _ppf(self, q: Value, p: Value) -> Value:
+        return select(select(p < 0.5, 1 - q < p, q > 1 - p), number(1, q), 0)
+
+
+def _log_binomial(k: Value, n: Value, p: Value) -> Value:
+    return log_multisets(n - k + 1, k) + _log_trials(k, n - k, p)
 
 
 class Binomial(Discrete):
@@ -54,14 +83,36 @@ class Binomial(Discrete):
     def _support(self, *shapes: Any) -> tuple[Any, Any]:
         return 0, shapes[0]
 
-    def _log_density(self, k: Array, n: Array, p: Array) -> Array:
-        return _log_choices(k, n - k) + _log_outcomes(k, n - k, p)
+    def _log_density(self, k: Value, n: Value, p: Value) -> Value:
+        m = n - k
+        near, central = binomial_near_mode(k, m, k * (1 - p) - m * p)
+        return select(near, central, _log_binomial(k, n, p))
 
-    def _cdf(self, k: Array, n: Array, p: Array) -> Array:
-        return pnp.where(k < n, special.betaincc(k + 1, n - k, p), 1)
+    def _log_slopes(self) -> dict[int, Formula]:
+        return slopes_of(_log_binomial, 0, 1, 2)
 
-    def _sf(self, k: Array, n: Array, p: Array) -> Array:
-        return pnp.where(k < n, special.betainc(k + 1, n - k, p), 0)
+    def _density(self, k: Value, *shapes: Value) -> Value:
+        return _binomial(k, shapes[0] - k, shapes[1])
+
+    def _cdf(self, k: Value, n: Value, p: Value) -> Value:
+        return select(k < n, upper_beta(k + 1, n - k, p), 1)
+
+    def _sf(self, k: Value, n: Value, p: Value) -> Value:
+        return select(k < n, betainc(k + 1, n - k, p), 0)
+
+    def _logcdf(self, k: Value, *shapes: Value) -> Value:
+        n, p = shapes
+        return select(k < n, log_beta_tail(k + 1, n - k, p, upper=True), 0)
+
+    def _logsf(self, k: Value, *shapes: Value) -> Value:
+        n, p = shapes
+        return select(k < n, log_beta_tail(k + 1, n - k, p, upper=False), -INF)
+
+
+def _log_shape_terms(a: Value, b: Value, successes: Value, failures: Value) -> Value:
+    """The part of a beta-binomial's logarithm that depends on a, paired so that its slopes cancel least."""
+    small, large = in_order(b, successes)
+    return log_rising(a, small) - log_rising(a + large, small + failures)
 
 
 class BetaBinomial(Discrete):
@@ -71,8 +122,21 @@ class BetaBinomial(Discrete):
     def _support(self, *shapes: Any) -> tuple[Any, Any]:
         return 0, shapes[0]
 
-    def _log_density(self, k: Array, n: Array, a: Array, b: Array) -> Array:
-        return _log_choices(k, n - k) + special.betaln(k + a, n - k + b) - special.betaln(a, b)
+    def _log_density(self, k: Value, n: Value, a: Value, b: Value) -> Value:
+        """By Bayes' rule it is likelihood times prior over posterior, at any p. At the posterior's mean none cancel."""
+        m, total = n - k, a + b + n
+        p, q, surplus = (a + k) / total, (b + m) / total, k * (b / total) - m * (a / total)
+        near, central = binomial_near_mode(k, m, surplus)
+        likelihood = select(near, central, log_multisets(m + 1, k) + log_outcomes(k, m, p, q))
+        return likelihood + (log_beta_term(a, b, p, q, -surplus) - log_beta_term(a + k, b + m, p, q, number(0, k)))
+
+    def _log_slopes(self) -> dict[int, Formula]:
+        slope = slope_of(_log_shape_terms, 0)
+        return {2: lambda k, n, a, b: slope(a, b, k, n - k), 3: lambda k, n, a, b: slope(b, a, n - k, k)}
+
+
+def _log_negative_binomial(k: Value, n: Value, p: Value) -> Value:
+    return log_multisets(n, k) + _log_trials(n, k, p)
 
 
 class NegativeBinomial(Discrete):
@@ -86,20 +150,35 @@ class NegativeBinomial(Discrete):
     def _support(self, *_: Any) -> tuple[Any, Any]:
         return 0, INF
 
-    def _log_density(self, k: Array, n: Array, p: Array) -> Array:
-        return _log_outcomes(n, k, p) - pnp.log(n + k) - special.betaln(n, k + 1)
+    def _log_density(self, k: Value, n: Value, p: Value) -> Value:
+        near, central = binomial_near_mode(n, k, n * (1 - p) - k * p)
+        return select(near, central - log1p(k / n), _log_negative_binomial(k, n, p))
 
-    def _cdf(self, k: Array, n: Array, p: Array) -> Array:
-        return special.betainc(n, k + 1, p)
+    def _log_slopes(self) -> dict[int, Formula]:
+        return slopes_of(_log_negative_binomial, 0, 1, 2)
 
-    def _sf(self, k: Array, n: Array, p: Array) -> Array:
-        return special.betaincc(n, k + 1, p)
+    def _density(self, k: Value, *shapes: Value) -> Value:
+        n, p = shapes
+        return _binomial(n, k, p) / (1 + k / n)
+
+    def _cdf(self, k: Value, n: Value, p: Value) -> Value:
+        return betainc(n, k + 1, p)
+
+    def _sf(self, k: Value, n: Value, p: Value) -> Value:
+        return upper_beta(n, k + 1, p)
+
+    def _logcdf(self, k: Value, *shapes: Value) -> Value:
+        return log_beta_tail(shapes[0], k + 1, shapes[1], upper=False)
+
+    def _logsf(self, k: Value, *shapes: Value) -> Value:
+        return log_beta_tail(shapes[0], k + 1, shapes[1], upper=True)
 
 
 class Geometric(Discrete):
     """The trials up to and including the first success."""
 
     _interpolates = True
+    _precision = dtypes.FLOAT32
 
     def _valid(self, *shapes: Any) -> Any:
         return (shapes[0] > 0) & (shapes[0] <= 1)
@@ -107,14 +186,23 @@ class Geometric(Discrete):
     def _support(self, *_: Any) -> tuple[Any, Any]:
         return 1, INF
 
-    def _log_density(self, k: Array, p: Array) -> Array:
-        return _log_outcomes(1, k - 1, p)
+    def _log_density(self, k: Value, p: Value) -> Value:
+        return log(p) + xlog1py(k - 1, -p)
 
-    def _cdf(self, k: Array, p: Array) -> Array:
-        return -pnp.expm1(special.xlog1py(k, -p))
+    def _density(self, k: Value, *shapes: Value) -> Value:
+        return shapes[0] * _all_fail(k - 1, *shapes)
 
-    def _sf(self, k: Array, p: Array) -> Array:
-        return pnp.exp(special.xlog1py(k, -p))
+    def _cdf(self, k: Value, p: Value) -> Value:
+        return select(p < 0.5, -expm1(self._logsf(k, p)), 1 - power(1 - p, k))
+
+    _sf = staticmethod(_all_fail)
+
+    def _logsf(self, k: Value, *shapes: Value) -> Value:
+        return xlog1py(k, -shapes[0])
+
+
+def _log_poisson(k: Value, mu: Value) -> Value:
+    return xlogy(k, mu) - mu - lgamma(k + 1)
 
 
 class Poisson(Discrete):
@@ -124,14 +212,27 @@ class Poisson(Discrete):
     def _support(self, *_: Any) -> tuple[Any, Any]:
         return 0, INF
 
-    def _log_density(self, k: Array, mu: Array) -> Array:
-        return special.xlogy(k, mu) - mu - special.gammaln(k + 1)
+    def _log_density(self, k: Value, mu: Value) -> Value:
+        near, central = poisson_near_mode(k, k - mu)
+        return select(near, central, _log_poisson(k, mu))
 
-    def _cdf(self, k: Array, mu: Array) -> Array:
-        return special.gammaincc(k + 1, mu)
+    def _log_slopes(self) -> dict[int, Formula]:
+        return slopes_of(_log_poisson, 0, 1)
 
-    def _sf(self, k: Array, mu: Array) -> Array:
-        return special.gammainc(k + 1, mu)
+    def _density(self, k: Value, *shapes: Value) -> Value:
+        return poisson_term(k, *shapes)
+
+    def _cdf(self, k: Value, mu: Value) -> Value:
+        return igammac(k + 1, mu)
+
+    def _sf(self, k: Value, mu: Value) -> Value:
+        return igamma(k + 1, mu)
+
+    def _logcdf(self, k: Value, *shapes: Value) -> Value:
+        return log_gamma_tail(k + 1, shapes[0], upper=True)
+
+    def _logsf(self, k: Value, *shapes: Value) -> Value:
+        return log_gamma_tail(k + 1, shapes[0], upper=False)
 
 
 bernoulli, binom, betabinom = Bernoulli("bernoulli"), Binomial("binom"), BetaBinomial("betabinom")

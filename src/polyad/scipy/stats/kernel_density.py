@@ -9,6 +9,7 @@ from polyad.core.array import Array
 from polyad.numpy import special
 from polyad.scipy.stats.distribution import floats
 from polyad.scipy.stats.multivariate import whitening
+from polyad.scipy.stats.unbounded import norm
 from polyad.shapes.errors import ShapeError
 from polyad.tree_util import register_pytree_node
 
@@ -77,8 +78,10 @@ class gaussian_kde:
         """The probability of an interval."""
         if self.d != 1:
             raise ShapeError(f"integrate_box_1d needs data in one dimension, not {self.d}")
-        below, above = (special.ndtr((end - self.dataset[0]) / pnp.sqrt(self.covariance[0, 0])) for end in (low, high))
-        return self.weights @ (above - below)
+        centres, width = self.dataset[0], pnp.sqrt(self.covariance[0, 0])
+        side = pnp.where(low + high > 2 * centres, -1, 1)  # A difference in the upper tail would cancel.
+        below, above = (norm.cdf(side * end, side * centres, width) for end in (low, high))
+        return self.weights @ (side * (above - below))
 
     def integrate_gaussian(self, mean: Any, cov: Any) -> Array:
         """The integral of the product with a normal density."""

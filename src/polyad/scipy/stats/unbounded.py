@@ -5,143 +5,201 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import polyad.numpy as pnp
-from polyad.core.array import Array
-from polyad.numpy import special
-from polyad.numpy.special.information import log1mexp
-from polyad.scipy.stats.distribution import Continuous, Symmetric
+from polyad.control.incomplete_beta import log_far_beta_tail
+from polyad.control.piecewise import Piecewise
+from polyad.core import dtypes
+from polyad.core.values import Value
+from polyad.numpy.special.bessels import bessel_i0
+from polyad.numpy.special.distributions import log1p_square, log_power_tail, shares, student, student_log_density
+from polyad.numpy.special.information import log1mexp, log_odds, relative_exp
+from polyad.primitives.arithmetic import absolute
+from polyad.primitives.bessel import bessel_i0e
+from polyad.primitives.elementwise import eq, select
+from polyad.primitives.formulas import Formula, in_precision, number
+from polyad.primitives.incomplete import igammac, log_far_gamma_tail
+from polyad.primitives.logarithms import logaddexp
+from polyad.primitives.normal import log_ndtr, ndtr, ndtri
+from polyad.primitives.special import lgamma
+from polyad.primitives.transcendental import atan2, exp, expm1, log, log1p, power, sin, tan, tanh
+from polyad.primitives.transcendental import logistic as expit
+from polyad.scipy.stats.distribution import INF, Continuous, Symmetric, exp_of_log
+from polyad.scipy.stats.tails import log_tail
 
 
-def _from_tail(x: Array, tail: Array) -> Array:
+def _from_tail(x: Value, tail: Value) -> Value:
     """The distribution function of a symmetric law, from its mass beyond abs(x)."""
-    return pnp.where(x < 0, tail, 1 - tail)
+    return select(x < 0, tail, 1 - tail)
 
 
-def _log1p_square(x: Array) -> Array:
-    return pnp.where(abs(x) < 1e18, pnp.log1p(x * x), 2 * pnp.log(abs(x)))
+def _log_from_tail(x: Value, tail: Value, far: Value) -> Value:
+    return select(x < 0, log_tail(tail, 1 - tail, far), log1p(-tail))
 
 
 class Normal(Symmetric):
-    def _log_density(self, x: Array) -> Array:
+    def _log_density(self, x: Value) -> Value:
         return -0.5 * x * x - math.log(2 * math.pi) / 2
 
-    def _cdf(self, x: Array) -> Array:
-        return special.ndtr(x)
+    def _cdf(self, x: Value) -> Value:
+        return ndtr(x)
 
-    def _logcdf(self, x: Array, *_: Any) -> Array:
-        return special.log_ndtr(x)
+    def _logcdf(self, x: Value, *_: Any) -> Value:
+        return log_ndtr(x)
 
-    def _ppf(self, q: Array) -> Array:
-        return special.ndtri(q)
+    def _ppf(self, q: Value) -> Value:
+        return ndtri(q)
 
 
 class Logistic(Symmetric):
-    def _log_density(self, x: Array) -> Array:
-        return special.log_expit(x) + special.log_expit(-x)
+    def _log_density(self, x: Value) -> Value:
+        return -absolute(x) - 2 * log1p(exp(-absolute(x)))
 
-    def _cdf(self, x: Array) -> Array:
-        return special.expit(x)
+    def _log_slopes(self) -> dict[int, Formula]:
+        return {0: lambda x: -tanh(x / 2)}
 
-    def _logcdf(self, x: Array, *_: Any) -> Array:
-        return special.log_expit(x)
+    def _cdf(self, x: Value) -> Value:
+        return expit(x)
 
-    def _ppf(self, q: Array) -> Array:
-        return special.logit(q)
+    def _logcdf(self, x: Value, *_: Any) -> Value:
+        return -logaddexp(0, -x)
+
+    def _ppf(self, q: Value) -> Value:
+        return log_odds(q)
 
 
 class Cauchy(Symmetric):
-    def _log_density(self, x: Array) -> Array:
-        return -_log1p_square(x) - math.log(math.pi)
+    def _log_density(self, x: Value) -> Value:
+        return -log1p_square(x) - math.log(math.pi)
 
-    def _cdf(self, x: Array) -> Array:
-        return pnp.arctan2(1, -x) / math.pi
+    def _cdf(self, x: Value) -> Value:
+        return atan2(1, -x) / math.pi
 
-    def _ppf(self, q: Array) -> Array:
-        tail = pnp.where(q < 0.5, -1 / pnp.tan(math.pi * q), 1 / pnp.tan(math.pi * (1 - q)))
-        return pnp.where(abs(q - 0.5) < 0.25, pnp.tan(math.pi * (q - 0.5)), tail)
+    def _logcdf(self, x: Value, *_: Any) -> Value:
+        """The density underflows long before the slope of this does."""
+        return select(x < -1e9, -log(-x) - math.log(math.pi), super()._logcdf(x))
+
+    def _ppf(self, q: Value) -> Value:
+        tail = select(q < 0.5, -1 / tan(math.pi * q), 1 / tan(math.pi * (1 - q)))
+        return select(absolute(q - 0.5) < 0.25, tan(math.pi * (q - 0.5)), tail)
 
 
 class Laplace(Symmetric):
-    def _log_density(self, x: Array) -> Array:
-        return -abs(x) - math.log(2)
+    def _log_density(self, x: Value) -> Value:
+        return -absolute(x) - math.log(2)
 
-    def _cdf(self, x: Array) -> Array:
-        return _from_tail(x, pnp.exp(-abs(x)) / 2)
+    def _cdf(self, x: Value) -> Value:
+        return _from_tail(x, exp(-absolute(x)) / 2)
 
-    def _logcdf(self, x: Array, *_: Any) -> Array:
-        return pnp.where(x < 0, x - math.log(2), pnp.log1p(-pnp.exp(-x) / 2))
+    def _logcdf(self, x: Value, *_: Any) -> Value:
+        return select(x < 0, x - math.log(2), log1p(-exp(-x) / 2))
 
-    def _ppf(self, q: Array) -> Array:
-        return pnp.where(q < 0.5, pnp.log(2 * q), -pnp.log(2 * (1 - q)))
+    def _ppf(self, q: Value) -> Value:
+        return select(q < 0.5, log(2 * q), -log(2 * (1 - q)))
+
+
+def _log_gennorm_density(x: Value, beta: Value) -> Value:
+    return -power(absolute(x), beta) - lgamma(1 + 1 / beta) - math.log(2)
+
+
+def _gennorm_distribution(x: Value, beta: Value) -> Value:
+    """Near zero the power may underflow, and its slope be infinite, so it is the series."""
+    size = absolute(x)
+    raised = power(size, beta)
+    centre = 1 - size * (1 - raised / (beta + 1)) * exp(-lgamma(1 + 1 / beta))
+    return _from_tail(x, select(raised < 1e-9, centre, select(raised < INF, igammac(1 / beta, raised), 0)) / 2)
+
+
+_gennorm = Piecewise(_gennorm_distribution, {0: lambda x, beta: exp_of_log(_log_gennorm_density(x, beta))})
+
+
+def _log_gennorm(x: Value, beta: Value) -> Value:
+    far = log_far_gamma_tail(1 / beta, power(absolute(x), beta), upper=True) - math.log(2)
+    return _log_from_tail(x, _gennorm(select(x < 0, x, -x), beta), far)
 
 
 class GeneralisedNormal(Symmetric):
-    def _log_density(self, x: Array, beta: Array) -> Array:
-        return -(abs(x) ** beta) - special.gammaln(1 + 1 / beta) - math.log(2)
+    def _log_density(self, x: Value, beta: Value) -> Value:
+        return _log_gennorm_density(x, beta)
 
-    def _cdf(self, x: Array, beta: Array) -> Array:
-        """Near zero, the chain rule would multiply an infinite slope by zero, so it is the series."""
-        power = abs(x) ** beta
-        centre = 0.5 + x * (1 - power / (beta + 1)) / (2 * special.gamma(1 + 1 / beta))
-        return pnp.where(power < 1e-9, centre, _from_tail(x, special.gammaincc(1 / beta, power) / 2))
+    def _cdf(self, x: Value, beta: Value) -> Value:
+        return in_precision(dtypes.FLOAT64, _gennorm)(x, beta)
+
+    def _logcdf(self, x: Value, *shapes: Value) -> Value:
+        return in_precision(dtypes.FLOAT64, _log_gennorm)(x, *shapes)
+
+
+def _log_student(x: Value, df: Value) -> Value:
+    tail = student(df, select(x < 0, x, -x))
+    far = log_far_beta_tail(df / 2, number(0.5, x), *shares(x * x / df)) - math.log(2)
+    power_law, logarithm = log_power_tail(df, x)
+    result = select(power_law & (x < 0), logarithm, _log_from_tail(x, tail, far))
+    return select(eq(df, INF), log_ndtr(x), result)
 
 
 class Student(Symmetric):
-    def _log_density(self, x: Array, df: Array) -> Array:
-        finite = -(df + 1) / 2 * _log1p_square(x / pnp.sqrt(df)) - special.betaln(df / 2, 0.5) - pnp.log(df) / 2
-        return pnp.where(pnp.isposinf(df), norm._log_density(x), finite)
+    def _log_density(self, x: Value, df: Value) -> Value:
+        return student_log_density(df, x)
 
-    def _cdf(self, x: Array, df: Array) -> Array:
-        return special.stdtr(df, x)
+    def _cdf(self, x: Value, df: Value) -> Value:
+        return in_precision(dtypes.FLOAT64, student)(df, x)
+
+    def _logcdf(self, x: Value, *shapes: Value) -> Value:
+        return in_precision(dtypes.FLOAT64, _log_student)(x, *shapes)
 
 
 class GumbelRight(Continuous):
     """The law of a maximum."""
 
-    def _log_density(self, x: Array) -> Array:
-        return -x - pnp.exp(-x)
+    def _log_density(self, x: Value) -> Value:
+        return -x - exp(-x)
 
-    def _cdf(self, x: Array) -> Array:
-        return pnp.exp(-pnp.exp(-x))
+    def _log_slopes(self) -> dict[int, Formula]:
+        return {0: lambda x: expm1(-x)}
 
-    def _sf(self, x: Array) -> Array:
-        return -pnp.expm1(-pnp.exp(-x))
+    def _cdf(self, x: Value) -> Value:
+        return exp(-exp(-x))
 
-    def _logcdf(self, x: Array, *_: Any) -> Array:
-        return -pnp.exp(-x)
+    def _sf(self, x: Value) -> Value:
+        return -expm1(-exp(-x))
 
-    def _logsf(self, x: Array, *_: Any) -> Array:
-        return pnp.where(x > 20, -x - pnp.exp(-x) / 2, log1mexp(-pnp.exp(-x)))
+    def _logcdf(self, x: Value, *_: Any) -> Value:
+        return -exp(-x)
 
-    def _ppf(self, q: Array) -> Array:
-        return -pnp.log(-pnp.log(q))
+    def _logsf(self, x: Value, *_: Any) -> Value:
+        rate = exp(-x)
+        return select(x > 0, log(relative_exp(-rate)) - x, select(rate < INF, log1mexp(-rate), 0))
 
-    def _isf(self, q: Array) -> Array:
-        return -pnp.log(-pnp.log1p(-q))
+    def _ppf(self, q: Value) -> Value:
+        return -log(-log(q))
+
+    def _isf(self, q: Value) -> Value:
+        return -log(-log1p(-q))
 
 
 class GumbelLeft(Continuous):
     """The mirror image of that, the law of a minimum."""
 
-    def _log_density(self, x: Array) -> Array:
+    def _log_density(self, x: Value) -> Value:
         return gumbel_r._log_density(-x)
 
-    def _cdf(self, x: Array) -> Array:
+    def _log_slopes(self) -> dict[int, Formula]:
+        return {0: lambda x: -expm1(x)}
+
+    def _cdf(self, x: Value) -> Value:
         return gumbel_r._sf(-x)
 
-    def _sf(self, x: Array) -> Array:
+    def _sf(self, x: Value) -> Value:
         return gumbel_r._cdf(-x)
 
-    def _logcdf(self, x: Array, *_: Any) -> Array:
+    def _logcdf(self, x: Value, *_: Any) -> Value:
         return gumbel_r._logsf(-x)
 
-    def _logsf(self, x: Array, *_: Any) -> Array:
+    def _logsf(self, x: Value, *_: Any) -> Value:
         return gumbel_r._logcdf(-x)
 
-    def _ppf(self, q: Array) -> Array:
+    def _ppf(self, q: Value) -> Value:
         return -gumbel_r._isf(q)
 
-    def _isf(self, q: Array) -> Array:
+    def _isf(self, q: Value) -> Value:
         return -gumbel_r._ppf(q)
 
 
@@ -151,9 +209,10 @@ class VonMises(Continuous):
     def _valid(self, *shapes: Any) -> Any:
         return shapes[0] >= 0
 
-    def _log_density(self, x: Array, kappa: Array) -> Array:
-        normaliser = pnp.where(kappa < 1, special.i0(kappa) * pnp.exp(-kappa), special.i0e(kappa))  # i0e has a kink.
-        return -2 * kappa * pnp.sin(x / 2) ** 2 - pnp.log(2 * math.pi * normaliser)
+    def _log_density(self, x: Value, kappa: Value) -> Value:
+        normaliser = select(kappa < 1, bessel_i0(kappa) * exp(-kappa), bessel_i0e(kappa))  # i0e has a kink.
+        sine = sin(x / 2)
+        return -2 * kappa * sine * sine - log(2 * math.pi * normaliser)
 
 
 norm, logistic, cauchy, laplace = Normal("norm"), Logistic("logistic"), Cauchy("cauchy"), Laplace("laplace")
