@@ -9,8 +9,9 @@ from typing import Any
 import polyad.numpy as pnp
 from polyad import lax
 from polyad.core.array import Array, as_value
-from polyad.lax.operands import one_axis
+from polyad.lax.operands import one_axis, promoted
 from polyad.numpy import special
+from polyad.numpy.special.normalising import widened
 
 
 def softmax(x: Any, axis: Any = -1, where: Any = None) -> Array:
@@ -35,9 +36,10 @@ def _masked(x: Any, axis: Any, where: Any) -> Array:
 
 def logmeanexp(x: Any, axis: Any = None, where: Any = None, keepdims: bool = False) -> Array:
     """`log(mean(exp(x), axis))`, without overflow."""
-    total = special.logsumexp(x, axis, keepdims=keepdims, where=where)
+    (value,) = promoted(x, inexact=True)
+    total = special.logsumexp(Array(widened(value)), axis, keepdims=keepdims, where=where)
     count = pnp.sum(pnp.broadcast_arrays(True if where is None else where, x)[0], axis, keepdims=keepdims)
-    return total - pnp.astype(pnp.log(count.astype(pnp.promote_types(total.dtype, pnp.float32))), total.dtype)
+    return pnp.astype(total - pnp.log(count.astype(total.dtype)), value.dtype)
 
 
 def standardize(
@@ -56,12 +58,17 @@ def standardize(
     """
     if algorithm not in ("fast", "stable"):
         raise ValueError(f"algorithm is 'fast' or 'stable', not {algorithm!r}")
-    x = Array(as_value(x))
+    given, moments = as_value(x), [moment for moment in (mean, variance) if moment is not None]
+    x = Array(widened(given))
     average = functools.partial(pnp.mean, axis=axis, keepdims=True, where=where)
     mean = average(x) if mean is None else mean
-    if variance is None:
-        variance = average((x - mean) ** 2) if algorithm == "stable" else pnp.maximum(average(x**2) - mean**2, 0)
-    return pnp.asarray(x - mean) * lax.rsqrt(pnp.asarray(variance + epsilon))
+    if variance is None and algorithm == "stable":
+        variance = average((x - mean) ** 2)
+    elif variance is None:
+        variance = average(x**2) - mean**2  # Rounding may take it below zero, which must not change its slopes.
+        variance = variance - lax.stop_gradient(pnp.minimum(variance, 0))
+    result = pnp.asarray(x - mean) * lax.rsqrt(pnp.asarray(variance + epsilon))
+    return result if x.dtype == given.dtype else result.astype(pnp.result_type(Array(given), epsilon, *moments))
 
 
 def one_hot(x: Any, num_classes: int, *, dtype: Any = None, axis: int = -1) -> Array:
