@@ -99,6 +99,12 @@ def test_derivatives_at_an_edge(name):
     assert_allclose(pa.jit(pa.jacfwd(f))(x), want[1], rtol=1e-12, atol=1e-14 * (x in (0, 1)))
 
 
+@both
+def test_a_point_on_an_edge_has_no_slope_in_the_scale(run):
+    f = lambda scale, x: stats.gamma.cdf(x, 0.5, scale=scale) + stats.gamma.pdf(x, 1.5, scale=scale)
+    assert run(pa.grad(f))(2.0, 0.0) == 0
+
+
 def test_an_invalid_parameter_has_no_finite_slope():
     assert np.isnan(pa.grad(lambda scale: stats.norm.logpdf(1.0, scale=scale))(-1.0))
     assert np.isnan(pa.grad(lambda p: stats.binom.logpmf(1, 3, p))(1.5))
@@ -233,6 +239,16 @@ def test_derivatives_where_a_formula_changes(name):
 
 # The slope at 0, which the chain rule cannot find, or NaN if there is none.
 SINGULAR = {
+    "expon.sf": (lambda x: stats.expon.sf(-pnp.log(x)), 1),
+    "cauchy.sf": (lambda x: stats.cauchy.sf(1 / x), 1 / math.pi),
+    "logistic.pdf": (lambda x: stats.logistic.pdf(pnp.log(x)), 1),
+    "logistic.logpdf": (lambda x: pnp.exp(stats.logistic.logpdf(pnp.log(x))), 1),
+    "norm.cdf": (lambda x: stats.norm.cdf(stats.norm.ppf(x)), 1),
+    "poisson.logpmf": (lambda x: pnp.exp(stats.poisson.logpmf(1, x)), 1),
+    "dawsn": (lambda x: special.dawsn(1 / x), 0.5),
+    "softmax": (lambda x: nn.softmax(pnp.log(pair(x)))[0], 1),
+    "logsumexp": (lambda x: pnp.exp(special.logsumexp(pnp.log(pnp.stack([x, x])))), 2),
+    "xlogy": (lambda x: pnp.exp(special.xlogy(1.0, x)), 1),
     "i1": (lambda x: special.i1(x + INF), NAN),
     "exprel": (lambda x: special.exprel(x + INF), NAN),
     "zeta": (lambda x: special.zeta(x - 300), NAN),
@@ -260,6 +276,13 @@ def test_logsumexp_keeps_a_small_term(run):
     assert_allclose(run(special.logsumexp)(x), small, rtol=1e-14)
     assert_allclose(run(special.logsumexp)(x + 0j), small, rtol=1e-14)
     assert_allclose(run(lambda x: special.logsumexp(x, b=np.array([-1, 2]), return_sign=True))(x), [-2 * small, -1])
+
+
+@both
+def test_what_logsumexp_leaves_out_adds_nothing_to_a_slope(run):
+    x, weights = np.array([[0.0, 5000.0], [-INF, -INF], [1.0, 2.0]]), np.array([[2.0, 0.0], [1.0, 1.0], [0.0, 0.0]])
+    total = lambda x: special.logsumexp(special.logsumexp(x, 1, weights))
+    assert run(pa.grad(total))(x).tolist() == [[1, 0], [0, 0], [0, 0]]
 
 
 @both

@@ -13,7 +13,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
-from polyad.numpy.special.operands import apply, in_float64, parts_in_float64
+from polyad.numpy.special.operands import apply, in_float64, pair_in_float64
 from polyad.primitives import normal, special
 from polyad.primitives.arithmetic import StopGradient, absolute, round_to_even
 from polyad.primitives.complex import complex_, imag, real
@@ -119,8 +119,8 @@ def _unsettled_slope(size: Value) -> Value:
     return select(size > _SETTLED, special.without_slope(size), 0)
 
 
-def _fresnel(x: Value) -> Value:
-    """C + i S. Whole turns are taken out of the phase before it is rounded."""
+def _fresnel(x: Value) -> tuple[Value, Value]:
+    """The parts of C + i S. Whole turns are taken out of the phase before it is rounded."""
     size = absolute(x)
     phase = number(0.5j * math.pi, convert(x, _COMPLEX128))
     y, short = (convert(v, _COMPLEX128) for v in (size, select(size < 1, size, 0)))
@@ -131,12 +131,13 @@ def _fresnel(x: Value) -> Value:
     wave = exp(phase * convert(square, _COMPLEX128)) * _above_axis(math.sqrt(math.pi) * corner * y)
     wave = select(size > _SETTLED, convert(_unsettled_slope(size), _COMPLEX128), wave)
     result = select(size < 1, series, corner * (1 - wave))
-    return select(x < 0, -result, result)
+    result = select(x < 0, -result, result)
+    return imag(result), real(result)
 
 
 def fresnel(x: Any) -> tuple[Array, Array]:
     """The integrals from 0 to a real x of `sin(pi * t**2 / 2)` and `cos(pi * t**2 / 2)`."""
-    return parts_in_float64("fresnel", _fresnel, x)
+    return pair_in_float64("fresnel", _fresnel, x)
 
 
 def _narrow_owen(h: Value, a: Value) -> Value:

@@ -10,7 +10,7 @@ import numpy as np
 
 from polyad.core.array import Array
 from polyad.core.values import Concrete, NDArray, Value
-from polyad.numpy.special.operands import apply, parts_in_float64
+from polyad.numpy.special.operands import apply, pair_in_float64
 from polyad.primitives import exponential_integrals
 from polyad.primitives.arithmetic import absolute
 from polyad.primitives.complex import complex_, imag, real
@@ -49,17 +49,17 @@ def _scaled_exp1(z: Value) -> Value:
     return reduce_sum(weights / (reshape(z, (*z.shape, 1)) + nodes), [z.ndim])
 
 
-def _trigonometric(x: Value) -> Value:
-    """Ci + i Si, which is i pi / 2 - E_1(-i x)."""
+def _trigonometric(x: Value) -> tuple[Value, Value]:
+    """The parts of Ci + i Si, which is i pi / 2 - E_1(-i x)."""
     size = absolute(x)
     square, z = size * size, complex_(number(0, x), -size)
     far = select(eq(size, math.inf), 0, -exp(-z) * _scaled_exp1(z))
     terms = [(-1) ** (k // 2) / (k * math.factorial(k)) for k in range(1, 35)]
     sine = select(size < 4, size * polynomial(square, terms[::2]), math.pi / 2 + imag(far))
     cosine = select(size < 4, np.euler_gamma + log(size) + square * polynomial(square, terms[1::2]), real(far))
-    return complex_(cosine, select(x < 0, -sine, sine))
+    return select(x < 0, -sine, sine), cosine
 
 
 def sici(x: Any) -> tuple[Array, Array]:
     """The sine and cosine integrals. For a negative x, the second is its real part."""
-    return parts_in_float64("sici", _trigonometric, x)
+    return pair_in_float64("sici", _trigonometric, x)

@@ -17,7 +17,7 @@ from polyad.numpy.arguments import truth
 from polyad.primitives.arithmetic import StopGradient, absolute, is_finite, sign
 from polyad.primitives.complex import complex_abs, real
 from polyad.primitives.elementwise import convert, eq, ne, select
-from polyad.primitives.formulas import is_complex, number
+from polyad.primitives.formulas import Formula, is_complex, number
 from polyad.primitives.peaks import PinPeak, count_peaks, ones_at_peaks
 from polyad.primitives.reductions import keep_axes, reduce_axes, reduce_sum
 from polyad.primitives.transcendental import exp, log, log1p
@@ -43,6 +43,11 @@ def _excess(centred: Value, axes: Sequence[int]) -> Value:
     return reduce_sum(exp(centred) - ones_at_peaks(centred), axes) + (count_peaks(centred, axes) - 1)
 
 
+def _unless_empty(logarithm: Formula, total: Value, empty: Value) -> Value:
+    """The logarithm of a sum. If every exponent is minus infinity so is this, with slopes of 0 and not 0 / 0."""
+    return logarithm(total + select(empty, number(1, total), 0)) + select(empty, number(-math.inf, total), 0)
+
+
 def _weighted_total(centred: Value, weights: Value, axes: Sequence[int], of_size: bool) -> tuple[Value, Value]:
     """The sum, and its logarithm or that of its size."""
     size, held = complex_abs if is_complex(centred) else absolute, StopGradient()(weights)
@@ -53,9 +58,9 @@ def _weighted_total(centred: Value, weights: Value, axes: Sequence[int], of_size
         return total, log(size(total))
     if of_size:
         first, others = (select(total < 0, -part, part) for part in (first, others))
-    excess = (first - 1) + others
+    excess, empty = (first - 1) + others, reduce_axes("and", eq(centred, -math.inf), axes)
     near = size(excess) < 0.5
-    return total, select(near, log1p(select(near, excess, 0)), log(first + others))
+    return total, select(near, log1p(select(near, excess, 0)), _unless_empty(log, first + others, empty))
 
 
 @overload
@@ -88,7 +93,8 @@ def logsumexp(
         total, logarithm = _weighted_total(centred, weights[0] if weights else number(1, x), axes, return_sign)
     else:
         excess = _excess(centred, axes)
-        total, logarithm = 1 + excess, log1p(excess)
+        total = 1 + excess
+        logarithm = _unless_empty(log1p, excess, eq(total, 0))
 
     def finished(value: Value, dtype: DType) -> Array:
         return Array(convert(keep_axes(value, axes) if keepdims else value, dtype))

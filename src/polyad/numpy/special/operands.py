@@ -9,7 +9,6 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
-from polyad.primitives.complex import imag, real
 from polyad.primitives.elementwise import convert
 from polyad.primitives.formulas import in_precision
 from polyad.primitives.support import check_kind
@@ -32,8 +31,8 @@ def in_float64(name: str, formula: Callable[..., Value], *arrays: Any) -> Array:
     return apply(name, in_precision(dtypes.FLOAT64, formula), *arrays)
 
 
-def parts_in_float64(name: str, formula: Callable[[Value], Value], x: Any) -> tuple[Array, Array]:
-    """For a pair of integrals of a sine and a cosine, which are the imaginary and real parts of one formula."""
+def pair_in_float64(name: str, formula: Callable[[Value], tuple[Value, Value]], x: Any) -> tuple[Array, Array]:
+    """For the integrals of a sine and of a cosine, which share their work."""
     (value,) = reals(name, x)
-    both = formula(convert(value, dtypes.FLOAT64))
-    return Array(convert(imag(both), value.dtype)), Array(convert(real(both), value.dtype))
+    sine, cosine = (Array(convert(part, value.dtype)) for part in formula(convert(value, dtypes.FLOAT64)))
+    return sine, cosine
