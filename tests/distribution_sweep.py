@@ -501,7 +501,7 @@ def errors(name, dtype, count, seed=0, compiled=False):
 
 
 def table(count=40, seed=0):
-    """The worst errors of compiled code, as Markdown."""
+    """The worst errors of compiled code, as Markdown. A cell has that of the values, and then that of the slopes."""
     kinds = {"density": DENSITIES, "tails": TAILS + QUANTILES}
     lines = [["Family", *(f"{dtype.__name__} {kind}" for dtype in DTYPES for kind in kinds)], ["---", *["---:"] * 4]]
     for name in FAMILIES:
@@ -510,5 +510,5 @@ def table(count=40, seed=0):
             found = list(errors(name, dtype, count, seed, compiled=True))
             for methods in kinds.values():
                 parts = [[e.error for e in found if e.method in methods and bool(e.position) == k] for k in (0, 1)]
-                lines[-1].append(", ".join(f"{max(part):.2g}" for part in parts if part))
+                lines[-1].append(", ".join(f"{max(part):.{int(max(part) < 10)}f}" for part in parts if part))
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
