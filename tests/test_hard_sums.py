@@ -74,6 +74,12 @@ def test_a_long_sum_keeps_its_accuracy(name, dtype):
         assert_allclose(np.asarray(found, float), expected, rtol=tolerance, err_msg=label)
 
 
+def test_a_long_product_of_wide_matrices_keeps_its_accuracy():
+    rows, columns = np.arange(1, 26, dtype="f4") / 10, np.arange(1, 38, dtype="f4")
+    found = pa.jit(lambda a, b: a.T @ b)(np.tile(rows, (500_001, 1)), np.tile(columns, (500_001, 1)))
+    assert_allclose(found, 500_001 * np.outer(rows.astype(float), columns), rtol=1e-5)
+
+
 def test_a_widened_scatter_in_a_loop_costs_only_its_terms():
     """Converting the array in each trip would take 4e11 steps."""
 

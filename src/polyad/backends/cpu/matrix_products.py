@@ -20,6 +20,8 @@ from polyad.compiler.schedule import MOST_CHUNKS
 _ROWS = 6
 # A task has at most this many rows, and takes this much of the inner axis at a time: 240 KiB of doubles.
 _MOST_ROWS, _DEPTH = 240, 128
+# A longer inner axis is summed in runs of this length, or float32 drifts by 6e-5 in a million terms.
+_RUN = 128 * _DEPTH
 # The least multiplications that are worth a chunk, about 10 microseconds.
 _CHUNK_WORK = 300_000
 
@@ -143,6 +145,7 @@ def _define_chunk(module: Module, panel: Type) -> None:
     function = module.function("chunk", None, [PTR, I64])
     job, number, element = _load(function, function.parameters[0]), function.parameters[1], panel.times(1)
     packed, tasks, chunks = function.stack(panel, _DEPTH, 64), _tasks(job), _chunks(job)
+    run = function.stack(panel, _MOST_ROWS, 64)
     wide, tall = _pieces(job.columns, job.width), _pieces(job.rows, job.height)
     with function.loop(tasks * number / chunks, tasks * (number + 1) / chunks) as task:
         column, row, matrix = task % wide * job.width, task / wide % tall * job.height, task / wide / tall
@@ -151,18 +154,22 @@ def _define_chunk(module: Module, panel: Type) -> None:
             first = matrix / job.batches * m.outer + matrix % job.batches * m.batch
             return m.start.offset(first + i * m.down + j * m.across, element)
 
-        # With an empty inner axis there is still one pass, which writes zeros.
-        with (
-            function.loop(0, job.inner.max(1), _DEPTH) as k,
-            function.loop(column, (column + job.width).min(job.columns), panel.lanes) as j,
-        ):
+        rows, stop = (job.rows - row).min(job.height), (column + job.width).min(job.columns)
+
+        def multiply(k: Operand, j: Operand, target: Sequence[Operand], adding: Operand) -> None:
             depth, columns = (job.inner - k).min(_DEPTH), (job.columns - j).min(panel.lanes)
             function.run("pack", packed, at(job.right, k, j), *job.right[3:], depth, columns)
-            function.run(
-                "kernel",
-                *(at(job.left, row, k), *job.left[3:], packed, depth, at(job.result, row, j), *job.result[3:]),
-                *((job.rows - row).min(job.height), columns, k),
-            )
+            function.run("kernel", at(job.left, row, k), *job.left[3:], packed, depth, *target, rows, columns, adding)
+
+        # With an empty inner axis there is still one pass, which writes zeros.
+        with function.loop(0, job.inner.max(1).min(_RUN), _DEPTH) as k, function.loop(column, stop, panel.lanes) as j:
+            multiply(k, j, (at(job.result, row, j), *job.result[3:]), k)
+        with function.loop(_RUN, job.inner, _RUN) as start, function.loop(column, stop, panel.lanes) as j:
+            with function.loop(start, (start + _RUN).min(job.inner), _DEPTH) as k:
+                multiply(k, j, (run, function.operand(panel.lanes, I64), function.operand(1, I64)), k - start)
+            with function.loop(0, rows) as i, function.loop(0, (job.columns - j).min(panel.lanes)) as lane:
+                place, term = at(job.result, row + i, j + lane), run.offset(i, panel).offset(lane, element)
+                function.store(place, function.load(element, place) + function.load(element, term))
 
 
 def _define_run(module: Module, panel: Type) -> None:
