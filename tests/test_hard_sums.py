@@ -145,3 +145,20 @@ def test_a_python_integer_of_any_size_compares_exactly(dtype):
     assert pnp.clip(x, -(2**70), 2**70).tolist() == numbers
     above, clipped = pa.jit(lambda x, n: (x > n, pnp.maximum(x, n)))(x, -1)
     assert (above.tolist(), clipped.tolist()) == ([m > -1 for m in numbers], [max(m, -1) for m in numbers])
+
+
+@pytest.mark.parametrize(("dtype", "trips"), [("float32", 1_000_000), ("float16", 20_000)])
+def test_the_derivative_for_an_array_that_every_trip_reads(dtype, trips):
+    terms = np.full(trips, 0.1, dtype)
+    scanned = lambda w: lax.scan(lambda _, x: (None, (w * x).sum()), None, terms)[1].sum()
+    mapped = lambda w: lax.map(lambda x: (w * x).sum(), terms).sum()
+    for f in scanned, mapped:
+        for slope in pa.grad(f), pa.jit(pa.grad(f)):
+            assert_allclose(slope(np.ones(3, dtype)), trips * float(terms[0]), rtol=2 * np.finfo(dtype).eps)
+
+
+def test_more_ties_than_half_precision_can_count():
+    x = np.ones(70_000, "float16")
+    for f in pnp.max, lambda x: lax.cummax(x)[-1]:
+        assert pa.jvp(f, (x,), (x,))[1] == 1
+        assert_allclose(pa.grad(f)(x), 1 / 70_000, rtol=3e-3)

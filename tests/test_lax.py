@@ -266,7 +266,6 @@ MISTAKES = [
     (TypeError, "at most 2", lambda: lax.select_n(V > 0, V, V, V)),
     (ValueError, "at least one", lambda: lax.select_n(0)),
     (TypeError, "respect to its order", lambda: pa.grad(lax.polygamma)(1.0, 2.0)),
-    (TypeError, "respect to a", lambda: pa.grad(lax.betainc)(1.0, 2.0, 0.5)),
     (ValueError, "None", lambda: lax.convert_element_type(V, None)),
     (TypeError, "bitcast", lambda: lax.bitcast_convert_type(V, "complex64")),
     (pa.ShapeError, "size 2", lambda: lax.bitcast_convert_type(V.astype("float32"), "int64")),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -12,19 +13,28 @@ import numpy as np
 from polyad.control.holder import Holder, Stage, check_operands, merge
 from polyad.control.loop_body import Body, batch_body, jvp_body, split_body
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
-from polyad.core.program import Program
+from polyad.core.program import Program, Var
 from polyad.core.runner import run_compiled
+from polyad.core.staging import replay, stage_closed
 from polyad.core.trees import chop
 from polyad.core.types import ArrayType, witness_type
 from polyad.core.values import NDArray, Value
+from polyad.primitives.combiners import working_dtype
+from polyad.primitives.elementwise import convert
+from polyad.primitives.gather import Gather
+from polyad.primitives.slicing import Slice
 from polyad.primitives.views import zeros
 from polyad.shapes.guards import pin
-from polyad.shapes.polynomial import Dim, Symbol
+from polyad.shapes.polynomial import Dim, Symbol, estimate
+from polyad.tensor.expressions import DType
 from polyad.tensor.tensors import Loop, Tensor, building, compute, loop_counter, perform
 from polyad.transforms.batch import Fallback
 from polyad.transforms.linearize import opposite
 from polyad.transforms.lower import lower_program, placeholders
 from polyad.transforms.transpose import total_of, transpose_program
+
+# The elements of an array whose cotangent each trip may convert, although it reads only a few of them.
+_MOST_CONVERTED = 64
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,32 @@ class Repeat(Holder):
         carried, emitted = self.body.outputs(block.results)
         results = [Tensor(x.shape, x.dtype) for x in carried] + [Tensor((length, *x.shape), x.dtype) for x in emitted]
         return Loop(initial, results, counter, block)
+
+
+def _in_dtype(x: Value, dtype: DType | None) -> Value:
+    return x if dtype is None or dtype == x.dtype else convert(x, dtype)
+
+
+def _with_wide_sums(
+    body: Program, linear: Sequence[bool], given: Sequence[bool], working: Sequence[DType | None]
+) -> Program:
+    """The transposed body, which takes a sum so far for each input that has a `working` dtype, and adds to it."""
+    sums = [(var.type, dtype) for var, dtype in zip(body.inputs, working, strict=False) if dtype is not None]
+    is_wide = [type.dtype != dtype for type, dtype in sums]
+    started = merge([dtype is not None for dtype in working], itertools.repeat(False), opposite(is_wide))
+    program = transpose_program(body, linear, started + [False] * (len(linear) - len(started)), given)
+    if not any(is_wide):
+        return program
+
+    def run(*values: Value) -> list[Value]:
+        others, totals, cotangents = chop(values, len(linear) - sum(linear), len(sums))
+        results = replay(program, [*others, *compress(totals, opposite(is_wide)), *cotangents])
+        pairs = zip(totals, results, is_wide, strict=False)
+        return [total + convert(x, total.dtype) if wide else x for total, x, wide in pairs] + results[len(sums) :]
+
+    others, _, cotangents = chop(program.input_types, len(linear) - sum(linear), is_wide.count(False))
+    totals = [type if type.dtype == dtype else ArrayType(type.shape, dtype) for type, dtype in sums]
+    return stage_closed(run, [*others, *totals, *cotangents])
 
 
 @dataclass(frozen=True)
@@ -109,7 +145,8 @@ class Scan(Repeat):
         started = [isinstance(x, Accumulator) for x in constants]
         linear = started + [True] * self.carried + [isinstance(x, Accumulator) for x in arrays]
         given = [True] * self.carried + [cotangent is not None for cotangent in stacked]
-        program = transpose_program(self.program, linear, started + [False] * (len(operands) - self.constants), given)
+        working = self._working_dtypes(started)
+        program = _with_wide_sums(self.program, linear, given, working)
         count = len(summed) + self.carried
         own, slices, carried, emitted = chop(program.inputs, len(fixed), len(read), count)
         backward = replace(self, reverse=not self.reverse and not self.independent).on(
@@ -118,7 +155,7 @@ class Scan(Repeat):
         starts = [zeros(x.type) if c is None else c for x, c in zip(initial, final, strict=True)]
         results = backward.run(
             *fixed,
-            *map(total_of, summed),
+            *(_in_dtype(total_of(x), dtype) for x, dtype in zip(summed, compress(working, started), strict=True)),
             *starts,
             *read,
             *(cotangent for cotangent in stacked if cotangent is not None),
@@ -127,7 +164,21 @@ class Scan(Repeat):
         )
         for operand, result in zip([*summed, *initial, *sliced], results, strict=True):
             if isinstance(operand, Accumulator):
-                operand.add(result)
+                operand.add(_in_dtype(result, operand.type.dtype))
+
+    def _working_dtypes(self, summed: Sequence[bool]) -> list[DType | None]:
+        """For each constant that has a cotangent, the type in which the trips add that up.
+
+        A trip that takes a few elements of a large array adds to those alone, and so cannot convert a whole term.
+        """
+        equations = self.program.equations
+        indexed = {x for e in equations if isinstance(e.primitive, Gather | Slice | Holder) for x in e.operands}
+
+        def working(var: Var) -> DType:
+            is_sparse = var in indexed and estimate(*var.type.shape) > _MOST_CONVERTED
+            return var.type.dtype if is_sparse else working_dtype("add", var.type.dtype, self.length)
+
+        return [working(var) if has else None for var, has in zip(self.program.inputs, summed, strict=False)]
 
     def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
         together = batch_body(self.body, size, operands)

@@ -13,9 +13,9 @@ from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.runner import run_compiled
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
-from polyad.primitives.combiners import COMBINERS, numpy_identity, working_dtype
-from polyad.primitives.elementwise import select
-from polyad.primitives.gather import as_count, is_chosen
+from polyad.primitives.combiners import COMBINERS, at_least_single, numpy_identity, working_dtype
+from polyad.primitives.elementwise import convert, select
+from polyad.primitives.gather import is_chosen
 from polyad.primitives.slicing import pad_axis
 from polyad.primitives.support import check_axes, check_kind, replaced
 from polyad.primitives.views import full, mapped
@@ -76,8 +76,11 @@ class Cumulative(Primitive):
         else:
             after = replace(self, exclusive=False)(x.primal) if self.exclusive else result
             chosen, ties = is_chosen(x.primal, after), is_chosen(before, after)
-            since_last_change = functools.partial(Recurrence(self.axis, self.reverse), ties, full(result.type, 1))
-            tangent = since_last_change(select(chosen, x.tangent, 0)) / since_last_change(as_count(chosen, result))
+            wide, weak = at_least_single(result.dtype), result.type.weak
+            ones = full(ArrayType(result.shape, wide), 1)
+            since_change = functools.partial(Recurrence(self.axis, self.reverse), ties, ones)
+            count, total = (since_change(convert(y, wide, weak)) for y in (chosen, select(chosen, x.tangent, 0)))
+            tangent = convert(total / count, result.dtype, weak)
         return Dual(result, previous(tangent, self.axis, self.reverse) if self.exclusive else tangent)
 
     def transpose(self, cotangent: Value, x: Accumulator) -> None:

@@ -12,7 +12,7 @@ from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
-from polyad.primitives.combiners import COMBINERS, numpy_identity, working_dtype
+from polyad.primitives.combiners import COMBINERS, at_least_single, numpy_identity, working_dtype
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import ORDERED, convert, eq, ne, select
 from polyad.primitives.support import check_axes, check_kind, interleaved, shifted, without
@@ -57,8 +57,9 @@ class Reduce(Primitive):
             return Dual(result, reduce_sum(x.tangent * self._product_of_others(x.primal), self.axes))
         # Ties share equally. If the result is NaN, the NaNs are what was chosen.
         chosen = eq(x.primal, keep_axes(result, self.axes)) | ne(x.primal, x.primal)
-        count = reduce_sum(convert(chosen, result.dtype, result.type.weak), self.axes)
-        return Dual(result, reduce_sum(select(chosen, x.tangent, 0), self.axes) / count)
+        wide, weak = at_least_single(result.dtype), result.type.weak
+        count, total = (reduce_sum(convert(y, wide, weak), self.axes) for y in (chosen, select(chosen, x.tangent, 0)))
+        return Dual(result, convert(total / count, result.dtype, weak))
 
     def _product_of_others(self, x: Value) -> Value:
         """For each element, the product of the rest. It never divides, so zeros are no trouble."""
