@@ -116,7 +116,7 @@ def test_nothing_aliases_a_numpy_array():
     f = pa.jit(lambda x: (x, x.T, constant))
     results, (_, pullback) = f(source), pa.vjp(lambda x: x * x, source)
     source[:], constant[:] = -1, -1
-    for found, expected in zip([*results, f(X)[2], *pullback(X)], [X, X.T, X, X, 2 * X * X], strict=True):
+    for found, expected in zip([*results, f(X)[2], *pullback(X)], [X, X.T, X, constant, 2 * X * X], strict=True):
         assert_array_equal(found, expected)
         assert not np.asarray(found).flags.writeable
 

@@ -60,11 +60,6 @@ def through_outfeed(x):
     return pa.devices()[0].transfer_from_outfeed
 
 
-def warmed(f):
-    f()
-    return f
-
-
 def extension(x, declared):
     primitive = pa.extend.Primitive("constant")
     primitive.def_impl(lambda _: x)
@@ -113,7 +108,7 @@ DOORS = {
     "device_put": pa.device_put,
     "jit": JITTED,
     "jit of views of an object": lambda x: VIEWS(Box({"x": x})),
-    "jit's constant": lambda x: warmed(pa.jit(lambda: x)),
+    "jit's constant": lambda x: pa.jit(lambda: x)(),
     "jit under a derivative": lambda x: pa.vjp(JITTED, x)[0],
     "vmap": dressed(pa.vmap),
     "vmap's unmapped argument": lambda x: pa.vmap(lambda _, y: y, (0, None), None)(X, x),

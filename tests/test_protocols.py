@@ -104,7 +104,7 @@ def test_concrete_arrays_behave_as_ndarrays():
     assert_same(target, X + 1)
 
 
-def test_augmented_assignment_rebinds_a_numpy_array():
+def test_augmented_assignment_of_a_traced_value_rebinds_a_numpy_array():
     start = np.ones(3, int)
 
     def accumulated(x):
@@ -115,7 +115,6 @@ def test_augmented_assignment_rebinds_a_numpy_array():
 
     for gradient in (pa.grad(accumulated), pa.jit(pa.grad(accumulated))):
         assert_same(gradient(X), 1 + 2 * X)
-    assert_same(accumulated(pnp.asarray(X)), np.sum((1 + X) * X))
     assert start.tolist() == [1, 1, 1]
 
 

@@ -9,11 +9,14 @@ from typing import Any
 
 from polyad.api.arguments import check_callable
 from polyad.control.holder import merge
+from polyad.core.arrangement import arrangement
 from polyad.core.array import ShapeDtypeStruct, as_value, type_of
 from polyad.core.instances import is_array_like
 from polyad.core.primitive import Effect
+from polyad.core.reach import pin_sizes
 from polyad.core.size import Size
-from polyad.core.trees import convert_leaves, flatten, from_values, holds_no_tracer
+from polyad.core.trace import context
+from polyad.core.trees import ARRAYS, convert_leaves, flatten, from_values, holds_no_tracer
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.callbacks import Callback
@@ -54,12 +57,15 @@ def call_python(
     is_data = tuple(map(_is_data, leaves))
     static = [leaf for leaf in leaves if not _is_data(leaf)]
 
+    if context.trace.compiling:
+        pin_sizes([function, static])
+
     def run(*arrays: NDArray) -> Sequence[Any]:
         filled: Any = structure.unflatten(merge(is_data, static, arrays))
         returned = function(*filled[0], **filled[1])
         return [] if effect is Effect.WRITES else flatten(returned)[0]
 
-    key = structure, is_data, *map(_identity, [function, *static])
+    key = structure, arrangement((args, kwargs), ARRAYS), is_data, *map(_identity, [function, *static])
     callback = Callback(_Keyed(key, run), tuple(results), effect, vmap_method)
     return callback.bind(*map(as_value, filter(_is_data, leaves)))
 

@@ -22,14 +22,17 @@ from polyad.api.pickling import FunctionLike
 from polyad.api.recent import Recent
 from polyad.api.shared_code import MOST_VARIANTS, Code, SharedCode
 from polyad.api.signature import Arguments, Signature
+from polyad.api.surroundings import Surroundings, Watcher
 from polyad.api.variant import Lowered, Variant
 from polyad.backends.cpu.executable import Executable, clean
 from polyad.control.call import call
 from polyad.core import trees
+from polyad.core.arrangement import nodes
 from polyad.core.array import borrow, type_of
 from polyad.core.config import config
 from polyad.core.devices import CPU, Device, device_of
 from polyad.core.program import Program
+from polyad.core.reach import pin_sizes
 from polyad.core.size import showing
 from polyad.core.source import user_line
 from polyad.core.staging import StagingTrace
@@ -37,7 +40,7 @@ from polyad.core.trace import ROOT, at_line, context
 from polyad.core.tracebacks import boundary, hide_our_frames
 from polyad.core.trees import FlatFunction
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, NDArray, Tangent, Value, contents, owned
+from polyad.core.values import Borrowed, Concrete, NDArray, Tangent, Value, contents, owned, recording_loans
 from polyad.primitives.markers import MetNan
 from polyad.shapes.guards import SizeScope, pin, scope_of
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
@@ -49,6 +52,16 @@ Found = tuple[Variant, dict[Symbol, Dim]]
 
 # Each is told whenever a function needs code that it does not have yet.
 after_compiling: list[Callable[[Jitted], None]] = []
+
+
+def _placed(constant: Value, device: Device) -> Value:
+    """One that is read in place goes to the device with each call."""
+    return device.put(constant) if isinstance(constant, Concrete) and type(constant) is not Borrowed else constant
+
+
+def _forget(caches: Sequence[Recent[Any]], state: Surroundings) -> None:
+    for cache in caches:
+        cache.discard(lambda key: key[0][1] is state)
 
 
 class Stats(NamedTuple):
@@ -87,6 +100,9 @@ class Jitted(FunctionLike):
         self._declared: Recent[tuple[Variant, dict[Symbol, Symbol]]] = Recent(MOST_VARIANTS)
         # Tracing may itself change a static object, as by counting calls. That is no reason to trace again.
         self._before_tracing: Recent[tuple[Hashable, Hashable]] = Recent(MOST_VARIANTS)
+        self._watcher = Watcher(
+            MOST_VARIANTS, functools.partial(_forget, [self._found, self._families, self._declared])
+        )
         self._shared, self._shared_xla = SharedCode(), shared_xla_code()
         self._descriptions: dict[Variant, list[str]] = weakref.WeakKeyDictionary()  # type: ignore[assignment]
         self._last: tuple[object, Callable[..., Any]] = None, self._fun
@@ -140,7 +156,7 @@ class Jitted(FunctionLike):
         variant, sizes = self._find(arguments, [value.type for value in values])
         concrete = [value for value in values if isinstance(value, Concrete) and type(value) is not Tangent]
         if context.trace is not ROOT or len(concrete) < len(values) or not variant.reusable:
-            operands, free = [*variant.captured, *map(owned, values)], variant.free(sizes)
+            operands, free = list(map(owned, [*variant.captured, *values])), variant.free(sizes)
             device = self._device(operands) if self._backend and not context.trace.compiling else None
             return trees.from_values(variant.result, call(variant.program, operands, free, device))
         if (device := self._device([*variant.captured, *values])) is not CPU:
@@ -158,7 +174,7 @@ class Jitted(FunctionLike):
         entry, results = attempt(variant.program, run)
         assert results is not None, "compiled code declined the arguments that it was traced for"
         if not kwargs and variant.result.num_leaves:
-            self._last = config.settings, arguments.shortcut(entry, variant.result)
+            self._last = config.settings, arguments.shortcut(entry, variant.result, variant.surroundings)
         return results if variant.result.is_leaf() else variant.result.unflatten(results)
 
     def _device(self, values: Sequence[Value]) -> Device:
@@ -173,8 +189,8 @@ class Jitted(FunctionLike):
                 if self._automatic
                 else Code(xla("executable").Executable(program), [], True)
             )
-            fixed = [*map(borrow, arguments), *variant.captured]
-            variant.placed[program, device] = executable, [device.put(x) for x in fixed if isinstance(x, Concrete)]
+            fixed = [*(owned(borrow(x)) for x in arguments), *variant.captured]
+            variant.placed[program, device] = executable, [_placed(x, device) for x in fixed]
         executable, constants = variant.placed[program, device]
         before = executable.generated
         try:
@@ -201,21 +217,24 @@ class Jitted(FunctionLike):
 
     def _find(self, arguments: Arguments, given: Sequence[ArrayType]) -> Found:
         """The trace that serves this call, and the sizes that its symbols take."""
-        key: tuple[Hashable, Hashable] = arguments.key(), (config.settings, tuple(axis.key for axis in context.axes))
-        key = self._before_tracing.get(key, lambda: key)
+        settings = config.settings, tuple(axis.key for axis in context.axes)
+        given_key = arguments.key(), settings
+        call_key = self._before_tracing.get(given_key, lambda: given_key)
+        key = call_key, (surroundings := self._watcher.current(call_key))
 
         def body(*dynamic: Any) -> Any:
             self._traces += 1
             cast(StagingTrace, context.trace).input_name = arguments.leaf_name
             with at_line(None):  # The trace will serve other callers than this one.
                 result = arguments.call(self._fun, dynamic)
-            self._before_tracing.get((arguments.key(), key[1]), lambda: key)
+            self._before_tracing.get((arguments.key(), settings), lambda: call_key)
+            pin_sizes([kept for _, kept in nodes(result, trees.ARRAYS)], every=not context.trace.parent.compiling)
             return result
 
         def trace(types: Sequence[ArrayType], scope: SizeScope | None) -> Variant:
             return Variant(FlatFunction(body, arguments.structure), types, scope)
 
-        def find() -> Found:
+        def choose() -> Found:
             found = self._declaration and self._find_declared(self._declaration, key, arguments, given, trace)
             sizes = [size for type in given for size in type.shape]
             if self._static:
@@ -226,10 +245,18 @@ class Jitted(FunctionLike):
             if self._automatic and not context.trace.compiling and not symbols_of(*sizes):
                 family = self._families.get((key, tuple((t.ndim, *t[1:]) for t in given)), lambda: Family(given))
                 found = family.find(given, trace, arguments.leaf_name)
-            found = found or (trace(given, None), {})
-            if found[0] not in self._descriptions:
-                self._descriptions[found[0]] = list(map(arguments.leaf_name, range(len(given))))
-            return found
+            return found or (trace(given, None), {})
+
+        def find() -> Found:
+            with recording_loans() as loans:
+                variant, sizes = choose()
+            if variant not in self._descriptions:
+                self._descriptions[variant] = list(map(arguments.leaf_name, range(len(given))))
+                if variant.reusable:
+                    variant.surroundings, (static, classes) = surroundings, arguments.behaviour()
+                    surroundings.note([self._fun, *static], classes, loans, variant.captured)
+                    self._last = None, self._fun  # It may not have had anything to watch.
+            return variant, sizes
 
         if showing.disguised:  # The caller is being tested, so this must really run, and leave no mark.
             return trace(given, None), {}

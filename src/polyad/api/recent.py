@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from polyad.threads import process_lock
 
@@ -31,3 +31,13 @@ class Recent(Generic[T]):
                 if len(self._entries) > self._most:
                     self._entries.popitem(last=False)
         return made
+
+    def values(self) -> list[T]:
+        with _lock:
+            return list(self._entries.values())
+
+    def discard(self, unwanted: Callable[[Any], bool]) -> None:
+        """Drop the entries whose keys are unwanted."""
+        with _lock:
+            dropped = [self._entries.pop(key) for key in list(self._entries) if unwanted(key)]
+        dropped.clear()  # Outside the lock, since that may run any code.

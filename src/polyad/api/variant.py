@@ -7,17 +7,18 @@ from typing import Any
 
 from polyad.absence.programs import to_run
 from polyad.api.devices import xla
+from polyad.api.surroundings import Surroundings
 from polyad.backends.cpu.executable import to_unit
 from polyad.backends.cpu.target import host
 from polyad.compiler.pipeline import to_loops, to_tensors
 from polyad.core.dead_code import prune
 from polyad.core.devices import Device
 from polyad.core.program import Program
-from polyad.core.staging import stage
+from polyad.core.staging import Staged, stage
 from polyad.core.tracebacks import with_boundaries
 from polyad.core.trees import FlatFunction
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete
+from polyad.core.values import Concrete, Value
 from polyad.shapes.guards import Guard, SizeScope, decide_for_large
 from polyad.shapes.polynomial import Dim, Symbol, split_multiples, substitute, symbols_of
 from polyad.tensor.printing import show_block, show_procedure
@@ -32,11 +33,13 @@ class Variant:
         finally:
             if scope:
                 scope.open = False
+        _check_updates(function, program, len(self.captured))
         self.types, self.result, self.scope = types, function.result, scope
         self.notes: list[str] = []
+        self.surroundings = Surroundings()
         # Code for the program or its careful form: a native entry, or an XLA executable and its constants.
         self.entries: dict[Program, Callable[..., Any]] = {}
-        self.placed: dict[tuple[Program, Device], tuple[Any, list[Concrete]]] = {}
+        self.placed: dict[tuple[Program, Device], tuple[Any, list[Value]]] = {}
         guards = list(scope.guards) if scope else []
         self._solved = _solve_equalities(guards)
         self.program = prune(program.with_sizes(self._solved))
@@ -53,6 +56,18 @@ class Variant:
     def free(self, sizes: Mapping[Symbol, Dim]) -> dict[Symbol, Dim]:
         """Those of the sizes that the program is written in."""
         return {symbol: size for symbol, size in sizes.items() if symbol not in self._solved}
+
+
+def _check_updates(function: FlatFunction, program: Program, captured: int) -> None:
+    """An argument is the function's own copy, so to update one and never read it again does nothing."""
+    for handle, var in zip(function.given, program.inputs[captured:], strict=True):
+        if type(new := handle._value) is Staged and new.var is not var:
+            is_read = new.var in program.outputs or any(new.var in equation.operands for equation in program.equations)
+            if not is_read:
+                raise TypeError(
+                    f"jit: an argument is updated in place at {new.line}, and nothing reads the result. The caller's "
+                    "array keeps its value, so return the new one."
+                )
 
 
 def _solve_equalities(guards: Sequence[Guard]) -> dict[Symbol, Dim]:

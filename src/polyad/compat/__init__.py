@@ -7,6 +7,7 @@ import sys
 from polyad.compat.importing import Finder
 from polyad.compat.settings import config
 from polyad.core import dtypes
+from polyad.core.config import config as ours
 
 __all__ = ["install"]
 
@@ -21,5 +22,6 @@ def install() -> None:
     if "jax" in sys.modules:
         raise RuntimeError("JAX has been imported already. Call install() first, or use `python -m polyad run`.")
     config.start()
+    ours.follows_jax = True
     dtypes.bfloat16()  # Importing JAX teaches NumPy this name, and programs rely on that.
     sys.meta_path.insert(0, Finder())

@@ -26,8 +26,9 @@ class Array:
     """
 
     # `_home` is the trace in which the handle may be assigned to, and None for a slice of another array.
-    # Compiled code leaves it unset, which stands for the root.
-    __slots__ = ("__weakref__", "_home", "_value")
+    # Compiled code leaves it unset, which stands for the root. For `_of_numpy`, see `numpy.in_place`.
+    __slots__ = ("__weakref__", "_home", "_of_numpy", "_value")
+    _of_numpy: bool
     __array_priority__ = 100  # The operators of masked arrays and sparse matrices defer to ours.
     __hash__ = None  # type: ignore[assignment]
 

@@ -24,11 +24,13 @@ class Config:
     `traceback_filtering` is "auto", which leaves polyad's own frames out of tracebacks, or "off".
     """
 
-    __slots__ = ("settings", "traceback_filtering")
+    __slots__ = ("follows_jax", "settings", "traceback_filtering")
 
     def __init__(self) -> None:
         self.settings = Settings()
         self.traceback_filtering = "auto"  # It changes no trace, so it is no part of `settings`.
+        # Whether polyad stands in for JAX, where `+=` only rebinds a name, and the order of a dict means nothing.
+        self.follows_jax = False
 
     def update(self, name: str, value: bool | str) -> None:
         if name in Settings._fields:

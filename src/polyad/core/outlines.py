@@ -24,6 +24,7 @@ import numpy as np
 import optree
 
 from polyad.core.annotations import float_fields
+from polyad.core.arrangement import exactly
 from polyad.core.array import Array
 from polyad.core.instances import PLAIN, Kind, blank, fields_of, is_instance, kind_of, set_fields
 from polyad.core.reach import Belongings, NoRoute, Route, is_self_contained
@@ -119,11 +120,13 @@ def _by_value(value: Any) -> Hashable:
         if any(kind_of(type(leaf)) is not Kind.OTHER for leaf in optree.tree_leaves(contents)):
             name = type(value).__name__
             raise CannotOpen(f"is a {name} with data in it, which cannot be opened. Use a plain list or dict.")
+    if issubclass(cls, set | frozenset):
+        return exactly(value)
     try:
         hash(value)
     except TypeError:
         try:
-            return frozenset(value) if isinstance(value, set) else pickle.dumps(value)
+            return pickle.dumps(value)
         except Exception as error:
             raise CannotOpen(f"is a {type(value).__name__}, which can be neither opened nor compared") from error
     return value  # type: ignore[no-any-return]
@@ -151,11 +154,10 @@ class Opener:
     """Collects the `data` of one object. If `tied`, an array or an instance that is met twice counts once.
 
     A method or a function always refers to the instance itself. `earlier` has routes that need not be sought again.
-    If only `watching` for changes, nothing will be rebuilt, so cycles do no harm and functions need no routes.
     """
 
-    def __init__(self, view: str, tied: bool, earlier: Routes | None = None, watching: bool = False) -> None:
-        self.view, self.tied, self.watching = view, tied, watching
+    def __init__(self, view: str, tied: bool, earlier: Routes | None = None) -> None:
+        self.view, self.tied = view, tied
         self.data: list[Any] = []
         self.routes: dict[int, tuple[Any, Route | str | None]] = {}
         self._earlier = earlier or self.routes
@@ -225,7 +227,7 @@ class Opener:
     def _instance(self, x: Any) -> Outline:
         identity = id(x)
         if identity in self._known:
-            if self._inside.get(identity) == self._wrappers and not self.watching:
+            if self._inside.get(identity) == self._wrappers:
                 raise CannotOpen(f"is the {type(x).__name__} that holds it. Such a cycle cannot be opened.")
             if self.tied or identity in self._referred or identity in self._inside:
                 return Again(self._known[identity])
@@ -272,7 +274,7 @@ class Opener:
     def _holder(self, x: Any, holder: Unwrapped) -> Outline:
         if not callable(x):
             return self._wrapper(holder, lambda _, part: self.outline(part))
-        if not self.watching and any(map(self._is_own_container_of_floats, holder[1].values())):
+        if any(map(self._is_own_container_of_floats, holder[1].values())):
             return self._function(x)  # Floats do not tie, so it is as bad as a closure over them.
         # A partial that is registered has said that its floats are data.
         given = _as_settings if optree.tree_is_leaf(x, namespace=self.view) else lambda part: part
@@ -287,8 +289,6 @@ class Opener:
         return self._belongings
 
     def _function(self, x: Any) -> Outline:
-        if self.watching:
-            return Fixed(x)
         if id(x) not in self._earlier:
             try:
                 self.routes[id(x)] = x, None if is_self_contained(x) else self._own().route_from(x)
@@ -318,31 +318,6 @@ def _why_refused(function: Any, met: str) -> str:
         f"is a {what} that refers to this object's own {met}, and would go on reading the old numbers in a copy of "
         "the object. Make it a method that reads them from self, or if they are constants, give it a copy of them."
     )
-
-
-class _Itself:
-    """Compares by identity, and keeps the identity from being used again."""
-
-    def __init__(self, thing: Any) -> None:
-        self.thing = getattr(thing, "_value", thing)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Itself) and self.thing is other.thing
-
-    def __hash__(self) -> int:
-        return id(self.thing)
-
-
-def state_of(x: Any) -> Hashable:
-    """What changes when a field of an object that is not an argument does. One that cannot be opened has none."""
-    if not is_instance(x):
-        return None
-    opener = Opener(ARRAYS, True, watching=True)
-    try:
-        outline = opener.outline(x)
-    except CannotOpen:
-        return None
-    return outline, *(repr(a) if kind_of(type(a)) is Kind.NUMBER else _Itself(a) for a in opener.data)
 
 
 def _steps(structure: optree.PyTreeSpec) -> list[str]:

@@ -25,7 +25,9 @@ import optree
 from polyad.core.array import Array
 from polyad.core.dtypes import is_inexact
 from polyad.core.instances import LIBRARIES, PLAIN, Kind, fields_of, is_instance, kind_of
+from polyad.core.size import Size
 from polyad.core.wrappers import as_reference, recipe_of
+from polyad.shapes.guards import pin, scope_of
 
 # The nearest objects only, since a function may see a whole data set. This many take a few milliseconds.
 _MOST_SEARCHED = 2000
@@ -43,25 +45,25 @@ class NoRoute(Exception):
 
 
 @functools.lru_cache(1 << 10)
-def _global_names(code: types.CodeType) -> frozenset[str]:
-    inner = (_global_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
+def global_names(code: types.CodeType) -> frozenset[str]:
+    inner = (global_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
     return frozenset(i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL").union(*inner)
 
 
-def _is_library(module: Any) -> bool:
+def is_library(module: Any) -> bool:
     return isinstance(module, str) and module.partition(".")[0] in LIBRARIES
 
 
 def _globals_of(x: Any) -> list[Any]:
-    if type(x) is not types.FunctionType or _is_library(x.__globals__.get("__name__")):
+    if type(x) is not types.FunctionType or is_library(x.__globals__.get("__name__")):
         return []
-    return [x.__globals__[name] for name in _global_names(x.__code__) if name in x.__globals__]
+    return [x.__globals__[name] for name in global_names(x.__code__) if name in x.__globals__]
 
 
 def _within(x: Any) -> Iterable[Any]:
     cls = type(x)
     if cls is types.FunctionType:
-        if _is_library(x.__module__) and "<locals>" not in x.__qualname__:
+        if is_library(x.__module__) and "<locals>" not in x.__qualname__:
             return ()
         return *(x.__closure__ or ()), x.__defaults__, x.__kwdefaults__, *_globals_of(x)
     if cls is types.MethodType:
@@ -116,6 +118,18 @@ def is_self_contained(x: Any) -> bool:
 def holds_floats(x: Any) -> bool:
     """Whether there are any in it, other than in its functions."""
     return any(map(_is_float_data, _reached(x, lambda part: not _is_function(part))))
+
+
+def pin_sizes(x: Any, every: bool = False) -> None:
+    """For something that outlives the trace, as a callback does. A size in it would stay that of this call.
+
+    One that has no value to pin raises when it is used, or with `every`, at once.
+    """
+    for part in _reached(x, lambda _: True):
+        is_size = issubclass(type(part), Size)
+        for size in (part.dim,) if is_size else part._value.shape if type(part) is Array else ():
+            if (every and is_size) or ((scope := scope_of(size)) and scope.open and scope.observed):
+                pin(size)
 
 
 class Belongings:

@@ -7,6 +7,7 @@ Neither is a subclass of int, since `range` and NumPy would then bypass all of t
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import threading
@@ -23,15 +24,15 @@ from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value, literal
 from polyad.shapes.atoms import Binary, floordiv, mod
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import Guard, Relation, at_least, decide, larger, may_be_a_size, pin, scope_of
-from polyad.shapes.polynomial import Dim, Polynomial, Shape, product, substitute, symbols_of, terms_of
-from polyad.tensor.expressions import DType, convert, index_value
-from polyad.tensor.tensors import Tensor, compute
+from polyad.shapes.guards import Guard, Relation, RunTime, at_least, decide, larger, may_be_a_size, pin, scope_of
+from polyad.shapes.polynomial import Dim, Polynomial, Shape, atoms_of, product, substitute, symbols_of, terms_of
+from polyad.tensor.expressions import DType, Expr, apply, constant, convert, index_value, select
+from polyad.tensor.tensors import Fail, Tensor, compute, perform
 
 
 @dataclass(frozen=True)
 class SizeValue(Primitive):
-    """A size as a scalar."""
+    """A size as a scalar. Python's ints never wrap round, so one that its type cannot hold raises."""
 
     size: Dim
     dtype: DType
@@ -39,11 +40,48 @@ class SizeValue(Primitive):
     def infer(self) -> ArrayType:
         return ArrayType((), self.dtype, weak=True)
 
+    def failure(self, *_: int) -> OverflowError:
+        advice = "Make it a float first, as in 1.0 * x.shape[0]"
+        return OverflowError(f"the size {self.size} does not fit in {self.dtype}. {advice}.")
+
     def evaluate(self) -> NDArray:
-        return np.array(pin(self.size)).astype(self.dtype)
+        if self.dtype.kind in "iu" and abs(pin(self.size)) > np.iinfo(self.dtype).max:
+            raise self.failure()
+        return np.array(pin(self.size), self.dtype if self.dtype.kind in "iu" else float).astype(self.dtype)
 
     def lower(self) -> Tensor:
-        return compute((), lambda _: convert(index_value(self.size), self.dtype))
+        exact = index_value(self.size)
+        rough = convert(exact, dtypes.FLOAT64) if _is_modest(self.size) else _in_floats(self.size)
+        if self.dtype.kind not in "iu":
+            return compute((), lambda _: convert(rough, self.dtype))
+        if self.dtype.itemsize < 8 or not _is_modest(self.size):
+            is_beyond = apply("abs", rough).compare("ge", float(np.iinfo(self.dtype).max + 1))
+            perform(Fail([compute((), lambda _: is_beyond), compute((), lambda _: exact)], [], self.failure, ()))
+        return compute((), lambda _: convert(exact, self.dtype))
+
+
+def _is_modest(dim: Dim) -> bool:
+    """Whether it fits in a word for any arrays that fit in memory: it is linear, or counts the pairs of two axes."""
+    sizes = (abs(c) < 1 << 20 if len(m) < 2 else abs(c) == 1 and len(set(m)) == len(m) == 2 for m, c in terms_of(dim))
+    inner = (part for atom in atoms_of(dim) if isinstance(atom, Binary) for part in (atom.left, atom.right))
+    return isinstance(dim, int) or (all(sizes) and all(map(_is_modest, inner)))
+
+
+def _in_floats(dim: Dim) -> Expr:
+    """The size, rounded but never wrapped."""
+
+    def of_atom(atom: Dim) -> Expr:
+        if not isinstance(atom, Binary) or _is_modest(atom):
+            return convert(index_value(atom), dtypes.FLOAT64)
+        left, right = _in_floats(atom.left), _in_floats(atom.right)
+        if atom.name.isalpha():
+            return apply(atom.name, left, right)
+        # Where the dividend has wrapped round, neither is known.
+        is_known = apply("abs", left).compare("lt", 2.0**63) & apply("abs", right).compare("lt", 2.0**63)
+        return select(is_known, convert(index_value(atom), dtypes.FLOAT64), math.inf)
+
+    terms = (math.prod(map(of_atom, m), start=constant(float(c), dtypes.FLOAT64)) for m, c in terms_of(dim))
+    return functools.reduce(operator.add, terms, constant(0.0, dtypes.FLOAT64))
 
 
 def size_value(size: Dim, dtype: DType = dtypes.INT64) -> Value:
@@ -91,6 +129,10 @@ def _fits_a_word(dim: Dim) -> bool:
     return isinstance(dim, int)
 
 
+# The operations that sizes lack and that can outgrow their operands, as they are on floats.
+_GROWING: dict[Any, Callable[[Any, Any], Any]] = {operator.pow: operator.pow, operator.lshift: lambda a, b: a * 2.0**b}
+
+
 def _arithmetic(
     function: Callable[[Any, Any], Any], on_sizes: Callable[[Dim, Dim], Dim | None] | None = None
 ) -> tuple[Any, Any]:
@@ -101,9 +143,13 @@ def _arithmetic(
         # Python's int gives way to NumPy's, which is not weak.
         if on_sizes and all(isinstance(x, _WHOLE) and not (observed and isinstance(x, np.integer)) for x in (a, b)):
             result = on_sizes(as_dim(a), as_dim(b))
-            if result is not None and _fits_a_word(result):
+            if result is not None and (not observed or _fits_a_word(result)):
                 return as_size(result)
-        return function(*(x.stand_in() if isinstance(x, Size) else x for x in (a, b)))
+        is_whole = all(isinstance(x, _WHOLE) for x in (a, b))
+        if is_whole and not observed and function in _GROWING:
+            RunTime.require_fit(_GROWING[function](*(x.stand_in("f") if isinstance(x, Size) else x for x in (a, b))))
+        kind = "f" if function is operator.truediv or isinstance(a, float) or isinstance(b, float) else "i"
+        return function(*(x.stand_in(kind) if isinstance(x, Size) else x for x in (a, b)))
 
     return combine, lambda a, b: combine(b, a)
 
@@ -132,11 +178,11 @@ class Size:
     def dim(self) -> Dim:
         return self._dim
 
-    def stand_in(self) -> Any:
+    def stand_in(self, kind: str = "i") -> Any:
         """What takes this size's place in an operation that sizes do not have."""
         from polyad.core.array import Array
 
-        return Array(size_value(self.dim, dtypes.default("i")))
+        return Array(size_value(self.dim, dtypes.default(kind)))
 
     __add__, __radd__ = _arithmetic(operator.add, operator.add)
     __sub__, __rsub__ = _arithmetic(operator.sub, operator.sub)
@@ -179,7 +225,7 @@ class Size:
         """On an object that it does not know, a ufunc such as `np.sqrt` calls the method of its own name."""
         if not isinstance(ufunc := vars(np).get(name), np.ufunc):
             raise AttributeError(f"a symbolic size has no attribute {name!r}")
-        return lambda *others: ufunc(self.stand_in(), *others)
+        return lambda *others: ufunc(self.stand_in("f"), *others)
 
     def __bool__(self) -> bool:
         return decide(Guard(self.dim, "!="))
@@ -207,7 +253,7 @@ class ObservedSize(Size):
             return self._dim
         return substitute(self._dim, scope.observed)
 
-    def stand_in(self) -> int:
+    def stand_in(self, kind: str = "i") -> int:
         return pin(self.dim)
 
     def __pow__(self, exponent: Any, modulus: Any = None) -> Any:

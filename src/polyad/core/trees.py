@@ -14,6 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import optree
 
+from polyad.core.arrangement import orders
 from polyad.core.array import Array, borrow
 from polyad.core.instances import Slot, fields_of, is_instance
 from polyad.core.outlines import ARRAYS as ARRAYS
@@ -299,12 +300,16 @@ class FlatFunction:
     """A function of trees as a function of values. Once called, it knows the structure of its result."""
 
     result: Structure
+    orders: tuple[Any, ...]
+    given: list[Array]  # The function's handles on its arguments.
 
     def __init__(self, function: Callable[..., Any], arguments: Structure, tied: bool = True) -> None:
         self.function, self.arguments, self.tied = function, arguments, tied
 
     def __call__(self, *values: Value) -> list[Value]:
-        results, self.result = to_values(self.function(*from_values(self.arguments, values)), "result", tied=self.tied)
+        self.given = list(map(Array, values))
+        result = self.function(*self.arguments.unflatten(self.given))
+        (results, self.result), self.orders = to_values(result, "result", tied=self.tied), orders(result, ARRAYS)
         return results
 
 

@@ -13,11 +13,12 @@ from polyad.control.cond import Cond
 from polyad.control.holder import merge, sharing_constants
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
+from polyad.core.config import config
 from polyad.core.program import Program, Term
 from polyad.core.staging import stage
 from polyad.core.trace import context
 from polyad.core.trees import FlatFunction, changed_field, from_values, leaf_names, order_in, sketch, to_values
-from polyad.core.values import Literal, Value
+from polyad.core.values import Concrete, Literal, Value
 from polyad.lax.bodies import as_arrays, check_sizes_stay_inside, common_type, with_output_dtypes
 from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.elementwise import convert
@@ -32,7 +33,14 @@ def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], name
     values, structure = to_values(operands, "operands", tied=True)
     functions = [FlatFunction(branch, structure, tied=False) for branch in branches]
     programs, constants = sharing_constants([stage(f, [x.type for x in values], who) for f in functions])
-    result = functions[0].result
+    # Outside jit it is known whose order of keys the result has.
+    is_alike = all(function.result == functions[0].result for function in functions)
+    first = int(index.data) if isinstance(index, Concrete) and is_alike else 0
+    result = functions[first].result
+    is_open = not isinstance(index, Concrete) and not config.follows_jax
+    if is_open and len({f.orders for f in functions}) > 1 and is_alike:
+        listing = " and ".join(f"{list(f.orders)} from {name}" for f, name in zip(functions, names, strict=True))
+        raise TypeError(f"{who}: the keys of the result come as {listing}. Write them in one order.")
     for k, (function, program, name) in enumerate(zip(functions, programs, names, strict=True)):
         check_sizes_stay_inside(who, program)
         if (order := order_in(function.result, result)) is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
@@ -13,11 +14,15 @@ from polyad.control.holder import merge, sharing_constants
 from polyad.control.scan import Map, Scan
 from polyad.control.while_loop import While
 from polyad.core import dtypes
+from polyad.core.arrangement import orders
 from polyad.core.array import Array, as_value, borrow
+from polyad.core.config import config
+from polyad.core.fingerprint import fingerprint
 from polyad.core.size import as_dim
 from polyad.core.staging import Closure, stage
 from polyad.core.trace import context
 from polyad.core.trees import (
+    ARRAYS,
     Structure,
     changed_field,
     convert_leaves,
@@ -61,12 +66,13 @@ def _stage_body(
     """
     carried, structure = to_values(initial, "carry")
     extra: list[Structure] = []
+    reordered: list[Structure] = []
 
     def shown(whole: Structure) -> Structure:
         return whole.child(1) if hidden else whole
 
-    def body(*values: Value) -> list[Value]:
-        carry, rest = function(from_values(structure, values[: len(carried)]), values[len(carried) :])
+    def body(*values: Value, given: Structure = structure) -> list[Value]:
+        carry, rest = function(from_values(given, values[: len(carried)]), values[len(carried) :])
         (returned, found), (emitted, emitted_structure) = to_values(carry, "carry"), to_values(rest, "result")
         if (order := order_in(found, structure)) is None:
             if changed := changed_field(shown(structure), shown(found), "carry"):
@@ -77,6 +83,8 @@ def _stage_body(
                 f"It must keep its structure. {advice if returned[hidden:] else 'Does the body lack a return?'}"
             )
         extra.append(emitted_structure)
+        if found == structure and orders(carry, ARRAYS) != orders(initial, ARRAYS) and not config.follows_jax:
+            reordered.append(found)
         return [returned[k] for k in order] + emitted
 
     while True:  # Each round makes some weak type stronger, so this ends.
@@ -93,6 +101,13 @@ def _stage_body(
                 f"A carry keeps its shape and dtype. {_carry_advice(who, before[k], program.output_types[k])}"
             )
         if common == before:
+            if reordered:  # From the second trip on, the body sees its dicts in the order in which it returns them.
+                again, _ = stage(functools.partial(body, given=(structure := reordered[-1])), [*before, *slices], who)
+                if fingerprint(again, functions=False) != fingerprint(program, functions=False):
+                    raise TypeError(
+                        f"{who}: the body depends on the order of the keys in its carry, and changes that order. "
+                        f"Return them as they came, {list(orders(initial, ARRAYS))}."
+                    )
             return Closure(with_output_dtypes(program, before), captured), carried, structure, extra[-1]
         carried = [convert(value, type.dtype, type.weak) for value, type in zip(carried, common, strict=True) if type]
 

@@ -19,6 +19,7 @@ from polyad.numpy import (
     editing,
     elementwise,
     filters,
+    in_place,
     indexing,
     integers,
     logic,
@@ -63,7 +64,7 @@ _METHODS: list[Callable[..., Any]] = [
     elementwise.conjugate, elementwise.round, indexing.take, matrices.diagonal, matrices.trace,
     filters.repeat, products.dot, reductions.all, reductions.any, reductions.argmax, reductions.argmin,
     reductions.max, reductions.min, reductions.prod, reductions.ptp, reductions.sum, filters.nonzero,
-    shapes.ravel, shapes.squeeze, shapes.swapaxes, sorting.argsort, sorting.sort, statistics.mean,
+    shapes.ravel, shapes.squeeze, shapes.swapaxes, sorting.argsort, statistics.mean,
     statistics.std, statistics.var, sorting.argpartition, editing.choose, searching.searchsorted,
     integers.view, integers.byteswap, standard.to_device,
 ]  # fmt: skip
@@ -121,7 +122,9 @@ def _tobytes(self: Array, order: Any = "C") -> bytes:
 _MEMBERS: dict[str, Any] = {
     **{f"__{name}__": _operator(function) for name, function in {**_BINARY, **_COMPARISONS}.items()},
     **{f"__r{name}__": _reflected(function) for name, function in _BINARY.items()},
+    **{f"__i{name}__": in_place.augmented(_operator(f)) for name, f in _BINARY.items() if name != "divmod"},
     **{function.__name__: function for function in _METHODS},
+    "sort": in_place.sorting(sorting.sort),
     "__neg__": elementwise.negative,
     "__pos__": elementwise.positive,
     "__abs__": elementwise.absolute,

@@ -208,17 +208,24 @@ class At:
     __iter__ = None  # Every index is accepted at first, so iterating would never end.
 
 
-def setitem(x: Array, index: Any, value: Any) -> None:
-    """`x[index] = value`: give this handle a new value. Whatever was made from the old one keeps it."""
+def why_not_assignable(x: Array) -> str | None:
+    """A message, if a new value for this handle would be lost."""
     home = getattr(x, "_home", ROOT)
     if home is None:
-        raise TypeError(
+        return (
             "cannot assign to a slice of another array, which would not change that array. Write x[i, j] = v "
             "for x[i][j] = v, or assign to a copy: y = x[i].copy()."
         )
     if home is not context.trace and not (isinstance(home, EvalTrace) and isinstance(context.trace, EvalTrace)):
-        raise TypeError(
+        return (
             "cannot assign to an array that was made outside the function or branch being traced. "
             "Use y = x.at[index].set(value), or assign to a copy, and return it."
         )
+    return None
+
+
+def setitem(x: Array, index: Any, value: Any) -> None:
+    """`x[index] = value`: give this handle a new value. Whatever was made from the old one keeps it."""
+    if reason := why_not_assignable(x):
+        raise TypeError(reason)
     x._value = owned(update(x._value, index, _new_values(value, x._value), None, policy_of(None, writing=True), True))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -182,4 +182,10 @@ def _require_equal(a: Dim, b: Dim) -> None:
         context.trace.remembered(("equal", frozenset([a, b])), SizesAgree((a, b), current_line()).bind)
 
 
-RunTime.require_equal = _require_equal
+def _require_fit(x: Any) -> None:
+    dtype = dtypes.default("i")
+    is_beyond = (abs(x) >= float(np.iinfo(dtype).max + 1))._value
+    check(is_beyond, size_value(0), OverflowError, f"a power of a size does not fit in {dtype}; use floats")
+
+
+RunTime.require_equal, RunTime.require_fit = _require_equal, _require_fit

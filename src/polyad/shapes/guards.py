@@ -9,7 +9,7 @@ A size that depends on data has no answer yet, so its questions are left for run
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from polyad.shapes.atoms import maximum
 from polyad.shapes.bounds import nonnegative
@@ -109,6 +109,8 @@ class ArgumentSize(Symbol):
 class RunTime:
     # Set by `primitives.checks`: has the program being traced raise unless two sizes are equal.
     require_equal: Callable[[Dim, Dim], None]
+    # And unless the default integer can hold an array's value.
+    require_fit: Callable[[Any], None]
 
 
 def scope_of(dim: Dim) -> SizeScope | None:

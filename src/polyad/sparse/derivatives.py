@@ -19,10 +19,11 @@ import numpy as np
 from polyad.api.arguments import argument_name, as_positions, check_callable, positional_names, resolve_positions, wraps
 from polyad.api.derivatives import check_kinds, check_results, grad
 from polyad.api.recent import Recent
-from polyad.api.signature import static_key
+from polyad.api.surroundings import Surroundings, Watcher
 from polyad.control.holder import all_equations
 from polyad.control.linear_map import LinearMap
 from polyad.core import dtypes, trees
+from polyad.core.arrangement import arrangement, exactly
 from polyad.core.array import Array, borrow
 from polyad.core.config import config
 from polyad.core.dead_code import prune
@@ -32,7 +33,7 @@ from polyad.core.staging import stage
 from polyad.core.trace import ROOT, under
 from polyad.core.trees import PARAMETERS
 from polyad.core.types import ArrayType
-from polyad.core.values import NDArray, Value, contents
+from polyad.core.values import NDArray, Value, contents, recording_loans
 from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate, slice_axis
 from polyad.primitives.views import ints, reshape
@@ -117,13 +118,22 @@ class _Call:
         self.leaves, self.rest = trees.flatten(
             ([None if k in self.positions else x for k, x in enumerate(args)], kwargs)
         )
+        self.arrangement = arrangement((args, kwargs), trees.ARRAYS)
         self.types = tuple(value.type for value in chosen)
         with under(ROOT):
             self.values = [*(borrow(leaf) for leaf in self.leaves if _is_data(leaf)), _joined(chosen)]
 
     def key(self) -> Any:
-        fixed = tuple(None if _is_data(leaf) else static_key(leaf) for leaf in self.leaves)
-        return self.chosen, self.rest, fixed, self.types, tuple(value.type for value in self.values), config.settings
+        fixed = tuple(None if _is_data(leaf) else (exactly(leaf), leaf) for leaf in self.leaves)
+        return (
+            self.chosen,
+            self.rest,
+            self.arrangement,
+            fixed,
+            self.types,
+            tuple(value.type for value in self.values),
+            config.settings,
+        )
 
     def flat(self, function: Callable[..., Any], *values: Value) -> list[Value]:
         *others, x = values
@@ -145,9 +155,12 @@ class _Call:
 
 
 class _Traced:
-    def __init__(self, call: _Call, function: Callable[..., Any], symmetric: bool) -> None:
+    def __init__(self, call: _Call, function: Callable[..., Any], symmetric: bool, state: Surroundings) -> None:
         types: list[ArrayType] = [value.type for value in call.values]
-        program, captured = stage(functools.partial(call.flat, function), types, call.who)
+        with recording_loans() as loans:
+            program, captured = stage(functools.partial(call.flat, function), types, call.who)
+        # The pattern depends on the values of constants, so none is read in place.
+        state.note([function], [leaf for leaf in call.leaves if not _is_data(leaf)], loans, [])
         self.program, self.constants, self.symmetric = prune(program), list(map(contents, captured)), symmetric
         self._latest: _Structure | None = None
 
@@ -167,13 +180,15 @@ def _derivative(who: str, fun: Callable[..., Any], argnums: Any, second: bool, v
         positional_names(fun),
         Recent[_Traced](_MOST_SHAPES),
     )
+    watcher = Watcher(_MOST_SHAPES, lambda state: traces.discard(lambda key: key[1] is state))
 
     @wraps(fun)
     def derivative(*args: Any, **kwargs: Any) -> Pattern:
         call = _Call(who, argnums, args, kwargs, names)
         arrays = list(map(contents, call.values))
         with under(ROOT):
-            traced = traces.get(call.key(), lambda: _Traced(call, function, second))
+            state = watcher.current(key := call.key())
+            traced = traces.get((key, state), lambda: _Traced(call, function, second, state))
             structure = traced.structure(arrays)
             return (
                 structure.filled(structure.entries([*traced.constants, *arrays]))
@@ -188,7 +203,7 @@ def jacobian(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Calla
     """A function that gives the Jacobian of `fun` as a `scipy.sparse.csr_array` of shape `(result.size, x.size)`.
 
     It stores each entry of `jacobian_pattern`, even one that is zero at this `x`. The arrays of a tree are raveled
-    and joined in order. As with `jit`, whatever `fun` closes over is read on the first call.
+    and joined in order.
     """
     return _derivative("sparse.jacobian", fun, argnums, second=False, values=True)
 

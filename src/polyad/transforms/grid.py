@@ -205,7 +205,7 @@ class GridTrace(Trace):
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
         if not self.owns_any(operands):
             plain = self.delegate(primitive, operands)
-            if isinstance(primitive, SizeValue):
+            if isinstance(primitive, SizeValue) and primitive.dtype.kind in "iu":
                 self._sizes[plain[0]] = primitive.size
             elif isinstance(primitive, Convert) and operands[0] in self._sizes and primitive.dtype == dtypes.INT64:
                 self._sizes[plain[0]] = self._sizes[operands[0]]

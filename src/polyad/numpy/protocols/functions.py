@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from polyad.core.array import Array
+from polyad.numpy.in_place import as_numpy_would_give
 from polyad.numpy.logic import where
 from polyad.numpy.protocols.arguments import as_numpy, as_operand, assign, counterpart, is_traced
 
@@ -64,7 +65,7 @@ def _by_polyad(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     if name in _IN_PLACE:
         assign(shown, required[0], result)
         return None
-    return result if target is None else assign(shown, target, result)
+    return as_numpy_would_give(result) if target is None else assign(shown, target, result)
 
 
 def _copied(dst: Any, src: Any, **options: Any) -> Any:

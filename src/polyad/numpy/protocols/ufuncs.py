@@ -2,8 +2,8 @@
 
 An operator with a NumPy array on its left comes here too, as `np.add(a, x)`, and cannot be told from that call.
 So the ufuncs behind operators are always ours, and `a + x` is `x + a` whether or not anything is traced.
-`a += x` comes as `np.add(a, x, out=a)`, and Python binds `a` to what we return, so it rebinds as in JAX. The call
-spelt out would lose that result, and only the caller's current instruction tells the two apart.
+`a += x` comes as `np.add(a, x, out=a)`, and Python binds `a` to what we return, so with a traced `x` it can rebind. The
+call spelt out would lose that result, and only the caller's current instruction tells the two apart.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ import numpy as np
 
 from polyad.core.array import Array
 from polyad.core.tracebacks import caller_of
-from polyad.numpy import creation, elementwise, logic, products, universal
+from polyad.numpy import creation, elementwise, in_place, logic, products, universal
 from polyad.numpy.protocols.arguments import NESTS, as_numpy, as_operand, assign, counterpart, is_traced
 
 _OPERATORS: dict[Any, Callable[..., Any]] = {
@@ -39,8 +39,10 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **op
     operator = _OPERATORS.get(ufunc) if method == "__call__" else None
     if operator and not options and type(inputs[0]) not in NESTS and type(inputs[-1]) not in NESTS:
         return operator(*inputs)  # Operators take this path, so it is kept short.
-    if operator and "out" in options and _runs_an_operator(caller_of(sys._getframe())):
-        return operator(*inputs)
+    if operator and "out" in options and (frame := caller_of(sys._getframe())) and _runs_an_operator(frame):
+        if in_place.rebinds(frame, inputs[0], is_traced(inputs)):
+            return operator(*inputs)
+        return ufunc(*as_numpy(inputs), **options)
     targets = inputs[:1] if method == "at" else options.get("out", ())
     traced = is_traced((inputs, *options.values()))
     if traced or (operator and not targets) or Array in map(type, targets):
@@ -48,8 +50,8 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **op
     return getattr(ufunc, method)(*as_numpy(inputs), **{name: as_numpy(x) for name, x in options.items()})
 
 
-def _runs_an_operator(frame: FrameType | None) -> bool:
-    return frame is not None and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "BINARY_OP"
+def _runs_an_operator(frame: FrameType) -> bool:
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]] == "BINARY_OP"
 
 
 def _by_polyad(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -67,7 +69,7 @@ def _by_polyad(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
         selection, mask = {} if mask is True else {"where": as_operand(mask)}, True
         result = getattr(function, method)(*operands, **options, **selection)
     if not targets:
-        return result  # What `where` leaves out is then arbitrary.
+        return in_place.as_numpy_would_give(result)  # What `where` leaves out is then arbitrary.
     stored = [
         part if target is None else assign(shown, target, logic.where(as_operand(mask), part, target))
         for target, part in zip(targets, result if ufunc.nout > 1 else [result], strict=True)
