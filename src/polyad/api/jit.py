@@ -105,7 +105,7 @@ class Jitted(FunctionLike):
         )
         self._shared, self._shared_xla = SharedCode(), shared_xla_code()
         self._descriptions: dict[Variant, list[str]] = weakref.WeakKeyDictionary()  # type: ignore[assignment]
-        self._last: tuple[object, Callable[..., Any]] = None, self._fun
+        self._last: tuple[object, tuple[str, ...], Callable[..., Any]] = None, (), self._fun
 
     def stats(self) -> Stats:
         return Stats(self._traces, self._compiles)
@@ -134,11 +134,15 @@ class Jitted(FunctionLike):
         return f"jit({self._fun!r})"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        settings, shortcut = self._last
+        settings, keywords, shortcut = self._last
         try:  # This is `boundary`, without the cost of its call.
-            if settings is config.settings and context.trace is ROOT and not kwargs and not context.interpreting:
+            if settings is config.settings and context.trace is ROOT and not context.interpreting:
                 try:
-                    if (result := shortcut(*args)) is not None:
+                    if kwargs or keywords:
+                        result = shortcut(*args, *kwargs.values()) if tuple(kwargs) == keywords else None
+                    else:
+                        result = shortcut(*args)
+                    if result is not None:
                         return result
                 except MetNan:
                     pass
@@ -173,8 +177,9 @@ class Jitted(FunctionLike):
 
         entry, results = attempt(variant.program, run)
         assert results is not None, "compiled code declined the arguments that it was traced for"
-        if not kwargs and variant.result.num_leaves:
-            self._last = config.settings, arguments.shortcut(entry, variant.result, variant.surroundings)
+        if variant.result.num_leaves:
+            shortcut = arguments.shortcut(entry, variant.result, variant.surroundings)
+            self._last = config.settings, arguments.keywords, shortcut
         return results if variant.result.is_leaf() else variant.result.unflatten(results)
 
     def _device(self, values: Sequence[Value]) -> Device:
@@ -255,7 +260,7 @@ class Jitted(FunctionLike):
                 if variant.reusable:
                     variant.surroundings, (static, classes) = surroundings, arguments.behaviour()
                     surroundings.note([self._fun, *static], classes, loans, variant.captured)
-                    self._last = None, self._fun  # It may not have had anything to watch.
+                    self._last = None, (), self._fun  # It may not have had anything to watch.
             return variant, sizes
 
         if showing.disguised:  # The caller is being tested, so this must really run, and leave no mark.

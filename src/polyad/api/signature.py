@@ -60,7 +60,8 @@ class Arguments:
             except TypeError:
                 name = self.signature.name(place)
                 raise ValueError(f"jit: the static argument {name} must be hashable, but is {argument!r}") from None
-        return static, self.keywords, tuple(self.dynamic), self.structure, arrangement(self._data, ARRAYS)
+        order = () if self.structure.is_one_level() else arrangement(self._data, ARRAYS)
+        return static, self.keywords, tuple(self.dynamic), self.structure, order
 
     def behaviour(self) -> tuple[list[Any], set[type]]:
         """What the function is given besides arrays: static values, and the classes whose methods it may call."""
@@ -90,13 +91,14 @@ class Arguments:
     def shortcut(
         self, entry: Callable[..., Any], result: trees.Structure, surroundings: Surroundings
     ) -> Callable[..., Any]:
-        """A function from positional arguments like these to the result of `entry`, or to None if they differ."""
+        """From arguments like these, all by position, to the result of `entry`, or to None if they differ."""
         unflatten = None if result.is_leaf() else result.unflatten
         leaves_of = None if self.structure.is_one_level() else trees.reader(self._data)
         is_arranged = leaves_of and arranged_like(self._data, ARRAYS)
-        static: list[Any] = [(place, exactly(argument), argument) for place, argument in self.static.items()]
-        dynamic: list[Any] = list(self.dynamic)
-        count, is_watched = self.count, not surroundings.is_empty
+        places: list[int | str] = [*range(self.count), *self.keywords]
+        static = [(places.index(place), exactly(argument), argument) for place, argument in self.static.items()]
+        dynamic = list(map(places.index, self.dynamic))
+        count, is_watched = len(places), not surroundings.is_empty
         if not (unflatten or leaves_of or static or is_watched):
             return entry
 
