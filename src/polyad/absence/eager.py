@@ -16,6 +16,7 @@ from polyad.core.program import Program
 from polyad.core.trace import ROOT, EvalTrace, context
 from polyad.core.values import Concrete, Resident, Tangent, Value, contents, owned
 from polyad.primitives.callbacks import Callback
+from polyad.primitives.elementwise import Scalar, Weigh
 from polyad.primitives.markers import Marker, Seed, Settle, marked
 
 Linear = Callable[[Sequence[Value]], list[Value]]
@@ -36,6 +37,12 @@ def _value(flow: Flow) -> Value:
 
 def _with_tangents(primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
     flows = list(map(_flow, operands))
+    if type(primitive) in (Scalar, Weigh) and all(x.present is None for x in flows):
+        # Most operations come here. With nothing absent so far, only a zero slope can make anything absent.
+        (result,) = context.trace.process(primitive, [x.value for x in flows])
+        if type(primitive) is Scalar or (not isinstance(result, Resident) and contents(flows[2].value).all()):
+            depth = min(x.depth for x in flows if x.depth)
+            return [Tangent(result, depth, None) if dtypes.is_inexact(result.dtype) else result]
     if isinstance(primitive, LinearMap):  # The user's rule runs on numbers, and need not exist for zeros.
         if any(contents(x).any() for x in operands[primitive.fixed :]) or not primitive.forward.function:
             return primitive.forward(*operands)

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from polyad.control.cond import Cond
 from polyad.control.derived import Derived
 from polyad.core import dtypes
@@ -18,7 +20,7 @@ from polyad.core.primitive import Primitive
 from polyad.core.staging import stage_closed
 from polyad.core.trace import context
 from polyad.core.types import ArrayType
-from polyad.core.values import Value, contents
+from polyad.core.values import Concrete, Value, contents
 from polyad.primitives.cumulative import Cumulative, Recurrence, previous
 from polyad.primitives.elementwise import Elementwise, Scalar, Select, Weigh, Zero, convert, eq, ne, select
 from polyad.primitives.fourier import Fft
@@ -131,7 +133,8 @@ def _any(mask: Value, axes: Sequence[int]) -> Value:
 
 
 def _only(present: Value, x: Value) -> tuple[Value, Value]:
-    return select(present, x, 0), present
+    is_sound = type(x) is Concrete and not np.isnan(x.data).any()  # Outside jit, that is quicker to test than to mend.
+    return x if is_sound else select(present, x, 0), present
 
 
 def _weighed(weigh: Weigh, masks: list[Value], tangent: Flow, slope: Flow, cause: Flow) -> tuple[Value, Value] | None:

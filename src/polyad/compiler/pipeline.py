@@ -11,13 +11,13 @@ from polyad.compiler.long_sums import widen_sums
 from polyad.compiler.products import use_library
 from polyad.compiler.schedule import schedule
 from polyad.compiler.seeds import propagate_seeds
+from polyad.compiler.watches import search_stored_results, watched
 from polyad.compiler.windows import tune_windows
 from polyad.core.dead_code import prune
 from polyad.core.program import Program
 from polyad.primitives.markers import Watched
-from polyad.tensor.expressions import apply
 from polyad.tensor.loops import Procedure
-from polyad.tensor.tensors import Block, Tensor, compute
+from polyad.tensor.tensors import Block
 from polyad.transforms.lower import lower_block, lowering_by
 
 
@@ -31,16 +31,11 @@ def to_index_notation(program: Program, choose: gathers.Choice, simplify: Callab
     return block
 
 
-def _watched(_: Watched, x: Tensor) -> Tensor:
-    """`watch` is the identity, but leaves the program at a NaN. As an expression it fuses, and dies if it is unused."""
-    return compute(x.shape, lambda i: apply("watch", x[i]))
-
-
 def to_tensors(program: Program) -> Block:
-    with lowering_by({Watched: _watched}):
+    with lowering_by({Watched: watched}):
         block = to_index_notation(program, gathers.where_surely_better)
     gathers.use_gathers(block, gathers.where_sizes_suit)
-    return widen_sums(use_library(simplify(block) if tune_windows(block) else block))
+    return search_stored_results(widen_sums(use_library(simplify(block) if tune_windows(block) else block)))
 
 
 def to_loops(block: Block, register_bytes: int) -> Procedure:

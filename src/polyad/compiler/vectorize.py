@@ -12,7 +12,17 @@ from collections.abc import Iterator, Sequence
 
 from polyad.compiler import costs
 from polyad.shapes.polynomial import Shape, estimate, split_multiples, symbols_of
-from polyad.tensor.expressions import TRUE, Expr, IndexVariable, Read, Rewriter, index_variables, indirect_atoms, read
+from polyad.tensor.expressions import (
+    TRUE,
+    Apply,
+    Expr,
+    IndexVariable,
+    Read,
+    Rewriter,
+    index_variables,
+    indirect_atoms,
+    read,
+)
 from polyad.tensor.loops import Buffer, For, Statement, Store, buffer_of, buffers_in, nest, scratch_in
 
 # A vector loop's set-up and tail, and each total that it must fold across lanes.
@@ -55,8 +65,13 @@ class _Candidate:
         self.register_lanes = register_bytes // max(4, min(sizes, default=4))
         # Sums in inner loops wait on their own results, and so do long functions, so they want more in flight.
         waits = any(store.combine and inner for store, inner in self.stores)
-        calls = any(costs.arithmetic(store.value) >= costs.LIBRARY_CALL for store, _ in self.stores)
-        width = min((4 if waits else 2) * register_bytes, _MOST_BYTES if waits or calls else _MOST_BYTES // 2)
+        is_slow = any(costs.arithmetic(store.value) >= costs.LIBRARY_CALL for store, _ in self.stores)
+        # So does a lone sum of products, since a fused multiply-add may take twice as long as an addition.
+        (first, _), *others = self.stores
+        is_slow |= (
+            not others and first.combine == "add" and isinstance(first.value, Apply) and first.value.name == "mul"
+        )
+        width = min((4 if waits else 2) * register_bytes, _MOST_BYTES if waits or is_slow else _MOST_BYTES // 2)
         extent, self.lanes = self.variable.extent, self.register_lanes * max(1, width // register_bytes)
         if isinstance(extent, int) and extent <= self.register_lanes * min(4, _MOST_BYTES // register_bytes):
             self.lanes = extent

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from polyad.backends.cpu import fresh_keys, lapack, linker, matrix_products, sorting, status
+from polyad.backends.cpu import fresh_keys, lapack, linker, matrix_products, nan_search, sorting, status
 from polyad.backends.cpu.checks import fail_when, require_countable
 from polyad.backends.cpu.frame import Frame
 from polyad.backends.cpu.matrix_products import Matrix
@@ -107,6 +107,7 @@ def _call_blas(frame: Frame, element: Type, left: Matrix, right: Matrix, result:
 ROUTINES: dict[str, Callable[..., Any]] = {
     "argsort": sorting.argsort,
     "constant": _constant,
+    "find_nan": nan_search.find_nan,
     "fresh_key": fresh_keys.fresh_key,
     "matmul": _matmul,
     **lapack.ROUTINES,
