@@ -1,7 +1,7 @@
-"""Measure the worst error of each scalar function and its first two derivatives, for docs/accuracy.md.
+"""Measure the worst errors of functions and their derivatives against mpmath, for docs/accuracy.md.
 
-python scripts/accuracy.py                     # the table of functions and derivatives
-python scripts/accuracy.py --vector-maths      # the table of the compiled library alone
+python scripts/accuracy.py                     # scalar functions, linear algebra and distributions
+python scripts/accuracy.py --only linalg       # one table; vector-maths is the compiled library alone
 python scripts/accuracy.py --points --seed 3 pow igamma    # also say where the worst errors are
 """
 
@@ -14,6 +14,8 @@ from mpmath import mp
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+import distribution_sweep
+import linalg_sweep
 import test_vector_maths as vector_maths
 from scalar_sweep import ROWS, forward, reverse, sweep
 
@@ -64,19 +66,29 @@ def compiled_library(options):
         print_row(f"`{name}`", *map(shown, errors))
 
 
+TABLES = {
+    "scalars": functions_and_derivatives,
+    "linalg": lambda options: print(linalg_sweep.table(options.seed)),
+    "distributions": lambda options: print(distribution_sweep.table(seed=options.seed)),
+    "vector-maths": compiled_library,
+}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", help="the functions to measure; all by default")
+    parser.add_argument("names", nargs="*", help="the scalar functions to measure; all by default")
     parser.add_argument("--count", type=int, default=2000, help="points per function and dtype")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--normal", action="store_true", help="leave out values that overflow or are subnormal")
     parser.add_argument("--points", action="store_true", help="show the operands of each worst error")
-    parser.add_argument("--vector-maths", action="store_true")
+    parser.add_argument("--only", choices=TABLES, help="the table to make")
     options = parser.parse_args()
-    known = vector_maths.OWN if options.vector_maths else ROWS
+    known = vector_maths.OWN if options.only == "vector-maths" else ROWS
     if unknown := [name for name in options.names if name not in known]:
         parser.error(f"there is no row for {', '.join(unknown)}; there are {', '.join(known)}")
-    (compiled_library if options.vector_maths else functions_and_derivatives)(options)
+    for table in [options.only] if options.only else ["scalars"] if options.names else list(TABLES)[:-1]:
+        TABLES[table](options)
+        print()
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,3 +63,13 @@ def test_a_decorated_function_goes_by_its_name(function):
 
 def test_a_transformed_function_keeps_its_name_and_signature():
     assert (pa.grad(loss).__name__, inspect.signature(pa.grad(loss))) == ("loss", inspect.signature(loss))
+
+
+def test_what_was_stored_in_the_first_format_opens():
+    """The file was written by the first release, and must never be written again."""
+    stored = pickle.loads((Path(__file__).parent / "data" / "format_1.pickle").read_bytes())
+    np.testing.assert_array_equal(stored["array"], np.arange(6, dtype="f4").reshape(2, 3), strict=True)
+    assert stored["weak"].weak_type and stored["weak"] == 1.5 and stored["bfloat16"].dtype == pnp.bfloat16
+    assert [row.tolist() for row in stored["ragged"].to_list()] == [[1, 1], [], [0, 1, 2]]
+    assert pa.random.key_data(stored["key"]).tolist() == [0, 7] and stored["key"].dtype == stored["key dtype"]
+    assert stored["dtype"] is pnp.float32 and stored["shape"] == pa.ShapeDtypeStruct((2, 3), "int32")

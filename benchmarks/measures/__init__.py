@@ -5,6 +5,7 @@ from measures import devices, loops, operators, overheads, scaling, sizes
 MEASURES = {
     "warm-call": overheads.warm_call,
     "eager": overheads.eager_gradient,
+    "masks": overheads.masks,
     "import": overheads.importing,
     "interrupt": overheads.interrupt,
     "unrolled": scaling.unrolled,

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from libraries import LIBRARIES, awaited, load, own_arrays
 from processes import python
-from results import Result, duration, speedup
+from results import Result, duration, listed, speedup
 from timing import check_agreement, race, steady
 
 import polyad
@@ -55,6 +55,21 @@ def eager_gradient(rounds):
     yield speedup("grad without jit, against JAX", seconds, target=10)
     title = "grad without jit, against autograd"
     yield speedup(title, seconds, "autograd") if "autograd" in seconds else Result(title, None)
+
+
+def masks(rounds):
+    """The code that a function gets once its derivative has met a NaN, against the plain code, on the same data."""
+    rng, programs = np.random.default_rng(0), load("measures.programs", "polyad")
+    rows, weights = rng.random((4096, 128)), [rng.normal(0, 0.1, (128, 128)) for _ in range(2)]
+    spoilt = np.where(np.arange(len(rows))[:, None] % 2, rows, np.nan)
+    for title, function, first in ("elementwise", programs.guarded, rows[0]), ("a network", programs.padded, weights):
+        plain, masked = (polyad.jit(polyad.grad(function)) for _ in range(2))
+        masked(first, spoilt)
+        calls = {"masked": functools.partial(masked, first, rows), "plain": functools.partial(plain, first, rows)}
+        seconds = race(title, calls, rounds)[1]
+        yield Result(
+            f"time with masks against plain, {title}", seconds["masked"] / seconds["plain"], detail=listed(seconds)
+        )
 
 
 def importing(rounds):

@@ -99,3 +99,11 @@ def leapfrog(state, stiffness, steps, dt=1e-3):
         return q + dt / 2 * p, p
 
     return lax.fori_loop(0, steps, step, state)
+
+
+def guarded(w, x):
+    return pnp.where(x > 0, pnp.sqrt(x * w) * pnp.exp(-w * x), 0).sum()
+
+
+def padded(weights, x):
+    return pnp.where(x[:, :1] > 0, pnp.tanh(pnp.tanh(x @ weights[0]) @ weights[1]) ** 2, 0).sum()
