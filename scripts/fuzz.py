@@ -1,4 +1,4 @@
-"""Check random programs, index expressions and specs for a while, and print each kind of failure, shrunk.
+"""Check random programs, index expressions, specs and sequences of calls, and print each kind of failure, shrunk.
 
     python scripts/fuzz.py --seconds 300
     python scripts/fuzz.py --seed 1234 --count 1 --checks symbolic
@@ -27,6 +27,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 import test_te_random
 from random_programs import fences
 from random_programs.oracles import CHECKS, OracleFailed, program_for
+from random_programs.sequences import check_sequence
 from random_programs.shrink import Failure, attempt, shrink
 from random_programs.specs import check_spec
 from random_programs.tunings import tuned
@@ -48,8 +49,8 @@ def specs(seed):
         check_spec(200 * seed + k)
 
 
-# These take a seed, and what fails is short enough without shrinking.
-BY_SEED = {"notation": notation, "specs": specs}
+# These take a seed, and what fails is short enough, or is shrunk by the check itself.
+BY_SEED = {"notation": notation, "specs": specs, "sequences": check_sequence}
 
 
 def run_in_worker(check, program, patience):

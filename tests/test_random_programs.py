@@ -10,10 +10,12 @@ import sys
 import pytest
 from random_programs.families import generate
 from random_programs.oracles import CHECKS, declared, draw_arguments, load, program_for
+from random_programs.sequences import check_sequence
 from random_programs.shrink import attempt, shrink
 from random_programs.tunings import tuned
 
 import polyad as pa
+from polyad.api.surroundings import Surroundings
 from polyad.compiler.pipeline import to_loops, to_tensors
 from polyad.core.trace import context
 from polyad.tensor.loops import For, Perform, Repeat, Switch, walk
@@ -37,6 +39,20 @@ def test_random_program(check, seed):
     program = program_for(check, seed)
     print(f"{program}\n\nTo shrink it: python scripts/fuzz.py --checks {check} --seed {seed} --count 1")
     CHECKS[check](program)
+
+
+@pytest.mark.sampled(3)
+@pytest.mark.parametrize("seed", range(36))
+def test_random_sequence_of_calls(seed):
+    check_sequence(seed)
+
+
+def test_a_stale_trace_is_found_and_shrunk_to_its_step(monkeypatch):
+    monkeypatch.setattr(Surroundings, "is_current", lambda self: True)
+    with pytest.raises(AssertionError) as caught:
+        check_sequence(0)
+    (script,) = caught.value.__notes__
+    assert script.count("total = total +") == 1 and re.search(r"\*\*options\)\ncall\(\)\n.*\ncall\(\)$", script)
 
 
 FENCED = """
