@@ -204,8 +204,38 @@ def test_variable_that_changes_before_a_late_rule_runs():
         x = with_slope("jvp", lambda y: y + 1, lambda f, y: x)(x)
         return x
 
+    def in_a_list(x):
+        held = [x]
+        held[0] = with_slope("jvp", lambda y: y + 1, lambda f, y: held[0])(x)
+        return held[0]
+
+    assert pa.grad(pa.jit(f))(3.0) == 3
     with pytest.raises(RuntimeError, match="must not change after the call"):
-        pa.grad(pa.jit(f))(1.0)
+        pa.grad(pa.jit(in_a_list))(1.0)
+
+
+@kinds
+def test_rules_that_are_made_in_a_python_loop(kind):
+    def f(x):
+        for k in 2, np.array(3.0), 5.0:
+            x = with_slope(kind, lambda y: k * y, lambda f, y: k)(x)  # noqa: B023
+        return x * x
+
+    in_a_loop = lambda x: lax.fori_loop(0, 1, lambda _, y: f(y), x)
+    for g in f, pa.jit(f), in_a_loop:
+        assert [pa.grad(g)(1.0), pa.jit(pa.grad(g))(1.0), pa.grad(pa.grad(g))(1.0)] == [1800] * 3
+
+
+def test_a_variable_that_a_rule_assigns_to_keeps_its_new_value():
+    calls = 0
+
+    def slope(f, x):
+        nonlocal calls
+        calls += 1
+        return calls
+
+    _, pullback = pa.vjp(with_slope("vjp", lambda y: y, slope), 1.0)
+    assert pullback(1.0)[0] == calls > 0
 
 
 @kinds

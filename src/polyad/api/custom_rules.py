@@ -16,6 +16,7 @@ import numpy as np
 from polyad.api.arguments import as_positions, check_callable, matching, positional_names, resolve_positions, wraps
 from polyad.api.pickling import importable_name
 from polyad.api.rule_results import blaming, derivatives, pair
+from polyad.api.variables import Variables
 from polyad.control.custom import Overriding
 from polyad.control.holder import merge
 from polyad.control.linear_map import linear_map
@@ -179,6 +180,7 @@ class _Call:
         self.arguments = flatten(self._dynamic(args))[1]
         self.argument_types = [operand.type for operand in self.operands]
         self.types: list[ArrayType] | None = None
+        self.variables = Variables(custom, *self.static)
 
     def _dynamic(self, args: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(x for x, fixed in zip(args, self.fixed, strict=True) if not fixed)
@@ -201,7 +203,8 @@ class _Call:
         return self._settle(self.fun(*self._args(values)))
 
     def rule(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> tuple[list[Value], list[Value]]:
-        return (self._by_vjp if self.vjp else self._by_jvp)(primals, tangents)
+        with self.variables.restored():
+            return (self._by_vjp if self.vjp else self._by_jvp)(primals, tangents)
 
     def _by_jvp(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> tuple[list[Value], list[Value]]:
         assert self.jvp
@@ -228,12 +231,14 @@ class _Call:
 
         def backward(*values: Value) -> list[Value]:
             residuals = outline.unflatten(merge(is_array, others, map(Array, values[:count])))
-            cotangents = bwd(*self.static, residuals, from_values(self.result, values[start:]))
+            with self.variables.restored():
+                cotangents = bwd(*self.static, residuals, from_values(self.result, values[start:]))
             return list(compress(self._cotangents(cotangents), perturbed))
 
         def forward(*values: Value) -> list[Value]:
             duals = pair_up(values[count:start], values[start:], perturbed)
-            return self._by_jvp(values[count:start], [dual.tangent for dual in duals])[1]
+            with self.variables.restored():
+                return self._by_jvp(values[count:start], [dual.tangent for dual in duals])[1]
 
         linear = [tangent for tangent in compress(tangents, perturbed) if tangent is not None]
         if not linear:
