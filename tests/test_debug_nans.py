@@ -10,7 +10,7 @@ import pytest
 
 import polyad as pa
 import polyad.numpy as pnp
-from polyad import lax, te
+from polyad import lax, sparse, te
 from polyad.nans import marks
 
 X = np.array([4.0, 0.0, -1.0])
@@ -320,3 +320,13 @@ def test_it_cannot_begin_inside_a_transformation():
     with pytest.raises(RuntimeError, match="cannot begin inside jit"):
         inside(1.0)
     assert quiet(inside, 0.0) == 0
+
+
+def test_sparse_derivatives():
+    slopes = sparse.jacobian(lambda x: pnp.sqrt(x) * x[0])
+    curvature = sparse.hessian(lambda x: pnp.where(x > 0, pnp.sqrt(x), 0).sum())
+    expected = slopes(X + 2).toarray(), curvature(X).toarray()
+    with pa.debug_nans():
+        np.testing.assert_allclose([slopes(X + 2).toarray(), curvature(X).toarray()], expected)
+        with pytest.raises(FloatingPointError, match=r"(?s)stored entries.*test_debug_nans.py.*sqrt\(-1.0\)"):
+            slopes(X + np.array([0, 1, 0]))

@@ -30,10 +30,11 @@ from polyad.core.dead_code import prune
 from polyad.core.instances import is_array_like
 from polyad.core.program import Program
 from polyad.core.staging import stage
-from polyad.core.trace import ROOT, under
+from polyad.core.trace import ROOT, context, under
 from polyad.core.trees import PARAMETERS
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value, contents, recording_loans
+from polyad.nans.watching import NanTrace
 from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate, slice_axis
 from polyad.primitives.views import ints, reshape
@@ -185,16 +186,18 @@ def _derivative(who: str, fun: Callable[..., Any], argnums: Any, second: bool, v
     @wraps(fun)
     def derivative(*args: Any, **kwargs: Any) -> Pattern:
         call = _Call(who, argnums, args, kwargs, names)
-        arrays = list(map(contents, call.values))
+        arrays, is_watched = list(map(contents, call.values)), isinstance(context.trace, NanTrace)
         with under(ROOT):
             state = watcher.current(key := call.key())
             traced = traces.get((key, state), lambda: _Traced(call, function, second, state))
             structure = traced.structure(arrays)
-            return (
-                structure.filled(structure.entries([*traced.constants, *arrays]))
-                if values
-                else structure.pattern.copy()
-            )
+            if not values:
+                return structure.pattern.copy()
+            entries, inputs = structure.entries, [*traced.constants, *arrays]
+            if not is_watched:
+                return structure.filled(entries(inputs))
+        found = context.trace.giving("the stored entries", lambda: Array(entries.replayed(inputs)), fun, args, kwargs)
+        return structure.filled(np.array(found))
 
     return derivative
 

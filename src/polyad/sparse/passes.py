@@ -14,7 +14,7 @@ from polyad.core.program import Program
 from polyad.core.runner import Runner
 from polyad.core.staging import replay, stage_closed
 from polyad.core.types import ArrayType
-from polyad.core.values import NDArray, Value
+from polyad.core.values import Concrete, NDArray, Value
 from polyad.primitives.elementwise import convert, eq
 from polyad.primitives.gather import Gather
 from polyad.primitives.markers import Seed, Settle
@@ -76,6 +76,13 @@ class Entries:
 
         types = [*(ArrayType(table.shape, table.dtype) for table in self._tables), *program.input_types]
         self.dtype, self._program = dtype, stage_closed(entries, types) if len(passes.places) else None
+
+    def replayed(self, arrays: Sequence[NDArray]) -> Value:
+        """Step by step in the current trace, for `debug_nans`."""
+        if self._program is None:
+            return Concrete(self(arrays))
+        given = zip([*self._tables, *arrays], self._program.input_types, strict=True)
+        return replay(self._program, [Concrete(np.array(x), type.weak) for x, type in given])[0]
 
     def __call__(self, arrays: Sequence[NDArray]) -> NDArray:
         if self._program is None:
