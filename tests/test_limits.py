@@ -122,3 +122,15 @@ def test_a_function_that_calls_itself_is_told_what_to_write():
     with pytest.raises(ValueError, match=r"calls itself.*while_loop"):
         pa.jit(factorial)(5)
     assert pa.grad(pnp.sin)(0.0) == 1
+
+
+@pytest.mark.parametrize("shapes", [None, ("(n, 0)",)])
+def test_positions_from_arange_do_not_wrap_round(shapes):
+    last = pa.jit(lambda x: pnp.arange(x.shape[0])[-1], shapes=shapes)
+    pa.config.update("enable_x64", False)
+    try:
+        assert [last(np.ones((n, 0))) for n in (3, 4, 2**31 - 1)] == [2, 3, 2**31 - 2]
+        with pytest.raises(OverflowError, match="does not fit"):
+            last(np.ones((2**31 + 5, 0)))
+    finally:
+        pa.config.update("enable_x64", True)

@@ -19,7 +19,7 @@ from polyad.primitives import arithmetic, views
 from polyad.primitives.checks import bind_size, check
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.shapes.atoms import floordiv
-from polyad.shapes.guards import larger
+from polyad.shapes.guards import at_least, larger, scope_of
 from polyad.shapes.polynomial import Dim
 from polyad.tensor.expressions import DType
 
@@ -94,6 +94,10 @@ def arange(
     values = promoted(*(0 if type(x) is int and dtype is not None and fits(x, dtypes.INT64) else x for x in bounds))
     if any(value.ndim for value in values) or values[0].type.kind == "c":
         raise TypeError(f"arange takes real scalars, but got {', '.join(str(x.type) for x in values)}")
+    if dtype is None and values[0].dtype == dtypes.INT32:
+        for bound in bounds[:2]:
+            if isinstance(bound, Size):
+                _require_32_bits(as_dim(bound))
     dtype = values[0].dtype if dtype is None else dtypes.canonical(dtype)
     # Narrow floats cannot count far, and a bound such as 0.1 is not what they hold.
     working = dtypes.FLOAT64 if values[0].type.kind == "f" else dtypes.INT64
@@ -102,6 +106,14 @@ def arange(
     if _is_constant(first, 0) and _is_constant(stride, 1):
         return placed("arange", Array(views.iota((length,), 0, dtype)), device)
     return placed("arange", Array(convert(first + views.iota((length,), 0, working) * stride, dtype)), device)
+
+
+def _require_32_bits(size: Dim) -> None:
+    """An automatic size is guarded, which costs compiled code nothing."""
+    most, scope = 2**31 - 1, scope_of(size)
+    if not (scope and scope.observed and at_least(most, size)):
+        value = convert(size_value(size), dtypes.INT64)
+        check(value > most, value, OverflowError, "arange: the size {0} does not fit in int32")
 
 
 def _is_constant(x: Value, number: int) -> bool:
