@@ -187,6 +187,39 @@ def test_assignment_leaves_the_callers_argument(transform):
         assert_same(x, np.ones(3))
 
 
+VIEWS = {
+    "reshape": lambda x: x.reshape(4),
+    "twice": lambda x: x.transpose().swapaxes(0, 1).squeeze().ravel(),
+    "of a slice": lambda x: x[0].ravel(),
+    "np.ravel": np.ravel,
+    "np.flip": np.flip,
+    "np.split": lambda x: np.split(x, 2)[1],
+}
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_an_assignment_through_a_view_raises(name):
+    def f(x, copy):
+        y = 1 * x
+        view = VIEWS[name](y).copy() if copy else VIEWS[name](y)
+        view[0] = 5
+        return y.sum() + view.sum()
+
+    x = np.ones((2, 2))
+    assert pa.jit(f, static_argnums=1)(x, True) == f(x, True)
+    with pytest.raises(TypeError, match="of another array"):
+        pa.jit(f, static_argnums=1)(x, False)
+
+
+def test_a_view_of_an_array_that_nothing_else_has_can_be_assigned_to():
+    def f(x):
+        y, z = (1 * x).reshape(2, 2), x.flatten()
+        y[0], z[0] = 5, 7
+        return y.sum() + z.sum() + x.sum()
+
+    assert f(pnp.ones(4)) == pa.jit(f)(np.ones(4)) == pa.value_and_grad(f)(np.ones(4))[0] == f(np.ones(4))
+
+
 def test_an_assignment_that_would_be_lost_raises():
     x = pnp.zeros((2, 2))
     for view in (x[0], x[:], x[pnp.asarray(0)], x.T, next(iter(x))):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,7 +27,9 @@ class Array:
 
     # `_home` is the trace in which the handle may be assigned to, and None for a slice of another array.
     # Compiled code leaves it unset, which stands for the root. For `_of_numpy`, see `numpy.in_place`.
-    __slots__ = ("__weakref__", "_home", "_of_numpy", "_value")
+    # `_base` is a weak reference to the array whose memory this one would share in NumPy.
+    __slots__ = ("__weakref__", "_base", "_home", "_of_numpy", "_value")
+    _base: Callable[[], Array | None]
     _of_numpy: bool
     __array_priority__ = 100  # The operators of masked arrays and sparse matrices defer to ours.
     __hash__ = None  # type: ignore[assignment]

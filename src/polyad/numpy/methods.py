@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -64,9 +65,9 @@ _METHODS: list[Callable[..., Any]] = [
     elementwise.conjugate, elementwise.round, indexing.take, matrices.diagonal, matrices.trace,
     filters.repeat, products.dot, reductions.all, reductions.any, reductions.argmax, reductions.argmin,
     reductions.max, reductions.min, reductions.prod, reductions.ptp, reductions.sum, filters.nonzero,
-    shapes.ravel, shapes.squeeze, shapes.swapaxes, sorting.argsort, statistics.mean,
+    sorting.argsort, statistics.mean,
     statistics.std, statistics.var, sorting.argpartition, editing.choose, searching.searchsorted,
-    integers.view, integers.byteswap, standard.to_device,
+    integers.byteswap, standard.to_device,
 ]  # fmt: skip
 # Lists and tuples are here so that they raise: `x == [1, 2]` would otherwise be False.
 _OPERANDS = (Array, float, int, np.ndarray, np.generic, complex, Size, list, tuple)
@@ -93,6 +94,16 @@ def _view(function: Callable[[Any], Array]) -> property:
         return result
 
     return property(boundary(get), doc=function.__doc__)
+
+
+def _sharing(function: Callable[..., Array]) -> Callable[..., Array]:
+    """A method whose result is a view in NumPy. Unlike a slice, it can be assigned to once its source is gone."""
+
+    @functools.wraps(function)
+    def method(self: Array, /, *args: Any, **kwargs: Any) -> Array:
+        return updates.as_view(function(self, *args, **kwargs), self)
+
+    return method
 
 
 def _reshape(self: Array, *shape: Any, order: str = "C") -> Array:
@@ -124,6 +135,7 @@ _MEMBERS: dict[str, Any] = {
     **{f"__r{name}__": _reflected(function) for name, function in _BINARY.items()},
     **{f"__i{name}__": in_place.augmented(_operator(f)) for name, f in _BINARY.items() if name != "divmod"},
     **{function.__name__: function for function in _METHODS},
+    **{f.__name__: _sharing(f) for f in (shapes.ravel, shapes.squeeze, shapes.swapaxes, integers.view)},
     "sort": in_place.sorting(sorting.sort),
     "__neg__": elementwise.negative,
     "__pos__": elementwise.positive,
@@ -151,8 +163,8 @@ _MEMBERS: dict[str, Any] = {
     "compress": _compress,
     "conj": elementwise.conjugate,
     "flatten": shapes.ravel,
-    "reshape": _reshape,
-    "transpose": _transpose,
+    "reshape": _sharing(_reshape),
+    "transpose": _sharing(_transpose),
 }
 
 for _name, _member in _MEMBERS.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -208,6 +209,19 @@ class At:
     __iter__ = None  # Every index is accepted at first, so iterating would never end.
 
 
+def _base_of(x: Array) -> Array | None:
+    return x._base() if hasattr(x, "_base") else None
+
+
+def as_view(result: Array, x: Array) -> Array:
+    """Note that NumPy's `result` would share memory with `x`. That matters for as long as anything else has `x`."""
+    if getattr(x, "_home", ROOT) is None:
+        result._home = None
+    elif result is not x:
+        result._base = weakref.ref(x if (base := _base_of(x)) is None else base)
+    return result
+
+
 def why_not_assignable(x: Array) -> str | None:
     """A message, if a new value for this handle would be lost."""
     home = getattr(x, "_home", ROOT)
@@ -215,6 +229,11 @@ def why_not_assignable(x: Array) -> str | None:
         return (
             "cannot assign to a slice of another array, which would not change that array. Write x[i, j] = v "
             "for x[i][j] = v, or assign to a copy: y = x[i].copy()."
+        )
+    if _base_of(x) is not None:
+        return (
+            "cannot assign to a reshaped or transposed view of another array, which would not change that array. "
+            "Assign to that array itself, or to a copy: y = x.reshape(shape).copy()."
         )
     if home is not context.trace and not (isinstance(home, EvalTrace) and isinstance(context.trace, EvalTrace)):
         return (

@@ -17,6 +17,7 @@ from polyad.core.array import Array
 from polyad.numpy.in_place import as_numpy_would_give
 from polyad.numpy.logic import where
 from polyad.numpy.protocols.arguments import as_numpy, as_operand, assign, counterpart, is_traced
+from polyad.numpy.updates import as_view
 
 _MODULES = {name: f"polyad.{name}" for name in ("numpy", "numpy.linalg", "numpy.fft")}
 # The parameters for which a list stands for one array, and not for several or for a shape.
@@ -33,6 +34,11 @@ _LAYOUTS = ("array", "copy", "einsum", "empty", "full", "ones", "zeros", "_like"
 _RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape", "rcond": "rtol"}
 # These change their first argument. Ours return its new value.
 _IN_PLACE = frozenset(["copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"])
+# In NumPy, these give a view of their first argument.
+_VIEWS = frozenset([
+    "expand_dims", "flip", "fliplr", "flipud", "matrix_transpose", "moveaxis", "ravel", "reshape", "rollaxis", "rot90",
+    "squeeze", "swapaxes", "transpose", "array_split", "dsplit", "hsplit", "split", "unstack", "vsplit",
+])  # fmt: skip
 
 
 def array_function(
@@ -65,6 +71,9 @@ def _by_polyad(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     if name in _IN_PLACE:
         assign(shown, required[0], result)
         return None
+    if name in _VIEWS and type(required[0]) is Array:
+        for part in [result] if type(result) is Array else result:
+            as_view(part, required[0])
     return as_numpy_would_give(result) if target is None else assign(shown, target, result)
 
 
