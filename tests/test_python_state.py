@@ -74,17 +74,91 @@ def test_the_order_of_keywords_and_in_sparse_derivatives():
     assert [slope(X, d).toarray()[0, 0] for d in (IN_ORDER, REVERSED)] == [5, 8]
 
 
+def either_order(p, d=IN_ORDER):
+    return lax.cond(p, lambda: d, lambda: dict(reversed(d.items())))
+
+
+def swapped(d):
+    return {"b": d["b"], "a": d["a"]}
+
+
+OPEN_ORDERS = {
+    "cond": either_order,
+    "switch": lambda p: lax.switch(2 * p, [lambda: IN_ORDER, lambda: IN_ORDER, lambda: REVERSED]),
+    "inner jit": pa.jit(either_order),
+    "checkpoint": pa.checkpoint(either_order),
+    "cond in a cond": lambda p: lax.cond(p, lambda: either_order(~p), lambda: IN_ORDER),
+    "cond in a loop": lambda p: lax.fori_loop(0, 1, lambda _, d: either_order(p, d), IN_ORDER),
+    "trips": lambda p: lax.fori_loop(0, 1 * p, lambda _, d: swapped(d), IN_ORDER),
+}
+
+
+@pytest.mark.parametrize("name", OPEN_ORDERS)
+def test_an_order_that_is_known_only_at_run_time(name):
+    make = OPEN_ORDERS[name]
+    harmless = lambda p: sum({k: scale * X + shift for k, (scale, shift) in make(p).items()}.values())
+    for p in np.True_, np.False_:
+        with pa.disable_jit():
+            expected = harmless(p)
+        assert_allclose(pa.jit(harmless)(p), expected)
+        assert pa.jit(make)(p) == IN_ORDER
+    with pytest.raises(TypeError, match=r"test_python_state.py.* one order"):
+        pa.jit(lambda p: chain(make(p)))(True)
+
+
 def test_branches_that_order_their_keys_differently():
-    f = lambda p: chain(lax.cond(p, lambda: IN_ORDER, lambda: REVERSED))
-    assert (f(True), f(False)) == (5, 8)
+    assert (chain(either_order(True)), chain(either_order(False))) == (5, 8)
+    flags = np.array([True, False])
     with pytest.raises(TypeError, match="one order"):
-        pa.jit(f)(True)
+        pa.vmap(lambda p: chain(either_order(p)))(flags)
+    assert pa.grad(lambda w: pa.vmap(lambda p: either_order(p)["b"][1] * (w * 2))(flags).sum())(1.0) == 12
+    paired = lambda p, q: sum(a[0] * b[0] for a, b in zip(*(either_order(r).values() for r in (p, q)), strict=True))
+    with pytest.raises(TypeError, match="one order"):
+        pa.jit(paired)(True, False)
 
 
-def test_a_loop_that_reorders_its_carry():
-    assert list(lax.fori_loop(0, 2, lambda _, d: {"b": d["a"], "a": d["b"]}, IN_ORDER)) == ["b", "a"]
-    with pytest.raises(TypeError, match="order of the keys"):
-        lax.fori_loop(0, 2, lambda _, d: {"b": (chain(d), 0.0), "a": d["a"]}, IN_ORDER)
+STEPS = {
+    "comprehension": lambda d: {k: v * X.sum() for k, v in d.items()},
+    "sum": lambda d: {"a": sum(d.values()), "b": d["b"]},
+    "cond": lambda d: lax.cond(d["a"] > 0, lambda: {k: v + 1 for k, v in d.items()}, lambda: swapped(d)),
+    "while": lambda d: {k: lax.while_loop(lambda x: x < 9, lambda x, v=v: x + v, v) for k, v in d.items()},
+    "callback": lambda d: pa.debug.callback(lambda _: None, d) or d,
+}
+
+
+@both
+@pytest.mark.parametrize("name", STEPS)
+def test_a_loop_that_reorders_its_carry_harmlessly(name, run):
+    step, start = lambda d: swapped(STEPS[name](d)), {"a": 1.0, "b": 2.0}
+    for trips, expected in (0, start), (2, step(step(start))):
+        found = run(lambda d, trips=trips: lax.fori_loop(0, trips, lambda _, d: step(d), d))(start)
+        assert list(found.items()) == list(expected.items())
+
+
+def first(d):
+    return next(iter(d.values()))
+
+
+@both
+@pytest.mark.parametrize(
+    "step",
+    [
+        first,
+        lambda d: d["a"] + {"a": X, "b": 5 * X}[next(iter(d))] @ pnp.ones(2),
+        lambda d: pa.pure_callback(first, d["a"], d),
+        lambda d: lax.cond(d["a"] > 0, lambda: first(d), lambda: sum(d.values())),
+    ],
+)
+def test_a_loop_that_depends_on_the_order_that_it_changes(step, run):
+    with pytest.raises(TypeError, match="body depends on the order"):
+        run(lambda d: lax.fori_loop(0, 2, lambda _, d: {"b": step(d), "a": d["a"]}, d))({"a": X[0], "b": X[1]})
+
+
+def test_the_order_in_a_while_loop():
+    loop = lambda test, a: lax.while_loop(test, lambda d: {"b": d["b"], "a": d["a"] + 1}, {"a": a, "b": 9.0})
+    assert [list(loop(lambda d: d["a"] < 5, a)) for a in (0.0, 7.0)] == [["b", "a"], ["a", "b"]]
+    with pytest.raises(TypeError, match="condition depends on the order"):
+        loop(lambda d: first(d) < 5, 0.0)
 
 
 class Setup(NamedTuple):

@@ -29,6 +29,7 @@ class _Keyed:
     """A function that equals any other with its `key`, so that a loop that is traced twice shares its code."""
 
     key: Hashable
+    arrangement: Hashable  # Of the arguments, if that can reach a result.
     run: Callable[..., Sequence[Any]] = field(compare=False)
 
     def __call__(self, *arrays: NDArray) -> Sequence[Any]:
@@ -65,8 +66,9 @@ def call_python(
         returned = function(*filled[0], **filled[1])
         return [] if effect is Effect.WRITES else flatten(returned)[0]
 
-    key = structure, arrangement((args, kwargs), ARRAYS), is_data, *map(_identity, [function, *static])
-    callback = Callback(_Keyed(key, run), tuple(results), effect, vmap_method)
+    order = arrangement((args, kwargs), ARRAYS)
+    key = structure, order, is_data, *map(_identity, [function, *static])
+    callback = Callback(_Keyed(key, order if results else None, run), tuple(results), effect, vmap_method)
     return callback.bind(*map(as_value, filter(_is_data, leaves)))
 
 

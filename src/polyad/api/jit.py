@@ -29,6 +29,7 @@ from polyad.control.call import call
 from polyad.core import trees
 from polyad.core.arrangement import nodes
 from polyad.core.array import borrow, type_of
+from polyad.core.choices import one_of
 from polyad.core.config import config
 from polyad.core.devices import CPU, Device, device_of
 from polyad.core.program import Program
@@ -162,7 +163,7 @@ class Jitted(FunctionLike):
         if context.trace is not ROOT or len(concrete) < len(values) or not variant.reusable:
             operands, free = list(map(owned, [*variant.captured, *values])), variant.free(sizes)
             device = self._device(operands) if self._backend and not context.trace.compiling else None
-            return trees.from_values(variant.result, call(variant.program, operands, free, device))
+            return trees.from_values(one_of("jit", variant.results), call(variant.program, operands, free, device))
         if (device := self._device([*variant.captured, *values])) is not CPU:
             on_device = functools.partial(self._run_on, device, variant, values)
             return trees.from_values(variant.result, attempt(variant.program, on_device))

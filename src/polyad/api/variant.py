@@ -35,6 +35,9 @@ class Variant:
                 scope.open = False
         _check_updates(function, program, len(self.captured))
         self.types, self.result, self.scope = types, function.result, scope
+        self.results = function.results
+        if any(result != self.result for result in self.results.values()):
+            raise TypeError("jit: the structure of the result depends on the order in which branches write their keys")
         self.notes: list[str] = []
         self.surroundings = Surroundings()
         # Code for the program or its careful form: a native entry, or an XLA executable and its constants.

@@ -152,6 +152,10 @@ class Checkpoint(Call):
 
     sealed: bool = False
 
+    @property
+    def handed_on(self) -> slice:
+        return slice(None)
+
     def evaluate(self, *operands: NDArray) -> list[NDArray]:
         return evaluate(lambda *values: replay(self.program, values), operands)
 

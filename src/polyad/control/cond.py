@@ -46,6 +46,10 @@ class Cond(Holder):
 
     branches: tuple[Program, ...]
 
+    @property
+    def handed_on(self) -> slice:
+        return slice(1, None)
+
     def infer(self, index: ArrayType, *operands: ArrayType) -> list[ArrayType]:
         for branch in self.branches:
             check_operands(branch.input_types, operands)

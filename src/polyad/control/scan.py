@@ -49,6 +49,10 @@ class Repeat(Holder):
     def body(self) -> Body:
         return Body(self.program, self.constants, self.carried)
 
+    @property
+    def handed_on(self) -> slice:
+        return slice(self.constants)
+
     def result_types(self, length: Dim, operands: Sequence[ArrayType]) -> list[ArrayType]:
         constants, carried, slices = self.body.inputs(self.program.input_types)
         returned, emitted = self.body.outputs(self.program.output_types)

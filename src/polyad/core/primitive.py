@@ -97,6 +97,11 @@ class Primitive:
         return 0
 
     @property
+    def handed_on(self) -> slice:
+        """The operands that are the first inputs of each program that it holds, and that it has no other use for."""
+        return slice(0)
+
+    @property
     def binds(self) -> Symbol | None:
         """A size that this equation defines. The first result is a witness of it."""
         return None

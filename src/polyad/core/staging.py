@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from polyad.core.choices import Choices, open_choices
 from polyad.core.errors import ConcretizationTypeError
 from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Equation, Program, Term, Var
+from polyad.core.sameness import same_computation
 from polyad.core.source import NOWHERE, Line
 from polyad.core.trace import Trace, context, current_line, escaped, line_of, under
 from polyad.core.types import ArrayType
@@ -131,9 +133,23 @@ class StagingTrace(Trace):
 
 
 def stage(function: Callable[..., Sequence[Value]], types: Iterable[ArrayType], name: str) -> Closure:
-    trace = StagingTrace(name)
-    with under(trace):
-        return trace.finish(function(*map(trace.new_input, types)))
+    """If the function meets a dict whose order is open, it runs several times, and this is the last of them."""
+    # What is traced once and kept cannot leave that to the function around it.
+    types, choices = list(types), Choices() if name in ("jit", RULE) or not open_choices() else None
+
+    def run() -> Closure:
+        trace = StagingTrace(name)
+        trace.choices = choices
+        with under(trace):
+            return trace.finish(function(*map(trace.new_input, types)))
+
+    closure = run()
+    if choices:
+        for _ in choices.other_runs():
+            earlier, closure = closure, run()
+            if not same_computation(earlier, closure):
+                raise choices.error()
+    return closure
 
 
 def stage_closed(function: Callable[..., Sequence[Value]], types: Iterable[ArrayType]) -> Program:

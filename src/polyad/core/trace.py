@@ -22,6 +22,7 @@ from polyad.limits import MOST_NESTED_TRACES, RECURSION_ADVICE, too_deep
 from polyad.shapes.capacity import check_possible
 
 if TYPE_CHECKING:
+    from polyad.core.choices import Choices
     from polyad.core.primitive import Primitive
 
 
@@ -46,6 +47,8 @@ class Trace:
     # Whether this trace or an ancestor records a custom rule, which may close over the tracers of a finished one.
     late = False
     finished = False
+    # Set if its function is run again for each order that a dict may have.
+    choices: Choices | None = None
 
     def __init__(self) -> None:
         self.parent = context.trace

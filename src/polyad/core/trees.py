@@ -300,16 +300,17 @@ class FlatFunction:
     """A function of trees as a function of values. Once called, it knows the structure of its result."""
 
     result: Structure
-    orders: tuple[Any, ...]
     given: list[Array]  # The function's handles on its arguments.
 
     def __init__(self, function: Callable[..., Any], arguments: Structure, tied: bool = True) -> None:
         self.function, self.arguments, self.tied = function, arguments, tied
+        self.results: dict[tuple[Any, ...], Structure] = {}  # By the orders that its dicts have had.
 
     def __call__(self, *values: Value) -> list[Value]:
         self.given = list(map(Array, values))
         result = self.function(*self.arguments.unflatten(self.given))
-        (results, self.result), self.orders = to_values(result, "result", tied=self.tied), orders(result, ARRAYS)
+        results, self.result = to_values(result, "result", tied=self.tied)
+        self.results[orders(result, ARRAYS)] = self.result
         return results
 
 

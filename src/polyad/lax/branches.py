@@ -13,11 +13,21 @@ from polyad.control.cond import Cond
 from polyad.control.holder import merge, sharing_constants
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
+from polyad.core.choices import one_of
 from polyad.core.config import config
 from polyad.core.program import Program, Term
 from polyad.core.staging import stage
 from polyad.core.trace import context
-from polyad.core.trees import FlatFunction, changed_field, from_values, leaf_names, order_in, sketch, to_values
+from polyad.core.trees import (
+    FlatFunction,
+    Structure,
+    changed_field,
+    from_values,
+    leaf_names,
+    order_in,
+    sketch,
+    to_values,
+)
 from polyad.core.values import Concrete, Literal, Value
 from polyad.lax.bodies import as_arrays, check_sizes_stay_inside, common_type, with_output_dtypes
 from polyad.primitives.arithmetic import maximum, minimum
@@ -33,14 +43,7 @@ def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], name
     values, structure = to_values(operands, "operands", tied=True)
     functions = [FlatFunction(branch, structure, tied=False) for branch in branches]
     programs, constants = sharing_constants([stage(f, [x.type for x in values], who) for f in functions])
-    # Outside jit it is known whose order of keys the result has.
-    is_alike = all(function.result == functions[0].result for function in functions)
-    first = int(index.data) if isinstance(index, Concrete) and is_alike else 0
-    result = functions[first].result
-    is_open = not isinstance(index, Concrete) and not config.follows_jax
-    if is_open and len({f.orders for f in functions}) > 1 and is_alike:
-        listing = " and ".join(f"{list(f.orders)} from {name}" for f, name in zip(functions, names, strict=True))
-        raise TypeError(f"{who}: the keys of the result come as {listing}. Write them in one order.")
+    result = _structure(who, index, functions)
     for k, (function, program, name) in enumerate(zip(functions, programs, names, strict=True)):
         check_sizes_stay_inside(who, program)
         if (order := order_in(function.result, result)) is None:
@@ -60,6 +63,16 @@ def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], name
         common.append(type)
     cases = tuple(with_output_dtypes(program, common) for program in programs)
     return from_values(result, _bound(cases, index, [*constants, *values]))
+
+
+def _structure(who: str, index: Value, functions: Sequence[FlatFunction]) -> Structure:
+    """That of the result, whose dicts have the order of the branch that is taken."""
+    if all(function.result == functions[0].result for function in functions):
+        if isinstance(index, Concrete):
+            return functions[int(index.data)].result
+        if not config.follows_jax:
+            return one_of(who, {order: result for f in functions for order, result in f.results.items()})
+    return functions[0].result
 
 
 def _bound(cases: Sequence[Program], index: Value, operands: Sequence[Value]) -> list[Value]:

@@ -16,8 +16,9 @@ from polyad.control.while_loop import While
 from polyad.core import dtypes
 from polyad.core.arrangement import orders
 from polyad.core.array import Array, as_value, borrow
+from polyad.core.choices import Orders, one_of
 from polyad.core.config import config
-from polyad.core.fingerprint import fingerprint
+from polyad.core.sameness import same_computation
 from polyad.core.size import as_dim
 from polyad.core.staging import Closure, stage
 from polyad.core.trace import context
@@ -56,9 +57,37 @@ def _carry_advice(who: str, before: ArrayType, after: ArrayType) -> str:
     return "To collect a value per step, start with the whole array and write to it with x.at[i].set, or use scan."
 
 
+class _Carry:
+    """The structure of a carry, for each order that its dicts have: the body may return them in another."""
+
+    def __init__(self, who: str, initial: Any, structure: Structure) -> None:
+        self.who, self.structure, self.order = who, structure, orders(initial, ARRAYS)
+        self.returned: dict[Orders, Structure] = {}
+
+    def note(self, carry: Any, found: Structure) -> None:
+        if self.order and found == self.structure and not config.follows_jax:
+            self.returned[orders(carry, ARRAYS)] = found
+
+    def check(self, part: str, first: Closure, trace: Callable[[Structure], Closure]) -> None:
+        """`first` serves every trip, so `trace` must give the same for each order in which the carry comes back."""
+        done = {self.order}
+        while remaining := [order for order in self.returned if order not in done]:
+            done.add(remaining[0])
+            if not same_computation(first, trace(self.returned[remaining[0]])):
+                raise TypeError(
+                    f"{self.who}: the {part} depends on the order of the keys in the carry, and the body changes that "
+                    f"order. Return them as they came, {list(self.order)}."
+                )
+
+    def after(self, trips: Dim | None) -> Structure:
+        if self.returned.keys() <= {self.order} or (has_run := None if trips is None else at_least(trips, 1)) is False:
+            return self.structure
+        return one_of(self.who, self.returned if has_run else self.returned | {self.order: self.structure})
+
+
 def _stage_body(
     who: str, function: Callable[..., tuple[Any, Any]], initial: Any, slices: Sequence[ArrayType], hidden: bool = False
-) -> tuple[Closure, list[Value], Structure, Structure]:
+) -> tuple[Closure, list[Value], _Carry, Structure]:
     """Trace `function(carry, slices) -> (carry, extra)` at the types that the carry settles on.
 
     Gives the body, the first carry, and the structures of the carry and of the extra result. If `hidden`, the
@@ -66,12 +95,12 @@ def _stage_body(
     """
     carried, structure = to_values(initial, "carry")
     extra: list[Structure] = []
-    reordered: list[Structure] = []
+    state = _Carry(who, initial, structure)
 
     def shown(whole: Structure) -> Structure:
         return whole.child(1) if hidden else whole
 
-    def body(*values: Value, given: Structure = structure) -> list[Value]:
+    def body(given: Structure, *values: Value) -> list[Value]:
         carry, rest = function(from_values(given, values[: len(carried)]), values[len(carried) :])
         (returned, found), (emitted, emitted_structure) = to_values(carry, "carry"), to_values(rest, "result")
         if (order := order_in(found, structure)) is None:
@@ -83,13 +112,15 @@ def _stage_body(
                 f"It must keep its structure. {advice if returned[hidden:] else 'Does the body lack a return?'}"
             )
         extra.append(emitted_structure)
-        if found == structure and orders(carry, ARRAYS) != orders(initial, ARRAYS) and not config.follows_jax:
-            reordered.append(found)
+        state.note(carry, found)
         return [returned[k] for k in order] + emitted
+
+    def trace(given: Structure) -> Closure:
+        return stage(functools.partial(body, given), [*(value.type for value in carried), *slices], who)
 
     while True:  # Each round makes some weak type stronger, so this ends.
         before = [value.type for value in carried]
-        program, captured = stage(body, [*before, *slices], who)
+        program, captured = first = trace(structure)
         check_sizes_stay_inside(who, program)
         common = [common_type(pair) for pair in zip(before, program.output_types, strict=False)]
         if None in common:
@@ -101,14 +132,8 @@ def _stage_body(
                 f"A carry keeps its shape and dtype. {_carry_advice(who, before[k], program.output_types[k])}"
             )
         if common == before:
-            if reordered:  # From the second trip on, the body sees its dicts in the order in which it returns them.
-                again, _ = stage(functools.partial(body, given=(structure := reordered[-1])), [*before, *slices], who)
-                if fingerprint(again, functions=False) != fingerprint(program, functions=False):
-                    raise TypeError(
-                        f"{who}: the body depends on the order of the keys in its carry, and changes that order. "
-                        f"Return them as they came, {list(orders(initial, ARRAYS))}."
-                    )
-            return Closure(with_output_dtypes(program, before), captured), carried, structure, extra[-1]
+            state.check("body", first, trace)
+            return Closure(with_output_dtypes(program, before), captured), carried, state, extra[-1]
         carried = [convert(value, type.dtype, type.weak) for value, type in zip(carried, common, strict=True) if type]
 
 
@@ -145,9 +170,9 @@ def _scan(
     if context.interpreting and isinstance(trips, int) and trips:
         return _scan_in_python(step, init, arrays, trips, reverse)
     types = [x.type.with_shape(x.shape[1:]) for x in arrays]
-    (program, captured), carried, structure, emitted = _stage_body(who, step, init, types)
+    (program, captured), carried, state, emitted = _stage_body(who, step, init, types)
     results = kind(program, len(captured), len(carried), trips, reverse).run(*captured, *carried, *arrays)
-    return from_values(structure, results[: len(carried)]), from_values(emitted, results[len(carried) :])
+    return from_values(state.after(trips), results[: len(carried)]), from_values(emitted, results[len(carried) :])
 
 
 def _scan_in_python(
@@ -203,9 +228,9 @@ def _while(
         while cond_fun(value):
             value = as_arrays(body_fun(value))
         return value
-    body, carried, structure, _ = _stage_body(who, lambda carry, _: (body_fun(carry), None), init_val, [], hidden)
+    body, carried, state, _ = _stage_body(who, lambda carry, _: (body_fun(carry), None), init_val, [], hidden)
 
-    def condition(*values: Value) -> list[Value]:
+    def condition(structure: Structure, *values: Value) -> list[Value]:
         results, found = to_values(cond_fun(from_values(structure, values)), "result")
         if not found.is_leaf() or not results[0].type.matches(ArrayType((), dtypes.BOOL)):
             raise ShapeError(
@@ -213,9 +238,13 @@ def _while(
             )
         return results
 
-    (program, test), constants = sharing_constants([body, stage(condition, [x.type for x in carried], who)])
-    loop = While(program, len(constants), len(carried), test, Symbol("trips"))
-    return from_values(structure, loop.run(*constants, *carried)[1:])
+    def trace(structure: Structure) -> Closure:
+        return stage(functools.partial(condition, structure), [x.type for x in carried], who)
+
+    state.check("condition", first := trace(state.structure), trace)
+    (program, test), constants = sharing_constants([body, first])
+    witness, *results = While(program, len(constants), len(carried), test, Symbol("trips")).run(*constants, *carried)
+    return from_values(state.after(witness.shape[0] if isinstance(witness, Concrete) else None), results)
 
 
 def fori_loop(

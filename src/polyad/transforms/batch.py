@@ -9,9 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import compress
 
+from polyad.core.choices import Choices, open_choices
+from polyad.core.errors import ConcretizationTypeError
 from polyad.core.primitive import Batched, Primitive
 from polyad.core.program import Equation, Program, Term, Var, symbols_in
-from polyad.core.staging import Environment, stage_closed
+from polyad.core.staging import Environment, stage, stage_closed
 from polyad.core.trace import context, under
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
@@ -50,9 +52,15 @@ def example_type(x: Batched) -> ArrayType:
 def stage_example(function: Callable[..., Sequence[Value]], inputs: Sequence[Batched]) -> tuple[Program, list[Batched]]:
     """What the function does for one example, and that program's inputs, the shared ones first."""
     trace = _ExampleTrace()
+    trace.choices = None if open_choices() else Choices()
     with under(trace):
         outputs = function(*[trace.new_input(example_type(x)) if x.mapped else x.value for x in inputs])
     program, captured = trace.finish(outputs)
+    if trace.choices and trace.choices.places:  # Only whole programs can be compared, with what the examples share.
+        try:
+            stage(function, map(example_type, inputs), "vmap")
+        except ConcretizationTypeError as error:
+            raise trace.choices.error() from error
     return program, [*(Batched(x, False) for x in captured), *(x for x in inputs if x.mapped)]
 
 
