@@ -18,10 +18,11 @@ RANGES = {
 CASES = [
     *(Case(name, getattr(ours, name), getattr(special, name), f"T[n] in {x}", FLOAT) for name, x in RANGES.items()),
     Case("expn", ours.expn, special.expn, "int32[n] in 0, 5; T[n] in 0.5, 3", FLOAT),
-    Case("softmax", lambda x: ours.softmax(x, 0), lambda x: special.softmax(x, 0), "T[n + 1, m]", FLOAT),
+    Case("softmax", lambda x: ours.softmax(x, 0), lambda x: special.softmax(x, 0), "T[n + 1, m]", INEXACT),
     Case("betaln", ours.betaln, special.betaln, "T[m, 1] in 1.5, 30; T[n] in 2, 30", FLOAT),
     Case("xlogy", ours.xlogy, special.xlogy, "T[n]; T[n] in 0.5, 3", INEXACT),
     Case("xlog1py", ours.xlog1py, special.xlog1py, "T[n]; T[n] in 0.5, 3", INEXACT),
+    Case("rel_entr", ours.rel_entr, special.rel_entr, "T[n] in 0.5, 3; T[n] in 0.5, 3", FLOAT),
     Case("times_or_zero", on_values(times_or_zero), lambda x, y: x * y, "T[n]; T[n]", INEXACT),
     Case("over_or_zero", on_values(over_or_zero), lambda x, y: x / y, "T[n]; T[n] in 0.5, 3", INEXACT),
 ]

@@ -242,7 +242,7 @@ class Weigh(Elementwise):
         elif tangent.tangent is not None:
             yield tangent.tangent * slope.primal
         if slope.tangent is not None:
-            yield _times(slope.tangent, tangent)
+            yield with_factor(slope.tangent, tangent)
 
     def transpose(self, cotangent: Value, x: Value | Accumulator, slope: Value | Accumulator, cause: Value) -> None:
         if not isinstance(x, Accumulator) or isinstance(slope, Accumulator):
@@ -251,15 +251,15 @@ class Weigh(Elementwise):
         x.add(Weigh(other)(cotangent, slope, cause))
 
 
-_by_constant, by_even = Weigh(Zero.CONSTANT), Weigh(Zero.EVEN)
+by_constant, by_even = Weigh(Zero.CONSTANT), Weigh(Zero.EVEN)
 
 
-def _times(tangent: Value, factor: Dual, slope: Value | None = None) -> Value:
+def with_factor(tangent: Value, factor: Dual, slope: Value | None = None) -> Value:
     """The product with a slope that has this factor, and by default is nothing else."""
     value = factor.primal
     if factor.tangent is not None or (type(value) is Literal and value.data):
         return mul(tangent, slope or value)
-    return _by_constant(tangent, slope or value, value)
+    return by_constant(tangent, slope or value, value)
 
 
 def is_square(x: Dual, y: Dual) -> bool:
@@ -279,14 +279,14 @@ def as_primal(primitive: Primitive, *primals: Value) -> Value:
 def _product_terms(_: Value, x: Dual, y: Dual) -> Iterator[Value]:
     for (_, tangent), other in (x, y), (y, x):
         if tangent is not None:
-            yield _times(tangent, other)
+            yield with_factor(tangent, other)
 
 
 def _quotient_terms(result: Value, x: Dual, y: Dual) -> Iterator[Value]:
     if x.tangent is not None:
         yield x.tangent / y.primal
     if y.tangent is not None:  # -(x/y)/y, since y*y leaves the range of floats long before the slope does.
-        yield _times(y.tangent, x, -(result / y.primal))
+        yield with_factor(y.tangent, x, -(result / y.primal))
 
 
 def _numpy_div(x: NDArray, y: NDArray) -> Any:

@@ -7,7 +7,7 @@ which therefore agree, and no transformation ever sees inside it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -20,6 +20,7 @@ from polyad.primitives.elementwise import Elementwise, Rule, Scalar, convert, sc
 from polyad.tensor.expressions import DType, Expr, apply, constant
 
 Formula: TypeAlias = Callable[..., Value]
+Terms: TypeAlias = Callable[..., Iterator[Value]]
 
 
 class _Element(Value):
@@ -63,7 +64,12 @@ def in_precision(precision: DType, formula: Formula) -> Formula:
 
 
 def composite(
-    name: str, kinds: str, formula: Formula, *rules: Rule | None, precision: DType | None = dtypes.FLOAT32
+    name: str,
+    kinds: str,
+    formula: Formula,
+    *rules: Rule | None,
+    precision: DType | None = dtypes.FLOAT32,
+    terms: Terms | None = None,
 ) -> Scalar:
     """Define a scalar function by a formula, to be computed in at least `precision`."""
     widened = formula if precision is None else in_precision(precision, formula)
@@ -73,10 +79,18 @@ def composite(
         lambda *operands: _on_arrays(widened, operands),
         *rules,
         element=lambda *operands: _on_elements(widened, operands),
+        terms=terms,
     )
 
 
-def extended(name: str, kinds: str, numpy: Callable[..., Any], if_complex: Formula, *rules: Rule | None) -> Scalar:
+def extended(
+    name: str,
+    kinds: str,
+    numpy: Callable[..., Any],
+    if_complex: Formula,
+    *rules: Rule | None,
+    terms: Terms | None = None,
+) -> Scalar:
     """Define a scalar function that the back end has for real numbers only."""
 
     def evaluate(*operands: NDArray) -> Any:
@@ -90,7 +104,7 @@ def extended(name: str, kinds: str, numpy: Callable[..., Any], if_complex: Formu
     def element(*operands: Expr) -> Expr:
         return _on_elements(if_complex, operands) if operands[0].dtype.kind == "c" else apply(name, *operands)
 
-    return scalar(name, kinds, evaluate, *rules, element=element)
+    return scalar(name, kinds, evaluate, *rules, element=element, terms=terms)
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from polyad.core.primitive import Dual
 from polyad.core.values import Value
 from polyad.primitives.arithmetic import absolute, is_finite, maximum
 from polyad.primitives.bits import bitcast, shift_left, shift_right_arithmetic
-from polyad.primitives.elementwise import FLOAT, INEXACT, Scalar, convert, eq, ne, select
+from polyad.primitives.elementwise import FLOAT, INEXACT, Scalar, convert, eq, ne, select, with_factor
 from polyad.primitives.formulas import composite
 from polyad.primitives.transcendental import exp, log, log1p, logistic
 from polyad.primitives.vanishing import over_or_zero, times_or_zero
@@ -57,13 +58,14 @@ logaddexp = composite(
 
 def _times_logarithm(name: str, logarithm: Scalar, argument: Callable[[Value], Value]) -> Scalar:
     """With x at zero it is constant in y, so its slope in y is zero even where the logarithm's is infinite."""
-    return composite(
-        name,
-        INEXACT,
-        lambda x, y: select(ne(y, y), y, times_or_zero(x, logarithm(y))),
-        lambda t, r, x, y: t * logarithm(y),
-        lambda t, r, x, y: t * over_or_zero(x, argument(y)),
-    )
+
+    def terms(_: Value, x: Dual, y: Dual) -> Iterator[Value]:
+        if x.tangent is not None:
+            yield x.tangent * logarithm(y.primal)
+        if y.tangent is not None:
+            yield with_factor(y.tangent, x, over_or_zero(x.primal, argument(y.primal)))
+
+    return composite(name, INEXACT, lambda x, y: select(ne(y, y), y, times_or_zero(x, logarithm(y))), terms=terms)
 
 
 xlogy = _times_logarithm("xlogy", log, lambda y: y)

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from polyad.core.values import NDArray, Value
+from polyad.core.primitive import Dual
+from polyad.core.values import Literal, NDArray, Value
 from polyad.primitives.arithmetic import absolute, is_finite, maximum, sqrt
 from polyad.primitives.complex import complex_, complex_abs, imag, real
-from polyad.primitives.elementwise import INEXACT, Scalar, convert, eq, scalar, select
+from polyad.primitives.elementwise import INEXACT, Scalar, by_constant, convert, eq, ne, scalar, select, with_factor
 from polyad.primitives.formulas import composite, extended, is_complex, number
 from polyad.primitives.vanishing import times_or_zero
 
@@ -113,13 +115,23 @@ def _in_base_and_exponent(tangent: Value, _: Value, x: Value, y: Value, r: Value
     return tangent * times_or_zero(pow_less_one(x, y, r), times_or_zero(y, log(x)) + 1)
 
 
-power: Scalar = scalar(
-    "pow",
-    INEXACT,
-    np.power,
-    lambda t, r, x, y: t * slope_in_base(x, y, r),
-    lambda t, r, x, y: t * _pow_times_log(x, y, r),
-)
+def _power_terms(r: Value, base: Dual, exponent: Dual) -> Iterator[Value]:
+    """A constant exponent of 0 leaves nothing to vary, nor does a constant base of 0."""
+    x, y = base.primal, exponent.primal
+    if base.tangent is not None:
+        yield with_factor(base.tangent, exponent, slope_in_base(x, y, r))
+    if exponent.tangent is None:
+        return
+    slope = _pow_times_log(x, y, r)
+    if base.tangent is not None:  # Where both move, the jump at 0**0 has no finite side: think of x**x.
+        yield exponent.tangent * (slope + select(eq(x, 0) & eq(y, 0), number(-math.inf, x), 0))
+    elif type(x) is Literal and x.data:
+        yield exponent.tangent * slope
+    else:
+        yield by_constant(exponent.tangent, slope, ne(x, 0) | ne(slope, 0))
+
+
+power: Scalar = scalar("pow", INEXACT, np.power, terms=_power_terms)
 # x**(y - 1). It is r/x wherever that is sound, which is quicker and does not round y - 1.
 pow_less_one: Scalar = extended(
     "pow_less_one",
@@ -269,11 +281,13 @@ _over_squares: Scalar = composite(
     _over_squares_in_x,
     lambda t, s, x, y: t * (_away_from_origin(-2, x, y) * s * _over_squares(y, x)),
 )
-atan2 = extended(
-    "atan2",
-    INEXACT,
-    np.arctan2,
-    _complex_atan2,
-    lambda t, r, y, x: t * _over_squares(x, y),
-    lambda t, r, y, x: t * -_over_squares(y, x),
-)
+
+
+def _atan2_terms(_: Value, y: Dual, x: Dual) -> Iterator[Value]:
+    if y.tangent is not None:
+        yield with_factor(y.tangent, x, _over_squares(x.primal, y.primal))
+    if x.tangent is not None:
+        yield with_factor(x.tangent, y, -_over_squares(y.primal, x.primal))
+
+
+atan2 = extended("atan2", INEXACT, np.arctan2, _complex_atan2, terms=_atan2_terms)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from polyad.api.inverses import custom_inverse
-from polyad.control.piecewise import Piecewise
+from polyad.control.piecewise import Partial, Piecewise
 from polyad.core.array import Array
+from polyad.core.primitive import Dual
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
 from polyad.numpy.special.operands import apply
 from polyad.primitives import logarithms
 from polyad.primitives.arithmetic import absolute
-from polyad.primitives.elementwise import eq, select
+from polyad.primitives.elementwise import eq, select, with_factor
 from polyad.primitives.formulas import number, polynomial
 from polyad.primitives.logarithms import logaddexp
 from polyad.primitives.special import undefined_unless
@@ -73,7 +75,17 @@ def _rel_entr(p: Value, q: Value) -> Value:
     return undefined_unless(eq(p, p) & eq(q, q), select((p < 0) | (q < 0), math.inf, result))
 
 
-_relative_entropy = Piecewise(_rel_entr)
+class _Weighted(Partial):
+    """A function of p and q whose slope in q has p for a factor."""
+
+    def terms(self, result: Value, *operands: Dual) -> Iterator[Value]:
+        p, q = operands
+        yield from super().terms(result, p, Dual(q.primal, None))
+        if q.tangent is not None:
+            yield with_factor(q.tangent, p, Partial(self.function, (1,))(p.primal, q.primal))
+
+
+_relative_entropy = _Weighted(Piecewise(_rel_entr), ())
 
 
 def rel_entr(p: Any, q: Any) -> Array:
