@@ -9,8 +9,9 @@ from polyad import lax
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.numpy.arguments import dims, forbid
-from polyad.numpy.creation import asarray, astype, common, ones
+from polyad.numpy.creation import asarray, astype, common, ones, ones_like
 from polyad.numpy.elementwise import clip, conjugate, imag, real
+from polyad.numpy.floats import frexp, ldexp
 from polyad.numpy.joining import concatenate
 from polyad.numpy.logic import not_equal, where
 from polyad.numpy.maths import sqrt
@@ -68,9 +69,16 @@ def cov(
     return astype(squeeze(products / where(freedom > 0, freedom, math.nan)), dtype)
 
 
+def _near_one(rows: Array) -> Array:
+    """Each row over a constant power of two, which is exact, so that its squares stay in range."""
+    largest = lax.stop_gradient(abs(rows)).max(1, keepdims=True, initial=0)
+    return asarray(rows / ldexp(ones_like(largest), frexp(largest)[1] - 1))
+
+
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Array:
     """Pearson's correlation between each pair of variables."""
-    c = cov(x, y, rowvar, dtype=dtype)
+    given = common(x, *([] if y is None else [y]), inexact=True)
+    c = cov(concatenate([_near_one(_variables(z, rowvar)) for z in given]), dtype=dtype)
     if not c.ndim:
         return c / c
     deviations = sqrt(real(diagonal(c)))
