@@ -119,7 +119,8 @@ def hard_sigmoid(x: Any) -> Array:
 
 def hard_silu(x: Any) -> Array:
     """`x * hard_sigmoid(x)`."""
-    return _floats(x) * hard_sigmoid(x)
+    x = _floats(x)
+    return pnp.where(x <= -3, -0.0, x * hard_sigmoid(x))
 
 
 def soft_sign(x: Any) -> Array:

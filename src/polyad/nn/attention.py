@@ -70,7 +70,12 @@ def dot_product_attention(
         if lengths is not None:
             allowed.append(position < _per_example(lengths))
     if allowed:  # A finite floor, so that a query that may see nothing gives no NaN.
-        logits = pnp.where(functools.reduce(operator.and_, allowed), logits, -0.7 * float(pnp.finfo(wide).max))
+        seen = functools.reduce(operator.and_, allowed, pnp.ones((1, 1, 1, 1), bool))
+        logits = pnp.where(seen, logits, -0.7 * float(pnp.finfo(wide).max))
+        blind = ~seen.any(-1, keepdims=True)  # Such a query takes the mean of all values, unless it is padding.
+        if query_seq_lengths is not None:
+            blind = blind & (target < _per_example(query_seq_lengths))
+        v = pnp.where((seen | blind).any((1, 2))[..., None, None], v, 0)  # What no query sees has no slope.
 
     weights = special.softmax(logits, -1).astype(v.dtype).reshape(batch, groups, heads // groups, targets, sources)
     result = pnp.einsum("bkgts,bskd->btkgd", weights, v).reshape(batch, targets, heads, v.shape[3])

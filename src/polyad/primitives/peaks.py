@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from polyad.core.primitive import Batched, Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
-from polyad.primitives.elementwise import eq, select
-from polyad.primitives.formulas import number
+from polyad.primitives.elementwise import INEXACT, by_even, eq, ne, select
+from polyad.primitives.formulas import composite, number
 from polyad.primitives.reductions import keep_axes, reduce_sum
 from polyad.primitives.support import shifted
 from polyad.shapes.polynomial import Dim
@@ -51,3 +52,16 @@ class PinPeak(Primitive):
 
     def lower(self, x: Tensor) -> Tensor:
         return compute(x.shape, lambda i: x[i])
+
+
+def _share_terms(share: Value, exponent: Dual, _: Dual, total: Dual) -> Iterator[Value]:
+    """An exponent of minus infinity is flat, unless its own slope is infinite, as that of `log(w)` is at 0.
+
+    So its zero cancels only a later infinity, like the slope of an even power.
+    """
+    assert exponent.tangent is not None and total.tangent is not None
+    yield by_even(exponent.tangent - total.tangent / total.primal, share, ne(exponent.primal, -math.inf))
+
+
+# exp(exponent) / total, where the total has that term in it. It takes the term only to save work.
+share = composite("share", INEXACT, lambda exponent, term, total: term / total, precision=None, terms=_share_terms)

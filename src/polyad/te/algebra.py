@@ -26,6 +26,7 @@ _FAMILIAR: dict[str, Callable[..., Expr]] = {
     "atan_slope": lambda x: x.like(1) / (x * x + 1),
     "atanh_slope": lambda x: x.like(1) / (x.like(1) - x * x),
     "erf_slope": lambda x: apply("exp", -(x * x)) * (2 / math.sqrt(math.pi)),
+    "share": lambda _, term, total: term / total,
     "square": lambda x: x * x,
     "cbrt_slope": lambda x, root: root / (x * 3),
     "over_squares": lambda x, y: x / (x * x + y * y),

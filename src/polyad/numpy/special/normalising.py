@@ -18,7 +18,7 @@ from polyad.primitives.arithmetic import StopGradient, absolute, is_finite, sign
 from polyad.primitives.complex import complex_abs, real
 from polyad.primitives.elementwise import convert, eq, ne, select
 from polyad.primitives.formulas import Formula, is_complex, number
-from polyad.primitives.peaks import PinPeak, count_peaks, ones_at_peaks
+from polyad.primitives.peaks import PinPeak, count_peaks, ones_at_peaks, share
 from polyad.primitives.reductions import keep_axes, reduce_axes, reduce_sum
 from polyad.primitives.transcendental import exp, log, log1p
 from polyad.primitives.vanishing import times_or_zero
@@ -115,7 +115,7 @@ def _normalised(formula: Callable[[Value, tuple[int, ...]], Value], x: Any, axis
 
 def _shares(centred: Value, axes: tuple[int, ...]) -> Value:
     terms = exp(centred)
-    return terms / keep_axes(reduce_sum(terms, axes), axes)
+    return share(centred, terms, keep_axes(reduce_sum(terms, axes), axes))
 
 
 def softmax(x: Any, /, axis: Any = None) -> Array:

@@ -21,7 +21,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.values import Value
 from polyad.numpy.special.operands import reals
 from polyad.primitives.arithmetic import absolute, floor, is_finite
-from polyad.primitives.elementwise import convert, eq, ne, select
+from polyad.primitives.elementwise import convert, eq, gt, lt, ne, select
 from polyad.primitives.formulas import Formula
 from polyad.primitives.special import undefined_unless
 from polyad.primitives.transcendental import exp, log
@@ -127,9 +127,17 @@ class Distribution:
         if method in ("_ppf", "_isf"):
             return undefined_unless((z >= 0) & (z <= 1), formula(z, *shapes))
         if method in ("_density", "_log_density"):
-            return select(self._impossible(z, *shapes), 0 if method == "_density" else -INF, formula(z, *shapes))
+            return select(self._impossible(z, *shapes), _OUTSIDE[method][0], formula(z, *shapes))
         (below, above), (first, last) = self._beyond(z, *shapes), _ENDS[method]
         return select(below, first, select(above, last, formula(self._counted(z), *shapes)))
+
+    def _flat_outside(self, method: str, result: Value, valid: Value, z: Value, *shapes: Value) -> Value:
+        """The same result, whose slopes beyond the support are zero even beside an infinite one."""
+        if method in _OUTSIDE:
+            for is_beyond, end, value in zip((lt, gt), self._support(*shapes), _OUTSIDE[method], strict=True):
+                if isinstance(end, Value) or math.isfinite(end):
+                    result = select(is_beyond(z, end) & valid, value, result)
+        return result
 
     def _evaluate(self, method: str, placing: _Placing, x: Any, args: Any, kwargs: Any) -> Array:
         """A function of the standard form, shifted and scaled as the user's arguments say."""
@@ -144,7 +152,8 @@ class Distribution:
             *shapes, loc, scale = parameters
             z = placing.before(x, loc, scale)
             result = placing.after(standard(z, *shapes), loc, scale)
-            return undefined_unless((scale > 0) & self._valid(*shapes) & eq(z, z), result)
+            valid = (scale > 0) & self._valid(*shapes) & eq(z, z)
+            return undefined_unless(valid, self._flat_outside(method, result, valid, z, *shapes))
 
         return computed(self.name, formula, self._precision, x, *bound.args, *[1] * ("scale" not in self._placement))
 
@@ -171,6 +180,7 @@ class Distribution:
 
 # The values below and above the support.
 _ENDS = {"_cdf": (0, 1), "_sf": (1, 0), "_logcdf": (-INF, 0), "_logsf": (0, -INF)}
+_OUTSIDE = {**_ENDS, "_density": (0, 0), "_log_density": (-INF, -INF)}
 
 
 @functools.cache
