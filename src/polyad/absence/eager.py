@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -23,8 +25,29 @@ Linear = Callable[[Sequence[Value]], list[Value]]
 Applying = Callable[[Linear, Sequence[Value]], list[Value]]
 
 
+class _Running(threading.local):
+    over: list[bool] | None = None  # Empty while the outermost derivative runs.
+
+
+_running = _Running()
+
+
+@contextlib.contextmanager
+def differentiating() -> Iterator[None]:
+    """A tangent that the user's rule has kept is plain numbers afterwards."""
+    outer = _running.over
+    _running.over = over = [] if outer is None else outer
+    try:
+        yield
+    finally:
+        _running.over = outer
+        over += [True] * (outer is None)
+
+
 def _flow(x: Value) -> Flow:
-    return Flow(x.value, x.depth, x.present) if type(x) is Tangent else Flow(x)
+    if type(x) is not Tangent:
+        return Flow(x)
+    return Flow(x.value) if x.over else Flow(x.value, x.depth, x.present)
 
 
 def _value(flow: Flow) -> Value:
@@ -32,7 +55,7 @@ def _value(flow: Flow) -> Value:
     if not depth:
         return value
     is_whole = present is None or (not isinstance(present, Resident) and contents(present).all())
-    return Tangent(owned(value), depth, None if is_whole else present)
+    return Tangent(owned(value), depth, None if is_whole else present, _running.over)
 
 
 def _with_tangents(primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
@@ -41,8 +64,8 @@ def _with_tangents(primitive: Primitive, operands: Sequence[Value]) -> Sequence[
         # Most operations come here. With nothing absent so far, only a zero slope can make anything absent.
         (result,) = context.trace.process(primitive, [x.value for x in flows])
         if type(primitive) is Scalar or (not isinstance(result, Resident) and contents(flows[2].value).all()):
-            depth = min(x.depth for x in flows if x.depth)
-            return [Tangent(result, depth, None) if dtypes.is_inexact(result.dtype) else result]
+            depth = min((x.depth for x in flows if x.depth), default=0) * dtypes.is_inexact(result.dtype)
+            return [Tangent(result, depth, None, _running.over) if depth else result]
     if isinstance(primitive, LinearMap):  # The user's rule runs on numbers, and need not exist for zeros.
         if any(contents(x).any() for x in operands[primitive.fixed :]) or not primitive.forward.function:
             return primitive.forward(*operands)
@@ -68,7 +91,8 @@ def _has_nan(x: Value) -> bool:
 
 def derivative(apply: Linear, seeds: Sequence[Value]) -> list[Value]:
     """Apply a derivative to the tangents or cotangents that it starts from."""
-    return marked(Settle(), apply(marked(Seed(), seeds)))
+    with differentiating():
+        return marked(Settle(), apply(marked(Seed(), seeds)))
 
 
 def plainly_first(run: Callable[[Applying], list[Value]], linear: Program, given: Sequence[Value]) -> list[Value]:

@@ -8,9 +8,10 @@ from typing import NamedTuple, TypeVar
 from polyad.absence import rules
 from polyad.absence.rules import Flow
 from polyad.control.call import Call
+from polyad.control.compute import Compute
 from polyad.control.cond import Cond
 from polyad.control.custom import Custom
-from polyad.control.holder import all_equations
+from polyad.control.holder import Holder, all_equations
 from polyad.control.linear_map import LinearMap
 from polyad.control.linear_solve import LinearSolve
 from polyad.control.loop_body import Body
@@ -21,10 +22,11 @@ from polyad.core.dtypes import BOOL
 from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Program, Term
 from polyad.core.staging import Environment, stage_closed
-from polyad.core.trace import at_line
+from polyad.core.trace import at_line, context
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
-from polyad.primitives.markers import MetNan, Seed
+from polyad.primitives.markers import Marker, MetNan, Seed
+from polyad.primitives.products import Contract
 
 T = TypeVar("T")
 
@@ -108,15 +110,36 @@ def through(primitive: Primitive, operands: Sequence[Flow]) -> list[Flow]:
         case LinearMap():
             return _interpret(primitive.forward.program(), operands)
         case Call(program):
-            program, kinds = _with_masks(program, given)
-            return _unpacked(primitive.on(program).bind(*_packed(operands, given)), kinds)
+            masked, kinds = _with_masks(program, given)
+            results = _unpacked(primitive.on(masked).bind(*_packed(operands, given)), kinds)
+            is_worth_it = context.trace.compiling and any(kind.depth for kind in given) and _is_fused(primitive)
+            return _unless_sound(primitive, operands, results) if is_worth_it else results
         case Cond(branches):
             kinds = _joined(_with_masks(branch, given[1:])[1] for branch in branches)
-            masked = Cond(tuple(_with_masks(branch, given[1:], kinds)[0] for branch in branches))
-            return _unpacked(masked.bind(*_packed(operands, given)), kinds)
+            choice = Cond(tuple(_with_masks(branch, given[1:], kinds)[0] for branch in branches))
+            return _unpacked(choice.bind(*_packed(operands, given)), kinds)
         case Repeat():
             return _through_loop(primitive, operands)
     return rules.through(primitive, operands)
+
+
+def _is_fused(call: Call) -> bool:
+    """Whether it has a product whose operands must stay out of memory, as the windows of a convolution must."""
+    classes = {type(equation.primitive) for equation in call.program.equations}
+    is_plain = call.effect is Effect.NONE and not any(issubclass(cls, Holder | Marker) for cls in classes)
+    return isinstance(call, Compute) and Contract in classes and is_plain
+
+
+def _unless_sound(call: Call, operands: Sequence[Flow], careful: Sequence[Flow]) -> list[Flow]:
+    """Mending a product stores its operands, so the whole call is tried plainly first."""
+    given, plain = _kinds(operands), call.bind(*(x.value for x in operands))
+    masked, kinds = _with_masks(call.program, given)
+
+    def again(*values: Value) -> list[Value]:
+        return [x.value for x in _unpacked(call.on(masked).bind(*values), kinds)]
+
+    values = rules.if_spoilt(plain, again, _packed(operands, given))
+    return [x._replace(value=value) for x, value in zip(careful, values, strict=True)]
 
 
 def _through_loop(loop: Repeat, operands: Sequence[Flow]) -> list[Flow]:

@@ -7,7 +7,7 @@ mask, which is safe: that can only give a NaN. To call an element absent that is
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -168,12 +168,18 @@ def _contracted(product: Contract, *operands: Flow) -> tuple[Value, Value] | Non
         spoilt = _meets(product, ~finite[0], right) | _meets(product, left, ~finite[1])
         return [select(spoilt, plain, product(select(finite[0], x, 0), select(finite[1], y, 0)))]
 
-    arguments = [plain, x, y, Flow(x, 1, left).mask, Flow(y, 1, right).mask]
-    has_nan = reduce_axes("or", ne(plain, plain), range(plain.ndim))
+    return if_spoilt([plain], mended, [plain, x, y, Flow(x, 1, left).mask, Flow(y, 1, right).mask])[0], present
+
+
+def if_spoilt(plain: list[Value], mended: Callable[..., list[Value]], arguments: Sequence[Value]) -> list[Value]:
+    """`mended(*arguments)` if the `plain` results hold a NaN, or else those."""
+    has_nan = functools.reduce(Value.__or__, (reduce_axes("or", ne(x, x), range(x.ndim)) for x in plain))
     if not context.trace.compiling:
-        return (mended(*arguments)[0] if contents(has_nan) else plain), present
-    branches = (stage_closed(f, [a.type for a in arguments]) for f in (lambda plain, *_: [plain], mended))
-    return Cond(tuple(branches))(convert(has_nan, dtypes.INT64), *arguments), present
+        return mended(*arguments) if contents(has_nan) else plain
+    count, operands = len(plain), [*plain, *arguments]
+    functions = (lambda *values: list(values[:count])), (lambda *values: mended(*values[count:]))
+    branches = tuple(stage_closed(function, [x.type for x in operands]) for function in functions)
+    return Cond(branches).bind(convert(has_nan, dtypes.INT64), *operands)
 
 
 def _meets(product: Contract, left: Value, right: Value) -> Value:

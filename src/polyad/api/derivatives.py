@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from polyad.absence.eager import Linear, plainly_first
+from polyad.absence.eager import Linear, differentiating, plainly_first
 from polyad.api.arguments import (
     F,
     argument_name,
@@ -108,9 +108,10 @@ def jvp(
     values, structure = to_values(tuple(primals), "primals", PARAMETERS, tied=True)
     directions = tangents_for(tuple(tangents), structure, [x.type for x in values], "tangents", "primals")
     function = Differentiated(fun, structure, has_aux)
-    duals = forward.jvp(function, list(map(Dual, values, marked(Seed(), directions))))
-    outputs, count = [dual.primal for dual in duals], function.result.num_leaves
-    slopes = from_values(function.result, marked(Settle(), list(map(tangent_of, duals[:count]))))
+    with differentiating():
+        duals = forward.jvp(function, list(map(Dual, values, marked(Seed(), directions))))
+        outputs, count = [dual.primal for dual in duals], function.result.num_leaves
+        slopes = from_values(function.result, marked(Settle(), list(map(tangent_of, duals[:count]))))
     return from_values(function.result, outputs[:count]), only_slopes(slopes), *function.aux(outputs)
 
 

@@ -85,7 +85,7 @@ class Custom(Holder):
 
 def _is_zero(program: Program, term: Term) -> bool:
     for equation in reversed(program.equations):
-        if term in equation.results and isinstance(equation.primitive, Broadcast):
+        if term in equation.results and isinstance(equation.primitive, Broadcast | Relay):
             term = equation.operands[0]
     return type(term) is Literal and bool(term.data == 0)
 
@@ -138,9 +138,10 @@ class Overriding:
         types, count = [operand.type for operand in operands], len(operands)
 
         def flat_rule(*values: Value, perturbed: Sequence[bool] = (True,) * count) -> list[Value]:
-            tangents = [t if has else None for t, has in zip(values[count:], perturbed, strict=True)]
+            given = marked(Relay(), values[count:])  # The rule may hide a NaN, or raise at one.
+            tangents = [t if has else None for t, has in zip(given, perturbed, strict=True)]
             results, derivatives = self._derive(values[:count], tangents)
-            return results + derivatives
+            return results + marked(Relay(), derivatives)
 
         program, captured = stage(self.function, types, "a function with a custom rule")
         if program.data_sized_output:

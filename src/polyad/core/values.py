@@ -104,12 +104,13 @@ class Resident(Concrete):
 
 
 class Tangent(Concrete):
-    """A tangent or cotangent outside `jit`, with what `polyad.absence` knows of it."""
+    """A tangent or cotangent outside `jit`, with what `polyad.absence` knows of it until its derivative is `over`."""
 
-    __slots__ = ("depth", "present", "value")
+    __slots__ = ("depth", "over", "present", "value")
 
-    def __init__(self, value: Value, depth: int, present: Value | None) -> None:
-        self.value, self.depth, self.present, self.type, self.weak = value, depth, present, value.type, value.type.weak
+    def __init__(self, value: Value, depth: int, present: Value | None, over: list[bool] | None) -> None:
+        self.value, self.depth, self.present, self.over = value, depth, present, over
+        self.type, self.weak = value.type, value.type.weak
 
     @property
     def data(self) -> NDArray:  # type: ignore[override]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +22,8 @@ from polyad.core.trace import current_line
 from polyad.core.trees import Structure, chop, flatten, from_values, to_values
 from polyad.core.values import Value
 from polyad.primitives.arithmetic import StopGradient
+from polyad.primitives.elementwise import eq, select
+from polyad.primitives.reductions import reduce_axes
 from polyad.primitives.views import tangent_of
 from polyad.transforms.jvp import jvp
 
@@ -108,7 +112,23 @@ def custom_linear_solve(
     """
     for function in (matvec, solve, transpose_solve or solve):
         check_callable("custom_linear_solve", function)
-    return linear_solve(matvec, b, solve, transpose_solve, symmetric, has_aux)
+    back = transpose_solve and _for_derivatives(transpose_solve)
+    return linear_solve(matvec, b, _for_derivatives(solve), back, symmetric, has_aux, solve)
+
+
+def _for_derivatives(solve: Function) -> Function:
+    """A right-hand side that is not finite gives NaN. The user's solver might stop at once on it, or never."""
+
+    def guarded(matvec: Function, b: Any) -> Any:
+        sides, structure = to_values(b, "b")
+        flags = [reduce_axes("and", eq(x - x, 0), range(x.ndim)) for x in sides]
+        is_finite = functools.reduce(Value.__and__, flags)
+        result = solve(matvec, from_values(structure, [select(is_finite, x, 0) for x in sides]))
+        found, structure = to_values(result, "solve's result")
+        spoilt = [select(is_finite, x, math.nan) if dtypes.is_inexact(x.dtype) else x for x in found]
+        return from_values(structure, spoilt)
+
+    return guarded
 
 
 def linear_solve(
