@@ -268,8 +268,6 @@ def draw_terms(rng, role, may_declare):
         elif name not in ("large", "view", "handle"):
             steps.append(f"{name} = fresh({size} + {{count}})")
         reads = rng.sample(READS, rng.randint(1, 2))
-        if size == "LARGE" and READS[0] in reads:  # What NumPy took from an array read in place is only spot-checked.
-            reads = READS[:1]
         terms |= {read.format(name): steps for read in reads}
     # The Python values that a function merely closes over are read once.
     terms |= {term: FIELDS[term] * (role != "closure") for term in rng.sample(sorted(FIELDS), 2)}

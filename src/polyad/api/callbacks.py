@@ -12,6 +12,7 @@ from polyad.control.holder import merge
 from polyad.core.arrangement import arrangement
 from polyad.core.array import ShapeDtypeStruct, as_value, type_of
 from polyad.core.instances import is_array_like
+from polyad.core.ledger import ledgers
 from polyad.core.primitive import Effect
 from polyad.core.reach import pin_sizes
 from polyad.core.size import Size
@@ -60,6 +61,8 @@ def call_python(
 
     if context.trace.compiling:
         pin_sizes([function, static])
+    for ledger in ledgers.open:
+        ledger.callbacks.append(function)
 
     def run(*arrays: NDArray) -> Sequence[Any]:
         filled: Any = structure.unflatten(merge(is_data, static, arrays))

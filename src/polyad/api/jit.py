@@ -32,6 +32,7 @@ from polyad.core.array import borrow, type_of
 from polyad.core.choices import one_of
 from polyad.core.config import config
 from polyad.core.devices import CPU, Device, device_of
+from polyad.core.ledger import recording_loans
 from polyad.core.program import Program
 from polyad.core.reach import pin_sizes
 from polyad.core.size import showing
@@ -41,7 +42,7 @@ from polyad.core.trace import ROOT, at_line, context
 from polyad.core.tracebacks import boundary, hide_our_frames
 from polyad.core.trees import FlatFunction
 from polyad.core.types import ArrayType
-from polyad.core.values import Borrowed, Concrete, NDArray, Tangent, Value, contents, owned, recording_loans
+from polyad.core.values import Borrowed, Concrete, NDArray, Tangent, Value, contents, owned
 from polyad.primitives.markers import MetNan
 from polyad.shapes.guards import SizeScope, pin, scope_of
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of

@@ -10,6 +10,7 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.errors import ConcretizationTypeError
+from polyad.core.ledger import record_loan
 from polyad.core.size import Size, as_shape, as_size, size_value
 from polyad.core.trace import ROOT, Trace, context
 from polyad.core.types import ArrayType
@@ -230,8 +231,14 @@ def borrow(x: Any) -> Value:
     data = _as_numpy(x)
     dtype = dtypes.canonical(data.dtype)
     if isinstance(x, np.generic):
+        if data.dtype != dtype and dtype.kind == "i" and data.astype(dtype) != x:
+            raise OverflowError(f"{x} does not fit in {dtype}, the widest type with enable_x64 off")
+        record_loan(None, x)
         return Literal(data.astype(dtype))
-    return Borrowed(data) if data.dtype == dtype else Concrete(data.astype(dtype))
+    if data.dtype == dtype:
+        return Borrowed(data)
+    record_loan(converted := Concrete(data.astype(dtype)), data)
+    return converted
 
 
 def as_value(x: Any) -> Value:

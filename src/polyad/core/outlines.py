@@ -27,6 +27,7 @@ from polyad.core.annotations import float_fields
 from polyad.core.arrangement import exactly
 from polyad.core.array import Array
 from polyad.core.instances import PLAIN, Kind, blank, fields_of, is_instance, kind_of, set_fields
+from polyad.core.ledger import ledgers
 from polyad.core.reach import Belongings, NoRoute, Route, is_self_contained
 from polyad.core.stand_ins import Detached, NoSlope, StandIn
 from polyad.core.tree_paths import GetAttrKey, step_of
@@ -234,6 +235,8 @@ class Opener:
         if not (fields := fields_of(x)):
             return Fixed(x)
         self._check_depth()
+        for ledger in ledgers.open:
+            ledger.opened.add(type(x))
         self._known[identity], self._inside[identity] = len(self._instances), self._wrappers
         self._instances.append(x)
         values = list(fields.values())

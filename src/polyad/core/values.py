@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-import threading
-import weakref
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from polyad.core.ledger import record_loan
 from polyad.core.types import ArrayType
 from polyad.shapes.polynomial import Shape
 from polyad.tensor.expressions import DType
@@ -144,37 +141,10 @@ def unmasked(x: Any) -> NDArray:
     return data
 
 
-class Loan(NamedTuple):
-    """A copy that was taken of the user's array, with weak references to that and to the `whole` that it views."""
-
-    copy: Concrete
-    source: Callable[[], NDArray | None]
-    whole: Callable[[], NDArray | None]
-
-
-class _Ledgers(threading.local):
-    open: tuple[list[Loan], ...] = ()
-
-
-_ledgers = _Ledgers()
-
-
-@contextlib.contextmanager
-def recording_loans() -> Iterator[list[Loan]]:
-    outer, _ledgers.open = _ledgers.open, (*_ledgers.open, loans := list[Loan]())
-    try:
-        yield loans
-    finally:
-        _ledgers.open = outer
-
-
 def owned(value: Value) -> Value:
     if type(value) is not Borrowed:
         return value
-    copy, source = Concrete(value.data.copy(), value.weak), value.data
-    for loans in _ledgers.open:
-        whole = source.base if type(source.base) is np.ndarray else source
-        loans.append(Loan(copy, weakref.ref(source), weakref.ref(whole)))
+    record_loan(copy := Concrete(value.data.copy(), value.weak), value.data)
     return copy
 
 

@@ -28,12 +28,13 @@ from polyad.core.array import Array, borrow
 from polyad.core.config import config
 from polyad.core.dead_code import prune
 from polyad.core.instances import is_array_like
+from polyad.core.ledger import recording_loans
 from polyad.core.program import Program
 from polyad.core.staging import stage
 from polyad.core.trace import ROOT, context, under
 from polyad.core.trees import PARAMETERS
 from polyad.core.types import ArrayType
-from polyad.core.values import NDArray, Value, contents, recording_loans
+from polyad.core.values import NDArray, Value, contents
 from polyad.nans.watching import NanTrace
 from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate, slice_axis
