@@ -27,6 +27,7 @@ from polyad.primitives.elementwise import (
     Scalar,
     as_primal,
     boolean,
+    by_constant,
     by_even,
     eq,
     ne,
@@ -110,13 +111,19 @@ def _nextafter(x: Value, toward: Value) -> Value:
     return select(ne(x, x) | ne(toward, toward), math.nan, select(eq(x, toward), toward, stepped))
 
 
+def _in_divisor(tangent: Value, remainder: Value, x: Value, y: Value) -> Value:
+    """A divisor that does not go into x takes no part."""
+    slope = round_to_even((remainder - x) / y)
+    return by_constant(tangent, slope, slope)
+
+
 absolute = scalar("abs", REAL, np.abs, lambda t, r, x: select(x >= 0, t, -t))
 _real_sign = scalar("sign", REAL, _numpy_sign)
 floor = scalar("floor", FLOAT, np.floor)
 ceil = scalar("ceil", FLOAT, np.ceil)
 round_to_even = scalar("roundeven", FLOAT, np.rint)
 round_half_away = composite("round", FLOAT, _round_half_away)
-rem = scalar("rem", REAL, _numpy_rem, lambda t, r, x, y: t, lambda t, r, x, y: t * round_to_even((r - x) / y))
+rem = scalar("rem", REAL, _numpy_rem, lambda t, r, x, y: t, _in_divisor)
 is_finite = scalar("is_finite", FLOAT, np.isfinite, result=boolean)
 nextafter = composite("nextafter", FLOAT, _nextafter, lambda t, r, x, y: t, precision=None)
 sqrt = scalar("sqrt", INEXACT, np.sqrt, lambda t, r, x: t / (2 * r))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from polyad.core import dtypes
-from polyad.primitives.elementwise import INTEGER, REAL, scalar
+from polyad.primitives.elementwise import INTEGER, REAL, by_constant, scalar
 from polyad.tensor.expressions import Expr, apply, select
 
 
@@ -58,7 +58,7 @@ remainder = scalar(
     REAL,
     np.remainder,
     lambda t, r, x, y: t,
-    lambda t, r, x, y: t * -floor_divide(x, y),
+    lambda t, r, x, y: by_constant(t, slope := -floor_divide(x, y), slope),
     element=_remainder_element,
 )
 # The caller sees to it that no exponent is negative.

@@ -116,7 +116,7 @@ def _in_base_and_exponent(tangent: Value, _: Value, x: Value, y: Value, r: Value
 
 
 def _power_terms(r: Value, base: Dual, exponent: Dual) -> Iterator[Value]:
-    """A constant exponent of 0 leaves nothing to vary, nor does a constant base of 0."""
+    """A constant exponent of 0 leaves nothing to vary, nor does a constant base of 0 or 1."""
     x, y = base.primal, exponent.primal
     if base.tangent is not None:
         yield with_factor(base.tangent, exponent, slope_in_base(x, y, r))
@@ -125,10 +125,10 @@ def _power_terms(r: Value, base: Dual, exponent: Dual) -> Iterator[Value]:
     slope = _pow_times_log(x, y, r)
     if base.tangent is not None:  # Where both move, the jump at 0**0 has no finite side: think of x**x.
         yield exponent.tangent * (slope + select(eq(x, 0) & eq(y, 0), number(-math.inf, x), 0))
-    elif type(x) is Literal and x.data:
+    elif type(x) is Literal and x.data.item() not in (0, 1):
         yield exponent.tangent * slope
     else:
-        yield by_constant(exponent.tangent, slope, ne(x, 0) | ne(slope, 0))
+        yield by_constant(exponent.tangent, slope, (ne(x, 0) & ne(x, 1)) | ne(slope, 0))
 
 
 power: Scalar = scalar("pow", INEXACT, np.power, terms=_power_terms)
