@@ -55,7 +55,11 @@ HOLDERS = {
     "nested": (lambda d: [1.0, {"z": (d,)}], lambda x: x[1]["z"][0]),
     "int keys": (lambda d: {ord(k): v for k, v in d.items()}, lambda x: x),
     "defaultdict": (lambda d: collections.defaultdict(list, d), lambda x: x),
+    "ordered": (collections.OrderedDict, lambda x: x),
+    "tuple keys": (lambda d: {(k, 1.5): v for k, v in d.items()}, lambda x: x),
+    "deque": (lambda d: collections.deque([{"only": d}]), lambda x: x[0]["only"]),
     "object": (lambda d: types.SimpleNamespace(d=d), lambda x: x.d),
+    "partial": (lambda d: types.SimpleNamespace(f=functools.partial(dict, **d)), lambda x: x.f()),
     "registered": (lambda d: Summary(d, None), lambda x: x.total),
 }
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import collections
 import decimal
 import functools
-from collections.abc import Callable, Hashable, Iterator, Mapping
+import operator
+import types
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,10 @@ from polyad.limits import MOST_NESTED_OBJECTS, too_deep
 
 _LEAVES = frozenset([Array, np.ndarray, float, *PLAIN])
 _SEQUENCES = tuple, list, collections.deque
+_DICTS = dict, collections.defaultdict, collections.OrderedDict
+_NAMES = frozenset([str, type(None)])  # For these `==` is exact.
+_CALL = "{1}({0})"
+_arguments = operator.attrgetter("args", "keywords")
 
 
 def exactly(value: Any) -> tuple[Any, ...]:
@@ -95,26 +101,94 @@ def orders(tree: Any, view: str) -> tuple[Any, ...]:
     return tuple([kept for x, kept in nodes(tree, view) if type(x) in (dict, collections.defaultdict)])
 
 
+def _opened(flatten: Callable[[Any], Any], node: Any) -> tuple[Any, ...]:
+    """What a registered node keeps, and then its children."""
+    flat = flatten(node)
+    return flat[1], *flat[0]
+
+
+class _Paths:
+    """Lines of Python that go straight to parts of a tree, which is the variable `p0`."""
+
+    def __init__(self) -> None:
+        self.constants: dict[str, Any] = {"exactly": exactly}
+        self.lines: dict[str, str] = {}
+        self._steps: dict[str, tuple[str, str, Any]] = {}
+
+    def constant(self, value: Any) -> str:
+        self.constants[name := f"c{len(self.constants)}"] = value
+        return name
+
+    def step(self, parent: str, key: Any, form: str = "{0}[{1}]") -> str:
+        """The name of a part of `parent`."""
+        self._steps[name := f"p{len(self._steps) + 1}"] = parent, form, key
+        return name
+
+    def reach(self, name: str) -> str:
+        """Write the lines that define this name."""
+        missing, part = [], name
+        while part in self._steps and part not in self.lines:
+            missing.append(part)
+            part = self._steps[part][0]
+        for part in reversed(missing):
+            parent, form, key = self._steps[part]
+            self.lines[part] = f"{part} = {form.format(parent, self.constant(key))}"
+        return name
+
+    def exact(self, items: str, expected: Sequence[Any]) -> list[str]:
+        """The condition, if it takes one, for items that equal the expected ones to be exactly those."""
+        if _NAMES.issuperset(classes := [*map(type, expected)]):
+            return []
+        if PLAIN.issuperset(classes):
+            return [f"[*map(type, {items})] == {self.constant(classes)}"]
+        return [f"exactly([*{items}]) == {self.constant(exactly([*expected]))}"]
+
+
+def _keys(dicts: Mapping[str, Any]) -> tuple[str, list[Any]]:
+    """The keys of these dicts end to end, as an expression in their names and as they are now."""
+    return f"[{', '.join(f'*{name}' for name in dicts)}]", [key for x in dicts.values() for key in x]
+
+
+@functools.lru_cache(1 << 7)
+def _compiled(body: str) -> types.CodeType:
+    source = f"def test(p0):\n try: {body}\n except (LookupError, TypeError, AttributeError): return False"
+    return compile(source, "<arrangement>", "exec")
+
+
 def arranged_like(tree: Any, view: str) -> Callable[[Any], bool] | None:
-    """A test of trees that have this one's structure, if they need any. For plain dicts of names it is quick."""
-    if not (expected := arrangement(tree, view)):
+    """A test of trees that have this one's structure, if they need any.
+
+    It runs in each warm call, where a walk would cost more than all the rest, so it is written out for this tree.
+    """
+    paths, conditions, dicts = _Paths(), list[str](), dict[str, Any]()
+    remaining, seen = [(tree, "p0", False)], set[int]()
+    for x, name, in_object in remaining:
+        items: Iterable[tuple[Any, Any]] = ()
+        if (cls := type(x)) in _DICTS:
+            items = x.items()
+            if len(x) > 1 or not _NAMES.issuperset(map(type, x)):
+                dicts[paths.reach(name)] = x
+        elif issubclass(cls, functools.partial) and in_object:
+            name, items = paths.step(name, _arguments, _CALL), enumerate(_arguments(x))
+        elif (entry := optree.register_pytree_node.get(cls, namespace=view)) is None:
+            if is_instance(x) and id(x) not in seen:
+                seen.add(id(x))
+                name, items, in_object = paths.step(name, fields_of, _CALL), fields_of(x).items(), True
+        elif entry.kind == optree.PyTreeKind.CUSTOM:
+            children, kept, *_ = entry.flatten_func(x)
+            flat = paths.step(name, entry.flatten_func, _CALL)
+            for condition in paths.exact(*((f"{flat}[1]", kept) if type(kept) is tuple else (f"{flat}[1:2]", [kept]))):
+                paths.reach(flat)
+                conditions.append(condition)
+            name, items = paths.step(flat, None, "[*{0}[0]]"), enumerate(children)
+        else:
+            items = enumerate(x)
+        remaining += [(part, paths.step(name, key), in_object) for key, part in items if type(part) not in _LEAVES]
+    if dicts:
+        written, keys = _keys(dicts)
+        conditions.append(f"{written} == {paths.constant(keys)}")
+        conditions += paths.exact(*_keys({n: x for n, x in dicts.items() if not _NAMES.issuperset(map(type, x))}))
+    if not conditions:
         return None
-    steps, remaining = list[tuple[int, Any, list[Any] | None]](), [tree]
-    for parent, x in enumerate(remaining):
-        for key, part in x.items() if type(x) is dict else enumerate(x):
-            if (type(part) is dict or isinstance(part, tuple | list)) and orders(part, view):
-                steps.append((parent, key, list(part) if type(part) is dict else None))
-                remaining.append(part)
-    names = [keys for _, _, keys in steps if keys is not None and {str}.issuperset(map(type, keys))]
-    if len(names) < len(expected):
-        return lambda other: arrangement(other, view) == expected
-
-    def is_in_order(other: Any) -> bool:
-        found = [other]
-        for parent, key, keys in steps:
-            found.append(part := found[parent][key])
-            if keys and [*part] != keys:
-                return False
-        return True
-
-    return is_in_order
+    exec(_compiled("; ".join([*paths.lines.values(), f"return {' and '.join(conditions)}"])), paths.constants)
+    return paths.constants.pop("test")  # type: ignore[no-any-return]
