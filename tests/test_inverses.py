@@ -254,3 +254,21 @@ def test_each_array_and_each_example_has_its_own_scale():
 def test_a_function_that_breaks_down_gives_nan_as_the_plain_one_does():
     found = pa.grad(lambda x: pa.invertible(pnp.sqrt)(x).sum())(np.array([4.0, -1.0, np.nan]))
     close(found, [0.25, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    ("f", "edge", "beyond"),
+    [
+        (pnp.sqrt, 0, -2),
+        (lax.rsqrt, np.inf, -2),
+        (lambda x: x**0.5, 0, -2),
+        (lambda x: 3 * pnp.arcsin(x), 1, 5),
+        (pnp.arccos, -1, 4),
+        (pnp.arctan, 1, -2),
+        (pnp.arccosh, 1, -1),
+    ],
+)
+def test_a_value_outside_the_range_gives_nan(f, edge, beyond, dtype):
+    found = pa.inverse(f)(np.array([f(pnp.asarray(edge, dtype)), beyond], dtype))
+    np.testing.assert_allclose(found, [edge, np.nan], rtol=1e-6)

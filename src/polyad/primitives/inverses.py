@@ -9,12 +9,12 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.primitive import Primitive
-from polyad.core.values import Literal, Value
+from polyad.core.values import Literal, Value, literal
 from polyad.primitives import normal, special
 from polyad.primitives import transcendental as maths
 from polyad.primitives.arithmetic import IntegerPow, StopGradient, absolute, cbrt, sign
 from polyad.primitives.complex import conj
-from polyad.primitives.elementwise import Convert, Scalar, bitwise_not, bitwise_xor, convert
+from polyad.primitives.elementwise import Convert, Scalar, bitwise_not, bitwise_xor, convert, select
 from polyad.primitives.logarithms import log2
 from polyad.tensor.expressions import DType
 
@@ -25,12 +25,26 @@ def _root(y: Value, exponent: Value) -> Value | None:
     """An odd power is one-to-one, and so is a fractional one, since it is defined for no negative base."""
     if type(exponent) is not Literal or not np.isfinite(exponent.data) or not exponent.data % 2:
         return None
-    return maths.power(y, 1 / exponent) if exponent.data % 1 else _odd_root(y, int(exponent.data))
+    if exponent.data % 1:
+        return _within(0, math.inf, maths.power)(y, 1 / exponent)
+    return _odd_root(y, int(exponent.data))
 
 
 def _unless(values: tuple[float, ...], rule: Undo) -> Undo:
     """The rule, except where the known operand is a constant that makes the result the same for any input."""
     return lambda y, other: None if type(other) is Literal and other.data.item() in values else rule(y, other)
+
+
+def _within(low: float, high: float, rule: Undo) -> Undo:
+    """The rule for a function with these bounds on the real line. Beyond them, and their rounding, it gives NaN."""
+
+    def checked(y: Value, *others: Value) -> Value | None:
+        if y.type.kind == "f":
+            slack = 1 + 4 * float(dtypes.float_limits(y.dtype).eps)
+            y = select((y < low * slack) | (y > high * slack), literal(math.nan, y.dtype, weak=True), y)
+        return rule(y, *others)
+
+    return checked
 
 
 def _minus_in_logs(y: Value, other: Value) -> Value:
@@ -51,13 +65,13 @@ _INEXACT: dict[str, tuple[Undo, ...]] = {
     "div": (_unless((0,), lambda y, b: y * b), _unless((0,), lambda y, a: a / y)),
     "log": (maths.exp,),
     "log1p": (maths.expm1,),
-    "sqrt": (lambda y: y * y,),
-    "rsqrt": (lambda y: 1 / (y * y),),
-    "asin": (maths.sin,),
-    "acos": (maths.cos,),
-    "atan": (maths.tan,),
+    "sqrt": (_within(0, math.inf, lambda y: y * y),),
+    "rsqrt": (_within(0, math.inf, lambda y: 1 / (y * y)),),
+    "asin": (_within(-math.pi / 2, math.pi / 2, maths.sin),),
+    "acos": (_within(0, math.pi, maths.cos),),
+    "atan": (_within(-math.pi / 2, math.pi / 2, maths.tan),),
     "asinh": (maths.sinh,),
-    "acosh": (maths.cosh,),
+    "acosh": (_within(0, math.inf, maths.cosh),),
     "atanh": (maths.tanh,),
 }
 # Among complex numbers these are periodic, or have several roots.
