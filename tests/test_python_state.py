@@ -315,6 +315,43 @@ def test_a_callback_that_closes_over_a_size(size):
     assert_allclose([mean(np.ones(n)) for n in (3, 4, 5, 6)], 1)
 
 
+def test_a_callback_that_closes_over_a_shape():
+    @pa.jit
+    def count(x):
+        like = pa.ShapeDtypeStruct(x.shape, x.dtype)
+        return pa.pure_callback(lambda: np.ones(like.shape), like).sum()
+
+    assert [count(np.ones(n)) for n in (3, 4, 5, 6)] == [3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_size_that_reaches_a_callback_unseen(shared):
+    class Shared:
+        pass
+
+    def mean(x, take):
+        holder = Shared if shared else type("Own", (), {})
+        holder.count = take(x.shape[0])
+        return pa.pure_callback(lambda total: np.asarray(total) / holder.count, x.sum(), x.sum())
+
+    f = pa.jit(lambda x: mean(x, int))
+    assert [f(np.ones(n)) for n in (3, 4, 5)] == [1, 1, 1]
+    f = pa.jit(lambda x: mean(x, lambda n: n))
+    with pytest.raises(pa.ShapeError, match="kept from tracing"):
+        [f(np.ones(n)) for n in (3, 4, 5)]
+
+
+@pytest.mark.parametrize("formula", [lambda n: (n >> 1) * n, lambda n: (n << 1) * n])
+def test_shifts_of_a_size_do_not_wrap_round(formula, narrow):
+    x = np.ones(70_000, "f4")
+    automatic, declared = (pa.jit(lambda x: x[0] * formula(x.shape[0]), shapes=s) for s in (None, ("n",)))
+    assert_allclose([automatic(x[:n]) for n in (5, 7, 70_000)], [formula(n) for n in (5, 7, 70_000)], rtol=1e-6)
+    assert declared(x[:7]) == formula(7)
+    with pytest.raises(OverflowError):
+        declared(x)
+    assert_allclose(pa.jit(lambda x: 1.0 * formula(x.shape[0]), shapes=("n",))(x), formula(70_000), rtol=1e-6)
+
+
 def test_a_size_in_a_static_part_of_a_result():
     f = pa.jit(lambda x: (Summary(x.sum(), x.shape), pa.tree_util.Partial(lambda n=x.shape[0]: n)))
     assert [(s.count, count()) for s, count in map(f, map(np.ones, (3, 4, 5)))] == [((n,), n) for n in (3, 4, 5)]

@@ -15,7 +15,7 @@ from polyad.core.instances import is_array_like
 from polyad.core.ledger import ledgers
 from polyad.core.primitive import Effect
 from polyad.core.reach import pin_sizes
-from polyad.core.size import Size
+from polyad.core.size import Size, showing
 from polyad.core.trace import context
 from polyad.core.trees import ARRAYS, convert_leaves, flatten, from_values, holds_no_tracer
 from polyad.core.types import ArrayType
@@ -59,14 +59,18 @@ def call_python(
     is_data = tuple(map(_is_data, leaves))
     static = [leaf for leaf in leaves if not _is_data(leaf)]
 
-    if context.trace.compiling:
+    if is_traced := context.trace.compiling:
         pin_sizes([function, static])
     for ledger in ledgers.open:
         ledger.callbacks.append(function)
 
     def run(*arrays: NDArray) -> Sequence[Any]:
         filled: Any = structure.unflatten(merge(is_data, static, arrays))
-        returned = function(*filled[0], **filled[1])
+        outer, showing.in_callback = showing.in_callback, is_traced
+        try:
+            returned = function(*filled[0], **filled[1])
+        finally:
+            showing.in_callback = outer
         return [] if effect is Effect.WRITES else flatten(returned)[0]
 
     order = arrangement((args, kwargs), ARRAYS)

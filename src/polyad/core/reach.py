@@ -22,7 +22,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import optree
 
-from polyad.core.array import Array
+from polyad.core.array import Array, ShapeDtypeStruct, type_of
 from polyad.core.dtypes import is_inexact
 from polyad.core.instances import LIBRARIES, PLAIN, Kind, fields_of, is_instance, kind_of
 from polyad.core.size import Size
@@ -127,7 +127,7 @@ def pin_sizes(x: Any, every: bool = False) -> None:
     """
     for part in _reached(x, lambda _: True):
         is_size = issubclass(type(part), Size)
-        for size in (part.dim,) if is_size else part._value.shape if type(part) is Array else ():
+        for size in (part.dim,) if is_size else type_of(part).shape if type(part) in (Array, ShapeDtypeStruct) else ():
             if (every and is_size) or ((scope := scope_of(size)) and scope.open and scope.observed):
                 pin(size)
 

@@ -93,6 +93,8 @@ class _Showing(threading.local):
     disguised = False
     # A custom rule is being traced late, and the sizes that it closed over are symbols again.
     late = False
+    # A callback is running, for a call that may have other sizes than the one that was traced.
+    in_callback = False
 
 
 showing = _Showing()
@@ -106,6 +108,16 @@ def _nonzero(divisor: Dim) -> Dim:
 
 def _power(base: Dim, exponent: Dim) -> Dim | None:
     return product([base] * exponent) if isinstance(exponent, int) and 0 <= exponent < 64 else None
+
+
+def _shift(combine: Callable[[Dim, Dim], Dim]) -> Callable[[Dim, Dim], Dim | None]:
+    """For a size without a value. One that has a value gives it up, and Python's int then has no limit."""
+
+    def shift(dim: Dim, bits: Dim) -> Dim | None:
+        has_value = isinstance(dim, int) or ((scope := scope_of(dim)) and scope.observed)
+        return combine(dim, 1 << bits) if not has_value and isinstance(bits, int) and 0 <= bits < 63 else None
+
+    return shift
 
 
 def _magnitude(dim: Dim, limit: int) -> int:
@@ -194,8 +206,8 @@ class Size:
     __and__, __rand__ = _arithmetic(operator.and_)
     __or__, __ror__ = _arithmetic(operator.or_)
     __xor__, __rxor__ = _arithmetic(operator.xor)
-    __lshift__, __rlshift__ = _arithmetic(operator.lshift)
-    __rshift__, __rrshift__ = _arithmetic(operator.rshift)
+    __lshift__, __rlshift__ = _arithmetic(operator.lshift, _shift(operator.mul))
+    __rshift__, __rrshift__ = _arithmetic(operator.rshift, _shift(floordiv))
 
     __eq__, __ne__ = _comparison(operator.eq, "=="), _comparison(operator.ne, "!=")
     __ge__, __gt__ = _comparison(operator.ge, ">="), _comparison(operator.gt, ">=", offset=1)
@@ -249,9 +261,14 @@ class ObservedSize(Size):
     @property
     def dim(self) -> Dim:
         scope = scope_of(self._dim)
-        if scope is None or scope.open or showing.late:
+        if showing.late or (scope.open if scope else showing.disguised):
             return self._dim
-        return substitute(self._dim, scope.observed)
+        if showing.in_callback and not (scope and scope.pins.keys() >= symbols_of(self._dim)):
+            raise ShapeError(
+                "a callback uses a size that it kept from tracing, and this call's size may differ. Pass the size to "
+                "the callback as an argument, or take it with int(x.shape[0]) to trace once for each."
+            )
+        return substitute(self._dim, scope.observed) if scope else self._dim
 
     def stand_in(self, kind: str = "i") -> int:
         return pin(self.dim)
