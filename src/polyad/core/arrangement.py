@@ -76,7 +76,7 @@ def nodes(tree: Any, view: str) -> Iterator[tuple[Any, Any]]:
                 continue
             if cls is tuple or cls is list:
                 remaining += x
-            elif cls is dict or cls is collections.defaultdict:
+            elif cls in _DICTS:
                 remaining += x.values()
                 yield x, tuple(x)
             elif issubclass(cls, functools.partial) and remaining is objects:  # In an object, its function is opened.
