@@ -35,9 +35,7 @@ _COSTLY = (
     "each call compares {} MiB and {} things that this function closes over, to see whether they have changed. Pass "
     "large NumPy arrays as arguments, make them read-only, or convert them with pnp.asarray. Stack many small ones."
 )
-_CHANGING = (
-    "this function keeps being traced, since what it closes over keeps changing. Make that an argument."
-)
+_CHANGING = "this function keeps being traced, since what it closes over keeps changing. Make that an argument."
 
 # With these, a number goes from an array to a trace with no sign of NumPy on it.
 _TO_PYTHON = frozenset(["float", "int", "complex", "item", "tolist", "math"])

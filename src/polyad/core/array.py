@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from polyad.core import dtypes
+from polyad.core.config import config
 from polyad.core.errors import ConcretizationTypeError
 from polyad.core.ledger import record_loan
 from polyad.core.size import Size, as_shape, as_size, size_value
@@ -230,15 +231,16 @@ def borrow(x: Any) -> Value:
         return size_value(x.dim, dtypes.default("i"))
     data = _as_numpy(x)
     dtype = dtypes.canonical(data.dtype)
-    if isinstance(x, np.generic):
-        if data.dtype != dtype and dtype.kind == "i" and data.astype(dtype) != x:
-            raise OverflowError(f"{x} does not fit in {dtype}, the widest type with enable_x64 off")
-        record_loan(None, x)
-        return Literal(data.astype(dtype))
-    if data.dtype == dtype:
+    if data.dtype == dtype and not isinstance(x, np.generic):
         return Borrowed(data)
-    record_loan(converted := Concrete(data.astype(dtype)), data)
-    return converted
+    converted = data.astype(dtype)
+    if dtype.kind in "iu" and dtype.itemsize < data.itemsize and not config.follows_jax and (converted != data).any():
+        raise OverflowError(f"{data[converted != data][0]} does not fit in {dtype}, and enable_x64 is off")
+    if isinstance(x, np.generic):
+        record_loan(None, x)
+        return Literal(converted)
+    record_loan(value := Concrete(converted), data)
+    return value
 
 
 def as_value(x: Any) -> Value:
@@ -246,6 +248,14 @@ def as_value(x: Any) -> Value:
     if type(x) is Array:
         return x._value
     return borrow(x) if context.trace is ROOT else owned(borrow(x))
+
+
+def before_cast(x: Any) -> Value:
+    """As `as_value`, for one that is about to be converted. NumPy's integers keep their 64 bits till then."""
+    if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "iu" and x.itemsize > dtypes.default("i").itemsize:
+        record_loan(value := Concrete(_as_numpy(x).astype(x.dtype.name)), x)
+        return value
+    return as_value(x)
 
 
 # A subclass of NumPy's array that overrides none of these, such as a `memmap`, computes as any array does.

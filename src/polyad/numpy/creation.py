@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from polyad.core import dtypes
-from polyad.core.array import Array, as_value, type_of
+from polyad.core.array import Array, as_value, before_cast, type_of
 from polyad.core.size import Size
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value, literal, unmasked
@@ -71,7 +71,7 @@ def _value_of(x: Any, dtype: DType | None) -> Value:
     if type(x) is int:
         # NumPy raises if it does not fit, and takes those that only uint64 or a float can hold.
         return literal(x, dtype)
-    return convert(as_value(x), dtype)
+    return convert(before_cast(x), dtype)
 
 
 def asarray(
@@ -124,7 +124,7 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> A
 
     Elements that need no converting are never copied. Without `copy`, the result is then `x` itself.
     """
-    result = convert(value := as_value(x), dtypes.canonical(dtype))
+    result = convert(value := before_cast(x), dtypes.canonical(dtype))
     return placed("astype", x if not copy and isinstance(x, Array) and result is value else Array(result), device)
 
 

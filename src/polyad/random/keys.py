@@ -17,7 +17,7 @@ import numpy as np
 import polyad.numpy as pnp
 from polyad.api.jit import jit
 from polyad.core import dtypes, trees
-from polyad.core.array import Array, as_value
+from polyad.core.array import Array, as_value, before_cast
 from polyad.core.size import as_shape
 from polyad.core.source import NOWHERE
 from polyad.core.trace import at_line
@@ -192,10 +192,10 @@ def _check_generator(impl: str | None, dtype: Any) -> None:
 
 
 def _integer_scalar(name: str, x: Any) -> Value:
-    value = as_value(x)
+    value = before_cast(x)
     if value.shape or value.type.kind not in "iub":
         raise TypeError(f"{name} must be an integer scalar, but is {value.type}. For several, use vmap.")
-    return value
+    return convert(value, dtypes.canonical(value.dtype))
 
 
 def key(seed: Any, *, impl: str | None = None, dtype: Any = None) -> Array:
