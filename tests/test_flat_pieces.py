@@ -106,3 +106,11 @@ def test_an_invalid_parameter_has_no_slope_beyond_the_support():
 def test_a_correlation_does_not_depend_on_the_unit(unit, run):
     x, y = np.float32([1, 2, 0]), np.float32([1, 5, 2])
     np.testing.assert_allclose(run(pnp.corrcoef)(x * unit, y), np.corrcoef(x, y), rtol=1e-6)
+
+
+def test_a_pseudo_inverse_that_is_not_read_adds_nothing():
+    def corner(x):
+        return pnp.linalg.pinv((1 + sqrt(x))[:, None, None] * np.eye(3, 2))[1, 0, 0]
+
+    for mode, slope in results(first, corner, EDGE):
+        np.testing.assert_allclose(slope, [0, -1 / 8], err_msg=mode)
