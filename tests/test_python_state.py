@@ -436,8 +436,8 @@ def test_an_update_whose_result_is_read_leaves_other_names_alone(run):
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (lambda x: add_forces(np.zeros(2), x), "cannot hold a traced value"),
-        (lambda x: add_and_measure(np.zeros(2), x), "cannot hold a traced value"),
+        (lambda x: add_forces(total := np.zeros(2), x) or total, "cannot hold a traced value"),
+        (lambda x: add_and_measure(total := np.zeros(2), x) + total, "cannot hold a traced value"),
         (lambda x: add_forces(x, 1.0), r"updated in place at .*test_python_state.py:\d+"),
         (lambda x: add_forces(x[:1], 1.0), "slice"),
         (lambda x: lax.cond(True, lambda: add_forces(x, 1.0), lambda: None), "outside"),

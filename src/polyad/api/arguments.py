@@ -12,8 +12,9 @@ import numpy as np
 
 from polyad.core.array import Array, borrow
 from polyad.core.dtypes import promote
+from polyad.core.origins import inherit
 from polyad.core.source import is_ours
-from polyad.core.trees import Structure, converted, leaf_names, leaves_like
+from polyad.core.trees import PARAMETERS, Structure, converted, flatten, leaf_names, leaves_like
 from polyad.core.types import ArrayType
 from polyad.core.values import Value, owned
 from polyad.primitives.elementwise import convert
@@ -54,6 +55,8 @@ def of_chosen(
 
     def partial(*chosen: Any) -> Any:
         given = dict(zip(positions, chosen, strict=True))
+        handles, leaves = (flatten(x, view=PARAMETERS, tied=True)[0] for x in (chosen, [args[k] for k in positions]))
+        inherit(handles, leaves)
         merged = [given[k] if k in given else passed_on(argument) for k, argument in enumerate(args)]
         return function(*merged, **{name: passed_on(argument) for name, argument in kwargs.items()})
 
@@ -65,7 +68,10 @@ def passed_on(argument: Any) -> Any:
     if type(argument) is tuple:
         return tuple(map(passed_on, argument))
     numeric = type(argument) is np.ndarray and argument.dtype.kind in "biufc" and argument.dtype.char not in "gG"
-    return Array(borrow(argument)) if numeric or type(argument) is Array else argument
+    if not numeric and type(argument) is not Array:
+        return argument
+    inherit([handle := Array(borrow(argument))], [argument])
+    return handle
 
 
 def positional_names(function: Any) -> list[str]:

@@ -107,7 +107,7 @@ def jvp(
         raise TypeError("jvp takes its primals and tangents as tuples, with an entry for each argument")
     values, structure = to_values(tuple(primals), "primals", PARAMETERS, tied=True)
     directions = tangents_for(tuple(tangents), structure, [x.type for x in values], "tangents", "primals")
-    function = Differentiated(fun, structure, has_aux)
+    function = Differentiated(of_chosen(fun, range(len(primals)), primals, {}), structure, has_aux)
     with differentiating():
         duals = forward.jvp(function, list(map(Dual, values, marked(Seed(), directions))))
         outputs, count = [dual.primal for dual in duals], function.result.num_leaves
@@ -189,7 +189,8 @@ for _view in trees.ARRAYS, PARAMETERS:
 
 
 def _with_linear_function(fun: Callable[..., Any], primals: Any, has_aux: bool, transposed: bool) -> tuple[Any, ...]:
-    linear = Linearized(fun, *to_values(primals, "primals", PARAMETERS, tied=True), has_aux)
+    function = of_chosen(fun, range(len(primals)), primals, {})
+    linear = Linearized(function, *to_values(primals, "primals", PARAMETERS, tied=True), has_aux)
     sizes = symbols_of(*(size for type in linear.input_types + linear.output_types for size in type.shape))
     symbols = tuple(sorted(linear.program.symbols | sizes, key=lambda symbol: symbol.key))
     arrays = map(Array, [*map(witness, symbols), *linear.residuals])

@@ -33,6 +33,7 @@ from polyad.core.choices import one_of
 from polyad.core.config import config
 from polyad.core.devices import CPU, Device, device_of
 from polyad.core.ledger import recording_loans
+from polyad.core.origins import inherit, origin_of, stands_for_numpy
 from polyad.core.program import Program
 from polyad.core.reach import pin_sizes
 from polyad.core.size import showing
@@ -102,6 +103,8 @@ class Jitted(FunctionLike):
         self._declared: Recent[tuple[Variant, dict[Symbol, Symbol]]] = Recent(MOST_VARIANTS)
         # Tracing may itself change a static object, as by counting calls. That is no reason to trace again.
         self._before_tracing: Recent[tuple[Hashable, Hashable]] = Recent(MOST_VARIANTS)
+        # Which leaves were NumPy's in the first trace that depended on that. Only other calls have it in their keys.
+        self._kinds: tuple[bool, ...] | None = None
         self._watcher = Watcher(
             MOST_VARIANTS, functools.partial(_forget, [self._found, self._families, self._declared])
         )
@@ -180,7 +183,7 @@ class Jitted(FunctionLike):
         entry, results = attempt(variant.program, run)
         assert results is not None, "compiled code declined the arguments that it was traced for"
         if variant.result.num_leaves:
-            shortcut = arguments.shortcut(entry, variant.result, variant.surroundings)
+            shortcut = arguments.shortcut(entry, variant.result, variant.surroundings, self._kinds is not None)
             self._last = config.settings, arguments.keywords, shortcut
         return results if variant.result.is_leaf() else variant.result.unflatten(results)
 
@@ -222,15 +225,24 @@ class Jitted(FunctionLike):
         compiled: Executable = executable
         return compiled.entry([*arguments, *map(contents, variant.captured)], bare=variant.result.is_leaf())
 
+    def _depends_on(self, kinds: tuple[bool, ...]) -> None:
+        self._kinds = self._kinds or kinds
+
+    def _other_kinds(self, arguments: Arguments) -> tuple[bool, ...] | None:
+        kinds = self._kinds and tuple(map(stands_for_numpy, arguments.leaves))
+        return None if kinds == self._kinds else kinds
+
     def _find(self, arguments: Arguments, given: Sequence[ArrayType]) -> Found:
         """The trace that serves this call, and the sizes that its symbols take."""
         settings = config.settings, tuple(axis.key for axis in context.axes)
         given_key = arguments.key(), settings
         call_key = self._before_tracing.get(given_key, lambda: given_key)
-        key = call_key, (surroundings := self._watcher.current(call_key))
+        key = call_key, (surroundings := self._watcher.current(call_key)), self._other_kinds(arguments)
 
         def body(*dynamic: Any) -> Any:
             self._traces += 1
+            kinds = tuple(origin_of(leaf).is_numpy for leaf in arguments.leaves)
+            inherit(trees.flatten(dynamic, tied=True)[0], arguments.leaves, functools.partial(self._depends_on, kinds))
             cast(StagingTrace, context.trace).input_name = arguments.leaf_name
             with at_line(None):  # The trace will serve other callers than this one.
                 result = arguments.call(self._fun, dynamic)

@@ -89,9 +89,12 @@ class Arguments:
         return function(*(every[position] for position in range(self.count)), **named)
 
     def shortcut(
-        self, entry: Callable[..., Any], result: trees.Structure, surroundings: Surroundings
+        self, entry: Callable[..., Any], result: trees.Structure, surroundings: Surroundings, by_kind: bool
     ) -> Callable[..., Any]:
-        """From arguments like these, all by position, to the result of `entry`, or to None if they differ."""
+        """From arguments like these, all by position, to the result of `entry`, or to None if they differ.
+
+        If `by_kind`, an `Array` differs from a NumPy array.
+        """
         unflatten = None if result.is_leaf() else result.unflatten
         leaves_of = None if self.structure.is_one_level() else trees.reader(self._data)
         is_arranged = leaves_of and arranged_like(self._data, ARRAYS)
@@ -99,7 +102,8 @@ class Arguments:
         static = [(places.index(place), exactly(argument), argument) for place, argument in self.static.items()]
         dynamic = list(map(places.index, self.dynamic))
         count, is_watched = len(places), not surroundings.is_empty
-        if not (unflatten or leaves_of or static or is_watched):
+        classes = list(map(type, self.leaves)) if by_kind else None
+        if not (unflatten or leaves_of or static or is_watched or classes):
             return entry
 
         def shortcut(*args: Any) -> Any:
@@ -113,7 +117,7 @@ class Arguments:
                 leaves = leaves_of(args) if leaves_of else args
             except ValueError:
                 return None
-            if is_arranged and not is_arranged(args):
+            if (is_arranged and not is_arranged(args)) or (classes and list(map(type, leaves)) != classes):
                 return None
             results = entry(*leaves)
             return unflatten(results) if unflatten and results is not None else results

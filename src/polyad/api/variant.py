@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,12 +12,15 @@ from polyad.api.surroundings import Surroundings
 from polyad.backends.cpu.executable import to_unit
 from polyad.backends.cpu.target import host
 from polyad.compiler.pipeline import to_loops, to_tensors
+from polyad.core.array import Array
+from polyad.core.config import config
 from polyad.core.dead_code import prune
 from polyad.core.devices import Device
+from polyad.core.outlines import CannotOpen
 from polyad.core.program import Program
 from polyad.core.staging import Staged, stage
 from polyad.core.tracebacks import with_boundaries
-from polyad.core.trees import FlatFunction
+from polyad.core.trees import FlatFunction, flatten, leaf_names
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
 from polyad.shapes.guards import Guard, SizeScope, decide_for_large
@@ -33,7 +37,7 @@ class Variant:
         finally:
             if scope:
                 scope.open = False
-        _check_updates(function, program, len(self.captured))
+        _check_updates(function, program)
         self.types, self.result, self.scope = types, function.result, scope
         self.results = function.results
         if any(result != self.result for result in self.results.values()):
@@ -61,16 +65,23 @@ class Variant:
         return {symbol: size for symbol, size in sizes.items() if symbol not in self._solved}
 
 
-def _check_updates(function: FlatFunction, program: Program, captured: int) -> None:
-    """An argument is the function's own copy, so to update one and never read it again does nothing."""
-    for handle, var in zip(function.given, program.inputs[captured:], strict=True):
-        if type(new := handle._value) is Staged and new.var is not var:
-            is_read = new.var in program.outputs or any(new.var in equation.operands for equation in program.equations)
-            if not is_read:
-                raise TypeError(
-                    f"jit: an argument is updated in place at {new.line}, and nothing reads the result. The caller's "
-                    "array keeps its value, so return the new one."
-                )
+def _check_updates(function: FlatFunction, program: Program) -> None:
+    """An argument is the function's own copy, so an update that it never reads does nothing."""
+    unread = {var for equation in program.equations for var in equation.results if var.type.shape}
+    unread.difference_update(program.outputs, *(equation.operands for equation in program.equations))
+    if not unread or config.follows_jax:
+        return
+    handles = list(function.given)
+    with contextlib.suppress(CannotOpen):
+        leaves, structure = flatten(function.received, tied=True)
+        places = set(leaf_names(function.arguments, ""))
+        handles += [x for x, place in zip(leaves, leaf_names(structure, ""), strict=True) if place in places]
+    for handle in handles:
+        if type(handle) is Array and type(new := handle._value) is Staged and new.var in unread:
+            raise TypeError(
+                f"jit: an argument is updated in place at {new.line}, and nothing reads the result. The caller's "
+                "array keeps its value, so return the new one."
+            )
 
 
 def _solve_equalities(guards: Sequence[Guard]) -> dict[Symbol, Dim]:

@@ -15,6 +15,7 @@ from polyad.core import dtypes, trees
 from polyad.core.array import Array, borrow
 from polyad.core.axes import NamedAxis, Ranks, within_axes
 from polyad.core.instances import is_instance
+from polyad.core.origins import inherit
 from polyad.core.primitive import Batched
 from polyad.core.program import Equation, Program
 from polyad.core.size import as_shape
@@ -112,6 +113,7 @@ class Batch:
         def run(*slices: Value) -> list[Value]:
             own, rows, number = trees.chop(slices, len(self._sliced), len(self._rows.arrays))
             given = dict(zip(self._places, map(Array, [*own, *self._rows.current(rows)]), strict=True))
+            inherit(given.values(), (self._leaves[k] for k in given))
             leaves = (given[k] if k in given else passed_on(leaf) for k, leaf in enumerate(self._leaves))
             args, kwargs = self._structure.unflatten(leaves)
             with within_axes((*context.axes, *(NamedAxis(axis_name, self.size, x, ranks) for x in number))):

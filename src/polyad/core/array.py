@@ -28,11 +28,11 @@ class Array:
     """
 
     # `_home` is the trace in which the handle may be assigned to, and None for a slice of another array.
-    # Compiled code leaves it unset, which stands for the root. For `_of_numpy`, see `numpy.in_place`.
+    # Compiled code leaves it unset, which stands for the root. For `_origin`, see `core.origins`.
     # `_base` is a weak reference to the array whose memory this one would share in NumPy.
-    __slots__ = ("__weakref__", "_base", "_home", "_of_numpy", "_value")
+    __slots__ = ("__weakref__", "_base", "_home", "_origin", "_value")
     _base: Callable[[], Array | None]
-    _of_numpy: bool
+    _origin: Any
     __array_priority__ = 100  # The operators of masked arrays and sparse matrices defer to ours.
     __hash__ = None  # type: ignore[assignment]
 
@@ -74,7 +74,10 @@ class Array:
     def __iter__(self) -> Iterator[Array]:
         if not self.ndim:
             raise TypeError("iteration over a scalar array")
-        return map(Array(self._value).__getitem__, range(len(self)))
+        whole = Array(self._value)
+        if hasattr(self, "_origin"):
+            whole._origin = self._origin
+        return map(whole.__getitem__, range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         view = _numbers(self._value, _ARRAY_ADVICE).view()

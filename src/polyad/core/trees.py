@@ -300,7 +300,8 @@ class FlatFunction:
     """A function of trees as a function of values. Once called, it knows the structure of its result."""
 
     result: Structure
-    given: list[Array]  # The function's handles on its arguments.
+    given: list[Array]  # The function's handles on its arguments,
+    received: Any  # and the containers that it got them in.
 
     def __init__(self, function: Callable[..., Any], arguments: Structure, tied: bool = True) -> None:
         self.function, self.arguments, self.tied = function, arguments, tied
@@ -308,7 +309,8 @@ class FlatFunction:
 
     def __call__(self, *values: Value) -> list[Value]:
         self.given = list(map(Array, values))
-        result = self.function(*self.arguments.unflatten(self.given))
+        self.received = self.arguments.unflatten(self.given)
+        result = self.function(*self.received)
         results, self.result = to_values(result, "result", tied=self.tied)
         self.results[orders(result, ARRAYS)] = self.result
         return results

@@ -1,118 +1,77 @@
 """Statements that NumPy does in place, such as `total += x` and `y.sort()`.
 
 An `Array` is a handle on an immutable value, so `a += b` usually just binds the name to a new one, as in JAX. The two
-meanings differ only for another name of the old array. But if nothing reads the result, another name is all that the
-statement can be for. So the caller's bytecode is asked, and then the handle itself gets the new value.
+meanings differ only for another name of the old array. The handle itself gets the new value if it stands for an
+`ndarray`, or if nothing reads the result, since another name is then all that the statement can be for.
 """
 
 from __future__ import annotations
 
-import dis
 import functools
 import sys
-from collections.abc import Callable, Sequence
-from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
 
 import numpy as np
 
 from polyad.core.array import Array
 from polyad.core.config import config
+from polyad.core.origins import Origin, derived, inherit, mark, origin_of, stands_for_numpy
 from polyad.core.source import is_ours
 from polyad.core.tracebacks import caller_of
+from polyad.core.values import literal
+from polyad.numpy.statements import Statement, statement_at
 from polyad.numpy.updates import why_not_assignable
+from polyad.primitives.elementwise import convert
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import same_size
 
-_ENDS = "RETURN", "RAISE", "RERAISE"
-_ALWAYS_JUMPS = "JUMP_FORWARD", "JUMP_BACKWARD"
-
-
-class Statement(NamedTuple):
-    """Whether its result is never read, and whether it updates a parameter of the function."""
-
-    is_unread: bool = False
-    is_of_parameter: bool = False
+# Without axes, what NumPy's functions give is an immutable scalar, unless their names end so.
+_MAKE_ARRAYS = "_like", "copy", "array"
 
 
-def _names(instruction: dis.Instruction) -> tuple[Any, ...]:
-    """Newer Pythons join two loads or stores in one instruction."""
-    return instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
-
-
-def _stores(instruction: dis.Instruction, name: str) -> bool:
-    count = instruction.opname.count("STORE_")
-    return not instruction.opname.endswith(("ATTR", "SUBSCR", "SLICE")) and name in _names(instruction)[:count]
-
-
-def _loads(instruction: dis.Instruction, name: str) -> bool:
-    count = instruction.opname.count("LOAD_")
-    is_variable = count and not instruction.opname.endswith(("ATTR", "METHOD", "CONST"))
-    return bool(is_variable) and name in _names(instruction)[-count:]
-
-
-def _start(instruction: dis.Instruction) -> tuple[Any, Any]:
-    return (instruction.positions.lineno, instruction.positions.col_offset) if instruction.positions else (None, None)
-
-
-def _is_loop_variable(code: Sequence[dis.Instruction], name: str) -> bool:
-    in_target = False
-    for instruction in code:
-        if in_target and _stores(instruction, name):
-            return True
-        is_part = instruction.opname.startswith(("UNPACK", "STORE", "EXTENDED_ARG"))
-        in_target = instruction.opname == "FOR_ITER" or (in_target and is_part)
-    return False
-
-
-def _is_read_after(code: Sequence[dis.Instruction], store: int, name: str) -> bool:
-    """Whether some path reads the name before it is bound again. A further update in place is no reading."""
-    outlives = not code[store].opname.startswith("STORE_FAST") and not _is_loop_variable(code, name)
-    updates = {_start(step) for step in code if step.opname == "BINARY_OP" and step.argrepr.endswith("=")}
-    places = {step.offset: k for k, step in enumerate(code)}
-    remaining, seen = [store + 1], set[int]()
-    while remaining:
-        if (k := remaining.pop()) in seen:
-            continue
-        seen.add(k)
-        step = code[k]
-        if _stores(step, name) and _start(step) not in updates:
-            continue
-        is_update = _start(step) in updates and _names(step)[0] == name
-        if (_loads(step, name) and not is_update) or (outlives and step.opname.startswith(_ENDS)):
-            return True
-        if step.opcode in dis.hasjrel:
-            remaining.append(places[step.argval])
-        if not step.opname.startswith(_ENDS + _ALWAYS_JUMPS):
-            remaining.append(k + 1)
-    return _loads(code[store], name)
-
-
-@functools.lru_cache(1 << 10)
-def _statement(code: CodeType, offset: int) -> Statement:
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG" or step.is_jump_target]
-    # While a call runs, its frame may point at the instruction that prepares it, or just beyond it.
-    here = max(k for k, step in enumerate(steps) if step.offset <= offset)
-    here += steps[here].opname == "PRECALL"
-    after, name = steps[here + 1], _names(steps[here + 1])[0]
-    if steps[here].opname.startswith("CALL"):
-        return Statement(is_unread=after.opname == "POP_TOP")
-    if steps[here].opname != "BINARY_OP" or not _stores(after, name):
-        return Statement()
-    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    return Statement(not _is_read_after(steps, here + 1, name), name in parameters)
+def _is_users(frame: FrameType | None) -> bool:
+    """If not, updates have JAX's meaning alone."""
+    return frame is not None and not is_ours(frame.f_code) and not config.follows_jax
 
 
 def _running(frame: FrameType | None) -> Statement | None:
-    """None where updates have JAX's meaning alone."""
-    if frame is None or is_ours(frame.f_code) or config.follows_jax:
-        return None
-    return _statement(frame.f_code, frame.f_lasti)
+    return statement_at(frame.f_code, frame.f_lasti) if frame and _is_users(frame) else None
+
+
+def _misfit(x: Array, result: Array) -> Exception | None:
+    """What NumPy raises if the result cannot be written into `x`."""
+    old, new = x._value.type, result._value.type
+    advice = "Write a = a + x for a += x to get a new array."
+    if old.ndim != new.ndim or not all(map(same_size, old.shape, new.shape)):
+        return ShapeError(f"an update in place cannot change the shape of {old} to that of {new}. {advice}")
+    if not np.can_cast(new.dtype, old.dtype, "same_kind") and not {old.kind, new.kind} <= {"f"}:
+        return TypeError(f"an update in place cannot cast its {new.dtype} result to {old.dtype}. {advice}")
+    return None
 
 
 def _assigned(x: Array, result: Array, shown: str) -> Array:
     if reason := why_not_assignable(x):
         raise TypeError(f"nothing reads the result of {shown}, so it is meant to change the array. But it {reason}")
-    x._value = result._value
+    if error := _misfit(x, result):
+        raise error
+    x._value = result._value if result.dtype == x.dtype else convert(result._value, x.dtype, x.weak_type)
     return x
+
+
+def _changes(x: Array, result: Array, statement: Statement) -> bool:
+    """Whether `x += y` is to change the handle."""
+    function = origin_of(x).function
+    if not x.ndim:  # Scalars are immutable in NumPy too, so an unread update of one may be just a spare line.
+        is_meant = (statement.is_unread and statement.is_of_loop_variable) or function.endswith(_MAKE_ARRAYS)
+        return is_meant and not why_not_assignable(x)
+    if statement.is_unread:
+        return True
+    if why_not_assignable(x) or not stands_for_numpy(x):
+        return False
+    # What NumPy would refuse is written for JAX, unless it updates what NumPy itself made.
+    return bool(function) or not _misfit(x, result)
 
 
 def augmented(operator: Callable[[Array, Any], Any]) -> Callable[[Array, Any], Any]:
@@ -122,11 +81,12 @@ def augmented(operator: Callable[[Array, Any], Any]) -> Callable[[Array, Any], A
         result, statement = operator(x, y), _running(caller_of(sys._getframe()))
         if statement is None or type(result) is not Array:
             return result
-        is_assignable = not why_not_assignable(x)
-        # NumPy's scalars are immutable, so an unread update of one may be just a spare line.
-        if statement.is_unread and (x.ndim or is_assignable):
+        if _changes(x, result, statement):
             return _assigned(x, result, "this update")
-        return _assigned(x, result, "") if x.ndim and is_assignable and hasattr(x, "_of_numpy") else result
+        if x.ndim:
+            inherit([result], [x])
+            return result
+        return derived(result, x, y)  # For a scalar, NumPy too computes `x + y`.
 
     return update
 
@@ -142,20 +102,52 @@ def sorting(sort: Callable[..., Array]) -> Callable[..., Array]:
     return method
 
 
-def rebinds(frame: FrameType, target: np.ndarray[Any, Any], is_traced: bool) -> bool:
-    """Whether `target += x` is to bind the name to an `Array`. If not, NumPy can write in place."""
+def with_origin(result: Any, *operands: Any) -> Any:
+    """For an operator or method to return. Our own functions give our own arrays, however they compute them."""
+    return derived(result, *operands) if _is_users(caller_of(sys._getframe(1))) else result
+
+
+def keeping_origin(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that gives an `ndarray` for an `ndarray`."""
+
+    @functools.wraps(function)
+    def method(self: Array, /, *args: Any, **kwargs: Any) -> Any:
+        result = function(self, *args, **kwargs)
+        return with_origin(result, self) if hasattr(self, "_origin") else result
+
+    return method
+
+
+def as_numpy_would_give(result: Any, function: str) -> Any:
+    """A traced result of one of NumPy's own functions stands for an `ndarray`."""
+    return mark(result, Origin(True, function=function))
+
+
+@functools.cache
+def _references_to_one_name() -> Any:
+    """How many references `into_numpy` finds to an array that has one name, which depends on Python and NumPy.
+
+    It knows this function's update, and answers that with the count.
+    """
+    alone: Any = np.zeros(1)
+    alone += Array(literal(0, alone.dtype))
+    return alone
+
+
+def into_numpy(frame: FrameType, operator: Callable[..., Any], operands: tuple[Any, ...], is_traced: bool) -> Any:
+    """What `a += x` binds the name to if `a` is NumPy's, or None if NumPy can write in place."""
+    target, x = operands
+    references = sys.getrefcount(target)
+    if frame.f_code is _references_to_one_name.__wrapped__.__code__:
+        return references
     if (statement := _running(frame)) is None:
-        return True
-    if is_traced and (statement.is_unread or statement.is_of_parameter):
+        return operator(target, x)
+    if not is_traced:
+        return None
+    is_shared = references > _references_to_one_name() or (target.base is not None and sys.getrefcount(target.base) > 2)
+    if is_shared and (statement.is_unread or statement.is_of_parameter):
         raise TypeError(
             f"a NumPy array of shape {target.shape} cannot hold a traced value, so whoever else has it would miss "
             "this update. Write a = a + x and return it, or make the array with pnp.zeros or np.zeros_like(x)."
         )
-    return is_traced
-
-
-def as_numpy_would_give(result: Any) -> Any:
-    """A traced result of one of NumPy's own functions stands for an `ndarray`, and is always updated in place."""
-    if type(result) is Array:
-        result._of_numpy = True
-    return result
+    return mark(operator(target, x), Origin(True))

@@ -77,12 +77,14 @@ def _is_operand(x: Any) -> bool:
     return isinstance(x, _OPERANDS) or is_array_like(x)
 
 
-def _operator(function: Callable[[Any, Any], Any]) -> Callable[[Array, Any], Any]:
-    return lambda self, other: function(self, other) if _is_operand(other) else NotImplemented
+def _operator(function: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Array, Any], Any]:
+    def method(self: Array, other: Any) -> Any:
+        if not _is_operand(other):
+            return NotImplemented
+        result = function(other, self) if reflected else function(self, other)
+        return in_place.with_origin(result, self, other) if hasattr(self, "_origin") else result
 
-
-def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Array, Any], Any]:
-    return lambda self, other: function(other, self) if _is_operand(other) else NotImplemented
+    return method
 
 
 def _view(function: Callable[[Any], Array]) -> property:
@@ -93,7 +95,7 @@ def _view(function: Callable[[Any], Array]) -> property:
         result._home = None
         return result
 
-    return property(boundary(get), doc=function.__doc__)
+    return property(boundary(in_place.keeping_origin(get)), doc=function.__doc__)
 
 
 def _sharing(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -130,19 +132,28 @@ def _tobytes(self: Array, order: Any = "C") -> bytes:
     return np.asarray(self).tobytes(order)
 
 
-_MEMBERS: dict[str, Any] = {
-    **{f"__{name}__": _operator(function) for name, function in {**_BINARY, **_COMPARISONS}.items()},
-    **{f"__r{name}__": _reflected(function) for name, function in _BINARY.items()},
-    **{f"__i{name}__": in_place.augmented(_operator(f)) for name, f in _BINARY.items() if name != "divmod"},
+# For an `ndarray`, these give another.
+_CLOSED: dict[str, Callable[..., Any]] = {
     **{function.__name__: function for function in _METHODS},
     **{f.__name__: _sharing(f) for f in (shapes.ravel, shapes.squeeze, shapes.swapaxes, integers.view)},
-    "sort": in_place.sorting(sorting.sort),
     "__neg__": elementwise.negative,
     "__pos__": elementwise.positive,
     "__abs__": elementwise.absolute,
     "__invert__": logic.invert,
-    "__round__": _round,
     "__getitem__": indexing.getitem,
+    "compress": _compress,
+    "conj": elementwise.conjugate,
+    "flatten": shapes.ravel,
+    "reshape": _sharing(_reshape),
+    "transpose": _sharing(_transpose),
+}
+_MEMBERS: dict[str, Any] = {
+    **{name: in_place.keeping_origin(function) for name, function in _CLOSED.items()},
+    **{f"__{name}__": _operator(function) for name, function in {**_BINARY, **_COMPARISONS}.items()},
+    **{f"__r{name}__": _operator(function, reflected=True) for name, function in _BINARY.items()},
+    **{f"__i{name}__": in_place.augmented(_operator(f)) for name, f in _BINARY.items() if name != "divmod"},
+    "sort": in_place.sorting(sorting.sort),
+    "__round__": _round,
     "__setitem__": updates.setitem,
     "__contains__": lambda self, other: bool(reductions.any(logic.equal(self, other))),
     "__array_namespace__": standard.array_namespace,
@@ -160,11 +171,6 @@ _MEMBERS: dict[str, Any] = {
     "imag": _view(elementwise.imag),
     "itemsize": property(lambda self: self.dtype.itemsize),
     "nbytes": property(lambda self: self.size * self.dtype.itemsize),
-    "compress": _compress,
-    "conj": elementwise.conjugate,
-    "flatten": shapes.ravel,
-    "reshape": _sharing(_reshape),
-    "transpose": _sharing(_transpose),
 }
 
 for _name, _member in _MEMBERS.items():

@@ -74,7 +74,7 @@ def _by_polyad(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     if name in _VIEWS and type(required[0]) is Array:
         for part in [result] if type(result) is Array else result:
             as_view(part, required[0])
-    return as_numpy_would_give(result) if target is None else assign(shown, target, result)
+    return as_numpy_would_give(result, name) if target is None else assign(shown, target, result)
 
 
 def _copied(dst: Any, src: Any, **options: Any) -> Any:

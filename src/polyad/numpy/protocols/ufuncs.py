@@ -38,11 +38,11 @@ _WITHOUT_EFFECT = ("order", "subok", "casting")
 def array_ufunc(self: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
     operator = _OPERATORS.get(ufunc) if method == "__call__" else None
     if operator and not options and type(inputs[0]) not in NESTS and type(inputs[-1]) not in NESTS:
-        return operator(*inputs)  # Operators take this path, so it is kept short.
+        result = operator(*inputs)  # Operators take this path, so it is kept short.
+        return in_place.with_origin(result, *inputs) if hasattr(self, "_origin") else result
     if operator and "out" in options and (frame := caller_of(sys._getframe())) and _runs_an_operator(frame):
-        if in_place.rebinds(frame, inputs[0], is_traced(inputs)):
-            return operator(*inputs)
-        return ufunc(*as_numpy(inputs), **options)
+        result = in_place.into_numpy(frame, operator, inputs, is_traced(inputs))
+        return ufunc(*as_numpy(inputs), **options) if result is None else result
     targets = inputs[:1] if method == "at" else options.get("out", ())
     traced = is_traced((inputs, *options.values()))
     if traced or (operator and not targets) or Array in map(type, targets):
@@ -69,7 +69,7 @@ def _by_polyad(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
         selection, mask = {} if mask is True else {"where": as_operand(mask)}, True
         result = getattr(function, method)(*operands, **options, **selection)
     if not targets:
-        return in_place.as_numpy_would_give(result)  # What `where` leaves out is then arbitrary.
+        return in_place.as_numpy_would_give(result, shown)  # What `where` leaves out is then arbitrary.
     stored = [
         part if target is None else assign(shown, target, logic.where(as_operand(mask), part, target))
         for target, part in zip(targets, result if ufunc.nout > 1 else [result], strict=True)
