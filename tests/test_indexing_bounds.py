@@ -116,3 +116,23 @@ def test_the_example_that_takes_the_branch_raises():
 
 def test_an_empty_batch_checks_nothing():
     check_values(pa.vmap(lambda x, i: x[i], (0, None)), [np.zeros((0, 3)), np.int64(2)], lambda *_: np.zeros(0))
+
+
+@pytest.mark.parametrize("run", [lambda f: f, pa.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("index", [np.array([2**32 + 1]), np.array([1 - 2**32]), np.array([2**63 + 1], "uint64")])
+def test_a_wide_index_does_not_wrap_round(run, index):
+    pa.config.update("enable_x64", False)
+    try:
+        x = pnp.asarray([1.0, 2.0])
+        for f in (
+            lambda x: x[index],
+            lambda x: x.at[index].set(0),
+            lambda x: pnp.take(x, index),
+            lambda x: pnp.take_along_axis(x, index, 0),
+        ):
+            with pytest.raises(IndexError):
+                run(f)(x)
+        assert np.isnan(run(lambda x: x.at[index].get(mode="fill"))(x))
+        assert run(lambda x: lax.dynamic_slice(x, index - 1, [1]))(x).tolist() == [2 if index > 0 else 1]
+    finally:
+        pa.config.update("enable_x64", True)

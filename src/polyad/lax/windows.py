@@ -80,8 +80,17 @@ def widened(index: Value) -> Value:
     return index if index.dtype == dtypes.INT64 else convert(index, dtypes.INT64)
 
 
+def unwrapped(x: Any) -> Value:
+    """The value of an index. NumPy's integers stay wide if they do not fit without `enable_x64`."""
+    if isinstance(x, np.ndarray | np.integer) and x.dtype.kind in "iu":
+        narrow = dtypes.canonical(x.dtype)
+        if narrow.itemsize < x.itemsize and not np.array_equal(x, x.astype(narrow)):
+            return Concrete(np.array(x, f"{x.dtype.kind}8"))
+    return as_value(x)
+
+
 def as_indices(who: str, indices: Any) -> Value:
-    value = as_value(indices)
+    value = unwrapped(indices)
     if value.type.kind not in "iu":
         raise TypeError(f"{who}: indices must be integers, but got {value.type}")
     return widened(value)

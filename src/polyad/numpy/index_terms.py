@@ -13,7 +13,7 @@ from polyad.core.trace import context
 from polyad.core.values import Concrete, Value
 from polyad.lax.data_sizes import is_traced
 from polyad.lax.slicing import slice_length
-from polyad.lax.windows import LARGEST_INDEX, as_indices, widened
+from polyad.lax.windows import LARGEST_INDEX, as_indices, unwrapped, widened
 from polyad.numpy.creation import asarray
 from polyad.primitives.arithmetic import absolute, maximum, minimum
 from polyad.primitives.checks import bind_size, check
@@ -57,7 +57,7 @@ def array_like(x: Any) -> Value:
 
 def integers_like(x: Any) -> Value:
     """`array_like`, where an empty list holds integers."""
-    value = array_like(x)
+    value = unwrapped(x) if isinstance(x, np.ndarray | np.integer) else array_like(x)
     return convert(value, dtypes.INT64) if isinstance(x, list | tuple) and 0 in value.shape else value
 
 
