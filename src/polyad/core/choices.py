@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias, TypeVar
 
-from polyad.core.trace import ROOT, context, current_line
+from polyad.core.trace import context, current_line
 
 T = TypeVar("T")
 Orders: TypeAlias = tuple[Any, ...]  # The keys of each dict in a tree.
@@ -48,7 +48,7 @@ class Choices:
 def open_choices() -> Choices | None:
     """Those of the nearest function that can be traced again."""
     trace = context.trace
-    while trace.choices is None and trace is not ROOT:
+    while trace.choices is None and trace.parent is not trace:
         trace = trace.parent
     return trace.choices
 
