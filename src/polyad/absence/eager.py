@@ -34,14 +34,16 @@ _running = _Running()
 
 @contextlib.contextmanager
 def differentiating() -> Iterator[None]:
-    """A tangent that the user's rule has kept is plain numbers afterwards."""
-    outer = _running.over
-    _running.over = over = [] if outer is None else outer
+    """A tangent that the user's rule has kept is plain numbers afterwards. An outer derivative may still need it."""
+    if _running.over is not None or context.trace is not ROOT:
+        yield
+        return
+    _running.over = over = []
     try:
         yield
     finally:
-        _running.over = outer
-        over += [True] * (outer is None)
+        _running.over = None
+        over.append(True)
 
 
 def _flow(x: Value) -> Flow:

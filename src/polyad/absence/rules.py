@@ -15,7 +15,6 @@ import numpy as np
 
 from polyad.control.cond import Cond
 from polyad.control.derived import Derived
-from polyad.control.linalg.least_squares import OnFactored
 from polyad.core import dtypes
 from polyad.core.primitive import Primitive
 from polyad.core.staging import stage_closed
@@ -114,7 +113,7 @@ def _masked(primitive: Primitive, operands: Sequence[Flow]) -> tuple[Value, Valu
             return _only(_any(masks[0], range(masks[0].ndim - len(lengths), masks[0].ndim)), primitive(*values))
         case Derived(by_columns=True) if len(tangents) == 1 and operands[-1].depth:
             return _only(_any(masks[0], [masks[0].ndim - 2]), primitive(*values))
-        case OnFactored() if len(tangents) == 1 and operands[-1].depth:
+        case Derived(by_matrices=True) if len(tangents) == 1 and operands[-1].depth:
             return _only(_any(masks[0], [masks[0].ndim - 2, masks[0].ndim - 1]), primitive(*values))
     return None
 

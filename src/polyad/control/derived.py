@@ -28,6 +28,8 @@ class Derived(Primitive):
     multiple_results: ClassVar[bool] = True
     # Whether each column of the one result is linear in that column of the last operand, and in no other.
     by_columns: ClassVar[bool] = False
+    # The same for each matrix of a stack.
+    by_matrices: ClassVar[bool] = False
 
     def formula(self, *operands: Any, **_: Any) -> list[Value]:
         raise NotImplementedError

@@ -5,10 +5,11 @@ from __future__ import annotations
 import collections
 import decimal
 import functools
+import itertools
 import operator
-import types
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 import optree
@@ -21,8 +22,6 @@ _LEAVES = frozenset([Array, np.ndarray, float, *PLAIN])
 _SEQUENCES = tuple, list, collections.deque
 _DICTS = dict, collections.defaultdict, collections.OrderedDict
 _NAMES = frozenset([str, type(None)])  # For these `==` is exact.
-_CALL = "{1}({0})"
-_arguments = operator.attrgetter("args", "keywords")
 
 
 def exactly(value: Any) -> tuple[Any, ...]:
@@ -102,93 +101,99 @@ def orders(tree: Any, view: str) -> tuple[Any, ...]:
 
 
 def _opened(flatten: Callable[[Any], Any], node: Any) -> tuple[Any, ...]:
-    """What a registered node keeps, and then its children."""
-    flat = flatten(node)
-    return flat[1], *flat[0]
+    """What a registered node keeps, as a tuple, and then its children."""
+    children, kept, *_ = flatten(node)
+    return kept if type(kept) is tuple else (kept,), *children
 
 
-class _Paths:
-    """Lines of Python that go straight to parts of a tree, which is the variable `p0`."""
+@dataclass
+class _Place:
+    """A node of a tree, which is at `key` in its parent once that is opened."""
 
-    def __init__(self) -> None:
-        self.constants: dict[str, Any] = {"exactly": exactly}
-        self.lines: dict[str, str] = {}
-        self._steps: dict[str, tuple[str, str, Any]] = {}
-
-    def constant(self, value: Any) -> str:
-        self.constants[name := f"c{len(self.constants)}"] = value
-        return name
-
-    def step(self, parent: str, key: Any, form: str = "{0}[{1}]") -> str:
-        """The name of a part of `parent`."""
-        self._steps[name := f"p{len(self._steps) + 1}"] = parent, form, key
-        return name
-
-    def reach(self, name: str) -> str:
-        """Write the lines that define this name."""
-        missing, part = [], name
-        while part in self._steps and part not in self.lines:
-            missing.append(part)
-            part = self._steps[part][0]
-        for part in reversed(missing):
-            parent, form, key = self._steps[part]
-            self.lines[part] = f"{part} = {form.format(parent, self.constant(key))}"
-        return name
-
-    def exact(self, items: str, expected: Sequence[Any]) -> list[str]:
-        """The condition, if it takes one, for items that equal the expected ones to be exactly those."""
-        if _NAMES.issuperset(classes := [*map(type, expected)]):
-            return []
-        if PLAIN.issuperset(classes):
-            return [f"[*map(type, {items})] == {self.constant(classes)}"]
-        return [f"exactly([*{items}]) == {self.constant(exactly([*expected]))}"]
+    value: Any
+    parent: _Place | None = None
+    key: Any = None
+    in_object: bool = False
+    is_kept: bool = False
+    open: Callable[[Any], Any] | None = None
+    is_needed: bool = False
+    position: int = 0
 
 
-def _keys(dicts: Mapping[str, Any]) -> tuple[str, list[Any]]:
-    """The keys of these dicts end to end, as an expression in their names and as they are now."""
-    return f"[{', '.join(f'*{name}' for name in dicts)}]", [key for x in dicts.values() for key in x]
+def _places(tree: Any, view: str) -> list[_Place]:
+    """Level by level, so that the children of a node are side by side."""
+    places, seen = [_Place(tree)], set[int]()
+    for place in places:
+        if place.is_kept:
+            continue
+        x, in_object = place.value, place.in_object
+        entry = optree.register_pytree_node.get(type(x), namespace=view)
+        if is_custom := entry is not None and entry.kind == optree.PyTreeKind.CUSTOM:
+            place.open = functools.partial(_opened, entry.flatten_func)
+        if in_object and isinstance(x, functools.partial):
+            place.open, is_custom = operator.attrgetter("args", "keywords"), False
+        elif entry is None:
+            if not is_instance(x) or id(x) in seen:
+                continue
+            seen.add(id(x))
+            place.open, in_object = fields_of, True
+        parts = place.open(x) if place.open else x
+        items = parts.items() if isinstance(parts, dict) else enumerate(parts)
+        places += [_Place(y, place, k, in_object, is_custom and not k) for k, y in items if type(y) not in _LEAVES]
+    return places
 
 
-@functools.lru_cache(1 << 7)
-def _compiled(body: str) -> types.CodeType:
-    source = f"def test(p0):\n try: {body}\n except (LookupError, TypeError, AttributeError): return False"
-    return compile(source, "<arrangement>", "exec")
+def _getter(keys: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
+    """It gives a tuple, for one key too, and so has a first item again at its end."""
+    return operator.itemgetter(*keys, keys[0])
 
 
 def arranged_like(tree: Any, view: str) -> Callable[[Any], bool] | None:
     """A test of trees that have this one's structure, if they need any.
 
-    It runs in each warm call, where a walk would cost more than all the rest, so it is written out for this tree.
+    It runs in each warm call, where a walk would cost more than all the rest. So it fetches only the dicts and the
+    static values that can differ, and compares those end to end.
     """
-    paths, conditions, dicts = _Paths(), list[str](), dict[str, Any]()
-    remaining, seen = [(tree, "p0", False)], set[int]()
-    for x, name, in_object in remaining:
-        items: Iterable[tuple[Any, Any]] = ()
-        if (cls := type(x)) in _DICTS:
-            items = x.items()
-            if len(x) > 1 or not _NAMES.issuperset(map(type, x)):
-                dicts[paths.reach(name)] = x
-        elif issubclass(cls, functools.partial) and in_object:
-            name, items = paths.step(name, _arguments, _CALL), enumerate(_arguments(x))
-        elif (entry := optree.register_pytree_node.get(cls, namespace=view)) is None:
-            if is_instance(x) and id(x) not in seen:
-                seen.add(id(x))
-                name, items, in_object = paths.step(name, fields_of, _CALL), fields_of(x).items(), True
-        elif entry.kind == optree.PyTreeKind.CUSTOM:
-            children, kept, *_ = entry.flatten_func(x)
-            flat = paths.step(name, entry.flatten_func, _CALL)
-            for condition in paths.exact(*((f"{flat}[1]", kept) if type(kept) is tuple else (f"{flat}[1:2]", [kept]))):
-                paths.reach(flat)
-                conditions.append(condition)
-            name, items = paths.step(flat, None, "[*{0}[0]]"), enumerate(children)
-        else:
-            items = enumerate(x)
-        remaining += [(part, paths.step(name, key), in_object) for key, part in items if type(part) not in _LEAVES]
-    if dicts:
-        written, keys = _keys(dicts)
-        conditions.append(f"{written} == {paths.constant(keys)}")
-        conditions += paths.exact(*_keys({n: x for n, x in dicts.items() if not _NAMES.issuperset(map(type, x))}))
-    if not conditions:
+    places, checked = _places(tree, view), list[_Place]()
+    for place in places:
+        is_dict = type(place.value) in _DICTS
+        if (is_dict or place.is_kept) and ((is_dict and len(place.value) > 1) or not _are(_NAMES, place.value)):
+            checked.append(place)
+            up: _Place | None = place
+            while up and not up.is_needed:
+                up.is_needed, up = True, up.parent
+    if not checked:
         return None
-    exec(_compiled("; ".join([*paths.lines.values(), f"return {' and '.join(conditions)}"])), paths.constants)
-    return paths.constants.pop("test")  # type: ignore[no-any-return]
+    steps, count = [], 1
+    for _, group in itertools.groupby((x for x in places[1:] if x.is_needed), lambda x: id(x.parent)):
+        children = list(group)
+        for child in children:
+            child.position, count = count, count + 1
+        parent, count = cast(_Place, children[0].parent), count + 1
+        steps.append((parent.position, parent.open, _getter([child.key for child in children])))
+    plain = [x for x in checked if _are(PLAIN, x.value)]
+    pick = operator.itemgetter(*(x.position for x in plain), -1, -1)
+    expected = [item for x in plain for item in x.value]
+    classes = None if _are(_NAMES, expected) else [*map(type, expected)]
+    others = [(x.position, exactly([*x.value])) for x in checked if not _are(PLAIN, x.value)]
+
+    def is_alike(other: Any) -> bool:
+        found = [other]
+        try:
+            for position, open, get in steps:
+                found += get(open(found[position]) if open else found[position])
+            found.append(())  # For `pick` to end with.
+            items: list[Any] = []
+            for part in pick(found):
+                items += part
+        except (AttributeError, LookupError, TypeError):
+            return False
+        if items != expected or (classes and [*map(type, items)] != classes):
+            return False
+        return not others or all(exactly([*found[position]]) == then for position, then in others)
+
+    return is_alike
+
+
+def _are(classes: frozenset[Any], items: Iterable[Any]) -> bool:
+    return classes.issuperset(map(type, items))

@@ -62,6 +62,8 @@ class Factored(NamedTuple):
 class OnFactored(Derived):
     """The operands are those of `Factored`, and then B, in which it is linear."""
 
+    by_matrices: ClassVar[bool] = True
+
     def infer(self, *operands: ArrayType) -> list[ArrayType]:
         return [operands[-1]._replace(weak=False)]
 
