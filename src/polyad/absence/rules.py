@@ -21,8 +21,9 @@ from polyad.core.staging import stage_closed
 from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value, contents
+from polyad.primitives.arithmetic import is_ordinary
 from polyad.primitives.cumulative import Cumulative, Recurrence, previous
-from polyad.primitives.elementwise import Elementwise, Scalar, Select, Weigh, Zero, convert, eq, ne, select
+from polyad.primitives.elementwise import Elementwise, Scalar, Select, Weigh, Zero, convert, ne, select
 from polyad.primitives.fourier import Fft
 from polyad.primitives.gather import Gather, Scatter
 from polyad.primitives.markers import Relay, Seed, Settle
@@ -103,7 +104,11 @@ def _masked(primitive: Primitive, operands: Sequence[Flow]) -> tuple[Value, Valu
             return _only(operands[0].present, primitive(*values))
         case Elementwise() if len(masks) == len(tangents):
             result = primitive(*values)
-            return (result, functools.reduce(Value.__or__, masks) | ne(result, 0)) if _is_number(result) else None
+            return (
+                (result, functools.reduce(Value.__or__, masks) | ne(result, 0))
+                if dtypes.is_inexact(result.dtype)
+                else None
+            )
         case Recurrence(axis, reverse) if operands[2].present is not None:
             linked, factor, term = values
             counts = convert(operands[2].present, dtypes.FLOAT32)
@@ -116,14 +121,6 @@ def _masked(primitive: Primitive, operands: Sequence[Flow]) -> tuple[Value, Valu
         case Derived(by_matrices=True) if len(tangents) == 1 and operands[-1].depth:
             return _only(_any(masks[0], [masks[0].ndim - 2, masks[0].ndim - 1]), primitive(*values))
     return None
-
-
-def _is_number(x: Value) -> bool:
-    return dtypes.is_inexact(x.dtype)
-
-
-def _is_finite(x: Value) -> Value:
-    return eq(x - x, 0)
 
 
 def _all(masks: Sequence[Value]) -> Value:
@@ -144,7 +141,7 @@ def _weighed(weigh: Weigh, masks: list[Value], tangent: Flow, slope: Flow, cause
     if weigh.zero is Zero.CONSTANT:
         return _only(_all([*masks, counts]), product)
     if weigh.zero is Zero.EVEN:
-        return _only(_all([*masks, counts | ~_is_finite(tangent.value)]), product)
+        return _only(_all([*masks, counts | ~is_ordinary(tangent.value)]), product)
     # Backwards, the infinite slope that came after is cancelled, and leaves a number for any that comes before.
     return _only(_all([*masks, full(counts.type, True)]), select(counts, product, 0))
 
@@ -166,7 +163,7 @@ def _contracted(product: Contract, *operands: Flow) -> tuple[Value, Value] | Non
 
     def mended(plain: Value, x: Value, y: Value, left: Value, right: Value) -> list[Value]:
         """The sums in which each infinity and NaN meets an absent factor are taken again without those."""
-        finite = _is_finite(x), _is_finite(y)
+        finite = is_ordinary(x), is_ordinary(y)
         spoilt = _meets(product, ~finite[0], right) | _meets(product, left, ~finite[1])
         return [select(spoilt, plain, product(select(finite[0], x, 0), select(finite[1], y, 0)))]
 

@@ -46,13 +46,12 @@ def _bytes(array: NDArray) -> NDArray:
 
 
 def _same_contents(array: NDArray, in_full: bool) -> Test:
-    places = np.linspace(0, array.size - 1, _PLACES, dtype=int)
-    shape = array.shape
+    shape, places = array.shape, None if in_full else np.linspace(0, array.size - 1, _PLACES, dtype=int)
 
     def read() -> Any:
         if array.dtype.hasobject:
             return repr(array.tolist())
-        if not in_full:
+        if places is not None:
             return array.flat[places].tobytes()
         return zlib.crc32(_bytes(array).data) if array.nbytes > _LARGE else array.tobytes()
 
@@ -124,10 +123,8 @@ class Surroundings:
         contents, compared = [], 0
         for key, array in arrays.items():
             if array.size and _can_change(array):
-                if array.nbytes > _SMALL:
-                    self._in_place[key] = self._in_place.get(key, True) and _borrow_again(
-                        array, ledger.loans, constants
-                    )
+                if array.nbytes > _SMALL and self._in_place.get(key, True):
+                    self._in_place[key] = _borrow_again(array, ledger.loans, constants)
                 contents.append(_same_contents(array, in_full := self._needs_comparing(array)))
                 compared += array.nbytes * in_full
         self._all = [*self._to_arrays, *self._fields, *contents]
@@ -175,10 +172,9 @@ def _borrow_again(array: NDArray, loans: Sequence[Loan], constants: list[Value])
     """Put the array itself in the place of its copies, if the trace copied nothing else of it."""
     related = [loan for loan in loans if loan.lender is array]
     copies = [loan.copy for loan in related if loan.source() is array and loan.copy.dtype == array.dtype]
-    is_clean = array.flags.c_contiguous and array.flags.aligned
-    if len(copies) < len(related) or not all(
-        is_clean and np.array_equal(_bytes(x.data), _bytes(array)) for x in copies
-    ):
+    if len(copies) < len(related) or (copies and not (array.flags.c_contiguous and array.flags.aligned)):
+        return False
+    if not all(np.array_equal(_bytes(copy.data), _bytes(array)) for copy in copies):
         return False
     places = [k for k, x in enumerate(constants) if any(x is copy for copy in copies)]
     for k in places:

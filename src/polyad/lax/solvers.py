@@ -21,8 +21,8 @@ from polyad.core.staging import Closure, replay, stage
 from polyad.core.trace import current_line
 from polyad.core.trees import Structure, chop, flatten, from_values, to_values
 from polyad.core.values import Value
-from polyad.primitives.arithmetic import StopGradient
-from polyad.primitives.elementwise import eq, select
+from polyad.primitives.arithmetic import StopGradient, is_ordinary
+from polyad.primitives.elementwise import select
 from polyad.primitives.reductions import reduce_axes
 from polyad.primitives.views import tangent_of
 from polyad.transforms.jvp import jvp
@@ -121,7 +121,7 @@ def _for_derivatives(solve: Function) -> Function:
 
     def guarded(matvec: Function, b: Any) -> Any:
         sides, structure = to_values(b, "b")
-        flags = [reduce_axes("and", eq(x - x, 0), range(x.ndim)) for x in sides]
+        flags = [reduce_axes("and", is_ordinary(x), range(x.ndim)) for x in sides]
         is_finite = functools.reduce(Value.__and__, flags)
         result = solve(matvec, from_values(structure, [select(is_finite, x, 0) for x in sides]))
         found, structure = to_values(result, "solve's result")

@@ -217,5 +217,10 @@ class EvenPow(IntegerPow):
         return Dual(result, by_even(tangent, slope, slope if self.exponent == 2 else x))
 
 
+def is_ordinary(x: Value) -> Value:
+    """As `is_finite`, for complex numbers and integers too."""
+    return eq(x - x, 0)
+
+
 def integer_pow(x: Value, exponent: int) -> Value:
     return x if exponent == 1 else (EvenPow if exponent > 0 and exponent % 2 == 0 else IntegerPow)(exponent)(x)
