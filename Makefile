@@ -36,11 +36,11 @@ bench-quick: .venv/bench.installed
 	$(BENCH) --quick
 
 sweep: .venv/test.installed
-	$(BIN)/python -m pytest -q -n 2 --full tests/test_laws.py
+	$(BIN)/python -m pytest -q -n 2 --full tests/laws/test_laws.py
 	$(BIN)/python -m pytest -q -n 2 --full -m sampled
-	$(BIN)/python -m pytest -q -n 2 --full -k x32 tests/test_numpy*.py
-	XLA_FLAGS= $(BIN)/python -m pytest -q -n 2 --backend xla tests/test_laws.py tests/test_xla.py
-	$(BIN)/python -m pytest -q --full tests/test_allocation.py tests/test_memory.py
+	$(BIN)/python -m pytest -q -n 2 --full -k x32 tests/numpy
+	XLA_FLAGS= $(BIN)/python -m pytest -q -n 2 --backend xla tests/laws/test_laws.py tests/backends/xla/test_xla.py
+	$(BIN)/python -m pytest -q --full tests/backends/cpu/test_allocation.py tests/dispatch/test_memory.py
 	$(BIN)/python scripts/fuzz.py
 	$(BIN)/python scripts/accuracy.py
 
@@ -51,7 +51,7 @@ gpu: gpu-test gpu-bench
 
 gpu-test: $(GPU_SETUP)
 	$(ON_GPU) -c "import polyad; print(polyad.devices('gpu'))"
-	$(ON_GPU) -m pytest -q -n auto --maxprocesses 16 --dist worksteal --backend xla tests/test_xla.py tests/test_laws.py
+	$(ON_GPU) -m pytest -q -n auto --maxprocesses 16 --dist worksteal --backend xla tests/backends/xla/test_xla.py tests/laws/test_laws.py
 
 gpu-bench: $(GPU_SETUP)
 	$(ON_GPU) benchmarks/run.py --only xla

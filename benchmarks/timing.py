@@ -9,9 +9,10 @@ import numpy as np
 from libraries import jitted, load
 
 import polyad as pa
-from polyad.backends.cpu import linker, maths
-from polyad.backends.cpu.operands import Type
-from polyad.backends.cpu.target import host
+from polyad.backends.cpu import maths
+from polyad.backends.cpu.llvm.machine import host
+from polyad.backends.cpu.llvm.operands import Type
+from polyad.backends.cpu.runtime import linker
 
 # Idle worker threads spin for a while before they sleep, and would take a core from the next rival.
 SETTLE_SECONDS = 0.02

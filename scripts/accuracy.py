@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from mpmath import mp
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.extend(str(Path(__file__).resolve().parents[1] / "tests" / name) for name in ("support", "backends/cpu"))
 
 import distribution_sweep
 import linalg_sweep

@@ -11,7 +11,7 @@ from timing import steady, timed
 
 import polyad as pa
 import polyad.numpy as pnp
-from polyad.backends.cpu import memory
+from polyad.backends.cpu.runtime import memory
 
 # Workloads with much arithmetic per byte, and no product large enough for BLAS.
 COMPUTE_BOUND = "curve-fit", "forces", "kmeans"

@@ -21,9 +21,9 @@ from polyad.api.ragged import Ragged
 from polyad.api.transposition import linear_transpose
 from polyad.api.vmap import vmap
 from polyad.core.array import Array, ShapeDtypeStruct
-from polyad.core.config import config
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.nans.watching import debug_nans
+from polyad.settings import config
 from polyad.shapes import ShapeError
 from polyad.version import VERSION as _VERSION
 

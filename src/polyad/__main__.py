@@ -9,7 +9,8 @@ import platform
 import runpy
 import sys
 
-from polyad.backends.cpu import disk_cache, pool, target
+from polyad.backends.cpu.llvm import machine
+from polyad.backends.cpu.runtime import disk_cache, pool
 
 
 def _run(program: str, arguments: list[str], is_module: bool) -> None:
@@ -37,7 +38,7 @@ def _cache() -> str:
 
 
 def _info() -> None:
-    host = target.host()
+    host = machine.host()
     facts = {
         **{name: importlib.metadata.version(name) for name in ("polyad", "numpy", "scipy", "llvmlite")},
         "python": platform.python_version(),

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from string import Formatter
 from typing import Any
 
-from polyad.api.arguments import check_callable
 from polyad.api.callbacks import call_python
 from polyad.core.primitive import Effect
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.dispatch.arguments import check_callable
 
 __all__ = ["callback", "print"]
 

@@ -1,7 +1,7 @@
 """Running one program in several processes, which may be on several machines."""
 
 from polyad.core.ranks import Job, World
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
 
 __all__ = ["initialize", "is_initialized"]
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from polyad.core import dtypes
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.ir.expressions import DType
 from polyad.numpy import bfloat16, finfo, iinfo, issubdtype, result_type
-from polyad.tensor.expressions import DType
 
 __all__ = [
     "bfloat16", "canonicalize_dtype", "extended", "finfo", "iinfo", "issubdtype", "itemsize_bits", "prng_key",

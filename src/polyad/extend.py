@@ -10,11 +10,11 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from polyad.api.arguments import check_callable
 from polyad.api.extension import Definition, Rule
 from polyad.api.rule_results import pair
 from polyad.core.array import Array
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.dispatch.arguments import check_callable
 from polyad.numpy import zeros_like
 
 __all__ = [

@@ -11,9 +11,9 @@ import numpy as np
 from polyad.api.derivatives import jvp, vjp
 from polyad.core import dtypes
 from polyad.core.array import borrow
-from polyad.core.tracebacks import publish as _publish
-from polyad.core.trees import flatten, leaf_names
 from polyad.core.values import NDArray, contents
+from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.trees import flatten, leaf_names
 
 __all__ = ["check_grads", "check_jvp", "check_vjp"]
 

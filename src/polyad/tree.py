@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 
 import optree
 
-from polyad.core import trees
-from polyad.core.tracebacks import publish as _publish
-from polyad.core.tree_paths import Path, step_of
-from polyad.core.trees import PARAMETERS, Structure
+from polyad import trees
+from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.trees import PARAMETERS, Structure
+from polyad.trees.paths import Path, step_of
 
 __all__ = [
     *("all", "broadcast", "flatten", "flatten_with_path", "leaves", "leaves_with_path", "map"),

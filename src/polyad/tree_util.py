@@ -11,9 +11,9 @@ from typing import Any, TypeAlias, TypeVar
 import optree
 
 from polyad import tree as _tree
-from polyad.core.tracebacks import publish as _publish
-from polyad.core.tree_paths import DictKey, FlattenedIndexKey, GetAttrKey, GivenEntry, Path, SequenceKey, keystr
-from polyad.core.trees import ARRAYS, PARAMETERS, IsLeaf, Structure
+from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.trees import ARRAYS, PARAMETERS, IsLeaf, Structure
+from polyad.trees.paths import DictKey, FlattenedIndexKey, GetAttrKey, GivenEntry, Path, SequenceKey, keystr
 
 __all__ = [
     "DictKey", "FlattenedIndexKey", "GetAttrKey", "KeyEntry", "KeyPath", "Partial", "PyTreeDef", "SequenceKey",

@@ -11,8 +11,8 @@ from unittest import mock
 
 import numpy as np
 
-from polyad.backends.cpu import memory
-from polyad.backends.cpu.operands import I32, I64, PTR, U8
+from polyad.backends.cpu.llvm.operands import I32, I64, PTR, U8
+from polyad.backends.cpu.runtime import memory
 
 PAGE, CANARY = mmap.PAGESIZE, 0xFF
 _MOST_BYTES = 1 << 32

@@ -6,9 +6,9 @@ import random
 import re
 
 from polyad import limits
-from polyad.api.declared import Declaration
 from polyad.core.dtypes import FLOAT64
 from polyad.core.types import ArrayType
+from polyad.dispatch.declared import Declaration
 from polyad.shapes import parse_spec
 from polyad.shapes.errors import ShapeError, ShapeSyntaxError
 

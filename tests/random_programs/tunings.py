@@ -8,8 +8,11 @@ import random
 import types
 from unittest import mock
 
-from polyad.backends.cpu import codegen, elements, executable, frame, interrupts, parts, statements
-from polyad.compiler import fuse, gathers, inline, partials, products, schedule, vectorize, work
+from polyad.backends.cpu.emit import codegen, elements, frame, interrupts, parts, statements
+from polyad.backends.cpu.python import executable
+from polyad.compiler import work
+from polyad.compiler.loop_passes import fuse, partials, schedule, vectorize
+from polyad.compiler.tensor_passes import gathers, inline, products
 from polyad.control import cond
 from polyad.primitives import slicing
 

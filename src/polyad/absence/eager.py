@@ -10,13 +10,13 @@ import numpy as np
 
 from polyad.absence.programs import through
 from polyad.absence.rules import Flow
-from polyad.control.holder import Holder, all_equations
-from polyad.control.linear_map import LinearMap
+from polyad.control.higher_order import Holder, all_equations
 from polyad.core import dtypes
 from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Program
 from polyad.core.trace import ROOT, EvalTrace, context
 from polyad.core.values import Concrete, Resident, Tangent, Value, contents, owned
+from polyad.custom.linear_map import LinearMap
 from polyad.primitives.callbacks import Callback
 from polyad.primitives.elementwise import Scalar, Weigh
 from polyad.primitives.markers import Marker, Seed, Settle, marked

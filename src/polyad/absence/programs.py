@@ -8,12 +8,8 @@ from typing import NamedTuple, TypeVar
 from polyad.absence import rules
 from polyad.absence.rules import Flow
 from polyad.control.call import Call
-from polyad.control.compute import Compute
 from polyad.control.cond import Cond
-from polyad.control.custom import Custom
-from polyad.control.holder import Holder, all_equations
-from polyad.control.linear_map import LinearMap
-from polyad.control.linear_solve import LinearSolve
+from polyad.control.higher_order import Holder, all_equations
 from polyad.control.loop_body import Body
 from polyad.control.scan import Map, Repeat, Scan
 from polyad.control.while_loop import While
@@ -25,6 +21,10 @@ from polyad.core.staging import Environment, stage_closed
 from polyad.core.trace import at_line, context
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.custom.compute import Compute
+from polyad.custom.linear_map import LinearMap
+from polyad.custom.linear_solve import LinearSolve
+from polyad.custom.rules import Custom
 from polyad.primitives.markers import Marker, MetNan, Seed
 from polyad.primitives.products import Contract
 

@@ -7,20 +7,20 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from polyad.api.arguments import check_callable
-from polyad.control.holder import merge
-from polyad.core.arrangement import arrangement
+from polyad.control.higher_order import merge
 from polyad.core.array import ShapeDtypeStruct, as_value, type_of
-from polyad.core.instances import is_array_like
 from polyad.core.ledger import ledgers
 from polyad.core.primitive import Effect
-from polyad.core.reach import pin_sizes
 from polyad.core.size import Size, showing
 from polyad.core.trace import context
-from polyad.core.trees import ARRAYS, convert_leaves, flatten, from_values, holds_no_tracer
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.dispatch.arguments import check_callable
 from polyad.primitives.callbacks import Callback
+from polyad.trees import ARRAYS, convert_leaves, flatten, from_values, holds_no_tracer
+from polyad.trees.arrangement import arrangement
+from polyad.trees.instances import is_array_like
+from polyad.trees.reach import pin_sizes
 
 _VMAP_METHODS = ("sequential", "sequential_unrolled", "expand_dims", "broadcast_all", "legacy_vectorized")
 

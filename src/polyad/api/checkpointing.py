@@ -6,14 +6,14 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from polyad.api.arguments import as_positions, check_callable, wraps
 from polyad.api.pickling import picklable
 from polyad.api.static import stage_call
 from polyad.control import call
 from polyad.core.array import borrow
 from polyad.core.trace import context
-from polyad.core.trees import from_values
 from polyad.core.values import owned
+from polyad.dispatch.arguments import as_positions, check_callable, wraps
+from polyad.trees import from_values
 
 
 @picklable

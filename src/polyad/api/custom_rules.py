@@ -13,22 +13,23 @@ from typing import Any
 
 import numpy as np
 
-from polyad.api.arguments import as_positions, check_callable, matching, positional_names, resolve_positions, wraps
 from polyad.api.pickling import importable_name
 from polyad.api.rule_results import blaming, derivatives, pair
 from polyad.api.variables import Variables
-from polyad.control.custom import Overriding
-from polyad.control.holder import merge
-from polyad.control.linear_map import linear_map
+from polyad.control.higher_order import merge
 from polyad.core import dtypes
 from polyad.core.array import Array
+from polyad.core.lists import chop
 from polyad.core.primitive import Dual
 from polyad.core.trace import current_line, in_rule
-from polyad.core.trees import Structure, chop, flatten, from_values, holds_no_tracer, leaves_like, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.custom.linear_map import linear_map
+from polyad.custom.rules import Overriding
+from polyad.dispatch.arguments import as_positions, check_callable, matching, positional_names, resolve_positions, wraps
 from polyad.primitives.views import tangent_of, zeros
 from polyad.transforms.jvp import pair_up
+from polyad.trees import Structure, flatten, from_values, holds_no_tracer, leaves_like, to_values
 
 Function = Callable[..., Any]
 # Takes the static arguments, a tuple of the others, and their tangents' leaves, None where zero.

@@ -9,8 +9,19 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from polyad import trees
 from polyad.absence.eager import Linear, differentiating, plainly_first
-from polyad.api.arguments import (
+from polyad.api.pickling import picklable
+from polyad.core import dtypes
+from polyad.core.array import Array
+from polyad.core.lists import chop
+from polyad.core.primitive import Dual
+from polyad.core.staging import replay
+from polyad.core.trace import context
+from polyad.core.types import ArrayType
+from polyad.core.values import Concrete, Value, literal
+from polyad.diagnostics.tracebacks import with_boundaries
+from polyad.dispatch.arguments import (
     F,
     argument_name,
     as_positions,
@@ -22,17 +33,6 @@ from polyad.api.arguments import (
     resolve_positions,
     wraps,
 )
-from polyad.api.pickling import picklable
-from polyad.core import dtypes, trees
-from polyad.core.array import Array
-from polyad.core.primitive import Dual
-from polyad.core.slopes import only_slopes
-from polyad.core.staging import replay
-from polyad.core.trace import context
-from polyad.core.tracebacks import with_boundaries
-from polyad.core.trees import PARAMETERS, Structure, from_values, leaf_names, sketch, to_values
-from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, Value, literal
 from polyad.primitives.markers import Seed, Settle, marked
 from polyad.primitives.views import tangent_of, witness, zeros
 from polyad.shapes.errors import ShapeError
@@ -40,6 +40,8 @@ from polyad.shapes.polynomial import Dim, Symbol, symbols_of
 from polyad.transforms import jvp as forward
 from polyad.transforms import linearize as staged
 from polyad.transforms.transpose import pull_back
+from polyad.trees import PARAMETERS, Structure, from_values, leaf_names, sketch, to_values
+from polyad.trees.slopes import only_slopes
 
 
 def gives(name: str) -> Callable[[F], F]:
@@ -166,7 +168,7 @@ class LinearFunction:
 
     def _apply(self, given: tuple[Any, ...]) -> Any:
         linear, symbols, transposed = self.form
-        witnesses, residuals = trees.chop(to_values(self.arrays, "residuals")[0], len(symbols))
+        witnesses, residuals = chop(to_values(self.arrays, "residuals")[0], len(symbols))
         sizes = {symbol: x.shape[0] for symbol, x in zip(symbols, witnesses, strict=True) if x.shape[0] != symbol}
         linear = linear.at(residuals, sizes)
         if not transposed:

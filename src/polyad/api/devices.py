@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from polyad import trees
 from polyad.absence.programs import attempt
-from polyad.api.shared_code import SharedCode
+from polyad.backends.devices import CPU, Device, device_of
 from polyad.control.call import Call
-from polyad.core import trees
 from polyad.core.array import Array, borrow
-from polyad.core.devices import CPU, Device, device_of
-from polyad.core.outlines import CannotOpen
 from polyad.core.primitive import Primitive
 from polyad.core.program import Program
 from polyad.core.runner import as_program
 from polyad.core.trace import ROOT, EvalTrace
 from polyad.core.values import Concrete, Resident, Value, contents, owned
+from polyad.dispatch.shared_code import SharedCode
 from polyad.primitives.callbacks import Callback
+from polyad.trees.outlines import CannotOpen
 
 BACKENDS = "cpu", "xla", "gpu"
 

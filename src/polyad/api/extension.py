@@ -9,25 +9,25 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
-from polyad.api.arguments import matching
 from polyad.api.callbacks import declared_type
 from polyad.api.rule_results import derivatives, pair
-from polyad.control.custom import Overriding
 from polyad.control.deferred import open_symbols, run_rule, scout
-from polyad.control.holder import merge
-from polyad.control.linear_map import linear_map
+from polyad.control.higher_order import merge
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, borrow, describe
 from polyad.core.primitive import Accumulator, Batched, Dual
 from polyad.core.trace import ROOT, context, current_line, under
-from polyad.core.trees import flatten
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, NDArray, Value, contents, owned, unmasked
+from polyad.custom.linear_map import linear_map
+from polyad.custom.rules import Overriding
+from polyad.dispatch.arguments import matching
 from polyad.primitives.callbacks import Callback
 from polyad.primitives.views import mapped, move_axis
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim
 from polyad.transforms.jvp import pair_up
+from polyad.trees import flatten
 
 Rule = Callable[..., Any]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from polyad.api.arguments import as_positions, check_callable, wraps
 from polyad.api.static import stage_call
 from polyad.core.array import ShapeDtypeStruct, describe, type_of
 from polyad.core.program import Program
-from polyad.core.tracebacks import with_boundaries
+from polyad.diagnostics.tracebacks import with_boundaries
+from polyad.dispatch.arguments import as_positions, check_callable, wraps
 
 
 @with_boundaries

@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from polyad.api.arguments import check_callable, matching, of_chosen, wraps
+from polyad import trees
 from polyad.api.pickling import picklable
 from polyad.control.call import call
-from polyad.control.holder import sharing_constants
-from polyad.control.inversion import inverse_program
-from polyad.control.paired import Paired
-from polyad.control.reversible import Reversible
-from polyad.core import trees
+from polyad.control.higher_order import sharing_constants
 from polyad.core.array import type_of
 from polyad.core.dead_code import prune
 from polyad.core.program import Program
 from polyad.core.staging import Closure, replay, stage
 from polyad.core.trace import context
-from polyad.core.trees import FlatFunction, Structure, from_values, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.dispatch.arguments import check_callable, matching, of_chosen, wraps
+from polyad.inverses.inversion import inverse_program
+from polyad.inverses.paired import Paired
+from polyad.inverses.reversible import Reversible
 from polyad.shapes.errors import ShapeError
+from polyad.trees import FlatFunction, Structure, from_values, to_values
 
 Function = Callable[..., Any]
 

@@ -10,19 +10,17 @@ from typing import Any
 import numpy as np
 
 from polyad.absence.eager import Applying, Linear, plainly_first
-from polyad.api.arguments import check_callable, of_chosen, wraps
 from polyad.api.derivatives import Differentiated, Linearized, check_kinds, check_results, chosen_inputs, gives
 from polyad.api.pickling import picklable
 from polyad.core import dtypes
 from polyad.core.primitive import Batched, Dual
 from polyad.core.program import Program
 from polyad.core.size import size_value
-from polyad.core.slopes import only_slopes
 from polyad.core.staging import replay
 from polyad.core.trace import context
-from polyad.core.trees import Structure, from_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.dispatch.arguments import check_callable, of_chosen, wraps
 from polyad.primitives.elementwise import convert, eq
 from polyad.primitives.markers import Seed, Settle, marked
 from polyad.primitives.slicing import slice_axis
@@ -31,6 +29,8 @@ from polyad.shapes.polynomial import Dim, product
 from polyad.transforms import batch
 from polyad.transforms.jvp import jvp, pair_up
 from polyad.transforms.linearize import linearize
+from polyad.trees import Structure, from_values
+from polyad.trees.slopes import only_slopes
 
 
 def _unit_vectors(types: Sequence[ArrayType]) -> tuple[Dim, list[Batched]]:

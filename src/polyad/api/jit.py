@@ -13,40 +13,40 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, cast, overload
 
+from polyad import trees
 from polyad.absence.programs import attempt
-from polyad.api.arguments import check_callable, wraps
-from polyad.api.automatic import Family, Tracing
-from polyad.api.declared import Declaration
 from polyad.api.devices import BACKENDS, devices, shared_xla_code, xla
 from polyad.api.pickling import FunctionLike
-from polyad.api.recent import Recent
-from polyad.api.shared_code import MOST_VARIANTS, Code, SharedCode
-from polyad.api.signature import Arguments, Signature
-from polyad.api.surroundings import Surroundings, Watcher
-from polyad.api.variant import Lowered, Variant
-from polyad.backends.cpu.executable import Executable, clean
+from polyad.backends.cpu.python.executable import Executable, clean
+from polyad.backends.devices import CPU, Device, device_of
 from polyad.control.call import call
-from polyad.core import trees
-from polyad.core.arrangement import nodes
 from polyad.core.array import borrow, type_of
 from polyad.core.choices import one_of
-from polyad.core.config import config
-from polyad.core.devices import CPU, Device, device_of
 from polyad.core.ledger import recording_loans
 from polyad.core.origins import inherit, origin_of, stands_for_numpy
 from polyad.core.program import Program
-from polyad.core.reach import pin_sizes
 from polyad.core.size import showing
-from polyad.core.source import user_line
 from polyad.core.staging import StagingTrace
 from polyad.core.trace import ROOT, at_line, context
-from polyad.core.tracebacks import boundary, hide_our_frames
-from polyad.core.trees import FlatFunction
 from polyad.core.types import ArrayType
 from polyad.core.values import Borrowed, Concrete, NDArray, Tangent, Value, contents, owned
+from polyad.diagnostics.source import user_line
+from polyad.diagnostics.tracebacks import boundary, hide_our_frames
+from polyad.dispatch.arguments import check_callable, wraps
+from polyad.dispatch.declared import Declaration
+from polyad.dispatch.families import Family, Tracing
+from polyad.dispatch.recent import Recent
+from polyad.dispatch.shared_code import MOST_VARIANTS, Code, SharedCode
+from polyad.dispatch.signatures import Arguments, Signature
+from polyad.dispatch.surroundings import Surroundings, Watcher
+from polyad.dispatch.variants import Lowered, Variant
 from polyad.primitives.markers import MetNan
+from polyad.settings import config
 from polyad.shapes.guards import SizeScope, pin, scope_of
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
+from polyad.trees import FlatFunction
+from polyad.trees.arrangement import nodes
+from polyad.trees.reach import pin_sizes
 
 # A function is warned about when pinned axes have made it compile this often.
 _COMPILES_BEFORE_WARNING = 8

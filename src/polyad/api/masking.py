@@ -9,18 +9,18 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from polyad.api.arguments import check_callable, wraps
-from polyad.api.declared import Declaration, mismatch
+from polyad import trees
 from polyad.api.pickling import picklable
-from polyad.core import dtypes, trees
+from polyad.core import dtypes
 from polyad.core.array import as_value
 from polyad.core.program import Program
 from polyad.core.size import as_size, size_value
-from polyad.core.source import user_line
 from polyad.core.staging import replay, stage
-from polyad.core.trees import FlatFunction, Structure, from_values, leaf_names, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
+from polyad.diagnostics.source import user_line
+from polyad.dispatch.arguments import check_callable, wraps
+from polyad.dispatch.declared import Declaration, mismatch
 from polyad.primitives.checks import bind_size, check, require
 from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import Embed, Slice
@@ -29,6 +29,7 @@ from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import SizeScope
 from polyad.shapes.polynomial import Dim, Shape, Symbol, substitute
+from polyad.trees import FlatFunction, Structure, from_values, leaf_names, to_values
 
 F = TypeVar("F", bound=Callable[..., Any])
 

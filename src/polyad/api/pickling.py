@@ -12,7 +12,7 @@ import types
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
-from polyad.core.tracebacks import with_boundaries
+from polyad.diagnostics.tracebacks import with_boundaries
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -7,20 +7,21 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from polyad.api.arguments import as_positions, check_callable, resolve_positions, wraps
+from polyad import trees
 from polyad.api.jit import jit
 from polyad.api.pickling import picklable
 from polyad.api.rows import is_ragged
 from polyad.api.vmap import Batch
 from polyad.control.scan import Repeat
-from polyad.core import dtypes, trees
+from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.axes import Ranks
 from polyad.core.primitive import Batched
 from polyad.core.ranks import Job, world
-from polyad.core.source import Line
 from polyad.core.staging import stage
 from polyad.core.trace import context, current_line
+from polyad.diagnostics.source import Line
+from polyad.dispatch.arguments import as_positions, check_callable, resolve_positions, wraps
 from polyad.primitives.messages import AsOwn
 from polyad.shapes.guards import pin
 from polyad.transforms.batch import example_type

@@ -13,16 +13,16 @@ from typing import Any
 
 from polyad.absence.programs import attempt
 from polyad.api.jit import Jitted, jit, traced_for
-from polyad.backends.cpu import memory
-from polyad.backends.cpu.executable import Executable
-from polyad.backends.cpu.probes import Row
+from polyad.backends.cpu.emit.probes import Row
+from polyad.backends.cpu.python.executable import Executable
+from polyad.backends.cpu.runtime import memory
 from polyad.core.primitive import Effect
 from polyad.core.program import Program
-from polyad.core.source import NOWHERE, Line
 from polyad.core.values import NDArray
+from polyad.diagnostics.source import NOWHERE, Line
+from polyad.ir.loops import For, Perform, Statement, walk
+from polyad.ir.tensors import Routine
 from polyad.shapes.guards import Guard
-from polyad.tensor.loops import For, Perform, Statement, walk
-from polyad.tensor.tensors import Routine
 from polyad.transforms.lower import noting_origins
 
 # Calls are repeated for this long.

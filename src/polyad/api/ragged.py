@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from polyad.core import dtypes, trees
+from polyad import trees
+from polyad.core import dtypes
 from polyad.core.array import Array, as_value, borrow
 from polyad.core.size import size_value
 from polyad.core.types import ArrayType

@@ -7,16 +7,16 @@ from itertools import compress
 from typing import Any
 
 from polyad.api.ragged import Ragged, assembled, checked, starts_of
-from polyad.control.holder import merge
+from polyad.control.higher_order import merge
 from polyad.control.scan import Map
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.dead_code import prune
+from polyad.core.lists import chop
 from polyad.core.primitive import Batched, Effect
 from polyad.core.program import Program
 from polyad.core.size import size_value
 from polyad.core.staging import replay, stage_closed
-from polyad.core.trees import Structure, chop
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.primitives.arithmetic import maximum
@@ -29,6 +29,7 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, symbols_of
 from polyad.transforms.batch import replay_batched
 from polyad.transforms.linearize import opposite, silenced_program
+from polyad.trees import Structure
 
 
 def is_ragged(x: Any) -> bool:

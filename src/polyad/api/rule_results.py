@@ -10,11 +10,11 @@ import optree
 
 from polyad.api.derivatives import tangents_for
 from polyad.core.array import Array
-from polyad.core.trees import PARAMETERS, Structure, flatten, template_of
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.primitives.markers import absent
 from polyad.primitives.views import zeros
+from polyad.trees import PARAMETERS, Structure, flatten, template_of
 
 
 @contextmanager

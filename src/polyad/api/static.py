@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from polyad.api.arguments import positional_names, resolve_positions
 from polyad.core.staging import Closure, stage
-from polyad.core.trees import FlatFunction, Structure, convert_leaves, flatten
+from polyad.dispatch.arguments import positional_names, resolve_positions
+from polyad.trees import FlatFunction, Structure, convert_leaves, flatten
 
 
 def stage_call(

@@ -6,22 +6,22 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from polyad.absence.eager import derivative
-from polyad.api.arguments import check_callable, matching
-from polyad.control.holder import Holder
+from polyad.control.higher_order import Holder
 from polyad.core import dtypes
 from polyad.core.array import type_of
 from polyad.core.dead_code import prune
 from polyad.core.program import Equation, Program, Term
-from polyad.core.slopes import only_slopes
 from polyad.core.staging import replay
 from polyad.core.trace import under
-from polyad.core.trees import PARAMETERS, FlatFunction, convert_leaves, from_values
 from polyad.core.values import Literal, Value, literal
+from polyad.dispatch.arguments import check_callable, matching
 from polyad.primitives.checks import check
 from polyad.primitives.elementwise import eq, ne
 from polyad.primitives.views import zeros
 from polyad.transforms.linearize import PartialTrace, silenced_program
 from polyad.transforms.transpose import transpose_program
+from polyad.trees import PARAMETERS, FlatFunction, convert_leaves, from_values
+from polyad.trees.slopes import only_slopes
 
 _PRODUCTS = {"mul", "div", "weigh", "contract"}
 _ADDS_A_CONSTANT = "linear_transpose: the function is not linear, since it is not zero at zero"

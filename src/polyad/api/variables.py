@@ -13,7 +13,7 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from polyad.core.source import is_ours
+from polyad.diagnostics.source import is_ours
 
 _UNBOUND = object()
 

@@ -7,26 +7,28 @@ import operator
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-from polyad.api.arguments import check_callable, passed_on, wraps
+from polyad import trees
 from polyad.api.pickling import picklable
 from polyad.api.ragged import Ragged
 from polyad.api.rows import Rows, holds_ragged, is_ragged, map_to_ragged, ragged_outputs
-from polyad.core import dtypes, trees
+from polyad.core import dtypes
 from polyad.core.array import Array, borrow
 from polyad.core.axes import NamedAxis, Ranks, within_axes
-from polyad.core.instances import is_instance
+from polyad.core.lists import chop
 from polyad.core.origins import inherit
 from polyad.core.primitive import Batched
 from polyad.core.program import Equation, Program
 from polyad.core.size import as_shape
 from polyad.core.trace import context
-from polyad.core.trees import Structure, leaf_names, to_values
 from polyad.core.values import Value, owned
+from polyad.dispatch.arguments import check_callable, passed_on, wraps
 from polyad.primitives.views import Iota, mapped, move_axis
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
 from polyad.shapes.polynomial import Dim
 from polyad.transforms.batch import replay_batched, stage_example
+from polyad.trees import Structure, leaf_names, to_values
+from polyad.trees.instances import is_instance
 
 
 def _resolve(axis: Any, ndim: int, what: str, name: Callable[[], str]) -> int:
@@ -111,7 +113,7 @@ class Batch:
         numbers = [] if axis_name is None else [Iota(self.size, dtypes.INT32)()]
 
         def run(*slices: Value) -> list[Value]:
-            own, rows, number = trees.chop(slices, len(self._sliced), len(self._rows.arrays))
+            own, rows, number = chop(slices, len(self._sliced), len(self._rows.arrays))
             given = dict(zip(self._places, map(Array, [*own, *self._rows.current(rows)]), strict=True))
             inherit(given.values(), (self._leaves[k] for k in given))
             leaves = (given[k] if k in given else passed_on(leaf) for k, leaf in enumerate(self._leaves))

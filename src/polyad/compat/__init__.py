@@ -7,7 +7,7 @@ import sys
 from polyad.compat.importing import Finder
 from polyad.compat.settings import config
 from polyad.core import dtypes
-from polyad.core.config import config as ours
+from polyad.settings import config as ours
 
 __all__ = ["install"]
 

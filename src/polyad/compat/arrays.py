@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from polyad import trees
 from polyad.compat.sharding import UNSHARDED
-from polyad.core import trees
 from polyad.core.array import Array, ShapeDtypeStruct, type_of
 from polyad.core.values import Concrete
+from polyad.ir.expressions import DType
 from polyad.random.keys import Key
-from polyad.tensor.expressions import DType
 
 
 class _IsTraced(type):

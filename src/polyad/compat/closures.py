@@ -10,11 +10,11 @@ import polyad.numpy as pnp
 from polyad import tree
 from polyad.api.custom_rules import custom_vjp
 from polyad.api.static import stage_call
-from polyad.control.holder import merge
+from polyad.control.higher_order import merge
 from polyad.core.array import Array, as_value, type_of
 from polyad.core.staging import replay
-from polyad.core.trees import flatten, from_values
 from polyad.core.values import Tracer
+from polyad.trees import flatten, from_values
 
 Function = Callable[..., Any]
 

@@ -13,9 +13,9 @@ from typing import Any
 from polyad import lax
 from polyad.api import jit as ours
 from polyad.api import pmap as replicating
-from polyad.api.recent import Recent
 from polyad.compat.settings import config
 from polyad.compat.sharding import check_unsharded
+from polyad.dispatch.recent import Recent
 
 # These say what XLA may do with memory, or how it should arrange its work. None changes a result.
 _HINTS = ("compiler_options", "donate_argnames", "donate_argnums", "inline", "keep_unused")

@@ -8,10 +8,10 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from polyad.core.config import Settings
-from polyad.core.config import config as ours
 from polyad.core.trace import context
 from polyad.nans import watching
+from polyad.settings import Settings
+from polyad.settings import config as ours
 
 # The settings that polyad has too.
 _OURS = "debug_nans", "disable_jit", "enable_x64", "traceback_filtering"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from polyad.ir.expressions import COMPARISONS, Apply, Expr, Read, nodes_of
 from polyad.shapes.atoms import FloorDiv, Mod
 from polyad.shapes.polynomial import Dim, atoms_of
-from polyad.tensor.expressions import COMPARISONS, Apply, Expr, Read, nodes_of
 
 _SIMPLE = {"watch", "add", "sub", "mul", "neg", "abs", "and", "or", "xor", "not", "select", "convert", *COMPARISONS}
 _COSTS = {**dict.fromkeys(_SIMPLE, 1), "max": 3, "min": 3, "div": 8, "sqrt": 12}

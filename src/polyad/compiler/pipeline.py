@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from polyad.compiler import gathers
-from polyad.compiler.buffers import assign_buffers
-from polyad.compiler.inline import simplify
-from polyad.compiler.long_sums import widen_sums
-from polyad.compiler.products import use_library
-from polyad.compiler.schedule import schedule
-from polyad.compiler.seeds import propagate_seeds
-from polyad.compiler.watches import search_stored_results, watched
-from polyad.compiler.windows import tune_windows
+from polyad.compiler.loop_passes.buffers import assign_buffers
+from polyad.compiler.loop_passes.schedule import schedule
+from polyad.compiler.tensor_passes import gathers
+from polyad.compiler.tensor_passes.inline import simplify
+from polyad.compiler.tensor_passes.long_sums import widen_sums
+from polyad.compiler.tensor_passes.products import use_library
+from polyad.compiler.tensor_passes.seeds import propagate_seeds
+from polyad.compiler.tensor_passes.watches import search_stored_results, watched
+from polyad.compiler.tensor_passes.windows import tune_windows
 from polyad.core.dead_code import prune
 from polyad.core.program import Program
+from polyad.ir.loops import Procedure
+from polyad.ir.tensors import Block
 from polyad.primitives.markers import Watched
-from polyad.tensor.loops import Procedure
-from polyad.tensor.tensors import Block
 from polyad.transforms.lower import lower_block, lowering_by
 
 

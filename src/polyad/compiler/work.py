@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Sequence
 
 from polyad.compiler import costs
+from polyad.ir.loops import For, Perform, Repeat, Statement, Store, bodies_of, buffers_in, walk
+from polyad.ir.tensors import Routine
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.polynomial import Dim, Symbol, substitute, symbols_of
-from polyad.tensor.loops import For, Perform, Repeat, Statement, Store, bodies_of, buffers_in, walk
-from polyad.tensor.tensors import Routine
 
 # What the trips of a `while` and the work of a routine are taken to be.
 UNKNOWN_TRIPS, _ROUTINE_WORK, _WORK_PER_ROUTINE_ELEMENT = 100, 1000, 100

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from polyad.control.deferred import evaluate
-from polyad.control.holder import (
+from polyad.control.higher_order import (
     Holder,
     Stage,
     check_operands,
@@ -30,9 +30,9 @@ from polyad.core.staging import replay
 from polyad.core.trace import context
 from polyad.core.types import ArrayType, witness_type
 from polyad.core.values import NDArray, Value
+from polyad.ir.expressions import constant
+from polyad.ir.tensors import Branch, Tensor, declare, perform
 from polyad.shapes.polynomial import Dim, Symbol
-from polyad.tensor.expressions import constant
-from polyad.tensor.tensors import Branch, Tensor, declare, perform
 from polyad.threads import cached_property
 from polyad.transforms.batch import batch_program
 from polyad.transforms.jvp import jvp_program, pair_up

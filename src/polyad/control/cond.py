@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
-from polyad.control.holder import (
+from polyad.control.higher_order import (
     Holder,
     Stage,
     check_operands,
@@ -26,10 +26,10 @@ from polyad.core.program import Program, Term, Var
 from polyad.core.staging import replay, stage_closed
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.ir.tensors import Branch, Tensor, perform
 from polyad.primitives.elementwise import Elementwise, eq, select
 from polyad.primitives.views import Broadcast, Reshape, zeros
 from polyad.shapes.polynomial import Dim
-from polyad.tensor.tensors import Branch, Tensor, perform
 from polyad.transforms.batch import batch_program, example_type, replay_batched
 from polyad.transforms.jvp import jvp_program, pair_up
 from polyad.transforms.linearize import opposite, split_program

@@ -15,9 +15,9 @@ from polyad.core.primitive import Batched, Primitive
 from polyad.core.staging import stage_closed
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir.tensors import Tensor
 from polyad.primitives.views import mapped
 from polyad.shapes.polynomial import Dim
-from polyad.tensor.tensors import Tensor
 from polyad.transforms.lower import lower_program
 
 

@@ -11,13 +11,13 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import NamedTuple, TypeVar
 
-from polyad.control.holder import either, keeping_inputs, keeping_outputs
+from polyad.control.higher_order import either, keeping_inputs, keeping_outputs
 from polyad.core.dead_code import prune, used_inputs
+from polyad.core.lists import chop
 from polyad.core.primitive import Batched, Dual
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.staging import replay
 from polyad.core.trace import context
-from polyad.core.trees import chop
 from polyad.core.values import Literal, Value
 from polyad.primitives.checks import WrapCheck
 from polyad.primitives.views import mapped, move_axis, tangent_of

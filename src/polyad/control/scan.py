@@ -10,15 +10,17 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from polyad.control.holder import Holder, Stage, check_operands, merge
+from polyad.control.higher_order import Holder, Stage, check_operands, merge
 from polyad.control.loop_body import Body, batch_body, jvp_body, split_body
+from polyad.core.lists import chop
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.program import Program, Var
 from polyad.core.runner import run_compiled
 from polyad.core.staging import replay, stage_closed
-from polyad.core.trees import chop
 from polyad.core.types import ArrayType, witness_type
 from polyad.core.values import NDArray, Value
+from polyad.ir.expressions import DType
+from polyad.ir.tensors import Loop, Tensor, building, compute, loop_counter, perform
 from polyad.primitives.combiners import working_dtype
 from polyad.primitives.elementwise import convert
 from polyad.primitives.gather import Gather
@@ -26,8 +28,6 @@ from polyad.primitives.slicing import Slice
 from polyad.primitives.views import zeros
 from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import Dim, Symbol, estimate
-from polyad.tensor.expressions import DType
-from polyad.tensor.tensors import Loop, Tensor, building, compute, loop_counter, perform
 from polyad.transforms.batch import Fallback
 from polyad.transforms.linearize import opposite
 from polyad.transforms.lower import lower_program, placeholders

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
-from polyad.control.holder import Stage, either, keeping_inputs, merge
+from polyad.control.higher_order import Stage, either, keeping_inputs, merge
 from polyad.control.loop_body import Body, batch_body, jvp_body, split_body
 from polyad.control.scan import Repeat, Scan
 from polyad.core import dtypes
@@ -20,9 +20,9 @@ from polyad.core.primitive import Batched, Dual, Primitive
 from polyad.core.program import Program, Var
 from polyad.core.types import ArrayType, witness_type
 from polyad.core.values import Value
+from polyad.ir.expressions import constant
+from polyad.ir.tensors import Tensor, building, declare, perform
 from polyad.shapes.polynomial import Dim, Symbol
-from polyad.tensor.expressions import constant
-from polyad.tensor.tensors import Tensor, building, declare, perform
 from polyad.transforms.batch import batch_program
 from polyad.transforms.linearize import opposite, split_program
 from polyad.transforms.lower import lower_program

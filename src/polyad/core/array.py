@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from polyad.core import dtypes
-from polyad.core.config import config
 from polyad.core.errors import ConcretizationTypeError
 from polyad.core.ledger import record_loan
 from polyad.core.size import Size, as_shape, as_size, size_value
 from polyad.core.trace import ROOT, Trace, context
 from polyad.core.types import ArrayType
 from polyad.core.values import Borrowed, Concrete, Literal, NDArray, Resident, Value, contents, literal, owned, unmasked
+from polyad.ir.expressions import DType
+from polyad.settings import config
 from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import product
-from polyad.tensor.expressions import DType
 
 
 class Array:

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from polyad.core.config import config
-from polyad.tensor.expressions import DType
+from polyad.ir.expressions import DType
+from polyad.settings import config
 
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)

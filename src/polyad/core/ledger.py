@@ -1,4 +1,4 @@
-"""What a trace took from outside, for `api.surroundings` to know what later changes would make it stale."""
+"""What a trace took from outside, for `dispatch.surroundings` to know what later changes would make it stale."""
 
 from __future__ import annotations
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from polyad.core.config import config
 from polyad.core.primitive import Effect, Primitive
-from polyad.core.source import Line
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal
+from polyad.diagnostics.source import Line
+from polyad.settings import config
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
 from polyad.threads import cached_property
 

@@ -22,12 +22,12 @@ from polyad.core import dtypes
 from polyad.core.primitive import Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value, literal
+from polyad.ir.expressions import DType, Expr, apply, constant, convert, index_value, select
+from polyad.ir.tensors import Fail, Tensor, compute, perform
 from polyad.shapes.atoms import Binary, floordiv, mod
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import Guard, Relation, RunTime, at_least, decide, larger, may_be_a_size, pin, scope_of
 from polyad.shapes.polynomial import Dim, Polynomial, Shape, atoms_of, product, substitute, symbols_of, terms_of
-from polyad.tensor.expressions import DType, Expr, apply, constant, convert, index_value, select
-from polyad.tensor.tensors import Fail, Tensor, compute, perform
 
 
 @dataclass(frozen=True)

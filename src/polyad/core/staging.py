@@ -10,10 +10,10 @@ from polyad.core.errors import ConcretizationTypeError
 from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.sameness import same_computation
-from polyad.core.source import NOWHERE, Line
 from polyad.core.trace import Trace, context, current_line, escaped, line_of, under
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal, NDArray, Tracer, Value, owned
+from polyad.diagnostics.source import NOWHERE, Line
 from polyad.limits import MOST_NESTED_PROGRAMS, MOST_OPERATIONS, RECURSION_ADVICE, too_deep
 from polyad.shapes.capacity import check_rank
 from polyad.shapes.polynomial import Dim, Symbol

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 import numpy as np
 
 from polyad.core.errors import UnexpectedTracerError
-from polyad.core.source import NOWHERE, Line, user_line, user_line_within
 from polyad.core.values import Borrowed, Concrete, Resident, Tangent, Tracer, Value
+from polyad.diagnostics.source import NOWHERE, Line, user_line, user_line_within
 from polyad.limits import MOST_NESTED_TRACES, RECURSION_ADVICE, too_deep
 from polyad.shapes.capacity import check_possible
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from polyad.core import dtypes
+from polyad.ir.expressions import DType
 from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import Dim, Shape, Symbol, substitute
-from polyad.tensor.expressions import DType
 
 
 class ArrayType(NamedTuple):

@@ -8,12 +8,12 @@ import numpy as np
 
 from polyad.core.ledger import record_loan
 from polyad.core.types import ArrayType
+from polyad.ir.expressions import DType
 from polyad.shapes.polynomial import Shape
-from polyad.tensor.expressions import DType
 
 if TYPE_CHECKING:
-    from polyad.core.source import Line
     from polyad.core.trace import Trace
+    from polyad.diagnostics.source import Line
 
 NDArray: TypeAlias = "np.ndarray[Any, Any]"
 

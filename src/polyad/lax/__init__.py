@@ -7,7 +7,7 @@ import importlib as _importlib
 import types as _types
 import typing as _typing
 
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.lax.bits import (
     bitwise_and, bitwise_not, bitwise_or, bitwise_xor, clz, population_count, shift_left, shift_right_arithmetic,
     shift_right_logical,

@@ -8,11 +8,11 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.program import Program
 from polyad.core.staging import replay, stage_closed
-from polyad.core.trees import from_values, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.primitives.elementwise import convert
 from polyad.shapes.errors import ShapeError
+from polyad.trees import from_values, to_values
 
 
 def with_output_dtypes(program: Program, types: Sequence[ArrayType]) -> Program:

@@ -8,31 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from polyad.api.arguments import check_callable
 from polyad.control.cond import Cond
-from polyad.control.holder import merge, sharing_constants
+from polyad.control.higher_order import merge, sharing_constants
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.choices import one_of
-from polyad.core.config import config
 from polyad.core.program import Program, Term
 from polyad.core.staging import stage
 from polyad.core.trace import context
-from polyad.core.trees import (
-    FlatFunction,
-    Structure,
-    changed_field,
-    from_values,
-    leaf_names,
-    order_in,
-    sketch,
-    to_values,
-)
 from polyad.core.values import Concrete, Literal, Value
+from polyad.dispatch.arguments import check_callable
 from polyad.lax.bodies import as_arrays, check_sizes_stay_inside, common_type, with_output_dtypes
 from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.elementwise import convert
+from polyad.settings import config
 from polyad.shapes.errors import ShapeError
+from polyad.trees import FlatFunction, Structure, changed_field, from_values, leaf_names, order_in, sketch, to_values
 
 
 def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], names: Sequence[str], operands: Any) -> Any:

@@ -12,7 +12,6 @@ from polyad.core.array import Array, as_value
 from polyad.core.axes import NamedAxis, named
 from polyad.core.size import as_size, size_value
 from polyad.core.trace import current_line
-from polyad.core.trees import flatten
 from polyad.core.values import Value, literal
 from polyad.lax.operands import one_axis
 from polyad.primitives import collectives
@@ -25,6 +24,7 @@ from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, same_size
 from polyad.shapes.polynomial import Dim, Shape, product
+from polyad.trees import flatten
 
 
 def _axes(axis_name: Any, groups: Any = None) -> list[NamedAxis]:

@@ -11,10 +11,10 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import as_value, type_of
 from polyad.core.values import Literal, Value, literal
+from polyad.ir.expressions import DType
 from polyad.lax.operands import fits, is_oversized, promoted_values
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.randomness import UINT64
-from polyad.tensor.expressions import DType
 
 
 def may_wrap(x: Value, dtype: DType) -> bool:

@@ -11,13 +11,13 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from polyad.control.compute import as_one_operator
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_shape, as_size
-from polyad.core.trees import from_values, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.custom.compute import as_one_operator
+from polyad.ir.expressions import index_variable
 from polyad.lax.general_reduce import reduce
 from polyad.lax.operands import same_dtype, unsharded
 from polyad.lax.shapes import pad, padtype_to_pads
@@ -30,7 +30,7 @@ from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import larger, same_size
 from polyad.shapes.polynomial import Dim, Shape
-from polyad.tensor.expressions import index_variable
+from polyad.trees import from_values, to_values
 
 Padding = str | Sequence[tuple[int, int]]
 

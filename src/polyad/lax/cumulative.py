@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from polyad.api.arguments import check_callable
 from polyad.core.array import Array, as_value
 from polyad.core.dead_code import prune
+from polyad.core.lists import chop
 from polyad.core.size import size_value
 from polyad.core.staging import stage
 from polyad.core.trace import context
-from polyad.core.trees import Structure, chop, from_values, to_values
 from polyad.core.values import Value
+from polyad.dispatch.arguments import check_callable
 from polyad.lax.general_reduce import known_combiners
 from polyad.lax.loops import scan
 from polyad.lax.operands import one_axis
@@ -27,6 +27,7 @@ from polyad.primitives.transcendental import exp, expm1, log1p
 from polyad.primitives.views import Flip, move_axis, reshape
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import larger, same_size
+from polyad.trees import Structure, from_values, to_values
 
 
 def _running(combine: str, operand: Any, axis: int, reverse: bool) -> Array:

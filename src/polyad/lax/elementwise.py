@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from polyad.core import dtypes, trees
+from polyad import trees
+from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
 from polyad.lax.operands import same_dtype

@@ -10,17 +10,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from polyad.backends.devices import CPU, Message
 from polyad.core import dtypes
 from polyad.core.array import Array, ShapeDtypeStruct, type_of
-from polyad.core.devices import CPU, Message
 from polyad.core.primitive import Effect
-from polyad.core.trees import Structure, convert_leaves, from_values, leaf_names, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray
+from polyad.ir.expressions import DType
 from polyad.primitives.callbacks import Callback
 from polyad.primitives.views import zeros
 from polyad.shapes.errors import ShapeError
-from polyad.tensor.expressions import DType
+from polyad.trees import Structure, convert_leaves, from_values, leaf_names, to_values
 
 _TOKEN = ArrayType((0,), dtypes.BOOL)
 

@@ -10,16 +10,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from polyad.api.arguments import check_callable
 from polyad.control.scan import Map, Scan
 from polyad.core import dtypes
 from polyad.core.dead_code import prune
 from polyad.core.primitive import Batched
 from polyad.core.program import Program
 from polyad.core.staging import Closure, replay, stage
-from polyad.core.trees import Structure, from_values, leaf_names, to_values
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
+from polyad.dispatch.arguments import check_callable
 from polyad.lax.operands import many_axes, unsharded
 from polyad.lax.reductions import complex_extreme
 from polyad.primitives.combiners import COMBINERS, numpy_identity
@@ -33,6 +32,7 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_shape, scope_of
 from polyad.shapes.polynomial import Dim, Shape, product
 from polyad.transforms.batch import vmap
+from polyad.trees import Structure, from_values, leaf_names, to_values
 
 Body: TypeAlias = Callable[..., Sequence[Value]]
 

@@ -8,21 +8,31 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
-from polyad.api.arguments import check_callable
 from polyad.api.rows import Rows, holds_ragged, is_ragged
-from polyad.control.holder import merge, sharing_constants
+from polyad.control.higher_order import merge, sharing_constants
 from polyad.control.scan import Map, Scan
 from polyad.control.while_loop import While
 from polyad.core import dtypes
-from polyad.core.arrangement import orders
 from polyad.core.array import Array, as_value, borrow
 from polyad.core.choices import Orders, one_of
-from polyad.core.config import config
 from polyad.core.sameness import same_computation
 from polyad.core.size import as_dim
 from polyad.core.staging import Closure, stage
 from polyad.core.trace import context
-from polyad.core.trees import (
+from polyad.core.types import ArrayType
+from polyad.core.values import Concrete, Value, owned
+from polyad.dispatch.arguments import check_callable
+from polyad.lax.bodies import as_arrays, check_sizes_stay_inside, common_type, with_output_dtypes
+from polyad.lax.operands import promoted
+from polyad.primitives.elementwise import convert
+from polyad.primitives.slicing import concatenate, slice_axis
+from polyad.primitives.views import Iota, reshape
+from polyad.settings import config
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import at_least, larger, same_size
+from polyad.shapes.polynomial import Dim, Symbol
+from polyad.transforms.linearize import opposite
+from polyad.trees import (
     ARRAYS,
     Structure,
     changed_field,
@@ -34,17 +44,7 @@ from polyad.core.trees import (
     sketch,
     to_values,
 )
-from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, Value, owned
-from polyad.lax.bodies import as_arrays, check_sizes_stay_inside, common_type, with_output_dtypes
-from polyad.lax.operands import promoted
-from polyad.primitives.elementwise import convert
-from polyad.primitives.slicing import concatenate, slice_axis
-from polyad.primitives.views import Iota, reshape
-from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, larger, same_size
-from polyad.shapes.polynomial import Dim, Symbol
-from polyad.transforms.linearize import opposite
+from polyad.trees.arrangement import orders
 
 
 def _carry_advice(who: str, before: ArrayType, after: ArrayType) -> str:

@@ -11,9 +11,9 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import as_value, type_of
 from polyad.core.values import Value, literal
+from polyad.ir.expressions import DType
 from polyad.primitives.elementwise import convert
 from polyad.shapes.errors import ShapeError
-from polyad.tensor.expressions import DType
 
 
 def fits(number: int, dtype: DType) -> bool:

@@ -17,6 +17,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import as_shape, size_value
 from polyad.core.types import ArrayType
 from polyad.core.values import Value, literal
+from polyad.ir.expressions import DType
 from polyad.lax.operands import same_dtype, unsharded
 from polyad.primitives.arithmetic import is_finite
 from polyad.primitives.bits import shift_right_logical
@@ -28,7 +29,6 @@ from polyad.primitives.views import iota, reshape
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, Shape, product
-from polyad.tensor.expressions import DType
 
 
 class RandomAlgorithm(enum.IntEnum):

@@ -7,25 +7,26 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from polyad.api.arguments import check_callable, matching
 from polyad.api.derivatives import Linearized
 from polyad.api.rule_results import blaming, pair
-from polyad.control.custom import Overriding
-from polyad.control.holder import sharing_constants
-from polyad.control.linear_map import transposed
-from polyad.control.linear_solve import LinearSolve
+from polyad.control.higher_order import sharing_constants
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
+from polyad.core.lists import chop
 from polyad.core.primitive import Dual
 from polyad.core.staging import Closure, replay, stage
 from polyad.core.trace import current_line
-from polyad.core.trees import Structure, chop, flatten, from_values, to_values
 from polyad.core.values import Value
+from polyad.custom.linear_map import transposed
+from polyad.custom.linear_solve import LinearSolve
+from polyad.custom.rules import Overriding
+from polyad.dispatch.arguments import check_callable, matching
 from polyad.primitives.arithmetic import StopGradient, is_ordinary
 from polyad.primitives.elementwise import select
 from polyad.primitives.reductions import reduce_axes
 from polyad.primitives.views import tangent_of
 from polyad.transforms.jvp import jvp
+from polyad.trees import Structure, flatten, from_values, to_values
 
 Function = Callable[..., Any]
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from polyad.control import incomplete_beta
 from polyad.core.array import Array
 from polyad.core.values import Value
+from polyad.custom import incomplete_beta
 from polyad.lax.operands import same_dtype
 from polyad.lax.wrapping import apply, unary
 from polyad.primitives import bessel, incomplete, special

@@ -11,10 +11,10 @@ import numpy as np
 from polyad.api.vmap import vmap
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
-from polyad.core.config import config
 from polyad.core.size import size_value
 from polyad.core.trace import current_line
 from polyad.core.values import Concrete, Value, literal
+from polyad.ir.expressions import DType
 from polyad.lax.loops import scan
 from polyad.lax.operands import operand
 from polyad.primitives.arithmetic import maximum, minimum
@@ -22,10 +22,10 @@ from polyad.primitives.checks import Check, WrapCheck, check
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.gather import Gather, Scatter
 from polyad.primitives.views import broadcast_to, iota, reshape
+from polyad.settings import config
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim, Shape, product
-from polyad.tensor.expressions import DType
 from polyad.transforms.grid import Gridded, GridTrace
 
 # What becomes of an index out of range. A dropped read gives the fill value.

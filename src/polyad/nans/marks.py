@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polyad.core.primitive import Primitive
-from polyad.core.source import Line
 from polyad.core.values import Concrete, NDArray
+from polyad.diagnostics.source import Line
 
 PLAIN = 0
 

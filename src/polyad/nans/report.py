@@ -11,8 +11,8 @@ import numpy as np
 
 from polyad.control.derived import Derived
 from polyad.core.primitive import Primitive
-from polyad.core.source import Line
 from polyad.core.values import NDArray
+from polyad.diagnostics.source import Line
 from polyad.nans.marks import Event, Kind, Marked, origin
 from polyad.primitives.callbacks import Callback
 from polyad.primitives.elementwise import Elementwise

@@ -6,16 +6,16 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 
 from polyad.control.call import Call
-from polyad.control.compute import Compute
 from polyad.control.cond import Cond
-from polyad.control.custom import Custom
-from polyad.control.linear_map import LinearMap
-from polyad.control.linear_solve import LinearSolve
 from polyad.control.scan import Repeat, Scan
 from polyad.control.while_loop import While
 from polyad.core.primitive import Primitive
 from polyad.core.staging import replay
 from polyad.core.values import Value, contents
+from polyad.custom.compute import Compute
+from polyad.custom.linear_map import LinearMap
+from polyad.custom.linear_solve import LinearSolve
+from polyad.custom.rules import Custom
 from polyad.primitives.slicing import concatenate, slice_axis
 from polyad.primitives.views import reshape, witness, zeros
 from polyad.shapes.guards import pin

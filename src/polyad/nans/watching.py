@@ -12,19 +12,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from polyad.api.arguments import argument_name, positional_names, wraps
+from polyad import trees
 from polyad.api.derivatives import LinearFunction
-from polyad.core import dtypes, trees
+from polyad.core import dtypes
 from polyad.core.array import Array
-from polyad.core.outlines import CannotOpen
 from polyad.core.primitive import Primitive
-from polyad.core.source import Line
 from polyad.core.trace import ROOT, EvalTrace, Trace, at_line, context, current_line, escaped, line_of, under
 from polyad.core.values import Concrete, Literal, NDArray, Tangent, Tracer, Value, owned
+from polyad.diagnostics.source import Line
+from polyad.dispatch.arguments import argument_name, positional_names, wraps
 from polyad.nans.flow import inherited
 from polyad.nans.marks import PLAIN, Event, Kind, Marked, Trip, marks_for
 from polyad.nans.report import finding
 from polyad.nans.stepping import has_steps, step_through
+from polyad.trees.outlines import CannotOpen
 
 T = TypeVar("T")
 

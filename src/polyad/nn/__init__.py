@@ -3,7 +3,7 @@
 # isort: skip_file
 # fmt: off
 
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.nn import initializers
 from polyad.nn.activations import (
     celu, elu, gelu, glu, hard_sigmoid, hard_silu, hard_swish, hard_tanh, identity, leaky_relu, log1mexp,
@@ -13,7 +13,7 @@ from polyad.nn.activations import (
 from polyad.nn.attention import dot_product_attention
 from polyad.nn.normalising import log_softmax, logmeanexp, one_hot, softmax, standardize
 from polyad.numpy import tanh
-from polyad.numpy.special import logsumexp
+from polyad.scipy.special import logsumexp
 
 __all__ = [
     "celu", "dot_product_attention", "elu", "gelu", "glu", "hard_sigmoid", "hard_silu", "hard_swish", "hard_tanh",

@@ -9,16 +9,16 @@ import math
 from typing import Any
 
 import polyad.numpy as pnp
-from polyad.control.piecewise import Piecewise
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
+from polyad.custom.piecewise import Piecewise
 from polyad.lax.operands import promoted
-from polyad.numpy import special
-from polyad.numpy.special import information
-from polyad.numpy.special.operands import apply
 from polyad.primitives.arithmetic import absolute, integer_pow, sqrt
 from polyad.primitives.elementwise import select
 from polyad.primitives.logarithms import logaddexp
+from polyad.scipy import special
+from polyad.scipy.special import information
+from polyad.scipy.special.operands import apply
 
 # The fixed point of Klambauer, Unterthiner, Mayr and Hochreiter, "Self-normalizing neural networks".
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805

@@ -8,7 +8,7 @@ from typing import Any
 
 import polyad.numpy as pnp
 from polyad.core.array import Array
-from polyad.numpy import special
+from polyad.scipy import special
 from polyad.shapes.errors import ShapeError
 
 

@@ -10,10 +10,10 @@ import polyad.numpy as pnp
 from polyad import random
 from polyad.core import dtypes
 from polyad.core.array import Array
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.ir.expressions import DType
 from polyad.lax.operands import many_axes, one_axis
 from polyad.shapes.errors import ShapeError
-from polyad.tensor.expressions import DType
 
 __all__ = [
     "Initializer", "constant", "delta_orthogonal", "glorot_normal", "glorot_uniform", "he_normal", "he_uniform",

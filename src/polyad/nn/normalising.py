@@ -10,8 +10,8 @@ import polyad.numpy as pnp
 from polyad import lax
 from polyad.core.array import Array, as_value
 from polyad.lax.operands import one_axis, promoted
-from polyad.numpy import special
-from polyad.numpy.special.normalising import widened
+from polyad.scipy import special
+from polyad.scipy.special.normalising import widened
 
 
 def softmax(x: Any, axis: Any = -1, where: Any = None) -> Array:

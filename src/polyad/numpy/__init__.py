@@ -14,7 +14,7 @@ from numpy import (
 )
 from numpy.exceptions import ComplexWarning
 
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.numpy import methods  # noqa: F401 (it fills in the operators of `Array`)
 from polyad.numpy.calculus import ediff1d, gradient, trapezoid, unwrap
 from polyad.numpy.convolution import convolve, correlate
@@ -23,9 +23,9 @@ from polyad.numpy.creation import (
     array, asarray, astype, copy, empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like,
 )
 from polyad.numpy.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, nancumprod, nancumsum
-from polyad.numpy.distinct import unique, unique_all, unique_counts, unique_inverse, unique_values
+from polyad.numpy.unique import unique, unique_all, unique_counts, unique_inverse, unique_values
 from polyad.numpy.editing import choose, delete, fill_diagonal, insert, place, put, put_along_axis, resize, trim_zeros
-from polyad.numpy.einstein import einsum, einsum_path
+from polyad.numpy.einsum import einsum, einsum_path
 from polyad.numpy.elementwise import (
     abs, absolute, around, ceil, clip, conj, conjugate, copysign, divide, divmod, fabs, floor, floor_divide, fmax,
     fmin, fmod, heaviside, imag, mod, nan_to_num, nextafter, positive, pow, power, real, reciprocal, remainder,
@@ -82,12 +82,12 @@ from polyad.numpy.shapes import (
     flipud, matrix_transpose, moveaxis, ndim, permute_dims, ravel, reshape, rollaxis, rot90, shape, size, squeeze,
     swapaxes, transpose,
 )
-from polyad.numpy.skipping_nan import nanargmax, nanargmin, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar
+from polyad.numpy.nan_reductions import nanargmax, nanargmin, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar
 from polyad.numpy.sorting import argpartition, argsort, lexsort, partition, sort, sort_complex
 from polyad.numpy.standard import __array_api_version__, __array_namespace_info__
 from polyad.numpy.statistics import average, mean, std, var
-from polyad.numpy.tapers import bartlett, blackman, hamming, hanning, kaiser
-from polyad.numpy.universal import (
+from polyad.numpy.windows import bartlett, blackman, hamming, hanning, kaiser
+from polyad.numpy.ufuncs import (
     add, bitwise_and, bitwise_or, bitwise_xor, frompyfunc, logaddexp, logaddexp2, logical_and, logical_or,
     logical_xor, maximum, minimum, multiply, negative, subtract, ufunc,
 )

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from polyad.api.devices import device_put
+from polyad.backends.devices import CPU, Device, device_of
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, type_of
-from polyad.core.devices import CPU, Device, device_of
 from polyad.core.size import as_shape
 from polyad.core.values import Value
 from polyad.lax.data_sizes import dynamic_size

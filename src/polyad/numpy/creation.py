@@ -13,6 +13,7 @@ from polyad.core.array import Array, as_value, before_cast, type_of
 from polyad.core.size import Size
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value, literal, unmasked
+from polyad.ir.expressions import DType
 from polyad.lax.operands import promoted
 from polyad.numpy.arguments import placed, refuse, requested_shape
 from polyad.primitives import views
@@ -21,7 +22,6 @@ from polyad.primitives.slicing import concatenate
 from polyad.shapes.capacity import check_rank
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_shape
-from polyad.tensor.expressions import DType
 
 _NESTS = (list, tuple, range)
 _BUFFERS = (memoryview, bytearray, PackedArray)

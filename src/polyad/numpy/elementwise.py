@@ -15,7 +15,7 @@ from polyad.lax.operands import promoted
 from polyad.numpy.arguments import conjugated, refuse, strong, times
 from polyad.numpy.creation import asarray
 from polyad.numpy.logic import sign_bit
-from polyad.numpy.ufuncs import binary, choosing, extreme, numeric, on_numbers, ordered, unary, without_wrapping
+from polyad.numpy.promoting import binary, choosing, extreme, numeric, on_numbers, ordered, unary, without_wrapping
 from polyad.primitives import arithmetic, division, transcendental
 from polyad.primitives import complex as parts
 from polyad.primitives import elementwise as basic

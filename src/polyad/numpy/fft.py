@@ -7,7 +7,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size, size_value
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.lax import fourier
 from polyad.lax.fourier import FftType
 from polyad.lax.operands import many_axes, one_axis

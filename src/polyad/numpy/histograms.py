@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from polyad.core.array import Array, as_value
-from polyad.core.config import config
 from polyad.core.size import as_dim
 from polyad.lax.data_sizes import size_to_hold
 from polyad.numpy import reductions
@@ -21,6 +20,7 @@ from polyad.numpy.scalar_types import result_type
 from polyad.numpy.searching import searchsorted
 from polyad.numpy.shapes import broadcast_to, expand_dims
 from polyad.primitives.combiners import at_least_single
+from polyad.settings import config
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_shape
 

@@ -16,14 +16,14 @@ from typing import Any
 import numpy as np
 
 from polyad.core.array import Array
-from polyad.core.config import config
 from polyad.core.origins import Origin, derived, inherit, mark, origin_of, stands_for_numpy
-from polyad.core.source import is_ours
-from polyad.core.tracebacks import caller_of
 from polyad.core.values import literal
+from polyad.diagnostics.source import is_ours
+from polyad.diagnostics.tracebacks import caller_of
 from polyad.numpy.statements import Statement, statement_at
 from polyad.numpy.updates import why_not_assignable
 from polyad.primitives.elementwise import convert
+from polyad.settings import config
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
 

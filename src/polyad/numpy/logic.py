@@ -19,7 +19,7 @@ from polyad.numpy import reductions
 from polyad.numpy.arguments import refuse, several, truth
 from polyad.numpy.creation import asarray, common
 from polyad.numpy.filters import nonzero
-from polyad.numpy.ufuncs import Binary, binary, comparison, on_numbers, ordered, unary
+from polyad.numpy.promoting import Binary, binary, comparison, on_numbers, ordered, unary
 from polyad.primitives import bits, elementwise
 from polyad.primitives.arithmetic import absolute, is_finite
 from polyad.primitives.complex import complex_abs, imag, real

@@ -9,7 +9,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
-from polyad.numpy import ufuncs
+from polyad.numpy import promoting
 from polyad.numpy.arguments import strong
 from polyad.primitives import arithmetic, logarithms, transcendental
 from polyad.primitives.complex import complex_, complex_abs, imag, real
@@ -21,12 +21,12 @@ from polyad.primitives.support import check_kind
 _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(13)]
 
 
-def _unary(name: str, operation: Callable[[Value], Value], doc: str) -> ufuncs.Unary:
-    return ufuncs.unary(name, operation, doc, inexact=True)
+def _unary(name: str, operation: Callable[[Value], Value], doc: str) -> promoting.Unary:
+    return promoting.unary(name, operation, doc, inexact=True)
 
 
-def _binary(name: str, operation: Callable[[Value, Value], Value], doc: str) -> ufuncs.Binary:
-    return ufuncs.binary(name, operation, doc, inexact=True)
+def _binary(name: str, operation: Callable[[Value, Value], Value], doc: str) -> promoting.Binary:
+    return promoting.binary(name, operation, doc, inexact=True)
 
 
 def _logarithm(of_reals: Callable[[Value], Value], base: int) -> Callable[[Value], Value]:

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from polyad.backends.devices import device_of
 from polyad.core.array import Array
-from polyad.core.devices import device_of
-from polyad.core.instances import is_array_like
 from polyad.core.size import Size
-from polyad.core.tracebacks import boundary
 from polyad.core.values import Resident
+from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy import (
     creation,
     cumulative,
@@ -34,6 +33,7 @@ from polyad.numpy import (
     statistics,
     updates,
 )
+from polyad.trees.instances import is_array_like
 
 _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "add": elementwise.add,

@@ -12,6 +12,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import Size, as_dim, size_value
 from polyad.core.trace import context
 from polyad.core.values import Concrete, Literal, Tracer, Value, contents, literal
+from polyad.ir.expressions import DType
 from polyad.lax.conversion import converted
 from polyad.lax.operands import fits, is_oversized, one_axis, promoted
 from polyad.numpy.arguments import placed, refuse, requested_shape
@@ -21,7 +22,6 @@ from polyad.primitives.elementwise import convert, eq, select
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.guards import at_least, larger, scope_of
 from polyad.shapes.polynomial import Dim
-from polyad.tensor.expressions import DType
 
 
 def _as_whole(bound: Any) -> Dim | None:

@@ -10,6 +10,7 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Literal, Value
+from polyad.ir.expressions import DType
 from polyad.lax.operands import many_axes
 from polyad.lax.reductions import reduce_max, reduce_min
 from polyad.numpy.arguments import along, refuse, require_at_least, strong, truth
@@ -22,7 +23,6 @@ from polyad.primitives.elementwise import convert, select
 from polyad.primitives.reductions import ArgReduce, keep_axes, reduce_axes
 from polyad.primitives.views import broadcast_to
 from polyad.shapes.errors import ShapeError
-from polyad.tensor.expressions import DType
 
 _PAIRWISE: dict[str, Callable[[Value, Value], Value]] = {
     "add": basic.add,

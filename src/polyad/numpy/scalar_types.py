@@ -11,9 +11,9 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, type_of
 from polyad.core.size import Size
+from polyad.ir.expressions import DType
 from polyad.numpy.arguments import check_choice
 from polyad.numpy.creation import asarray
-from polyad.tensor.expressions import DType
 
 
 class ScalarType(type):

@@ -8,12 +8,12 @@ from polyad.core.array import Array
 from polyad.numpy import reductions
 from polyad.numpy.arguments import check_choice, dims
 from polyad.numpy.creation import common, ones_like
-from polyad.numpy.distinct import unique
 from polyad.numpy.filters import compress
 from polyad.numpy.joining import concatenate
 from polyad.numpy.logic import comparable, equal, not_equal
 from polyad.numpy.searching import searchsorted
 from polyad.numpy.sorting import argsort, sort
+from polyad.numpy.unique import unique
 
 # A set no larger than this is compared with each element, which takes no sort and no gathers.
 _MOST_COMPARED = 16

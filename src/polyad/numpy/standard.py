@@ -6,13 +6,13 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from polyad.backends.devices import CPU, Device
 from polyad.core import dtypes
 from polyad.core.array import Array
-from polyad.core.devices import CPU, Device
+from polyad.ir.expressions import DType
 from polyad.numpy.arguments import check_device, refuse
 from polyad.numpy.creation import asarray
 from polyad.numpy.scalar_types import isdtype
-from polyad.tensor.expressions import DType
 
 __array_api_version__ = "2024.12"
 # Each version only adds to those before it.

@@ -9,10 +9,11 @@ from typing import Any
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
-from polyad.core.source import user_line
 from polyad.core.trace import ROOT, EvalTrace, context
-from polyad.core.tracebacks import with_boundaries
 from polyad.core.values import Value, owned
+from polyad.diagnostics.source import user_line
+from polyad.diagnostics.tracebacks import with_boundaries
+from polyad.ir.expressions import DType
 from polyad.lax.operands import operand
 from polyad.lax.windows import Mode, Policy, Windows, policy_of
 from polyad.numpy.elementwise import power
@@ -22,7 +23,6 @@ from polyad.numpy.selection import broadcast_values, check_mask, select_windows
 from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.elementwise import add, bitwise_and, bitwise_or, convert, div, mul, select
 from polyad.primitives.views import full, reshape
-from polyad.tensor.expressions import DType
 
 
 def _power(x: Value, y: Value) -> Value:

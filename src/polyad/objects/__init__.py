@@ -1,6 +1,6 @@
 """Plain objects as trees, and derivatives of functions from one of your classes to another."""
 
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.objects.derivatives import (
     forward_derivative,
     primal_and_forward_derivative,

@@ -9,16 +9,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from polyad.api.arguments import check_callable
+from polyad import trees
 from polyad.api.derivatives import check_kinds
 from polyad.api.jacobians import jacfwd, jacrev
-from polyad.core import dtypes, trees
+from polyad.core import dtypes
 from polyad.core.array import Array, as_value, type_of
-from polyad.core.instances import Kind, kind_of
-from polyad.core.slopes import only_slopes
-from polyad.core.trees import PARAMETERS
 from polyad.core.types import ArrayType
+from polyad.dispatch.arguments import check_callable
 from polyad.primitives.views import transpose, zeros
+from polyad.trees import PARAMETERS
+from polyad.trees.instances import Kind, kind_of
+from polyad.trees.slopes import only_slopes
 
 Wrapper = Callable[[Any, Callable[[Any], Any]], Any] | None
 Extractor = Callable[[Any, Any, Callable[[Any, Any], Array]], Any] | None

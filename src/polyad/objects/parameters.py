@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from polyad.core import trees
+from polyad import trees
 from polyad.core.array import Array
-from polyad.core.slopes import is_derivative, with_numbers_back
-from polyad.core.trees import PARAMETERS
 from polyad.flatten_util import raveled
+from polyad.trees import PARAMETERS
+from polyad.trees.slopes import is_derivative, with_numbers_back
 
 
 def flatten(x: Any) -> tuple[list[Any], Callable[[Iterable[Any]], Any]]:

@@ -13,6 +13,7 @@ from polyad.core import dtypes
 from polyad.core.primitive import Dual
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir.expressions import DType, Expr
 from polyad.primitives.bits import bitcast, unsigned
 from polyad.primitives.complex import direction, imag, real
 from polyad.primitives.elementwise import (
@@ -36,7 +37,6 @@ from polyad.primitives.elementwise import (
 )
 from polyad.primitives.formulas import Composite, composite, extended, in_precision, is_complex, number
 from polyad.primitives.support import check_kind
-from polyad.tensor.expressions import DType, Expr
 
 
 def _share(tangent: Value, result: Value, x: Value, other: Value) -> Value:

@@ -12,10 +12,10 @@ from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Dual
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir.expressions import DType, Expr, apply
 from polyad.primitives.elementwise import INTEGER, REAL, Elementwise, Rule, bitwise_and, ne, scalar, select
 from polyad.primitives.formulas import Composite
 from polyad.primitives.support import check_kind
-from polyad.tensor.expressions import DType, Expr, apply
 
 
 def unsigned(dtype: DType) -> DType:

@@ -11,10 +11,10 @@ from polyad.core.primitive import Batched, Dual, Effect, Primitive
 from polyad.core.trace import ROOT, under
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, unmasked
+from polyad.ir.tensors import HostCall, Tensor, perform
 from polyad.primitives.views import ints, mapped
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim
-from polyad.tensor.tensors import HostCall, Tensor, perform
 
 
 @dataclass(frozen=True)

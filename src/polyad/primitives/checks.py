@@ -16,19 +16,19 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.primitive import Batched, Effect, Primitive
 from polyad.core.size import size_value
-from polyad.core.source import Line
 from polyad.core.trace import context, current_line
 from polyad.core.types import ArrayType, witness_type
 from polyad.core.values import Concrete, NDArray, Value
+from polyad.diagnostics.source import Line
+from polyad.ir import tensors
+from polyad.ir.expressions import DType, constant, index_value, select
+from polyad.ir.tensors import Tensor, compute, identity_of, perform, reduce
 from polyad.primitives.elementwise import convert
 from polyad.primitives.views import broadcast_to, ints, mapped
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import RunTime, at_least
 from polyad.shapes.polynomial import Dim, Shape, Symbol
-from polyad.tensor import tensors
-from polyad.tensor.expressions import DType, constant, index_value, select
-from polyad.tensor.tensors import Tensor, compute, identity_of, perform, reduce
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.ranks import world
-from polyad.core.source import Line
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
+from polyad.diagnostics.source import Line
 from polyad.primitives.constants import embed
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.gather import Gather, Scatter, as_count, is_chosen

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from polyad.core import dtypes
+from polyad.ir.expressions import DType
+from polyad.ir.tensors import identity_of
 from polyad.primitives.elementwise import BITS, NUMBER, ORDERED
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.polynomial import Dim
-from polyad.tensor.expressions import DType
-from polyad.tensor.tensors import identity_of
 
 COMBINERS: dict[str, tuple[np.ufunc, str]] = {
     "add": (np.add, NUMBER),

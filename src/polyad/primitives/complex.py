@@ -13,9 +13,9 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.values import NDArray, Value
+from polyad.ir.expressions import DType
 from polyad.primitives.elementwise import FLOAT, Scalar, add, eq, linear_in_each, ne, scalar, select
 from polyad.primitives.formulas import composite, number
-from polyad.tensor.expressions import DType
 
 
 def _complex_dtype(part: DType) -> DType:

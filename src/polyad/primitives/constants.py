@@ -9,8 +9,8 @@ import numpy as np
 from polyad.core.primitive import Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, NDArray, Value
+from polyad.ir.tensors import Routine, Tensor, perform
 from polyad.primitives.views import ints
-from polyad.tensor.tensors import Routine, Tensor, perform
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,9 @@ from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.runner import run_compiled
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir import expressions
+from polyad.ir.expressions import DType, Expr, holds, read, variables_in
+from polyad.ir.tensors import Tensor, Update, compute, declare, identity_of
 from polyad.primitives.combiners import COMBINERS, at_least_single, numpy_identity, working_dtype
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.gather import is_chosen
@@ -20,9 +23,6 @@ from polyad.primitives.slicing import pad_axis
 from polyad.primitives.support import check_axes, check_kind, replaced
 from polyad.primitives.views import full, mapped
 from polyad.shapes.polynomial import Dim, Shape
-from polyad.tensor import expressions
-from polyad.tensor.expressions import DType, Expr, holds, read, variables_in
-from polyad.tensor.tensors import Tensor, Update, compute, declare, identity_of
 
 
 def previous(x: Value, axis: int, reverse: bool) -> Value:

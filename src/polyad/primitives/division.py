@@ -9,8 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from polyad.core import dtypes
+from polyad.ir.expressions import Expr, apply, select
 from polyad.primitives.elementwise import INTEGER, REAL, by_constant, scalar
-from polyad.tensor.expressions import Expr, apply, select
 
 
 def _is_zero(y: Expr) -> Expr:

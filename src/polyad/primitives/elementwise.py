@@ -21,12 +21,12 @@ from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.trace import at_line, context
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal, NDArray, Value, literal
+from polyad.ir import expressions
+from polyad.ir.expressions import DType, Expr
+from polyad.ir.tensors import Tensor, compute
 from polyad.primitives.support import broadcast_shapes, check_kind, check_same_dtype
 from polyad.primitives.views import broadcast_to, reshape
 from polyad.shapes.polynomial import Dim
-from polyad.tensor import expressions
-from polyad.tensor.expressions import DType, Expr
-from polyad.tensor.tensors import Tensor, compute
 
 Rule: TypeAlias = Callable[..., Value]
 

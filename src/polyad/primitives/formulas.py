@@ -16,8 +16,8 @@ from polyad.core.primitive import Primitive
 from polyad.core.trace import ROOT, Trace, under
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, NDArray, Value, contents, literal
+from polyad.ir.expressions import DType, Expr, apply, constant
 from polyad.primitives.elementwise import Elementwise, Rule, Scalar, convert, scalar
-from polyad.tensor.expressions import DType, Expr, apply, constant
 
 Formula: TypeAlias = Callable[..., Value]
 Terms: TypeAlias = Callable[..., Iterator[Value]]

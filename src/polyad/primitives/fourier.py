@@ -13,6 +13,7 @@ from polyad.core.primitive import Accumulator, Batched
 from polyad.core.size import size_value
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir.tensors import HostCall, Tensor, perform
 from polyad.primitives.complex import conj
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.formulas import number
@@ -20,7 +21,6 @@ from polyad.primitives.support import Linear
 from polyad.primitives.views import ints, iota
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.polynomial import Dim, Shape, product
-from polyad.tensor.tensors import HostCall, Tensor, perform
 
 
 def half_spectrum(lengths: Shape) -> Shape:

@@ -25,14 +25,14 @@ from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir import expressions
+from polyad.ir.expressions import TRUE, DType, Expr, as_index, index_variables, read, variables_in, within
+from polyad.ir.tensors import Tensor, Update, Widened, add_tensor, compute
 from polyad.primitives.combiners import COMBINERS, MOST_CONVERTED, working_dtype
 from polyad.primitives.elementwise import convert, eq, ne, select
 from polyad.primitives.support import Linear, check_kind, check_same_dtype, shifted
 from polyad.primitives.views import Iota, broadcast_to, full, ints, mapped, reshape, tangent_of, zeros
 from polyad.shapes.polynomial import Dim, Shape, estimate, product
-from polyad.tensor import expressions
-from polyad.tensor.expressions import TRUE, DType, Expr, as_index, index_variables, read, variables_in, within
-from polyad.tensor.tensors import Tensor, Update, Widened, add_tensor, compute
 
 
 def _numpy_windows(
@@ -239,7 +239,7 @@ class Scatter(Primitive):
         return scatter(*(mapped(size, x) for x in operands))
 
     def lower(self, x: Tensor, windows: Tensor, *starts: Tensor, most_converted: float = 1) -> Tensor:
-        """The array is widened if it has under `most_converted` elements for each term. See `compiler.long_sums`."""
+        """The array is widened if it has under `most_converted` elements for each term. See `long_sums`."""
         pays = estimate(*x.shape) < most_converted * estimate(*windows.shape)
         working = self._working_dtype(x.dtype, starts[0].shape) if pays else x.dtype
         i = index_variables("r", windows.shape)

@@ -12,11 +12,11 @@ from polyad.core import dtypes
 from polyad.core.primitive import Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir.evaluation import evaluate_index
+from polyad.ir.expressions import DType, IndexVariable, constant, index_value, index_variables, variables_in
+from polyad.ir.tensors import Seeds, Tensor, Update, add_tensor, compute
 from polyad.primitives.views import ints
 from polyad.shapes.polynomial import Dim, Shape, Symbol, substitute, symbols_of
-from polyad.tensor.evaluation import evaluate_index
-from polyad.tensor.expressions import DType, IndexVariable, constant, index_value, index_variables, variables_in
-from polyad.tensor.tensors import Seeds, Tensor, Update, add_tensor, compute
 from polyad.threads import cached_property
 
 # The symbols that stand for the indices along a grid's axes. NumPy allows no more axes than this.

@@ -10,13 +10,13 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.primitive import Primitive
 from polyad.core.values import Literal, Value, literal
+from polyad.ir.expressions import DType
 from polyad.primitives import normal, special
 from polyad.primitives import transcendental as maths
 from polyad.primitives.arithmetic import IntegerPow, StopGradient, absolute, cbrt, sign
 from polyad.primitives.complex import conj
 from polyad.primitives.elementwise import Convert, Scalar, bitwise_not, bitwise_xor, convert, select
 from polyad.primitives.logarithms import log2
-from polyad.tensor.expressions import DType
 
 Undo = Callable[..., Value | None]
 

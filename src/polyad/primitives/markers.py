@@ -9,9 +9,9 @@ from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Dual
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir.expressions import DType, Expr
 from polyad.primitives.elementwise import Elementwise
 from polyad.primitives.views import zeros
-from polyad.tensor.expressions import DType, Expr
 
 
 class MetNan(Exception):

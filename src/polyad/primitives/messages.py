@@ -17,10 +17,10 @@ from polyad.core.primitive import Accumulator, Batched, Effect
 from polyad.core.ranks import world
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir.tensors import HostCall, Tensor, perform
 from polyad.primitives.support import Linear
 from polyad.primitives.views import move_axis
 from polyad.shapes.polynomial import Dim
-from polyad.tensor.tensors import HostCall, Tensor, perform
 
 
 @dataclass(frozen=True)

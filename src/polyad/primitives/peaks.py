@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from polyad.core.primitive import Batched, Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir.tensors import Tensor, compute
 from polyad.primitives.elementwise import INEXACT, by_even, eq, ne, select
 from polyad.primitives.formulas import composite, number
 from polyad.primitives.reductions import keep_axes, reduce_sum
 from polyad.primitives.support import shifted
 from polyad.shapes.polynomial import Dim
-from polyad.tensor.tensors import Tensor, compute
 
 
 def ones_at_peaks(centred: Value) -> Value:

@@ -12,6 +12,8 @@ from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir.expressions import Expr, convert
+from polyad.ir.tensors import Tensor, compute, reduce
 from polyad.primitives.combiners import MOST_BLOCK_TERMS, working_dtype
 from polyad.primitives.elementwise import add, as_primal, by_even, is_square
 from polyad.primitives.markers import Marker
@@ -20,8 +22,6 @@ from polyad.primitives.support import check_same_dtype
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
 from polyad.shapes.polynomial import Dim, Shape, product
-from polyad.tensor.expressions import Expr, convert
-from polyad.tensor.tensors import Tensor, compute, reduce
 
 Labels = tuple[int, ...]
 

@@ -15,9 +15,9 @@ import numpy as np
 from polyad.core.primitive import Dual, Effect, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir.tensors import Routine, Tensor, perform
 from polyad.primitives.bits import shift_left, shift_right_logical
 from polyad.primitives.elementwise import bitwise_xor, convert
-from polyad.tensor.tensors import Routine, Tensor, perform
 
 UINT32, UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
 

@@ -12,15 +12,15 @@ from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir import expressions
+from polyad.ir.expressions import Expr, index_value
+from polyad.ir.tensors import Tensor, compute, reduce
 from polyad.primitives.combiners import COMBINERS, at_least_single, numpy_identity, working_dtype
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import ORDERED, convert, eq, ne, select
 from polyad.primitives.support import check_axes, check_kind, interleaved, shifted, without
 from polyad.primitives.views import Broadcast, inverse, reshape, transpose
 from polyad.shapes.polynomial import Dim, Shape, product
-from polyad.tensor import expressions
-from polyad.tensor.expressions import Expr, index_value
-from polyad.tensor.tensors import Tensor, compute, reduce
 
 
 def keep_axes(reduced: Value, axes: Sequence[int]) -> Value:

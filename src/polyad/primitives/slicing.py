@@ -15,6 +15,8 @@ from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.size import size_value
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir.expressions import TRUE, Expr, constant, holds, read, select, variables_in, within
+from polyad.ir.tensors import Tensor, Update, compute, declare
 from polyad.primitives.gather import Scatter
 from polyad.primitives.support import Linear, check_axes, check_same_dtype, replaced, without
 from polyad.primitives.views import ints, mapped, tangent_of
@@ -22,8 +24,6 @@ from polyad.shapes.atoms import floordiv, mod
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import Dim, Shape, estimate
-from polyad.tensor.expressions import TRUE, Expr, constant, holds, read, select, variables_in, within
-from polyad.tensor.tensors import Tensor, Update, compute, declare
 
 # A piece of a concatenation that is this many times as long as the others together has them for borders.
 _LEAST_RATIO = 16

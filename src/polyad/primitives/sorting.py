@@ -12,13 +12,13 @@ from polyad.core import dtypes
 from polyad.core.primitive import Batched, Dual, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.ir.tensors import Routine, Tensor, perform
 from polyad.primitives.elementwise import ORDERED
 from polyad.primitives.gather import Gather
 from polyad.primitives.support import check_kind
 from polyad.primitives.views import reshape
 from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import Dim
-from polyad.tensor.tensors import Routine, Tensor, perform
 
 
 @dataclass(frozen=True)

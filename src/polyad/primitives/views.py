@@ -11,14 +11,14 @@ import numpy as np
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.types import ArrayType, witness_type
 from polyad.core.values import NDArray, Value, literal
+from polyad.ir.expressions import DType, convert, index_value
+from polyad.ir.layout import reshaped
+from polyad.ir.tensors import Tensor, compute
 from polyad.primitives.support import Linear, check_axes, shifted
 from polyad.shapes.capacity import check_possible
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import pin, same_size
 from polyad.shapes.polynomial import Dim, Shape, product
-from polyad.tensor.expressions import DType, convert, index_value
-from polyad.tensor.layout import reshaped
-from polyad.tensor.tensors import Tensor, compute
 
 
 def ints(shape: Shape) -> tuple[int, ...]:

@@ -3,7 +3,7 @@
 # isort: skip_file
 # fmt: off
 
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.random.continuous import (
     cauchy, double_sided_maxwell, exponential, gumbel, laplace, logistic, lognormal, maxwell, normal, pareto,
     rayleigh, triangular, truncated_normal, uniform, wald, weibull_min,

@@ -12,7 +12,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_shape
 from polyad.core.values import Value
-from polyad.numpy import special
+from polyad.ir.expressions import DType
 from polyad.primitives.arithmetic import minimum
 from polyad.primitives.bits import fraction_bits, shift_right_logical, unsigned
 from polyad.primitives.elementwise import convert
@@ -20,8 +20,8 @@ from polyad.primitives.randomness import UINT32, joined
 from polyad.primitives.transcendental import log, log1p
 from polyad.random.arguments import check_mode, dtype_of, parameters, rounded_once, shape_of
 from polyad.random.keys import narrowed, split, stream
+from polyad.scipy import special
 from polyad.shapes.polynomial import Shape
-from polyad.tensor.expressions import DType
 
 
 def fraction(words: Value, dtype: DType) -> Value:

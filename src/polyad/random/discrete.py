@@ -13,6 +13,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_shape, as_size
 from polyad.core.values import Value, literal
+from polyad.ir.expressions import DType
 from polyad.lax.operands import one_axis
 from polyad.lax.random_bits import uniform_integers
 from polyad.primitives.arithmetic import floor, maximum, minimum, rem
@@ -30,7 +31,6 @@ from polyad.random.keys import narrowed, split, stream
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import Dim, Shape, product
-from polyad.tensor.expressions import DType
 
 
 def _constant_floats(x: Any) -> Array:

@@ -16,7 +16,6 @@ from polyad.core.array import Array, as_value
 from polyad.core.dtypes import FLOAT64
 from polyad.core.size import as_shape
 from polyad.core.values import Value
-from polyad.numpy import special
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.incomplete import random_gamma_grad
 from polyad.primitives.special import digamma
@@ -26,6 +25,7 @@ from polyad.random import rejection
 from polyad.random.arguments import dtype_of, parameters, rounded_once, shape_of
 from polyad.random.continuous import exponential, normal, unit
 from polyad.random.keys import key_data, split
+from polyad.scipy import special
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Shape
 

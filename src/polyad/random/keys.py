@@ -15,15 +15,17 @@ from typing import Any
 import numpy as np
 
 import polyad.numpy as pnp
+from polyad import trees
 from polyad.api.jit import jit
-from polyad.core import dtypes, trees
+from polyad.core import dtypes
 from polyad.core.array import Array, as_value, before_cast
 from polyad.core.size import as_shape
-from polyad.core.source import NOWHERE
 from polyad.core.trace import at_line
-from polyad.core.tracebacks import boundary
 from polyad.core.values import Concrete, Value, literal
+from polyad.diagnostics.source import NOWHERE
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dtypes import prng_key
+from polyad.ir.expressions import DType
 from polyad.primitives.bits import unsigned
 from polyad.primitives.elementwise import bitwise_xor, convert
 from polyad.primitives.randomness import UINT32, UINT64, halves, joined, threefry
@@ -32,7 +34,6 @@ from polyad.primitives.views import iota, reshape
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_size
 from polyad.shapes.polynomial import Shape, product
-from polyad.tensor.expressions import DType
 
 _THREEFRY = "threefry2x32"
 _DTYPE: DType = np.dtype((prng_key, [(_THREEFRY, UINT64)]))

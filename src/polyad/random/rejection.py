@@ -15,9 +15,9 @@ from polyad import lax
 from polyad.api.jit import jit
 from polyad.core.array import Array, as_value
 from polyad.core.dtypes import BOOL, FLOAT64
-from polyad.core.source import NOWHERE
 from polyad.core.trace import at_line
 from polyad.core.values import Value, literal
+from polyad.diagnostics.source import NOWHERE
 from polyad.primitives.arithmetic import absolute, floor, is_finite, minimum, sqrt
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.randomness import UINT64

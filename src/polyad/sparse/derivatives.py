@@ -16,29 +16,34 @@ from typing import Any
 
 import numpy as np
 
-from polyad.api.arguments import argument_name, as_positions, check_callable, positional_names, resolve_positions, wraps
+from polyad import trees
 from polyad.api.derivatives import check_kinds, check_results, grad
-from polyad.api.recent import Recent
-from polyad.api.surroundings import Surroundings, Watcher
-from polyad.control.holder import all_equations
-from polyad.control.linear_map import LinearMap
-from polyad.core import dtypes, trees
-from polyad.core.arrangement import arrangement, exactly
+from polyad.control.higher_order import all_equations
+from polyad.core import dtypes
 from polyad.core.array import Array, borrow
-from polyad.core.config import config
 from polyad.core.dead_code import prune
-from polyad.core.instances import is_array_like
 from polyad.core.ledger import recording_loans
 from polyad.core.program import Program
 from polyad.core.staging import stage
 from polyad.core.trace import ROOT, context, under
-from polyad.core.trees import PARAMETERS
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value, contents
+from polyad.custom.linear_map import LinearMap
+from polyad.dispatch.arguments import (
+    argument_name,
+    as_positions,
+    check_callable,
+    positional_names,
+    resolve_positions,
+    wraps,
+)
+from polyad.dispatch.recent import Recent
+from polyad.dispatch.surroundings import Surroundings, Watcher
 from polyad.nans.watching import NanTrace
 from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate, slice_axis
 from polyad.primitives.views import ints, reshape
+from polyad.settings import config
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import product
 from polyad.sparse.colouring import passes_for
@@ -47,6 +52,9 @@ from polyad.sparse.knowledge import Bundles, Knowledge, Pattern, Unknown, empty,
 from polyad.sparse.passes import Entries
 from polyad.threads import cached_property
 from polyad.transforms.jvp import jvp_program
+from polyad.trees import PARAMETERS
+from polyad.trees.arrangement import arrangement, exactly
+from polyad.trees.instances import is_array_like
 
 _MOST_SHAPES = 32
 

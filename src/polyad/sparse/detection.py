@@ -13,22 +13,24 @@ from scipy.sparse import csgraph
 
 from polyad.control.call import Call
 from polyad.control.cond import Cond
-from polyad.control.custom import Custom
 from polyad.control.deferred import evaluate
 from polyad.control.derived import Derived
-from polyad.control.holder import Holder
-from polyad.control.linalg.solves import Solver
-from polyad.control.linear_map import LinearMap
-from polyad.control.linear_solve import LinearSolve
+from polyad.control.higher_order import Holder
 from polyad.control.loop_body import Body
 from polyad.control.scan import Scan
 from polyad.control.while_loop import While
 from polyad.core import dtypes
+from polyad.core.lists import chop
 from polyad.core.primitive import Primitive
 from polyad.core.program import Program, Term
-from polyad.core.trees import chop
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal, NDArray
+from polyad.custom.linear_map import LinearMap
+from polyad.custom.linear_solve import LinearSolve
+from polyad.custom.rules import Custom
+from polyad.ir.expressions import Source
+from polyad.ir.tensors import Tensor, building
+from polyad.linalg.solves import Solver
 from polyad.primitives.fourier import Fft
 from polyad.primitives.views import ints
 from polyad.shapes.polynomial import Dim, Symbol
@@ -55,8 +57,6 @@ from polyad.sparse.knowledge import (
 )
 from polyad.sparse.reads import TensorPatterns
 from polyad.sparse.versions import by_versions
-from polyad.tensor.expressions import Source
-from polyad.tensor.tensors import Tensor, building
 from polyad.transforms.batch import stretch_from
 
 # A loop of up to this many trips is followed trip by trip, which sees every zero in what it slices.

@@ -19,8 +19,8 @@ from scipy import sparse
 
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray
+from polyad.ir.expressions import Source
 from polyad.primitives.views import ints
-from polyad.tensor.expressions import Source
 
 Pattern: TypeAlias = sparse.csr_array
 

@@ -12,22 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from polyad.primitives.views import ints
-from polyad.shapes.polynomial import Atom, Dim, Shape, symbols_of
-from polyad.sparse.knowledge import (
-    Knowledge,
-    NeedsEachTrip,
-    Pattern,
-    Unknown,
-    empty,
-    from_pairs,
-    is_pattern,
-    size_of,
-    union,
-)
-from polyad.tensor.conditions import conjuncts
-from polyad.tensor.evaluation import evaluate_index
-from polyad.tensor.expressions import (
+from polyad.ir.conditions import conjuncts
+from polyad.ir.evaluation import evaluate_index
+from polyad.ir.expressions import (
     Apply,
     Constant,
     Expr,
@@ -41,7 +28,20 @@ from polyad.tensor.expressions import (
     index_variable,
     variables_in,
 )
-from polyad.tensor.tensors import Tensor, Update
+from polyad.ir.tensors import Tensor, Update
+from polyad.primitives.views import ints
+from polyad.shapes.polynomial import Atom, Dim, Shape, symbols_of
+from polyad.sparse.knowledge import (
+    Knowledge,
+    NeedsEachTrip,
+    Pattern,
+    Unknown,
+    empty,
+    from_pairs,
+    is_pattern,
+    size_of,
+    union,
+)
 
 _OPERATIONS: dict[str, Any] = {"and": np.bitwise_and, "or": np.bitwise_or, "not": np.invert, "ne": np.not_equal}
 

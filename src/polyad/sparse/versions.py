@@ -17,14 +17,14 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from polyad.control.deferred import evaluate
-from polyad.control.holder import all_equations, keeping_outputs, merge
+from polyad.control.higher_order import all_equations, keeping_outputs, merge
 from polyad.control.loop_body import Body, split_body
 from polyad.control.scan import Map, Scan
 from polyad.core import dtypes
 from polyad.core.dead_code import prune, used_inputs
+from polyad.core.lists import chop
 from polyad.core.primitive import Batched, Effect
 from polyad.core.program import Equation, Program, Term, Var, symbols_in
-from polyad.core.trees import chop
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.gather import Gather, Scatter

@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from polyad.tensor.conditions import conjuncts, implies
-from polyad.tensor.expressions import Apply, Constant, Expr, apply
+from polyad.ir.conditions import conjuncts, implies
+from polyad.ir.expressions import Apply, Constant, Expr, apply
 
 # Functions that exist only so that derivatives stay accurate, in terms of familiar ones.
 _FAMILIAR: dict[str, Callable[..., Expr]] = {

@@ -12,26 +12,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from polyad.api.arguments import check_callable, positional_names
-from polyad.api.variant import Variant
-from polyad.compiler import gathers
-from polyad.compiler.inline import inline_where, is_view
+from polyad import trees
 from polyad.compiler.pipeline import to_index_notation
-from polyad.core import trees
+from polyad.compiler.tensor_passes import gathers
+from polyad.compiler.tensor_passes.inline import inline_where, is_view
 from polyad.core.array import type_of
 from polyad.core.primitive import Primitive
 from polyad.core.program import Program
-from polyad.core.source import user_line
-from polyad.core.tracebacks import with_boundaries
 from polyad.core.types import ArrayType
+from polyad.diagnostics.source import user_line
+from polyad.diagnostics.tracebacks import with_boundaries
+from polyad.dispatch.arguments import check_callable, positional_names
+from polyad.dispatch.variants import Variant
+from polyad.ir.expressions import DType, Expr, Source, apply
+from polyad.ir.tensors import Block, Tensor
 from polyad.primitives.arithmetic import IntegerPow
 from polyad.primitives.elementwise import Elementwise, Scalar
 from polyad.shapes.guards import SizeScope
 from polyad.shapes.polynomial import Dim
 from polyad.te.statements import Lines, uses_in
 from polyad.te.styles import Latex, Text
-from polyad.tensor.expressions import DType, Expr, Source, apply
-from polyad.tensor.tensors import Block, Tensor
 
 # A tensor of up to the first of these many nodes is written out wherever it is used, and of the second if used once.
 _REPEATED, _INLINED = 2, 20

@@ -1,7 +1,7 @@
 """Jacobians as index expressions.
 
 The derivative is applied to the identity, as `jacfwd` and `jacrev` do. But this identity's zeros are structural,
-so the compiler follows its non-zero entries through the program (see `compiler.seeds`), and what is left is an
+so the compiler follows its non-zero entries through the program (in its pass `seeds`), and what is left is an
 expression for the entries of the Jacobian, under the condition that they can be non-zero.
 """
 
@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from polyad.absence import eager
-from polyad.api.arguments import check_callable, of_chosen, passed_on, wraps
 from polyad.api.derivatives import Linearized, check_kinds, check_results, chosen_inputs
 from polyad.api.jacobians import assemble
 from polyad.control.call import call
@@ -19,15 +18,16 @@ from polyad.core.dead_code import prune
 from polyad.core.primitive import Batched, Dual
 from polyad.core.staging import replay, stage
 from polyad.core.trace import context
-from polyad.core.trees import flatten
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.dispatch.arguments import check_callable, of_chosen, passed_on, wraps
 from polyad.primitives.grids import Identity
 from polyad.primitives.support import replaced
 from polyad.primitives.views import mapped, tangent_of, transpose, zeros
 from polyad.shapes.polynomial import Shape, estimate
 from polyad.transforms.batch import vmap
 from polyad.transforms.jvp import jvp
+from polyad.trees import flatten
 
 LinearMap = Callable[[Sequence[Value | None]], list[Value]]
 

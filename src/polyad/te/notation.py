@@ -11,14 +11,15 @@ from typing import Any
 
 from polyad import lax
 from polyad import numpy as pnp
-from polyad.api.arguments import check_callable
-from polyad.control.compute import BodyTrace, as_one_operator
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_shape
 from polyad.core.trace import context, under
-from polyad.core.trees import Structure, flatten, from_values, leaf_names, to_values
 from polyad.core.values import Tracer, Value, literal
+from polyad.custom.compute import BodyTrace, as_one_operator
+from polyad.dispatch.arguments import check_callable
+from polyad.ir.conditions import upper_bound
+from polyad.ir.expressions import IndexVariable
 from polyad.lax.operands import promoted
 from polyad.lax.windows import widened
 from polyad.primitives.arithmetic import maximum
@@ -29,9 +30,8 @@ from polyad.primitives.reductions import reduce_axes
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import larger
 from polyad.shapes.polynomial import Dim, symbols_of
-from polyad.tensor.conditions import upper_bound
-from polyad.tensor.expressions import IndexVariable
 from polyad.transforms.grid import Axes, GridTrace
+from polyad.trees import Structure, flatten, from_values, leaf_names, to_values
 
 Body = Callable[..., Any]
 

@@ -6,12 +6,8 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from polyad.shapes.polynomial import Dim, Shape, Symbol
-from polyad.te.algebra import stripped
-from polyad.te.styles import Text
-from polyad.te.writing import Binding, Given, Phrase, Writer
-from polyad.tensor.conditions import conjuncts
-from polyad.tensor.expressions import (
+from polyad.ir.conditions import conjuncts
+from polyad.ir.expressions import (
     INFIX,
     Apply,
     Constant,
@@ -25,7 +21,11 @@ from polyad.tensor.expressions import (
     is_zero,
     variables_in,
 )
-from polyad.tensor.tensors import BindSize, Block, Branch, Loop, Routine, Step, Tensor, Update, all_nodes, identity_of
+from polyad.ir.tensors import BindSize, Block, Branch, Loop, Routine, Step, Tensor, Update, all_nodes, identity_of
+from polyad.shapes.polynomial import Dim, Shape, Symbol
+from polyad.te.algebra import stripped
+from polyad.te.styles import Text
+from polyad.te.writing import Binding, Given, Phrase, Writer
 
 _REDUCTIONS = {"add": "sum", "mul": "prod", "and": "all", "or": "any"}
 # A sum that is used once is written where it is used, if it has no more than this many characters as text.

@@ -8,13 +8,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from polyad.shapes.atoms import Binary
-from polyad.shapes.bounds import nonnegative
-from polyad.shapes.polynomial import Atom, Dim, Symbol, from_terms, symbols_of, terms_of
-from polyad.te.algebra import Term, stripped, terms_in, unsettled
-from polyad.te.styles import Text
-from polyad.tensor.conditions import conjuncts
-from polyad.tensor.expressions import (
+from polyad.ir.conditions import conjuncts
+from polyad.ir.expressions import (
     COMPARISONS,
     Apply,
     Constant,
@@ -25,7 +20,12 @@ from polyad.tensor.expressions import (
     NonNegative,
     Read,
 )
-from polyad.tensor.layout import rejoined
+from polyad.ir.layout import rejoined
+from polyad.shapes.atoms import Binary
+from polyad.shapes.bounds import nonnegative
+from polyad.shapes.polynomial import Atom, Dim, Symbol, from_terms, symbols_of, terms_of
+from polyad.te.algebra import Term, stripped, terms_in, unsettled
+from polyad.te.styles import Text
 
 Given = tuple[Expr, ...]
 

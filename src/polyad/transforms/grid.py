@@ -23,6 +23,7 @@ from polyad.core.primitive import Batched, Primitive
 from polyad.core.size import SizeValue, size_value
 from polyad.core.trace import Trace, escaped, under
 from polyad.core.values import Concrete, Literal, NDArray, Tracer, Value, literal
+from polyad.ir.expressions import IndexVariable, index_variable
 from polyad.primitives.checks import Check, WrapCheck
 from polyad.primitives.elementwise import Convert, Scalar, Select, bitwise_and, bitwise_or, convert, ge, lt, select
 from polyad.primitives.gather import Gather
@@ -34,7 +35,6 @@ from polyad.shapes.atoms import floordiv, maximum, minimum, mod
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim, Shape, symbols_of, terms_of
-from polyad.tensor.expressions import IndexVariable, index_variable
 from polyad.transforms.batch import vmap
 
 Axes = tuple[IndexVariable, ...]

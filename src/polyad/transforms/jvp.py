@@ -9,10 +9,10 @@ from polyad.core import dtypes
 from polyad.core.errors import ConcretizationTypeError
 from polyad.core.primitive import Dual, Primitive
 from polyad.core.program import Program
-from polyad.core.source import Line
 from polyad.core.staging import replay, stage_closed
 from polyad.core.trace import Overridden, Trace, context, current_line, escaped, line_of, under
 from polyad.core.values import NDArray, Tracer, Value, contents
+from polyad.diagnostics.source import Line
 from polyad.primitives.views import tangent_of
 
 

@@ -9,11 +9,11 @@ from types import MappingProxyType
 from typing import Any
 
 from polyad.core.program import Parameter, Program, Term, Var
-from polyad.core.source import NOWHERE, Line
 from polyad.core.trace import at_line
+from polyad.diagnostics.source import NOWHERE, Line
+from polyad.ir.expressions import constant
+from polyad.ir.tensors import Block, Tensor, all_nodes, building, compute, current_block, declare
 from polyad.shapes.polynomial import Shape
-from polyad.tensor.expressions import constant
-from polyad.tensor.tensors import Block, Tensor, all_nodes, building, compute, current_block, declare
 
 _instead: ContextVar[Mapping[type, Callable[..., Any]]] = ContextVar("instead", default=MappingProxyType({}))
 _noting = ContextVar("noting", default=False)

@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from polyad.control.linalg.base import is_small
-from polyad.control.linalg.elimination import Lu
-from polyad.control.linalg.matrices import as_column, as_row
-from polyad.control.linalg.unrolled import pivot_size
 from polyad.control.scan import Scan
 from polyad.core.dtypes import INT32
 from polyad.core.staging import stage_closed
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.ir.tensors import Tensor
+from polyad.linalg.base import is_small
+from polyad.linalg.elimination import Lu
+from polyad.linalg.matrices import as_column, as_row
+from polyad.linalg.unrolled import pivot_size
 from polyad.primitives.combiners import working_dtype
 from polyad.primitives.cumulative import Recurrence
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.reductions import ArgReduce, keep_axes, reduce_sum
 from polyad.primitives.views import broadcast_to, iota, move_axis, reshape, zeros
 from polyad.shapes.atoms import minimum
-from polyad.tensor.tensors import Tensor
 from polyad.transforms.lower import lower_program
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polyad.core import dtypes
-from polyad.tensor.expressions import BOOL, DType
+from polyad.ir.expressions import BOOL, DType
 
 Sizes = tuple[int, ...]
 

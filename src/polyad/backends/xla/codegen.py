@@ -14,14 +14,14 @@ from polyad.backends.xla import routines, updates
 from polyad.backends.xla.builder import Builder, Op, Sizes, Type
 from polyad.backends.xla.fields import Fields
 from polyad.backends.xla.scalars import NotExpressible
-from polyad.compiler.inline import inline_where, is_view
-from polyad.compiler.seeds import propagate_seeds
+from polyad.compiler.tensor_passes.inline import inline_where, is_view
+from polyad.compiler.tensor_passes.seeds import propagate_seeds
 from polyad.core.dead_code import prune
 from polyad.core.dtypes import INT32
 from polyad.core.program import Program
+from polyad.ir.expressions import INT64, Expr, Source
+from polyad.ir.tensors import BindSize, Block, Branch, Fail, Loop, Routine, Step, Tensor, all_nodes, produced_by
 from polyad.shapes.polynomial import Symbol, symbols_of
-from polyad.tensor.expressions import INT64, Expr, Source
-from polyad.tensor.tensors import BindSize, Block, Branch, Fail, Loop, Routine, Step, Tensor, all_nodes, produced_by
 from polyad.transforms.lower import lower_block, lowering_by
 
 _STATUS_WORDS = 6

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from polyad.backends.devices import Device
 from polyad.backends.xla import codegen, pjrt
 from polyad.backends.xla.builder import Builder, Sizes, Type
 from polyad.backends.xla.padding import NeedsExactShapes, bucket, capacity
-from polyad.core.devices import Device
 from polyad.core.program import Program
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, NDArray, Resident

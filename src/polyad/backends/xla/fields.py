@@ -14,10 +14,7 @@ from typing import NamedTuple
 from polyad.backends.xla.builder import Builder, Op, Sizes, Type, integers
 from polyad.backends.xla.padding import capacity
 from polyad.backends.xla.scalars import operate
-from polyad.shapes.atoms import Binary
-from polyad.shapes.capacity import check_possible
-from polyad.shapes.polynomial import Atom, Dim, Shape, Symbol, split_multiples, symbols_of, terms_of
-from polyad.tensor.expressions import (
+from polyad.ir.expressions import (
     BOOL,
     INT64,
     Apply,
@@ -31,7 +28,10 @@ from polyad.tensor.expressions import (
     Read,
     Source,
 )
-from polyad.tensor.layout import flatten
+from polyad.ir.layout import flatten
+from polyad.shapes.atoms import Binary
+from polyad.shapes.capacity import check_possible
+from polyad.shapes.polynomial import Atom, Dim, Shape, Symbol, split_multiples, symbols_of, terms_of
 
 Axes = tuple[IndexVariable, ...]
 

@@ -13,8 +13,10 @@ from polyad.backends.xla.fields import Fields
 from polyad.backends.xla.padding import NeedsExactShapes
 from polyad.backends.xla.scalars import NotExpressible
 from polyad.backends.xla.updates import combiner
-from polyad.control.linalg.elimination import Lu
 from polyad.core.types import ArrayType
+from polyad.ir.expressions import INT64, constant, index_variable
+from polyad.ir.tensors import Fail, Routine, Tensor, declare, identity_of, perform, reduce
+from polyad.linalg.elimination import Lu
 from polyad.primitives.callbacks import Callback
 from polyad.primitives.combiners import working_dtype
 from polyad.primitives.cumulative import Cumulative, Recurrence
@@ -25,8 +27,6 @@ from polyad.primitives.messages import Exchange, SumOverRanks
 from polyad.primitives.products import Contract
 from polyad.primitives.reductions import Reduce
 from polyad.primitives.support import replaced
-from polyad.tensor.expressions import INT64, constant, index_variable
-from polyad.tensor.tensors import Fail, Routine, Tensor, declare, identity_of, perform, reduce
 
 # A narrow scatter-add widens its whole array, unless that has this many elements for each term.
 _MOST_CONVERTED = 10_000

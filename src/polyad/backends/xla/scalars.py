@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from polyad.backends.xla.builder import Builder, Op
 from polyad.core import dtypes
-from polyad.tensor.expressions import BOOL, COMPARISONS, DType
+from polyad.ir.expressions import BOOL, COMPARISONS, DType
 
 
 class NotExpressible(NotImplementedError):

@@ -10,11 +10,11 @@ from polyad.backends.xla.builder import Builder, Op, Type, integers
 from polyad.backends.xla.fields import Field, Fields, Line
 from polyad.backends.xla.scalars import operate
 from polyad.core import dtypes
+from polyad.ir.expressions import INT64, TRUE, Apply, DType, IndexVariable, variables_in
+from polyad.ir.layout import flatten
+from polyad.ir.tensors import Tensor, Update, identity_of
 from polyad.primitives.support import without
 from polyad.shapes.polynomial import Shape
-from polyad.tensor.expressions import INT64, TRUE, Apply, DType, IndexVariable, variables_in
-from polyad.tensor.layout import flatten
-from polyad.tensor.tensors import Tensor, Update, identity_of
 
 
 def combiner(b: Builder, combine: str | None, dtype: DType) -> str:

@@ -1,6 +1,6 @@
 """Factorisations and solves, with the signatures of `jax.lax.linalg`. Axes before the last two are a batch."""
 
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.lax.linalg.spectral import EighImplementation, EigImplementation, SvdAlgorithm, eig, eigh, qdwh, svd
 from polyad.lax.linalg.triangular import (
     cholesky,

@@ -5,15 +5,15 @@ from __future__ import annotations
 import enum
 from typing import Any
 
-from polyad.control.linalg.exponents import moderating
-from polyad.control.linalg.matrices import adjoint, as_column, as_matrix, columns, hermitian, like, product, rows
-from polyad.control.linalg.polar import UnitaryFactor
-from polyad.control.linalg.spectral import Eig, Eigh, Svd
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_dim
 from polyad.core.types import ArrayType
 from polyad.lax.linalg.operands import arrays, matrices, squares
+from polyad.linalg.exponents import moderating
+from polyad.linalg.matrices import adjoint, as_column, as_matrix, columns, hermitian, like, product, rows
+from polyad.linalg.polar import UnitaryFactor
+from polyad.linalg.spectral import Eig, Eigh, Svd
 from polyad.primitives.checks import require
 from polyad.primitives.elementwise import eq
 from polyad.primitives.reductions import reduce_axes

@@ -4,25 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from polyad.control.linalg.elimination import Cholesky, Lu
-from polyad.control.linalg.householder import Qr
-from polyad.control.linalg.matrices import (
-    as_column,
-    as_row,
-    conjugate,
-    diagonal,
-    hermitian,
-    product,
-    transposed,
-    triangle,
-)
-from polyad.control.linalg.solves import TriangularSolve, TridiagonalSolve
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size, size_value
 from polyad.core.values import Value
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, matrices, squares, with_rows
 from polyad.lax.loops import scan
+from polyad.linalg.elimination import Cholesky, Lu
+from polyad.linalg.householder import Qr
+from polyad.linalg.matrices import as_column, as_row, conjugate, diagonal, hermitian, product, transposed, triangle
+from polyad.linalg.solves import TriangularSolve, TridiagonalSolve
 from polyad.primitives.checks import require
 from polyad.primitives.complex import real
 from polyad.primitives.elementwise import convert, eq, select

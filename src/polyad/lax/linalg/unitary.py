@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from polyad.control.linalg.householder import Hessenberg, HouseholderProduct, Qr, Schur, Tridiagonal
-from polyad.control.linalg.matrices import adjoint, as_row, columns, padded, product, transposed
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, matrices, squares, with_rows
+from polyad.linalg.householder import Hessenberg, HouseholderProduct, Qr, Schur, Tridiagonal
+from polyad.linalg.matrices import adjoint, as_row, columns, padded, product, transposed
 from polyad.primitives.checks import require
 from polyad.primitives.views import reshape
 from polyad.shapes.errors import ShapeError

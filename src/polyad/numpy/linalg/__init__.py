@@ -1,6 +1,6 @@
 """Linear algebra, with the signatures of `jax.numpy.linalg`. Axes before the last two are a batch."""
 
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.numpy.linalg.chains import cross, diagonal, multi_dot, outer, trace
 from polyad.numpy.linalg.factors import cholesky, eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
 from polyad.numpy.linalg.inverses import cond, det, inv, matrix_power, slogdet, solve, tensorinv, tensorsolve

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from polyad.control.linalg import matrices as algebra
-from polyad.control.linalg.householder import Reflectors
-from polyad.control.linalg.spectral import Eigh
 from polyad.core.array import Array, as_value
 from polyad.lax import linalg
 from polyad.lax.linalg.operands import arrays, matrices, squares
+from polyad.linalg import matrices as algebra
+from polyad.linalg.householder import Reflectors
+from polyad.linalg.spectral import Eigh
 from polyad.numpy.indexing import take_along_axis
 from polyad.numpy.logic import where
 from polyad.numpy.sorting import argsort, sort

@@ -7,12 +7,12 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from polyad.control.linalg import determinants, elimination
-from polyad.control.linalg.matrices import as_column, identity, product
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
 from polyad.lax.linalg.operands import arrays, floats, matrices, squares, with_rows
 from polyad.lax.operands import many_axes
+from polyad.linalg import determinants, elimination
+from polyad.linalg.matrices import as_column, identity, product
 from polyad.numpy import reductions
 from polyad.numpy.arguments import flat
 from polyad.numpy.linalg.factors import svdvals

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from polyad.control.linalg import matrices as algebra
-from polyad.control.linalg.least_squares import Factored, pseudo_inverse
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.values import Value
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.linalg.operands import floats, matrices, squares, with_rows
+from polyad.linalg import matrices as algebra
+from polyad.linalg.least_squares import Factored, pseudo_inverse
 from polyad.numpy import reductions
 from polyad.numpy.arguments import squared_magnitude
 from polyad.numpy.creation import asarray

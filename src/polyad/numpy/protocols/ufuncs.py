@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from polyad.core.array import Array
-from polyad.core.tracebacks import caller_of
-from polyad.numpy import creation, elementwise, in_place, logic, products, universal
+from polyad.diagnostics.tracebacks import caller_of
+from polyad.numpy import creation, elementwise, in_place, logic, products, ufuncs
 from polyad.numpy.protocols.arguments import NESTS, as_numpy, as_operand, assign, counterpart, is_traced
 
 _OPERATORS: dict[Any, Callable[..., Any]] = {
@@ -56,8 +56,8 @@ def _runs_an_operator(frame: FrameType) -> bool:
 
 def _by_polyad(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     shown, function = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}", _ours(ufunc)
-    if method != "__call__" and not isinstance(function, universal.ufunc):
-        function = universal.ufunc(function, ufunc.nin, ufunc.nout, identity=ufunc.identity, call=function)
+    if method != "__call__" and not isinstance(function, ufuncs.ufunc):
+        function = ufuncs.ufunc(function, ufunc.nin, ufunc.nout, identity=ufunc.identity, call=function)
     if method == "at":  # Its index may be a tuple.
         assign(shown, inputs[0], function.at(*inputs, inplace=False))
         return None
@@ -83,7 +83,7 @@ def _ours(ufunc: np.ufunc) -> Any:
         return counterpart(f"numpy.{name}", name, "polyad.numpy")
     if getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is ufunc:
         # SciPy's `zeta` is a Python function over two private ufuncs.
-        return counterpart(f"scipy.special.{name}", "zeta" if name.endswith("_zeta") else name, "polyad.numpy.special")
+        return counterpart(f"scipy.special.{name}", "zeta" if name.endswith("_zeta") else name, "polyad.scipy.special")
     return counterpart(f"the ufunc {name}", name, None)
 
 

@@ -3,7 +3,7 @@
 No input is ever overwritten, and none is checked for being finite: a failure gives NaN.
 """
 
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.scipy.linalg.exponential import expm, expm_frechet
 from polyad.scipy.linalg.factors import (
     cho_factor,

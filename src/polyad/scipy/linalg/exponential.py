@@ -11,13 +11,13 @@ from typing import Any
 
 import polyad.numpy as pnp
 from polyad.api.derivatives import jvp
-from polyad.control.linalg.matrices import diagonal, identity
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.linalg import triangular_solve
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, squares
 from polyad.lax.loops import fori_loop
+from polyad.linalg.matrices import diagonal, identity
 from polyad.numpy.arguments import check_choice
 
 _DEGREE = 7

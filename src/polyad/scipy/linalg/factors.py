@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 import polyad.numpy as pnp
-from polyad.control.linalg import matrices as algebra
-from polyad.control.linalg.elimination import unpacked
-from polyad.control.linalg.polar import UnitaryFactor
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size
 from polyad.lax import linalg
 from polyad.lax.linalg.operands import arrays, floats, matrices, squares
+from polyad.linalg import matrices as algebra
+from polyad.linalg.elimination import unpacked
+from polyad.linalg.polar import UnitaryFactor
 from polyad.numpy.arguments import check_choice
 from polyad.numpy.linalg.least_squares import adjoint
 from polyad.primitives.checks import require

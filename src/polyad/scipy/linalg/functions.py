@@ -12,15 +12,15 @@ from typing import Any, cast
 import polyad.numpy as pnp
 from polyad.api.custom_rules import custom_jvp
 from polyad.api.derivatives import jvp
-from polyad.control.linalg import matrices as algebra
-from polyad.control.linalg.rounding import noise
-from polyad.control.linalg.spectral import eigenpair_slopes
 from polyad.core.array import Array, as_value
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.linalg import triangular_solve
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, squares, with_rows
 from polyad.lax.loops import fori_loop
 from polyad.lax.solvers import custom_linear_solve
+from polyad.linalg import matrices as algebra
+from polyad.linalg.rounding import noise
+from polyad.linalg.spectral import eigenpair_slopes
 from polyad.numpy.arguments import check_choice
 from polyad.numpy.linalg.least_squares import adjoint, epsilon
 from polyad.scipy.linalg.factors import schur

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import polyad.numpy as pnp
-from polyad.control.linalg import elimination
-from polyad.control.linalg.matrices import adjoint, conjugate, height, hermitian, transposed
-from polyad.control.linalg.solves import TriangularSolve, solve_factored
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_size
 from polyad.core.values import Value
 from polyad.lax.linalg import lu_pivots_to_permutation
 from polyad.lax.linalg.operands import in_one_batch
+from polyad.linalg import elimination
+from polyad.linalg.matrices import adjoint, conjugate, height, hermitian, transposed
+from polyad.linalg.solves import TriangularSolve, solve_factored
 from polyad.numpy.arguments import check_choice
 from polyad.numpy.linalg.inverses import solving
 from polyad.primitives.elementwise import select

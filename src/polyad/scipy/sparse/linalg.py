@@ -19,9 +19,8 @@ import polyad.numpy as pnp
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
-from polyad.core.tracebacks import publish as _publish
-from polyad.core.trees import from_values, to_values
 from polyad.core.types import ArrayType
+from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.operands import promoted
 from polyad.lax.solvers import linear_solve
@@ -34,6 +33,7 @@ from polyad.scipy.sparse.krylov import Method, Operator
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import product
+from polyad.trees import from_values, to_values
 
 __all__ = ["bicgstab", "cg", "gmres"]
 

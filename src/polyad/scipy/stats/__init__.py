@@ -5,7 +5,7 @@
 
 import sys as _sys
 
-from polyad.core.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.scipy.stats.bounded import beta, chi2, expon, gamma, pareto, truncnorm, uniform, wrapcauchy
 from polyad.scipy.stats.discrete import bernoulli, betabinom, binom, geom, nbinom, poisson
 from polyad.scipy.stats.kernel_density import gaussian_kde

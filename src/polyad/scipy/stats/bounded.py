@@ -6,11 +6,11 @@ import functools
 import math
 from typing import Any
 
-from polyad.control.gamma_ratios import log_beta
-from polyad.control.incomplete_beta import beta_density, betainc
-from polyad.control.piecewise import slope_of, slopes_of
 from polyad.core import dtypes
 from polyad.core.values import Value
+from polyad.custom.gamma_ratios import log_beta
+from polyad.custom.incomplete_beta import beta_density, betainc
+from polyad.custom.piecewise import slope_of, slopes_of
 from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.elementwise import select
 from polyad.primitives.formulas import Formula, number

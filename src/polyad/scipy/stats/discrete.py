@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from polyad.control.gamma_ratios import in_order, log_beta_term, log_multisets, log_outcomes, log_rising
-from polyad.control.incomplete_beta import betainc
-from polyad.control.piecewise import slope_of, slopes_of
 from polyad.core import dtypes
 from polyad.core.values import Value
+from polyad.custom.gamma_ratios import in_order, log_beta_term, log_multisets, log_outcomes, log_rising
+from polyad.custom.incomplete_beta import betainc
+from polyad.custom.piecewise import slope_of, slopes_of
 from polyad.primitives.arithmetic import ceil, maximum
 from polyad.primitives.elementwise import select
 from polyad.primitives.formulas import Formula, number

@@ -15,18 +15,18 @@ import inspect
 import math
 from typing import Any, ClassVar, NamedTuple
 
-from polyad.control.piecewise import Piecewise
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
-from polyad.numpy.special.operands import reals
+from polyad.custom.piecewise import Piecewise
+from polyad.ir.expressions import DType
 from polyad.primitives.arithmetic import absolute, floor, is_finite
 from polyad.primitives.elementwise import convert, eq, gt, lt, ne, select
 from polyad.primitives.formulas import Formula
 from polyad.primitives.special import undefined_unless
 from polyad.primitives.transcendental import exp, log
+from polyad.scipy.special.operands import reals
 from polyad.scipy.stats.tails import log_tail
-from polyad.tensor.expressions import DType
 
 INF = math.inf
 

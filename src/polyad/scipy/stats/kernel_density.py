@@ -6,7 +6,7 @@ from typing import Any
 
 import polyad.numpy as pnp
 from polyad.core.array import Array
-from polyad.numpy import special
+from polyad.scipy import special
 from polyad.scipy.stats.distribution import floats
 from polyad.scipy.stats.multivariate import whitening
 from polyad.scipy.stats.unbounded import norm

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import polyad.numpy as pnp
-from polyad.control.gamma_ratios import log_rising
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.values import Value
+from polyad.custom.gamma_ratios import log_rising
 from polyad.lax.linalg import triangular_solve
 from polyad.primitives.arithmetic import StopGradient, absolute, floor, is_finite
 from polyad.primitives.elementwise import eq, select

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from polyad.control.incomplete_beta import beta_tail, betainc, log_far_beta_tail
 from polyad.core.values import Value
+from polyad.custom.incomplete_beta import beta_tail, betainc, log_far_beta_tail
 from polyad.primitives.elementwise import eq, select
 from polyad.primitives.incomplete import igamma, igammac, log_far_gamma_tail
 from polyad.primitives.transcendental import log, log1p

@@ -5,13 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from polyad.control.incomplete_beta import log_far_beta_tail
-from polyad.control.piecewise import Piecewise
 from polyad.core import dtypes
 from polyad.core.values import Value
-from polyad.numpy.special.bessels import bessel_i0
-from polyad.numpy.special.distributions import log1p_square, log_power_tail, shares, student, student_log_density
-from polyad.numpy.special.information import log1mexp, log_odds, relative_exp
+from polyad.custom.incomplete_beta import log_far_beta_tail
+from polyad.custom.piecewise import Piecewise
 from polyad.primitives.arithmetic import absolute
 from polyad.primitives.bessel import bessel_i0e
 from polyad.primitives.elementwise import eq, select
@@ -22,6 +19,9 @@ from polyad.primitives.normal import log_ndtr, ndtr, ndtri
 from polyad.primitives.special import lgamma
 from polyad.primitives.transcendental import atan2, exp, expm1, log, log1p, power, sin, tan, tanh
 from polyad.primitives.transcendental import logistic as expit
+from polyad.scipy.special.bessels import bessel_i0
+from polyad.scipy.special.distributions import log1p_square, log_power_tail, shares, student, student_log_density
+from polyad.scipy.special.information import log1mexp, log_odds, relative_exp
 from polyad.scipy.stats.distribution import INF, Continuous, Symmetric, exp_of_log
 from polyad.scipy.stats.tails import log_tail
 

@@ -14,10 +14,10 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
-from polyad.backends.cpu import linker
-from polyad.backends.cpu.builder import Module
+from polyad.backends.cpu.llvm.builder import Module
+from polyad.backends.cpu.llvm.operands import Operand, Type
 from polyad.backends.cpu.maths import error_function, exponential, lanewise, logarithm, power, trigonometric, zeta
-from polyad.backends.cpu.operands import Operand, Type
+from polyad.backends.cpu.runtime import linker
 
 # For each name, the number of operands and what emits the body.
 _FUNCTIONS: dict[str, tuple[int, Callable[..., Operand]]] = {

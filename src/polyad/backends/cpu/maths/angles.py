@@ -10,9 +10,9 @@ from __future__ import annotations
 
 import math
 
+from polyad.backends.cpu.llvm.operands import F64, I64, U64, Operand, Type
 from polyad.backends.cpu.maths.coefficients import HALF_PI_BITS, HALF_PI_SHORT, TWO_OVER_PI_BITS
 from polyad.backends.cpu.maths.floats import multiply_add, nearest_integer
-from polyad.backends.cpu.operands import F64, I64, U64, Operand, Type
 
 # Below this, n fits in the bits that the pieces of HALF_PI_SHORT leave free.
 _MODERATE = {32: 1.5 * 2**12, 64: 1.5 * 2**23}

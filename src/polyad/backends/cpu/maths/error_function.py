@@ -8,10 +8,10 @@ Shepherd and Laframboise).
 
 from __future__ import annotations
 
+from polyad.backends.cpu.llvm.operands import Operand
 from polyad.backends.cpu.maths.coefficients import ERF, ERFC
 from polyad.backends.cpu.maths.exponential import reduce, scale, scaled_expm1
 from polyad.backends.cpu.maths.floats import constant, exact_product, multiply_add, polynomial
-from polyad.backends.cpu.operands import Operand
 
 # Where the results saturate, and the fitted ranges end.
 _ERF_IS_ONE = {32: 4.0, 64: 6.0}

@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from polyad.backends.cpu.llvm.operands import Operand
 from polyad.backends.cpu.maths.coefficients import EXP, LN2
 from polyad.backends.cpu.maths.floats import (
     clamp,
@@ -21,7 +22,6 @@ from polyad.backends.cpu.maths.floats import (
     polynomial,
     power_of_two,
 )
-from polyad.backends.cpu.operands import Operand
 
 
 class Reduced(NamedTuple):

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from polyad.backends.cpu.operands import Like, Operand
+from polyad.backends.cpu.llvm.operands import Like, Operand
 
 
 class Format(NamedTuple):

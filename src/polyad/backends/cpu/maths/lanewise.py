@@ -11,10 +11,10 @@ import importlib
 import re
 from collections.abc import Callable
 
-from polyad.backends.cpu import linker
+from polyad.backends.cpu.llvm.operands import F64, I32, Operand
 from polyad.backends.cpu.maths.floats import patch
 from polyad.backends.cpu.maths.logarithm import log
-from polyad.backends.cpu.operands import F64, I32, Operand
+from polyad.backends.cpu.runtime import linker
 
 
 def _each_lane(callee: str, *operands: Operand) -> Operand:

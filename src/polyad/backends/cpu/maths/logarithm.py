@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import math
 
+from polyad.backends.cpu.llvm.operands import Operand
 from polyad.backends.cpu.maths.coefficients import LN2, LOG
 from polyad.backends.cpu.maths.floats import constant, format_of, multiply_add, patch, polynomial
-from polyad.backends.cpu.operands import Operand
 
 
 def split(x: Operand) -> tuple[Operand, Operand]:

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 
+from polyad.backends.cpu.llvm.operands import F32, F64, Operand
 from polyad.backends.cpu.maths.coefficients import CBRT, LN2, POW_LOG, TWO_THIRDS
 from polyad.backends.cpu.maths.exponential import reduce, saturation, scale
 from polyad.backends.cpu.maths.floats import (
@@ -27,7 +28,6 @@ from polyad.backends.cpu.maths.floats import (
     power_of_two,
 )
 from polyad.backends.cpu.maths.logarithm import split, split_subnormal
-from polyad.backends.cpu.operands import F32, F64, Operand
 
 # With an exponent this large, every base but 1 overflows or underflows. It stands in for infinity.
 _HUGE_EXPONENT = 2.0**70

@@ -10,10 +10,10 @@ from __future__ import annotations
 import functools
 import math
 
+from polyad.backends.cpu.llvm.operands import Operand
 from polyad.backends.cpu.maths.angles import reduce_angle
 from polyad.backends.cpu.maths.coefficients import ASIN, ATAN, COS, HALF_PI, SIN, Table
 from polyad.backends.cpu.maths.floats import constant, flip_sign, multiply_add, polynomial, sign_bit
-from polyad.backends.cpu.operands import Operand
 
 
 def _odd_series(x: Operand, square: Operand, table: Table) -> Operand:

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import math
 
+from polyad.backends.cpu.llvm.operands import F64, Operand
 from polyad.backends.cpu.maths.coefficients import EULER_MACLAURIN
 from polyad.backends.cpu.maths.floats import constant, multiply_add, patch
 from polyad.backends.cpu.maths.power import is_integer
-from polyad.backends.cpu.operands import F64, Operand
 
 # With this many direct terms, the first correction left out is below 2^-60 of the sum for all s and q.
 _DIRECT_TERMS = 9

@@ -1,0 +1,70 @@
+"""A whole program as a module: `program(status, inputs, their symbolic sizes, outputs, their sizes)`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from polyad.backends.cpu.emit import probes
+from polyad.backends.cpu.emit.frame import Frame, Unit
+from polyad.backends.cpu.emit.overflow import check_sizes, shapes_at_risk
+from polyad.backends.cpu.emit.statements import Emitter
+from polyad.backends.cpu.llvm.builder import Variable
+from polyad.backends.cpu.llvm.operands import BOOL, I64, PTR, Operand
+from polyad.backends.cpu.runtime import status
+from polyad.compiler.work import is_glue
+from polyad.core.program import Program
+from polyad.ir.loops import Procedure
+from polyad.shapes.guards import Guard
+from polyad.shapes.polynomial import Polynomial, Symbol
+from polyad.shapes.spec import solve
+
+
+def generate(
+    program: Program, procedure: Procedure, guards: Iterable[Guard], register_bytes: int, probed: bool
+) -> Unit:
+    unit = Unit(register_bytes, shapes_at_risk=shapes_at_risk(program))
+    if probed:
+        unit.probed = {kernel: k for k, kernel in enumerate(probes.kernels_in(procedure.body, register_bytes))}
+        unit.module.reserve(probes.TABLE, 8 * len(probes.Row._fields) * max(len(unit.probed), 1))
+    function = unit.module.function("program", None, [PTR] * 5)
+    function.hasty = is_glue(procedure.body, register_bytes)
+    report, inputs, input_sizes, outputs, output_sizes = function.parameters
+    frame = Frame(unit, function, report)
+    _bind_sizes(frame, program, input_sizes, guards)
+    check_sizes(frame, list(frame.sizes))
+    for position, buffer in enumerate(procedure.parameters):
+        frame.places[buffer] = function.load(PTR, inputs.offset(position, PTR))
+    Emitter(frame).block(procedure.body)
+
+    slots = []
+    for buffer in procedure.results:
+        if not isinstance(slot := frame.places[buffer], Variable):
+            frame.reserve(slot := frame.new_slot(), buffer)
+            function.copy(slot.get(), frame.pointer(buffer), frame.bytes(buffer))
+        slots.append(slot)
+    for position, slot in enumerate(slots):
+        function.store(outputs.offset(position, PTR), slot.get())
+        slot.set(0)
+    for position, size in enumerate(size for type in program.output_types for size in type.shape):
+        function.store(output_sizes.offset(position, I64), frame.size(size))
+    frame.finish()
+    return unit
+
+
+def _bind_sizes(frame: Frame, program: Program, given: Operand, guards: Iterable[Guard]) -> None:
+    """Solve the program's symbols from the sizes that arrived, and leave unless everything fits."""
+    patterns = [size for type in program.input_types for size in type.shape if isinstance(size, Polynomial)]
+    arrived = [Symbol("arrived") for _ in patterns]
+    for position, symbol in enumerate(arrived):
+        frame.sizes[symbol] = frame.function.load(I64, given.offset(position, I64))
+    solution = solve(patterns, arrived)
+    frame.sizes.update({symbol: frame.size(value) for symbol, value in solution.items()})
+    agreement = [Guard(pattern - size, "==") for pattern, size in zip(patterns, arrived, strict=True)]
+    fits = frame.function.operand(1, BOOL)
+    for guard in (*(Guard(value, ">=") for value in solution.values()), *agreement, *guards):
+        if not guard.at(solution).proved():
+            value = frame.size(guard.dim)
+            fits &= value >= 0 if guard.relation == ">=" else value.eq(0) if guard.relation == "==" else value.ne(0)
+    if not fits.known:
+        with frame.function.when(~fits):
+            frame.fail(status.MISMATCH)

@@ -1,0 +1,122 @@
+"""Operations on complex operands. Arithmetic is done on vectors of parts, and the rest by C's libm."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from polyad.backends.cpu import maths
+from polyad.backends.cpu.llvm.operands import F64, Operand, Type
+
+_FROM_LIBM = {"log", "sqrt", "pow", "sin", "cos", "tan", "asin", "acos", "atan", "exp"}
+_FROM_LIBM |= {"sinh", "cosh", "tanh", "asinh", "acosh", "atanh"}
+
+
+def _multiply(z: Operand, w: Operand) -> Operand:
+    (a, b), (c, d) = z.parts(), w.parts()
+    return (a * c - b * d).join(a * d + b * c)
+
+
+def _divide(z: Operand, w: Operand) -> Operand:
+    """Smith's method, which never squares the divisor."""
+    (a, b), (c, d) = z.parts(), w.parts()
+    upright = abs(c) >= abs(d)
+    large, small = upright.select(c, d), upright.select(d, c)
+    ratio = small / large
+    size = large + small * ratio
+    quotient = (upright.select(a + b * ratio, a * ratio + b) / size).join(
+        upright.select(b - a * ratio, b * ratio - a) / size
+    )
+    return _is_zero(w).select((a / abs(c)).join(b / abs(d)), quotient)
+
+
+def _absolute(z: Operand) -> Operand:
+    a, b = map(abs, z.parts())
+    large, small = a.max(b), b.min(a)
+    ratio = small / large
+    size = large.eq(0).select(a + b, large * (1 + ratio * ratio).intrinsic("sqrt"))
+    return _is_infinite(z).select(math.inf, size)
+
+
+def _is_zero(z: Operand) -> Operand:
+    a, b = z.parts()
+    return a.eq(0) & b.eq(0)
+
+
+def _is_infinite(z: Operand) -> Operand:
+    a, b = z.parts()
+    return abs(a).eq(math.inf) | abs(b).eq(math.inf)
+
+
+def _equal(z: Operand, w: Operand) -> Operand:
+    (a, b), (c, d) = z.parts(), w.parts()
+    return a.eq(c) & b.eq(d)
+
+
+def _on_parts(operation: Callable[..., Operand]) -> Callable[..., Operand]:
+    return lambda *zs: Operand.join(*map(operation, *(z.parts() for z in zs)))
+
+
+_ARITHMETIC: dict[str, Callable[..., Operand]] = {
+    "real": lambda z: z.parts()[0],
+    "imag": lambda z: z.parts()[1],
+    "complex": Operand.join,
+    "conj": lambda z: z.parts()[0].join(-z.parts()[1]),
+    "complex_abs": _absolute,
+    "neg": _on_parts(Operand.__neg__),
+    "add": _on_parts(Operand.__add__),
+    "sub": _on_parts(Operand.__sub__),
+    "mul": _multiply,
+    "div": _divide,
+    "eq": _equal,
+    "ne": lambda z, w: ~_equal(z, w),
+    "select": Operand.select,
+}
+
+
+def _from_libm(name: str, *operands: Operand) -> Operand:
+    """The C ABIs of x86-64 and aarch64 pass a `double complex` as two doubles, and return it so."""
+    function = operands[0].function
+    parts = function.alike(*(part.to(F64) for z in operands for part in z.parts()))
+    pair = "{double, double}"
+    function.module.declarations[f"c{name}"] = f"declare {pair} @c{name}({', '.join(['double'] * len(parts))})"
+    results = [function.operand(0, parts[0].type)] * 2
+    for lane in range(parts[0].type.lanes):
+        arguments = [part.lane(lane) for part in parts]
+        both = function.pure(F64, f"call {pair} @c{name}({', '.join(map(str, arguments))})", *arguments)
+        for k in range(2):
+            results[k] = results[k].with_lane(lane, function.pure(F64, f"extractvalue {pair} {both.text}, {k}", both))
+    return Operand.join(*(result.to(operands[0].type.part) for result in results))
+
+
+def _convert(z: Operand, to: Type, real: Callable[[Operand], Operand]) -> Operand:
+    if z.type.kind != "c":
+        return z.to(to.part).join(z.function.operand(0, to.part.times(1)))
+    if to.kind == "c":
+        return Operand.join(*(part.to(to.part) for part in z.parts()))
+    return ~_is_zero(z) if to.kind == "b" else real(z.parts()[0])
+
+
+def operate(
+    name: str, to: Type, operands: list[Operand], register_bytes: int, real: Callable[[Operand], Operand]
+) -> Operand:
+    """An operation with a complex operand or result. `real` converts a real number to the result's type."""
+    if name == "convert":
+        return _convert(operands[0], to, real)
+    if name in _ARITHMETIC:
+        return _ARITHMETIC[name](*operands)
+
+    def call(name: str, *parts: Operand) -> Operand:
+        return maths.call(name, *parts, register_bytes=register_bytes)
+
+    x, y = operands[0].parts()
+    if name == "log1p":
+        near = (abs(x) < 0.5) & (abs(y) < 0.5)
+        size = near.select(0.5 * call("log1p", x * (2 + x) + y * y), call("log", _absolute((1 + x).join(y))))
+        return size.join(call("atan2", y, 1 + x))
+    assert name in _FROM_LIBM, name
+    result = _from_libm(name, *operands)
+    if name == "pow":
+        base, exponent = operands
+        return _is_zero(exponent).select(1, (_is_zero(base) & (exponent.parts()[0] > 0)).select(0, result))
+    return result

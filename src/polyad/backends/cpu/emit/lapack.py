@@ -1,0 +1,158 @@
+"""The drivers of LAPACK's routines. Each takes the operands, results and parameters of the primitive of its name."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from polyad.backends.cpu.emit.lapack_calls import Driver, Example, Matrix, Work
+from polyad.backends.cpu.llvm.operands import I32, I64, PTR, Operand
+
+
+def _cholesky(e: Example, a: Matrix, factor: Matrix) -> None:
+    """Read by columns, the lower triangle is the upper one of the conjugate, so nothing is transposed."""
+    n = a.rows
+    e.fill(factor, lambda i, j: (j <= i).select(a[i, j], e.function.operand(0, a.element)))
+    e.lapack("potrf", "U", n, factor)
+    last = factor[n - 1, n - 1].parts()[0] if e.is_complex else factor[n - 1, n - 1]
+    e.fail_if(last.ne(last))
+
+
+def _triangular_solve(e: Example, a: Matrix, b: Matrix, x: Matrix, transposed: bool, lower: bool, unit: bool) -> None:
+    """Read by columns, the equation is `X.T A.T = B.T`."""
+    e.copy(x, b)
+    half, diagonal = "U" if lower else "L", "U" if unit else "N"
+    with e.function.when(b.columns.eq(1)):
+        e.blas("trsv", half, "N" if transposed else "T", diagonal, a.rows, a, x.start, 1)
+    with e.function.when(b.columns.ne(1)):
+        e.blas("trsm", "R", half, "T" if transposed else "N", diagonal, b.columns, b.rows, 1.0, a, x)
+
+
+def _tridiagonal_solve(e: Example, a: Matrix, b: Matrix, x: Matrix, transposed: bool) -> None:
+    bands, work = e.copy(replace(a, start=e.scratch(3 * a.columns, a.element)), a), e.by_columns(b)
+    starts = [bands.start.offset(k * a.columns, a.element) for k in range(3)]
+    e.lapack("gtsv", b.rows, b.columns, *starts[:: -1 if transposed else 1], work)
+    e.copy(x, work)
+
+
+def _lu(e: Example, a: Matrix, lu: Matrix, pivots: Matrix, order: Matrix) -> None:
+    work = e.by_columns(a)
+    e.lapack("getrf", a.rows, a.columns, work, pivots.start, may_fail=False)
+    e.copy(lu, work)
+    e.fill(pivots, lambda _, j: (pivots[0, j] - 1).max(0).min((a.rows - 1).to(I32)))
+    e.fill(order, lambda _, j: j.to(I32))
+    with e.function.loop(0, pivots.columns) as i:
+        j = pivots[0, i].to(I64)
+        order[0, i], order[0, j] = order[0, j], order[0, i]
+
+
+def _real_work(e: Example, count: Operand) -> list[Operand]:
+    """The further workspace that complex routines take."""
+    return [e.scratch(count, e.element.part)] if e.is_complex else []
+
+
+def _reflectors(e: Example, a: Matrix, packed: Matrix, scalars: Matrix, order: Matrix, pivoting: bool) -> None:
+    with e.if_finite(a):
+        work = e.by_columns(a)
+        if pivoting:
+            e.fill(order, lambda *_: e.function.operand(0, I32))
+            workspaces = e.work, *_real_work(e, 2 * a.columns)
+            e.lapack("geqp3", a.rows, a.columns, work, order.start, scalars.start, *workspaces)
+        else:
+            e.lapack("geqrf", a.rows, a.columns, work, scalars.start, e.work)
+        e.fill(order, lambda _, j: order[0, j] - 1 if pivoting else j.to(I32))
+        e.copy(packed, work)
+
+
+def _householder_product(e: Example, a: Matrix, scalars: Matrix, q: Matrix) -> None:
+    work = e.by_columns(a)
+    e.lapack("ungqr" if e.is_complex else "orgqr", a.rows, a.columns, scalars.columns, work, scalars.start, e.work)
+    e.copy(q, work)
+
+
+def _hessenberg(e: Example, a: Matrix, packed: Matrix, scalars: Matrix) -> None:
+    work = e.by_columns(a)
+    e.lapack("gehrd", a.rows, 1, a.rows, work, scalars.start, e.work)
+    e.copy(packed, work)
+
+
+def _tridiagonal(
+    e: Example, a: Matrix, packed: Matrix, main: Matrix, off: Matrix, scalars: Matrix, lower: bool
+) -> None:
+    work, name = e.by_columns(a), "hetrd" if e.is_complex else "sytrd"
+    e.lapack(name, "L" if lower else "U", a.rows, work, main.start, off.start, scalars.start, e.work)
+    e.copy(packed, work)
+
+
+def _schur(e: Example, a: Matrix, t: Matrix, z: Matrix) -> None:
+    with e.if_finite(a):
+        n, nothing = a.rows, e.function.operand(0, PTR)
+        work, vectors = e.by_columns(a), e.matrix(n, n)
+        values = [e.scratch(n, a.element) for _ in range(1 if e.is_complex else 2)]
+        e.lapack("gees", "V", "N", nothing, n, work, 0, *values, vectors, e.work, *_real_work(e, n), e.scratch(n, I32))
+        e.copy(t, work)
+        e.copy(z, vectors)
+
+
+def _eigh(e: Example, a: Matrix, w: Matrix, *rest: Any) -> None:
+    *vectors, _ = rest
+    with e.if_finite(a):
+        if vectors:
+            e.require_countable(2 * (a.rows + 2) * (a.rows + 2))
+        work, name = e.by_columns(a), "heevd" if e.is_complex else "syevd"
+        workspaces = [e.work, *[Work(w.element)] * e.is_complex, Work(I32)]
+        e.lapack(name, "V" if vectors else "N", "L", a.rows, work, w.start, *workspaces)
+        for v in vectors:
+            e.copy(v, work)
+
+
+def _paired(packed: Matrix, heights: Matrix, i: Operand, j: Operand) -> Operand:
+    """An entry of an eigenvector of a real matrix. A conjugate pair keeps its two parts in its two columns."""
+    height = heights[0, j]
+    first = (j - (height < 0).to(I64)).max(0)
+    part = packed[i, (first + 1).min(packed.columns - 1)]
+    return packed[i, first].join((height > 0).select(part, (height < 0).select(-part, 0)))
+
+
+def _eig(e: Example, a: Matrix, w: Matrix, *rest: Any) -> None:
+    *results, left, right = rest
+    with e.if_finite(a):
+        n, one = a.rows, e.function.operand(1, I64)
+        sides = [e.matrix(n, n) if wanted else e.matrix(one, one) for wanted in (left, right)]
+        parts = [w] if e.is_complex else [e.matrix(one, n) for _ in range(2)]
+        jobs = ("V" if wanted else "N" for wanted in (left, right))
+        e.lapack("geev", *jobs, n, e.by_columns(a), *(x.start for x in parts), *sides, e.work, *_real_work(e, 2 * n))
+        if not e.is_complex:
+            e.fill(w, lambda _, j: parts[0][0, j].join(parts[1][0, j]))
+        for result, side in zip(results, sides[not left :], strict=False):
+            e.fill(result, lambda i, j, side=side: side[i, j] if e.is_complex else _paired(side, parts[1], i, j))  # type: ignore[misc]
+
+
+def _svd(e: Example, a: Matrix, s: Matrix, *rest: Any) -> None:
+    *results, vectors, full = rest
+    with e.if_finite(a):
+        k, one = s.columns, e.function.operand(1, I64)
+        sides = [e.matrix(x.rows, x.columns) for x in results] or [e.matrix(one, one)] * 2
+        room = k * (5 * k + 7).max(2 * (a.rows + a.columns) + 1) if vectors else 7 * k
+        e.require_countable(room if e.is_complex or not vectors else k * (4 * k + 7) + a.rows + a.columns)
+        job = "N" if not vectors else "A" if full else "S"
+        workspaces = e.work, *_real_work(e, room), e.scratch(8 * k, I32)
+        e.lapack("gesdd", job, a.rows, a.columns, e.by_columns(a), s.start, *sides, *workspaces)
+        for result, side in zip(results, sides, strict=False):
+            e.copy(result, side)
+
+
+ROUTINES = {
+    "cholesky": Driver(_cholesky),
+    "eig": Driver(_eig),
+    "eigh": Driver(_eigh),
+    "hessenberg": Driver(_hessenberg),
+    "householder_product": Driver(_householder_product, operands=2),
+    "lu": Driver(_lu),
+    "reflectors": Driver(_reflectors),
+    "schur": Driver(_schur),
+    "svd": Driver(_svd),
+    "triangular_solve": Driver(_triangular_solve, operands=2),
+    "tridiagonal": Driver(_tridiagonal),
+    "tridiagonal_solve": Driver(_tridiagonal_solve, operands=2),
+}

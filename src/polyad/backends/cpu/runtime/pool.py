@@ -1,0 +1,131 @@
+"""The thread pool. The caller takes chunks from the front of a job, and workers take them from the back.
+
+The chunks that are left are one word, `first << 32 | last`, which a thread claims from by compare-and-swap.
+A worker reads the job only after claiming a chunk, when the job cannot end without it. Workers spin briefly
+and then sleep, since long spins would fight BLAS's threads. A job that finds the pool busy runs by itself.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+
+from polyad.backends.cpu.llvm.builder import Function, Module
+from polyad.backends.cpu.llvm.operands import I32, I64, PTR, Operand
+from polyad.backends.cpu.runtime import linker
+from polyad.compiler.loop_passes.schedule import MOST_CHUNKS
+
+# The words of `state`, with those that are polled on cache lines of their own. The last two are pthread objects.
+_WANTED, _STARTED, _BUSY, _FUNCTION, _ENVIRONMENT, _SLEEPERS = range(6)
+_LEFT, _FINISHED, _MUTEX, _WAKE, _WORDS = 8, 16, 24, 40, 56
+# Polls before a worker sleeps: some 100 microseconds.
+_SPINS = 300_000
+
+
+def _word(function: Function, which: int) -> Operand:
+    return function.address("state").offset(which, I64)
+
+
+def _has_work(left: Operand) -> Operand:
+    return (left >> 32) < (left & 0xFFFFFFFF)
+
+
+def _define_drain(module: Module) -> None:
+    """drain(from the back): run chunks until none is left to claim."""
+    function = module.function("drain", None, [I64])
+    backwards = function.parameters[0].ne(0)
+    with function.forever() as end:
+        left = function.atomic_load(_word(function, _LEFT))
+        function.jump(end, ~_has_work(left))
+        with function.when(
+            function.compare_and_swap(_word(function, _LEFT), left, backwards.select(left - 1, left + (1 << 32)))
+        ):
+            job, environment = (function.load(PTR, _word(function, k)) for k in (_FUNCTION, _ENVIRONMENT))
+            function.run(job, environment, backwards.select((left & 0xFFFFFFFF) - 1, left >> 32))
+            function.atomic("add", _word(function, _FINISHED), 1)
+
+
+def _define_worker(module: Module) -> None:
+    function = module.function("worker", PTR, [PTR])
+    mutex, left, sleepers = (_word(function, k) for k in (_MUTEX, _LEFT, _SLEEPERS))
+    with function.forever():
+        with function.loop(0, _SPINS):
+            function.jump("work", _has_work(function.atomic_load(left)))
+        function.call("pthread_mutex_lock", I32, mutex)
+        function.atomic("add", sleepers, 1)
+        with function.when(~_has_work(function.atomic_load(left))):
+            function.call("pthread_cond_wait", I32, _word(function, _WAKE), mutex)
+        function.atomic("sub", sleepers, 1)
+        function.call("pthread_mutex_unlock", I32, mutex)
+        function.label("work")
+        function.run("drain", function.operand(1, I64))
+
+
+def _define_run(module: Module) -> None:
+    """run(function, environment, chunks, status or null): call `function(environment, chunk)` for each chunk."""
+    function = module.function("run", None, [PTR, PTR, I64, PTR])
+    job, environment, chunks, report = function.parameters
+    null, mutex, wake, started = (function.operand(0, PTR), *(_word(function, k) for k in (_MUTEX, _WAKE, _STARTED)))
+    wanted = function.load(I64, _word(function, _WANTED))
+    with (
+        function.when((chunks > 1) & (wanted > 0)),
+        function.when(function.compare_and_swap(_word(function, _BUSY), 0, 1)),
+    ):
+        with function.when(function.load(I64, started).eq(0)):
+            function.call("pthread_mutex_init", I32, mutex, null)
+            function.call("pthread_cond_init", I32, wake, null)
+            with function.loop(0, wanted):
+                function.call("pthread_create", I32, function.stack(I64), null, function.address("worker"), null)
+            function.store(started, wanted)
+        function.store(_word(function, _FUNCTION), job)
+        function.store(_word(function, _ENVIRONMENT), environment)
+        function.atomic("xchg", _word(function, _FINISHED), 0)
+        function.atomic("xchg", _word(function, _LEFT), chunks)
+        with function.when(function.atomic_load(_word(function, _SLEEPERS)) > 0):
+            function.call("pthread_mutex_lock", I32, mutex)
+            function.call("pthread_cond_broadcast", I32, wake)
+            function.call("pthread_mutex_unlock", I32, mutex)
+        function.run("drain", function.operand(0, I64))
+        with function.forever() as end:
+            function.jump(end, function.atomic_load(_word(function, _FINISHED)).eq(chunks))
+            function.call("sched_yield", I32)
+            with function.when(report.ne(0)):  # A worker may be in an endless loop.
+                function.run("interrupts.poll", report)
+        function.atomic("xchg", _word(function, _BUSY), 0)
+        function.give()
+    with function.loop(0, chunks) as chunk:
+        function.run(job, environment, chunk)
+
+
+def thread_count() -> int:
+    chosen = os.environ.get("POLYAD_NUM_THREADS")
+    if not chosen:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not chosen.isdecimal() or int(chosen) < 1:
+        raise ValueError(f"POLYAD_NUM_THREADS must be a positive integer, not {chosen!r}")
+    return int(chosen)
+
+
+@functools.cache
+def _library() -> linker.Library:
+    module = Module()
+    module.reserve("state", 8 * _WORDS)
+    _define_drain(module)
+    _define_worker(module)
+    _define_run(module)
+    library = linker.load_forever(module)
+    state = (ctypes.c_int64 * _WORDS).from_address(library["state"])
+    workers = min(thread_count(), MOST_CHUNKS) - 1
+
+    def reset() -> None:
+        state[:] = [workers, *[0] * (_WORDS - 1)]
+
+    reset()
+    os.register_at_fork(after_in_child=reset)  # A child has no workers, and starts its own.
+    return library
+
+
+@linker.provides("pool")
+def _address(name: str) -> int:
+    return _library()[name]

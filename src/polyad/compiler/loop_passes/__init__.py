@@ -1,0 +1,1 @@
+"""The pass from tensors to loops, and those from loops to loops."""

@@ -1,0 +1,1 @@
+"""Passes from tensors to tensors."""

@@ -1,0 +1,142 @@
+"""Handing matrix products to library code.
+
+Any sum of a product of two factors is a batch of matrix products, once its indices are sorted by which factors
+use them. Small and skinny ones stay as they are: generated code is faster there, and fuses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from polyad.ir.expressions import (
+    TRUE,
+    Apply,
+    Expr,
+    IndexVariable,
+    Read,
+    Rewriter,
+    index_variables,
+    indirect_atoms,
+    variables_in,
+)
+from polyad.ir.layout import flatten
+from polyad.ir.tensors import Block, Node, Routine, Step, Tensor, identity_of
+from polyad.shapes.polynomial import Dim, Shape, estimate, product, split_multiples, symbols_of
+
+# The library takes a product when every side is at least this long and a matrix has this many multiplications.
+LEAST_SIDE, LEAST_WORK = 24, 28**3
+# On two cores our own kernel took 0.7 of BLAS's time at a side of 128, 0.85 to 1 from 256 to 768, and 1.05 at 1536.
+LEAST_BLAS_SIDE = 768
+_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
+
+Variables = Sequence[IndexVariable]
+
+
+class Layout(NamedTuple):
+    """Where a batch of matrices lies in an array, in elements."""
+
+    start: Dim
+    outer: Dim
+    batch: Dim
+    down: Dim
+    across: Dim
+
+
+class MatrixProduct(NamedTuple):
+    """The options of the routine "matmul"."""
+
+    left: Layout
+    right: Layout
+    result: Layout
+    sizes: Shape  # Of the two batch axes, the rows, the inner axis and the columns.
+    large: bool
+
+
+def use_library(block: Block) -> Block:
+    nodes: list[Node] = []
+    packed: dict[Hashable, Tensor] = {}
+    for node in block.nodes:
+        if isinstance(node, Step):
+            nodes.append(node.with_blocks(list(map(use_library, node.blocks))))
+        else:
+            nodes += _as_matrix_product(node, packed) or [node]
+    return Block(block.parameters, nodes, block.results)
+
+
+def _extents(variables: Variables) -> Shape:
+    return tuple(variable.extent for variable in variables)
+
+
+def _layout(element: Expr, groups: Sequence[Variables]) -> Layout | None:
+    """The strides, if this reads an array in which each group of variables runs as one."""
+    if not isinstance(element, Read) or element.predicate is not TRUE:
+        return None
+    rest, strides, variables = flatten(element.indices, element.source.shape), [], {v for g in groups for v in g}
+    if any(indirect_atoms(rest)):
+        return None
+    for group in groups:
+        stride = split_multiples(rest, group[-1])[0] if group else 0
+        rest -= stride * flatten(tuple(group), _extents(group))
+        strides.append(stride)
+    return Layout(rest, *strides) if variables.isdisjoint(symbols_of(rest, *strides)) else None
+
+
+def _as_matrix_product(tensor: Tensor, packed: dict[Hashable, Tensor]) -> list[Node] | None:
+    if len(tensor.updates) != 1 or tensor.dtype not in _TYPES or tensor.body is not identity_of("add", tensor.dtype):
+        return None
+    (update,) = tensor.updates
+    value = update.value
+    if not (isinstance(value, Apply) and value.name == "mul" and update.combine == "add"):
+        return None
+    if update.target != tensor.indices or update.predicate is not TRUE:
+        return None
+    left, right = value.operands
+    kept = variables_in(tensor.indices)
+    unshared = [v for v in kept if (v in left.symbols) != (v in right.symbols)]
+    if unshared and unshared[-1] in left.symbols:  # The result is written along the columns.
+        left, right = right, left
+    shared = [v for v in kept if v not in unshared]
+    rows, columns = ([v for v in unshared if v in side.symbols] for side in (left, right))
+    inner = [v for v in update.variables if v not in kept]
+    sides = [estimate(*_extents(group)) for group in (rows, inner, columns)]
+    if min(sides) < LEAST_SIDE or sides[0] * sides[1] * sides[2] < LEAST_WORK:
+        return None
+    large, batch = min(sides) >= LEAST_BLAS_SIDE, [shared[:-1], shared[-1:]]
+    nodes: list[Node] = []
+
+    def usable(element: Expr, first: Variables, second: Variables) -> Layout | None:
+        found = _layout(element, [*batch, first, second])
+        dense = [(product(_extents(second)), 1), (1, product(_extents(first)))]
+        return found if found and (not large or found[3:] in dense) else None
+
+    def in_memory(factor: Expr, first: Variables, second: Variables) -> tuple[Tensor, Layout]:
+        if not usable(factor, first, second):
+            # Copy in the order in which the factor's largest input lies, which another product may share.
+            largest = max(factor.reads, key=lambda found: estimate(*found.source.shape), default=None)
+            flipped = largest is not None and variables_in(largest.indices)[-1:] == tuple(first[-1:])
+            order = (*shared, *second, *first) if flipped else (*shared, *first, *second)
+            shape = _extents(order)
+            body = Rewriter(dict(zip(order, index_variables("i", shape), strict=True)))(factor)
+            if (shape, body) not in packed:
+                nodes.append(packed.setdefault((shape, body), Tensor(shape, factor.dtype, body)))
+            factor = packed[shape, body][order]
+        layout = usable(factor, first, second)
+        assert isinstance(factor, Read) and isinstance(factor.source, Tensor) and layout
+        return factor.source, layout
+
+    (a, a_layout), (b, b_layout) = in_memory(left, rows, inner), in_memory(right, inner, columns)
+    result, order = tensor, (*shared, *rows, *columns)
+    layout = usable(tensor[tensor.indices], rows, columns)
+    if not layout or (large and layout.across != 1):
+        result = Tensor(_extents(order), tensor.dtype)
+        layout = usable(result[order], rows, columns)
+        assert layout
+    sizes = tuple(product(_extents(group)) for group in (*batch, rows, inner, columns))
+    nodes.append(Routine([a, b], [result], "matmul", MatrixProduct(a_layout, b_layout, layout, sizes, large)))
+    for node in nodes:
+        node.origins = tensor.origins
+    tensor.body, tensor.updates = None if result is tensor else result[order], []
+    return nodes if result is tensor else [*nodes, tensor]

@@ -1,0 +1,1 @@
+"""Primitives whose derivatives are given, and not derived from their bodies."""

@@ -1,0 +1,157 @@
+"""Functions with derivative rules of their own.
+
+There is one mechanism, a function with a JVP rule. A VJP rule is a JVP rule whose tangents pass through
+`LinearMap`, a linear function that is given together with its transpose.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from polyad.control.deferred import Deferred, defer, evaluate, scout
+from polyad.control.higher_order import Holder, check_operands, perturbed_of
+from polyad.core.errors import UnexpectedTracerError
+from polyad.core.lists import chop
+from polyad.core.primitive import Accumulator, Batched, Dual
+from polyad.core.program import Program, Term, Var
+from polyad.core.staging import replay, stage
+from polyad.core.trace import Trace, context, escaped, in_rule
+from polyad.core.types import ArrayType
+from polyad.core.values import Concrete, Literal, NDArray, Tracer, Value
+from polyad.diagnostics.source import Line
+from polyad.ir.tensors import Tensor
+from polyad.primitives.markers import Relay, marked
+from polyad.primitives.views import Broadcast, tangent_of
+from polyad.shapes.errors import ShapeError
+from polyad.shapes.polynomial import Dim
+from polyad.transforms.batch import batch_program
+from polyad.transforms.jvp import jvp
+from polyad.transforms.linearize import silenced_program
+from polyad.transforms.lower import lower_program
+from polyad.transforms.transpose import transpose
+
+# From primals and their tangents, None where zero, to the results and a tangent for each.
+Rule = Callable[[Sequence[Value], Sequence[Value | None]], tuple[list[Value], list[Value]]]
+
+
+@dataclass(frozen=True)
+class Custom(Holder):
+    """The operands are `closed` values that the function or its rule closes over, then the arguments.
+
+    `rule` takes the operands and a tangent per argument to the results and a tangent per result. It has a case
+    for each set of tangents that are `perturbed`. With respect to a value that it closes over, the function
+    has the derivative of its own body.
+    """
+
+    program: Program
+    closed: int
+    rule: Deferred = field(compare=False)
+
+    def infer(self, *operands: ArrayType) -> list[ArrayType]:
+        check_operands(self.program.input_types, operands)
+        return self.program.output_types
+
+    def evaluate(self, *operands: NDArray) -> list[NDArray]:
+        return evaluate(lambda *values: replay(self.program, values), operands)
+
+    def jvp(self, *operands: Dual) -> list[Dual]:
+        closed, arguments = chop(operands, self.closed)
+        primals, count = [operand.primal for operand in operands], len(self.program.outputs)
+        parts: list[list[Dual]] = []
+        if any(perturbed_of(arguments)):
+            rule = self.rule.program(perturbed=tuple(perturbed_of(arguments)))
+            results = replay(rule, [*primals, *map(tangent_of, arguments)])
+            tangents = [None if _is_zero(rule, t) else x for t, x in zip(rule.outputs, results, strict=True)]
+            parts.append(list(map(Dual, results[:count], tangents[count:])))
+        if any(perturbed_of(closed)):
+            body = silenced_program(self.program) if parts else self.program
+            fixed = [Dual(primal, None) for primal in primals[self.closed :]]
+            parts.append(jvp(lambda *values: replay(body, values), [*closed, *fixed]))
+        return list(map(_sum_tangents, *parts))
+
+    def transpose(self, cotangents: Sequence[Value | None], *operands: Value | Accumulator) -> None:
+        transpose(self.program, operands, cotangents)
+
+    def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
+        varying, every = [operand.mapped for operand in operands], [True] * len(self.program.outputs)
+        rule = self.rule.map(lambda p: batch_program(p, size, varying + varying[self.closed :], every * 2)[0], size)
+        batched = Custom(batch_program(self.program, size, varying, every)[0], self.closed, rule)
+        return [Batched(result, True) for result in batched.bind(*(operand.value for operand in operands))]
+
+    def lower(self, *operands: Tensor) -> list[Tensor]:
+        return lower_program(self.program, operands)
+
+
+def _is_zero(program: Program, term: Term) -> bool:
+    for equation in reversed(program.equations):
+        if term in equation.results and isinstance(equation.primitive, Broadcast | Relay):
+            term = equation.operands[0]
+    return type(term) is Literal and bool(term.data == 0)
+
+
+def _sum_tangents(first: Dual, second: Dual | None = None) -> Dual:
+    if second is None or second.tangent is None:
+        return first
+    return Dual(first.primal, tangent_of(first) + second.tangent)
+
+
+@dataclass(frozen=True)
+class Overriding:
+    """A flat function and its JVP rule. The `owner` is the same for all calls of one function."""
+
+    function: Callable[..., list[Value]]
+    jvp_rule: Rule
+    owner: object
+    name: str
+    line: Line
+
+    def __call__(self, *operands: Value) -> list[Value]:
+        if self.line.caller and self.line.operation == self.name:  # A rule is asking for its own primal.
+            return in_rule(self.line.forward, self._apply, *operands)
+        return self._apply(*operands)
+
+    def _derive(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> tuple[list[Value], list[Value]]:
+        return in_rule(self.line.in_derivative("tangent", self.name), self.jvp_rule, primals, tangents)
+
+    def _apply(self, *operands: Value) -> list[Value]:
+        trace = context.trace
+        if trace.concrete:
+            # Python runs on real numbers here, so the functions may branch on them or hand them to NumPy.
+            try:
+                return list(trace.process_overridden(self, operands))
+            except UnexpectedTracerError as error:
+                if not (isinstance(error.trace, Trace) and trace.descends_from(error.trace)):
+                    raise
+        return self.staged(*operands)
+
+    def rule(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> tuple[list[Value], list[Value]]:
+        results, derivatives = self._derive(primals, tangents)
+        for value in (*results, *derivatives):
+            if isinstance(value, Tracer) and not context.trace.descends_from(value.trace):
+                raise escaped(value)
+        if any(isinstance(tangent, Concrete) for tangent in tangents):  # The rule may have computed with NumPy.
+            return results, marked(Relay(), derivatives)
+        return results, derivatives
+
+    def staged(self, *operands: Value) -> list[Value]:
+        types, count = [operand.type for operand in operands], len(operands)
+
+        def flat_rule(*values: Value, perturbed: Sequence[bool] = (True,) * count) -> list[Value]:
+            given = marked(Relay(), values[count:])  # The rule may hide a NaN, or raise at one.
+            tangents = [t if has else None for t, has in zip(given, perturbed, strict=True)]
+            results, derivatives = self._derive(values[:count], tangents)
+            return results + marked(Relay(), derivatives)
+
+        program, captured = stage(self.function, types, "a function with a custom rule")
+        if program.data_sized_output:
+            raise ShapeError(
+                f"a function with a custom rule returned {program.output_types}, with a size that depends on "
+                "data. Select the elements outside the function."
+            )
+        found, symbols = scout(flat_rule, types * 2, self.owner)
+        closed = list(dict.fromkeys([*captured, *found]))
+        own, arguments = chop(program.inputs, len(captured))
+        program = program.with_inputs([*own, *(Var(value.type) for value in closed[len(captured) :]), *arguments])
+        rule = defer(flat_rule, closed, types * 2, symbols | program.symbols)
+        return Custom(program, len(closed), rule).bind(*closed, *operands)

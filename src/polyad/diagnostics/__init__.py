@@ -1,0 +1,1 @@
+"""Telling users where things happened, in terms of their own code."""

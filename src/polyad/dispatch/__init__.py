@@ -1,0 +1,1 @@
+"""From a call to the code that serves it. It knows back ends only by their protocol."""

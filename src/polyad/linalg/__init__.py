@@ -1,0 +1,1 @@
+"""Factorisations and solves, over any leading batch axes."""
