@@ -391,7 +391,8 @@ def test_other_targets_compile_without_calling_libm(target, bits):
 def test_scipy_is_imported_only_when_one_of_its_functions_is_linked():
     script = """
 import sys
-from polyad.backends.cpu import linker, maths
+from polyad.backends.cpu import maths
+from polyad.backends.cpu.runtime import linker
 from polyad.backends.cpu.llvm.operands import F64
 
 linker.load(maths.definition("erf", F64))
