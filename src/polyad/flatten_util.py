@@ -9,7 +9,7 @@ from typing import Any
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
-from polyad.core.types import ArrayType
+from polyad.core.types import ArrayType, same_shape
 from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.diagnostics.tracebacks import with_boundaries
@@ -17,7 +17,6 @@ from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate, slice_axis
 from polyad.primitives.views import reshape, zeros
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import product
 from polyad.trees import PARAMETERS, Structure, from_values, to_values
 

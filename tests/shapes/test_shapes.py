@@ -13,6 +13,7 @@ import pytest
 from random_programs import specs
 
 import polyad as pa
+from polyad.core.types import same_shape, same_size
 from polyad.ir.expressions import FALSE, TRUE, holds, index_variable, index_variables
 from polyad.ir.layout import flatten, reshaped, unflatten
 from polyad.shapes import (
@@ -303,8 +304,8 @@ def test_a_size_that_depends_on_data_is_never_guarded():
 def test_declared_sizes_are_the_same_only_by_proof():
     scope = SizeScope(lambda: None)
     m, n = scope.declare("m"), scope.declare("n")
-    assert guards.same_size(m + n, n + m) and guards.same_shape((m, 3), (m, 3))
-    assert not guards.same_size(m, n) and not guards.same_shape((m,), (m, 1))
+    assert same_size(m + n, n + m) and same_shape((m, 3), (m, 3))
+    assert not same_size(m, n) and not same_shape((m,), (m, 1))
     assert not scope.guards
 
 

@@ -12,9 +12,10 @@ from polyad.absence.programs import through
 from polyad.absence.rules import Flow
 from polyad.control.higher_order import Holder, all_equations
 from polyad.core import dtypes
+from polyad.core.hooks import hooks
 from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Program
-from polyad.core.trace import ROOT, EvalTrace, context
+from polyad.core.trace import ROOT, context
 from polyad.core.values import Concrete, Resident, Tangent, Value, contents, owned
 from polyad.custom.linear_map import LinearMap
 from polyad.primitives.callbacks import Callback
@@ -77,7 +78,7 @@ def _with_tangents(primitive: Primitive, operands: Sequence[Value]) -> Sequence[
     return list(map(_value, through(primitive, flows)))
 
 
-EvalTrace.with_tangents = staticmethod(_with_tangents)
+hooks.run_with_tangents = _with_tangents
 
 
 def _is_repeatable(linear: Program) -> bool:

@@ -18,13 +18,14 @@ from polyad.core.dtypes import BOOL
 from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Program, Term
 from polyad.core.staging import Environment, stage_closed
-from polyad.core.trace import at_line, context
+from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.custom.compute import Compute
 from polyad.custom.linear_map import LinearMap
 from polyad.custom.linear_solve import LinearSolve
 from polyad.custom.rules import Custom
+from polyad.diagnostics.lines import at_line
 from polyad.primitives.markers import Marker, MetNan, Seed
 from polyad.primitives.products import Contract
 

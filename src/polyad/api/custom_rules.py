@@ -21,11 +21,11 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.lists import chop
 from polyad.core.primitive import Dual
-from polyad.core.trace import current_line, in_rule
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.custom.linear_map import linear_map
 from polyad.custom.rules import Overriding
+from polyad.diagnostics.lines import current_line, in_rule
 from polyad.dispatch.arguments import as_positions, check_callable, matching, positional_names, resolve_positions, wraps
 from polyad.primitives.views import tangent_of, zeros
 from polyad.transforms.jvp import pair_up

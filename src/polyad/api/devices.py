@@ -14,10 +14,11 @@ from polyad.absence.programs import attempt
 from polyad.backends.devices import CPU, Device, device_of
 from polyad.control.call import Call
 from polyad.core.array import Array, borrow
+from polyad.core.hooks import hooks
 from polyad.core.primitive import Primitive
 from polyad.core.program import Program
 from polyad.core.runner import as_program
-from polyad.core.trace import ROOT, EvalTrace
+from polyad.core.trace import ROOT
 from polyad.core.values import Concrete, Resident, Value, contents, owned
 from polyad.dispatch.shared_code import SharedCode
 from polyad.primitives.callbacks import Callback
@@ -96,4 +97,4 @@ def _run_placed(primitive: Primitive, operands: Sequence[Value]) -> Sequence[Val
     return attempt(program, run)
 
 
-EvalTrace.on_device = staticmethod(_run_placed)
+hooks.run_on_device = _run_placed

@@ -16,11 +16,12 @@ from polyad.control.higher_order import merge
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, borrow, describe
 from polyad.core.primitive import Accumulator, Batched, Dual
-from polyad.core.trace import ROOT, context, current_line, under
+from polyad.core.trace import ROOT, context, under
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, NDArray, Value, contents, owned, unmasked
 from polyad.custom.linear_map import linear_map
 from polyad.custom.rules import Overriding
+from polyad.diagnostics.lines import current_line
 from polyad.dispatch.arguments import matching
 from polyad.primitives.callbacks import Callback
 from polyad.primitives.views import mapped, move_axis

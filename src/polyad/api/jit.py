@@ -21,15 +21,15 @@ from polyad.backends.cpu.python.executable import Executable, clean
 from polyad.backends.devices import CPU, Device, device_of
 from polyad.control.call import call
 from polyad.core.array import borrow, type_of
-from polyad.core.choices import one_of
 from polyad.core.ledger import recording_loans
 from polyad.core.origins import inherit, origin_of, stands_for_numpy
 from polyad.core.program import Program
 from polyad.core.size import showing
-from polyad.core.staging import StagingTrace
-from polyad.core.trace import ROOT, at_line, context
+from polyad.core.staging import StagingTrace, one_of
+from polyad.core.trace import ROOT, context
 from polyad.core.types import ArrayType
 from polyad.core.values import Borrowed, Concrete, NDArray, Tangent, Value, contents, owned
+from polyad.diagnostics.lines import at_line
 from polyad.diagnostics.source import user_line
 from polyad.diagnostics.tracebacks import boundary, hide_our_frames
 from polyad.dispatch.arguments import check_callable, wraps

@@ -19,7 +19,8 @@ from polyad.core.axes import Ranks
 from polyad.core.primitive import Batched
 from polyad.core.ranks import Job, world
 from polyad.core.staging import stage
-from polyad.core.trace import context, current_line
+from polyad.core.trace import context
+from polyad.diagnostics.lines import current_line
 from polyad.diagnostics.source import Line
 from polyad.dispatch.arguments import as_positions, check_callable, resolve_positions, wraps
 from polyad.primitives.messages import AsOwn

@@ -12,7 +12,7 @@ from polyad import trees
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, borrow
 from polyad.core.size import size_value
-from polyad.core.types import ArrayType
+from polyad.core.types import ArrayType, same_size
 from polyad.core.values import Concrete, Value, literal, unmasked
 from polyad.primitives.checks import check
 from polyad.primitives.cumulative import Cumulative
@@ -21,7 +21,7 @@ from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.slicing import concatenate, pad_axis, slice_axis
 from polyad.primitives.views import zeros
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, same_size
+from polyad.shapes.guards import at_least
 
 
 def _array(x: Any) -> Value:

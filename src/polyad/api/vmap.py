@@ -20,11 +20,11 @@ from polyad.core.primitive import Batched
 from polyad.core.program import Equation, Program
 from polyad.core.size import as_shape
 from polyad.core.trace import context
+from polyad.core.types import same_size
 from polyad.core.values import Value, owned
 from polyad.dispatch.arguments import check_callable, passed_on, wraps
 from polyad.primitives.views import Iota, mapped, move_axis
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 from polyad.shapes.polynomial import Dim
 from polyad.transforms.batch import replay_batched, stage_example
 from polyad.trees import Structure, leaf_names, to_values

@@ -13,7 +13,7 @@ from polyad.api.static import stage_call
 from polyad.control.higher_order import merge
 from polyad.core.array import Array, as_value, type_of
 from polyad.core.staging import replay
-from polyad.core.values import Tracer
+from polyad.core.trace import Tracer
 from polyad.trees import flatten, from_values
 
 Function = Callable[..., Any]

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-import polyad
+from polyad.api.custom_rules import custom_jvp, custom_vjp
+from polyad.api.devices import devices
+from polyad.api.inspection import make_program
 from polyad.compat import arrays, closures, compiling, keys, segments, settings, sharding
 from polyad.core.errors import ConcretizationTypeError, UnexpectedTracerError
 
@@ -30,20 +32,20 @@ ADDED: dict[str, dict[str, Any]] = {
     "jax": {
         "__version__": ".".join(map(str, _VERSION)),
         "__version_info__": _VERSION,
-        "Device": type(polyad.devices()[0]),
+        "Device": type(devices()[0]),
         "NamedSharding": sharding.NamedSharding,
         "P": sharding.PartitionSpec,
         "clear_caches": compiling.clear_caches,
         "config": settings.config,
         **_CLOSURES,
-        "default_backend": lambda: polyad.devices()[0].platform,
-        "device_count": lambda backend=None: len(polyad.devices(backend)),
+        "default_backend": lambda: devices()[0].platform,
+        "device_count": lambda backend=None: len(devices(backend)),
         "effects_barrier": lambda: None,  # Effects are complete when a call returns.
         "float0": _FLOAT0,
         "jit": compiling.jit,
-        "local_device_count": lambda backend=None: len(polyad.devices(backend)),
-        "local_devices": lambda *, backend=None: polyad.devices(backend),
-        "make_jaxpr": polyad.make_program,
+        "local_device_count": lambda backend=None: len(devices(backend)),
+        "local_devices": lambda *, backend=None: devices(backend),
+        "make_jaxpr": make_program,
         "named_call": compiling.named_call,
         "named_scope": compiling.named_scope,
         "pmap": compiling.pmap,
@@ -53,7 +55,7 @@ ADDED: dict[str, dict[str, Any]] = {
     },
     "jax._src": {},
     "jax.core": {"ShapedArray": arrays.ShapedArray, "Tracer": arrays.Tracer},
-    "jax.custom_derivatives": {"custom_jvp": polyad.custom_jvp, "custom_vjp": polyad.custom_vjp, **_CLOSURES},
+    "jax.custom_derivatives": {"custom_jvp": custom_jvp, "custom_vjp": custom_vjp, **_CLOSURES},
     "jax.dtypes": {"float0": _FLOAT0},
     "jax.errors": {
         "UnexpectedTracerError": UnexpectedTracerError,

@@ -23,9 +23,9 @@ from polyad.control.higher_order import (
 )
 from polyad.core import dtypes
 from polyad.core.dead_code import used_inputs
+from polyad.core.hooks import hooks
 from polyad.core.primitive import Accumulator, Batched, Dual, Effect, Primitive
 from polyad.core.program import Program, Var
-from polyad.core.runner import Runner
 from polyad.core.staging import replay
 from polyad.core.trace import context
 from polyad.core.types import ArrayType, witness_type
@@ -80,7 +80,7 @@ class Call(Holder):
             return keeping_outputs(program, [position is None for position in passed]), passed
 
         computed, passed = program.derived("runnable", runnable)
-        results = iter(Runner.run(computed, [*witnesses, *operands]))
+        results = iter(hooks.run_program(computed, [*witnesses, *operands]))
         return [next(results) if position is None else operands[position] for position in passed]
 
     def jvp(self, *operands: Dual) -> list[Dual]:

@@ -16,9 +16,9 @@ from polyad.core.axes import within_axes
 from polyad.core.program import Program
 from polyad.core.size import showing
 from polyad.core.staging import RULE, StagingTrace, replay, stage, stage_closed
-from polyad.core.trace import ROOT, context, escaped, under
+from polyad.core.trace import ROOT, Tracer, context, escaped, under
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, NDArray, Tracer, Value, contents
+from polyad.core.values import Concrete, NDArray, Value, contents
 from polyad.primitives.constants import embed
 from polyad.shapes.guards import pin, scope_of
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of

@@ -12,6 +12,7 @@ import numpy as np
 
 from polyad.control.higher_order import Holder, Stage, check_operands, merge
 from polyad.control.loop_body import Body, batch_body, jvp_body, split_body
+from polyad.core.hooks import hooks
 from polyad.core.lists import chop
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.program import Program, Var
@@ -28,7 +29,6 @@ from polyad.primitives.slicing import Slice
 from polyad.primitives.views import zeros
 from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import Dim, Symbol, estimate
-from polyad.transforms.batch import Fallback
 from polyad.transforms.linearize import opposite
 from polyad.transforms.lower import lower_program, placeholders
 from polyad.transforms.transpose import total_of, transpose_program
@@ -216,4 +216,4 @@ def loop_over_examples(program: Program, size: Dim, operands: Sequence[Batched])
     )
 
 
-Fallback.loop = loop_over_examples
+hooks.loop_over_examples = loop_over_examples

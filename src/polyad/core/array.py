@@ -24,7 +24,7 @@ from polyad.shapes.polynomial import product
 class Array:
     """An n-dimensional array, concrete or traced. Make one with `polyad.numpy.asarray`.
 
-    Its operators and NumPy-style methods are filled in by `polyad.numpy`.
+    Its operators and NumPy-style methods come from `polyad.numpy`.
     """
 
     # `_home` is the trace in which the handle may be assigned to, and None for a slice of another array.

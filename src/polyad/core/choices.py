@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias, TypeVar
 
-from polyad.core.trace import context, current_line
+from polyad.diagnostics.lines import current_line
 
 T = TypeVar("T")
 Orders: TypeAlias = tuple[Any, ...]  # The keys of each dict in a tree.
@@ -43,17 +43,3 @@ class Choices:
             "the function depends on the order of a dict's keys, which is known only at run time: "
             f"{'; '.join(list(dict.fromkeys(self.places))[:3])}. Write them in one order."
         )
-
-
-def open_choices() -> Choices | None:
-    """Those of the nearest function that can be traced again."""
-    trace = context.trace
-    while trace.choices is None and trace.parent is not trace:
-        trace = trace.parent
-    return trace.choices
-
-
-def one_of(who: str, options: Mapping[Orders, T]) -> T:
-    """The option for this run. Where nothing is being traced, it is the first."""
-    choices = open_choices() if len(options) > 1 else None
-    return choices.choose(who, options) if choices else next(iter(options.values()))

@@ -25,7 +25,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
-from polyad.shapes.polynomial import Dim, Polynomial, Symbol, substitute
+from polyad.shapes.polynomial import Dim, Polynomial, Shape, Symbol, substitute
 from polyad.threads import cached_property
 
 
@@ -48,7 +48,11 @@ class Accumulator:
 
     type: ArrayType
 
-    def add(self, cotangent: Value) -> None:
+    def add(self, cotangent: Value, aligned: Shape | None = None) -> None:
+        """Add a term, first summing over any axes along which the operand was broadcast.
+
+        `aligned` is the operand's shape with a 1 for each new axis. By default those come first.
+        """
         raise NotImplementedError
 
     def add_at(self, update: Callable[[Value], Value]) -> None:

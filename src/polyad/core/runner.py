@@ -1,26 +1,22 @@
-"""The hook through which loops and calls outside `jit` run compiled."""
+"""Running one primitive compiled, as loops and calls are outside `jit`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from polyad.core.hooks import hooks
 from polyad.core.primitive import Primitive
 from polyad.core.program import Equation, Program, Var
-from polyad.core.trace import current_line
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray
-
-
-class Runner:
-    # Set by `api.jit`. The program's sizes are solved from the shapes of the arrays.
-    run: Callable[[Program, Sequence[NDArray]], list[NDArray]]
+from polyad.diagnostics.lines import current_line
 
 
 def run_compiled(
     primitive: Primitive, operands: Sequence[NDArray], types: Sequence[ArrayType] = (), witnesses: int = 0
 ) -> list[NDArray]:
     """An `evaluate` for what would be too slow in Python. The last `witnesses` operands only give sizes."""
-    return Runner.run(
+    return hooks.run_program(
         as_program(primitive, types or [ArrayType(x.shape, x.dtype) for x in operands], witnesses), operands
     )
 

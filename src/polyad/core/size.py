@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from polyad.core import dtypes
+from polyad.core.hooks import hooks
 from polyad.core.primitive import Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value, literal
@@ -26,7 +27,7 @@ from polyad.ir.expressions import DType, Expr, apply, constant, convert, index_v
 from polyad.ir.tensors import Fail, Tensor, compute, perform
 from polyad.shapes.atoms import Binary, floordiv, mod
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import Guard, Relation, RunTime, at_least, decide, larger, may_be_a_size, pin, scope_of
+from polyad.shapes.guards import Guard, Relation, at_least, decide, larger, may_be_a_size, pin, scope_of
 from polyad.shapes.polynomial import Dim, Polynomial, Shape, atoms_of, product, substitute, symbols_of, terms_of
 
 
@@ -141,10 +142,6 @@ def _fits_a_word(dim: Dim) -> bool:
     return isinstance(dim, int)
 
 
-# The operations that sizes lack and that can outgrow their operands, as they are on floats.
-_GROWING: dict[Any, Callable[[Any, Any], Any]] = {operator.pow: operator.pow, operator.lshift: lambda a, b: a * 2.0**b}
-
-
 def _arithmetic(
     function: Callable[[Any, Any], Any], on_sizes: Callable[[Dim, Dim], Dim | None] | None = None
 ) -> tuple[Any, Any]:
@@ -157,11 +154,8 @@ def _arithmetic(
             result = on_sizes(as_dim(a), as_dim(b))
             if result is not None and (not observed or _fits_a_word(result)):
                 return as_size(result)
-        is_whole = all(isinstance(x, _WHOLE) for x in (a, b))
-        if is_whole and not observed and function in _GROWING:
-            RunTime.require_fit(_GROWING[function](*(x.stand_in("f") if isinstance(x, Size) else x for x in (a, b))))
         kind = "f" if function is operator.truediv or isinstance(a, float) or isinstance(b, float) else "i"
-        return function(*(x.stand_in(kind) if isinstance(x, Size) else x for x in (a, b)))
+        return hooks.apply_to_sizes(function, kind, [x.stand_in() if type(x) is ObservedSize else x for x in (a, b)])
 
     return combine, lambda a, b: combine(b, a)
 
@@ -192,9 +186,7 @@ class Size:
 
     def stand_in(self, kind: str = "i") -> Any:
         """What takes this size's place in an operation that sizes do not have."""
-        from polyad.core.array import Array
-
-        return Array(size_value(self.dim, dtypes.default(kind)))
+        return hooks.apply_to_sizes(lambda x: x, kind, [self])
 
     __add__, __radd__ = _arithmetic(operator.add, operator.add)
     __sub__, __rsub__ = _arithmetic(operator.sub, operator.sub)

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from polyad.core.choices import Choices, open_choices
+from polyad.core.choices import Choices, Orders
 from polyad.core.errors import ConcretizationTypeError
 from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.sameness import same_computation
-from polyad.core.trace import Trace, context, current_line, escaped, line_of, under
+from polyad.core.trace import Trace, Tracer, context, escaped, under
 from polyad.core.types import ArrayType
-from polyad.core.values import Literal, NDArray, Tracer, Value, owned
+from polyad.core.values import Literal, NDArray, Value, owned
+from polyad.diagnostics.lines import call_at, current_line, line_of
 from polyad.diagnostics.source import NOWHERE, Line
 from polyad.limits import MOST_NESTED_PROGRAMS, MOST_OPERATIONS, RECURSION_ADVICE, too_deep
 from polyad.shapes.capacity import check_rank
 from polyad.shapes.polynomial import Dim, Symbol
+
+T = TypeVar("T")
 
 # The name of the trace that records a custom rule.
 RULE = "a custom rule"
@@ -82,6 +85,8 @@ class StagingTrace(Trace):
     concrete = False
     # For errors: what the user calls each input, if that is an argument that could be static.
     input_name: Callable[[int], str] | None = None
+    # Set if its function is run again for each order that a dict may have.
+    choices: Choices | None = None
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -132,6 +137,22 @@ class StagingTrace(Trace):
         return Closure(program, captured)
 
 
+def open_choices() -> Choices | None:
+    """Those of the nearest function that can be traced again."""
+    trace = context.trace
+    while trace.parent is not trace:
+        if isinstance(trace, StagingTrace) and trace.choices:
+            return trace.choices
+        trace = trace.parent
+    return None
+
+
+def one_of(who: str, options: Mapping[Orders, T]) -> T:
+    """The option for this run. Where nothing is being traced, it is the first."""
+    choices = open_choices() if len(options) > 1 else None
+    return choices.choose(who, options) if choices else next(iter(options.values()))
+
+
 def stage(function: Callable[..., Sequence[Value]], types: Iterable[ArrayType], name: str) -> Closure:
     """If the function meets a dict whose order is open, it runs several times, and this is the last of them."""
     # What is traced once and kept cannot leave that to the function around it.
@@ -180,12 +201,8 @@ class Environment:
         self.values.update(zip(equation.results, results, strict=True))
 
     def run(self, equation: Equation) -> None:
-        outer = context.line
-        context.line = outer if equation.line is NOWHERE else equation.line
-        try:
-            self.define(equation, self.primitive(equation).bind(*map(self.__getitem__, equation.operands)))
-        finally:
-            context.line = outer
+        bind, operands, line = self.primitive(equation).bind, map(self.__getitem__, equation.operands), equation.line
+        self.define(equation, bind(*operands) if line is NOWHERE else call_at(line, bind, *operands))
 
 
 def replay(program: Program, inputs: Sequence[Value], sizes: Mapping[Symbol, Dim] | None = None) -> list[Value]:

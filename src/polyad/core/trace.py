@@ -7,26 +7,23 @@ which deals with its own tracers and passes the rest of the work to its parent. 
 from __future__ import annotations
 
 import contextvars
-import operator
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from polyad.core.errors import UnexpectedTracerError
-from polyad.core.values import Borrowed, Concrete, Resident, Tangent, Tracer, Value
-from polyad.diagnostics.source import NOWHERE, Line, user_line, user_line_within
+from polyad.core.hooks import hooks
+from polyad.core.values import Borrowed, Concrete, Resident, Tangent, Value
+from polyad.diagnostics.source import Line
 from polyad.limits import MOST_NESTED_TRACES, RECURSION_ADVICE, too_deep
 from polyad.shapes.capacity import check_possible
 
-if TYPE_CHECKING:
-    from polyad.core.choices import Choices
-    from polyad.core.primitive import Primitive
-
-
 T = TypeVar("T")
+# A `core.primitive.Primitive`. That class lies above this module, since calling one hands it to the current trace.
+Primitive: TypeAlias = Any
 
 
 class Overridden(Protocol):
@@ -47,8 +44,6 @@ class Trace:
     # Whether this trace or an ancestor records a custom rule, which may close over the tracers of a finished one.
     late = False
     finished = False
-    # Set if its function is run again for each order that a dict may have.
-    choices: Choices | None = None
 
     def __init__(self) -> None:
         self.parent = context.trace
@@ -102,22 +97,25 @@ class Trace:
             context.trace = self
 
 
-class EvalTrace(Trace):
-    # Set by `api.devices`.
-    on_device: Callable[[Primitive, Sequence[Value]], Sequence[Value]]
-    # Set by `absence.eager`.
-    with_tangents: Callable[[Primitive, Sequence[Value]], Sequence[Value]]
+class Tracer(Value):
+    """Stands for a value inside one trace."""
 
+    __slots__ = ("line", "trace")
+    trace: Trace
+    line: Line  # Where it was made, if its kind keeps that.
+
+
+class EvalTrace(Trace):
     def __init__(self) -> None:
         self.parent = self
 
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
         if primitive.makes_tangents or Tangent in map(type, operands):
-            return self.with_tangents(primitive, operands)
+            return hooks.run_with_tangents(primitive, operands)
         if Resident.exist and (primitive.device or any(isinstance(operand, Resident) for operand in operands)):
             if tracers := [operand for operand in operands if isinstance(operand, Tracer)]:
                 raise escaped(tracers[0])
-            return self.on_device(primitive, operands)
+            return hooks.run_on_device(primitive, operands)
         return self.on_host(primitive, operands)
 
     def on_host(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
@@ -170,10 +168,6 @@ ROOT = EvalTrace()
 
 class _Context(threading.local):
     trace: Trace = ROOT
-    # While equations are replayed or a primitive's rule runs, the line that the work is for.
-    line: Line | None = None
-    # While a `jvp` rule runs, its primitive and primals, and the line that applied the one to the others.
-    primal: tuple[Primitive | None, Sequence[Value], Line] = None, (), NOWHERE
     # Under `disable_jit`.
     interpreting = False
     # The `core.axes.NamedAxis` of each named `vmap` around, outermost first.
@@ -181,43 +175,6 @@ class _Context(threading.local):
 
 
 context = _Context()
-
-
-def current_line() -> Line:
-    line = context.line
-    if line is None:
-        return user_line()
-    if line.file or not line.caller:
-        return line
-    own = user_line_within(in_rule.__code__)
-    if line.phase == "forward":
-        return own or line.caller
-    return Line(*(own or line.caller)[:2], line.phase, line.operation, line.caller)
-
-
-def line_of(primitive: Primitive, operands: Sequence[Value]) -> Line:
-    """The line for this application. A `jvp` rule computes the primal too, and that is no part of the derivative."""
-    differentiated, primals, line = context.primal
-    return line if primitive is differentiated and all(map(operator.is_, operands, primals)) else current_line()
-
-
-def in_rule(line: Line, rule: Callable[..., T], *args: Any) -> T:
-    """Run a custom rule for `line`. Wherever the rule is the user's code, what it does has a line of its own."""
-    outer, context.line = context.line, Line("", 0, line.phase, line.operation, line.forward)
-    try:
-        return rule(*args)
-    finally:
-        context.line = outer
-
-
-@contextmanager
-def at_line(line: Line | None) -> Iterator[None]:
-    """With None, lines are read off the stack again."""
-    outer, context.line = context.line, line
-    try:
-        yield
-    finally:
-        context.line = outer
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The type of an array: its shape, which may be symbolic, and its elements."""
+"""The type of an array: its shape, which may be symbolic, and its elements. And whether two types agree."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from polyad.core import dtypes
+from polyad.core.hooks import hooks
 from polyad.ir.expressions import DType
-from polyad.shapes.guards import same_shape
+from polyad.shapes.guards import sizes_agree
 from polyad.shapes.polynomial import Dim, Shape, Symbol, substitute
 
 
@@ -43,3 +44,16 @@ class ArrayType(NamedTuple):
 def witness_type(size: Dim) -> ArrayType:
     """An array with no elements, which carries a size where only arrays can go."""
     return ArrayType((size, 0), dtypes.BOOL)
+
+
+def same_size(a: Dim, b: Dim) -> bool:
+    """Whether two sizes agree, for a rule that fails if they do not. It may leave a check for run time."""
+    if a == b or (isinstance(a, int) and isinstance(b, int)):
+        return a == b
+    if (answer := sizes_agree(a, b)) is None:
+        hooks.require_equal_sizes(a, b)
+    return answer is not False
+
+
+def same_shape(a: Shape, b: Shape) -> bool:
+    return a == b or (len(a) == len(b) and all(map(same_size, a, b)))

@@ -11,10 +11,6 @@ from polyad.core.types import ArrayType
 from polyad.ir.expressions import DType
 from polyad.shapes.polynomial import Shape
 
-if TYPE_CHECKING:
-    from polyad.core.trace import Trace
-    from polyad.diagnostics.source import Line
-
 NDArray: TypeAlias = "np.ndarray[Any, Any]"
 
 
@@ -34,7 +30,11 @@ class Value:
     def ndim(self) -> int:
         return len(self.type.shape)
 
-    if TYPE_CHECKING:  # Filled in by `primitives.elementwise`. They do not promote.
+    def peek(self, numbers: bool) -> NDArray:
+        """A tracer's contents, for Python. With `numbers`, Python will compute with them and not just branch."""
+        raise NotImplementedError
+
+    if TYPE_CHECKING:  # See `core.hooks.add_operators`. They do not promote.
 
         def __add__(self, other: Value | float) -> Value: ...
         def __radd__(self, other: float) -> Value: ...
@@ -114,18 +114,6 @@ class Tangent(Concrete):
         return contents(self.value)
 
 
-class Tracer(Value):
-    """Stands for a value inside one trace."""
-
-    __slots__ = ("line", "trace")
-    trace: Trace
-    line: Line  # Where it was made, if its kind keeps that.
-
-    def peek(self, numbers: bool) -> NDArray:
-        """The contents, for Python. With `numbers`, Python will compute with them and not just branch."""
-        raise NotImplementedError
-
-
 def literal(number: Any, dtype: DType, weak: bool = False) -> Literal:
     return Literal(np.array(number, dtype), weak)
 
@@ -149,7 +137,4 @@ def owned(value: Value) -> Value:
 
 
 def contents(value: Value, numbers: bool = True) -> NDArray:
-    if isinstance(value, Concrete):
-        return value.data
-    assert isinstance(value, Tracer)
-    return value.peek(numbers)
+    return value.data if isinstance(value, Concrete) else value.peek(numbers)

@@ -16,9 +16,10 @@ from polyad.core.lists import chop
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.program import Program
 from polyad.core.staging import RULE, replay, stage
-from polyad.core.trace import Trace, context, current_line, in_rule, under
+from polyad.core.trace import Trace, Tracer, context, under
 from polyad.core.types import ArrayType
-from polyad.core.values import NDArray, Tracer, Value
+from polyad.core.values import NDArray, Value
+from polyad.diagnostics.lines import current_line, in_rule
 from polyad.ir.tensors import Tensor
 from polyad.primitives.markers import Relay, absent, marked
 from polyad.primitives.views import ints, mapped, tangent_of

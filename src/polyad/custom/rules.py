@@ -16,9 +16,10 @@ from polyad.core.lists import chop
 from polyad.core.primitive import Accumulator, Batched, Dual
 from polyad.core.program import Program, Term, Var
 from polyad.core.staging import replay, stage
-from polyad.core.trace import Trace, context, escaped, in_rule
+from polyad.core.trace import Trace, Tracer, context, escaped
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, Literal, NDArray, Tracer, Value
+from polyad.core.values import Concrete, Literal, NDArray, Value
+from polyad.diagnostics.lines import in_rule
 from polyad.diagnostics.source import Line
 from polyad.ir.tensors import Tensor
 from polyad.primitives.markers import Relay, marked

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from polyad import trees
-from polyad.core.types import ArrayType
+from polyad.core.types import ArrayType, same_size
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, same_size
+from polyad.shapes.guards import at_least
 from polyad.shapes.poly import spec_text
 from polyad.shapes.polynomial import Dim, Shape, Symbol, substitute, symbols_of
 from polyad.shapes.spec import Spec, parse, solve

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from polyad.absence.programs import attempt
 from polyad.backends.cpu.python.executable import Executable
+from polyad.core.hooks import hooks
 from polyad.core.program import Program
-from polyad.core.runner import Runner
 from polyad.core.values import NDArray
 from polyad.dispatch.recent import Recent
 from polyad.dispatch.templates import Template, Trace
@@ -56,4 +56,4 @@ def _run(program: Program, arrays: Sequence[NDArray]) -> list[NDArray]:
     return attempt(program, run)
 
 
-Runner.run = _run
+hooks.run_program = _run

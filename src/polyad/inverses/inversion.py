@@ -24,9 +24,10 @@ from polyad.core.lists import chop
 from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.staging import Environment, replay, stage_closed
-from polyad.core.trace import context
+from polyad.core.types import same_shape
 from polyad.core.values import Literal, Value
 from polyad.custom.rules import Custom
+from polyad.diagnostics.lines import call_at, current_line
 from polyad.inverses.pieces import assembled, part_of, with_updates_as_joins, written
 from polyad.primitives.cumulative import Cumulative, previous
 from polyad.primitives.elementwise import Elementwise, convert
@@ -35,7 +36,6 @@ from polyad.primitives.inverses import undo
 from polyad.primitives.slicing import Concatenate, Slice
 from polyad.primitives.views import Broadcast, Flip, Reshape, Transpose
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import Dim, product
 from polyad.transforms.linearize import opposite, silenced_program
 from polyad.transforms.transpose import Sum, total_of
@@ -130,21 +130,17 @@ class _Solver(Environment):
         self.values.update(
             (term, x) for term, x in reversed(list(zip(given, values, strict=True))) if isinstance(term, Var)
         )
-        waiting, outer = list(range(len(self.program.equations))), context.line
-        try:
-            while waiting:
-                position = heapq.heappop(waiting)
-                equation, before = self.program.equations[position], len(self.values)
-                context.line = equation.line
-                try:
-                    self.visit(equation)
-                except NotInvertible as error:
-                    self.reasons[position] = str(error)
-                for term in itertools.islice(reversed(self.values), len(self.values) - before):
-                    for other in self.touching[term]:
-                        heapq.heappush(waiting, other)
-        finally:
-            context.line = outer
+        waiting = list(range(len(self.program.equations)))
+        while waiting:
+            position = heapq.heappop(waiting)
+            equation, before = self.program.equations[position], len(self.values)
+            try:
+                call_at(equation.line, self.visit, equation)
+            except NotInvertible as error:
+                self.reasons[position] = str(error)
+            for term in itertools.islice(reversed(self.values), len(self.values) - before):
+                for other in self.touching[term]:
+                    heapq.heappush(waiting, other)
         return list(self.values.values())
 
     def stuck(self) -> str:
@@ -162,7 +158,7 @@ class _Solver(Environment):
         for term, value in zip(terms, values, strict=True):
             if value is not None and isinstance(term, Var) and term not in self.values:
                 if not same_shape(value.shape, shape := term.type.with_sizes(self.sizes).shape):
-                    raise ShapeError(f"an inverse rule at {context.line} gave shape {value.shape}, and not {shape}")
+                    raise ShapeError(f"an inverse rule at {current_line()} gave shape {value.shape}, and not {shape}")
                 self.values[term] = convert(value, term.type.dtype, term.type.weak)
 
     def visit(self, equation: Equation) -> None:

@@ -12,9 +12,9 @@ from polyad.core.primitive import Primitive
 from polyad.core.program import Program, Term
 from polyad.core.size import SizeValue
 from polyad.core.staging import Environment, stage_closed
-from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal, Value
+from polyad.diagnostics.lines import call_at
 from polyad.primitives.checks import check
 from polyad.primitives.elementwise import Scalar, ne
 from polyad.primitives.gather import Gather, Scatter
@@ -72,18 +72,16 @@ def with_updates_as_joins(program: Program) -> Program:
         return concatenate([part for part in parts if part.shape[axis] != 0], axis)
 
     def run(*inputs: Value) -> list[Value]:
-        environment, outer = Environment(), context.line
+        environment = Environment()
         environment.values.update(zip(program.inputs, inputs, strict=True))
-        try:
-            for equation in program.equations:
-                primitive, operands, _, context.line = equation
-                plain = isinstance(primitive, Scatter) and len(operands) == 3 and not operands[2].type.shape
-                if plain and (whole := joined(primitive, operands[2], *map(environment.__getitem__, operands))):  # type: ignore[arg-type]
-                    environment.define(equation, [whole])
-                else:
-                    environment.run(equation)
-        finally:
-            context.line = outer
+        for equation in program.equations:
+            primitive, operands, _, line = equation
+            plain = isinstance(primitive, Scatter) and len(operands) == 3 and not operands[2].type.shape
+            values = map(environment.__getitem__, operands)
+            if plain and (whole := call_at(line, joined, primitive, operands[2], *values)):
+                environment.define(equation, [whole])
+            else:
+                environment.run(equation)
         return [environment[term] for term in program.outputs]
 
     has_updates = any(isinstance(equation.primitive, Scatter) for equation in program.equations)

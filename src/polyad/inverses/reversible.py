@@ -24,9 +24,9 @@ from polyad.core.lists import chop
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.staging import Environment, replay, stage_closed
-from polyad.core.trace import context, current_line
 from polyad.core.values import Literal, Value
 from polyad.custom.linear_map import LinearMap
+from polyad.diagnostics.lines import call_at, current_line
 from polyad.inverses.drift import check_drift
 from polyad.inverses.inversion import is_reversed, known_part, recover, simple
 from polyad.primitives.views import mapped, tangent_of
@@ -90,7 +90,7 @@ class _Backward:
         return self.recovered.demand(self.places.get(term, term))
 
     def run(self, accumulators: Sequence[Accumulator | None], cotangents: Sequence[Value | None]) -> None:
-        program, outer = self.program, context.line
+        program = self.program
         sums: dict[Term, Accumulator] = {var: a for var, a in zip(program.inputs, accumulators, strict=True) if a}
         active = _reached(program, [accumulator is not None for accumulator in accumulators])
         binders = {e.primitive.binds: e.results[0] for e in program.equations if e.primitive.binds}
@@ -100,24 +100,22 @@ class _Backward:
                 sums[term] = Sum(self.value(term).type)
             return sums.get(term)
 
+        def step(equation: Equation, totals: list[Value | None]) -> None:
+            sizes: dict[Symbol, Dim] = {
+                s: Symbol(s.name) if s is equation.primitive.binds else self.value(binders[s]).shape[0]
+                for s in equation.symbols & binders.keys()
+            }
+            primitive, targets = equation.primitive.with_sizes(sizes), list(map(sum_for, equation.operands))
+            if not (isinstance(primitive, Scan | While) and self.loop(primitive, equation, targets, totals)):
+                _pull_back(primitive, list(map(self.value, equation.operands)), targets, totals)
+
         for term, cotangent in zip(program.outputs, cotangents, strict=True):
             if cotangent is not None and (total := sum_for(term)):
                 total.add(cotangent)
-        try:
-            for equation in reversed(program.equations):
-                totals = [sums.pop(var).take() if var in sums else None for var in equation.results]
-                if not any(totals):
-                    continue
-                context.line, primitive = equation.line, equation.primitive
-                sizes: dict[Symbol, Dim] = {
-                    s: Symbol(s.name) if s is primitive.binds else self.value(binders[s]).shape[0]
-                    for s in equation.symbols & binders.keys()
-                }
-                primitive, targets = primitive.with_sizes(sizes), list(map(sum_for, equation.operands))
-                if not (isinstance(primitive, Scan | While) and self.loop(primitive, equation, targets, totals)):
-                    _pull_back(primitive, list(map(self.value, equation.operands)), targets, totals)
-        finally:
-            context.line = outer
+        for equation in reversed(program.equations):
+            totals = [sums.pop(var).take() if var in sums else None for var in equation.results]
+            if any(totals):
+                call_at(equation.line, step, equation, totals)
 
     def loop(
         self,

@@ -12,9 +12,8 @@ from polyad.control.cond import Cond
 from polyad.control.higher_order import merge, sharing_constants
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
-from polyad.core.choices import one_of
 from polyad.core.program import Program, Term
-from polyad.core.staging import stage
+from polyad.core.staging import one_of, stage
 from polyad.core.trace import context
 from polyad.core.values import Concrete, Literal, Value
 from polyad.dispatch.arguments import check_callable

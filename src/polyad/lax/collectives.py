@@ -11,8 +11,9 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.axes import NamedAxis, named
 from polyad.core.size import as_size, size_value
-from polyad.core.trace import current_line
+from polyad.core.types import same_size
 from polyad.core.values import Value, literal
+from polyad.diagnostics.lines import current_line
 from polyad.lax.operands import one_axis
 from polyad.primitives import collectives
 from polyad.primitives.collectives import Counts, own_row
@@ -22,7 +23,7 @@ from polyad.primitives.support import without
 from polyad.primitives.views import move_axis, reshape
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, same_size
+from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim, Shape, product
 from polyad.trees import flatten
 

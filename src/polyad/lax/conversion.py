@@ -9,6 +9,7 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
+from polyad.core.types import same_size
 from polyad.core.values import Value, literal
 from polyad.ir.expressions import DType
 from polyad.primitives.bits import ReducePrecision, bitcast, shift_left, shift_right_logical, unsigned
@@ -16,7 +17,6 @@ from polyad.primitives.elementwise import convert
 from polyad.primitives.reductions import reduce_axes
 from polyad.primitives.views import iota, reshape
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 
 
 def given_dtype(name: str, dtype: Any) -> DType:

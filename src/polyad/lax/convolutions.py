@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_shape, as_size
-from polyad.core.types import ArrayType
+from polyad.core.types import ArrayType, same_size
 from polyad.core.values import Value
 from polyad.custom.compute import as_one_operator
 from polyad.ir.expressions import index_variable
@@ -28,7 +28,7 @@ from polyad.primitives.products import Contract
 from polyad.primitives.views import Broadcast, Flip, inverse, reshape, transpose, zeros
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import larger, same_size
+from polyad.shapes.guards import larger
 from polyad.shapes.polynomial import Dim, Shape
 from polyad.trees import from_values, to_values
 

@@ -11,6 +11,7 @@ from polyad.core.lists import chop
 from polyad.core.size import size_value
 from polyad.core.staging import stage
 from polyad.core.trace import context
+from polyad.core.types import same_size
 from polyad.core.values import Value
 from polyad.dispatch.arguments import check_callable
 from polyad.lax.general_reduce import known_combiners
@@ -26,7 +27,7 @@ from polyad.primitives.support import check_kind, replaced
 from polyad.primitives.transcendental import exp, expm1, log1p
 from polyad.primitives.views import Flip, move_axis, reshape
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import larger, same_size
+from polyad.shapes.guards import larger
 from polyad.trees import Structure, from_values, to_values
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, size_value
-from polyad.core.trace import context, under
+from polyad.core.trace import Tracer, context, under
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, Tracer, Value
+from polyad.core.values import Concrete, Value
 from polyad.lax.windows import LARGEST_INDEX, as_indices, widened
 from polyad.primitives.arithmetic import maximum, minimum, rem
 from polyad.primitives.checks import bind_size, check

@@ -10,11 +10,11 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_shape
+from polyad.core.types import same_shape
 from polyad.primitives.checks import require
 from polyad.primitives.elementwise import convert
 from polyad.primitives.fourier import Fft, half_spectrum
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 
 
 class FftType(enum.IntEnum):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dims, size_value
+from polyad.core.types import same_shape
 from polyad.core.values import Value
 from polyad.lax.operands import many_axes, same_dtype
 from polyad.lax.windows import Mode, Policy, Windows, as_indices, bounded, filler, policy_of
@@ -16,7 +17,6 @@ from polyad.primitives.slicing import slice_axis
 from polyad.primitives.support import check_axes, without
 from polyad.primitives.views import inverse, reshape, transpose
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import Shape
 
 

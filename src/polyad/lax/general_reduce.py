@@ -16,7 +16,7 @@ from polyad.core.dead_code import prune
 from polyad.core.primitive import Batched
 from polyad.core.program import Program
 from polyad.core.staging import Closure, replay, stage
-from polyad.core.types import ArrayType
+from polyad.core.types import ArrayType, same_shape
 from polyad.core.values import Concrete, Value
 from polyad.dispatch.arguments import check_callable
 from polyad.lax.operands import many_axes, unsharded
@@ -29,7 +29,7 @@ from polyad.primitives.support import without
 from polyad.primitives.views import broadcast_to, mapped, reshape, transpose
 from polyad.shapes.atoms import floordiv, mod
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape, scope_of
+from polyad.shapes.guards import scope_of
 from polyad.shapes.polynomial import Dim, Shape, product
 from polyad.transforms.batch import vmap
 from polyad.trees import Structure, from_values, leaf_names, to_values

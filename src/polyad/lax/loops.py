@@ -14,12 +14,12 @@ from polyad.control.scan import Map, Scan
 from polyad.control.while_loop import While
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, borrow
-from polyad.core.choices import Orders, one_of
+from polyad.core.choices import Orders
 from polyad.core.sameness import same_computation
 from polyad.core.size import as_dim
-from polyad.core.staging import Closure, stage
+from polyad.core.staging import Closure, one_of, stage
 from polyad.core.trace import context
-from polyad.core.types import ArrayType
+from polyad.core.types import ArrayType, same_size
 from polyad.core.values import Concrete, Value, owned
 from polyad.dispatch.arguments import check_callable
 from polyad.lax.bodies import as_arrays, check_sizes_stay_inside, common_type, with_output_dtypes
@@ -29,7 +29,7 @@ from polyad.primitives.slicing import concatenate, slice_axis
 from polyad.primitives.views import Iota, reshape
 from polyad.settings import config
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, larger, same_size
+from polyad.shapes.guards import at_least, larger
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.transforms.linearize import opposite
 from polyad.trees import (

@@ -10,7 +10,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, type_of
 from polyad.core.size import as_dim, as_dims, as_shape, as_size
-from polyad.core.types import ArrayType
+from polyad.core.types import ArrayType, same_size
 from polyad.core.values import Literal, Value
 from polyad.lax.conversion import converted, given_dtype
 from polyad.lax.operands import many_axes, one_axis, same_dtype, unsharded
@@ -19,7 +19,7 @@ from polyad.primitives.checks import require
 from polyad.primitives.elementwise import NUMBER, select
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, larger, pin, same_size
+from polyad.shapes.guards import at_least, larger, pin
 from polyad.shapes.polynomial import product
 
 

@@ -15,11 +15,11 @@ from polyad.core.array import Array, as_value
 from polyad.core.lists import chop
 from polyad.core.primitive import Dual
 from polyad.core.staging import Closure, replay, stage
-from polyad.core.trace import current_line
 from polyad.core.values import Value
 from polyad.custom.linear_map import transposed
 from polyad.custom.linear_solve import LinearSolve
 from polyad.custom.rules import Overriding
+from polyad.diagnostics.lines import current_line
 from polyad.dispatch.arguments import check_callable, matching
 from polyad.primitives.arithmetic import StopGradient, is_ordinary
 from polyad.primitives.elementwise import select

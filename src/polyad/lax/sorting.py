@@ -9,6 +9,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, size_value
+from polyad.core.types import same_shape
 from polyad.core.values import Value
 from polyad.lax.operands import one_axis
 from polyad.primitives.checks import check
@@ -18,7 +19,7 @@ from polyad.primitives.sorting import Argsort, lexicographic_order, permute
 from polyad.primitives.support import check_kind
 from polyad.primitives.views import move_axis
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, same_shape
+from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim
 
 _LONGEST_INDEXED = 2**31

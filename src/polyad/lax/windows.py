@@ -12,8 +12,8 @@ from polyad.api.vmap import vmap
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
-from polyad.core.trace import current_line
 from polyad.core.values import Concrete, Value, literal
+from polyad.diagnostics.lines import current_line
 from polyad.ir.expressions import DType
 from polyad.lax.loops import scan
 from polyad.lax.operands import operand
@@ -21,6 +21,7 @@ from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.checks import Check, WrapCheck, check
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.gather import Gather, Scatter
+from polyad.primitives.scattered_products import ScatterProduct
 from polyad.primitives.views import broadcast_to, iota, reshape
 from polyad.settings import config
 from polyad.shapes.errors import ShapeError
@@ -170,7 +171,8 @@ class Windows(NamedTuple):
     def write(self, x: Value, values: Value, combine: str | None = None) -> Value:
         if x.dtype == dtypes.BOOL:
             combine = {"add": "or", "max": "or", "mul": "and", "min": "and", None: None}[combine]
-        scatter = Scatter(combine, self.axes, x.ndim - len(self.window), self.distinct)
+        kind = ScatterProduct if combine == "mul" else Scatter
+        scatter = kind(combine, self.axes, x.ndim - len(self.window), self.distinct)
         return scatter(x, convert(values, x.dtype, x.type.weak), *self._operands())
 
     def apply(self, x: Value, function: Callable[[Any], Any]) -> Value:

@@ -16,9 +16,11 @@ from polyad import trees
 from polyad.api.derivatives import LinearFunction
 from polyad.core import dtypes
 from polyad.core.array import Array
+from polyad.core.hooks import hooks
 from polyad.core.primitive import Primitive
-from polyad.core.trace import ROOT, EvalTrace, Trace, at_line, context, current_line, escaped, line_of, under
-from polyad.core.values import Concrete, Literal, NDArray, Tangent, Tracer, Value, owned
+from polyad.core.trace import ROOT, EvalTrace, Trace, Tracer, context, escaped, under
+from polyad.core.values import Concrete, Literal, NDArray, Tangent, Value, owned
+from polyad.diagnostics.lines import at_line, current_line, line_of
 from polyad.diagnostics.source import Line
 from polyad.dispatch.arguments import argument_name, positional_names, wraps
 from polyad.nans.flow import inherited
@@ -44,7 +46,7 @@ class NanTrace(EvalTrace):
         if leaked := [x for x in operands if isinstance(x, Tracer)]:
             raise escaped(leaked[0])
         if primitive.makes_tangents or Tangent in map(type, operands):
-            return self.with_tangents(primitive, operands)
+            return hooks.run_with_tangents(primitive, operands)
         line, known = line_of(primitive, operands), [x for x in map(owned, operands) if isinstance(x, Concrete)]
         if has_steps(primitive, known):
             results = self._stepped(primitive, known, line)

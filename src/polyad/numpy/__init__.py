@@ -91,7 +91,7 @@ from polyad.numpy.ufuncs import (
     add, bitwise_and, bitwise_or, bitwise_xor, frompyfunc, logaddexp, logaddexp2, logical_and, logical_or,
     logical_xor, maximum, minimum, multiply, negative, subtract, ufunc,
 )
-from polyad.numpy import protocols  # noqa: F401 (it makes NumPy's own functions work on `Array`)
+from polyad.numpy.protocols import einops_backend as _einops_backend
 
 if _typing.TYPE_CHECKING:
     from polyad.numpy import fft, linalg
@@ -150,4 +150,5 @@ def __getattr__(name: str) -> _types.ModuleType:
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
+_einops_backend.install()
 _publish(__name__)

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from polyad.core.array import Array
+from polyad.core.types import same_shape
 from polyad.lax.operands import many_axes, one_axis
 from polyad.numpy import reductions
 from polyad.numpy.arguments import check_choice, dims, require_at_least
@@ -16,7 +17,6 @@ from polyad.numpy.logic import equal, where
 from polyad.numpy.padding import diff
 from polyad.numpy.shapes import expand_dims, moveaxis
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 
 
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 from polyad import lax
 from polyad.core import dtypes
 from polyad.core.array import Array
+from polyad.core.types import same_shape
 from polyad.numpy.arguments import dims, forbid
 from polyad.numpy.creation import asarray, astype, common, ones, ones_like
 from polyad.numpy.elementwise import clip, conjugate, imag, real
@@ -18,7 +19,6 @@ from polyad.numpy.maths import sqrt
 from polyad.numpy.matrices import diagonal
 from polyad.numpy.shapes import atleast_2d, squeeze
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 
 
 def _variables(x: Array, rowvar: bool) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, before_cast, type_of
 from polyad.core.size import Size
-from polyad.core.types import ArrayType
+from polyad.core.types import ArrayType, same_shape
 from polyad.core.values import Concrete, Value, literal, unmasked
 from polyad.ir.expressions import DType
 from polyad.lax.operands import promoted
@@ -21,7 +21,6 @@ from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate
 from polyad.shapes.capacity import check_rank
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 
 _NESTS = (list, tuple, range)
 _BUFFERS = (memoryview, bytearray, PackedArray)

@@ -11,6 +11,7 @@ import numpy as np
 
 from polyad.core.array import Array
 from polyad.core.size import as_size, size_value
+from polyad.core.types import same_size
 from polyad.core.values import Concrete
 from polyad.lax.operands import many_axes
 from polyad.lax.windows import Mode, as_indices, policy_of
@@ -31,7 +32,7 @@ from polyad.primitives import views
 from polyad.primitives.support import replaced, without
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size, smaller
+from polyad.shapes.guards import smaller
 from polyad.shapes.polynomial import Dim, product
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from polyad.core import dtypes
 from polyad.core.array import Array, ShapeDtypeStruct, as_value
+from polyad.core.types import same_size
 from polyad.core.values import Value
 from polyad.numpy.arguments import dims, refuse, times
 from polyad.numpy.matrices import diagonal_of
@@ -22,7 +23,6 @@ from polyad.primitives.reductions import reduce_axes
 from polyad.primitives.support import without
 from polyad.primitives.views import reshape, transpose
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 from polyad.shapes.polynomial import Dim, estimate
 
 # A letter's label is its position here. The axes under an ellipsis get the next labels, last axis first.

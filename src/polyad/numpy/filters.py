@@ -11,7 +11,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.trace import context
-from polyad.core.types import ArrayType
+from polyad.core.types import ArrayType, same_size
 from polyad.core.values import Concrete, Value
 from polyad.lax.data_sizes import count_true, dynamic_size, true_positions, unravel
 from polyad.lax.slicing import take_axis
@@ -26,7 +26,6 @@ from polyad.primitives.slicing import concatenate
 from polyad.primitives.support import replaced
 from polyad.primitives.views import Broadcast, Iota, broadcast_to, full, reshape, zeros
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 from polyad.shapes.polynomial import Dim, product
 
 

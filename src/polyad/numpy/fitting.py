@@ -1,4 +1,4 @@
-"""Polynomials from roots and from data, and their roots. These need factorisations."""
+"""Polynomials from roots and from data, and their roots. These load `linalg` when first called."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import math
 import operator
 from typing import Any
 
-import polyad.numpy as pnp  # For `linalg`, which loads when first used.
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_size
+from polyad.core.types import same_shape
 from polyad.numpy import reductions
 from polyad.numpy.arguments import dims, require_at_least, require_vector
 from polyad.numpy.creation import asarray, astype, common, ones_like
@@ -23,22 +23,26 @@ from polyad.numpy.ranges import arange
 from polyad.numpy.shapes import atleast_1d
 from polyad.numpy.sorting import argsort
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import larger, same_shape
+from polyad.shapes.guards import larger
 
 
 def poly(seq_of_zeros: Any) -> Array:
     """The monic polynomial with these roots, or the characteristic polynomial of a square matrix."""
+    from polyad.numpy import linalg
+
     zeros = atleast_1d(*common(seq_of_zeros, inexact=True))
-    zeros = pnp.linalg.eigvals(zeros) if zeros.ndim == 2 else zeros
+    zeros = linalg.eigvals(zeros) if zeros.ndim == 2 else zeros
     one = astype(equal(arange(as_size(require_vector("poly", zeros) + 1)), 0), zeros.dtype)
     return fold(lambda p, zero: p - zero * pad(p[:-1], (1, 0)), one, zeros)
 
 
 def _companion_eigenvalues(p: Array) -> Array:
+    from polyad.numpy import linalg
+
     degree = as_size(larger(dims(p)[0] - 1, 0))
     leading = p.at[0].get(mode="fill", fill_value=0)
     top = -p[arange(degree) + 1] / where(equal(leading, 0), 1, leading)
-    return pnp.linalg.eigvals(where(arange(degree)[:, None] < 1, top, eye(degree, k=-1, dtype=p.dtype)))
+    return linalg.eigvals(where(arange(degree)[:, None] < 1, top, eye(degree, k=-1, dtype=p.dtype)))
 
 
 def roots(p: Any, *, strip_zeros: bool = True) -> Array:
@@ -59,6 +63,8 @@ def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, full: bool = False, w: 
     `w` scales each residual. `full` adds the squared residuals, rank, singular values and `rcond`. Otherwise
     `cov` adds the coefficients' covariance, which is scaled by the residuals unless it is "unscaled".
     """
+    from polyad.numpy import linalg
+
     x, y, weights = common(x, y, True if w is None else w, inexact=True)
     count, terms = require_vector("polyfit", x), operator.index(deg) + 1
     weights = ones_like(x) if w is None else weights
@@ -70,15 +76,15 @@ def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, full: bool = False, w: 
     if rcond is None:
         rcond = asarray(as_size(count), dtypes.real_part(x.dtype)) * dtypes.float_limits(x.dtype).eps
     design = vander(x, terms) * weights[:, None]
-    scale = pnp.linalg.norm(design, axis=0)  # Columns of one length condition the problem far better.
+    scale = linalg.norm(design, axis=0)  # Columns of one length condition the problem far better.
     scale = where(equal(scale, 0), 1, scale)
-    solution, residuals, rank, singular_values = pnp.linalg.lstsq(design / scale, (y.T * weights).T, rcond)
+    solution, residuals, rank, singular_values = linalg.lstsq(design / scale, (y.T * weights).T, rcond)
     fitted = (solution.T / scale).T
     if full:
         return fitted, residuals, rank, singular_values, asarray(rcond)
     if not cov:
         return fitted
-    inverse = pnp.linalg.pinv(design / scale, rcond) / scale[:, None]  # Normal equations would square the condition.
+    inverse = linalg.pinv(design / scale, rcond) / scale[:, None]  # Normal equations would square the condition.
     unscaled = inverse @ conjugate(inverse).T * where(rank < terms, math.nan, 1.0)
     if cov == "unscaled":
         return fitted, unscaled if y.ndim == 1 else unscaled[..., None]

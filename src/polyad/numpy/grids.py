@@ -8,6 +8,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_size
+from polyad.core.types import same_size
 from polyad.lax.data_sizes import unravel
 from polyad.lax.windows import as_indices, bounded, policy_of
 from polyad.numpy.arguments import check_choice, dims, forbid, requested_shape
@@ -24,7 +25,6 @@ from polyad.numpy.ranges import arange, linspace
 from polyad.numpy.scalar_types import iinfo
 from polyad.numpy.shapes import broadcast_arrays, expand_dims, moveaxis
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 from polyad.shapes.polynomial import Shape, product
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim
+from polyad.core.types import same_shape
 from polyad.lax.data_sizes import size_to_hold
 from polyad.numpy import reductions
 from polyad.numpy.arguments import dims, forbid, is_several, refuse, require_at_least, require_vector
@@ -22,7 +23,6 @@ from polyad.numpy.shapes import broadcast_to, expand_dims
 from polyad.primitives.combiners import at_least_single
 from polyad.settings import config
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 
 
 def _tally(shape: Sequence[Any], bins: Sequence[Array], weights: Array | None) -> Array:

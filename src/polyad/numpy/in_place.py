@@ -17,6 +17,7 @@ import numpy as np
 
 from polyad.core.array import Array
 from polyad.core.origins import Origin, derived, inherit, mark, origin_of, stands_for_numpy
+from polyad.core.types import same_size
 from polyad.core.values import literal
 from polyad.diagnostics.source import is_ours
 from polyad.diagnostics.tracebacks import caller_of
@@ -25,7 +26,6 @@ from polyad.numpy.updates import why_not_assignable
 from polyad.primitives.elementwise import convert
 from polyad.settings import config
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 
 # Without axes, what NumPy's functions give is an immutable scalar, unless their names end so.
 _MAKE_ARRAYS = "_like", "copy", "array"

@@ -11,6 +11,7 @@ from polyad import lax
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_size
+from polyad.core.types import same_size
 from polyad.numpy import reductions
 from polyad.numpy.arguments import along, check_choice, dims
 from polyad.numpy.creation import asarray, astype, common, zeros
@@ -21,7 +22,6 @@ from polyad.numpy.shapes import broadcast_arrays, flip, moveaxis, reshape
 from polyad.primitives.support import check_kind
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 
 _BYTE = np.dtype(np.uint8)
 

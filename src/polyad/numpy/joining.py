@@ -10,6 +10,7 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import Size, as_dim
+from polyad.core.types import same_shape, same_size
 from polyad.core.values import Value
 from polyad.lax import shapes as lax_shapes
 from polyad.lax.operands import one_axis, promoted
@@ -21,7 +22,7 @@ from polyad.primitives.support import interleaved
 from polyad.shapes.atoms import floordiv, minimum, mod
 from polyad.shapes.capacity import check_rank
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, larger, pin, same_shape, same_size, smaller
+from polyad.shapes.guards import at_least, larger, pin, smaller
 from polyad.shapes.polynomial import Dim
 
 

@@ -11,6 +11,7 @@ from polyad import tree
 from polyad.api.vmap import vmap
 from polyad.core.array import Array
 from polyad.core.size import as_size
+from polyad.core.types import same_size
 from polyad.lax.operands import many_axes, one_axis
 from polyad.numpy.arguments import dims, is_several, requested_shape
 from polyad.numpy.creation import asarray, astype, zeros_like
@@ -19,7 +20,6 @@ from polyad.numpy.ranges import arange
 from polyad.numpy.shapes import broadcast_to, expand_dims, moveaxis, reshape
 from polyad.primitives.support import broadcast_shapes, without
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 from polyad.shapes.polynomial import Dim, Shape
 
 _CORE = r"\((?:\w+(?:,\w+)*)?\)"

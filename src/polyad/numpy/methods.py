@@ -1,16 +1,19 @@
-"""The operators and methods of `Array`."""
+"""The operators and methods of `Array`, and those of sizes where they compute as arrays."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from polyad.backends.devices import device_of
+from polyad.core import dtypes
 from polyad.core.array import Array
-from polyad.core.size import Size
+from polyad.core.hooks import add_operators, hooks
+from polyad.core.size import Size, size_value
 from polyad.core.values import Resident
 from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy import (
@@ -33,6 +36,9 @@ from polyad.numpy import (
     statistics,
     updates,
 )
+from polyad.numpy.protocols.functions import array_function
+from polyad.numpy.protocols.ufuncs import array_ufunc
+from polyad.primitives.checks import check
 from polyad.trees.instances import is_array_like
 
 _BINARY: dict[str, Callable[[Any, Any], Any]] = {
@@ -157,6 +163,8 @@ _MEMBERS: dict[str, Any] = {
     "__setitem__": updates.setitem,
     "__contains__": lambda self, other: bool(reductions.any(logic.equal(self, other))),
     "__array_namespace__": standard.array_namespace,
+    "__array_ufunc__": array_ufunc,
+    "__array_function__": array_function,
     "device": property(lambda self: device_of([self._value])),
     "devices": lambda self: {self.device},
     "platform": lambda self: self.device.platform,
@@ -173,5 +181,21 @@ _MEMBERS: dict[str, Any] = {
     "nbytes": property(lambda self: self.size * self.dtype.itemsize),
 }
 
-for _name, _member in _MEMBERS.items():
-    setattr(Array, _name, _member)
+# The operations that sizes lack and that can outgrow their operands, as they are on floats.
+_GROWING: dict[Any, Callable[[Any, Any], Any]] = {operator.pow: operator.pow, operator.lshift: lambda a, b: a * 2.0**b}
+
+
+def _apply_to_sizes(function: Callable[..., Any], kind: str, operands: Sequence[Any]) -> Any:
+    def arrays(kind: str) -> list[Any]:
+        return [Array(size_value(x.dim, dtypes.default(kind))) if isinstance(x, Size) else x for x in operands]
+
+    is_whole = all(isinstance(x, int | np.integer | Size) for x in operands)
+    if function in _GROWING and is_whole and Size in map(type, operands):  # Python's ints never wrap round.
+        rough, dtype = _GROWING[function](*arrays("f")), dtypes.default("i")
+        is_beyond = (abs(rough) >= float(np.iinfo(dtype).max + 1))._value
+        check(is_beyond, size_value(0), OverflowError, f"a power of a size does not fit in {dtype}; use floats")
+    return function(*arrays(kind))
+
+
+add_operators(Array, _MEMBERS)
+hooks.apply_to_sizes = _apply_to_sizes

@@ -9,6 +9,7 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
+from polyad.core.types import same_size
 from polyad.core.values import Value, literal
 from polyad.lax.operands import many_axes, one_axis, promoted
 from polyad.numpy.arguments import conjugated, flat, refuse, strong, times
@@ -18,7 +19,7 @@ from polyad.primitives.slicing import concatenate, slice_axis
 from polyad.primitives.support import broadcast_shapes, interleaved, without
 from polyad.primitives.views import move_axis, reshape
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import pin, same_size
+from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import Shape
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import Size, as_dim, size_value
-from polyad.core.trace import context
-from polyad.core.values import Concrete, Literal, Tracer, Value, contents, literal
+from polyad.core.trace import Tracer, context
+from polyad.core.values import Concrete, Literal, Value, contents, literal
 from polyad.ir.expressions import DType
 from polyad.lax.conversion import converted
 from polyad.lax.operands import fits, is_oversized, one_axis, promoted

@@ -7,6 +7,7 @@ from typing import Any
 from polyad import lax
 from polyad.core.array import Array
 from polyad.core.size import size_value
+from polyad.core.types import same_shape
 from polyad.numpy import reductions
 from polyad.numpy.arguments import check_choice, dims, forbid, require_at_least, require_vector
 from polyad.numpy.creation import asarray, astype, common, zeros_like
@@ -15,7 +16,6 @@ from polyad.numpy.logic import comparable, equal, isfinite, isnan, where
 from polyad.numpy.shapes import flip
 from polyad.numpy.sorting import argsort
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 
 
 def _sorts_before(x: Array, y: Array) -> Array:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from polyad.core import dtypes
 from polyad.core.size import size_value
+from polyad.core.types import same_size
 from polyad.core.values import Value
 from polyad.lax.data_sizes import true_positions
 from polyad.lax.windows import LARGEST_INDEX, Policy, Windows, bounded
@@ -18,7 +19,7 @@ from polyad.primitives.slicing import Slice
 from polyad.primitives.support import broadcast_shapes
 from polyad.primitives.views import Flip, Iota, broadcast_to, inverse, reshape, transpose
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, same_size
+from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim, Shape, product
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from polyad.core.array import Array, as_value, type_of
 from polyad.core.size import as_dims, as_shape, as_size
+from polyad.core.types import same_size
 from polyad.core.values import Value
 from polyad.lax import shapes as lax_shapes
 from polyad.lax.operands import many_axes, one_axis
@@ -17,7 +18,7 @@ from polyad.numpy.creation import asarray
 from polyad.primitives import support, views
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import Guard, decide_for_large, same_size
+from polyad.shapes.guards import Guard, decide_for_large
 from polyad.shapes.polynomial import Shape, product
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
+from polyad.core.types import same_shape
 from polyad.core.values import Value
 from polyad.lax.operands import many_axes, promoted
 from polyad.numpy.arguments import refuse, squared_magnitude
@@ -18,7 +19,7 @@ from polyad.primitives.elementwise import convert, select
 from polyad.primitives.support import interleaved
 from polyad.primitives.views import broadcast_to, inverse, reshape, transpose
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import Guard, decide, same_shape
+from polyad.shapes.guards import Guard, decide
 from polyad.shapes.polynomial import Shape, product
 
 

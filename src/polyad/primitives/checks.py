@@ -9,16 +9,18 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from polyad.core import dtypes
+from polyad.core.hooks import hooks
 from polyad.core.primitive import Batched, Effect, Primitive
 from polyad.core.size import size_value
-from polyad.core.trace import context, current_line
+from polyad.core.trace import context
 from polyad.core.types import ArrayType, witness_type
 from polyad.core.values import Concrete, NDArray, Value
+from polyad.diagnostics.lines import current_line
 from polyad.diagnostics.source import Line
 from polyad.ir import tensors
 from polyad.ir.expressions import DType, constant, index_value, select
@@ -27,7 +29,7 @@ from polyad.primitives.elementwise import convert
 from polyad.primitives.views import broadcast_to, ints, mapped
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import RunTime, at_least
+from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim, Shape, Symbol
 
 
@@ -182,10 +184,4 @@ def _require_equal(a: Dim, b: Dim) -> None:
         context.trace.remembered(("equal", frozenset([a, b])), SizesAgree((a, b), current_line()).bind)
 
 
-def _require_fit(x: Any) -> None:
-    dtype = dtypes.default("i")
-    is_beyond = (abs(x) >= float(np.iinfo(dtype).max + 1))._value
-    check(is_beyond, size_value(0), OverflowError, f"a power of a size does not fit in {dtype}; use floats")
-
-
-RunTime.require_equal, RunTime.require_fit = _require_equal, _require_fit
+hooks.require_equal_sizes = _require_equal

@@ -17,10 +17,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from polyad.core import dtypes
+from polyad.core.hooks import add_operators
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
-from polyad.core.trace import at_line, context
+from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal, NDArray, Value, literal
+from polyad.diagnostics.lines import at_line, primal_line
 from polyad.ir import expressions
 from polyad.ir.expressions import DType, Expr
 from polyad.ir.tensors import Tensor, compute
@@ -272,7 +274,7 @@ def as_primal(primitive: Primitive, *primals: Value) -> Value:
     An even power is even for one derivative only. That one may be a convention, as for `sqrt(x*x)` at 0, which jumps
     there. So to an outer derivative the power's slope must be a plain zero, and the rule computes it by a plain twin.
     """
-    with at_line(context.primal[2]):
+    with at_line(primal_line()):
         return primitive(*primals)
 
 
@@ -398,12 +400,7 @@ def convert(x: Value, dtype: DType, weak: bool = False) -> Value:
     return Convert(dtype, weak)(x)
 
 
-def _install_operators() -> None:
-    binary = {"add": add, "sub": sub, "mul": mul, "truediv": div, "and": bitwise_and, "or": bitwise_or}
-    for name, function in {**binary, "lt": lt, "le": le, "gt": gt, "ge": ge, "neg": neg, "invert": bitwise_not}.items():
-        setattr(Value, f"__{name}__", lambda *operands, f=function: f(*operands))
-    for name, function in binary.items():
-        setattr(Value, f"__r{name}__", lambda x, y, f=function: f(y, x))
-
-
-_install_operators()
+_BINARY = {"add": add, "sub": sub, "mul": mul, "truediv": div, "and": bitwise_and, "or": bitwise_or}
+_OPERATORS = {**_BINARY, "lt": lt, "le": le, "gt": gt, "ge": ge, "neg": neg, "invert": bitwise_not}
+add_operators(Value, {f"__{name}__": lambda *operands, f=f: f(*operands) for name, f in _OPERATORS.items()})
+add_operators(Value, {f"__r{name}__": lambda x, y, f=f: f(y, x) for name, f in _BINARY.items()})

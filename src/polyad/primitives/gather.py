@@ -31,7 +31,7 @@ from polyad.ir.tensors import Tensor, Update, Widened, add_tensor, compute
 from polyad.primitives.combiners import COMBINERS, MOST_CONVERTED, working_dtype
 from polyad.primitives.elementwise import convert, eq, ne, select
 from polyad.primitives.support import Linear, check_kind, check_same_dtype, shifted
-from polyad.primitives.views import Iota, broadcast_to, full, ints, mapped, reshape, tangent_of, zeros
+from polyad.primitives.views import Iota, broadcast_to, ints, mapped, reshape, tangent_of, zeros
 from polyad.shapes.polynomial import Dim, Shape, estimate, product
 
 
@@ -138,7 +138,7 @@ class Gather(Linear):
 class Scatter(Primitive):
     """Operands: the array, the windows, then the starts. With no combiner it overwrites, and the last wins.
 
-    If `distinct`, the caller knows that no two windows overlap.
+    If `distinct`, the caller knows that no two windows overlap. To multiply, use `ScatterProduct`.
     """
 
     combine: str | None
@@ -195,25 +195,12 @@ class Scatter(Primitive):
             return Dual(result, x.tangent)
         if self.combine in ("add", None):
             return Dual(result, self(tangent_of(x), tangent_of(windows), *starts))
-        if self.combine == "mul":
-            return Dual(result, self._product_tangent(x, windows, starts))
+        assert self.combine != "mul", "that is a ScatterProduct"
         # Ties share equally.
         kept = is_chosen(x.primal, result)
         chosen = is_chosen(windows.primal, self._gather(result, windows.primal, starts))
         total = add(select(kept, tangent_of(x), 0), select(chosen, tangent_of(windows), 0), *starts)
         return Dual(result, total / add(as_count(kept, x.primal), as_count(chosen, windows.primal), *starts))
-
-    def _product_tangent(self, x: Dual, windows: Dual, starts: Sequence[Value]) -> Value:
-        """The slope for one factor is the product of the others."""
-        from polyad.primitives.scattered_products import product_of_others  # It is built of scatters.
-
-        factors = windows.primal
-        tangent = x.tangent * self(full(x.primal.type, 1), factors, *starts) if x.tangent else tangent_of(x)
-        if windows.tangent is None:
-            return tangent
-        gather = functools.partial(self._gather, windows=factors, starts=starts)
-        slope = gather(x.primal) * product_of_others(x.primal.shape, factors, gather)
-        return replace(self, combine="add")(tangent, windows.tangent * slope, *starts)
 
     def transpose(self, cotangent: Value, x: Value | Accumulator, windows: Value | Accumulator, *starts: Value) -> None:
         if self.combine not in ("add", None):

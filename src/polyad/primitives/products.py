@@ -10,7 +10,7 @@ from typing import Any
 
 from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
-from polyad.core.types import ArrayType
+from polyad.core.types import ArrayType, same_size
 from polyad.core.values import NDArray, Value
 from polyad.ir.expressions import Expr, convert
 from polyad.ir.tensors import Tensor, compute, reduce
@@ -20,7 +20,6 @@ from polyad.primitives.markers import Marker
 from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.support import check_same_dtype
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 from polyad.shapes.polynomial import Dim, Shape, product
 
 Labels = tuple[int, ...]

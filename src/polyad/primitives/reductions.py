@@ -17,7 +17,8 @@ from polyad.ir.expressions import Expr, index_value
 from polyad.ir.tensors import Tensor, compute, reduce
 from polyad.primitives.combiners import COMBINERS, at_least_single, numpy_identity, working_dtype
 from polyad.primitives.cumulative import Cumulative
-from polyad.primitives.elementwise import ORDERED, convert, eq, ne, select
+from polyad.primitives.elementwise import ORDERED, convert, select
+from polyad.primitives.gather import is_chosen
 from polyad.primitives.support import check_axes, check_kind, interleaved, shifted, without
 from polyad.primitives.views import Broadcast, inverse, reshape, transpose
 from polyad.shapes.polynomial import Dim, Shape, product
@@ -56,7 +57,7 @@ class Reduce(Primitive):
         if self.combine == "mul":
             return Dual(result, reduce_sum(x.tangent * self._product_of_others(x.primal), self.axes))
         # Ties share equally. If the result is NaN, the NaNs are what was chosen.
-        chosen = eq(x.primal, keep_axes(result, self.axes)) | ne(x.primal, x.primal)
+        chosen = is_chosen(x.primal, keep_axes(result, self.axes))
         wide, weak = at_least_single(result.dtype), result.type.weak
         count, total = (reduce_sum(convert(y, wide, weak), self.axes) for y in (chosen, select(chosen, x.tangent, 0)))
         return Dual(result, convert(total / count, result.dtype, weak))

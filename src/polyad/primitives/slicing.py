@@ -13,7 +13,7 @@ import numpy as np
 
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.size import size_value
-from polyad.core.types import ArrayType
+from polyad.core.types import ArrayType, same_shape
 from polyad.core.values import NDArray, Value
 from polyad.ir.expressions import TRUE, Expr, constant, holds, read, select, variables_in, within
 from polyad.ir.tensors import Tensor, Update, compute, declare
@@ -22,7 +22,6 @@ from polyad.primitives.support import Linear, check_axes, check_same_dtype, repl
 from polyad.primitives.views import ints, mapped, tangent_of
 from polyad.shapes.atoms import floordiv, mod
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import Dim, Shape, estimate
 
 # A piece of a concatenation that is this many times as long as the others together has them for borders.

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from polyad.core.primitive import Dual, Primitive
-from polyad.core.types import ArrayType
+from polyad.core.types import ArrayType, same_size
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import depends_on_data, same_size
+from polyad.shapes.guards import depends_on_data
 from polyad.shapes.polynomial import Dim, Shape
 
 T = TypeVar("T")

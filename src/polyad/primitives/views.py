@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
-from polyad.core.types import ArrayType, witness_type
+from polyad.core.types import ArrayType, same_size, witness_type
 from polyad.core.values import NDArray, Value, literal
 from polyad.ir.expressions import DType, convert, index_value
 from polyad.ir.layout import reshaped
@@ -17,7 +17,7 @@ from polyad.ir.tensors import Tensor, compute
 from polyad.primitives.support import Linear, check_axes, shifted
 from polyad.shapes.capacity import check_possible
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import pin, same_size
+from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import Dim, Shape, product
 
 
@@ -47,7 +47,7 @@ class Broadcast(Linear):
 
     def transpose(self, cotangent: Value, x: Accumulator) -> None:
         sizes = dict(zip(self.axes, x.type.shape, strict=True))
-        x.add(sum_to(cotangent, tuple(sizes.get(k, 1) for k in range(len(self.shape))), x.type.shape))
+        x.add(cotangent, tuple(sizes.get(k, 1) for k in range(len(self.shape))))
 
     def batch(self, size: Dim, x: Batched) -> Value:
         return Broadcast((size, *self.shape), (0, *shifted(self.axes)))(x.value)
@@ -194,10 +194,3 @@ def tangent_of(x: Dual) -> Value:
 def mapped(size: Dim, x: Batched) -> Value:
     """The value with a batch axis, whether or not it had one."""
     return x.value if x.mapped else broadcast_to(x.value, (size, *x.value.shape))
-
-
-def sum_to(x: Value, aligned: Shape, shape: Shape) -> Value:
-    """Undo a broadcast: sum over the axes where `aligned` has 1, and take `shape`."""
-    from polyad.primitives.reductions import reduce_sum  # A sum and a broadcast are each other's transpose.
-
-    return reshape(reduce_sum(x, [k for k, size in enumerate(aligned) if size == 1 and x.shape[k] != 1]), shape)

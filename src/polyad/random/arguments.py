@@ -11,11 +11,11 @@ import polyad.numpy as pnp
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_shape
+from polyad.core.types import same_shape
 from polyad.ir.expressions import DType
 from polyad.primitives.combiners import at_least_single
 from polyad.primitives.support import broadcast_shapes, replaced
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import Shape
 
 F = TypeVar("F", bound=Callable[..., Array])

@@ -12,6 +12,7 @@ from polyad import lax
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_shape, as_size
+from polyad.core.types import same_shape
 from polyad.core.values import Value, literal
 from polyad.ir.expressions import DType
 from polyad.lax.operands import one_axis
@@ -29,7 +30,6 @@ from polyad.random.arguments import check_mode, dtype_of, shape_of
 from polyad.random.continuous import fine_bits, fine_complement, fine_gumbel
 from polyad.random.keys import narrowed, split, stream
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import Dim, Shape, product
 
 

@@ -20,8 +20,9 @@ from polyad.api.jit import jit
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, before_cast
 from polyad.core.size import as_shape
-from polyad.core.trace import at_line
+from polyad.core.types import same_size
 from polyad.core.values import Concrete, Value, literal
+from polyad.diagnostics.lines import at_line
 from polyad.diagnostics.source import NOWHERE
 from polyad.diagnostics.tracebacks import boundary
 from polyad.dtypes import prng_key
@@ -32,7 +33,6 @@ from polyad.primitives.randomness import UINT32, UINT64, halves, joined, threefr
 from polyad.primitives.slicing import concatenate, slice_axis
 from polyad.primitives.views import iota, reshape
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 from polyad.shapes.polynomial import Shape, product
 
 _THREEFRY = "threefry2x32"

@@ -15,8 +15,8 @@ from polyad import lax
 from polyad.api.jit import jit
 from polyad.core.array import Array, as_value
 from polyad.core.dtypes import BOOL, FLOAT64
-from polyad.core.trace import at_line
 from polyad.core.values import Value, literal
+from polyad.diagnostics.lines import at_line
 from polyad.diagnostics.source import NOWHERE
 from polyad.primitives.arithmetic import absolute, floor, is_finite, minimum, sqrt
 from polyad.primitives.elementwise import convert, select

@@ -9,12 +9,12 @@ A size that depends on data has no answer yet, so its questions are left for run
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from polyad.shapes.atoms import maximum
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import UndefinedPoly
-from polyad.shapes.polynomial import Dim, Polynomial, Shape, Symbol, from_terms, substitute, symbols_of, terms_of
+from polyad.shapes.polynomial import Dim, Polynomial, Symbol, from_terms, substitute, symbols_of, terms_of
 
 Relation = Literal[">=", "==", "!="]
 
@@ -106,13 +106,6 @@ class ArgumentSize(Symbol):
         self.scope = scope
 
 
-class RunTime:
-    # Set by `primitives.checks`: has the program being traced raise unless two sizes are equal.
-    require_equal: Callable[[Dim, Dim], None]
-    # And unless the default integer can hold an array's value.
-    require_fit: Callable[[Any], None]
-
-
 def scope_of(dim: Dim) -> SizeScope | None:
     """The scope of all the symbols. A size that depends on data has none."""
     symbols = dim.symbols if isinstance(dim, Polynomial) else ()
@@ -186,15 +179,12 @@ def smaller(a: Dim, b: Dim) -> Dim:
     return -larger(-a, -b)
 
 
-def same_size(a: Dim, b: Dim) -> bool:
-    """Whether two sizes agree, for a rule that fails if they do not. It may leave a check for run time."""
-    if a == b or (isinstance(a, int) and isinstance(b, int)):
-        return a == b
+def sizes_agree(a: Dim, b: Dim) -> bool | None:
+    """The answer for a rule that fails unless they do; None if it can be had only at run time."""
     question = Guard(a - b, "==")
     answer, scope = _known(question), _open_scope(question.dim)
     if answer is None and scope is None:
-        RunTime.require_equal(a, b)
-        return True
+        return None
     if answer is None and scope and scope.observed:
         answer = scope.answer(question)
     for size in (a, b) if not answer else ():
@@ -202,10 +192,6 @@ def same_size(a: Dim, b: Dim) -> bool:
         if (own := _open_scope(size)) and own.observed:
             pin(size)
     return bool(answer)
-
-
-def same_shape(a: Shape, b: Shape) -> bool:
-    return a == b or (len(a) == len(b) and all(map(same_size, a, b)))
 
 
 def pin(dim: Dim) -> int:

@@ -9,9 +9,9 @@ import numpy as np
 
 from polyad.control.scan import loop_over_examples
 from polyad.core import dtypes
+from polyad.core.hooks import hooks
 from polyad.core.primitive import Batched, Dual
 from polyad.core.program import Program
-from polyad.core.runner import Runner
 from polyad.core.staging import replay, stage_closed
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, NDArray, Value
@@ -87,7 +87,7 @@ class Entries:
     def __call__(self, arrays: Sequence[NDArray]) -> NDArray:
         if self._program is None:
             return np.zeros(0, self.dtype)
-        (result,) = Runner.run(self._program, [*self._tables, *arrays])
+        (result,) = hooks.run_program(self._program, [*self._tables, *arrays])
         # No `Array` will ever hold it, so its caller may write to it.
         writable = result.__array_interface__ | {"data": (result.ctypes.data, False)}
         return np.asarray(SimpleNamespace(__array_interface__=writable, owner=result))

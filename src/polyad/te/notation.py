@@ -14,8 +14,8 @@ from polyad import numpy as pnp
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_shape
-from polyad.core.trace import context, under
-from polyad.core.values import Tracer, Value, literal
+from polyad.core.trace import Tracer, context, under
+from polyad.core.values import Value, literal
 from polyad.custom.compute import BodyTrace, as_one_operator
 from polyad.dispatch.arguments import check_callable
 from polyad.ir.conditions import upper_bound

@@ -9,23 +9,20 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import compress
 
-from polyad.core.choices import Choices, open_choices
+from polyad.core.choices import Choices
 from polyad.core.errors import ConcretizationTypeError
+from polyad.core.hooks import hooks
 from polyad.core.primitive import Batched, Primitive
 from polyad.core.program import Equation, Program, Term, Var, symbols_in
-from polyad.core.staging import Environment, stage, stage_closed
-from polyad.core.trace import context, under
+from polyad.core.staging import Environment, open_choices, stage, stage_closed
+from polyad.core.trace import under
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.diagnostics.lines import call_at
 from polyad.primitives.views import mapped
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.transforms.linearize import PartialTrace
-
-
-class Fallback:
-    # Set by `control.scan`: runs a program on each example, and stacks the results.
-    loop: Callable[[Program, Dim, Sequence[Batched]], list[Value]]
 
 
 class _ExampleTrace(PartialTrace):
@@ -80,29 +77,30 @@ def replay_batched(
     def read(terms: Sequence[Term]) -> list[Batched]:
         return [Batched(environment[term], term in varying) for term in terms]
 
-    position, outer = 0, context.line
-    try:
-        while position < len(program.equations):
-            equation = program.equations[position]
-            start, position, context.line = position, position + 1, equation.line
-            if varying.isdisjoint(equation.operands):
-                environment.run(equation)
-                continue
-            primitive, targets = environment.primitive(equation), equation.results
-            results = NotImplemented if apart(equation) else primitive.batch(size, *read(equation.operands))
-            if results is NotImplemented:
-                position, stretch = stretch_from(program, start)
-                if equation.primitive.binds is not None:
-                    del environment.sizes[equation.primitive.binds]
-                stacked = Fallback.loop(stretch.with_sizes(environment.sizes), size, read(stretch.inputs))
-                results, targets = [Batched(x, True) for x in stacked], stretch.outputs  # type: ignore[assignment]
-            else:
-                results = results if primitive.multiple_results else [Batched(results, True)]
-                environment.define(equation, [result.value for result in results])
-            environment.values.update((var, x.value) for var, x in zip(targets, results, strict=True))
-            varying.update(compress(targets, (result.mapped for result in results)))
-    finally:
-        context.line = outer
+    def step(start: int) -> int:
+        """Run the equation at `start`, or a stretch from there, and say where the next one is."""
+        equation, stop = program.equations[start], start + 1
+        if varying.isdisjoint(equation.operands):
+            environment.run(equation)
+            return stop
+        primitive, targets = environment.primitive(equation), equation.results
+        results = NotImplemented if apart(equation) else primitive.batch(size, *read(equation.operands))
+        if results is NotImplemented:
+            stop, stretch = stretch_from(program, start)
+            if equation.primitive.binds is not None:
+                del environment.sizes[equation.primitive.binds]
+            stacked = hooks.loop_over_examples(stretch.with_sizes(environment.sizes), size, read(stretch.inputs))
+            results, targets = [Batched(x, True) for x in stacked], stretch.outputs  # type: ignore[assignment]
+        else:
+            results = results if primitive.multiple_results else [Batched(results, True)]
+            environment.define(equation, [result.value for result in results])
+        environment.values.update((var, x.value) for var, x in zip(targets, results, strict=True))
+        varying.update(compress(targets, (result.mapped for result in results)))
+        return stop
+
+    position = 0
+    while position < len(program.equations):
+        position = call_at(program.equations[position].line, step, position)
     return read(program.outputs)
 
 

@@ -21,8 +21,8 @@ from polyad.core import dtypes
 from polyad.core.errors import ConcretizationTypeError, UnexpectedTracerError
 from polyad.core.primitive import Batched, Primitive
 from polyad.core.size import SizeValue, size_value
-from polyad.core.trace import Trace, escaped, under
-from polyad.core.values import Concrete, Literal, NDArray, Tracer, Value, literal
+from polyad.core.trace import Trace, Tracer, escaped, under
+from polyad.core.values import Concrete, Literal, NDArray, Value, literal
 from polyad.ir.expressions import IndexVariable, index_variable
 from polyad.primitives.checks import Check, WrapCheck
 from polyad.primitives.elementwise import Convert, Scalar, Select, bitwise_and, bitwise_or, convert, ge, lt, select

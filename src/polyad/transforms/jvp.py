@@ -10,8 +10,9 @@ from polyad.core.errors import ConcretizationTypeError
 from polyad.core.primitive import Dual, Primitive
 from polyad.core.program import Program
 from polyad.core.staging import replay, stage_closed
-from polyad.core.trace import Overridden, Trace, context, current_line, escaped, line_of, under
-from polyad.core.values import NDArray, Tracer, Value, contents
+from polyad.core.trace import Overridden, Trace, Tracer, context, escaped, under
+from polyad.core.values import NDArray, Value, contents
+from polyad.diagnostics.lines import current_line, in_jvp, line_of
 from polyad.diagnostics.source import Line
 from polyad.primitives.views import tangent_of
 
@@ -50,13 +51,11 @@ class JVPTrace(Trace):
         if not self.owns_any(operands):
             return self.delegate(primitive, operands)
         duals, line = list(map(self.dual, operands)), line_of(primitive, operands)
-        outer = self, context.line, context.primal
-        context.trace, context.line = self.parent, line.in_derivative("tangent", primitive.name)
-        context.primal = primitive, [dual.primal for dual in duals], line
+        context.trace = self.parent
         try:
-            results = primitive.jvp(*duals)
+            results = in_jvp(line, primitive, duals)
         finally:
-            context.trace, context.line, context.primal = outer
+            context.trace = self
         return [self.lift(result, line) for result in primitive.listed(results)]
 
     def process_overridden(self, call: Overridden, operands: Sequence[Value]) -> Sequence[Value]:

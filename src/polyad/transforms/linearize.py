@@ -14,8 +14,8 @@ from polyad.core.dead_code import prune, used_inputs
 from polyad.core.primitive import Dual, Effect, Primitive
 from polyad.core.program import Equation, Program, Term, Var, symbols_in
 from polyad.core.staging import Closure, Staged, StagingTrace, replay, stage_closed
-from polyad.core.trace import context, escaped, under
-from polyad.core.values import Tracer, Value
+from polyad.core.trace import Tracer, context, escaped, under
+from polyad.core.values import Value
 from polyad.transforms.jvp import jvp
 
 

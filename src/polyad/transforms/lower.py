@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import Any
 
 from polyad.core.program import Parameter, Program, Term, Var
-from polyad.core.trace import at_line
+from polyad.diagnostics.lines import at_line
 from polyad.diagnostics.source import NOWHERE, Line
 from polyad.ir.expressions import constant
 from polyad.ir.tensors import Block, Tensor, all_nodes, building, compute, current_block, declare

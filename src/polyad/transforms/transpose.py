@@ -6,15 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 
 from polyad.core.dead_code import prune
-from polyad.core.primitive import Accumulator
+from polyad.core.primitive import Accumulator, Primitive
 from polyad.core.program import Equation, Program, Term
 from polyad.core.staging import Environment, stage_closed
-from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.diagnostics.lines import call_at
 from polyad.primitives.elementwise import add
-from polyad.primitives.views import sum_to, zeros
-from polyad.shapes.polynomial import Dim, Symbol
+from polyad.primitives.reductions import reduce_sum
+from polyad.primitives.views import reshape, zeros
+from polyad.shapes.polynomial import Dim, Shape, Symbol
 
 
 class Sum(Accumulator):
@@ -24,11 +25,12 @@ class Sum(Accumulator):
         self.type, self.total = type, total
         self.updates: list[Callable[[Value], Value]] = []
 
-    def add(self, cotangent: Value) -> None:
-        """Add a term, first summing over any axes along which the operand was broadcast."""
+    def add(self, cotangent: Value, aligned: Shape | None = None) -> None:
         shape = self.type.shape
         if cotangent.shape != shape:
-            cotangent = sum_to(cotangent, (1,) * (cotangent.ndim - len(shape)) + shape, shape)
+            aligned = (1,) * (cotangent.ndim - len(shape)) + shape if aligned is None else aligned
+            axes = [k for k, size in enumerate(aligned) if size == 1 and cotangent.shape[k] != 1]
+            cotangent = reshape(reduce_sum(cotangent, axes), shape)
         self.total = cotangent if self.total is None else add(self.total, cotangent)
 
     def add_at(self, update: Callable[[Value], Value]) -> None:
@@ -73,18 +75,17 @@ def transpose(
     for term, cotangent in zip(program.outputs, cotangents, strict=True):
         if cotangent is not None and term in sums:
             sums[term].add(cotangent)
-    outer = context.line
-    try:
-        for primitive, operands, results, line in reversed(linear):
-            context.line = line.in_derivative("backward", line.operation or primitive.name)
-            totals = [sums.pop(var).take() for var in results]
-            if any(totals):
-                primitive.with_sizes(known.sizes).transpose(
-                    totals if primitive.multiple_results else totals[0],
-                    *[sums.get(term) or known[term] for term in operands],
-                )
-    finally:
-        context.line = outer
+
+    def step(primitive: Primitive, operands: Sequence[Term], results: Sequence[Term]) -> None:
+        totals = [sums.pop(var).take() for var in results]
+        if any(totals):
+            primitive.with_sizes(known.sizes).transpose(
+                totals if primitive.multiple_results else totals[0],
+                *[sums.get(term) or known[term] for term in operands],
+            )
+
+    for primitive, operands, results, line in reversed(linear):
+        call_at(line.in_derivative("backward", line.operation or primitive.name), step, primitive, operands, results)
 
 
 def pull_back(

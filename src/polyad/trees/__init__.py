@@ -15,7 +15,8 @@ from typing import Any, TypeAlias, TypeVar
 import optree
 
 from polyad.core.array import Array, borrow
-from polyad.core.values import Tracer, Value, owned
+from polyad.core.trace import Tracer
+from polyad.core.values import Value, owned
 from polyad.limits import too_deep
 from polyad.threads import cached_property
 from polyad.trees.arrangement import orders

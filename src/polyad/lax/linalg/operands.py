@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from polyad.core.array import Array
+from polyad.core.types import same_size
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
 from polyad.primitives.elementwise import convert
 from polyad.primitives.support import broadcast_shapes
 from polyad.primitives.views import broadcast_to
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 from polyad.shapes.polynomial import Dim
 
 

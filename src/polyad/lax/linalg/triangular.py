@@ -7,6 +7,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size, size_value
+from polyad.core.types import same_shape
 from polyad.core.values import Value
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, matrices, squares, with_rows
 from polyad.lax.loops import scan
@@ -23,7 +24,6 @@ from polyad.primitives.slicing import concatenate, pad_axis
 from polyad.primitives.support import check_kind
 from polyad.primitives.views import iota, move_axis, reshape
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 
 
 def cholesky(x: Any, *, symmetrize_input: bool = True) -> Array:

@@ -6,10 +6,10 @@ import functools
 from typing import Any
 
 from polyad.core.array import Array, as_value
+from polyad.core.types import same_size
 from polyad.lax.operands import one_axis
 from polyad.numpy import matrices, products
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 from polyad.shapes.polynomial import estimate
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from polyad.core.array import Array, as_value
+from polyad.core.types import same_shape, same_size
 from polyad.core.values import Value
 from polyad.lax.linalg.operands import arrays, floats, matrices, squares, with_rows
 from polyad.lax.operands import many_axes
@@ -22,7 +23,7 @@ from polyad.primitives.support import without
 from polyad.primitives.views import reshape, transpose
 from polyad.shapes import polynomial
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import Guard, decide_for_large, same_shape, same_size
+from polyad.shapes.guards import Guard, decide_for_large
 from polyad.shapes.polynomial import Dim
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from polyad.core.array import Array
 from polyad.core.size import Size
-from polyad.core.values import Tracer
+from polyad.core.trace import Tracer
 from polyad.numpy.creation import asarray
 
 NESTS = (list, tuple, range)

@@ -10,6 +10,7 @@ import polyad.numpy as pnp
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size
+from polyad.core.types import same_size
 from polyad.lax import linalg
 from polyad.lax.linalg.operands import arrays, floats, matrices, squares
 from polyad.linalg import matrices as algebra
@@ -20,7 +21,6 @@ from polyad.numpy.linalg.least_squares import adjoint
 from polyad.primitives.checks import require
 from polyad.primitives.elementwise import convert
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 
 
 def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Array:

@@ -13,6 +13,7 @@ import polyad.numpy as pnp
 from polyad.api.custom_rules import custom_jvp
 from polyad.api.derivatives import jvp
 from polyad.core.array import Array, as_value
+from polyad.core.types import same_size
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.linalg import triangular_solve
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, squares, with_rows
@@ -25,7 +26,6 @@ from polyad.numpy.arguments import check_choice
 from polyad.numpy.linalg.least_squares import adjoint, epsilon
 from polyad.scipy.linalg.factors import schur
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 
 Form = tuple[Array, Array]
 

@@ -7,6 +7,7 @@ from typing import Any
 import polyad.numpy as pnp
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_size
+from polyad.core.types import same_shape
 from polyad.core.values import Value
 from polyad.lax.linalg import lu_pivots_to_permutation
 from polyad.lax.linalg.operands import in_one_batch
@@ -18,7 +19,6 @@ from polyad.numpy.linalg.inverses import solving
 from polyad.primitives.elementwise import select
 from polyad.primitives.views import broadcast_to
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 
 
 def _operation(who: str, trans: Any, a: Value) -> tuple[Value, bool]:

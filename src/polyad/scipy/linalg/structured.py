@@ -12,12 +12,12 @@ import polyad.numpy as pnp
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size
+from polyad.core.types import same_size
 from polyad.lax.operands import promoted
 from polyad.numpy.arguments import check_choice, require_at_least
 from polyad.primitives.slicing import Embed, concatenate
 from polyad.shapes.atoms import floordiv, maximum, minimum
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_size
 
 
 def _grid(rows: Any, columns: Any) -> tuple[Array, Array]:

@@ -19,7 +19,7 @@ import polyad.numpy as pnp
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
-from polyad.core.types import ArrayType
+from polyad.core.types import ArrayType, same_shape
 from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.operands import promoted
@@ -31,7 +31,6 @@ from polyad.primitives.views import reshape
 from polyad.scipy.sparse import krylov
 from polyad.scipy.sparse.krylov import Method, Operator
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import same_shape
 from polyad.shapes.polynomial import product
 from polyad.trees import from_values, to_values
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 
 from polyad.backends.cpu import maths
+from polyad.backends.cpu.llvm.builder import function_of
 from polyad.backends.cpu.llvm.operands import F64, Operand, Type
 
 _FROM_LIBM = {"log", "sqrt", "pow", "sin", "cos", "tan", "asin", "acos", "atan", "exp"}
@@ -76,7 +77,7 @@ _ARITHMETIC: dict[str, Callable[..., Operand]] = {
 
 def _from_libm(name: str, *operands: Operand) -> Operand:
     """The C ABIs of x86-64 and aarch64 pass a `double complex` as two doubles, and return it so."""
-    function = operands[0].function
+    function = function_of(operands[0])
     parts = function.alike(*(part.to(F64) for z in operands for part in z.parts()))
     pair = "{double, double}"
     function.module.declarations[f"c{name}"] = f"declare {pair} @c{name}({', '.join(['double'] * len(parts))})"

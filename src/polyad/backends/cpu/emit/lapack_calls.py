@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from polyad.backends.cpu.emit.checks import require_countable
 from polyad.backends.cpu.emit.frame import Frame, Unit
 from polyad.backends.cpu.emit.scalars import memory_type
-from polyad.backends.cpu.llvm.builder import Variable
+from polyad.backends.cpu.llvm.builder import Variable, function_of
 from polyad.backends.cpu.llvm.operands import BOOL, F64, I32, I64, PTR, U8, Like, Operand, Type
 from polyad.backends.cpu.runtime import linker
 from polyad.shapes.polynomial import product
@@ -41,10 +41,10 @@ class Matrix:
         return self.start.offset(self.leading * j + i if self.by_columns else self.leading * i + j, self.element)
 
     def __getitem__(self, index: tuple[Like, Like]) -> Operand:
-        return self.start.function.load(self.element, self._address(*index))
+        return function_of(self.start).load(self.element, self._address(*index))
 
     def __setitem__(self, index: tuple[Like, Like], value: Operand) -> None:
-        self.start.function.store(self._address(*index), value)
+        function_of(self.start).store(self._address(*index), value)
 
 
 class Work(NamedTuple):

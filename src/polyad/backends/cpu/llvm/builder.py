@@ -304,3 +304,8 @@ class Function:
 
 def _mask_for(type: Type, mask: Operand) -> Operand:
     return mask.shuffle([lane // 2 for lane in range(2 * type.lanes)]) if type.kind == "c" else mask
+
+
+def function_of(x: Operand) -> Function:
+    assert isinstance(x.function, Function)
+    return x.function

@@ -11,12 +11,9 @@ import functools
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from polyad.backends.cpu.llvm.builder import Function
 
 
 class Type(NamedTuple):
@@ -81,17 +78,27 @@ def _in_float32(value: float) -> float:
     return float(np.float32(value))
 
 
+class Writer(Protocol):
+    """What an operand needs of the `builder.Function` that it is in."""
+
+    def operand(self, value: Like, type: Type) -> Operand: ...
+    def alike(self, *values: Like) -> list[Operand]: ...
+    def literal(self, type: Type, values: Sequence[int | float]) -> Operand: ...
+    def pure(self, type: Type, text: str, *operands: Operand) -> Operand: ...
+    def call(self, callee: str | Operand, result: Type, *arguments: Operand, pure: bool = False) -> Operand: ...
+
+
 class Operand:
     """An SSA value or a constant. `depth` is the scope that defines it; `known` is a constant's value."""
 
     __slots__ = ("depth", "function", "known", "text", "type")
 
-    def __init__(self, function: Function, type: Type, text: str, depth: int = 0) -> None:
+    def __init__(self, function: Writer, type: Type, text: str, depth: int = 0) -> None:
         self.function, self.type, self.text, self.depth = function, type, text, depth
         self.known: int | float | None = None
 
     @staticmethod
-    def constant(function: Function, type: Type, value: int | float) -> Operand:
+    def constant(function: Writer, type: Type, value: int | float) -> Operand:
         if type is I64 and value.__class__ is int and abs(value) < 1 << 63:  # Most constants are in addresses.
             result = Operand(function, type, str(value))
             result.known = value

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 
+from polyad.backends.cpu.llvm.builder import function_of
 from polyad.backends.cpu.llvm.operands import F64, I64, U64, Operand, Type
 from polyad.backends.cpu.maths.coefficients import HALF_PI_BITS, HALF_PI_SHORT, TWO_OVER_PI_BITS
 from polyad.backends.cpu.maths.floats import multiply_add, nearest_integer
@@ -39,7 +40,7 @@ def _reduce_huge(x: Operand) -> tuple[Operand, Operand]:
 
 def reduce_angle(x: Operand) -> tuple[Operand, Operand]:
     """For x >= 0: a word whose last two bits are those of n, and r. Infinity gives NaN."""
-    function = x.function
+    function = function_of(x)
     n, word = nearest_integer(x, 2 / math.pi)
     r = x
     for piece in HALF_PI_SHORT[x.type.bits]:

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from polyad.backends.cpu.llvm.builder import function_of
 from polyad.backends.cpu.llvm.operands import Like, Operand
 
 
@@ -102,7 +103,7 @@ def exact_sum(larger: Operand, smaller: Operand) -> tuple[Operand, Operand]:
 
 def patch(usual: Operand, rare: Operand, replacement: Callable[[], Operand]) -> Operand:
     """`usual`, with the lanes where `rare` holds taken from code that runs only if there are any."""
-    function = usual.function
+    function = function_of(usual)
     result = function.variable(usual.type, usual)
     with function.when(rare.any()):
         result.set(rare.select(replacement(), usual))

@@ -11,6 +11,7 @@ import importlib
 import re
 from collections.abc import Callable
 
+from polyad.backends.cpu.llvm.builder import function_of
 from polyad.backends.cpu.llvm.operands import F64, I32, Operand
 from polyad.backends.cpu.maths.floats import patch
 from polyad.backends.cpu.maths.logarithm import log
@@ -19,7 +20,7 @@ from polyad.backends.cpu.runtime import linker
 
 def _each_lane(callee: str, *operands: Operand) -> Operand:
     """Apply a scalar C function whose result has the type of its first argument."""
-    function, type = operands[0].function, operands[0].type
+    function, type = function_of(operands[0]), operands[0].type
     # Going through memory spares saving the vectors around each call.
     slots = [function.variable(operand.type, operand) for operand in operands]
     results = function.variable(type)

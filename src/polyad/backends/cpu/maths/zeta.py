@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 
+from polyad.backends.cpu.llvm.builder import function_of
 from polyad.backends.cpu.llvm.operands import F64, Operand
 from polyad.backends.cpu.maths.coefficients import EULER_MACLAURIN
 from polyad.backends.cpu.maths.floats import constant, multiply_add, patch
@@ -31,8 +32,8 @@ def _positive_zeta(s: Operand, q: Operand) -> Operand:
         series = multiply_add(series, ((s + (2 * j + 1)) * step) * ((s + (2 * j + 2)) * step), coefficient)
     integral = _pow(w, 1 - s)  # Outlasts w^-s, which can underflow while the sum does not.
     tail = integral * multiply_add(multiply_add(series, s * step, 0.5), step, 1 / (s - 1))
-    total = s.function.variable(s.type, integral.eq(0).select(0, tail))  # The series may have overflowed.
-    with s.function.loop(1, _DIRECT_TERMS + 1) as n:
+    total = function_of(s).variable(s.type, integral.eq(0).select(0, tail))  # The series may have overflowed.
+    with function_of(s).loop(1, _DIRECT_TERMS + 1) as n:
         total.set(total.get() + _pow(q + (_DIRECT_TERMS - n).to(F64), -s))
     return total.get()
 
