@@ -309,14 +309,14 @@ def test_declared_sizes_are_the_same_only_by_proof():
     assert not scope.guards
 
 
-def answers(a, b, ask):
-    return [ask.at_least(a, b), ask.same_size(a, b), ask.larger(a, b), ask.smaller(a, b)]
+def answers(a, b, ask, same_size=same_size):
+    return [ask.at_least(a, b), same_size(a, b), ask.larger(a, b), ask.smaller(a, b)]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_answers_about_observed_sizes_hold_there_and_wherever_their_guards_do(seed):
     rng, elsewhere = random.Random(seed), 0
-    plain = SimpleNamespace(at_least=operator.ge, same_size=operator.eq, larger=max, smaller=min)
+    plain = SimpleNamespace(at_least=operator.ge, larger=max, smaller=min)
     for _ in range(100):
         scope = SizeScope(lambda: None)
         symbols = [scope.declare(name, rng.choice([2, 3, 5, 50])) for name in "mn"]
@@ -326,7 +326,7 @@ def test_answers_about_observed_sizes_hold_there_and_wherever_their_guards_do(se
         for values in itertools.product([0, 1, 2, 3, 5, 50], repeat=2):
             point = dict(zip(symbols, values, strict=True))
             if all(guard.at(point).proved() for guard in scope.guards):
-                expected = answers(*(as_int(tree, point) for tree in trees), plain)
+                expected = answers(*(as_int(tree, point) for tree in trees), plain, operator.eq)
                 assert [substitute(answer, point) for answer in found] == expected, (trees, point)
                 elsewhere += point != scope.observed
     assert elsewhere > 1000
