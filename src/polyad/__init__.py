@@ -21,7 +21,6 @@ from polyad.api.ragged import Ragged
 from polyad.api.transposition import linear_transpose
 from polyad.api.vmap import vmap
 from polyad.core.array import Array, ShapeDtypeStruct
-from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.nans.watching import debug_nans
 from polyad.settings import config
 from polyad.shapes import ShapeError
@@ -111,7 +110,3 @@ def __getattr__(name: str) -> ModuleType:
     if name not in __all__:
         raise AttributeError(f"module 'polyad' has no attribute {name!r}")
     return importlib.import_module(f"polyad.{name}")
-
-
-_publish(__name__)
-_publish(shapes.__name__)  # It lies below the boundary's own package.

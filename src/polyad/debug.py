@@ -12,12 +12,13 @@ from typing import Any
 
 from polyad.api.callbacks import call_python
 from polyad.core.primitive import Effect
-from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable
 
 __all__ = ["callback", "print"]
 
 
+@boundary
 def callback(
     callback: Callable[..., Any], *args: Any, ordered: bool = False, partitioned: bool = False, **kwargs: Any
 ) -> None:
@@ -45,6 +46,7 @@ def _write(fmt: str, /, *args: Any, **kwargs: Any) -> None:
     sys.stdout.write(fmt.format(*args, **kwargs) + "\n")
 
 
+@boundary
 def print(fmt: str, *args: Any, ordered: bool = False, partitioned: bool = False, **kwargs: Any) -> None:
     """Print `fmt.format(*args, **kwargs)` at run time. An f-string would be filled in too soon, while tracing."""
     if not isinstance(fmt, str):
@@ -56,6 +58,3 @@ def print(fmt: str, *args: Any, ordered: bool = False, partitioned: bool = False
             f"debug.print: {fmt!r} has a field that none of {len(args)} arguments and {list(kwargs)} fills"
         ) from error
     call_python(_write, (fmt, *args), kwargs, effect=Effect.WRITES)
-
-
-_publish(__name__)

@@ -1,11 +1,12 @@
 """Running one program in several processes, which may be on several machines."""
 
 from polyad.core.ranks import Job, World
-from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import boundary
 
 __all__ = ["initialize", "is_initialized"]
 
 
+@boundary
 def initialize() -> None:
     """Join the job that `mpiexec` started, so that `pmap` spans its ranks. Without one, there is a single rank.
 
@@ -14,9 +15,7 @@ def initialize() -> None:
     Job.world = Job.world or World()
 
 
+@boundary
 def is_initialized() -> bool:
     """Whether `initialize` has been called."""
     return Job.world is not None
-
-
-_publish(__name__)

@@ -13,7 +13,7 @@ from typing import Any
 from polyad.api.extension import Definition, Rule
 from polyad.api.rule_results import pair
 from polyad.core.array import Array
-from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import boundary, with_boundaries
 from polyad.dispatch.arguments import check_callable
 from polyad.numpy import zeros_like
 
@@ -23,6 +23,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@with_boundaries
 class Primitive:
     """An operation with one result, which transformations treat as a whole."""
 
@@ -71,6 +72,7 @@ def _without_result(rule: Rule | None) -> Rule | None:
     return rule and (lambda change, result, /, *operands, **params: rule(change, *operands, **params))
 
 
+@boundary
 def defjvp2(p: Primitive, *rules: Rule | None) -> None:
     """Each `rule(tangent, result, *operands, **params)` gives one operand's term of the result's tangent."""
 
@@ -87,17 +89,20 @@ def defjvp2(p: Primitive, *rules: Rule | None) -> None:
     _definition("defjvp2", p, *rules).jvp = jvp
 
 
+@boundary
 def defjvp(p: Primitive, *rules: Rule | None) -> None:
     """Each `rule(tangent, *operands, **params)` gives one operand's term of the result's tangent."""
     _definition("defjvp", p, *rules)
     defjvp2(p, *map(_without_result, rules))
 
 
+@boundary
 def defjvp_zero(p: Primitive) -> None:
     """The derivative is zero, as that of a step function is."""
     _definition("defjvp_zero", p).jvp = lambda operands, _, /, **params: (p.bind(*operands, **params), None)
 
 
+@boundary
 def defvjp_all(p: Primitive, maker: Rule) -> None:
     """`maker(*operands, **params)` gives the result, and a function from its cotangent to one per operand."""
 
@@ -107,6 +112,7 @@ def defvjp_all(p: Primitive, maker: Rule) -> None:
     _definition("defvjp_all", p, maker).vjp = vjp
 
 
+@boundary
 def defvjp2(p: Primitive, *rules: Rule | None) -> None:
     """Each `rule(cotangent, result, *operands, **params)` gives one operand's cotangent."""
 
@@ -121,12 +127,14 @@ def defvjp2(p: Primitive, *rules: Rule | None) -> None:
     _definition("defvjp2", p, *rules).vjp = vjp
 
 
+@boundary
 def defvjp(p: Primitive, *rules: Rule | None) -> None:
     """Each `rule(cotangent, *operands, **params)` gives one operand's cotangent."""
     _definition("defvjp", p, *rules)
     defvjp2(p, *map(_without_result, rules))
 
 
+@boundary
 def deflinear(p: Primitive, transpose: Rule) -> None:
     """`p` is linear in all its operands together. `transpose(cotangent, **params)` gives a cotangent for each."""
 
@@ -139,6 +147,7 @@ def deflinear(p: Primitive, transpose: Rule) -> None:
     definition.transpose = lambda cotangent, _, /, **params: transpose(cotangent, **params)
 
 
+@boundary
 def defbilinear(p: Primitive, left: Rule, right: Rule) -> None:
     """`p(x, y)` is linear in each. `left(cotangent, y, **params)` gives x's cotangent, and `right` takes x to y's."""
 
@@ -154,6 +163,7 @@ def defbilinear(p: Primitive, left: Rule, right: Rule) -> None:
     defjvp(p, lambda t, x, y, /, **params: p.bind(t, y, **params), lambda t, x, y, /, **params: p.bind(x, t, **params))
 
 
+@boundary
 def defbatch(p: Primitive, rule: Rule) -> None:
     """`rule(operands, axes, **params)` gives the result and its batch axis. An axis is None where there is none.
 
@@ -162,9 +172,7 @@ def defbatch(p: Primitive, rule: Rule) -> None:
     _definition("defbatch", p, rule).batch = rule
 
 
+@boundary
 def definverse(p: Primitive, rule: Rule) -> None:
     """Set `rule(result, *operands, **params)`, which gives the one operand for which it gets None."""
     _definition("definverse", p, rule).inverse = rule
-
-
-_publish(__name__)

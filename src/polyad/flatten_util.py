@@ -11,8 +11,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.types import ArrayType, same_shape
 from polyad.core.values import Value
-from polyad.diagnostics.tracebacks import publish as _publish
-from polyad.diagnostics.tracebacks import with_boundaries
+from polyad.diagnostics.tracebacks import boundary, with_boundaries
 from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate, slice_axis
 from polyad.primitives.views import reshape, zeros
@@ -46,6 +45,7 @@ class _Unravel:
         return from_values(self.structure, pieces)
 
 
+@boundary
 def ravel_pytree(pytree: Any) -> tuple[Array, Callable[[Any], Any]]:
     """The leaves end to end at their common dtype, and a function from such a vector back to a tree.
 
@@ -59,6 +59,3 @@ def raveled(leaves: list[Value], structure: Structure) -> tuple[Array, Callable[
     dtype, _ = dtypes.promote(*((x.dtype, False) for x in filled))
     vector = concatenate([reshape(convert(x, dtype), (product(x.shape),)) for x in filled], 0)
     return Array(vector), _Unravel(structure, tuple(x.type for x in leaves), vector.type)
-
-
-_publish(__name__)

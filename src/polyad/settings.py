@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from polyad.diagnostics.tracebacks import Filtering, with_boundaries
+
 # JAX's values. All but "off" do the same here.
 _FILTERING = "auto", "off", "quiet_remove_frames", "remove_frames", "tracebackhide"
 
@@ -13,6 +15,7 @@ class Settings(NamedTuple):
     check_indices: bool = True
 
 
+@with_boundaries
 class Config:
     """The type of `polyad.config`.
 
@@ -24,13 +27,17 @@ class Config:
     `traceback_filtering` is "auto", which leaves polyad's own frames out of tracebacks, or "off".
     """
 
-    __slots__ = ("follows_jax", "settings", "traceback_filtering")
+    __slots__ = ("follows_jax", "settings")
 
     def __init__(self) -> None:
         self.settings = Settings()
-        self.traceback_filtering = "auto"  # It changes no trace, so it is no part of `settings`.
         # Whether polyad stands in for JAX, where `+=` only rebinds a name, and the order of a dict means nothing.
         self.follows_jax = False
+
+    @property
+    def traceback_filtering(self) -> str:
+        """It changes no trace, so it is no part of `settings`."""
+        return Filtering.mode
 
     def update(self, name: str, value: bool | str) -> None:
         if name in Settings._fields:
@@ -39,7 +46,7 @@ class Config:
             known = ", ".join(Settings._fields)
             raise AttributeError(f"there is no setting {name!r}; there are {known} and traceback_filtering")
         elif isinstance(value, str) and value in _FILTERING:
-            self.traceback_filtering = value
+            Filtering.mode = value
         else:
             raise ValueError(f'traceback_filtering is "auto" or "off", not {value!r}')
 

@@ -12,7 +12,7 @@ from polyad.api.derivatives import jvp, vjp
 from polyad.core import dtypes
 from polyad.core.array import borrow
 from polyad.core.values import NDArray, contents
-from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import boundary
 from polyad.trees import flatten, leaf_names
 
 __all__ = ["check_grads", "check_jvp", "check_vjp"]
@@ -81,6 +81,7 @@ def _settings(args: Any, result: Any, *given: float | None) -> list[float]:
     return [default if x is None else x for x, default in zip(given, (tolerance, tolerance, step), strict=True)]
 
 
+@boundary
 def check_jvp(
     f: Function,
     f_jvp: Function,
@@ -99,6 +100,7 @@ def check_jvp(
     _compare(tangent, _difference(f, args, tangents, eps), atol, rtol, f"{who} differs from finite differences")
 
 
+@boundary
 def check_vjp(
     f: Function,
     f_vjp: Function,
@@ -119,6 +121,7 @@ def check_vjp(
     _compare(found, wanted, atol, rtol, f"{who} differs from finite differences")
 
 
+@boundary
 def check_grads(
     f: Function,
     args: Sequence[Any],
@@ -146,6 +149,3 @@ def check_grads(
                 check(lambda *xs: vjp(f, *xs)[1](cotangent), order - 1, f" of VJP{of}")
 
     check(f, order, "")
-
-
-_publish(__name__)

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import optree
 
 from polyad import trees
-from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import boundary
 from polyad.trees import PARAMETERS, Structure
 from polyad.trees.paths import Path, step_of
 
@@ -26,32 +26,38 @@ IsLeaf: TypeAlias = Callable[[Any], bool] | None
 _NO_INITIALIZER = object()
 
 
+@boundary
 def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
     """The leaves, with a dict's in the order of its sorted keys, and the structure that holds them."""
     return trees.containers(tree, is_leaf, PARAMETERS)
 
 
+@boundary
 def unflatten(treedef: Structure, leaves: Iterable[Any]) -> Any:
     """The tree with this structure and these leaves."""
     return treedef.unflatten(leaves)
 
 
+@boundary
 def leaves(tree: Any, is_leaf: IsLeaf = None) -> list[Any]:
     """The leaves, as `flatten` gives them."""
     return flatten(tree, is_leaf)[0]
 
 
+@boundary
 def structure(tree: Any, is_leaf: IsLeaf = None) -> Structure:
     """The tree without its leaves."""
     return flatten(tree, is_leaf)[1]
 
 
+@boundary
 def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = None) -> Any:
     """Apply `f` to each leaf of `tree`, and to whatever is at the same place in each of `rest`."""
     found, outline = flatten(tree, is_leaf)
     return outline.unflatten(builtins.map(f, found, *builtins.map(outline.flatten_up_to, rest)))
 
 
+@boundary
 def reduce(
     function: Callable[[Any, Any], Any], tree: Any, initializer: Any = _NO_INITIALIZER, is_leaf: IsLeaf = None
 ) -> Any:
@@ -60,6 +66,7 @@ def reduce(
     return functools.reduce(function, leaves(tree, is_leaf), *start)
 
 
+@boundary
 def reduce_associative(
     operation: Callable[[Any, Any], Any], tree: Any, *, identity: Any = _NO_INITIALIZER, is_leaf: IsLeaf = None
 ) -> Any:
@@ -76,11 +83,13 @@ def reduce_associative(
     return identity
 
 
+@boundary
 def all(tree: Any, *, is_leaf: IsLeaf = None) -> bool:
     """Whether every leaf is true."""
     return builtins.all(leaves(tree, is_leaf))
 
 
+@boundary
 def transpose(outer_treedef: Structure, inner_treedef: Structure | None, pytree_to_transpose: Any) -> Any:
     """Turn an outer tree of inner trees inside out. The first inner tree can stand for `inner_treedef`."""
     inner_trees = outer_treedef.flatten_up_to(pytree_to_transpose)
@@ -94,6 +103,7 @@ def transpose(outer_treedef: Structure, inner_treedef: Structure | None, pytree_
     )
 
 
+@boundary
 def broadcast(prefix_tree: Any, full_tree: Any, is_leaf: IsLeaf = None) -> Any:
     """A tree like `full_tree`, with each leaf of `prefix_tree` repeated over the subtree at its place."""
     return map(lambda leaf, subtree: map(lambda _: leaf, subtree), prefix_tree, full_tree, is_leaf=is_leaf)
@@ -110,6 +120,7 @@ def _structure_by_path(node: Any, path: Path, is_leaf: Callable[..., bool]) -> S
     return level.transform(None, lambda _: next(below))
 
 
+@boundary
 def flatten_with_path(
     tree: Any, is_leaf: Callable[..., bool] | None = None, is_leaf_takes_path: bool = False
 ) -> tuple[list[tuple[Path, Any]], Structure]:
@@ -123,6 +134,7 @@ def flatten_with_path(
     return list(zip(paths, found, strict=True)), treedef
 
 
+@boundary
 def leaves_with_path(
     tree: Any, is_leaf: Callable[..., bool] | None = None, is_leaf_takes_path: bool = False
 ) -> list[tuple[Path, Any]]:
@@ -130,6 +142,7 @@ def leaves_with_path(
     return flatten_with_path(tree, is_leaf, is_leaf_takes_path)[0]
 
 
+@boundary
 def map_with_path(
     f: Callable[..., Any],
     tree: Any,
@@ -143,10 +156,8 @@ def map_with_path(
     return treedef.unflatten(f(*pair, *more) for pair, *more in zip(pairs, *others, strict=True))
 
 
+@boundary
 def static(**kwargs: Any) -> Any:
     """A `dataclasses.field` that `tree_util.register_dataclass` keeps in the structure, and not among the leaves."""
     metadata = {**(kwargs.pop("metadata", None) or {}), "static": True}
     return dataclasses.field(metadata=metadata, **kwargs)
-
-
-_publish(__name__)

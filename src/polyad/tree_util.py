@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 import optree
 
 from polyad import tree as _tree
-from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import boundary, with_boundaries
 from polyad.trees import ARRAYS, PARAMETERS, IsLeaf, Structure
 from polyad.trees.paths import DictKey, FlattenedIndexKey, GetAttrKey, GivenEntry, Path, SequenceKey, keystr
 
@@ -44,6 +44,7 @@ def _register(nodetype: Any, flatten: Callable[[Any], Any], unflatten: Unflatten
         optree.register_pytree_node(nodetype, flatten, unflatten, path_entry_type=entry, namespace=view)
 
 
+@boundary
 def register_pytree_node(
     nodetype: type[Any], flatten_func: Flatten, unflatten_func: Unflatten, flatten_with_keys_func: Flatten | None = None
 ) -> None:
@@ -57,6 +58,7 @@ def register_pytree_node(
         _register(nodetype, flatten_func, unflatten_func, optree.FlattenedEntry)
 
 
+@boundary
 def register_pytree_with_keys(
     nodetype: type[Any], flatten_with_keys: Flatten, unflatten_func: Unflatten, flatten_func: Flatten | None = None
 ) -> None:
@@ -73,24 +75,28 @@ def register_pytree_with_keys(
     _register(nodetype, flatten, unflatten_func, GivenEntry)
 
 
+@boundary
 def register_pytree_node_class(cls: Class) -> Class:
     """Register a class by its method `tree_flatten` and its class method `tree_unflatten`."""
     register_pytree_node(cls, lambda node: node.tree_flatten(), cls.tree_unflatten)
     return cls
 
 
+@boundary
 def register_pytree_with_keys_class(cls: Class) -> Class:
     """Register a class by its method `tree_flatten_with_keys` and its class method `tree_unflatten`."""
     register_pytree_with_keys(cls, lambda node: node.tree_flatten_with_keys(), cls.tree_unflatten)
     return cls
 
 
+@boundary
 def register_static(cls: Class) -> Class:
     """Make each instance a node with no leaves, so that `jit` treats it as a static argument."""
     register_pytree_node(cls, lambda node: ((), node), lambda node, _: node)
     return cls
 
 
+@boundary
 def register_dataclass(
     nodetype: Class,
     data_fields: Sequence[str] | None = None,
@@ -122,6 +128,7 @@ def register_dataclass(
     return nodetype
 
 
+@with_boundaries
 @register_pytree_node_class
 class Partial(functools.partial[Any]):
     """A `functools.partial` that is a tree of its bound arguments, so that it can be passed to a jitted function."""
@@ -147,41 +154,45 @@ class _Closed:
         return self.function(*args, **kwargs)
 
 
+@boundary
 def is_tree_node(typ: type[Any]) -> bool:
     """Whether instances of this type are nodes, and not leaves."""
     return optree.register_pytree_node.get(typ, namespace=PARAMETERS) is not None
 
 
+@boundary
 def all_leaves(iterable: Iterable[Any], is_leaf: IsLeaf = None) -> bool:
     """Whether every item is a leaf."""
     return optree.all_leaves(iterable, is_leaf, namespace=PARAMETERS)
 
 
+@boundary
 def flatten_one_level(tree: Any) -> tuple[list[Any], Any]:
     """The children of a node, and what else it takes to rebuild it."""
     children, rest, entries, _ = optree.tree_flatten_one_level(tree, namespace=PARAMETERS)
     return children, entries if type(tree) is dict else rest
 
 
+@boundary
 def flatten_one_level_with_keys(tree: Any) -> tuple[list[tuple[KeyEntry, Any]], Any]:
     """As `flatten_one_level`, with each child paired with its key."""
     rest, visits = flatten_one_level(tree)[1], itertools.count()
     return [(key, child) for (key,), child in tree_leaves_with_path(tree, lambda _: next(visits) > 0)], rest
 
 
+@boundary
 def treedef_children(treedef: Structure) -> list[Structure]:
     """The structures of the root's children."""
     return treedef.children()
 
 
+@boundary
 def treedef_is_leaf(treedef: Structure) -> bool:
     """Whether the structure is a single node: a leaf, or an empty container."""
     return treedef.num_nodes == 1
 
 
+@boundary
 def treedef_tuple(treedefs: Iterable[Structure]) -> Structure:
     """The structure of a tuple of trees with these structures."""
     return optree.treespec_tuple(treedefs, namespace=PARAMETERS)
-
-
-_publish(__name__)

@@ -1,5 +1,7 @@
 """A newcomer's mistakes say what happened, where, and what to write. Tracebacks show the user's frames alone."""
 
+import ast
+import functools
 import inspect
 import math
 import pickle
@@ -260,8 +262,45 @@ def namespaces(module):
 def test_every_public_function_has_a_boundary_and_still_pickles(module):
     for name in module.__all__:
         if inspect.isfunction(function := getattr(module, name)) and is_ours(function.__code__):
-            assert function.__code__ is pa.grad.__code__, f"{name} lacks a boundary: end its module with publish"
+            assert function.__code__ is pa.grad.__code__, f"{name} lacks @boundary"
             assert pickle.loads(pickle.dumps(function)) is function
+
+
+@pytest.mark.parametrize("module", list(namespaces(pa)), ids=lambda module: module.__name__)
+def test_every_public_method_has_a_boundary(module):
+    exported = (getattr(module, name) for name in module.__all__)
+    classes = [cls for x in exported for cls in (*type(x).__mro__, *(x.__mro__ if isinstance(x, type) else ()))]
+    for cls in classes:
+        for name, member in vars(cls).items():
+            function = getattr(member, "__func__", member) if isinstance(member, classmethod) else member
+            is_public = not name.startswith("_") or name in ("__call__", "__getitem__")
+            if is_public and inspect.isfunction(function) and is_ours(function.__code__):
+                assert function.__code__ is pa.grad.__code__, f"{cls.__name__} lacks @with_boundaries"
+
+
+@functools.cache
+def statements_of(module):
+    return ast.parse(inspect.getsource(module)).body
+
+
+def as_defined(module, name):
+    """What the file that defines a name holds, following the imports as a reader would."""
+    for statement in statements_of(module):
+        for alias in statement.names if isinstance(statement, ast.ImportFrom) else ():
+            if (alias.asname or alias.name) == name and statement.module.startswith("polyad"):
+                return as_defined(sys.modules[statement.module], alias.name)
+    return getattr(module, name)
+
+
+@pytest.mark.parametrize("module", list(namespaces(pa)), ids=lambda module: module.__name__)
+def test_a_public_function_is_the_object_that_its_file_defines(module):
+    for name in module.__all__:
+        if inspect.isfunction(function := getattr(module, name)):
+            assert function is as_defined(module, name), name
+
+
+def test_a_function_that_was_pickled_under_its_public_name_is_found():
+    assert pickle.loads(b"cpolyad.numpy\nreshape\n.") is pnp.reshape
 
 
 def test_putting_up_the_boundaries_loads_nothing():

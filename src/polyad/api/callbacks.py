@@ -15,6 +15,7 @@ from polyad.core.size import Size, showing
 from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable
 from polyad.primitives.callbacks import Callback
 from polyad.trees import ARRAYS, convert_leaves, flatten, from_values, holds_no_tracer
@@ -85,6 +86,7 @@ def declared_type(leaf: Any) -> ArrayType:
     return type_of(ShapeDtypeStruct(leaf.shape, leaf.dtype))
 
 
+@boundary
 def pure_callback(
     callback: Callable[..., Any], result_shape_dtypes: Any, *args: Any, vmap_method: str | None = None, **kwargs: Any
 ) -> Any:

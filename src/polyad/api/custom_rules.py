@@ -26,6 +26,7 @@ from polyad.core.values import Value
 from polyad.custom.linear_map import linear_map
 from polyad.custom.rules import Overriding
 from polyad.diagnostics.lines import current_line, in_rule
+from polyad.diagnostics.tracebacks import with_boundaries
 from polyad.dispatch.arguments import as_positions, check_callable, matching, positional_names, resolve_positions, wraps
 from polyad.primitives.views import tangent_of, zeros
 from polyad.transforms.jvp import pair_up
@@ -36,6 +37,7 @@ Function = Callable[..., Any]
 _Forward = Callable[[Sequence[Any], tuple[Any, ...], Sequence[Value | None]], Any]
 
 
+@with_boundaries
 class _WithRules:
     """What the two decorators share. Either takes both kinds of rule, and then each mode uses its own."""
 

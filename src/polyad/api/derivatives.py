@@ -20,7 +20,7 @@ from polyad.core.staging import replay
 from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value, literal
-from polyad.diagnostics.tracebacks import with_boundaries
+from polyad.diagnostics.tracebacks import boundary, with_boundaries
 from polyad.dispatch.arguments import (
     F,
     argument_name,
@@ -48,6 +48,7 @@ def gives(name: str) -> Callable[[F], F]:
     """For a function whose result is a derivative, which reports call `name`."""
 
     def decorate(function: F) -> F:
+        @boundary
         @wraps(function)
         def giving(*args: Any, **kwargs: Any) -> Any:
             return context.trace.giving(name, lambda: function(*args, **kwargs), function, args, kwargs)

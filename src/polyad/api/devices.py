@@ -20,6 +20,7 @@ from polyad.core.program import Program
 from polyad.core.runner import as_program
 from polyad.core.trace import ROOT
 from polyad.core.values import Concrete, Resident, Value, contents, owned
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.shared_code import SharedCode
 from polyad.primitives.callbacks import Callback
 from polyad.trees.outlines import CannotOpen
@@ -32,6 +33,7 @@ def xla(module: str) -> Any:
     return importlib.import_module(f"polyad.backends.xla.{module}")
 
 
+@boundary
 def devices(backend: str | None = None) -> list[Device]:
     """The devices of "cpu", which is the default, of "gpu", or of "xla": the best that it has, or else its own CPU."""
     if backend in (None, "cpu"):
@@ -49,6 +51,7 @@ def _each_array(function: Callable[[Any], Any], tree: Any) -> Any:
     return structure.unflatten(map(function, leaves))
 
 
+@boundary
 def device_put(x: Any, device: Device | None = None) -> Any:
     """A tree of arrays on a device, or where each already is. Inside a transformation, it moves no traced array."""
     if device is not None and not isinstance(device, Device):
@@ -57,11 +60,13 @@ def device_put(x: Any, device: Device | None = None) -> Any:
     return trees.from_values(structure, (device.put(v) if device and isinstance(v, Concrete) else v for v in values))
 
 
+@boundary
 def device_get(x: Any) -> Any:
     """The tree with a NumPy array in place of each `Array`."""
     return _each_array(lambda leaf: np.array(contents(leaf._value)) if isinstance(leaf, Array) else leaf, x)
 
 
+@boundary
 def block_until_ready(x: Any) -> Any:
     """`x` itself, once its arrays have been computed. Only an XLA device returns before that."""
     for leaf in trees.containers(x)[0]:

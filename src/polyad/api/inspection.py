@@ -8,7 +8,7 @@ from typing import Any
 from polyad.api.static import stage_call
 from polyad.core.array import ShapeDtypeStruct, describe, type_of
 from polyad.core.program import Program
-from polyad.diagnostics.tracebacks import with_boundaries
+from polyad.diagnostics.tracebacks import boundary, with_boundaries
 from polyad.dispatch.arguments import as_positions, check_callable, wraps
 
 
@@ -28,6 +28,7 @@ class TracedProgram:
         return self._text
 
 
+@boundary
 def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """The result of `fun` with a `ShapeDtypeStruct` for each array. Arguments may be such structs too."""
     check_callable("eval_shape", fun)
@@ -35,6 +36,7 @@ def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return result.unflatten(map(describe, program.output_types))
 
 
+@boundary
 def make_program(
     fun: Callable[..., Any], static_argnums: int | Iterable[int] = (), return_shape: bool = False
 ) -> Callable[..., Any]:

@@ -20,6 +20,7 @@ from polyad.core.staging import replay
 from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable, of_chosen, wraps
 from polyad.primitives.elementwise import convert, eq
 from polyad.primitives.markers import Seed, Settle, marked
@@ -165,6 +166,7 @@ def jacrev(
 jacobian = jacrev
 
 
+@boundary
 def hessian(
     fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[..., Any]:

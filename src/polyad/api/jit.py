@@ -325,6 +325,7 @@ def jit(
 def jit(
     *, static_argnums: Any = ..., static_argnames: Any = ..., shapes: Any = ..., backend: str | None = ...
 ) -> Callable[[Callable[..., Any]], Jitted]: ...
+@boundary
 def jit(
     fun: Callable[..., Any] | None = None,
     /,

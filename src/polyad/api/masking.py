@@ -19,6 +19,7 @@ from polyad.core.staging import replay, stage
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
 from polyad.diagnostics.source import user_line
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable, wraps
 from polyad.dispatch.declared import Declaration, mismatch
 from polyad.primitives.checks import bind_size, check, require
@@ -52,6 +53,7 @@ def _check_results(
                 raise mismatch(name, type, spec, f"axis {axis} has size {size}, not {dim}")
 
 
+@boundary
 def shapecheck(in_shapes: Any, out_shape: Any) -> Callable[[F], F]:
     """A decorator that raises `ShapeError` unless float arguments of `in_shapes` give a result of `out_shape`.
 

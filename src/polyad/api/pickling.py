@@ -12,7 +12,7 @@ import types
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
-from polyad.diagnostics.tracebacks import with_boundaries
+from polyad.diagnostics.tracebacks import boundary, with_boundaries
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -64,6 +64,7 @@ class _Transformed(FunctionLike):
 def picklable(transformation: F) -> F:
     """For a transformation that returns a closure, which `pickle` would refuse."""
 
+    @boundary
     @functools.wraps(transformation)
     def transform(*args: Any, **kwargs: Any) -> _Transformed:
         transformed = _Transformed(transformation(*args, **kwargs))

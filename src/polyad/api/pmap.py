@@ -22,6 +22,7 @@ from polyad.core.staging import stage
 from polyad.core.trace import context
 from polyad.diagnostics.lines import current_line
 from polyad.diagnostics.source import Line
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import as_positions, check_callable, resolve_positions, wraps
 from polyad.primitives.messages import AsOwn
 from polyad.shapes.guards import pin
@@ -97,11 +98,13 @@ def pmap(
     return parallel
 
 
+@boundary
 def process_index() -> int:
     """This process's rank. It is 0 before `distributed.initialize`."""
     return Job.world.rank if Job.world else 0
 
 
+@boundary
 def process_count() -> int:
     """The number of ranks. It is 1 before `distributed.initialize`."""
     return Job.world.size if Job.world else 1

@@ -20,6 +20,7 @@ from polyad.core.primitive import Effect
 from polyad.core.program import Program
 from polyad.core.values import NDArray
 from polyad.diagnostics.source import NOWHERE, Line
+from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.loops import For, Perform, Statement, walk
 from polyad.ir.tensors import Routine
 from polyad.shapes.guards import Guard
@@ -112,6 +113,7 @@ def _kernel(statement: Statement, row: Row, calls: int, live_before: int) -> Ker
     return Kernel(kind, row.nanoseconds / calls / 1e9, round(row.runs / calls), row.written, held, lines, phases)
 
 
+@boundary
 def profile(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:
     """Compile `fun` for the CPU as `jit` does, and measure each kernel of it on these arguments.
 

@@ -14,6 +14,7 @@ from polyad.core.array import Array, as_value, borrow
 from polyad.core.size import size_value
 from polyad.core.types import ArrayType, same_size
 from polyad.core.values import Concrete, Value, literal, unmasked
+from polyad.diagnostics.tracebacks import with_boundaries
 from polyad.primitives.checks import check
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, ne
@@ -57,6 +58,7 @@ def starts_of(lengths: Value) -> Value:
     return Cumulative("add", 0, exclusive=True)(lengths)
 
 
+@with_boundaries
 class Ragged:
     """Rows of different lengths. `values` holds them end to end, and `lengths` says how long each is.
 
@@ -115,7 +117,7 @@ class Ragged:
         return Ragged, (self.values, self.lengths)
 
 
-Ragged.__module__ = "polyad"
+Ragged.__module__ = "polyad"  # Pickles name it, and must outlive this file.
 
 
 def assembled(values: Any, lengths: Any) -> Ragged:

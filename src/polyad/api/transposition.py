@@ -14,6 +14,7 @@ from polyad.core.program import Equation, Program, Term
 from polyad.core.staging import replay
 from polyad.core.trace import under
 from polyad.core.values import Literal, Value, literal
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable, matching
 from polyad.primitives.checks import check
 from polyad.primitives.elementwise import eq, ne
@@ -61,6 +62,7 @@ def _check_linear(program: Program, fixed: Sequence[Value]) -> None:
             check(ne(output, 0) & eq(output, output), literal(0, dtypes.INT64), TypeError, _ADDS_A_CONSTANT)
 
 
+@boundary
 def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], tuple[Any, ...]]:
     """The transpose of a linear function: from a tree like its result to a tuple like its arguments.
 

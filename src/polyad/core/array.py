@@ -15,6 +15,7 @@ from polyad.core.size import Size, as_shape, as_size, size_value
 from polyad.core.trace import ROOT, Trace, context
 from polyad.core.types import ArrayType
 from polyad.core.values import Borrowed, Concrete, Literal, NDArray, Resident, Value, contents, literal, owned, unmasked
+from polyad.diagnostics.tracebacks import with_boundaries
 from polyad.ir.expressions import DType
 from polyad.settings import config
 from polyad.shapes.guards import pin
@@ -191,6 +192,7 @@ def _restore(data: NDArray, weak: bool) -> Array:
     return Array(Concrete(np.array(data, dtypes.canonical(data.dtype)), weak))
 
 
+@with_boundaries
 class ShapeDtypeStruct:
     """The shape and dtype of an array, without the array."""
 

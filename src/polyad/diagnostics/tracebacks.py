@@ -1,21 +1,19 @@
 """Leaving our frames out of tracebacks.
 
-Every way into polyad passes a *boundary*, which edits the traceback of an exception on its way out. Each namespace
-ends with `publish(__name__)`, which puts one around all that it exports. Our own modules import from where a function
-is defined, so calls between them pay nothing.
+Every way into polyad passes a *boundary*, which edits the traceback of an exception on its way out. So each public
+function is defined with `@boundary`, and each class that users meet with `@with_boundaries`. A test checks that.
+Only the outermost boundary acts, and one costs a few percent of the cheapest operation on an array.
 """
 
 from __future__ import annotations
 
 import functools
-import opcode
-import sys
+import linecache
 from collections.abc import Callable
-from types import FrameType, FunctionType, ModuleType, TracebackType
+from types import FrameType, FunctionType, TracebackType
 from typing import Any, TypeVar, cast
 
 from polyad.diagnostics.source import NOT_USERS, is_ours
-from polyad.settings import config
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
@@ -24,6 +22,10 @@ _HIDDEN = 'This arose inside polyad. To see where, call pa.config.update("traceb
 _BUG = "This is a bug in polyad. Please report it, with this traceback."
 # Python calls these for its own ends, and often.
 _UNGUARDED = frozenset(["__new__", "__init__", "__get__", "__getattr__", "__hash__", "__instancecheck__"])
+
+
+class Filtering:
+    mode = "auto"  # It is `config.traceback_filtering`.
 
 
 def _entries(traceback: TracebackType | None) -> list[TracebackType]:
@@ -55,7 +57,8 @@ def _linked(entries: list[TracebackType]) -> TracebackType | None:
 def _is_deliberate(last: TracebackType) -> bool:
     """Whether this is a `raise` of ours, or Python's objection to the arguments of a public function."""
     code = last.tb_frame.f_code
-    return code is _GUARD or (is_ours(code) and code.co_code[last.tb_lasti] == opcode.opmap["RAISE_VARARGS"])
+    text = linecache.getline(code.co_filename, last.tb_lineno, last.tb_frame.f_globals)
+    return code is _GUARD or (is_ours(code) and text.split()[:1] == ["raise"])
 
 
 def _note(error: BaseException, text: str) -> None:
@@ -67,7 +70,7 @@ def hide_our_frames(error: BaseException) -> None:
     """For a handler that goes on with a bare `raise`, which does not add its own frame again."""
     entries = _entries(error.__traceback__)
     caller, last, code = entries[0].tb_frame.f_back, entries[-1], entries[-1].tb_frame.f_code
-    if config.traceback_filtering == "off" or (caller and is_ours(caller.f_code)):  # Then another boundary is to come.
+    if Filtering.mode == "off" or (caller and is_ours(caller.f_code)):  # Then another boundary is to come.
         return
     if isinstance(error, AssertionError):
         if is_ours(code):
@@ -100,6 +103,18 @@ def boundary(function: F) -> F:
 _GUARD = boundary(len).__code__
 
 
+def named_boundary(function: F, name: str, doc: str, module: str = "") -> F:
+    """For a public function that a factory makes. Pickle looks for it under this name in `module`, or else its own."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__, function.__module__ = doc, module or function.__module__
+    return boundary(function)
+
+
+def without_boundary(function: F) -> F:
+    """For operators and methods to call, since they have their own and every microsecond shows."""
+    return cast(F, vars(function)["__wrapped__"]) if getattr(function, "__code__", None) is _GUARD else function
+
+
 def caller_of(frame: FrameType) -> FrameType | None:
     """The frame that made this call, on the far side of any boundary."""
     caller = frame.f_back
@@ -110,39 +125,14 @@ def _is_unguarded(x: Any) -> bool:
     return type(x) is FunctionType and x.__code__ is not _GUARD and is_ours(x.__code__)
 
 
-def _guard_in(owner: type | ModuleType, name: str, function: Any) -> Any:
-    """A boundary that says where it is kept, since that is how functions are pickled."""
-    guard = boundary(function)
-    if isinstance(owner, type):
-        guard.__module__, guard.__qualname__ = owner.__module__, f"{owner.__qualname__}.{name}"
-    else:
-        guard.__module__ = owner.__name__
-        guard.__qualname__ = guard.__name__ if getattr(owner, guard.__name__, None) is function else name
-    return guard
-
-
 def with_boundaries(cls: C, constructor: bool = True) -> C:
-    """Put a boundary around each public method and operator of a class."""
-    for base in (base for base in cls.__mro__ if base.__module__.partition(".")[0] == "polyad"):
-        for name, member in list(vars(base).items()):
-            wanted = not name.startswith("_") or (name.endswith("__") and name not in _UNGUARDED)
-            bound = isinstance(member, classmethod | staticmethod)
-            function = member.__func__ if bound else member
-            if (wanted or (constructor and base is cls and name == "__init__")) and _is_unguarded(function):
-                guard = _guard_in(base, name, function)
-                setattr(base, name, type(member)(guard) if bound else guard)
+    """Put a boundary around each public method and operator that the class itself has."""
+    for name, member in list(vars(cls).items()):
+        wanted = not name.startswith("_") or (name.endswith("__") and name not in _UNGUARDED)
+        bound = isinstance(member, classmethod | staticmethod)
+        function = member.__func__ if bound else member
+        if (wanted or (constructor and name == "__init__")) and _is_unguarded(function):
+            guard = boundary(function)
+            guard.__module__, guard.__qualname__ = cls.__module__, f"{cls.__qualname__}.{name}"  # For pickle.
+            setattr(cls, name, type(member)(guard) if bound else guard)
     return cls
-
-
-def publish(namespace: str) -> None:
-    """Put a boundary around each function that a module exports, and around the methods of the rest."""
-    module, guards = sys.modules[namespace], dict[Any, Any]()
-    exported = {name: vars(module)[name] for name in module.__all__ if name in vars(module)}
-    for name, x in exported.items():
-        if _is_unguarded(x) and x not in guards:
-            guards[x] = _guard_in(module, name, x)
-    classes = (x if isinstance(x, type) else type(x) for x in exported.values())
-    for cls in {id(cls): cls for cls in classes}.values():  # Hashing `bfloat16` would load its library.
-        with_boundaries(type(cls))
-        with_boundaries(cls, constructor=not hasattr(cls, "_value"))  # Users do not construct arrays, but we do.
-    vars(module).update({name: guards[x] for name, x in exported.items() if _is_unguarded(x)})

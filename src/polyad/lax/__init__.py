@@ -7,7 +7,6 @@ import importlib as _importlib
 import types as _types
 import typing as _typing
 
-from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.lax.bits import (
     bitwise_and, bitwise_not, bitwise_or, bitwise_xor, clz, population_count, shift_left, shift_right_arithmetic,
     shift_right_logical,
@@ -92,6 +91,3 @@ def __getattr__(name: str) -> _types.ModuleType:
     if name == "linalg":
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-_publish(__name__)

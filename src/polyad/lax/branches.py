@@ -16,6 +16,7 @@ from polyad.core.program import Program, Term
 from polyad.core.staging import one_of, stage
 from polyad.core.trace import context
 from polyad.core.values import Concrete, Literal, Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable
 from polyad.lax.bodies import as_arrays, check_sizes_stay_inside, common_type, with_output_dtypes
 from polyad.primitives.arithmetic import maximum, minimum
@@ -90,6 +91,7 @@ def _operands(who: str, positional: tuple[Any, ...], named: dict[str, Any]) -> t
     return positional or tuple(named.values())
 
 
+@boundary
 def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any, **operand: Any) -> Any:
     """`true_fun(*operands)` if `pred`, else `false_fun(*operands)`. Only the one that is taken runs."""
     operands = _operands("cond", operands, operand)
@@ -102,6 +104,7 @@ def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any],
     return _branch("cond", index, [false_fun, true_fun], ["false_fun", "true_fun"], operands)
 
 
+@boundary
 def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, **operand: Any) -> Any:
     """`branches[index](*operands)`, with the index clamped into range."""
     operands = _operands("switch", operands, operand)

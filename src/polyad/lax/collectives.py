@@ -14,6 +14,7 @@ from polyad.core.size import as_size, size_value
 from polyad.core.types import same_size
 from polyad.core.values import Value, literal
 from polyad.diagnostics.lines import current_line
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import one_axis
 from polyad.primitives import collectives
 from polyad.primitives.collectives import Counts, own_row
@@ -69,11 +70,13 @@ def _summand(x: Any) -> Value:
     return convert(value, dtypes.INT32) if value.dtype == dtypes.BOOL else value
 
 
+@boundary
 def axis_size(axis_name: Hashable) -> int:
     """The number of replicas, on all ranks."""
     return as_size(product(_grid(axis_name)[1]))
 
 
+@boundary
 def axis_index(axis_name: Hashable) -> Array:
     """This replica's number, from 0. Those of earlier ranks come first."""
     index = None
@@ -85,6 +88,7 @@ def axis_index(axis_name: Hashable) -> Array:
     return Array(literal(0, dtypes.INT32) if index is None else index)
 
 
+@boundary
 def psum(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
     """The sum over the replicas. For a Python number, it is that number times `axis_size`."""
     axes = _axes(axis_name, axis_index_groups)
@@ -92,6 +96,7 @@ def psum(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
     return _each(total, x)
 
 
+@boundary
 def pmean(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
     """The mean over the replicas."""
     axes = _axes(axis_name, axis_index_groups)
@@ -109,11 +114,13 @@ def pmean(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any
     return _each(mean, x)
 
 
+@boundary
 def pmax(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
     """The maximum over the replicas. Ties share its derivative."""
     return _each(lambda leaf: Array(_reduced("max", as_value(leaf), _axes(axis_name, axis_index_groups))), x)
 
 
+@boundary
 def pmin(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
     """The minimum over the replicas. Ties share its derivative."""
     return _each(lambda leaf: Array(_reduced("min", as_value(leaf), _axes(axis_name, axis_index_groups))), x)
@@ -156,6 +163,7 @@ def _from_rows(x: Value, axis: int, tiled: bool) -> Array:
     )
 
 
+@boundary
 def all_gather(
     x: Any, axis_name: Hashable, *, axis_index_groups: None = None, axis: int = 0, tiled: bool = False
 ) -> Any:
@@ -164,6 +172,7 @@ def all_gather(
     return _each(lambda leaf: _from_rows(_gathered(as_value(leaf), grid), axis, tiled), x)
 
 
+@boundary
 def psum_scatter(
     x: Any, axis_name: Hashable, *, scatter_dimension: int = 0, axis_index_groups: None = None, tiled: bool = False
 ) -> Any:
@@ -177,6 +186,7 @@ def psum_scatter(
     return _each(share, x)
 
 
+@boundary
 def all_to_all(
     x: Any,
     axis_name: Hashable,
@@ -198,6 +208,7 @@ def all_to_all(
     return _each(dealt, x)
 
 
+@boundary
 def ppermute(x: Any, axis_name: Hashable, perm: Sequence[tuple[int, int]]) -> Any:
     """Send `x` from the first replica of each pair to the second. One that is sent nothing gets zeros."""
     grid, sizes = _grid(axis_name)

@@ -11,6 +11,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.types import same_size
 from polyad.core.values import Value, literal
+from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import DType
 from polyad.primitives.bits import ReducePrecision, bitcast, shift_left, shift_right_logical, unsigned
 from polyad.primitives.elementwise import convert
@@ -34,11 +35,13 @@ def converted(x: Any, dtype: DType, weak: bool = False) -> Value:
     return convert(as_value(x), dtype, weak)
 
 
+@boundary
 def convert_element_type(operand: Any, new_dtype: Any) -> Array:
     """Convert by value. On the way to integers, integers wrap, floats saturate and NaN gives 0."""
     return Array(converted(operand, given_dtype("convert_element_type", new_dtype)))
 
 
+@boundary
 def bitcast_convert_type(operand: Any, new_dtype: Any) -> Array:
     """The same bits as another type. A narrower type adds a last axis and a wider one consumes it.
 
@@ -61,6 +64,7 @@ def bitcast_convert_type(operand: Any, new_dtype: Any) -> Array:
     return Array(bitcast(reduce_axes("or", shift_left(convert(bits, wide), offsets), [x.ndim - 1]), dtype))
 
 
+@boundary
 def reduce_precision(operand: Any, exponent_bits: int, mantissa_bits: int) -> Array:
     """Round as if to a float format with so many bits, keeping the dtype. Tangents are rounded too."""
     exponent_bits, mantissa_bits = operator.index(exponent_bits), operator.index(mantissa_bits)

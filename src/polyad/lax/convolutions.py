@@ -17,6 +17,7 @@ from polyad.core.size import as_dim, as_shape, as_size
 from polyad.core.types import ArrayType, same_size
 from polyad.core.values import Value
 from polyad.custom.compute import as_one_operator
+from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import index_variable
 from polyad.lax.general_reduce import reduce
 from polyad.lax.operands import same_dtype, unsharded
@@ -124,6 +125,7 @@ def _correlate(x: Value, w: Value, axes: Sequence[_Axis]) -> Value:
     )
 
 
+@boundary
 def conv_dimension_numbers(
     lhs_shape: Sequence[int], rhs_shape: Sequence[int], dimension_numbers: Any
 ) -> ConvDimensionNumbers:
@@ -148,6 +150,7 @@ def _grouped(x: Value, axis: int, groups: int, what: str) -> Value:
     return reshape(x, (*x.shape[:axis], groups, each, *x.shape[axis + 1 :]))
 
 
+@boundary
 def conv_general_dilated(
     lhs: Any,
     rhs: Any,
@@ -196,6 +199,7 @@ def conv_general_dilated(
     return Array(result if preferred_element_type is None else convert(result, wanted))
 
 
+@boundary
 def conv_with_general_padding(
     lhs: Any,
     rhs: Any,
@@ -213,6 +217,7 @@ def conv_with_general_padding(
     )
 
 
+@boundary
 def conv(
     lhs: Any,
     rhs: Any,
@@ -238,6 +243,7 @@ def _transposed_padding(span: int, stride: int, padding: Any, consistent: bool) 
     return (span - 1 - padding[0], span - 1 - padding[1]) if consistent else padding
 
 
+@boundary
 def conv_transpose(
     lhs: Any,
     rhs: Any,
@@ -279,6 +285,7 @@ def conv_transpose(
     )
 
 
+@boundary
 def reduce_window(
     operand: Any,
     init_value: Any,

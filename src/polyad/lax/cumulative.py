@@ -13,6 +13,7 @@ from polyad.core.staging import stage
 from polyad.core.trace import context
 from polyad.core.types import same_size
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable
 from polyad.lax.general_reduce import known_combiners
 from polyad.lax.loops import scan
@@ -36,26 +37,31 @@ def _running(combine: str, operand: Any, axis: int, reverse: bool) -> Array:
     return Array(Cumulative(combine, one_axis(axis, x.ndim), bool(reverse))(x))
 
 
+@boundary
 def cumsum(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     """The running sum."""
     return _running("add", operand, axis, reverse)
 
 
+@boundary
 def cumprod(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     """The running product. Its derivative never divides, so zeros are no trouble."""
     return _running("mul", operand, axis, reverse)
 
 
+@boundary
 def cummax(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     """The running maximum. Elements that tie share its derivative equally."""
     return _running("max", operand, axis, reverse)
 
 
+@boundary
 def cummin(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     """The running minimum. Elements that tie share its derivative equally."""
     return _running("min", operand, axis, reverse)
 
 
+@boundary
 def cumlogsumexp(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     """`log(cumsum(exp(operand)))`, without overflow."""
     given = as_value(operand)
@@ -84,6 +90,7 @@ def _only_adds(fn: Callable[[Any, Any], Any], structure: Structure, slices: list
     return known_combiners(prune(program)) == ["add"] * len(slices)
 
 
+@boundary
 def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0) -> Any:
     """`[a, fn(a, b), fn(fn(a, b), c), ...]` along an axis of a tree of arrays.
 

@@ -15,6 +15,7 @@ from polyad import trees
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import same_dtype
 from polyad.lax.wrapping import apply, binary, unary, with_accuracy
 from polyad.primitives import arithmetic, elementwise, transcendental
@@ -70,23 +71,27 @@ imag = unary(parts.imag, "The imaginary part of a complex array.")
 complex = binary(parts.complex_, "x + iy, from float32 or float64 parts.")
 
 
+@boundary
 def conj(x: Any) -> Array:
     """The complex conjugate. A real array becomes complex."""
     value = as_value(x)
     return Array(parts.conj(value if value.dtype.kind == "c" else parts.complex_(value, 0)))
 
 
+@boundary
 def abs(x: Any) -> Array:
     """The absolute value or modulus. Its slope at a real zero is 1."""
     value = as_value(x)
     return Array((parts.complex_abs if value.dtype.kind == "c" else arithmetic.absolute)(value))
 
 
+@boundary
 def sign(x: Any) -> Array:
     """x / abs(x), and x itself if that is zero."""
     return Array(arithmetic.sign(as_value(x)))
 
 
+@boundary
 def mul(x: Any, y: Any, *, out_dtype: Any = None) -> Array:
     """x * y, after converting both to `out_dtype` if it is given."""
     if out_dtype is None:
@@ -109,6 +114,7 @@ def _to_integer_powers(x: Value, y: Value) -> Value:
     return convert(result, x.dtype, x.type.weak and y.type.weak)
 
 
+@boundary
 def pow(x: Any, y: Any) -> Array:
     """x to the power y. The base is inexact, and the exponent has its dtype or an integer one."""
     exponent = as_value(y)
@@ -117,6 +123,7 @@ def pow(x: Any, y: Any) -> Array:
     return apply(transcendental.power, x, y)
 
 
+@boundary
 def integer_pow(x: Any, y: int) -> Array:
     """x to a constant power, by repeated squaring."""
     value = as_value(x)
@@ -124,11 +131,13 @@ def integer_pow(x: Any, y: int) -> Array:
     return Array(arithmetic.integer_pow(value, operator.index(y)))
 
 
+@boundary
 def square(x: Any) -> Array:
     """x * x"""
     return integer_pow(x, 2)
 
 
+@boundary
 def reciprocal(x: Any) -> Array:
     """1 / x"""
     return integer_pow(x, -1)
@@ -141,27 +150,32 @@ class RoundingMethod(enum.IntEnum):
     TO_NEAREST_EVEN = 1
 
 
+@boundary
 def round(x: Any, rounding_method: RoundingMethod = RoundingMethod.AWAY_FROM_ZERO) -> Array:
     """The nearest integer, as a float."""
     to_even = RoundingMethod(rounding_method) == RoundingMethod.TO_NEAREST_EVEN
     return apply(arithmetic.round_to_even if to_even else arithmetic.round_half_away, x)
 
 
+@boundary
 def nextafter(x1: Any, x2: Any) -> Array:
     """The next float after x1 in the direction of x2. Its slope is that of x1."""
     return apply(arithmetic.nextafter, x1, x2)
 
 
+@boundary
 def clamp(min: Any, x: Any, max: Any) -> Array:
     """`min(max(x, min), max)`. Where x is on a bound, the slope goes to the bound."""
     return apply(arithmetic.clamp, min, x, max)
 
 
+@boundary
 def select(pred: Any, on_true: Any, on_false: Any) -> Array:
     """`on_true` where `pred` holds, and `on_false` elsewhere."""
     return _select("select", pred, on_false, on_true)
 
 
+@boundary
 def select_n(which: Any, *cases: Any) -> Array:
     """`cases[which]`, element by element. An index out of range picks the nearest case."""
     return _select("select_n", which, *cases)
@@ -184,6 +198,7 @@ def _select(name: str, which: Any, *cases: Any) -> Array:
     return Array(broadcast_to(result, shape))
 
 
+@boundary
 def stop_gradient(x: Any) -> Any:
     """The same tree of arrays, as constants to every derivative."""
     values, structure = trees.to_values(x, "x")

@@ -16,6 +16,7 @@ from polyad.core.array import Array, ShapeDtypeStruct, type_of
 from polyad.core.primitive import Effect
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray
+from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import DType
 from polyad.primitives.callbacks import Callback
 from polyad.primitives.views import zeros
@@ -25,6 +26,7 @@ from polyad.trees import Structure, convert_leaves, from_values, leaf_names, to_
 _TOKEN = ArrayType((0,), dtypes.BOOL)
 
 
+@boundary
 def create_token(_: Any = None) -> Array:
     """A token, to thread through `infeed` and `outfeed`."""
     return Array(zeros(_TOKEN))
@@ -36,6 +38,7 @@ def _check_token(who: str, token: Any) -> None:
         raise TypeError(f"{who} needs a token from lax.create_token, but got {found}")
 
 
+@boundary
 def after_all(*operands: Any) -> Array:
     """A token that comes after all of these."""
     for token in operands:
@@ -80,6 +83,7 @@ def _declared_type(leaf: Any) -> ArrayType:
     return type_of(ShapeDtypeStruct(leaf.shape, leaf.dtype))
 
 
+@boundary
 def infeed(token: Any, shape: Any) -> tuple[Any, Array]:
     """Wait for the next value from the device's `transfer_to_infeed`, and give it with a new token.
 
@@ -92,6 +96,7 @@ def infeed(token: Any, shape: Any) -> tuple[Any, Array]:
     return from_values(structure, values), create_token()
 
 
+@boundary
 def outfeed(token: Any, xs: Any) -> Array:
     """Queue a copy of an array, or of a tree of them, for the device's `transfer_from_outfeed`."""
     _check_token("outfeed", token)

@@ -11,6 +11,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_shape
 from polyad.core.types import same_shape
+from polyad.diagnostics.tracebacks import boundary
 from polyad.primitives.checks import require
 from polyad.primitives.elementwise import convert
 from polyad.primitives.fourier import Fft, half_spectrum
@@ -26,6 +27,7 @@ class FftType(enum.IntEnum):
     IRFFT = 3
 
 
+@boundary
 def fft(x: Any, fft_type: FftType | str, fft_lengths: Any) -> Array:
     """Transform the last axes, along which the signal has `fft_lengths`. An inverse divides by their product."""
     if isinstance(fft_type, str) and fft_type.upper() not in FftType.__members__:

@@ -9,6 +9,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import as_dims, size_value
 from polyad.core.types import same_shape
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary, named_boundary
 from polyad.lax.operands import many_axes, same_dtype
 from polyad.lax.windows import Mode, Policy, Windows, as_indices, bounded, filler, policy_of
 from polyad.primitives.checks import require
@@ -114,6 +115,7 @@ class _Layout:
         return tuple(updates[axis] for axis in self.offsets)
 
 
+@boundary
 def gather(
     operand: Any,
     start_indices: Any,
@@ -158,9 +160,9 @@ def _scatter(name: str, combine: str | None, meaning: str) -> Callable[..., Arra
         result = windows.write(layout.source(), -values if name == "scatter_sub" else values, combine)
         return Array(layout.restored(result))
 
-    scatter.__name__ = scatter.__qualname__ = name
-    scatter.__doc__ = f"A copy in which {meaning}. With no `mode`, a window that does not fit raises."
-    return scatter
+    return named_boundary(
+        scatter, name, f"A copy in which {meaning}. With no `mode`, a window that does not fit raises."
+    )
 
 
 scatter = _scatter("scatter", None, "each window is overwritten, and of overlapping ones the last wins")
@@ -171,6 +173,7 @@ scatter_min = _scatter("scatter_min", "min", "each window is its minimum with it
 scatter_max = _scatter("scatter_max", "max", "each window is its maximum with its update")
 
 
+@boundary
 def scatter_apply(
     operand: Any,
     scatter_indices: Any,
@@ -188,6 +191,7 @@ def scatter_apply(
     return Array(layout.restored(windows.apply(layout.source(), func)))
 
 
+@boundary
 def index_take(src: Any, idxs: Sequence[Any], axes: Sequence[int]) -> Array:
     """For each k, the slice at `idxs[0][k]`, `idxs[1][k]` and so on along `axes`. Indices wrap round."""
     x, lines = as_value(src), [as_indices("index_take", line) for line in idxs]

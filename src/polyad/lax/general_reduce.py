@@ -18,6 +18,7 @@ from polyad.core.program import Program
 from polyad.core.staging import Closure, replay, stage
 from polyad.core.types import ArrayType, same_shape
 from polyad.core.values import Concrete, Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable
 from polyad.lax.operands import many_axes, unsharded
 from polyad.lax.reductions import complex_extreme
@@ -143,6 +144,7 @@ def _stage_combiner(
     return Closure(prune(program), captured), returned[0]
 
 
+@boundary
 def reduce(
     operands: Any,
     init_values: Any,

@@ -21,6 +21,7 @@ from polyad.core.staging import Closure, one_of, stage
 from polyad.core.trace import context
 from polyad.core.types import ArrayType, same_size
 from polyad.core.values import Concrete, Value, owned
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable
 from polyad.lax.bodies import as_arrays, check_sizes_stay_inside, common_type, with_output_dtypes
 from polyad.lax.operands import promoted
@@ -188,6 +189,7 @@ def _scan_in_python(
     )
 
 
+@boundary
 def scan(
     f: Callable[[Any, Any], tuple[Any, Any]],
     init: Any,
@@ -204,6 +206,7 @@ def scan(
     return _scan(Scan, "scan", f, init, xs, length, reverse)
 
 
+@boundary
 def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
     """`f` of each slice along the leading axis, as a parallel loop. It needs memory for one slice per thread.
 
@@ -213,6 +216,7 @@ def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> A
     return _scan(Map, "map", lambda _, x: (None, f(x)), None, xs, None, False)[1]
 
 
+@boundary
 def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any) -> Any:
     """Repeat `value = body_fun(value)` while `cond_fun(value)`. Reverse mode works too, to any order."""
     check_callable("while_loop", cond_fun)
@@ -247,6 +251,7 @@ def _while(
     return from_values(state.after(witness.shape[0] if isinstance(witness, Concrete) else None), results)
 
 
+@boundary
 def fori_loop(
     lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Any, *, unroll: int | bool | None = None
 ) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from polyad.core import dtypes
 from polyad.core.array import Array, type_of
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import promoted, unsharded
 from polyad.primitives.elementwise import convert
 from polyad.primitives.products import Contract
@@ -61,6 +62,7 @@ def _contraction(left_rank: int, right_rank: int, dimension_numbers: _DimensionN
     return Contract(left, right, left_batch + without(left, left_paired) + without(right, right_paired))
 
 
+@boundary
 def dot_general(
     lhs: Any,
     rhs: Any,
@@ -92,6 +94,7 @@ def dot_general(
     return Array(convert(contract(convert(x, working), convert(y, working)), dtype))
 
 
+@boundary
 def dot(
     lhs: Any,
     rhs: Any,
@@ -111,6 +114,7 @@ def dot(
     return dot_general(lhs, rhs, dimension_numbers, precision, preferred_element_type)
 
 
+@boundary
 def batch_matmul(lhs: Any, rhs: Any, precision: Any = None) -> Array:
     """Matrix products over the last two axes. The others are batch axes, and do not broadcast."""
     x, y = type_of(lhs), type_of(rhs)

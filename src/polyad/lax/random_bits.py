@@ -17,6 +17,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import as_shape, size_value
 from polyad.core.types import ArrayType
 from polyad.core.values import Value, literal
+from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import DType
 from polyad.lax.operands import same_dtype, unsharded
 from polyad.primitives.arithmetic import is_finite
@@ -94,6 +95,7 @@ def _threefry_bits(seed: Value, start: Value, shape: Shape, dtype: DType) -> tup
     return reshape(convert(select(eq(second, 0), *words), dtype), shape), blocks
 
 
+@boundary
 def rng_bit_generator(
     key: Any,
     shape: Any,
@@ -143,6 +145,7 @@ def _uniform_floats(a: Value, b: Value, bits: Value) -> Value:
     return select(((rounded >= b) & is_finite(b)) | (rounded < a), a, rounded)
 
 
+@boundary
 def rng_uniform(a: Any, b: Any, shape: Any) -> Array:
     """Uniform integers or floats from `a` up to but excluding `b`, which are scalars; `a` if `b <= a`.
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.conversion import given_dtype
 from polyad.lax.operands import many_axes, one_axis, unsharded
 from polyad.primitives.checks import narrowed, require
@@ -40,37 +41,44 @@ def _reduce(name: str, combine: str, operand: Any, axes: Sequence[int]) -> Array
     return Array(reduce_axes(combine, x, axes))
 
 
+@boundary
 def reduce_sum(operand: Any, axes: Sequence[int], *, out_sharding: None = None) -> Array:
     """The sum over `axes`, in the operand's dtype."""
     unsharded("reduce_sum", out_sharding)
     return _reduce("reduce_sum", "add", operand, axes)
 
 
+@boundary
 def reduce_prod(operand: Any, axes: Sequence[int]) -> Array:
     """The product over `axes`, in the operand's dtype."""
     return _reduce("reduce_prod", "mul", operand, axes)
 
 
+@boundary
 def reduce_max(operand: Any, axes: Sequence[int]) -> Array:
     """The maximum over `axes`, or the lowest value of the dtype if they are empty. Ties share the slope."""
     return _reduce("reduce_max", "max", operand, axes)
 
 
+@boundary
 def reduce_min(operand: Any, axes: Sequence[int]) -> Array:
     """The minimum over `axes`, or the highest value of the dtype if they are empty. Ties share the slope."""
     return _reduce("reduce_min", "min", operand, axes)
 
 
+@boundary
 def reduce_and(operand: Any, axes: Sequence[int]) -> Array:
     """The bitwise and over `axes`."""
     return _reduce("reduce_and", "and", operand, axes)
 
 
+@boundary
 def reduce_or(operand: Any, axes: Sequence[int]) -> Array:
     """The bitwise or over `axes`."""
     return _reduce("reduce_or", "or", operand, axes)
 
 
+@boundary
 def reduce_xor(operand: Any, axes: Sequence[int]) -> Array:
     """The bitwise exclusive or over `axes`."""
     return _reduce("reduce_xor", "xor", operand, axes)
@@ -85,11 +93,13 @@ def _position(combine: str, operand: Any, axis: int, index_dtype: Any) -> Array:
     return Array(narrowed(name, ArgReduce(combine, axis)(x), x.shape[axis], dtype, "use a wider index_dtype"))
 
 
+@boundary
 def argmax(operand: Any, axis: int, index_dtype: Any) -> Array:
     """The first position of the maximum along `axis`, or of the first NaN."""
     return _position("max", operand, axis, index_dtype)
 
 
+@boundary
 def argmin(operand: Any, axis: int, index_dtype: Any) -> Array:
     """The first position of the minimum along `axis`, or of the first NaN."""
     return _position("min", operand, axis, index_dtype)

@@ -12,6 +12,7 @@ from polyad.core.array import Array, as_value, type_of
 from polyad.core.size import as_dim, as_dims, as_shape, as_size
 from polyad.core.types import ArrayType, same_size
 from polyad.core.values import Literal, Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.conversion import converted, given_dtype
 from polyad.lax.operands import many_axes, one_axis, same_dtype, unsharded
 from polyad.primitives import slicing, support, views
@@ -23,6 +24,7 @@ from polyad.shapes.guards import at_least, larger, pin
 from polyad.shapes.polynomial import product
 
 
+@boundary
 def broadcast(operand: Any, sizes: Sequence[int], *, out_sharding: None = None) -> Array:
     """Repeat an array along new leading axes."""
     unsharded("broadcast", out_sharding)
@@ -30,6 +32,7 @@ def broadcast(operand: Any, sizes: Sequence[int], *, out_sharding: None = None) 
     return Array(views.broadcast_to(x, (*as_shape(sizes), *x.shape)))
 
 
+@boundary
 def broadcast_in_dim(
     operand: Any, shape: Sequence[int], broadcast_dimensions: Sequence[int], *, out_sharding: None = None
 ) -> Array:
@@ -43,17 +46,20 @@ def broadcast_in_dim(
     return Array(views.Broadcast(target, tuple(sorted(axes)))(ordered))
 
 
+@boundary
 def broadcast_to_rank(x: Any, rank: int) -> Array:
     """Add leading axes of size 1 until there are at least `rank`."""
     value = as_value(x)
     return Array(views.reshape(value, (1,) * (rank - value.ndim) + value.shape))
 
 
+@boundary
 def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
     """The shape that arrays of these shapes broadcast to."""
     return tuple(map(as_size, support.broadcast_shapes("broadcast_shapes", *map(as_shape, shapes))))
 
 
+@boundary
 def reshape(
     operand: Any, new_sizes: Sequence[int], dimensions: Sequence[int] | None = None, *, out_sharding: None = None
 ) -> Array:
@@ -63,6 +69,7 @@ def reshape(
     return Array(views.reshape(x, as_shape(new_sizes)))
 
 
+@boundary
 def collapse(operand: Any, start_dimension: int, stop_dimension: int | None = None) -> Array:
     """Merge the axes `start_dimension:stop_dimension` into one."""
     x = as_value(operand)
@@ -72,6 +79,7 @@ def collapse(operand: Any, start_dimension: int, stop_dimension: int | None = No
     return Array(views.reshape(x, (*x.shape[:start], product(x.shape[start:stop]), *x.shape[stop:])))
 
 
+@boundary
 def squeeze(array: Any, dimensions: Sequence[int]) -> Array:
     """Remove axes of size 1."""
     x = as_value(array)
@@ -81,6 +89,7 @@ def squeeze(array: Any, dimensions: Sequence[int]) -> Array:
     return Array(views.reshape(x, support.without(x.shape, axes)))
 
 
+@boundary
 def expand_dims(array: Any, dimensions: Sequence[int]) -> Array:
     """Insert axes of size 1, at these positions of the result."""
     x = as_value(array)
@@ -88,11 +97,13 @@ def expand_dims(array: Any, dimensions: Sequence[int]) -> Array:
     return Array(views.reshape(x, support.interleaved(x.shape, axes, [1] * len(axes))))
 
 
+@boundary
 def transpose(operand: Any, permutation: Sequence[int]) -> Array:
     """Reorder the axes: axis k of the result is axis `permutation[k]` of the operand."""
     return Array(views.transpose(as_value(operand), tuple(map(operator.index, permutation))))
 
 
+@boundary
 def rev(operand: Any, dimensions: Sequence[int]) -> Array:
     """Reverse along some axes."""
     x = as_value(operand)
@@ -100,6 +111,7 @@ def rev(operand: Any, dimensions: Sequence[int]) -> Array:
     return Array(views.Flip(tuple(sorted(axes)))(x) if axes else x)
 
 
+@boundary
 def concatenate(operands: Sequence[Any], dimension: int) -> Array:
     """Join arrays along an axis."""
     if not (arrays := list(operands)):
@@ -108,11 +120,13 @@ def concatenate(operands: Sequence[Any], dimension: int) -> Array:
     return Array(slicing.concatenate(pieces, one_axis(dimension, pieces[0].ndim)))
 
 
+@boundary
 def stack(operands: Sequence[Any], axis: int = 0) -> Array:
     """Join arrays of one shape along a new axis."""
     return concatenate([expand_dims(x, [axis]) for x in operands], axis)
 
 
+@boundary
 def unstack(x: Any, axis: int = 0) -> tuple[Array, ...]:
     """The slices along an axis, each without that axis."""
     whole = as_value(x)
@@ -123,6 +137,7 @@ def unstack(x: Any, axis: int = 0) -> tuple[Array, ...]:
     )
 
 
+@boundary
 def split(operand: Any, sizes: Sequence[int], axis: int = 0) -> list[Array]:
     """Cut an array into consecutive pieces of the given sizes along an axis."""
     x, lengths = as_value(operand), as_dims(sizes)
@@ -136,6 +151,7 @@ def split(operand: Any, sizes: Sequence[int], axis: int = 0) -> list[Array]:
     return [Array(slicing.slice_axis(x, axis, *cut)) for cut in zip(starts, lengths, strict=False)]
 
 
+@boundary
 def tile(operand: Any, reps: Sequence[int]) -> Array:
     """Repeat the whole array `reps[k]` times along each axis k."""
     x, counts = as_value(operand), as_shape(reps)
@@ -150,6 +166,7 @@ def _has_no_bits(x: Value) -> bool:
     return isinstance(x, Literal) and not any(x.data.tobytes())
 
 
+@boundary
 def pad(operand: Any, padding_value: Any, padding_config: Sequence[tuple[int, int, int]]) -> Array:
     """Put `(low, high, interior)` copies of a scalar before, after and between the elements of each axis.
 
@@ -174,6 +191,7 @@ def pad(operand: Any, padding_value: Any, padding_config: Sequence[tuple[int, in
     return Array(select(embed(views.full(ArrayType(x.shape, dtypes.BOOL), True)), embed(x), filler))
 
 
+@boundary
 def padtype_to_pads(
     in_shape: Sequence[int], window_shape: Sequence[int], window_strides: Sequence[int], padding: str
 ) -> list[tuple[int, int]]:
@@ -199,6 +217,7 @@ def _filled(name: str, shape: Any, filler: Value) -> Array:
     return Array(views.broadcast_to(filler, as_shape(shape)))
 
 
+@boundary
 def full(shape: Sequence[int], fill_value: Any, dtype: Any = None, *, sharding: None = None) -> Array:
     """An array of one value, with that value's type unless `dtype` is given."""
     unsharded("full", sharding)
@@ -206,17 +225,20 @@ def full(shape: Sequence[int], fill_value: Any, dtype: Any = None, *, sharding: 
     return _filled("full", shape, filler)
 
 
+@boundary
 def empty(shape: Any, dtype: Any, *, out_sharding: None = None) -> Array:
     """An array that is yet to be filled. It holds zeros."""
     unsharded("empty", out_sharding)
     return full(shape, 0, given_dtype("empty", dtype))
 
 
+@boundary
 def broadcast_like(arr: Any, like_arr: Any) -> Array:
     """`arr`, broadcast to the shape of `like_arr`."""
     return Array(views.broadcast_to(as_value(arr), type_of(like_arr).shape))
 
 
+@boundary
 def full_like(
     x: Any, fill_value: Any, dtype: Any = None, shape: Sequence[int] | None = None, sharding: None = None
 ) -> Array:
@@ -227,11 +249,13 @@ def full_like(
     return _filled("full_like", like.shape if shape is None else shape, converted(fill_value, *element))
 
 
+@boundary
 def iota(dtype: Any, size: int) -> Array:
     """0, 1, ..., size - 1."""
     return broadcasted_iota(dtype, (size,), 0)
 
 
+@boundary
 def broadcasted_iota(dtype: Any, shape: Sequence[int], dimension: int, *, out_sharding: None = None) -> Array:
     """Each element's index along one axis."""
     unsharded("broadcasted_iota", out_sharding)

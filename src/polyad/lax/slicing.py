@@ -9,6 +9,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.dtypes import INT64
 from polyad.core.size import as_dim, as_dims, size_value
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import one_axis, same_dtype
 from polyad.lax.windows import Windows, as_indices, bounded
 from polyad.primitives.checks import require
@@ -56,6 +57,7 @@ def take_axis(x: Value, indices: Value, axis: int) -> Value:
     return move_axis(slices, 0, axis)
 
 
+@boundary
 def slice(
     operand: Any, start_indices: Sequence[int], limit_indices: Sequence[int], strides: Sequence[int] | None = None
 ) -> Array:
@@ -70,6 +72,7 @@ def _from_either_end(index: Any, size: Dim) -> Dim:
     return position + size if at_least(position, 0) is False else position
 
 
+@boundary
 def slice_in_dim(
     operand: Any, start_index: int | None, limit_index: int | None, stride: int = 1, axis: int = 0
 ) -> Array:
@@ -86,6 +89,7 @@ def _indexed(x: Value, axis: int, keepdims: bool) -> Array:
     return Array(x if keepdims else reshape(x, without(x.shape, [axis])))
 
 
+@boundary
 def index_in_dim(operand: Any, index: int, axis: int = 0, keepdims: bool = True) -> Array:
     """The slice at one index along an axis."""
     x = as_value(operand)
@@ -121,6 +125,7 @@ def _window(who: str, x: Value, start_indices: Any, window: Shape, negative: boo
     return Windows(axes, clamped, (), window, distinct=True)
 
 
+@boundary
 def dynamic_slice(
     operand: Any,
     start_indices: Any,
@@ -134,6 +139,7 @@ def dynamic_slice(
     return Array(window.read(x) if window.axes else x)
 
 
+@boundary
 def dynamic_update_slice(
     operand: Any, update: Any, start_indices: Any, *, allow_negative_indices: bool | Sequence[bool] = True
 ) -> Array:
@@ -147,6 +153,7 @@ def _start_along(x: Value, axis: int, start: Any) -> tuple[Any, ...]:
     return replaced([0] * x.ndim, axis, start)
 
 
+@boundary
 def dynamic_slice_in_dim(
     operand: Any, start_index: Any, slice_size: int, axis: int = 0, *, allow_negative_indices: bool = True
 ) -> Array:
@@ -158,6 +165,7 @@ def dynamic_slice_in_dim(
     return dynamic_slice(operand, starts, sizes, allow_negative_indices=allow_negative_indices)
 
 
+@boundary
 def dynamic_index_in_dim(
     operand: Any, index: Any, axis: int = 0, keepdims: bool = True, *, allow_negative_indices: bool = True
 ) -> Array:
@@ -166,6 +174,7 @@ def dynamic_index_in_dim(
     return _indexed(x, one_axis(axis, x.ndim), keepdims)
 
 
+@boundary
 def dynamic_update_slice_in_dim(
     operand: Any, update: Any, start_index: Any, axis: int, *, allow_negative_indices: bool = True
 ) -> Array:
@@ -175,6 +184,7 @@ def dynamic_update_slice_in_dim(
     return dynamic_update_slice(operand, update, starts, allow_negative_indices=allow_negative_indices)
 
 
+@boundary
 def dynamic_update_index_in_dim(
     operand: Any, update: Any, index: Any, axis: int, *, allow_negative_indices: bool = True
 ) -> Array:

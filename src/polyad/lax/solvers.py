@@ -20,6 +20,7 @@ from polyad.custom.linear_map import transposed
 from polyad.custom.linear_solve import LinearSolve
 from polyad.custom.rules import Overriding
 from polyad.diagnostics.lines import current_line
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable, matching
 from polyad.primitives.arithmetic import StopGradient, is_ordinary
 from polyad.primitives.elementwise import select
@@ -65,6 +66,7 @@ class _Space:
         return (self.tree(solution), from_values(aux[0], extra)) if aux else self.tree(solution)
 
 
+@boundary
 def custom_root(
     f: Function, initial_guess: Any, solve: Function, tangent_solve: Function, has_aux: bool = False
 ) -> Any:
@@ -98,6 +100,7 @@ def custom_root(
     return space.result([*as_root(*parameters, *root), *extra], aux)
 
 
+@boundary
 def custom_linear_solve(
     matvec: Function,
     b: Any,

@@ -11,6 +11,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, size_value
 from polyad.core.types import same_shape
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import one_axis
 from polyad.primitives.checks import check
 from polyad.primitives.complex import imag, real
@@ -40,6 +41,7 @@ def _sort(operands: Sequence[Any], dimension: int, num_keys: int) -> tuple[Array
     return tuple(Array(move_axis(permute(x, order), last, axis)) for x in rows)
 
 
+@boundary
 def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: int = 1) -> Any:
     """Sort an array, or a sequence of arrays together by the first `num_keys` of them.
 
@@ -51,6 +53,7 @@ def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: in
     return _sort([operand], dimension, num_keys)[0]
 
 
+@boundary
 def sort_key_val(keys: Any, values: Any, dimension: int = -1, is_stable: bool = True) -> tuple[Array, Array]:
     """Sort `keys`, and permute `values` in the same way."""
     sorted_keys, sorted_values = _sort([keys, values], dimension, 1)
@@ -69,6 +72,7 @@ def _check_count(k: Dim, length: Dim, x: Value) -> None:
         check(size > _LONGEST_INDEXED, size, ShapeError, message)
 
 
+@boundary
 def top_k(operand: Any, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     """The `k` largest elements along `axis`, largest first, and their int32 indices.
 
@@ -84,6 +88,7 @@ def top_k(operand: Any, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     return Array(move_axis(largest, last, axis)), Array(move_axis(indices, last, axis))
 
 
+@boundary
 def approx_max_k(
     operand: Any,
     k: int,
@@ -97,6 +102,7 @@ def approx_max_k(
     return top_k(operand, k, axis=reduction_dimension)
 
 
+@boundary
 def approx_min_k(
     operand: Any,
     k: int,

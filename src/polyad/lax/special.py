@@ -7,6 +7,7 @@ from typing import Any
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.custom import incomplete_beta
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import same_dtype
 from polyad.lax.wrapping import apply, unary
 from polyad.primitives import bessel, incomplete, special
@@ -21,26 +22,31 @@ bessel_i0e = unary(bessel.bessel_i0e, "exp(-abs(x)) times the modified Bessel fu
 bessel_i1e = unary(bessel.bessel_i1e, "exp(-abs(x)) times the modified Bessel function of order 1.")
 
 
+@boundary
 def polygamma(m: Any, x: Any) -> Array:
     """The m-th derivative of digamma, for a whole number m of the dtype of x. Differentiable in x."""
     return apply(special.polygamma, m, x)
 
 
+@boundary
 def zeta(x: Any, q: Any) -> Array:
     """The Hurwitz zeta function, the sum of (q + n)**-x over n >= 0. Differentiable in q."""
     return apply(special.zeta, x, q)
 
 
+@boundary
 def betainc(a: Any, b: Any, x: Any) -> Array:
     """The regularised incomplete beta function."""
     return apply(incomplete_beta.betainc, a, b, x)
 
 
+@boundary
 def igamma(a: Any, x: Any) -> Array:
     """The regularised lower incomplete gamma function."""
     return Array(incomplete.igamma(*_floats("igamma", a, x)))
 
 
+@boundary
 def igammac(a: Any, x: Any) -> Array:
     """1 - igamma(a, x), accurate in the tail."""
     return Array(incomplete.igammac(*_floats("igammac", a, x)))
@@ -53,11 +59,13 @@ def _floats(name: str, *arrays: Any) -> list[Value]:
     return values
 
 
+@boundary
 def igamma_grad_a(a: Any, x: Any) -> Array:
     """The derivative of `igamma` with respect to a."""
     return Array(incomplete.igamma_grad_a(*_floats("igamma_grad_a", a, x)))
 
 
+@boundary
 def random_gamma_grad(a: Any, x: Any) -> Array:
     """The derivative with respect to a of a sample x of the gamma distribution, at a fixed quantile."""
     return Array(incomplete.random_gamma_grad(*_floats("random_gamma_grad", a, x)))

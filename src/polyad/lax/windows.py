@@ -14,6 +14,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.values import Concrete, Value, literal
 from polyad.diagnostics.lines import current_line
+from polyad.diagnostics.tracebacks import with_boundaries
 from polyad.ir.expressions import DType
 from polyad.lax.loops import scan
 from polyad.lax.operands import operand
@@ -35,6 +36,7 @@ Policy: TypeAlias = Literal["raise", "clip", "drop"]
 LARGEST_INDEX = (1 << 63) - 1
 
 
+@with_boundaries
 class GatherScatterMode(enum.Enum):
     """What to do with an index out of range, in place of raising `IndexError`."""
 

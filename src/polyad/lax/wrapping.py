@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from polyad.core.array import Array, type_of
+from polyad.diagnostics.tracebacks import named_boundary
 from polyad.lax.comparing import compared
 from polyad.lax.operands import same_dtype
 from polyad.primitives.elementwise import Scalar, eq, ge, gt, le, lt, ne
@@ -15,18 +16,11 @@ def apply(function: Scalar, *arrays: Any) -> Array:
     return Array(function(*same_dtype(function.name, *arrays)))
 
 
-def _named(function: Any, name: str, doc: str) -> None:
-    function.__module__ = "polyad.lax"
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-
-
 def unary(function: Scalar, doc: str, name: str = "") -> Callable[[Any], Array]:
     def wrapper(x: Any) -> Array:
         return apply(function, x)
 
-    _named(wrapper, name or function.name, doc)
-    return wrapper
+    return named_boundary(wrapper, name or function.name, doc, "polyad.lax")
 
 
 def _adapts_to_integers(x: Any, y: Any) -> bool:
@@ -42,8 +36,7 @@ def binary(function: Scalar, doc: str, name: str = "") -> Callable[[Any, Any], A
             return Array(compared(function, x, y))
         return apply(function, x, y)
 
-    _named(wrapper, name or function.name, doc)
-    return wrapper
+    return named_boundary(wrapper, name or function.name, doc, "polyad.lax")
 
 
 def with_accuracy(function: Scalar, doc: str) -> Callable[..., Array]:
@@ -52,5 +45,4 @@ def with_accuracy(function: Scalar, doc: str) -> Callable[..., Array]:
             raise NotImplementedError(f"lax.{function.name} has one implementation; leave out accuracy=")
         return apply(function, x)
 
-    _named(wrapper, function.name, doc)
-    return wrapper
+    return named_boundary(wrapper, function.name, doc, "polyad.lax")

@@ -22,6 +22,7 @@ from polyad.core.trace import ROOT, EvalTrace, Trace, Tracer, context, escaped, 
 from polyad.core.values import Concrete, Literal, NDArray, Tangent, Value, owned
 from polyad.diagnostics.lines import at_line, current_line, line_of
 from polyad.diagnostics.source import Line
+from polyad.diagnostics.tracebacks import with_boundaries
 from polyad.dispatch.arguments import argument_name, positional_names, wraps
 from polyad.nans.flow import inherited
 from polyad.nans.marks import PLAIN, Event, Kind, Marked, Trip, marks_for
@@ -172,6 +173,7 @@ def switch(enable: bool) -> None:
         raise RuntimeError(f"debug_nans cannot begin inside {context.trace.name}. Put it around the outermost call.")
 
 
+@with_boundaries
 class debug_nans:
     """Inside, raise `FloatingPointError` when a NaN reaches a result or a gradient, and say where it was made.
 

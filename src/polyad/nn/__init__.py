@@ -3,7 +3,6 @@
 # isort: skip_file
 # fmt: off
 
-from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.nn import initializers
 from polyad.nn.activations import (
     celu, elu, gelu, glu, hard_sigmoid, hard_silu, hard_swish, hard_tanh, identity, leaky_relu, log1mexp,
@@ -21,5 +20,3 @@ __all__ = [
     "mish", "one_hot", "relu", "relu6", "selu", "sigmoid", "silu", "soft_sign", "softmax", "softplus",
     "sparse_plus", "sparse_sigmoid", "squareplus", "standardize", "swish", "tanh",
 ]
-
-_publish(__name__)

@@ -8,6 +8,7 @@ from typing import Any
 
 import polyad.numpy as pnp
 from polyad.core.array import Array
+from polyad.diagnostics.tracebacks import boundary
 from polyad.scipy import special
 from polyad.shapes.errors import ShapeError
 
@@ -16,6 +17,7 @@ def _per_example(lengths: Any) -> Array:
     return pnp.reshape(lengths, (-1, 1, 1, 1))
 
 
+@boundary
 def dot_product_attention(
     query: Any,
     key: Any,

@@ -10,7 +10,7 @@ import polyad.numpy as pnp
 from polyad import random
 from polyad.core import dtypes
 from polyad.core.array import Array
-from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import boundary, named_boundary, with_boundaries
 from polyad.ir.expressions import DType
 from polyad.lax.operands import many_axes, one_axis
 from polyad.shapes.errors import ShapeError
@@ -24,6 +24,7 @@ __all__ = [
 Axes = int | Sequence[int]
 
 
+@with_boundaries
 class Initializer(Protocol):
     """Makes an array of this shape from a key. The dtype defaults to the one that it was made with."""
 
@@ -39,31 +40,37 @@ def _initializer(make: Callable[[Any, tuple[int, ...], DType], Array], default: 
     return initialize
 
 
+@boundary
 def zeros(key: Any, shape: Sequence[int], dtype: Any = None) -> Array:
     """The initializer that gives zeros."""
     return pnp.zeros(shape, dtype)
 
 
+@boundary
 def ones(key: Any, shape: Sequence[int], dtype: Any = None) -> Array:
     """The initializer that gives ones."""
     return pnp.ones(shape, dtype)
 
 
+@boundary
 def constant(value: Any, dtype: Any = None) -> Initializer:
     """Gives `value`, broadcast."""
     return _initializer(lambda key, shape, dtype: pnp.full(shape, value, dtype), dtype)
 
 
+@boundary
 def uniform(scale: Any = 1e-2, dtype: Any = None) -> Initializer:
     """Uniform from 0 to `scale`."""
     return _initializer(lambda key, shape, dtype: random.uniform(key, shape, dtype) * scale, dtype)
 
 
+@boundary
 def normal(stddev: Any = 1e-2, dtype: Any = None) -> Initializer:
     """Normal, with a mean of 0."""
     return _initializer(lambda key, shape, dtype: random.normal(key, shape, dtype) * stddev, dtype)
 
 
+@boundary
 def truncated_normal(stddev: Any = 1e-2, dtype: Any = None, lower: Any = -2.0, upper: Any = 2.0) -> Initializer:
     """`stddev` times a standard normal that lies between the bounds. The cut makes the true deviation smaller."""
     return _initializer(
@@ -104,6 +111,7 @@ _FANS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
+@boundary
 def variance_scaling(
     scale: Any,
     mode: str,
@@ -138,9 +146,7 @@ def _scheme(name: str, scale: float, mode: str, distribution: str) -> Callable[.
     def scheme(in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = None) -> Initializer:
         return variance_scaling(scale, mode, distribution, in_axis, out_axis, batch_axis, dtype)
 
-    scheme.__name__ = scheme.__qualname__ = name
-    scheme.__doc__ = f"`variance_scaling({scale}, {mode!r}, {distribution!r})`."
-    return scheme
+    return named_boundary(scheme, name, f"`variance_scaling({scale}, {mode!r}, {distribution!r})`.")
 
 
 glorot_normal = xavier_normal = _scheme("glorot_normal", 1.0, "fan_avg", "truncated_normal")
@@ -151,6 +157,7 @@ lecun_normal = _scheme("lecun_normal", 1.0, "fan_in", "truncated_normal")
 lecun_uniform = _scheme("lecun_uniform", 1.0, "fan_in", "uniform")
 
 
+@boundary
 def orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None) -> Initializer:
     """`scale` times a uniform orthogonal matrix, whose columns lie along one axis and whose rows span the others."""
 
@@ -165,6 +172,7 @@ def orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None) -> In
     return _initializer(make, dtype)
 
 
+@boundary
 def delta_orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None) -> Initializer:
     """A convolution's kernel, of shape (*window, inputs, outputs), that is orthogonal at its centre and 0 elsewhere."""
 
@@ -177,6 +185,3 @@ def delta_orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None)
         )
 
     return _initializer(make, dtype)
-
-
-_publish(__name__)

@@ -9,11 +9,13 @@ from typing import Any
 import polyad.numpy as pnp
 from polyad import lax
 from polyad.core.array import Array, as_value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import one_axis, promoted
 from polyad.scipy import special
 from polyad.scipy.special.normalising import widened
 
 
+@boundary
 def softmax(x: Any, axis: Any = -1, where: Any = None) -> Array:
     """`exp(x) / sum(exp(x), axis)`, and 0 for what is left out."""
     if where is None:
@@ -21,6 +23,7 @@ def softmax(x: Any, axis: Any = -1, where: Any = None) -> Array:
     return pnp.where(where, special.softmax(_masked(x, axis, where), axis), 0)
 
 
+@boundary
 def log_softmax(x: Any, axis: Any = -1, where: Any = None) -> Array:
     """The logarithm of `softmax`, which stays finite where that underflows."""
     if where is None:
@@ -34,6 +37,7 @@ def _masked(x: Any, axis: Any, where: Any) -> Array:
     return pnp.where(where, x, pnp.where(pnp.any(where, axis, keepdims=True), -math.inf, 0))
 
 
+@boundary
 def logmeanexp(x: Any, axis: Any = None, where: Any = None, keepdims: bool = False) -> Array:
     """`log(mean(exp(x), axis))`, without overflow."""
     (value,) = promoted(x, inexact=True)
@@ -42,6 +46,7 @@ def logmeanexp(x: Any, axis: Any = None, where: Any = None, keepdims: bool = Fal
     return pnp.astype(total - pnp.log(count.astype(total.dtype)), value.dtype)
 
 
+@boundary
 def standardize(
     x: Any,
     axis: Any = -1,
@@ -71,6 +76,7 @@ def standardize(
     return result if x.dtype == given.dtype else result.astype(pnp.result_type(Array(given), epsilon, *moments))
 
 
+@boundary
 def one_hot(x: Any, num_classes: int, *, dtype: Any = None, axis: int = -1) -> Array:
     """For each index, a vector along a new axis that is 1 there and 0 elsewhere. One out of range gives all zeros."""
     x = pnp.asarray(x)

@@ -14,7 +14,6 @@ from numpy import (
 )
 from numpy.exceptions import ComplexWarning
 
-from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.numpy import methods  # noqa: F401 (it fills in the operators of `Array`)
 from polyad.numpy.calculus import ediff1d, gradient, trapezoid, unwrap
 from polyad.numpy.convolution import convolve, correlate
@@ -151,4 +150,3 @@ def __getattr__(name: str) -> _types.ModuleType:
 
 
 _einops_backend.install()
-_publish(__name__)

@@ -7,6 +7,7 @@ from typing import Any
 
 from polyad.core.array import Array
 from polyad.core.types import same_shape
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import many_axes, one_axis
 from polyad.numpy import reductions
 from polyad.numpy.arguments import check_choice, dims, require_at_least
@@ -19,6 +20,7 @@ from polyad.numpy.shapes import expand_dims, moveaxis
 from polyad.shapes.errors import ShapeError
 
 
+@boundary
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
     """The differences of the flattened array, with other values before and after them."""
     x = asarray(ary).ravel()
@@ -45,6 +47,7 @@ def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
     return concatenate([start, inner, end], -1)
 
 
+@boundary
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int | None = None) -> Any:
     """Central differences along each axis, as a list if there are several. Those at the ends are one-sided.
 
@@ -64,6 +67,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int | None = N
     return results[0] if len(results) == 1 else results
 
 
+@boundary
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     """The integral along an axis by the trapezoid rule, over points at `x` or else `dx` apart."""
     heights, widths = common(y, dx if x is None else x, inexact=True)
@@ -74,6 +78,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     return reductions.sum(widths * (heights[..., 1:] / 2 + heights[..., :-1] / 2), -1)
 
 
+@boundary
 def unwrap(p: Any, discont: Any = None, axis: int = -1, period: Any = 2 * math.pi) -> Array:
     """Add whole periods so that no step along an axis exceeds half a period. Steps under `discont` stay."""
     x, period = common(p, period)

@@ -7,6 +7,7 @@ from typing import Any
 from polyad import lax
 from polyad.core.array import Array
 from polyad.core.size import as_size
+from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy.arguments import check_choice, require_at_least, require_vector
 from polyad.numpy.creation import common
 from polyad.numpy.elementwise import conjugate
@@ -38,11 +39,13 @@ def _convolved(function: str, a: Any, v: Any, mode: str, preferred_element_type:
     return lax.squeeze(result, (0, 1))
 
 
+@boundary
 def convolve(a: Any, v: Any, mode: str = "full", *, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """`sum(a[j] * v[k - j])` for each k: wherever they overlap ("full"), overlap wholly ("valid"), or "same"."""
     return _convolved("convolve", a, v, mode, preferred_element_type)
 
 
+@boundary
 def correlate(
     a: Any, v: Any, mode: str = "valid", *, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:

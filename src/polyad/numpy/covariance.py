@@ -9,6 +9,7 @@ from polyad import lax
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.types import same_shape
+from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy.arguments import dims, forbid
 from polyad.numpy.creation import asarray, astype, common, ones, ones_like
 from polyad.numpy.elementwise import clip, conjugate, imag, real
@@ -41,6 +42,7 @@ def _weights(name: str, given: Any, data: Array) -> Array:
     return astype(weights, dtype)
 
 
+@boundary
 def cov(
     m: Any,
     y: Any = None,
@@ -75,6 +77,7 @@ def _near_one(rows: Array) -> Array:
     return asarray(rows / ldexp(ones_like(largest), frexp(largest)[1] - 1))
 
 
+@boundary
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Array:
     """Pearson's correlation between each pair of variables."""
     given = common(x, *([] if y is None else [y]), inexact=True)

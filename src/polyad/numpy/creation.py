@@ -13,6 +13,7 @@ from polyad.core.array import Array, as_value, before_cast, type_of
 from polyad.core.size import Size
 from polyad.core.types import ArrayType, same_shape
 from polyad.core.values import Concrete, Value, literal, unmasked
+from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import DType
 from polyad.lax.operands import promoted
 from polyad.numpy.arguments import placed, refuse, requested_shape
@@ -73,6 +74,7 @@ def _value_of(x: Any, dtype: DType | None) -> Value:
     return convert(before_cast(x), dtype)
 
 
+@boundary
 def asarray(
     a: Any,
     dtype: Any = None,
@@ -93,6 +95,7 @@ def asarray(
     return Array(_value_of(a, None if dtype is None else dtypes.canonical(dtype)))
 
 
+@boundary
 def array(
     object: Any,
     dtype: Any = None,
@@ -113,11 +116,13 @@ def common(*arrays: Any, inexact: bool = False) -> list[Array]:
     return list(map(Array, promoted(*map(asarray, arrays), inexact=inexact)))
 
 
+@boundary
 def copy(a: Any, order: str | None = None) -> Array:
     """An equal array, which can be assigned to without changing `a`."""
     return Array(as_value(a))
 
 
+@boundary
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Array:
     """Convert the elements. Floats saturate on the way to integers, and NaN gives 0.
 
@@ -127,6 +132,7 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> A
     return placed("astype", x if not copy and isinstance(x, Array) and result is value else Array(result), device)
 
 
+@boundary
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:
     """An array of the given shape, with `fill_value` broadcast to it."""
     return Array(
@@ -136,21 +142,25 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None, 
     )
 
 
+@boundary
 def zeros(shape: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:
     """An array of zeros."""
     return full(shape, 0, float if dtype is None else dtype, device=device, out_sharding=out_sharding)
 
 
+@boundary
 def ones(shape: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:
     """An array of ones."""
     return full(shape, 1, float if dtype is None else dtype, device=device, out_sharding=out_sharding)
 
 
+@boundary
 def empty(shape: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:
     """An array that is yet to be filled. It holds zeros."""
     return zeros(shape, dtype, device=device, out_sharding=out_sharding)
 
 
+@boundary
 def full_like(
     a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, *, device: Any = None, out_sharding: None = None
 ) -> Array:
@@ -161,16 +171,19 @@ def full_like(
     return Array(views.broadcast_to(fill, like.shape if shape is None else requested_shape(shape)))
 
 
+@boundary
 def zeros_like(a: Any, dtype: Any = None, shape: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:
     """Zeros with the shape and dtype of `a`."""
     return full_like(a, 0, dtype, shape, device=device, out_sharding=out_sharding)
 
 
+@boundary
 def ones_like(a: Any, dtype: Any = None, shape: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:
     """Ones with the shape and dtype of `a`."""
     return full_like(a, 1, dtype, shape, device=device, out_sharding=out_sharding)
 
 
+@boundary
 def empty_like(prototype: Any, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Array:
     """An array like `prototype` that is yet to be filled. It holds zeros."""
     return zeros_like(prototype, dtype, shape, device=device)

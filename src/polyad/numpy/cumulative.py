@@ -7,6 +7,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy.arguments import along, refuse, strong
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, ne, select
@@ -48,35 +49,41 @@ def _standard(who: str, combine: str, a: Any, axis: Any, dtype: Any, include_ini
     return Array(result)
 
 
+@boundary
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """The running sum along an axis, or over the flattened array."""
     refuse("cumsum", out=out)
     return Array(_running("add", as_value(a), axis, dtype))
 
 
+@boundary
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """The running product along an axis, or over the flattened array."""
     refuse("cumprod", out=out)
     return Array(_running("mul", as_value(a), axis, dtype))
 
 
+@boundary
 def nancumsum(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """`cumsum`, with NaN counted as 0."""
     refuse("nancumsum", out=out)
     return Array(_running("add", _without_nan("add", a), axis, dtype))
 
 
+@boundary
 def nancumprod(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """`cumprod`, with NaN counted as 1."""
     refuse("nancumprod", out=out)
     return Array(_running("mul", _without_nan("mul", a), axis, dtype))
 
 
+@boundary
 def cumulative_sum(x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Array:
     """The array API's running sum, which can start with the empty sum."""
     return _standard("cumulative_sum", "add", x, axis, dtype, include_initial)
 
 
+@boundary
 def cumulative_prod(x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Array:
     """The array API's running product, which can start with the empty product."""
     return _standard("cumulative_prod", "mul", x, axis, dtype, include_initial)

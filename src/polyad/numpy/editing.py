@@ -13,6 +13,7 @@ from polyad.core.array import Array
 from polyad.core.size import as_size, size_value
 from polyad.core.types import same_size
 from polyad.core.values import Concrete
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import many_axes
 from polyad.lax.windows import Mode, as_indices, policy_of
 from polyad.numpy import reductions
@@ -58,6 +59,7 @@ def _supplied(function: str, values: Any, like: Array, positions: Array) -> Arra
     return _cycled(given, positions)
 
 
+@boundary
 def resize(a: Any, new_shape: Any) -> Array:
     """An array of the new shape, filled with as many repetitions of `a` as it takes."""
     shape = requested_shape(new_shape)
@@ -74,6 +76,7 @@ def confined(function: str, indices: Any, size: Any, mode: str) -> Array:
     return index
 
 
+@boundary
 def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Array:
     """For each integer in `a`, the element at its place in the choice with that number."""
     refuse("choose", out=out)
@@ -84,6 +87,7 @@ def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Array
     return astype(reshape(take_along_axis(table, broadcast_to(index, (1, *shape)), 0, "clip"), shape), table.dtype)
 
 
+@boundary
 def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = True) -> Any:
     """Set the elements at these indices of the flattened array. `v` is repeated if it is too short."""
     x, index = asarray(a), Array(integers_like(ind)).ravel()
@@ -93,6 +97,7 @@ def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = Tr
     return delivered("put", a, reshape(result, dims(x)), inplace)
 
 
+@boundary
 def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Any:
     """Set the elements where `mask` holds to successive `vals`, which are repeated if they are too few."""
     x, chosen = asarray(arr), asarray(mask, bool).ravel()
@@ -102,6 +107,7 @@ def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Any:
     return delivered("place", arr, reshape(result, dims(x)), inplace)
 
 
+@boundary
 def put_along_axis(
     arr: Any, indices: Any, values: Any, axis: int | None, inplace: bool = True, *, mode: Mode = None
 ) -> Any:
@@ -114,6 +120,7 @@ def put_along_axis(
     return delivered("put_along_axis", arr, reshape(result, dims(given)), inplace)
 
 
+@boundary
 def fill_diagonal(a: Any, val: Any, wrap: bool = False, *, inplace: bool = True) -> Any:
     """Set the main diagonal, repeating `val`. With `wrap`, it starts again lower down a tall matrix."""
     x = asarray(a)
@@ -144,6 +151,7 @@ def _number_left(index: Array, length: Dim, distinct: bool) -> Dim | None:
     return length - product(value.shape) if distinct or not index.ndim else None
 
 
+@boundary
 def delete(arr: Any, obj: Any, axis: int | None = None, *, assume_unique_indices: bool = False) -> Array:
     """The array without the slices that an integer, a slice, integers or a mask select along an axis."""
     x, position = along(asarray(arr)._value, axis)
@@ -158,6 +166,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None, *, assume_unique_indices
     return compress(kept, Array(x), position, size=as_size(left))
 
 
+@boundary
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
     """The array with `values` put before the given indices along an axis. One index may take many values."""
     x, position = along(asarray(arr)._value, axis)
@@ -178,6 +187,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
     return asarray(result.at[(*before, places)].set(new))
 
 
+@boundary
 def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Array:
     """The array without the slices of zeros at the front ("f") or back ("b") of some axes, by default all."""
     check_choice("trim_zeros", "trim", trim := trim.lower(), ("fb", "bf", "f", "b"))

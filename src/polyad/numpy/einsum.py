@@ -13,6 +13,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, ShapeDtypeStruct, as_value
 from polyad.core.types import same_size
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy.arguments import dims, refuse, times
 from polyad.numpy.matrices import diagonal_of
 from polyad.numpy.products import factors
@@ -131,6 +132,7 @@ def _path(terms: Sequence[Term], output: Labels, optimize: Any) -> Sequence[Labe
     return _cheap_path(tuple(term.labels for term in terms), output, shapes, optimize)
 
 
+@boundary
 def einsum(
     subscripts: Any,
     /,
@@ -171,6 +173,7 @@ def einsum(
     return Array(convert(_aligned(_summed(terms[0], output), output), dtype, terms[0].value.type.weak))
 
 
+@boundary
 def einsum_path(subscripts: Any, /, *operands: Any, optimize: Any = "auto") -> tuple[list[tuple[int, ...]], Any]:
     """A cheap order for `einsum` to take as `optimize`, and opt_einsum's account of its cost."""
     import opt_einsum

@@ -11,6 +11,7 @@ from polyad import lax
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Literal, Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import promoted
 from polyad.numpy.arguments import conjugated, refuse, strong, times
 from polyad.numpy.creation import asarray
@@ -76,16 +77,19 @@ imag = unary("imag", lambda z: parts.imag(z) if is_complex(z) else zeros(z.type)
 conjugate = conj = unary("conjugate", conjugated, "The complex conjugate.")
 
 
+@boundary
 def fmax(x1: Any, x2: Any) -> Array:
     """The larger, and NaN only if both are."""
     return Array(extreme(_ignoring_nan(arithmetic.maximum), "min", x1, x2))
 
 
+@boundary
 def fmin(x1: Any, x2: Any) -> Array:
     """The smaller, and NaN only if both are."""
     return Array(extreme(_ignoring_nan(arithmetic.minimum), "max", x1, x2))
 
 
+@boundary
 def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
     """`(x1 // x2, x1 % x2)`"""
     return floor_divide(x1, x2), remainder(x1, x2)
@@ -98,6 +102,7 @@ def _whole_power(x: Value, y: Value) -> Value:
     return strong(division.whole_power(x, y))
 
 
+@boundary
 def power(x1: Any, x2: Any, /) -> Array:
     """`x1 ** x2`. A constant integer exponent is applied by repeated squaring."""
     (base,), (exponent,) = promoted(x1), promoted(x2)
@@ -118,6 +123,7 @@ def power(x1: Any, x2: Any, /) -> Array:
 pow = power
 
 
+@boundary
 def clip(arr: Any, /, min: Any = None, max: Any = None) -> Array:
     """`minimum(maximum(arr, min), max)`, without a bound that is None. On a bound, the slope is 1/2."""
     steps = [(f, bound) for f, bound in ((maximum, min), (minimum, max)) if bound is not None]
@@ -151,6 +157,7 @@ trunc = unary("trunc", _unless_whole(_trunc), "Round toward zero.")
 rint = unary("rint", _rint, "Round to the nearest integer, ties to even, as a float.")
 
 
+@boundary
 def round(a: Any, decimals: int = 0, out: None = None) -> Array:
     """Round to so many decimal places, ties to even."""
     refuse("round", out=out)
@@ -176,6 +183,7 @@ def round(a: Any, decimals: int = 0, out: None = None) -> Array:
 around = round
 
 
+@boundary
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
     """Replace NaN and the infinities, by default with zero and the largest finite numbers."""
 

@@ -7,7 +7,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size, size_value
-from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax import fourier
 from polyad.lax.fourier import FftType
 from polyad.lax.operands import many_axes, one_axis
@@ -70,71 +70,85 @@ def _planar(kind: FftType, a: Any, s: Any, axes: Any, norm: str | None) -> Array
     return _transform(kind, a, s, axes, norm)
 
 
+@boundary
 def fft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
     """The transform along one axis, which is first cut or padded with zeros to `n` points."""
     return _along(FftType.FFT, a, n, axis, norm)
 
 
+@boundary
 def ifft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
     """The inverse of `fft`."""
     return _along(FftType.IFFT, a, n, axis, norm)
 
 
+@boundary
 def rfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
     """The transform of a real signal, at the `n // 2 + 1` frequencies that are not negative."""
     return _along(FftType.RFFT, a, n, axis, norm)
 
 
+@boundary
 def irfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
     """The inverse of `rfft`. Without `n`, the signal's length is taken to be even."""
     return _along(FftType.IRFFT, a, n, axis, norm)
 
 
+@boundary
 def hfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
     """The real transform of a Hermitian signal, from the first half of it."""
     return irfft(conj(a), n, axis, _OPPOSITE.get(norm, norm))
 
 
+@boundary
 def ihfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
     """The inverse of `hfft`."""
     return conj(rfft(a, n, axis, _OPPOSITE.get(norm, norm)))
 
 
+@boundary
 def fftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Array:
     """The transform along several axes, by default all, with the lengths `s`."""
     return _transform(FftType.FFT, a, s, axes, norm)
 
 
+@boundary
 def ifftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Array:
     """The inverse of `fftn`."""
     return _transform(FftType.IFFT, a, s, axes, norm)
 
 
+@boundary
 def rfftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Array:
     """As `fftn` for a real signal. The last of the axes is halved, as by `rfft`."""
     return _transform(FftType.RFFT, a, s, axes, norm)
 
 
+@boundary
 def irfftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Array:
     """The inverse of `rfftn`."""
     return _transform(FftType.IRFFT, a, s, axes, norm)
 
 
+@boundary
 def fft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Array:
     """`fftn` along two axes."""
     return _planar(FftType.FFT, a, s, axes, norm)
 
 
+@boundary
 def ifft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Array:
     """`ifftn` along two axes."""
     return _planar(FftType.IFFT, a, s, axes, norm)
 
 
+@boundary
 def rfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Array:
     """`rfftn` along two axes."""
     return _planar(FftType.RFFT, a, s, axes, norm)
 
 
+@boundary
 def irfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Array:
     """`irfftn` along two axes."""
     return _planar(FftType.IRFFT, a, s, axes, norm)
@@ -150,12 +164,14 @@ def _frequencies(cycles: Array, n: Any, d: Any, dtype: Any) -> Array:
     return result
 
 
+@boundary
 def fftfreq(n: Any, d: Any = 1.0, *, dtype: Any = None, device: Any = None) -> Array:
     """The frequency of each result of `fft`, for `n` samples that are `d` apart."""
     k = arange(as_size(as_dim(n)), device=device)
     return _frequencies(where(2 * k < n, k, k - n), n, d, dtype)
 
 
+@boundary
 def rfftfreq(n: Any, d: Any = 1.0, *, dtype: Any = None, device: Any = None) -> Array:
     """The frequency of each result of `rfft`."""
     return _frequencies(arange(as_size(*half_spectrum((as_dim(n),))), device=device), n, d, dtype)
@@ -169,14 +185,13 @@ def _shifted(a: Any, axes: Any, sign: int) -> Array:
     return result
 
 
+@boundary
 def fftshift(x: Any, axes: Any = None) -> Array:
     """Roll the zero frequency to the middle."""
     return _shifted(x, axes, 1)
 
 
+@boundary
 def ifftshift(x: Any, axes: Any = None) -> Array:
     """The inverse of `fftshift`."""
     return _shifted(x, axes, -1)
-
-
-_publish(__name__)

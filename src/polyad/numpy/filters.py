@@ -13,6 +13,7 @@ from polyad.core.size import size_value
 from polyad.core.trace import context
 from polyad.core.types import ArrayType, same_size
 from polyad.core.values import Concrete, Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.data_sizes import count_true, dynamic_size, true_positions, unravel
 from polyad.lax.slicing import take_axis
 from polyad.lax.windows import Windows, as_indices, filler
@@ -62,6 +63,7 @@ def _nonzero(who: str, mask: Value, size: Any, fill_value: Any) -> list[Value]:
     ]
 
 
+@boundary
 def nonzero(a: Any, *, size: int | None = None, fill_value: Any = None) -> tuple[Array, ...]:
     """The indices of the non-zero elements, as an array for each axis."""
     mask = truth(a)
@@ -70,12 +72,14 @@ def nonzero(a: Any, *, size: int | None = None, fill_value: Any = None) -> tuple
     return tuple(as_index_array("nonzero", x, product(mask.shape)) for x in _nonzero("nonzero", mask, size, fill_value))
 
 
+@boundary
 def flatnonzero(a: Any, *, size: int | None = None, fill_value: Any = None) -> Array:
     """The indices of the non-zero elements of the flattened array."""
     mask = flat(truth(a))
     return as_index_array("flatnonzero", _nonzero("flatnonzero", mask, size, fill_value)[0], mask.shape[0])
 
 
+@boundary
 def argwhere(a: Any, *, size: int | None = None, fill_value: Any = None) -> Array:
     """The indices of the non-zero elements, as a row for each."""
     mask = truth(a)
@@ -86,6 +90,7 @@ def argwhere(a: Any, *, size: int | None = None, fill_value: Any = None) -> Arra
     return as_index_array("argwhere", concatenate([reshape(x, (count, 1)) for x in columns], 1), product(mask.shape))
 
 
+@boundary
 def compress(
     condition: Any, a: Any, axis: int | None = None, *, size: int | None = None, fill_value: Any = 0, out: None = None
 ) -> Array:
@@ -105,6 +110,7 @@ def compress(
     return Array(select(found, result, filler(fill_value, x.dtype)))
 
 
+@boundary
 def extract(condition: Any, arr: Any, *, size: int | None = None, fill_value: Any = 0) -> Array:
     """`compress`, with both arrays flattened."""
     return compress(Array(flat(array_like(condition))), arr, size=size, fill_value=fill_value)
@@ -125,6 +131,7 @@ def _repeated_positions(given: Value, length: Dim, room: Dim | None) -> Value:
     return Cumulative("add", 0)(starts.write(zeros(ArrayType((room,), dtypes.INT64)), ones, "add")) - 1
 
 
+@boundary
 def repeat(
     a: Any, repeats: Any, axis: int | None = None, *, total_repeat_length: int | None = None, out_sharding: None = None
 ) -> Array:

@@ -10,6 +10,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_size
 from polyad.core.types import same_shape
+from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy import reductions
 from polyad.numpy.arguments import dims, require_at_least, require_vector
 from polyad.numpy.creation import asarray, astype, common, ones_like
@@ -26,6 +27,7 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import larger
 
 
+@boundary
 def poly(seq_of_zeros: Any) -> Array:
     """The monic polynomial with these roots, or the characteristic polynomial of a square matrix."""
     from polyad.numpy import linalg
@@ -45,6 +47,7 @@ def _companion_eigenvalues(p: Array) -> Array:
     return linalg.eigvals(where(arange(degree)[:, None] < 1, top, eye(degree, k=-1, dtype=p.dtype)))
 
 
+@boundary
 def roots(p: Any, *, strip_zeros: bool = True) -> Array:
     """The complex roots. A leading zero leaves one root fewer, or without `strip_zeros` a NaN at the end."""
     (p,) = coefficients("roots", p)
@@ -57,6 +60,7 @@ def roots(p: Any, *, strip_zeros: bool = True) -> Array:
     return asarray(where(real, found[argsort(equal(found, 0))], complex(math.nan, math.nan)))
 
 
+@boundary
 def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, full: bool = False, w: Any = None, cov: Any = False) -> Any:
     """The polynomial of degree `deg` that fits `y`, or each of its columns, by least squares.
 

@@ -10,6 +10,7 @@ import numpy as np
 from polyad import lax
 from polyad.core import dtypes
 from polyad.core.array import Array
+from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy.arguments import refuse
 from polyad.numpy.creation import asarray, astype, common, full_like
 from polyad.numpy.elementwise import nextafter, power, trunc
@@ -32,6 +33,7 @@ def _bits_type(x: Array) -> np.dtype[Any]:
     return np.dtype(f"i{x.dtype.itemsize}")
 
 
+@boundary
 def ldexp(x1: Any, x2: Any, /) -> Array:
     """`x1 * 2**x2` for an integer `x2`, rounded once, even where the power alone would overflow."""
     (x,), exponent = _floats("ldexp", x1), asarray(x2)
@@ -47,6 +49,7 @@ def ldexp(x1: Any, x2: Any, /) -> Array:
     return x
 
 
+@boundary
 def frexp(x: Any, /) -> tuple[Array, Array]:
     """`m` and `k` with `x == m * 2**k` and `0.5 <= abs(m) < 1`. Zero, infinity and NaN have `k == 0`."""
     (x,) = _floats("frexp", x)
@@ -58,6 +61,7 @@ def frexp(x: Any, /) -> tuple[Array, Array]:
     return ldexp(x, -exponent), exponent
 
 
+@boundary
 def modf(x: Any, /, out: None = None) -> tuple[Array, Array]:
     """The fractional and the whole part, both with the sign of `x`."""
     refuse("modf", out=out)
@@ -66,12 +70,14 @@ def modf(x: Any, /, out: None = None) -> tuple[Array, Array]:
     return where(signbit(x), -(trunc(finite) - finite), finite - trunc(finite)), trunc(x)
 
 
+@boundary
 def spacing(x: Any, /) -> Array:
     """The step from `x` to the next float away from zero."""
     x = lax.stop_gradient(*_floats("spacing", x))
     return asarray(nextafter(x, where(x < 0, -math.inf, math.inf)) - x)
 
 
+@boundary
 def float_power(x: Any, y: Any, /) -> Array:
     """`x ** y`, with integers made floats first."""
     return power(*common(x, y, inexact=True))
@@ -84,6 +90,7 @@ def logaddexp2(x1: Any, x2: Any, /) -> Array:
     return astype(high + log1p(exp2(where(equal(x, y) & isinf(x), 0, low - high))) / math.log(2), x.dtype)
 
 
+@boundary
 def i0(x: Any) -> Array:
     """The modified Bessel function of the first kind and of order 0."""
     (given,) = _floats("i0", x)

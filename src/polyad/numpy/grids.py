@@ -9,6 +9,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_size
 from polyad.core.types import same_size
+from polyad.diagnostics.tracebacks import boundary, with_boundaries
 from polyad.lax.data_sizes import unravel
 from polyad.lax.windows import as_indices, bounded, policy_of
 from polyad.numpy.arguments import check_choice, dims, forbid, requested_shape
@@ -28,6 +29,7 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Shape, product
 
 
+@boundary
 def logspace(
     start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None, axis: int = 0
 ) -> Array:
@@ -36,6 +38,7 @@ def logspace(
     return asarray(moveaxis(power(base, linspace(first, last, num, endpoint)), 0, axis), dtype or first.dtype)
 
 
+@boundary
 def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0) -> Array:
     """`num` values from `start` to `stop`, each a constant multiple of the one before. The ends are exact."""
     first, last, _ = common(start, stop, zeros((), dtype or bool), inexact=True)
@@ -47,6 +50,7 @@ def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype
     return asarray(moveaxis(points, 0, axis), dtype or first.dtype)
 
 
+@boundary
 def indices(dimensions: Any, dtype: Any = None, sparse: bool = False) -> Any:
     """The index along each axis of an array of this shape: stacked, or with `sparse` as a tuple to broadcast."""
     lines = [arange(as_size(size), dtype=dtype or int) for size in requested_shape(dimensions)]
@@ -54,6 +58,7 @@ def indices(dimensions: Any, dtype: Any = None, sparse: bool = False) -> Any:
     return tuple(grids) if sparse else stack(grids) if grids else zeros(0, dtype or int)
 
 
+@boundary
 def ix_(*args: Any) -> tuple[Array, ...]:
     """Indices that select every combination of these vectors of integers or masks."""
     lines = [Array(integers_like(line)) for line in args]
@@ -61,6 +66,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
     return tuple(meshgrid(*lines, sparse=True, indexing="ij"))
 
 
+@boundary
 def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
     """Indices into the flattened array, as an index for each axis. A negative one counts from the end."""
     sizes, given = requested_shape(shape), Array(integers_like(indices))
@@ -70,6 +76,7 @@ def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
     return tuple(astype(Array(index), dtype) for index in unravel(flat, sizes)) if sizes else ()
 
 
+@boundary
 def ravel_multi_index(
     multi_index: Sequence[Any], dims: Any, mode: Any = "raise", order: str = "C", *, dtype: Any = None
 ) -> Array:
@@ -97,18 +104,21 @@ def _matrix_shape(function: str, arr: Any) -> Shape:
     return shape
 
 
+@boundary
 def tril_indices_from(arr: Any, k: Any = 0) -> tuple[Array, ...]:
     """`tril_indices` for the shape of a matrix."""
     rows, columns = map(as_size, _matrix_shape("tril_indices_from", arr))
     return tril_indices(rows, k, columns)
 
 
+@boundary
 def triu_indices_from(arr: Any, k: Any = 0) -> tuple[Array, ...]:
     """`triu_indices` for the shape of a matrix."""
     rows, columns = map(as_size, _matrix_shape("triu_indices_from", arr))
     return triu_indices(rows, k, columns)
 
 
+@boundary
 def diag_indices_from(arr: Any) -> tuple[Array, ...]:
     """The indices of the main diagonal of an array whose sizes are equal."""
     if len(shape := dims(arr)) < 2 or not all(same_size(size, shape[0]) for size in shape):
@@ -116,6 +126,7 @@ def diag_indices_from(arr: Any) -> tuple[Array, ...]:
     return diag_indices(as_size(shape[0]), len(shape))
 
 
+@boundary
 def mask_indices(n: Any, mask_func: Callable[[Any, Any], Any], k: Any = 0, *, size: Any = None) -> tuple[Array, ...]:
     """The indices that a function such as `triu` keeps of an `n` by `n` matrix."""
     return nonzero(mask_func(ones((n, n)), k), size=size)
@@ -129,6 +140,7 @@ def _line(term: slice) -> Array:
     return arange(start, term.stop, term.step)
 
 
+@with_boundaries
 class _Grid:
     """Index it with slices, to get the coordinates of the grid that they span."""
 
@@ -142,6 +154,7 @@ class _Grid:
         return grids if self._sparse else stack(grids)
 
 
+@with_boundaries
 class _Joiner:
     """Index it with arrays, numbers and slices, to join them.
 

@@ -8,6 +8,7 @@ from typing import Any
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim
 from polyad.core.types import same_shape
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.data_sizes import size_to_hold
 from polyad.numpy import reductions
 from polyad.numpy.arguments import dims, forbid, is_several, refuse, require_at_least, require_vector
@@ -31,6 +32,7 @@ def _tally(shape: Sequence[Any], bins: Sequence[Array], weights: Array | None) -
     return asarray(zeros(shape, terms.dtype).at[tuple(bins)].add(terms, mode="drop", wrap_negative_indices=False))
 
 
+@boundary
 def bincount(
     x: Any, weights: Any = None, minlength: Any = 0, *, length: Any = None, out_sharding: None = None
 ) -> Array:
@@ -50,6 +52,7 @@ def bincount(
     return _tally([length], [bins], weights)
 
 
+@boundary
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
     """The edges that `histogram` would use: `bins` itself, or those of so many equal bins across `range`."""
     if isinstance(bins, str):
@@ -96,6 +99,7 @@ def _histogram(
     return counts, edges
 
 
+@boundary
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool | None = None
 ) -> tuple[Array, Array]:
@@ -106,6 +110,7 @@ def histogram(
     return astype(counts, x.dtype), edges
 
 
+@boundary
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool | None = None
 ) -> tuple[Array, list[Array]]:
@@ -124,6 +129,7 @@ def histogramdd(
     return counts if weights is None and not density else astype(counts, points.dtype), edges
 
 
+@boundary
 def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool | None = None
 ) -> tuple[Array, Array, Array]:

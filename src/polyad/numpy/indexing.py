@@ -12,6 +12,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.trace import ROOT, context
 from polyad.core.values import Borrowed, Concrete, Resident, Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.windows import Mode, Policy, Windows, as_indices, bounded, filler, policy_of
 from polyad.numpy.arguments import along, refuse
 from polyad.numpy.index_terms import WHOLE, Term, Terms, integers_like, is_mask, parse
@@ -57,6 +58,7 @@ def getitem(x: Any, index: Any) -> Array:
     return result
 
 
+@boundary
 def take(
     a: Any,
     indices: Any,
@@ -96,6 +98,7 @@ def windows_along(who: str, x: Value, indices: Any, axis: int, policy: Policy, w
     return Windows(tuple(range(x.ndim)), tuple(starts), positions, (1,) * x.ndim)
 
 
+@boundary
 def take_along_axis(
     arr: Any,
     indices: Any,

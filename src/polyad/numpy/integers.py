@@ -12,6 +12,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_size
 from polyad.core.types import same_size
+from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy import reductions
 from polyad.numpy.arguments import along, check_choice, dims
 from polyad.numpy.creation import asarray, astype, common, zeros
@@ -26,6 +27,7 @@ from polyad.shapes.errors import ShapeError
 _BYTE = np.dtype(np.uint8)
 
 
+@boundary
 def gcd(x1: Any, x2: Any) -> Array:
     """The greatest common divisor, by Euclid's algorithm."""
     pair = broadcast_arrays(*common(x1, x2))
@@ -38,6 +40,7 @@ def gcd(x1: Any, x2: Any) -> Array:
     return abs(asarray(lax.while_loop(lambda pair: reductions.any(pair[1]), step, pair)[0]))
 
 
+@boundary
 def lcm(x1: Any, x2: Any) -> Array:
     """The least common multiple."""
     x, y = common(x1, x2)
@@ -64,6 +67,7 @@ def _zero_extended(x: Array, extra: Any) -> Array:
     return concatenate([x, zeros((*dims(x)[:-1], extra), x.dtype)], -1)
 
 
+@boundary
 def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Array:
     """Each eight elements along an axis as the bits of a byte. The last byte is filled with zeros."""
     x = asarray(a)
@@ -75,6 +79,7 @@ def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Array:
     return moveaxis(reductions.sum(octets << _shifts("packbits", bitorder), -1, _BYTE), -1, axis)
 
 
+@boundary
 def unpackbits(a: Any, axis: int | None = None, count: int | None = None, bitorder: str = "big") -> Array:
     """The bits of bytes along an axis: all, the first `count`, or all but the last `-count`."""
     if (x := asarray(a)).dtype != _BYTE:

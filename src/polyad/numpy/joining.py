@@ -12,6 +12,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import Size, as_dim
 from polyad.core.types import same_shape, same_size
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax import shapes as lax_shapes
 from polyad.lax.operands import one_axis, promoted
 from polyad.numpy.arguments import flat, refuse, several
@@ -38,6 +39,7 @@ def _is_stacked(arrays: Any) -> bool:
     return type(arrays) is Array and arrays.ndim > 0 and not isinstance(arrays._value.shape[0], int)
 
 
+@boundary
 def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
     """Join along an existing axis. With `axis=None`, flatten first."""
     if _is_stacked(arrays) and axis is not None and arrays.ndim > 1:
@@ -53,16 +55,19 @@ def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
     return Array(slicing.concatenate(pieces, one_axis(axis, pieces[0].ndim)))
 
 
+@boundary
 def concat(arrays: Any, /, *, axis: int | None = 0) -> Array:
     """The array API's name for `concatenate`."""
     return concatenate(arrays, axis)
 
 
+@boundary
 def append(arr: Any, values: Any, axis: int | None = None) -> Array:
     """`arr` followed by `values`, both flattened unless there is an `axis`."""
     return concatenate([arr, values], axis)
 
 
+@boundary
 def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Array:
     """Join arrays of one shape along a new axis."""
     refuse("stack", out=out)
@@ -77,6 +82,7 @@ def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Ar
     return Array(slicing.concatenate([views.reshape(x, interleaved(shape, [axis], [1])) for x in pieces], axis))
 
 
+@boundary
 def hstack(tup: Any, dtype: Any = None) -> Array:
     """Join along the second axis, or along the only one."""
     if _is_stacked(tup) and tup.ndim > 1:
@@ -85,6 +91,7 @@ def hstack(tup: Any, dtype: Any = None) -> Array:
     return concatenate(pieces, int(pieces[0].ndim > 1), dtype)
 
 
+@boundary
 def vstack(tup: Any, dtype: Any = None) -> Array:
     """Join along the first axis, taking vectors as rows."""
     if _is_stacked(tup) and tup.ndim > 1:
@@ -92,11 +99,13 @@ def vstack(tup: Any, dtype: Any = None) -> Array:
     return concatenate(map(atleast_2d, tup), 0, dtype)
 
 
+@boundary
 def dstack(tup: Any, dtype: Any = None) -> Array:
     """Join along the third axis."""
     return concatenate(map(atleast_3d, tup), 2, dtype)
 
 
+@boundary
 def column_stack(tup: Any) -> Array:
     """Join along the second axis, taking vectors as columns."""
     pieces = [
@@ -117,6 +126,7 @@ def _depth(blocks: Any, above: int = 0) -> int:
     return depths.pop() + 1
 
 
+@boundary
 def block(arrays: Any) -> Array:
     """Join nested lists of arrays: the innermost lists along the last axis, the next along the one before."""
 
@@ -155,31 +165,37 @@ def _split(ary: Any, cuts: Any, axis: int, evenly: bool) -> list[Array]:
     return [Array(slicing.slice_axis(x, axis, a, larger(b - a, 0))) for a, b in itertools.pairwise(edges)]
 
 
+@boundary
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     """Cut an axis at the given positions, or into a number of equal pieces."""
     return _split(ary, indices_or_sections, axis, evenly=True)
 
 
+@boundary
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     """As `split`, but the first pieces are one longer if the size does not divide."""
     return _split(ary, indices_or_sections, axis, evenly=False)
 
 
+@boundary
 def vsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
     """Split the first axis."""
     return split(ary, indices_or_sections, 0)
 
 
+@boundary
 def hsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
     """Split the second axis, or the only one."""
     return split(ary, indices_or_sections, int(as_value(ary).ndim > 1))
 
 
+@boundary
 def dsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
     """Split the third axis."""
     return split(ary, indices_or_sections, 2)
 
 
+@boundary
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
     """The slices along an axis, each without that axis."""
     return lax_shapes.unstack(x, axis)

@@ -13,6 +13,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.comparing import comparand, compared
 from polyad.lax.operands import promoted
 from polyad.numpy import reductions
@@ -78,29 +79,34 @@ isinf = unary("isinf", _is_infinite, "Whether x, or either of its parts, is infi
 signbit = unary("signbit", sign_bit, "Whether the sign is negative, as that of -0.0 is.")
 
 
+@boundary
 def isposinf(x: Any, /, out: None = None) -> Array:
     """Whether x is plus infinity."""
     refuse("isposinf", out=out)
     return Array(_is_infinite(value := as_value(x)) & (value > 0))
 
 
+@boundary
 def isneginf(x: Any, /, out: None = None) -> Array:
     """Whether x is minus infinity."""
     refuse("isneginf", out=out)
     return Array(_is_infinite(value := as_value(x)) & (value < 0))
 
 
+@boundary
 def iscomplex(x: Any) -> Array:
     """Whether the imaginary part is not zero."""
     z = as_value(x)
     return Array(ne(imag(z), 0) if is_complex(z) else _everywhere(z, False))
 
 
+@boundary
 def isreal(x: Any) -> Array:
     """Whether the imaginary part is zero."""
     return ~iscomplex(x)
 
 
+@boundary
 def logical_not(x: Any, /) -> Array:
     """Whether x is zero."""
     return Array(~truth(x))
@@ -146,6 +152,7 @@ right_shift = bitwise_right_shift = ordered(
 def where(condition: Any, x: Any, y: Any, /) -> Array: ...
 @overload
 def where(condition: Any, /, *, size: Any = ..., fill_value: Any = ...) -> tuple[Array, ...]: ...
+@boundary
 def where(condition: Any, x: Any = None, y: Any = None, /, *, size: Any = None, fill_value: Any = None) -> Any:
     """`x` where the condition holds and `y` elsewhere. Without them, `nonzero(condition)`."""
     if x is None and y is None:
@@ -155,6 +162,7 @@ def where(condition: Any, x: Any = None, y: Any = None, /, *, size: Any = None, 
     return Array(elementwise.select(truth(condition), *promoted(x, y)))
 
 
+@boundary
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
     """The choice for the first condition that holds, or `default` where none does."""
     conditions, choices = several("select", condlist), list(choicelist)
@@ -166,6 +174,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     return Array(result)
 
 
+@boundary
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Array:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     x, y = promoted(a, b)
@@ -181,6 +190,7 @@ def _same(x: Value, y: Value, equal_nan: bool) -> Value:
     return eq(x, y) | (ne(x, x) & ne(y, y)) if equal_nan else eq(x, y)
 
 
+@boundary
 def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Array:
     """Whether `isclose` holds everywhere."""
     return reductions.all(isclose(a, b, rtol, atol, equal_nan))
@@ -204,6 +214,7 @@ def comparable(x: Any, y: Any) -> list[Array]:
     return given if all(z.dtype.kind in "iu" for z in given) else common(*given)
 
 
+@boundary
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Array:
     """Whether the shapes and all the elements are equal."""
     x, y = (z._value for z in comparable(a1, a2))
@@ -218,6 +229,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Array:
     return Array(result)
 
 
+@boundary
 def array_equiv(a1: Any, a2: Any) -> Array:
     """Whether the shapes broadcast together and all the elements are then equal."""
     x, y = (z._value for z in comparable(a1, a2))

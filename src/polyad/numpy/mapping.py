@@ -12,6 +12,7 @@ from polyad.api.vmap import vmap
 from polyad.core.array import Array
 from polyad.core.size import as_size
 from polyad.core.types import same_size
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import many_axes, one_axis
 from polyad.numpy.arguments import dims, is_several, requested_shape
 from polyad.numpy.creation import asarray, astype, zeros_like
@@ -58,6 +59,7 @@ def _across(function: Callable[..., Any], arrays: Sequence[Array], outer_shapes:
     return function(*squeezed)
 
 
+@boundary
 def vectorize(
     pyfunc: Callable[..., Any], *, excluded: Collection[int | str] = frozenset(), signature: str | None = None
 ) -> Callable[..., Any]:
@@ -93,6 +95,7 @@ def vectorize(
     return vectorized
 
 
+@boundary
 def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any) -> Array:
     """`func1d` of each line along an axis. The axes of its result take the place of that axis."""
     x = asarray(arr)
@@ -103,6 +106,7 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any
     return moveaxis(result, made, range(axis, axis + len(made)))
 
 
+@boundary
 def apply_over_axes(func: Callable[[Any, int], Any], a: Any, axes: Any) -> Array:
     """Reduce by `func(a, axis)` along each axis in turn, keeping it with size 1."""
     x = asarray(a)
@@ -114,6 +118,7 @@ def apply_over_axes(func: Callable[[Any, int], Any], a: Any, axes: Any) -> Array
     return x
 
 
+@boundary
 def fromfunction(function: Callable[..., Any], shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
     """An array of `function(i, j, ...)`, which is called on scalar indices of type `dtype`."""
     sizes = requested_shape(shape)
@@ -124,6 +129,7 @@ def fromfunction(function: Callable[..., Any], shape: Any, *, dtype: Any = float
     return _across(functools.partial(function, **kwargs), lines, list(map(dims, lines)))
 
 
+@boundary
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array:
     """For each element, the function or constant of the last condition that holds.
 

@@ -9,6 +9,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy import promoting
 from polyad.numpy.arguments import strong
 from polyad.primitives import arithmetic, logarithms, transcendental
@@ -81,6 +82,7 @@ deg2rad = radians = _unary("deg2rad", lambda x: strong(x) * (math.pi / 180), "De
 rad2deg = degrees = _unary("rad2deg", lambda x: strong(x) * (180 / math.pi), "Radians as degrees.")
 
 
+@boundary
 def angle(z: Any, deg: bool = False) -> Array:
     """The angle of a complex number from the positive real axis, in radians unless `deg`."""
     value = as_value(z)

@@ -11,6 +11,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size, size_value
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import many_axes
 from polyad.numpy import reductions
 from polyad.numpy.arguments import flat, placed, requested_shape, strong
@@ -42,16 +43,19 @@ def _matrix_shape(rows: Any, columns: Any) -> Shape:
     return requested_shape((rows, rows if columns is None else columns))
 
 
+@boundary
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = None) -> Array:
     """Ones on the k-th diagonal, and zeros elsewhere."""
     return placed("eye", Array(convert(eq(_above(_matrix_shape(N, M), k), 0), dtypes.canonical(dtype))), device)
 
 
+@boundary
 def identity(n: Any, dtype: Any = None) -> Array:
     """The identity matrix."""
     return eye(n, dtype=dtype)
 
 
+@boundary
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Array:
     """Ones on and below the k-th diagonal, and zeros above it."""
     return Array(convert(_above(_matrix_shape(N, M), k) <= 0, dtypes.canonical(dtype)))
@@ -63,12 +67,14 @@ def _matrices(function: str, m: Any) -> Value:
     return x
 
 
+@boundary
 def tril(m: Any, k: Any = 0) -> Array:
     """Zero what is above the k-th diagonal of the last two axes."""
     x = _matrices("tril", m)
     return Array(select(_above(x.shape[-2:], k) <= 0, x, 0))
 
 
+@boundary
 def triu(m: Any, k: Any = 0) -> Array:
     """Zero what is below the k-th diagonal of the last two axes."""
     x = _matrices("triu", m)
@@ -85,17 +91,20 @@ def diagonal_of(x: Value, offset: Dim, row_axis: int, column_axis: int) -> Value
     return views.move_axis(views.reshape(found, (length, *without(x.shape, axes))), 0, x.ndim - 2)
 
 
+@boundary
 def diagonal(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """The elements whose index on `axis2` is `offset` more than on `axis1`, along a new last axis."""
     x = _matrices("diagonal", a)
     return Array(diagonal_of(x, as_dim(offset), *many_axes((axis1, axis2), x.ndim)))
 
 
+@boundary
 def trace(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: None = None) -> Array:
     """The sum of a diagonal."""
     return reductions.sum(diagonal(a, offset, axis1, axis2), -1, dtype, out)
 
 
+@boundary
 def diag(v: Any, k: Any = 0) -> Array:
     """The k-th diagonal of a matrix, or the square matrix that has a vector as that diagonal."""
     x, offset = as_value(v), as_dim(k)
@@ -107,11 +116,13 @@ def diag(v: Any, k: Any = 0) -> Array:
     return Array(select(eq(_above(row.shape * 2, as_size(offset)), 0), row, 0))
 
 
+@boundary
 def diagflat(v: Any, k: Any = 0) -> Array:
     """The square matrix that has the flattened array as its k-th diagonal."""
     return diag(Array(strong(flat(as_value(v)))), k)
 
 
+@boundary
 def diag_indices(n: Any, ndim: int = 2) -> tuple[Array, ...]:
     """The indices of the main diagonal."""
     return tuple(arange(as_size(*requested_shape((n,)))) for _ in range(operator.index(ndim)))
@@ -127,6 +138,7 @@ def _count_below(rows: Dim, columns: Dim, k: Dim) -> Dim:
     return floordiv(inside - doubled_triangle(rows + k - columns) + doubled_triangle(k - columns), 2)
 
 
+@boundary
 def tril_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
     """The row and column indices of the elements on and below the k-th diagonal, row by row."""
     (rows, columns), offset = _matrix_shape(n, m), as_dim(k)
@@ -135,6 +147,7 @@ def tril_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
     return nonzero(tri(n, m, k, bool), size=as_size(_count_below(rows, columns, offset)))
 
 
+@boundary
 def triu_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
     """The row and column indices of the elements on and above the k-th diagonal, row by row."""
     (rows, columns), offset = _matrix_shape(n, m), as_dim(k)
@@ -143,6 +156,7 @@ def triu_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
     return nonzero(~tri(n, m, k - 1, bool), size=as_size(_count_below(columns, rows, -offset)))
 
 
+@boundary
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> list[Array]:
     """Each vector spread over the grid that they span. With "xy", the first two axes are exchanged."""
     if indexing not in ("xy", "ij"):

@@ -15,7 +15,7 @@ from polyad.core.array import Array
 from polyad.core.hooks import add_operators, hooks
 from polyad.core.size import Size, size_value
 from polyad.core.values import Resident
-from polyad.diagnostics.tracebacks import boundary
+from polyad.diagnostics.tracebacks import boundary, with_boundaries, without_boundary
 from polyad.numpy import (
     creation,
     cumulative,
@@ -84,6 +84,8 @@ def _is_operand(x: Any) -> bool:
 
 
 def _operator(function: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Array, Any], Any]:
+    function = without_boundary(function)
+
     def method(self: Array, other: Any) -> Any:
         if not _is_operand(other):
             return NotImplemented
@@ -95,6 +97,7 @@ def _operator(function: Callable[[Any, Any], Any], reflected: bool = False) -> C
 
 def _view(function: Callable[[Any], Array]) -> property:
     """As with a slice, assigning to `x.T[0]` raises rather than leaving `x` as it was."""
+    function = without_boundary(function)
 
     def get(self: Array) -> Array:
         result = function(self)
@@ -106,6 +109,7 @@ def _view(function: Callable[[Any], Array]) -> property:
 
 def _sharing(function: Callable[..., Array]) -> Callable[..., Array]:
     """A method whose result is a view in NumPy. Unlike a slice, it can be assigned to once its source is gone."""
+    function = without_boundary(function)
 
     @functools.wraps(function)
     def method(self: Array, /, *args: Any, **kwargs: Any) -> Array:
@@ -154,7 +158,7 @@ _CLOSED: dict[str, Callable[..., Any]] = {
     "transpose": _sharing(_transpose),
 }
 _MEMBERS: dict[str, Any] = {
-    **{name: in_place.keeping_origin(function) for name, function in _CLOSED.items()},
+    **{name: in_place.keeping_origin(without_boundary(function)) for name, function in _CLOSED.items()},
     **{f"__{name}__": _operator(function) for name, function in {**_BINARY, **_COMPARISONS}.items()},
     **{f"__r{name}__": _operator(function, reflected=True) for name, function in _BINARY.items()},
     **{f"__i{name}__": in_place.augmented(_operator(f)) for name, f in _BINARY.items() if name != "divmod"},
@@ -198,4 +202,5 @@ def _apply_to_sizes(function: Callable[..., Any], kind: str, operands: Sequence[
 
 
 add_operators(Array, _MEMBERS)
+with_boundaries(Array, constructor=False)  # Users do not construct arrays, but we do.
 hooks.apply_to_sizes = _apply_to_sizes

@@ -7,6 +7,7 @@ from typing import Any
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy import reductions
 from polyad.numpy.arguments import refuse
 from polyad.numpy.reductions import mask_for, reduced
@@ -20,6 +21,7 @@ def _present(a: Any, where: Any) -> Array:
     return Array(eq(x, x) if where is None else eq(x, x) & mask_for(x, where))
 
 
+@boundary
 def nansum(
     a: Any,
     axis: Any = None,
@@ -33,6 +35,7 @@ def nansum(
     return reductions.sum(a, axis, dtype, out, keepdims, initial, _present(a, where))
 
 
+@boundary
 def nanprod(
     a: Any,
     axis: Any = None,
@@ -46,6 +49,7 @@ def nanprod(
     return reductions.prod(a, axis, dtype, out, keepdims, initial, _present(a, where))
 
 
+@boundary
 def nanmean(
     a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False, where: Any = None
 ) -> Array:
@@ -53,6 +57,7 @@ def nanmean(
     return mean(a, axis, dtype, out, keepdims, where=_present(a, where))
 
 
+@boundary
 def nanvar(
     a: Any,
     axis: Any = None,
@@ -67,6 +72,7 @@ def nanvar(
     return var(a, axis, dtype, out, ddof, keepdims, where=_present(a, where), mean=mean)
 
 
+@boundary
 def nanstd(
     a: Any,
     axis: Any = None,
@@ -90,6 +96,7 @@ def _nan_extreme(combine: str, a: Any, axis: Any, keepdims: bool, initial: Any, 
     return Array(result)
 
 
+@boundary
 def nanmax(
     a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
 ) -> Array:
@@ -98,6 +105,7 @@ def nanmax(
     return _nan_extreme("max", a, axis, keepdims, initial, where)
 
 
+@boundary
 def nanmin(
     a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
 ) -> Array:
@@ -113,12 +121,14 @@ def _nan_position(combine: str, a: Any, axis: int | None, keepdims: bool | None)
     return Array(select(found, reductions.argmax(is_best, axis, keepdims=keepdims)._value, -1))
 
 
+@boundary
 def nanargmax(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
     """The first position of the largest element that is not NaN, or -1 if there is none."""
     refuse("nanargmax", out=out)
     return _nan_position("max", a, axis, keepdims)
 
 
+@boundary
 def nanargmin(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
     """The first position of the smallest element that is not NaN, or -1 if there is none."""
     refuse("nanargmin", out=out)

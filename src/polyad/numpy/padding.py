@@ -12,6 +12,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import Size, as_dim, as_dims, as_size, size_value
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import one_axis, promoted
 from polyad.lax.slicing import take_axis
 from polyad.numpy import reductions
@@ -127,6 +128,7 @@ def _pad_by_function(x: Value, widths: list[tuple[Dim, ...]], function: Callable
     return padded
 
 
+@boundary
 def pad(array: Any, pad_width: Any, mode: str | Callable[..., Any] = "constant", **kwargs: Any) -> Array:
     """Extend each axis at both ends, with any of NumPy's modes and their options."""
     x = as_value(array)
@@ -169,6 +171,7 @@ def _rolled(x: Value, shift: Any, axis: int) -> Value:
     return take_axis(x, remainder(_positions(size) - remainder(convert(amount, dtypes.INT64), n), n), axis)
 
 
+@boundary
 def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     """Move the elements along axes, or through the flattened array. They wrap round at the ends."""
     x = as_value(a)
@@ -184,6 +187,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     return Array(x)
 
 
+@boundary
 def tile(A: Any, reps: Any) -> Array:
     """Repeat the whole array, `reps[k]` times along axis k. The shorter of the two gets leading ones."""
     x, counts = as_value(A), requested_shape(reps)
@@ -194,6 +198,7 @@ def tile(A: Any, reps: Any) -> Array:
     return Array(views.reshape(spread, tuple(map(operator.mul, counts, sizes))))
 
 
+@boundary
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
     """Each element less the one before it, `n` times over. For booleans, whether they differ."""
     x = as_value(a)

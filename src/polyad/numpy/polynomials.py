@@ -9,6 +9,7 @@ from typing import Any
 from polyad import lax
 from polyad.core.array import Array
 from polyad.core.size import as_size
+from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy.arguments import dims, requested_shape, require_at_least, require_vector
 from polyad.numpy.convolution import convolve
 from polyad.numpy.creation import asarray, astype, common, ones_like, zeros
@@ -39,6 +40,7 @@ def fold(step: Callable[[Array, Array], Array], start: Array, items: Array, unro
     return asarray(lax.scan(lambda total, item: (step(total, item), None), start, items)[0])
 
 
+@boundary
 def polyval(p: Any, x: Any, *, unroll: int = 16) -> Array:
     """The polynomial at `x`, by Horner's rule. With more than `unroll` coefficients, that is a loop."""
     p, x = common(p, x)
@@ -48,6 +50,7 @@ def polyval(p: Any, x: Any, *, unroll: int = 16) -> Array:
     return fold(lambda total, coefficient: total * x + coefficient, start, p, unroll)
 
 
+@boundary
 def polyadd(a1: Any, a2: Any) -> Array:
     """The sum of two polynomials."""
     p, q = map(atleast_1d, common(a1, a2))
@@ -56,12 +59,14 @@ def polyadd(a1: Any, a2: Any) -> Array:
     return asarray(p + q)
 
 
+@boundary
 def polysub(a1: Any, a2: Any) -> Array:
     """The difference of two polynomials."""
     p, q = common(a1, a2)
     return polyadd(p, -q)
 
 
+@boundary
 def polymul(a1: Any, a2: Any, *, trim_leading_zeros: bool = False) -> Array:
     """The product of two polynomials."""
     product = convolve(a1, a2)
@@ -79,6 +84,7 @@ def _powers(p: Array) -> Array:
     return astype(arange(p.shape[0], 0, -1), p.dtype)
 
 
+@boundary
 def polyder(p: Any, m: int = 1) -> Array:
     """The `m`-th derivative."""
     (result,) = coefficients("polyder", p)
@@ -87,6 +93,7 @@ def polyder(p: Any, m: int = 1) -> Array:
     return result
 
 
+@boundary
 def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
     """The `m`-th antiderivative. `k` is the constant of every integration, or one for each."""
     result, constants = coefficients("polyint", p, 0 if k is None else k)
@@ -95,6 +102,7 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
     return result
 
 
+@boundary
 def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Array, Array]:
     """The quotient and the remainder. That is as long as `u`, unless its leading zeros are trimmed."""
     u, v = coefficients("polydiv", u, v)
@@ -120,6 +128,7 @@ def _trimmed(p: Array) -> Array:
     return concatenate([trim_zeros(p[:-1], "f"), p[-1:]])
 
 
+@boundary
 def vander(x: Any, N: Any = None, increasing: bool = False) -> Array:
     """A row of powers of each element, from `N - 1` down to 0, or upward."""
     x = asarray(x)

@@ -11,6 +11,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.types import same_size
 from polyad.core.values import Value, literal
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import many_axes, one_axis, promoted
 from polyad.numpy.arguments import conjugated, flat, refuse, strong, times
 from polyad.primitives.elementwise import convert
@@ -49,6 +50,7 @@ def _labelled(x: Value, batch: Shape, *last: int) -> tuple[Value, Labels]:
     return reshape(x, without(x.shape, ones)), without(labels, ones)
 
 
+@boundary
 def dot(
     a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: None = None
 ) -> Array:
@@ -60,6 +62,7 @@ def dot(
     return Array(_contract(x, y, (x.ndim - 1,), (max(y.ndim - 2, 0),)))
 
 
+@boundary
 def matmul(
     a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: None = None
 ) -> Array:
@@ -79,6 +82,7 @@ def matmul(
     return Array(Contract(left, right, (*range(len(batch)), row, column))(x, y))
 
 
+@boundary
 def outer(a: Any, b: Any, out: None = None) -> Array:
     """Each element of `a` times each of `b`, as a matrix."""
     refuse("outer", out=out)
@@ -86,18 +90,21 @@ def outer(a: Any, b: Any, out: None = None) -> Array:
     return Array(times(reshape(x, (*x.shape, 1)), y))
 
 
+@boundary
 def inner(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """Sum over the last axis of each."""
     x, y = factors(a, b, preferred_element_type=preferred_element_type)
     return Array(_contract(x, y, (x.ndim - 1,), (y.ndim - 1,)) if x.ndim and y.ndim else times(x, y))
 
 
+@boundary
 def vdot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """The dot product of the flattened arrays, the first of them conjugated."""
     x, y = map(flat, factors(a, b, preferred_element_type=preferred_element_type))
     return Array(_contract(conjugated(x), y, (0,), (0,)))
 
 
+@boundary
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """Dot products along one axis, the first operand conjugated, while the other axes broadcast."""
     values = factors(x1, x2, preferred_element_type=preferred_element_type)
@@ -115,6 +122,7 @@ def _at_least(function: str, x: Any, rank: int) -> Value:
     return value
 
 
+@boundary
 def matvec(x1: Any, x2: Any, /) -> Array:
     """Each matrix times its vector, while the leading axes broadcast."""
     matrices, vectors = _at_least("matvec", x1, 2), _at_least("matvec", x2, 1)
@@ -122,12 +130,14 @@ def matvec(x1: Any, x2: Any, /) -> Array:
     return Array(reshape(columns, columns.shape[:-1]))
 
 
+@boundary
 def vecmat(x1: Any, x2: Any, /) -> Array:
     """Each vector, conjugated, times its matrix, while the leading axes broadcast."""
     vectors, matrices = _at_least("vecmat", x1, 1), _at_least("vecmat", x2, 2)
     return matvec(Array(move_axis(matrices, matrices.ndim - 2, matrices.ndim - 1)), Array(conjugated(vectors)))
 
 
+@boundary
 def tensordot(
     a: Any,
     b: Any,
@@ -151,6 +161,7 @@ def tensordot(
     return Array(_contract(x, y, x_axes, y_axes))
 
 
+@boundary
 def kron(a: Any, b: Any) -> Array:
     """The Kronecker product: a block `b` for each element of `a`, scaled by it."""
     x, y = promoted(a, b)
@@ -168,6 +179,7 @@ def _components(x: Value, axis: int) -> list[Value]:
     return [reshape(slice_axis(x, axis, k, 1), without(x.shape, [axis])) for k in range(count)]
 
 
+@boundary
 def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Array:
     """The cross product. A 2-vector has a third component of 0, and two of them give the third alone."""
     if axis is not None:

@@ -10,6 +10,7 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, type_of
 from polyad.core.values import Literal, Value, literal
+from polyad.diagnostics.tracebacks import named_boundary
 from polyad.lax.comparing import compared, may_wrap
 from polyad.lax.operands import operand, promoted
 from polyad.primitives.elementwise import convert
@@ -26,9 +27,7 @@ class Binary(Protocol):
 
 
 def _named(function: F, name: str, doc: str) -> F:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__, function.__module__ = doc, "polyad.numpy"
-    return function
+    return named_boundary(function, name, doc, "polyad.numpy")
 
 
 def unary(name: str, operation: Callable[[Value], Value], doc: str, inexact: bool = False) -> Unary:

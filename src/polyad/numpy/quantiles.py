@@ -9,6 +9,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import size_value
+from polyad.diagnostics.tracebacks import boundary, named_boundary
 from polyad.lax.operands import many_axes
 from polyad.numpy import reductions
 from polyad.numpy.arguments import check_choice, dims, forbid, refuse
@@ -113,9 +114,7 @@ def _public(name: str, whole: int, skip_nan: bool, doc: str) -> Callable[..., Ar
         refuse(name, out=out, out_sharding=out_sharding)
         return _quantile(a, q if whole == 1 else asarray(q, float) / whole, axis, method, keepdims, weights, skip_nan)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
+    return named_boundary(function, name, doc)
 
 
 quantile = _public("quantile", 1, False, "The value that a share `q` of the elements lie below, or NaN if any is.")
@@ -124,11 +123,13 @@ nanquantile = _public("nanquantile", 1, True, "`quantile` of the elements that a
 nanpercentile = _public("nanpercentile", 100, True, "`percentile` of the elements that are not NaN.")
 
 
+@boundary
 def median(a: Any, axis: Any = None, out: None = None, overwrite_input: bool = False, keepdims: bool = False) -> Array:
     """The middle element, or the mean of the middle two. That of nothing is NaN."""
     return quantile(a, 0.5, axis, out, keepdims=keepdims)
 
 
+@boundary
 def nanmedian(
     a: Any, axis: Any = None, out: None = None, overwrite_input: bool = False, keepdims: bool = False
 ) -> Array:

@@ -12,6 +12,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import Size, as_dim, size_value
 from polyad.core.trace import Tracer, context
 from polyad.core.values import Concrete, Literal, Value, contents, literal
+from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import DType
 from polyad.lax.conversion import converted
 from polyad.lax.operands import fits, is_oversized, one_axis, promoted
@@ -84,6 +85,7 @@ def _range_length(bounds: list[Any], working: DType) -> Dim:
     return max(math.ceil(quotient), 0)
 
 
+@boundary
 def arange(
     start: Any, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None, out_sharding: None = None
 ) -> Array:
@@ -120,6 +122,7 @@ def _is_constant(x: Value, number: int) -> bool:
     return type(x) is Literal and bool(x.data == number)
 
 
+@boundary
 def linspace(
     start: Any,
     stop: Any,

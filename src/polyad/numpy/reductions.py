@@ -10,6 +10,7 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Literal, Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import DType
 from polyad.lax.operands import many_axes
 from polyad.lax.reductions import reduce_max, reduce_min
@@ -72,6 +73,7 @@ def _terms(a: Any, dtype: Any, promote_integers: bool) -> Value:
     return convert(x, widest if promote_integers else dtypes.INT32 if kind == "b" else x.dtype)
 
 
+@boundary
 def sum(
     a: Any,
     axis: Any = None,
@@ -87,6 +89,7 @@ def sum(
     return Array(reduced("add", _terms(a, dtype, promote_integers), axis, keepdims, initial, where))
 
 
+@boundary
 def prod(
     a: Any,
     axis: Any = None,
@@ -122,6 +125,7 @@ def _extreme(combine: str, a: Any, axis: Any, keepdims: bool, initial: Any, wher
     return Array(reduced(combine, x, axis, keepdims, initial, where))
 
 
+@boundary
 def max(
     a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
 ) -> Array:
@@ -130,6 +134,7 @@ def max(
     return _extreme("max", a, axis, keepdims, initial, where)
 
 
+@boundary
 def min(
     a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
 ) -> Array:
@@ -141,23 +146,27 @@ def min(
 amax, amin = max, min
 
 
+@boundary
 def ptp(a: Any, axis: Any = None, out: None = None, keepdims: bool = False) -> Array:
     """The largest element less the smallest."""
     return max(a, axis, out, keepdims) - min(a, axis, out, keepdims)
 
 
+@boundary
 def all(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None) -> Array:
     """Whether every element is non-zero."""
     refuse("all", out=out)
     return Array(reduced("and", truth(a), axis, keepdims, where=where))
 
 
+@boundary
 def any(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None) -> Array:
     """Whether some element is non-zero."""
     refuse("any", out=out)
     return Array(reduced("or", truth(a), axis, keepdims, where=where))
 
 
+@boundary
 def count_nonzero(a: Any, axis: Any = None, keepdims: bool = False) -> Array:
     """The number of non-zero elements."""
     return Array(reduced("add", convert(truth(a), dtypes.default("i")), axis, keepdims))
@@ -173,12 +182,14 @@ def _position(combine: str, a: Any, axis: int | None, keepdims: bool | None) -> 
     return Array(keep_axes(found, many_axes(axis, x.ndim)) if keepdims else found)
 
 
+@boundary
 def argmax(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
     """The first position of the largest element, or of a NaN. Without `axis`, in the flattened array."""
     refuse("argmax", out=out)
     return _position("max", a, axis, keepdims)
 
 
+@boundary
 def argmin(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
     """The first position of the smallest element, or of a NaN. Without `axis`, in the flattened array."""
     refuse("argmin", out=out)

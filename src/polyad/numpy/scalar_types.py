@@ -11,11 +11,13 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, type_of
 from polyad.core.size import Size
+from polyad.diagnostics.tracebacks import boundary, with_boundaries
 from polyad.ir.expressions import DType
 from polyad.numpy.arguments import check_choice
 from polyad.numpy.creation import asarray
 
 
+@with_boundaries
 class ScalarType(type):
     """The type of `float32` and its like, which stand for a dtype and convert what they are called on."""
 
@@ -36,6 +38,7 @@ class ScalarType(type):
         return isinstance(instance, cls.dtype.type)
 
 
+@with_boundaries
 class _DTypeClass(type):
     def __call__(cls, dtype: Any, *options: Any, **named: Any) -> DType:
         found: DType = np.dtype(dtype, *options, **named) if options or named else dtypes.parse(dtype)
@@ -71,6 +74,7 @@ def _dtype_and_weakness(x: Any) -> tuple[DType, builtins.bool]:
     return type_of(x)[1:]
 
 
+@boundary
 def result_type(*args: Any) -> DType:
     """The dtype to which these arrays, numbers and dtypes promote."""
     if not args:
@@ -78,11 +82,13 @@ def result_type(*args: Any) -> DType:
     return dtypes.promote(*map(_dtype_and_weakness, args))[0]
 
 
+@boundary
 def promote_types(a: Any, b: Any) -> DType:
     """The dtype to which two dtypes promote. Python's `int`, `float` and `complex` are weak."""
     return result_type(*(x if isinstance(x, type) else dtypes.parse(x) for x in (a, b)))
 
 
+@boundary
 def issubdtype(arg1: Any, arg2: Any) -> builtins.bool:
     """Whether the first type is the second or a kind of it. bfloat16 is a kind of `floating`."""
     if getattr(arg1, "__name__", str(arg1)) == "bfloat16":
@@ -113,16 +119,19 @@ def _float_limits(dtype: DType) -> _FloatLimits:
     return _FloatLimits(dtypes.float_limits(dtype))
 
 
+@boundary
 def finfo(dtype: Any) -> Any:
     """The limits of a floating type, or of an array's."""
     return _float_limits(_element_type(dtype))
 
 
+@boundary
 def iinfo(int_type: Any) -> Any:
     """The limits of an integer type, or of an array's."""
     return np.iinfo(_element_type(int_type))
 
 
+@boundary
 def iscomplexobj(x: Any) -> builtins.bool:
     """Whether the type of `x` is complex, whatever its values."""
     return x is not None and issubdtype(
@@ -130,11 +139,13 @@ def iscomplexobj(x: Any) -> builtins.bool:
     )
 
 
+@boundary
 def isrealobj(x: Any) -> builtins.bool:
     """Whether the type of `x` is not complex."""
     return not iscomplexobj(x)
 
 
+@boundary
 def isscalar(element: Any) -> builtins.bool:
     """Whether `element` is a number or an array with no axes."""
     if isinstance(element, Array | np.ndarray):
@@ -142,6 +153,7 @@ def isscalar(element: Any) -> builtins.bool:
     return isinstance(element, Size) or np.isscalar(element)
 
 
+@boundary
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> builtins.bool:
     """Whether NumPy's rule `casting` allows a dtype, or an array's, to be converted to another."""
     return np.can_cast(_element_type(from_), dtypes.parse(to), casting)
@@ -158,6 +170,7 @@ _KINDS = {
 }
 
 
+@boundary
 def isdtype(dtype: Any, kind: Any) -> builtins.bool:
     """Whether a dtype is another, is of a kind such as "real floating", or is any of a tuple of those."""
     given = dtypes.parse(dtype)

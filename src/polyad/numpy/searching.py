@@ -8,6 +8,7 @@ from polyad import lax
 from polyad.core.array import Array
 from polyad.core.size import size_value
 from polyad.core.types import same_shape
+from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy import reductions
 from polyad.numpy.arguments import check_choice, dims, forbid, require_at_least, require_vector
 from polyad.numpy.creation import asarray, astype, common, zeros_like
@@ -22,6 +23,7 @@ def _sorts_before(x: Array, y: Array) -> Array:
     return (x < y) | (isnan(y) & ~isnan(x))
 
 
+@boundary
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None, *, method: str = "scan") -> Array:
     """Where each element of `v` would go in the sorted vector `a`: before its equals, or after them.
 
@@ -54,6 +56,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None, *, meth
     return asarray(lax.fori_loop(0, bits, lambda k, place: try_bit(bits - 1 - k, place), place))
 
 
+@boundary
 def digitize(x: Any, bins: Any, right: bool = False, *, method: str | None = None) -> Array:
     """The bin of each element, given edges that rise or fall. With `right`, a bin holds its larger edge."""
     edges = asarray(bins)
@@ -72,6 +75,7 @@ def between(low: Array, high: Array, t: Array) -> Array:
     return asarray(where(isfinite(rise), usual, extreme))
 
 
+@boundary
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Array:
     """The piecewise linear function through the points `(xp, fp)`, where `xp` rises.
 

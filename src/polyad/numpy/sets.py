@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from polyad.core.array import Array
+from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy import reductions
 from polyad.numpy.arguments import check_choice, dims
 from polyad.numpy.creation import common, ones_like
@@ -25,6 +26,7 @@ def _look_up(ordered: Array, x: Array) -> tuple[Array, Array]:
     return equal(ordered.at[place].get(mode="fill"), x) & (place < ordered.shape[0]), place
 
 
+@boundary
 def isin(
     element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, method: str = "auto"
 ) -> Array:
@@ -46,12 +48,14 @@ def _chosen(mask: Array, values: Array, size: Any, fill_value: Any) -> Array:
     return compress(mask, values, size=size, fill_value=fill_value)
 
 
+@boundary
 def union1d(ar1: Any, ar2: Any, *, size: Any = None, fill_value: Any = None) -> Array:
     """The distinct elements that are in either array, sorted."""
     values = unique(concatenate(common(ar1, ar2), None))
     return values if size is None else _chosen(ones_like(values, bool), values, size, fill_value)
 
 
+@boundary
 def intersect1d(
     ar1: Any,
     ar2: Any,
@@ -74,6 +78,7 @@ def intersect1d(
     return result, _chosen(shared, in_x, size, x.size), _chosen(shared, in_y.at[place].get(mode="fill"), size, y.size)
 
 
+@boundary
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False, *, size: Any = None, fill_value: Any = None) -> Array:
     """The distinct elements of `ar1` that are not in `ar2`: sorted, or with `assume_unique` in their order."""
     x = common(ar1)[0].ravel()
@@ -83,6 +88,7 @@ def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False, *, size: Any = No
     return _chosen(isin(values, ar2, invert=True), values, size, fill_value)
 
 
+@boundary
 def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False, *, size: Any = None, fill_value: Any = None) -> Array:
     """The distinct elements that are in exactly one of the arrays, sorted."""
     x, y = map(unique, comparable(ar1, ar2))

@@ -11,6 +11,7 @@ from polyad.core.array import Array, as_value, type_of
 from polyad.core.size import as_dims, as_shape, as_size
 from polyad.core.types import same_size
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax import shapes as lax_shapes
 from polyad.lax.operands import many_axes, one_axis
 from polyad.numpy.arguments import flat, refuse, requested_shape, require_at_least
@@ -22,16 +23,19 @@ from polyad.shapes.guards import Guard, decide_for_large
 from polyad.shapes.polynomial import Shape, product
 
 
+@boundary
 def shape(a: Any) -> tuple[int, ...]:
     """The shape of an array, a number or nested lists."""
     return tuple(map(as_size, type_of(asarray(a) if isinstance(a, list | tuple) else a).shape))
 
 
+@boundary
 def ndim(a: Any) -> int:
     """The number of axes."""
     return len(shape(a))
 
 
+@boundary
 def size(a: Any, axis: Any = None) -> int:
     """The number of elements, in all or along some axes."""
     sizes = as_dims(shape(a))
@@ -58,6 +62,7 @@ def _reversed_axes(x: Value) -> Value:
     return views.transpose(x, range(x.ndim)[::-1])
 
 
+@boundary
 def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None, out_sharding: None = None) -> Array:
     """The elements in a new shape, where one size may be -1. With order "F" the first axis runs fastest."""
     refuse("reshape", out_sharding=out_sharding)
@@ -70,12 +75,14 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None, o
     raise ValueError(f'order is "C" or "F", not {order!r}: an array has no memory layout to follow')
 
 
+@boundary
 def ravel(a: Any, order: str = "C", *, out_sharding: None = None) -> Array:
     """The elements along one axis."""
     refuse("ravel", out_sharding=out_sharding)
     return Array(flat(as_value(a))) if order == "C" else reshape(a, -1, order)
 
 
+@boundary
 def transpose(a: Any, axes: Any = None) -> Array:
     """Permute the axes, by default into reverse order."""
     x = as_value(a)
@@ -84,11 +91,13 @@ def transpose(a: Any, axes: Any = None) -> Array:
     return Array(views.transpose(x, many_axes(axes, x.ndim)))
 
 
+@boundary
 def permute_dims(a: Any, /, axes: Any) -> Array:
     """Permute the axes."""
     return transpose(a, axes)
 
 
+@boundary
 def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
     """Exchange two axes."""
     x = as_value(a)
@@ -97,11 +106,13 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
     return Array(views.transpose(x, order))
 
 
+@boundary
 def matrix_transpose(x: Any, /) -> Array:
     """Exchange the last two axes."""
     return swapaxes(x, -2, -1)
 
 
+@boundary
 def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     """Move some axes to new positions. The others keep their order."""
     x = as_value(a)
@@ -111,6 +122,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     return Array(views.transpose(x, support.interleaved(support.without(range(x.ndim), moved), places, moved)))
 
 
+@boundary
 def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
     """Move an axis to just before the one that is now at `start`."""
     rank = as_value(a).ndim
@@ -118,6 +130,7 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
     return moveaxis(a, axis, start - (axis < start))
 
 
+@boundary
 def squeeze(a: Any, axis: Any = None) -> Array:
     """Remove axes of size 1: those given, or else all."""
     x = as_value(a)
@@ -134,6 +147,7 @@ def squeeze(a: Any, axis: Any = None) -> Array:
     return Array(views.reshape(x, support.without(x.shape, axes)))
 
 
+@boundary
 def expand_dims(a: Any, axis: Any = 0) -> Array:
     """Add axes of size 1, at these positions of the result."""
     x = as_value(a)
@@ -147,32 +161,38 @@ def _each_reshaped(arrays: tuple[Any, ...], new_shape: Any) -> Any:
     return results[0] if len(results) == 1 else results
 
 
+@boundary
 def atleast_1d(*arys: Any) -> Any:
     """Each array with at least one axis; a list if there are several."""
     return _each_reshaped(arys, lambda s: s or (1,))
 
 
+@boundary
 def atleast_2d(*arys: Any) -> Any:
     """Each array with at least two axes, so that a vector is a row; a list if there are several."""
     return _each_reshaped(arys, lambda s: (1,) * (2 - len(s)) + s)
 
 
+@boundary
 def atleast_3d(*arys: Any) -> Any:
     """Each array with at least three axes, as `(1, n, 1)` or `(m, n, 1)`; a list if there are several."""
     return _each_reshaped(arys, lambda s: s if len(s) > 2 else (1,) * (2 - len(s)) + s + (1,))
 
 
+@boundary
 def broadcast_to(array: Any, shape: Any, *, out_sharding: None = None) -> Array:
     """Repeat along new leading axes and axes of size 1."""
     refuse("broadcast_to", out_sharding=out_sharding)
     return Array(views.broadcast_to(as_value(array), requested_shape(shape)))
 
 
+@boundary
 def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:
     """The shape to which these shapes broadcast."""
     return lax_shapes.broadcast_shapes(*shapes)
 
 
+@boundary
 def broadcast_arrays(*args: Any) -> list[Array]:
     """The arrays, broadcast to one shape."""
     values = list(map(as_value, args))
@@ -180,6 +200,7 @@ def broadcast_arrays(*args: Any) -> list[Array]:
     return [Array(views.broadcast_to(x, common)) for x in values]
 
 
+@boundary
 def flip(m: Any, axis: Any = None) -> Array:
     """Reverse some axes, by default all."""
     x = as_value(m)
@@ -187,16 +208,19 @@ def flip(m: Any, axis: Any = None) -> Array:
     return Array(views.Flip(axes)(x) if axes else x)
 
 
+@boundary
 def flipud(m: Any) -> Array:
     """Reverse the first axis."""
     return flip(m, 0)
 
 
+@boundary
 def fliplr(m: Any) -> Array:
     """Reverse the second axis."""
     return flip(m, 1)
 
 
+@boundary
 def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Array:
     """Turn by `k` right angles, from the first of two axes toward the second."""
     if len(pair := many_axes(axes, as_value(m).ndim)) != 2:

@@ -10,6 +10,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dims, size_value
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax import sorting
 from polyad.lax.operands import one_axis
 from polyad.numpy.arguments import along, check_choice, refuse, require_at_least, several
@@ -29,6 +30,7 @@ def _last_in_order(operands: list[Value], axis: int, descending: bool) -> Value:
     return turned(sorting.sort([Array(turned(x)) for x in operands], axis)[-1]._value)
 
 
+@boundary
 def sort(
     a: Any,
     axis: int | None = -1,
@@ -45,6 +47,7 @@ def sort(
     return Array(_last_in_order([x], axis, descending))
 
 
+@boundary
 def argsort(
     a: Any,
     axis: int | None = -1,
@@ -69,12 +72,14 @@ def argsort(
     return Array(_last_in_order([x, iota(x.shape, axis, dtype)], axis, descending))
 
 
+@boundary
 def sort_complex(a: Any) -> Array:
     """Sort along the last axis, as complex numbers."""
     x = sort(a)._value
     return Array(convert(x, dtypes.promote((dtypes.inexact(x.dtype), False), (np.dtype(np.complex64), False))[0]))
 
 
+@boundary
 def lexsort(keys: Any, axis: int = -1) -> Array:
     """The indices that sort by the last key, with ties going to the key before it."""
     operands = [as_value(asarray(key)) for key in reversed(several("lexsort", keys))]
@@ -92,12 +97,14 @@ def _check_ranks(function: str, a: Any, kth: Any, axis: int | None) -> None:
         require_at_least(x.shape[axis], -k, message)
 
 
+@boundary
 def partition(a: Any, kth: Any, axis: int | None = -1) -> Array:
     """A copy whose `kth` element is where sorting puts it, with none larger before it. It is fully sorted."""
     _check_ranks("partition", a, kth, axis)
     return sort(a, axis)
 
 
+@boundary
 def argpartition(a: Any, kth: Any, axis: int | None = -1) -> Array:
     """The indices that `partition` takes its elements from."""
     _check_ranks("argpartition", a, kth, axis)

@@ -9,6 +9,7 @@ from typing import Any
 from polyad.backends.devices import CPU, Device
 from polyad.core import dtypes
 from polyad.core.array import Array
+from polyad.diagnostics.tracebacks import with_boundaries
 from polyad.ir.expressions import DType
 from polyad.numpy.arguments import check_device, refuse
 from polyad.numpy.creation import asarray
@@ -20,6 +21,7 @@ _VERSIONS = ("2021.12", "2022.12", "2023.12", __array_api_version__)
 _DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128"
 
 
+@with_boundaries
 class __array_namespace_info__:
     """What this namespace can do, and its devices and dtypes."""
 

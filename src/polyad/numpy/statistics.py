@@ -10,6 +10,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.types import same_shape
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import many_axes, promoted
 from polyad.numpy.arguments import refuse, squared_magnitude
 from polyad.numpy.reductions import mask_for, reduced
@@ -34,6 +35,7 @@ def _mean(x: Value, axis: Any, keepdims: bool, where: Any) -> Value:
     return total / convert(_count(x, axis, keepdims, where), x.dtype)
 
 
+@boundary
 def mean(
     a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None
 ) -> Array:
@@ -57,6 +59,7 @@ def aligned_weights(function: str, w: Value, shape: Shape, axes: tuple[int, ...]
     return reshape(w, interleaved([1] * (len(shape) - len(axes)), sorted(axes), w.shape))
 
 
+@boundary
 def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, keepdims: bool = False) -> Any:
     """The weighted mean; with `returned`, the total weight too. `weights` fits `a` or just its `axis`."""
     x, w = promoted(a, True if weights is None else weights, inexact=True)
@@ -92,6 +95,7 @@ def _ddof(ddof: Any, correction: Any) -> Any:
     return ddof if correction is None else correction
 
 
+@boundary
 def var(
     a: Any,
     axis: Any = None,
@@ -109,6 +113,7 @@ def var(
     return _spread(a, axis, dtype, _ddof(ddof, correction), keepdims, where, mean, root=False)
 
 
+@boundary
 def std(
     a: Any,
     axis: Any = None,

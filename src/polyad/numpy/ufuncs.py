@@ -14,6 +14,7 @@ from polyad import lax
 from polyad.api.inspection import eval_shape
 from polyad.core.array import Array, ShapeDtypeStruct
 from polyad.core.size import as_size
+from polyad.diagnostics.tracebacks import boundary, with_boundaries, without_boundary
 from polyad.lax.operands import many_axes, one_axis
 from polyad.lax.windows import as_indices
 from polyad.numpy import cumulative, elementwise, floats, logic, maths, reductions
@@ -28,6 +29,7 @@ from polyad.numpy.shapes import broadcast_to, expand_dims, moveaxis, reshape
 from polyad.shapes.polynomial import product
 
 
+@with_boundaries
 class ufunc:
     """A function of `nin` scalars, applied element by element with broadcasting.
 
@@ -181,6 +183,7 @@ class ufunc:
         return reshape(lax.scan(step, x.ravel(), rows)[0], dims(x))
 
 
+@boundary
 def frompyfunc(func: Callable[..., Any], /, nin: int, nout: int, *, identity: Any = None) -> ufunc:
     """A function of scalars, written with polyad's operations, as a `ufunc`."""
     return ufunc(func, nin, nout, identity=identity)
@@ -210,7 +213,7 @@ def _scattering(method: str) -> Callable[..., Any]:
 
 
 def _built_in(function: Callable[..., Array], identity: Any = None, nin: int = 2, **methods: Any) -> ufunc:
-    return ufunc(function, nin, 1, identity=identity, call=function, **methods)
+    return ufunc(function, nin, 1, identity=identity, call=without_boundary(function), **methods)
 
 
 add = _built_in(elementwise.add, 0, reduce=reductions.sum, accumulate=cumulative.cumsum, at=_scattering("add"))

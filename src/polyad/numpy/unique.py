@@ -8,6 +8,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.data_sizes import true_positions
 from polyad.lax.loops import scan
 from polyad.lax.slicing import take_axis
@@ -61,6 +62,7 @@ def _run_starts(ordered: Value, equal_nan: bool) -> Value:
     return reduce_axes("or", differs, [0]) | (Iota(ordered.shape[1], dtypes.INT64)() < 1)
 
 
+@boundary
 def unique(
     ar: Any,
     return_index: bool = False,
@@ -125,21 +127,25 @@ class UniqueInverse(NamedTuple):
     inverse_indices: Array
 
 
+@boundary
 def unique_all(x: Any, /, *, size: int | None = None, fill_value: Any = None) -> UniqueAll:
     """The array API's `unique` with all its results. Each NaN is distinct."""
     return UniqueAll(*unique(x, True, True, True, equal_nan=False, size=size, fill_value=fill_value))
 
 
+@boundary
 def unique_counts(x: Any, /, *, size: int | None = None, fill_value: Any = None) -> UniqueCounts:
     """The distinct elements and how often each occurs. Each NaN is distinct."""
     return UniqueCounts(*unique(x, return_counts=True, equal_nan=False, size=size, fill_value=fill_value))
 
 
+@boundary
 def unique_inverse(x: Any, /, *, size: int | None = None, fill_value: Any = None) -> UniqueInverse:
     """The distinct elements, and the indices into them that rebuild `x`. Each NaN is distinct."""
     return UniqueInverse(*unique(x, return_inverse=True, equal_nan=False, size=size, fill_value=fill_value))
 
 
+@boundary
 def unique_values(x: Any, /, *, size: int | None = None, fill_value: Any = None) -> Array:
     """The distinct elements. Each NaN is distinct."""
     values: Array = unique(x, equal_nan=False, size=size, fill_value=fill_value)

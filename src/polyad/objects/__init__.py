@@ -1,6 +1,5 @@
 """Plain objects as trees, and derivatives of functions from one of your classes to another."""
 
-from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.objects.derivatives import (
     forward_derivative,
     primal_and_forward_derivative,
@@ -18,5 +17,3 @@ __all__ = [
     "ravel",
     "reverse_derivative",
 ]
-
-_publish(__name__)

@@ -15,6 +15,7 @@ from polyad.api.jacobians import jacfwd, jacrev
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, type_of
 from polyad.core.types import ArrayType
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable
 from polyad.primitives.views import transpose, zeros
 from polyad.trees import PARAMETERS
@@ -87,6 +88,7 @@ def _primal_and_derivative(
     return y, (extract or _blocks_in_place)(wrapped_x, y, d)
 
 
+@boundary
 def primal_and_reverse_derivative(
     x: Any,
     f: Callable[[Any], Any],
@@ -103,6 +105,7 @@ def primal_and_reverse_derivative(
     return _primal_and_derivative(jacrev, x, f, wrap_input, wrap_output, extract_derivative)
 
 
+@boundary
 def primal_and_forward_derivative(
     x: Any,
     f: Callable[[Any], Any],
@@ -114,6 +117,7 @@ def primal_and_forward_derivative(
     return _primal_and_derivative(jacfwd, x, f, wrap_input, wrap_output, extract_derivative)
 
 
+@boundary
 def reverse_derivative(
     x: Any,
     f: Callable[[Any], Any],
@@ -125,6 +129,7 @@ def reverse_derivative(
     return _primal_and_derivative(jacrev, x, f, wrap_input, wrap_output, extract_derivative)[1]
 
 
+@boundary
 def forward_derivative(
     x: Any,
     f: Callable[[Any], Any],

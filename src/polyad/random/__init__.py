@@ -3,7 +3,6 @@
 # isort: skip_file
 # fmt: off
 
-from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.random.continuous import (
     cauchy, double_sided_maxwell, exponential, gumbel, laplace, logistic, lognormal, maxwell, normal, pareto,
     rayleigh, triangular, truncated_normal, uniform, wald, weibull_min,
@@ -25,5 +24,3 @@ __all__ = [
     "poisson", "rademacher", "randint", "rayleigh", "split", "t", "triangular", "truncated_normal", "uniform",
     "wald", "weibull_min", "wrap_key_data",
 ]
-
-_publish(__name__)

@@ -12,6 +12,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_shape
 from polyad.core.types import same_shape
+from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import DType
 from polyad.primitives.combiners import at_least_single
 from polyad.primitives.support import broadcast_shapes, replaced
@@ -53,6 +54,7 @@ def rounded_once(sampler: F) -> F:
     """Draw half precision in float32. Its own 128 or 1,024 uniform numbers would shift the mean and cut the tails."""
     position = list(inspect.signature(sampler).parameters).index("dtype")
 
+    @boundary
     @functools.wraps(sampler)
     def sample(*args: Any, **named: Any) -> Array:
         given = args[position] if len(args) > position else named.get("dtype")

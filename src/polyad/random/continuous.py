@@ -12,6 +12,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_shape
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import DType
 from polyad.primitives.arithmetic import minimum
 from polyad.primitives.bits import fraction_bits, shift_right_logical, unsigned
@@ -67,6 +68,7 @@ def _next_inside(bound: Array, dtype: DType, inwards: float) -> Array:
     return pnp.where(is_inside, near, lax.nextafter(near, inwards * math.inf))
 
 
+@boundary
 def uniform(key: Any, shape: Any = (), dtype: Any = None, minval: Any = 0.0, maxval: Any = 1.0) -> Array:
     """Uniform floats from `minval` up to `maxval`."""
     shape, dtype, (low, high) = parameters(shape, dtype, minval, maxval)
@@ -111,6 +113,7 @@ def _in_tail(u: Array, start: Array, width: Array) -> Array:
     return start + step
 
 
+@boundary
 def truncated_normal(key: Any, lower: Any, upper: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Standard normal floats, given that they lie strictly between two bounds. An empty interval gives NaN."""
     shape, dtype, (low, high) = parameters(shape, dtype, lower, upper)

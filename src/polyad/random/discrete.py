@@ -14,6 +14,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_shape, as_size
 from polyad.core.types import same_shape
 from polyad.core.values import Value, literal
+from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import DType
 from polyad.lax.operands import one_axis
 from polyad.lax.random_bits import uniform_integers
@@ -62,6 +63,7 @@ def _clipped(bound: Any, dtype: DType) -> tuple[Value, Value]:
     return convert(minimum(maximum(x, max(own.min, limits.min)), top), dtype), x > top
 
 
+@boundary
 def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = None) -> Array:
     """Uniform integers from `minval` up to but excluding `maxval`, both cut to the dtype. If none, `minval`."""
     dtype = dtype_of(dtype, "iu")
@@ -81,6 +83,7 @@ def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = None) -
     )
 
 
+@boundary
 def bernoulli(key: Any, p: Any = 0.5, shape: Any = None, mode: str = "low") -> Array:
     """Booleans that are true with probability `p`. That is exact to 2**-64 in either `mode`."""
     check_mode(mode)
@@ -88,11 +91,13 @@ def bernoulli(key: Any, p: Any = 0.5, shape: Any = None, mode: str = "low") -> A
     return Array((fine_bits(key, shape_of(shape, p.shape), p.dtype) < convert(p * 2.0**64, UINT64)) | (p >= 1))
 
 
+@boundary
 def rademacher(key: Any, shape: Any = (), dtype: Any = None) -> Array:
     """-1 or 1, with equal probability."""
     return pnp.astype(pnp.where(bernoulli(key, 0.5, shape), 1, -1), int if dtype is None else dtype)
 
 
+@boundary
 def geometric(key: Any, p: Any, shape: Any = None, dtype: Any = None) -> Array:
     """The number of trials up to and including the first success. If `p` is not in (0, 1], -1."""
     given = _constant_floats(p)
@@ -101,18 +106,21 @@ def geometric(key: Any, p: Any, shape: Any = None, dtype: Any = None) -> Array:
     return _counts(select(p > 0, floor(log(beyond) / log1p(-p)) + 1, math.nan), dtype_of(dtype, "iu"))
 
 
+@boundary
 def poisson(key: Any, lam: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Poisson counts with the mean `lam`. If that is negative or NaN, -1."""
     mean = _constant_doubles(lam)
     return _counts(rejection.poisson(key, shape_of(shape, mean.shape), mean), dtype_of(dtype, "iu"))
 
 
+@boundary
 def binomial(key: Any, n: Any, p: Any, shape: Any = None, dtype: Any = None) -> Array:
     """The number of successes in `n` trials, as a float. If a parameter is out of range, NaN."""
     n, p = _constant_doubles(n), _constant_doubles(p)
     return Array(convert(rejection.binomial(key, shape_of(shape, n.shape, p.shape), n, p), dtype_of(dtype)))
 
 
+@boundary
 def multinomial(key: Any, n: Any, p: Any, *, shape: Any = None, dtype: Any = None, unroll: int | bool = 1) -> Array:
     """How often each outcome comes up in `n` trials, as floats. Outcomes lie along the last axis of `p` and `shape`."""
     n, p = _constant_doubles(n), _constant_doubles(p)
@@ -135,6 +143,7 @@ def _check_enough(count: Dim, population: Dim) -> None:
     require((count, population), ValueError, f"cannot take {count} of {population} things without replacement")
 
 
+@boundary
 def categorical(
     key: Any, logits: Any, axis: int = -1, shape: Any = None, replace: bool = True, mode: str | None = None
 ) -> Array:
@@ -175,6 +184,7 @@ def _population(x: Any) -> Array:
     return pnp.arange(x)
 
 
+@boundary
 def permutation(key: Any, x: Any, axis: int = 0, independent: bool = False) -> Array:
     """`x` shuffled along an axis, or `arange(x)` for an integer. With `independent`, each line has its own order."""
     x = _population(x)
@@ -184,6 +194,7 @@ def permutation(key: Any, x: Any, axis: int = 0, independent: bool = False) -> A
     return pnp.take(x, _random_order(key, (shape[axis],), 0), axis)
 
 
+@boundary
 def choice(
     key: Any, a: Any, shape: Any = (), replace: bool = True, p: Any = None, axis: int = 0, mode: str | None = None
 ) -> Array:

@@ -180,6 +180,7 @@ def narrowed(words: Value, dtype: DType) -> Value:
     return words if dtype == UINT64 else convert(bitwise_xor(*halves(words)), dtype)
 
 
+@boundary
 def key_dtype(impl_spec: str | None = None) -> DType:
     """The dtype of a key."""
     if impl_spec not in (None, _THREEFRY):
@@ -199,6 +200,7 @@ def _integer_scalar(name: str, x: Any) -> Value:
     return convert(value, dtypes.canonical(value.dtype))
 
 
+@boundary
 def key(seed: Any, *, impl: str | None = None, dtype: Any = None) -> Array:
     """A key made from an integer."""
     _check_generator(impl, dtype)
@@ -207,48 +209,55 @@ def key(seed: Any, *, impl: str | None = None, dtype: Any = None) -> Array:
     return Key(Array(convert(convert(value, unsigned(value.dtype)), UINT64)))
 
 
+@boundary
 def PRNGKey(seed: Any, *, impl: str | None = None) -> Array:
     """As `key`, but raw: a uint32[2] array. Every function takes either kind, with the same results."""
     return key_data(key(seed, impl=impl))
 
 
+@boundary
 def key_data(keys: Any) -> Array:
     """The raw form of keys: uint32, with a last axis of size 2."""
     return _raw(_words(keys))
 
 
-@boundary  # Here already, since pickles of keys must hold the very function that is exported.
+@boundary
 def wrap_key_data(key_bits_array: Any, *, impl: str | None = None, dtype: Any = None) -> Array:
     """The inverse of `key_data`."""
     _check_generator(impl, dtype)
     return Key(Array(_words(key_bits_array)))
 
 
-wrap_key_data.__module__ = "polyad.random"
+wrap_key_data.__module__ = "polyad.random"  # Pickles of keys name it, and must outlive this file.
 
 
+@boundary
 def key_impl(keys: Any) -> str:
     """The name of the generator."""
     _words(keys)
     return _THREEFRY
 
 
+@boundary
 def clone(key: Any) -> Array:
     """An equal key, to show that it is used twice on purpose."""
     return _like(key, _words(key))
 
 
+@boundary
 def split(key: Any, num: Any = 2) -> Array:
     """An array of new, independent keys. `num` is a size or a shape."""
     return _like(key, stream(key, as_shape(num)))
 
 
+@boundary
 def fold_in(key: Any, data: Any) -> Array:
     """A new key, which differs for each 32-bit integer `data`."""
     number = literal(data, UINT32) if type(data) is int else convert(_integer_scalar("data", data), UINT32)
     return _like(key, _hash(key, reshape(convert(number, UINT64), (1,)), ()))
 
 
+@boundary
 def bits(key: Any, shape: Any = (), dtype: Any = None) -> Array:
     """Unsigned integers, all equally likely."""
     dtype = dtypes.canonical(pnp.uint if dtype is None else dtype)

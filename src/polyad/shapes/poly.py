@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from polyad.diagnostics.tracebacks import boundary, with_boundaries
 from polyad.shapes.atoms import Binary, floordiv, mod
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import ShapeSyntaxError, UndefinedPoly
@@ -56,6 +57,7 @@ def _comparison(sign: str, relation: Relation, scale: int = 1, offset: int = 0) 
     return compare
 
 
+@with_boundaries
 class Poly:
     """An integer polynomial in symbols that range over the non-negative integers. Make one with `dims`.
 
@@ -124,6 +126,7 @@ class Poly:
         return result
 
 
+@boundary
 def dims(names: str) -> tuple[Poly, ...]:
     """A symbol for each of the names, which are separated by spaces or commas."""
     found = names.replace(",", " ").split()
@@ -142,6 +145,7 @@ class ShapeSpec(tuple["Poly | int | None", ...]):
         return f"({', '.join(dims)}{',' * (len(self) == 1)})"
 
 
+@boundary
 def parse_spec(spec: str) -> ShapeSpec:
     """Read a spec such as "(m + 2*n, _, 3)". The result can be used wherever the text can."""
     return ShapeSpec(
@@ -153,6 +157,7 @@ def spec_text(spec: Any) -> Any:
     return repr(spec) if isinstance(spec, ShapeSpec) else spec
 
 
+@with_boundaries
 class _Specs:
     """`s_["m", "n + 1", 3]` is the spec with those dimensions."""
 

@@ -1,8 +1,5 @@
 """Sparse Jacobians and Hessians, with the pattern found from the program."""
 
-from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.sparse.derivatives import hessian, hessian_pattern, jacobian, jacobian_pattern
 
 __all__ = ["hessian", "hessian_pattern", "jacobian", "jacobian_pattern"]
-
-_publish(__name__)

@@ -29,6 +29,7 @@ from polyad.core.trace import ROOT, context, under
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value, contents
 from polyad.custom.linear_map import LinearMap
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import (
     argument_name,
     as_positions,
@@ -211,6 +212,7 @@ def _derivative(who: str, fun: Callable[..., Any], argnums: Any, second: bool, v
     return derivative
 
 
+@boundary
 def jacobian(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Pattern]:
     """A function that gives the Jacobian of `fun` as a `scipy.sparse.csr_array` of shape `(result.size, x.size)`.
 
@@ -220,11 +222,13 @@ def jacobian(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Calla
     return _derivative("sparse.jacobian", fun, argnums, second=False, values=True)
 
 
+@boundary
 def hessian(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Pattern]:
     """A function that gives the Hessian of a scalar `fun` as a `scipy.sparse.csr_array`. See `jacobian`."""
     return _derivative("sparse.hessian", fun, argnums, second=True, values=True)
 
 
+@boundary
 def jacobian_pattern(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Pattern]:
     """A function that gives a boolean `csr_array` with every entry of the Jacobian that can be non-zero.
 
@@ -233,6 +237,7 @@ def jacobian_pattern(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) 
     return _derivative("sparse.jacobian_pattern", fun, argnums, second=False, values=False)
 
 
+@boundary
 def hessian_pattern(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Pattern]:
     """`jacobian_pattern` of the gradient of a scalar `fun`."""
     return _derivative("sparse.hessian_pattern", fun, argnums, second=True, values=False)

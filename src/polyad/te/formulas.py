@@ -21,7 +21,7 @@ from polyad.core.primitive import Primitive
 from polyad.core.program import Program
 from polyad.core.types import ArrayType
 from polyad.diagnostics.source import user_line
-from polyad.diagnostics.tracebacks import with_boundaries
+from polyad.diagnostics.tracebacks import boundary, with_boundaries
 from polyad.dispatch.arguments import check_callable, positional_names
 from polyad.dispatch.variants import Variant
 from polyad.ir.expressions import DType, Expr, Source, apply
@@ -130,6 +130,7 @@ class Formula:
         return f"$${self.latex()}$$"
 
 
+@boundary
 def formula(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Formula:
     """What `fun(*args, **kwargs)` computes, as index formulas in the names of its arguments.
 

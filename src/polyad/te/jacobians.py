@@ -20,6 +20,7 @@ from polyad.core.staging import replay, stage
 from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable, of_chosen, passed_on, wraps
 from polyad.primitives.grids import Identity
 from polyad.primitives.support import replaced
@@ -61,6 +62,7 @@ def _blocks(linear: Linearized) -> list[Value]:
     ]
 
 
+@boundary
 def jacobian(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
     """A function that gives the Jacobian of `fun`, of shape `result.shape + argument.shape`.
 

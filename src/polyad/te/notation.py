@@ -17,6 +17,7 @@ from polyad.core.size import as_dim, as_shape
 from polyad.core.trace import Tracer, context, under
 from polyad.core.values import Value, literal
 from polyad.custom.compute import BodyTrace, as_one_operator
+from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable
 from polyad.ir.conditions import upper_bound
 from polyad.ir.expressions import IndexVariable
@@ -71,6 +72,7 @@ def _scalars(who: str, what: str, tree: Any) -> tuple[list[Value], Structure]:
     return values, structure
 
 
+@boundary
 def compute(shape: Any, body: Body) -> Any:
     """The array whose element at `i, j, ...` is `body(i, j, ...)`, or a tuple of them if `body` gives a tuple."""
     check_callable("te.compute", body)
@@ -144,6 +146,7 @@ def _extreme(combine: str) -> Body:
     return lambda x: Array(reduce_axes(combine, as_value(x), range(x.ndim)))
 
 
+@boundary
 def sum(extents: Any, body: Body, where: Body | None = None) -> Any:
     """The sum of `body(j, ...)` over `0 <= j < extent`, taking only the terms for which `where(j, ...)` holds.
 
@@ -152,16 +155,19 @@ def sum(extents: Any, body: Body, where: Body | None = None) -> Any:
     return _built_in("sum", "add", pnp.sum, extents, body, where)
 
 
+@boundary
 def prod(extents: Any, body: Body, where: Body | None = None) -> Any:
     """The product of the terms. See `sum`."""
     return _built_in("prod", "mul", pnp.prod, extents, body, where)
 
 
+@boundary
 def max(extents: Any, body: Body, where: Body | None = None) -> Any:
     """The largest term, or the least number of its type if there is none. See `sum`."""
     return _built_in("max", "max", _extreme("max"), extents, body, where)
 
 
+@boundary
 def min(extents: Any, body: Body, where: Body | None = None) -> Any:
     """The smallest term, or the greatest number of its type if there is none. See `sum`."""
     return _built_in("min", "min", _extreme("min"), extents, body, where)
@@ -174,6 +180,7 @@ def _like_terms(what: str, tree: Any, terms: _Terms) -> list[Value]:
     return values
 
 
+@boundary
 def reduce(
     combine: Callable[[Any, Any], Any],
     identity: Any,

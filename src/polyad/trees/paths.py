@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import optree
 
+from polyad.diagnostics.tracebacks import boundary
+
 Path: TypeAlias = tuple[Any, ...]
 
 
@@ -71,6 +73,7 @@ def step_of(entry: optree.PyTreeEntry) -> Any:
     return DictKey(entry.entry) if isinstance(entry, optree.MappingEntry) else SequenceKey(entry.entry)
 
 
+@boundary
 def keystr(keys: Path, *, simple: bool = False, separator: str = "") -> str:
     """A path as it is written in Python, or with `simple` its bare names and numbers."""
 

@@ -34,11 +34,10 @@ class NoSlope(StandIn):
     def __repr__(self) -> str:
         return "<no slope>"
 
-
-_BINARY = "add sub mul truediv floordiv mod divmod pow matmul"
-_OTHERS = "neg pos abs round bool int float complex lt le gt ge getitem getattr call iter"
-for _name in *_BINARY.split(), *(f"r{name}" for name in _BINARY.split()), *_OTHERS.split():
-    setattr(NoSlope, f"__{_name}__", NoSlope._refuse)
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _refuse
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __divmod__ = __rdivmod__ = __pow__ = __rpow__ = _refuse
+    __matmul__ = __rmatmul__ = __neg__ = __pos__ = __abs__ = __round__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __bool__ = __int__ = __float__ = __complex__ = __getitem__ = __getattr__ = __call__ = __iter__ = _refuse
 
 
 class Detached(StandIn):

@@ -1,6 +1,5 @@
 """Factorisations and solves, with the signatures of `jax.lax.linalg`. Axes before the last two are a batch."""
 
-from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.lax.linalg.spectral import EighImplementation, EigImplementation, SvdAlgorithm, eig, eigh, qdwh, svd
 from polyad.lax.linalg.triangular import (
     cholesky,
@@ -18,6 +17,3 @@ __all__ = [
     "hessenberg", "householder_product", "lu", "lu_pivots_to_permutation", "ormqr", "qdwh", "qr", "schur", "svd",
     "symmetric_product", "triangular_solve", "tridiagonal", "tridiagonal_solve",
 ]  # fmt: skip
-
-
-_publish(__name__)

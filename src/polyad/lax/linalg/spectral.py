@@ -9,6 +9,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.size import as_dim
 from polyad.core.types import ArrayType
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.linalg.operands import arrays, matrices, squares
 from polyad.linalg.exponents import moderating
 from polyad.linalg.matrices import adjoint, as_column, as_matrix, columns, hermitian, like, product, rows
@@ -49,6 +50,7 @@ class SvdAlgorithm(enum.Enum):
     DIVIDE_AND_CONQUER = "divide_and_conquer"
 
 
+@boundary
 def eig(
     x: Any,
     *,
@@ -76,6 +78,7 @@ def _subset(subset_by_index: Any, size: Dim) -> tuple[Dim, Dim]:
     return stop - start, start
 
 
+@boundary
 def eigh(
     x: Any,
     *,
@@ -91,6 +94,7 @@ def eigh(
     return arrays([columns(v, count, start), slice_axis(w, w.ndim - 1, start, count)])
 
 
+@boundary
 def svd(
     x: Any,
     *,
@@ -113,6 +117,7 @@ def svd(
     return arrays([u, values, vh])
 
 
+@boundary
 def qdwh(
     x: Any, *, is_hermitian: bool = False, max_iterations: Any = None, eps: Any = None, dynamic_shape: Any = None
 ) -> tuple[Array, ...]:

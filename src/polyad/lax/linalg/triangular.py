@@ -9,6 +9,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size, size_value
 from polyad.core.types import same_shape
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, matrices, squares, with_rows
 from polyad.lax.loops import scan
 from polyad.linalg.elimination import Cholesky, Lu
@@ -26,11 +27,13 @@ from polyad.primitives.views import iota, move_axis, reshape
 from polyad.shapes.errors import ShapeError
 
 
+@boundary
 def cholesky(x: Any, *, symmetrize_input: bool = True) -> Array:
     """The lower triangular L with `L @ L.conj().T == x`. It is NaN unless `x` is positive definite."""
     return Array(triangle(Cholesky()(hermitian(squares("cholesky", x), symmetrize=symmetrize_input)), lower=True))
 
 
+@boundary
 def cholesky_update(r_matrix: Any, w_vector: Any) -> Array:
     """The upper Cholesky factor of `R.T @ R + outer(w, w)`, by QR of R with w as a further row."""
     r, w = floats("cholesky_update", r_matrix, w_vector)
@@ -42,11 +45,13 @@ def cholesky_update(r_matrix: Any, w_vector: Any) -> Array:
     return Array(select(as_column(real(entries) if is_complex(r) else entries) < 0, -factor, factor))
 
 
+@boundary
 def lu(x: Any) -> tuple[Array, ...]:
     """L and U in one matrix, the swaps of rows, and the permutation with `x[permutation] == L @ U`."""
     return arrays(Lu().bind(matrices("lu", x)))
 
 
+@boundary
 def lu_pivots_to_permutation(pivots: Any, permutation_size: Any) -> Array:
     """The order that results from swapping each row i in turn with row `pivots[i]`."""
     swaps, size = as_value(pivots), as_dim(permutation_size)
@@ -67,6 +72,7 @@ def lu_pivots_to_permutation(pivots: Any, permutation_size: Any) -> Array:
     return order
 
 
+@boundary
 def triangular_solve(
     a: Any,
     b: Any,
@@ -92,6 +98,7 @@ def triangular_solve(
     return Array(solve(given) if left_side else transposed(solve(transposed(given))))
 
 
+@boundary
 def tridiagonal_solve(dl: Any, d: Any, du: Any, b: Any, *, perturb_singular: bool = False) -> Array:
     """Solve with the matrix whose row i is `dl[i], d[i], du[i]` around the diagonal. If it is singular, NaN."""
     if perturb_singular:
@@ -106,6 +113,7 @@ def tridiagonal_solve(dl: Any, d: Any, du: Any, b: Any, *, perturb_singular: boo
     return Array(TridiagonalSolve(False).broadcasting(bands, with_rows("tridiagonal_solve", given, n, middle)))
 
 
+@boundary
 def symmetric_product(
     a_matrix: Any, c_matrix: Any, *, alpha: float = 1.0, beta: float = 0.0, symmetrize_output: bool = False
 ) -> Array:

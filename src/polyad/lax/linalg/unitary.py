@@ -6,6 +6,7 @@ from typing import Any
 
 from polyad.core.array import Array
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, matrices, squares, with_rows
 from polyad.linalg.householder import Hessenberg, HouseholderProduct, Qr, Schur, Tridiagonal
 from polyad.linalg.matrices import adjoint, as_row, columns, padded, product, transposed
@@ -14,6 +15,7 @@ from polyad.primitives.views import reshape
 from polyad.shapes.errors import ShapeError
 
 
+@boundary
 def qr(x: Any, *, pivoting: bool = False, full_matrices: bool = True, use_magma: Any = None) -> tuple[Array, ...]:
     """A unitary Q and an upper triangular R, and with `pivoting` the `p` for which `x[:, p] == Q @ R`."""
     return arrays(Qr(bool(full_matrices), bool(pivoting)).bind(matrices("qr", x))[: 3 if pivoting else 2])
@@ -28,6 +30,7 @@ def _reflectors(who: str, a: Value, taus: Value) -> tuple[Value, Value]:
     return a, reshape(row, (*a.shape[:-2], taus.shape[-1]))
 
 
+@boundary
 def householder_product(a: Any, taus: Any) -> Array:
     """The first columns of the product of the reflectors that lie below the diagonal of `a`."""
     packed, scalars = _reflectors("householder_product", *floats("householder_product", a, taus))
@@ -35,6 +38,7 @@ def householder_product(a: Any, taus: Any) -> Array:
     return Array(HouseholderProduct()(packed, scalars))
 
 
+@boundary
 def ormqr(a: Any, taus: Any, c: Any, *, left: bool = True, transpose: bool = False) -> Array:
     """`Q @ c`, or `c @ Q`, where Q is the square product of reflectors or with `transpose` its adjoint. Q is formed."""
     packed, scalars, other = floats("ormqr", a, taus, c)
@@ -46,16 +50,19 @@ def ormqr(a: Any, taus: Any, c: Any, *, left: bool = True, transpose: bool = Fal
     return Array(side(product(*in_one_batch("ormqr", side(q), with_rows("ormqr", side(other), m, packed)))))
 
 
+@boundary
 def hessenberg(a: Any) -> tuple[Array, ...]:
     """The upper Hessenberg form with its reflectors below it, and their scalars."""
     return arrays(Hessenberg().bind(squares("hessenberg", a)))
 
 
+@boundary
 def tridiagonal(a: Any, *, lower: bool = True) -> tuple[Array, ...]:
     """Of a Hermitian matrix: the tridiagonal form with its reflectors, its two diagonals, and the scalars."""
     return arrays(Tridiagonal(bool(lower)).bind(squares("tridiagonal", a)))
 
 
+@boundary
 def schur(
     x: Any, *, compute_schur_vectors: bool = True, sort_eig_vals: bool = False, select_callable: Any = None
 ) -> tuple[Array, ...]:

@@ -1,6 +1,5 @@
 """Linear algebra, with the signatures of `jax.numpy.linalg`. Axes before the last two are a batch."""
 
-from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.numpy.linalg.chains import cross, diagonal, multi_dot, outer, trace
 from polyad.numpy.linalg.factors import cholesky, eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
 from polyad.numpy.linalg.inverses import cond, det, inv, matrix_power, slogdet, solve, tensorinv, tensorsolve
@@ -14,6 +13,3 @@ __all__ = [
     "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "multi_dot", "norm", "outer", "pinv", "qr",
     "slogdet", "solve", "svd", "svdvals", "tensordot", "tensorinv", "tensorsolve", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
-
-
-_publish(__name__)

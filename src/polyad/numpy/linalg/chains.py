@@ -7,12 +7,14 @@ from typing import Any
 
 from polyad.core.array import Array, as_value
 from polyad.core.types import same_size
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import one_axis
 from polyad.numpy import matrices, products
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import estimate
 
 
+@boundary
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     """The cross product of vectors of three components."""
     for x in map(as_value, (x1, x2)):
@@ -21,6 +23,7 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     return products.cross(x1, x2, axis=axis)
 
 
+@boundary
 def outer(x1: Any, x2: Any, /) -> Array:
     """The outer product of two vectors."""
     x, y = as_value(x1), as_value(x2)
@@ -29,16 +32,19 @@ def outer(x1: Any, x2: Any, /) -> Array:
     return products.outer(x1, x2)
 
 
+@boundary
 def diagonal(x: Any, /, *, offset: Any = 0) -> Array:
     """A diagonal of each matrix in the last two axes."""
     return matrices.diagonal(x, offset, -2, -1)
 
 
+@boundary
 def trace(x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Array:
     """The sum of a diagonal of each matrix in the last two axes."""
     return matrices.trace(x, offset, -2, -1, dtype)
 
 
+@boundary
 def multi_dot(arrays: Any, *, precision: Any = None) -> Array:
     """The product of a chain of matrices, in the cheapest order. The first and the last may be vectors."""
     chain = list(map(as_value, arrays))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from polyad.core.array import Array, as_value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax import linalg
 from polyad.lax.linalg.operands import arrays, matrices, squares
 from polyad.linalg import matrices as algebra
@@ -36,6 +37,7 @@ class SVDResult(NamedTuple):
     Vh: Array
 
 
+@boundary
 def cholesky(a: Any, *, upper: bool = False, symmetrize_input: bool = True) -> Array:
     """The lower triangular L with `L @ L.conj().T == a`, or its adjoint. It is NaN unless `a` is positive definite."""
     x = squares("cholesky", a)
@@ -43,6 +45,7 @@ def cholesky(a: Any, *, upper: bool = False, symmetrize_input: bool = True) -> A
     return Array(algebra.adjoint(as_value(factor))) if upper else factor
 
 
+@boundary
 def qr(a: Any, mode: str = "reduced") -> Any:
     """Orthonormal columns Q and an upper triangular R. The modes are "reduced", "complete", "r" and "raw"."""
     if mode == "raw":
@@ -54,11 +57,13 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     return r if mode == "r" else QRResult(q, r)
 
 
+@boundary
 def eig(a: Any) -> EigResult:
     """The eigenvalues, and the eigenvectors as columns of length 1. Both are always complex."""
     return EigResult(*linalg.eig(a, compute_left_eigenvectors=False))
 
 
+@boundary
 def eigvals(a: Any) -> Array:
     """The eigenvalues, as complex numbers."""
     return linalg.eig(a, compute_left_eigenvectors=False, compute_right_eigenvectors=False)[0]
@@ -70,11 +75,13 @@ def _eigh(a: Any, triangle: str | None, symmetrize: bool, vectors: bool) -> tupl
     return arrays(Eigh(vectors).bind(algebra.hermitian(squares("eigh", a), triangle not in ("U", "u"), symmetrize)))
 
 
+@boundary
 def eigh(a: Any, UPLO: str | None = None, symmetrize_input: bool = True) -> EighResult:
     """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors. `UPLO` counts only if not symmetrizing."""
     return EighResult(*_eigh(a, UPLO, symmetrize_input, vectors=True))
 
 
+@boundary
 def eigvalsh(a: Any, UPLO: str | None = "L", *, symmetrize_input: bool = True) -> Array:
     """The ascending eigenvalues of a Hermitian matrix."""
     return _eigh(a, UPLO, symmetrize_input, vectors=False)[0]
@@ -88,6 +95,7 @@ def _hermitian_svd(a: Any) -> SVDResult:
     return SVDResult(u, abs(w), Array(algebra.adjoint(as_value(where(w[..., None, :] < 0, -u, u)))))
 
 
+@boundary
 def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False, subset_by_index: Any = None
 ) -> Any:
@@ -100,6 +108,7 @@ def svd(
     return SVDResult(*found) if compute_uv else found
 
 
+@boundary
 def svdvals(x: Any, /) -> Array:
     """The singular values, in descending order."""
     values: Array = svd(x, compute_uv=False)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from polyad.core.array import Array, as_value
 from polyad.core.types import same_shape, same_size
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.linalg.operands import arrays, floats, matrices, squares, with_rows
 from polyad.lax.operands import many_axes
 from polyad.linalg import determinants, elimination
@@ -53,22 +54,26 @@ def solving(who: str, a: Any, b: Any, solver: Callable[[Value, Value], Value], s
     return Array(reshape(x, x.shape[:-1]) if vectors else x)
 
 
+@boundary
 def solve(a: Any, b: Any) -> Array:
     """The x with `a @ x == b`. `b` is one vector, or matrices. A singular `a` gives infinities or NaN."""
     return solving("solve", a, b, elimination.solve)
 
 
+@boundary
 def inv(a: Any) -> Array:
     """The inverse. A singular matrix gives infinities or NaN."""
     x = squares("inv", a)
     return Array(elimination.solve(x, identity(x)))
 
 
+@boundary
 def det(a: Any) -> Array:
     """The determinant. It has first and second derivatives at singular matrices too."""
     return Array(determinants.det(squares("det", a)))
 
 
+@boundary
 def slogdet(a: Any, *, method: str | None = None) -> SlogdetResult:
     """The sign of the determinant, and the logarithm of its magnitude. Either `method` is computed by LU."""
     if method not in (None, "lu", "qr"):
@@ -76,6 +81,7 @@ def slogdet(a: Any, *, method: str | None = None) -> SlogdetResult:
     return SlogdetResult(*arrays(determinants.slogdet(squares("slogdet", a))))
 
 
+@boundary
 def cond(x: Any, p: Any = None) -> Array:
     """The norm of a matrix times that of its inverse. By default, the ratio of its extreme singular values."""
     a = Array(matrices("cond", x))
@@ -89,6 +95,7 @@ def cond(x: Any, p: Any = None) -> Array:
     return where(isnan(ratio) & ~reductions.any(isnan(a), (-2, -1)), math.inf, ratio)
 
 
+@boundary
 def matrix_power(a: Any, n: int) -> Array:
     """A constant power, by repeated squaring. A negative one is a power of the inverse."""
     x, exponent = as_value(a), operator.index(n)
@@ -109,6 +116,7 @@ def _unfolded(who: str, x: Value, split: int) -> Array:
     return Array(reshape(x, sides))
 
 
+@boundary
 def tensorinv(a: Any, ind: int = 2) -> Array:
     """The inverse under `tensordot` over `ind` axes."""
     x = as_value(a)
@@ -117,6 +125,7 @@ def tensorinv(a: Any, ind: int = 2) -> Array:
     return Array(reshape(as_value(inv(_unfolded("tensorinv", x, ind))), x.shape[ind:] + x.shape[:ind]))
 
 
+@boundary
 def tensorsolve(a: Any, b: Any, axes: Any = None) -> Array:
     """The x with `tensordot(a, x, x.ndim) == b`, once any `axes` of `a` have been moved to its end."""
     x, y = as_value(a), as_value(b)

@@ -8,6 +8,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.linalg.operands import floats, matrices, squares, with_rows
 from polyad.linalg import matrices as algebra
@@ -57,6 +58,7 @@ def _in_units(a: Array, factors: Any, dropped: Array) -> tuple[Factored, Value]:
     return Factored(*map(as_value, parts)), algebra.like(as_value(unit[..., None]), as_value(a))
 
 
+@boundary
 def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None) -> Array:
     """The pseudo-inverse. Singular values up to `rtol` times the largest are dropped, by default 10 max(m, n) eps."""
     x, tolerance = matrices("pinv", a), _one_of("pinv", rtol, rcond)
@@ -67,6 +69,7 @@ def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None
     return Array(pseudo_inverse(factored) / unit)
 
 
+@boundary
 def matrix_rank(M: Any, rtol: Any = None, *, hermitian: bool = False, tol: Any = None) -> Array:
     """How many singular values exceed `rtol` times the largest, by default max(m, n) eps. `tol` is a plain bound."""
     _one_of("matrix_rank", rtol, tol)
@@ -79,6 +82,7 @@ def matrix_rank(M: Any, rtol: Any = None, *, hermitian: bool = False, tol: Any =
     return reductions.sum(~_dropped(s, _noise(x) if rtol is None else rtol) & (s > 0), -1)
 
 
+@boundary
 def lstsq(a: Any, b: Any, rcond: Any = None, *, numpy_resid: bool = False) -> tuple[Array, Array, Array, Array]:
     """The shortest x that minimises `norm(a @ x - b)`, the squared residuals, the rank and the singular values.
 

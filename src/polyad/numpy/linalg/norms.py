@@ -11,6 +11,7 @@ from polyad.api.custom_rules import custom_jvp
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.linalg import svd
 from polyad.lax.operands import many_axes
 from polyad.numpy import reductions
@@ -143,16 +144,19 @@ def _measure(rule: Callable[[Array, Any, Axes], Array], a: Any, ord: Any, axis: 
     return Array(convert((result if keepdims else squeeze(result, axes))._value, dtypes.real_part(dtype)))
 
 
+@boundary
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
     """The norm of the elements along some axes, by default all, taken as one vector."""
     return _measure(_of_vectors, x, ord, axis, keepdims)
 
 
+@boundary
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
     """The norm of the matrices in the last two axes. The orders are "fro", "nuc", 1, 2, inf and their negatives."""
     return _measure(_of_matrices, x, ord, (-2, -1), keepdims)
 
 
+@boundary
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     """`vector_norm` over one axis or `matrix_norm` over two. By default, the 2-norm of all the elements."""
     count = len(many_axes(axis, as_value(x).ndim))

@@ -17,12 +17,12 @@ from typing import Any
 import numpy as np
 
 from polyad.core.array import Array
-from polyad.diagnostics.tracebacks import caller_of
+from polyad.diagnostics.tracebacks import caller_of, without_boundary
 from polyad.numpy import creation, elementwise, in_place, logic, products, ufuncs
 from polyad.numpy.protocols.arguments import NESTS, as_numpy, as_operand, assign, counterpart, is_traced
 
 _OPERATORS: dict[Any, Callable[..., Any]] = {
-    getattr(np, name): getattr(module, name)
+    getattr(np, name): without_boundary(getattr(module, name))
     for module, names in (
         (elementwise, "add subtract multiply divide floor_divide remainder divmod power negative positive absolute"),
         (logic, "bitwise_and bitwise_or bitwise_xor invert left_shift right_shift"),

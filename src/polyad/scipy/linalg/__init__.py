@@ -3,7 +3,6 @@
 No input is ever overwritten, and none is checked for being finite: a failure gives NaN.
 """
 
-from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.scipy.linalg.exponential import expm, expm_frechet
 from polyad.scipy.linalg.factors import (
     cho_factor,
@@ -44,6 +43,3 @@ __all__ = [
     "hessenberg", "hilbert", "inv", "leslie", "lu", "lu_factor", "lu_solve", "pascal", "polar", "qr", "qr_multiply",
     "schur", "solve", "solve_sylvester", "solve_triangular", "sqrtm", "svd", "toeplitz",
 ]  # fmt: skip
-
-
-_publish(__name__)

@@ -13,6 +13,7 @@ import polyad.numpy as pnp
 from polyad.api.derivatives import jvp
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.linalg import triangular_solve
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, squares
@@ -55,6 +56,7 @@ def _with_ones(f: Array, ones: Array) -> Array:
     return pnp.where(ones & pnp.eye(f.shape[-1], dtype=bool), f + 1, f)
 
 
+@boundary
 def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int = 16) -> Array:
     """The matrix exponential. It squares as often as the norm needs, whatever `max_squarings` is."""
     x = squares("expm", A)
@@ -77,6 +79,7 @@ def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int = 16) -> 
     return _with_ones(*fori_loop(0, pnp.astype(pnp.max(squarings, initial=0), dtypes.INT32), step, start))
 
 
+@boundary
 def expm_frechet(A: Any, E: Any, *, method: str | None = None, compute_expm: bool = True) -> Any:
     """`expm(A)`, and its derivative in the direction `E`. Without `compute_expm`, only the second."""
     check_choice("expm_frechet", "method", method, (None, "SPS", "blockEnlarge"))

@@ -11,6 +11,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size
 from polyad.core.types import same_size
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax import linalg
 from polyad.lax.linalg.operands import arrays, floats, matrices, squares
 from polyad.linalg import matrices as algebra
@@ -23,26 +24,31 @@ from polyad.primitives.elementwise import convert
 from polyad.shapes.errors import ShapeError
 
 
+@boundary
 def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Array:
     """The upper triangular U with `U.conj().T @ U == a`, or its adjoint. It reads that triangle of `a`."""
     return pnp.linalg.cholesky(a, upper=not lower, symmetrize_input=False)
 
 
+@boundary
 def cho_factor(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, bool]:
     """The Cholesky factor as `cho_solve` takes it."""
     return cholesky(a, lower), lower
 
 
+@boundary
 def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Array:
     """The determinant."""
     return pnp.linalg.det(a)
 
 
+@boundary
 def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, ...]:
     """L and U in one matrix, and the swaps of rows, as `lu_solve` takes them."""
     return linalg.lu(a)[:2]
 
 
+@boundary
 def lu(a: Any, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, ...]:
     """`P, L, U` with `a == P @ L @ U`, or with `permute_l` just `P @ L` and `U`."""
     packed, _, order = map(as_value, linalg.lu(a))
@@ -53,6 +59,7 @@ def lu(a: Any, permute_l: bool = False, overwrite_a: bool = False, check_finite:
     return arrays([convert(as_value(chosen), dtypes.real_part(packed.dtype)), lower, upper])
 
 
+@boundary
 def qr(
     a: Any,
     overwrite_a: bool = False,
@@ -66,6 +73,7 @@ def qr(
     return linalg.qr(a, pivoting=pivoting, full_matrices=mode != "economic")[mode == "r" :]
 
 
+@boundary
 def qr_multiply(
     a: Any,
     c: Any,
@@ -82,6 +90,7 @@ def qr_multiply(
     return (pnp.matmul(q, c) if mode == "left" else pnp.matmul(c, q)), *rest
 
 
+@boundary
 def svd(
     a: Any,
     full_matrices: bool = True,
@@ -109,6 +118,7 @@ def _inclusive(who: str, indices: Any, a: Array) -> slice:
     return slice(as_size(first), as_size(last + 1))
 
 
+@boundary
 def eigh(
     a: Any,
     b: Any = None,
@@ -136,6 +146,7 @@ def eigh(
     return found if eigvals_only else (found[0], linalg.triangular_solve(upper, found[1], left_side=True))
 
 
+@boundary
 def eigh_tridiagonal(
     d: Any,
     e: Any,
@@ -156,6 +167,7 @@ def eigh_tridiagonal(
     return _spectrum(a, eigvals_only, _inclusive("eigh_tridiagonal", select_range if select == "i" else None, a))
 
 
+@boundary
 def schur(a: Any, output: str = "real") -> tuple[Array, ...]:
     """T and a unitary Z with `a == Z @ T @ Z.conj().T`. A "real" T may have 2 by 2 blocks on its diagonal."""
     check_choice("schur", "output", output, ("real", "complex"))
@@ -163,6 +175,7 @@ def schur(a: Any, output: str = "real") -> tuple[Array, ...]:
     return linalg.schur(Array(convert(x, np.promote_types(x.dtype, np.complex64)) if output == "complex" else x))
 
 
+@boundary
 def hessenberg(a: Any, *, calc_q: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     """The upper Hessenberg H with `a == Q @ H @ Q.conj().T`, and with `calc_q` the unitary Q too."""
     packed, scalars = linalg.hessenberg(a)
@@ -174,6 +187,7 @@ def hessenberg(a: Any, *, calc_q: bool = False, overwrite_a: bool = False, check
     return h, linalg.householder_product(pnp.roll(packed, 1, -1), pnp.pad(scalars, before)[..., : packed.shape[-1]])
 
 
+@boundary
 def polar(a: Any, side: str = "right", *, method: str = "qdwh", eps: Any = None, max_iterations: Any = None) -> Any:
     """A unitary `u` and a positive semidefinite `p` with `a == u @ p`, or on the "left" side `a == p @ u`.
 

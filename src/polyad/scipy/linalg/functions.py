@@ -14,6 +14,7 @@ from polyad.api.custom_rules import custom_jvp
 from polyad.api.derivatives import jvp
 from polyad.core.array import Array, as_value
 from polyad.core.types import same_size
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.linalg import triangular_solve
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, squares, with_rows
@@ -71,6 +72,7 @@ def _substituted(left: Form, right: Form, c: Array) -> Array:
     return x if pnp.iscomplexobj(c) else pnp.real(x)
 
 
+@boundary
 def solve_sylvester(A: Any, B: Any, C: Any, *, method: str = "schur", tol: float = 1e-8) -> Array:
     """The X with `A @ X + X @ B == C`. Either `method` goes through the Schur form.
 
@@ -126,6 +128,7 @@ _root = custom_jvp(_root_by_columns)
 _root.defjvp(_root_slope)
 
 
+@boundary
 def sqrtm(A: Any, blocksize: int = 1) -> Array:
     """The principal square root, which is complex. It is NaN if there is none. `blocksize` changes nothing."""
     root: Array = _root(Array(squares("sqrtm", A)))
@@ -175,6 +178,7 @@ def _with_inverse(v: Array) -> tuple[Array, Array]:
     return _nan_if(~(error <= math.sqrt(epsilon(v))), inverse), error
 
 
+@boundary
 def funm(A: Any, func: Callable[[Array], Any], disp: bool = True) -> Any:
     """Apply an elementwise analytic function to the eigenvalues. With `disp=False`, an estimate of the error follows.
 

@@ -9,6 +9,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import as_size
 from polyad.core.types import same_shape
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.linalg import lu_pivots_to_permutation
 from polyad.lax.linalg.operands import in_one_batch
 from polyad.linalg import elimination
@@ -33,11 +34,13 @@ def _by_cholesky(lower: Value, b: Value) -> Value:
     )
 
 
+@boundary
 def inv(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Array:
     """The inverse."""
     return pnp.linalg.inv(a)
 
 
+@boundary
 def solve(
     a: Any,
     b: Any,
@@ -61,6 +64,7 @@ def solve(
     return solving("solve", a, b, solver, stacked=True)
 
 
+@boundary
 def solve_triangular(
     a: Any,
     b: Any,
@@ -80,12 +84,14 @@ def solve_triangular(
     return solving("solve_triangular", a, b, solver, stacked=True)
 
 
+@boundary
 def cho_solve(c_and_lower: tuple[Any, bool], b: Any, overwrite_b: bool = False, check_finite: bool = True) -> Array:
     """Solve with the result of `cho_factor`."""
     factor, lower = c_and_lower
     return solving("cho_solve", factor, b, lambda c, b: _by_cholesky(c if lower else adjoint(c), b), stacked=True)
 
 
+@boundary
 def lu_solve(
     lu_and_piv: tuple[Any, Any], b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:

@@ -13,6 +13,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size
 from polyad.core.types import same_size
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import promoted
 from polyad.numpy.arguments import check_choice, require_at_least
 from polyad.primitives.slicing import Embed, concatenate
@@ -39,6 +40,7 @@ def _picked(entries: Array, positions: Array) -> Array:
     return pnp.take(entries, pnp.where(positions < 0, entries.shape[-1], positions), -1, mode="fill", fill_value=0)
 
 
+@boundary
 def block_diag(*arrs: Any) -> Array:
     """The arrays along a diagonal, with zeros elsewhere. A vector counts as a row."""
     blocks = promoted(*map(pnp.atleast_2d, arrs or [pnp.zeros(0)]))
@@ -49,6 +51,7 @@ def block_diag(*arrs: Any) -> Array:
     return Array(concatenate(bands, 0))
 
 
+@boundary
 def toeplitz(c: Any, r: Any = None) -> Array:
     """Constant diagonals, with first column `c` and first row `r`, by default its conjugate. `r[0]` is not read."""
     column = _vectors(c)
@@ -57,6 +60,7 @@ def toeplitz(c: Any, r: Any = None) -> Array:
     return _picked(_joined(column, row), pnp.where(i >= j, i - j, j - i + column.shape[-1]))
 
 
+@boundary
 def hankel(c: Any, r: Any = None) -> Array:
     """Constant antidiagonals, with first column `c` and last row `r`, by default zeros. `r[0]` is not read."""
     column = _vectors(c)
@@ -65,6 +69,7 @@ def hankel(c: Any, r: Any = None) -> Array:
     return _picked(_joined(column, row[..., 1:]), i + j)
 
 
+@boundary
 def circulant(c: Any) -> Array:
     """Each column is the one before it rolled down, and the first is `c`."""
     column = _vectors(c)
@@ -72,6 +77,7 @@ def circulant(c: Any) -> Array:
     return _picked(column, pnp.where(i >= j, i - j, i - j + column.shape[-1]))
 
 
+@boundary
 def convolution_matrix(a: Any, n: Any, mode: str = "full") -> Array:
     """The matrix that takes a vector of `n` entries to its convolution with `a`."""
     check_choice("convolution_matrix", "mode", mode, ("full", "same", "valid"))
@@ -90,6 +96,7 @@ def _first_row_and_below(row: Array, below: Array) -> Array:
     return pnp.where(i < 1, row[..., None, :], pnp.where(i == j + 1, below[..., None, :], 0))
 
 
+@boundary
 def companion(a: Any) -> Array:
     """The matrix whose eigenvalues are the roots of a polynomial. The highest coefficient comes first."""
     coefficients = _vectors(a)
@@ -98,6 +105,7 @@ def companion(a: Any) -> Array:
     return _first_row_and_below(row, pnp.ones_like(row))
 
 
+@boundary
 def leslie(f: Any, s: Any) -> Array:
     """Fecundities `f` in the first row, and rates of survival `s` below the diagonal."""
     row, below = _vectors(f), _vectors(s)
@@ -106,18 +114,21 @@ def leslie(f: Any, s: Any) -> Array:
     return _first_row_and_below(row, _joined(below, pnp.zeros_like(row[..., :1])))
 
 
+@boundary
 def fiedler(a: Any) -> Array:
     """The distance between each two entries."""
     x = _vectors(a)
     return pnp.abs(x[..., None] - x[..., None, :])
 
 
+@boundary
 def hilbert(n: Any) -> Array:
     """The matrix of `1 / (i + j + 1)`."""
     i, j = _grid(n, n)
     return 1 / (i + j + 1)
 
 
+@boundary
 def helmert(n: Any, full: bool = False) -> Array:
     """Orthonormal contrasts: each row sets an entry against those before it. With `full`, a constant row is first."""
     i, j = _grid(n, n)
@@ -125,6 +136,7 @@ def helmert(n: Any, full: bool = False) -> Array:
     return rows if full else rows[1:]
 
 
+@boundary
 def dft(n: Any, scale: str | None = None, *, dtype: Any = None) -> Array:
     """The matrix of the discrete Fourier transform, divided by "sqrtn" or "n" if that is the `scale`."""
     check_choice("dft", "scale", scale, (None, "sqrtn", "n"))
@@ -136,6 +148,7 @@ def dft(n: Any, scale: str | None = None, *, dtype: Any = None) -> Array:
     return pnp.astype(entries / {None: 1, "n": size, "sqrtn": pnp.sqrt(size)}[scale], precision)
 
 
+@boundary
 def hadamard(n: int, dtype: Any = int) -> Array:
     """Orthogonal rows of 1 and -1, by Sylvester's construction. `n` is a constant power of two."""
     if (size := operator.index(n)) < 1 or size & size - 1:
@@ -144,6 +157,7 @@ def hadamard(n: int, dtype: Any = int) -> Array:
     return pnp.astype(pnp.where(pnp.bitwise_count(i & j) % 2, -1, 1), dtype)
 
 
+@boundary
 def pascal(n: int, kind: str | None = None) -> Array:
     """Binomial coefficients, as floats. The kinds are "symmetric", "lower" and "upper". `n` is a constant."""
     check_choice("pascal", "kind", kind, (None, "symmetric", "lower", "upper"))

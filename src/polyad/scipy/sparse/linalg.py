@@ -20,7 +20,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.types import ArrayType, same_shape
-from polyad.diagnostics.tracebacks import publish as _publish
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.operands import promoted
 from polyad.lax.solvers import linear_solve
@@ -99,6 +99,7 @@ def _solve(method: Method, A: Any, b: Any, x0: Any, tol: Any, atol: Any, maxiter
     return space.tree(linear_solve(matvec, given, solve, backward, symmetric, first_solve=forward)), None
 
 
+@boundary
 def cg(
     A: Any, b: Any, x0: Any = None, *, tol: Any = 1e-5, atol: Any = 0.0, maxiter: Any = None, M: Any = None
 ) -> tuple[Any, None]:
@@ -106,6 +107,7 @@ def cg(
     return _solve(krylov.conjugate_gradients, A, b, x0, tol, atol, maxiter, M)
 
 
+@boundary
 def bicgstab(
     A: Any, b: Any, x0: Any = None, *, tol: Any = 1e-5, atol: Any = 0.0, maxiter: Any = None, M: Any = None
 ) -> tuple[Any, None]:
@@ -113,6 +115,7 @@ def bicgstab(
     return _solve(krylov.stabilised_biconjugate_gradients, A, b, x0, tol, atol, maxiter, M)
 
 
+@boundary
 def gmres(
     A: Any,
     b: Any,
@@ -131,6 +134,3 @@ def gmres(
     if operator.index(restart) < 1:
         raise ValueError(f"gmres: restart must be positive, but is {restart}")
     return _solve(functools.partial(krylov.minimal_residuals, restart), A, b, x0, tol, atol, maxiter, M)
-
-
-_publish(__name__)

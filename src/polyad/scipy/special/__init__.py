@@ -3,7 +3,6 @@
 # isort: skip_file
 # fmt: off
 
-from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.numpy.maths import cbrt, exp2, expm1, log1p, sinc
 from polyad.scipy.special.bessels import i0, i0e, i1, i1e
 from polyad.scipy.special.distributions import betaincc, chdtr, chdtrc, fdtrc, stdtr
@@ -29,5 +28,3 @@ __all__ = [
     "logit", "logsumexp", "multigammaln", "ndtr", "ndtri", "owens_t", "poch", "polygamma", "psi", "rel_entr",
     "rgamma", "sici", "sinc", "softmax", "spence", "stdtr", "wofz", "xlog1py", "xlogy", "zeta",
 ]
-
-_publish(__name__)

@@ -12,6 +12,7 @@ from polyad.core.values import Value
 from polyad.custom.gamma_ratios import log_rising
 from polyad.custom.incomplete_beta import beta_tail
 from polyad.custom.piecewise import Piecewise, slope_of
+from polyad.diagnostics.tracebacks import boundary
 from polyad.primitives.arithmetic import absolute, sqrt
 from polyad.primitives.elementwise import eq, select
 from polyad.primitives.formulas import Formula, in_precision, number, polynomial
@@ -23,16 +24,19 @@ from polyad.primitives.transcendental import exp, log, log1p
 from polyad.scipy.special.operands import apply, in_float64
 
 
+@boundary
 def betaincc(a: Any, b: Any, x: Any) -> Array:
     """`1 - betainc(a, b, x)`, accurate in the tail."""
     return in_float64("betaincc", lambda a, b, x: beta_tail(b, a, 1 - x, x), a, b, x)
 
 
+@boundary
 def chdtr(v: Any, x: Any) -> Array:
     """The distribution function of chi-squared with v degrees of freedom."""
     return apply("chdtr", lambda v, x: igamma(v / 2, x / 2), v, x)
 
 
+@boundary
 def chdtrc(v: Any, x: Any) -> Array:
     """`1 - chdtr(v, x)`, accurate in the tail."""
     return apply("chdtrc", lambda v, x: igammac(v / 2, x / 2), v, x)
@@ -48,6 +52,7 @@ def _upper_f(first: Value, second: Value, x: Value) -> Value:
     return undefined_unless(x >= 0, beta_tail(second / 2, first / 2, *shares(first * x / second)))
 
 
+@boundary
 def fdtrc(dfn: Any, dfd: Any, x: Any) -> Array:
     """The upper tail of the F distribution."""
     return in_float64("fdtrc", _upper_f, dfn, dfd, x)
@@ -106,6 +111,7 @@ student = Piecewise(
 )
 
 
+@boundary
 def stdtr(df: Any, t: Any) -> Array:
     """The distribution function of Student's t."""
     return in_float64("stdtr", student, df, t)

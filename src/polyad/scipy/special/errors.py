@@ -12,6 +12,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.custom.piecewise import Piecewise
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import promoted
 from polyad.primitives import normal, special
 from polyad.primitives.arithmetic import StopGradient, absolute, round_to_even
@@ -33,41 +34,49 @@ _WIDTH = math.sqrt(_DEGREE / math.sqrt(2))
 _SETTLED = 1e100
 
 
+@boundary
 def erf(x: Any) -> Array:
     """The error function."""
     return apply("erf", special.erf, x)
 
 
+@boundary
 def erfc(x: Any) -> Array:
     """`1 - erf(x)`, accurate in the tail."""
     return apply("erfc", special.erfc, x)
 
 
+@boundary
 def erfcx(x: Any) -> Array:
     """`exp(x**2) * erfc(x)`, which does not underflow."""
     return apply("erfcx", normal.erfcx, x)
 
 
+@boundary
 def erfinv(x: Any) -> Array:
     """The inverse of `erf`."""
     return apply("erfinv", special.erf_inv, x)
 
 
+@boundary
 def erfcinv(y: Any) -> Array:
     """The inverse of `erfc`."""
     return in_float64("erfcinv", lambda p: (0 - normal.ndtri(p / 2)) / math.sqrt(2), y)
 
 
+@boundary
 def ndtr(x: Any) -> Array:
     """The distribution function of the standard normal distribution."""
     return apply("ndtr", normal.ndtr, x)
 
 
+@boundary
 def log_ndtr(x: Any, series_order: int = 3) -> Array:
     """The logarithm of `ndtr`. It has full precision in both tails, whatever `series_order` is."""
     return apply("log_ndtr", normal.log_ndtr, x)
 
 
+@boundary
 def ndtri(p: Any) -> Array:
     """The inverse of `ndtr`."""
     return apply("ndtri", normal.ndtri, p)
@@ -96,6 +105,7 @@ def _faddeeva(z: Value) -> Value:
     return select(below, 2 * exp(select(below, -z * z, 0)) - w, w)
 
 
+@boundary
 def wofz(z: Any) -> Array:
     """Faddeeva's function, `exp(-z**2) * erfc(-1j * z)`. Its error is small beside its modulus, not each part."""
     (value,) = promoted(z, inexact=True)
@@ -109,6 +119,7 @@ def _dawson(x: Value) -> Value:
     return select(absolute(x) < 1, series, imag(_above_axis(convert(x, _COMPLEX128))) * (math.sqrt(math.pi) / 2))
 
 
+@boundary
 def dawsn(x: Any) -> Array:
     """Dawson's integral: `exp(-x**2)` times the integral of `exp(t**2)` from 0 to x."""
     return in_float64("dawsn", _dawson, x)
@@ -135,6 +146,7 @@ def _fresnel(x: Value) -> tuple[Value, Value]:
     return imag(result), real(result)
 
 
+@boundary
 def fresnel(x: Any) -> tuple[Array, Array]:
     """The integrals from 0 to a real x of `sin(pi * t**2 / 2)` and `cos(pi * t**2 / 2)`."""
     return pair_in_float64("fresnel", _fresnel, x)
@@ -170,6 +182,7 @@ def _owen_in_a(h: Value, a: Value) -> Value:
 _owens_t = Piecewise(_owen, {0: _owen_in_h, 1: _owen_in_a})
 
 
+@boundary
 def owens_t(h: Any, a: Any) -> Array:
     """The probability that X > h and 0 < Y < a X, for independent standard normal X and Y."""
     return in_float64("owens_t", _owens_t, h, a)

@@ -13,6 +13,7 @@ from polyad.core.values import Value
 from polyad.custom import incomplete_beta
 from polyad.custom.gamma_ratios import in_order, log_beta, log_rising
 from polyad.custom.piecewise import Piecewise
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import promoted
 from polyad.primitives import incomplete, special
 from polyad.primitives.arithmetic import absolute, floor, maximum
@@ -57,16 +58,19 @@ def _real_or_complex(x: Any, of_reals: Callable[[Value], Value], otherwise: Call
     return Array(in_precision(dtypes.parse(complex), otherwise)(z) if is_complex(z) else of_reals(z))
 
 
+@boundary
 def gamma(x: Any) -> Array:
     """The gamma function, of real or complex numbers."""
     return _real_or_complex(x, special.gamma, lambda z: exp(_complex_loggamma(z)))
 
 
+@boundary
 def loggamma(x: Any) -> Array:
     """The principal branch of the logarithm of `gamma`. For a negative real x it is NaN."""
     return _real_or_complex(x, lambda z: undefined_unless(~(z < 0), lgamma(z)), _complex_loggamma)
 
 
+@boundary
 def gammaln(x: Any) -> Array:
     """The logarithm of the absolute value of the gamma function."""
     return apply("gammaln", lgamma, x)
@@ -77,11 +81,13 @@ def _sign(x: Value) -> Value:
     return select(eq(x, x) & ~(is_pole(x) & (x < 0)), select(positive, number(1, x), -1), math.nan)
 
 
+@boundary
 def gammasgn(x: Any) -> Array:
     """The sign of the gamma function, and NaN at negative integers."""
     return apply("gammasgn", _sign, x)
 
 
+@boundary
 def factorial(n: Any, exact: bool = False) -> Array:
     """`gamma(n + 1)`, and 0 for a negative n."""
     if exact:
@@ -89,6 +95,7 @@ def factorial(n: Any, exact: bool = False) -> Array:
     return apply("factorial", lambda x: select(x < 0, 0, special.gamma(select(x < 0, 0, x) + 1)), n)
 
 
+@boundary
 def multigammaln(a: Any, d: Any) -> Array:
     """The logarithm of the multivariate gamma function in `d` dimensions."""
     count = operator.index(d)
@@ -110,6 +117,7 @@ def _reciprocal_gamma(x: Value) -> Value:
 _rgamma = Piecewise(_reciprocal_gamma)
 
 
+@boundary
 def rgamma(z: Any) -> Array:
     """`1 / gamma(z)`, which is zero at the poles."""
     return in_float64("rgamma", _rgamma, z)
@@ -132,6 +140,7 @@ def _poch(z: Value, m: Value) -> Value:
     return _ratio(z + m, z, m)
 
 
+@boundary
 def poch(z: Any, m: Any) -> Array:
     """The rising factorial, `gamma(z + m) / gamma(z)`."""
     return in_float64("poch", _poch, z, m)
@@ -140,6 +149,7 @@ def poch(z: Any, m: Any) -> Array:
 _betaln = Piecewise(log_beta)
 
 
+@boundary
 def betaln(a: Any, b: Any) -> Array:
     """The logarithm of the absolute value of `beta`, accurate for large arguments too."""
     return in_float64("betaln", _betaln, a, b)
@@ -154,6 +164,7 @@ def _beta(a: Value, b: Value) -> Value:
     return select(is_pole(large), math.inf + without_slope(large), result)
 
 
+@boundary
 def beta(a: Any, b: Any) -> Array:
     """`gamma(a) * gamma(b) / gamma(a + b)`"""
     return in_float64("beta", _beta, a, b)
@@ -173,6 +184,7 @@ def _binom(n: Value, k: Value) -> Value:
     return undefined_unless(~is_pole(n + 1), _binomial(n, k))
 
 
+@boundary
 def binom(x: Any, y: Any) -> Array:
     """The binomial coefficient, continued to real numbers. For a negative integer x it is NaN."""
     return in_float64("binom", _binom, x, y)
@@ -188,11 +200,13 @@ def _comb_with_repetition(n: Value, k: Value) -> Value:
     return select(eq(k, 0) & eq(n, 0), 1 + without_slope(k), _comb.formula(n + k - 1, k))
 
 
+@boundary
 def comb(N: Any, k: Any, *, repetition: bool = False) -> Array:
     """The number of ways to choose k of N things, as a float."""
     return in_float64("comb", _comb_with_repetition if repetition else _comb, N, k)
 
 
+@boundary
 def digamma(x: Any) -> Array:
     """The derivative of `gammaln`."""
     return apply("digamma", special.digamma, x)
@@ -201,6 +215,7 @@ def digamma(x: Any) -> Array:
 psi = digamma
 
 
+@boundary
 def polygamma(n: Any, x: Any) -> Array:
     """The n-th derivative of `digamma`, for integers n."""
     order = as_value(n)
@@ -209,16 +224,19 @@ def polygamma(n: Any, x: Any) -> Array:
     return apply("polygamma", lambda z: special.polygamma(convert(order, z.dtype, weak=True), z), x)
 
 
+@boundary
 def gammainc(a: Any, x: Any) -> Array:
     """The regularised lower incomplete gamma function."""
     return apply("gammainc", incomplete.igamma, a, x)
 
 
+@boundary
 def gammaincc(a: Any, x: Any) -> Array:
     """`1 - gammainc(a, x)`, accurate in the tail."""
     return apply("gammaincc", incomplete.igammac, a, x)
 
 
+@boundary
 def betainc(a: Any, b: Any, x: Any) -> Array:
     """The regularised incomplete beta function."""
     return apply("betainc", incomplete_beta.betainc, a, b, x)

@@ -11,6 +11,7 @@ from polyad.core.array import Array
 from polyad.core.primitive import Dual
 from polyad.core.values import Value
 from polyad.custom.piecewise import Partial, Piecewise
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import promoted
 from polyad.primitives import logarithms
 from polyad.primitives.arithmetic import absolute
@@ -23,11 +24,13 @@ from polyad.primitives.vanishing import times_or_zero
 from polyad.scipy.special.operands import apply
 
 
+@boundary
 def expit(x: Any) -> Array:
     """The logistic function, `1 / (1 + exp(-x))`."""
     return Array(logistic(*promoted(x, inexact=True)))
 
 
+@boundary
 def log_expit(x: Any) -> Array:
     """The logarithm of `expit`, which stays finite where that underflows."""
     return apply("log_expit", lambda z: -logaddexp(0, -z), x)
@@ -39,6 +42,7 @@ def log1mexp(x: Value) -> Value:
     return select(near, log(-expm1(x)), log1p(-exp(select(near, -1, x))))
 
 
+@boundary
 def logit(x: Any) -> Array:
     """The inverse of `expit`, `log(x / (1 - x))`."""
     return custom_inverse(_logit, expit)(*map(Array, promoted(x, inexact=True)))  # type: ignore[no-any-return]
@@ -53,16 +57,19 @@ def log_odds(p: Value) -> Value:
     return select(absolute(p - 0.5) < 0.25, 2 * atanh(2 * p - 1), log(p) - log1p(-p))
 
 
+@boundary
 def xlogy(x: Any, y: Any) -> Array:
     """`x * log(y)`, and 0 where x is 0. The slope in x is `log(y)` there too."""
     return Array(logarithms.xlogy(*promoted(x, y, inexact=True)))
 
 
+@boundary
 def xlog1py(x: Any, y: Any) -> Array:
     """`x * log1p(y)`, and 0 where x is 0."""
     return Array(logarithms.xlog1py(*promoted(x, y, inexact=True)))
 
 
+@boundary
 def entr(x: Any) -> Array:
     """`-x * log(x)`, and minus infinity for a negative x."""
     return apply("entr", lambda p: select(p < 0, -math.inf, 0 - logarithms.xlogy(p, p)), x)
@@ -88,6 +95,7 @@ class _Weighted(Partial):
 _relative_entropy = _Weighted(Piecewise(_rel_entr), ())
 
 
+@boundary
 def rel_entr(p: Any, q: Any) -> Array:
     """`p * log(p / q)`, 0 where p is 0, and infinity where either is negative."""
     return apply("rel_entr", _relative_entropy, p, q)
@@ -101,6 +109,7 @@ def _divergence(p: Value, q: Value) -> Value:
     return select((absolute(d) < 0.1) & (q > 0), series, _rel_entr(p, q) + (q - p))
 
 
+@boundary
 def kl_div(p: Any, q: Any) -> Array:
     """`rel_entr(p, q) - p + q`"""
     return apply("kl_div", _divergence, p, q)
@@ -123,11 +132,13 @@ def _boxcox1p(step: Value, exponent: Value) -> Value:
     return _box_cox(1 + step, log1p(step), exponent)
 
 
+@boundary
 def boxcox(x: Any, lmbda: Any) -> Array:
     """`(x**lmbda - 1) / lmbda`, and its limit `log(x)` where lmbda is 0."""
     return apply("boxcox", _boxcox, x, lmbda)
 
 
+@boundary
 def boxcox1p(x: Any, lmbda: Any) -> Array:
     """`boxcox(1 + x, lmbda)`, accurate for a small x."""
     return apply("boxcox1p", _boxcox1p, x, lmbda)
@@ -138,6 +149,7 @@ def relative_exp(x: Value) -> Value:
     return select(eq(x, math.inf), x * x, _box_cox(number(math.e, x), number(1, x), x))
 
 
+@boundary
 def exprel(x: Any) -> Array:
     """`(exp(x) - 1) / x`, and 1 at zero."""
     return apply("exprel", relative_exp, x)

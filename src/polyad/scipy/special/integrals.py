@@ -10,6 +10,7 @@ import numpy as np
 
 from polyad.core.array import Array
 from polyad.core.values import Concrete, NDArray, Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.primitives import exponential_integrals
 from polyad.primitives.arithmetic import absolute
 from polyad.primitives.complex import complex_, imag, real
@@ -21,16 +22,19 @@ from polyad.primitives.views import reshape
 from polyad.scipy.special.operands import apply, pair_in_float64
 
 
+@boundary
 def expn(n: Any, x: Any) -> Array:
     """The integral of `exp(-x * t) / t**n` from 1 on, for whole numbers n >= 0 and x >= 0."""
     return apply("expn", exponential_integrals.expn, n, x)
 
 
+@boundary
 def exp1(x: Any) -> Array:
     """`expn(1, x)`"""
     return apply("exp1", lambda z: exponential_integrals.expn(1, z), x)
 
 
+@boundary
 def expi(x: Any) -> Array:
     """The principal value of the integral of `exp(t) / t` up to x."""
     return apply("expi", exponential_integrals.expi, x)
@@ -60,6 +64,7 @@ def _trigonometric(x: Value) -> tuple[Value, Value]:
     return select(x < 0, -sine, sine), cosine
 
 
+@boundary
 def sici(x: Any) -> tuple[Array, Array]:
     """The sine and cosine integrals. For a negative x, the second is its real part."""
     return pair_in_float64("sici", _trigonometric, x)

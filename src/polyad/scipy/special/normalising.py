@@ -12,6 +12,7 @@ from typing import Any, Literal, overload
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.values import Value
+from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import DType
 from polyad.lax.operands import many_axes, promoted
 from polyad.numpy.arguments import truth
@@ -76,6 +77,7 @@ def logsumexp(
 def logsumexp(
     a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False, where: Any = None
 ) -> Array | tuple[Array, Array]: ...
+@boundary
 def logsumexp(
     a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False, where: Any = None
 ) -> Array | tuple[Array, Array]:
@@ -118,11 +120,13 @@ def _shares(centred: Value, axes: tuple[int, ...]) -> Value:
     return share(centred, terms, keep_axes(reduce_sum(terms, axes), axes))
 
 
+@boundary
 def softmax(x: Any, /, axis: Any = None) -> Array:
     """`exp(x) / sum(exp(x), axis)`, by default over all axes."""
     return _normalised(_shares, x, axis)
 
 
+@boundary
 def log_softmax(x: Any, /, axis: Any = None) -> Array:
     """The logarithm of `softmax`, which stays finite where that underflows, and keeps its digits near zero."""
     return _normalised(lambda centred, axes: centred - keep_axes(log1p(_excess(centred, axes)), axes), x, axis)

@@ -10,6 +10,7 @@ from typing import Any
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.custom.piecewise import Piecewise
+from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy.creation import asarray
 from polyad.primitives import special
 from polyad.primitives.arithmetic import minimum
@@ -38,11 +39,13 @@ def _riemann(s: Value) -> Value:
     return (total + 1) * select(left, reflected, 1)
 
 
+@boundary
 def zeta(x: Any, q: Any = None) -> Array:
     """Hurwitz's sum of `(q + n) ** -x` over n >= 0, differentiable in q. Without q, Riemann's zeta function."""
     return in_float64("zeta", _riemann, x) if q is None else apply("zeta", special.zeta, x, q)
 
 
+@boundary
 def bernoulli(n: int) -> Array:
     """The Bernoulli numbers from the 0th to the n-th."""
     if operator.index(n) < 0:
@@ -65,6 +68,7 @@ def _spence(x: Value) -> Value:
     return select(x > 2, -result - log(x) * log(x) / 2, result)
 
 
+@boundary
 def spence(x: Any) -> Array:
     """The integral of `log(t) / (1 - t)` from 1 to x, which is the dilogarithm of 1 - x."""
     return apply("spence", _spence, x)

@@ -5,7 +5,6 @@
 
 import sys as _sys
 
-from polyad.diagnostics.tracebacks import publish as _publish
 from polyad.scipy.stats.bounded import beta, chi2, expon, gamma, pareto, truncnorm, uniform, wrapcauchy
 from polyad.scipy.stats.discrete import bernoulli, betabinom, binom, geom, nbinom, poisson
 from polyad.scipy.stats.kernel_density import gaussian_kde
@@ -20,7 +19,5 @@ __all__ = [
 ]
 
 # In JAX a distribution is a module, so programs write `from jax.scipy.stats.norm import logpdf`.
-_sys.modules.update({f"{__name__}.{name}": globals()[name] for name in __all__ if not callable(globals()[name])})
-
-
-_publish(__name__)
+_exported = {name: getattr(_sys.modules[__name__], name) for name in __all__}
+_sys.modules.update({f"{__name__}.{name}": x for name, x in _exported.items() if not callable(x)})

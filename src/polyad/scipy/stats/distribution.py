@@ -19,6 +19,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
 from polyad.custom.piecewise import Piecewise
+from polyad.diagnostics.tracebacks import with_boundaries
 from polyad.ir.expressions import DType
 from polyad.primitives.arithmetic import absolute, floor, is_finite
 from polyad.primitives.elementwise import convert, eq, gt, lt, ne, select
@@ -51,6 +52,7 @@ def exp_of_log(logarithm: Value) -> Value:
     return select(eq(logarithm, -INF), 0, exp(logarithm))
 
 
+@with_boundaries
 class Distribution:
     # The parameters that follow the shapes, with their defaults.
     _placement: ClassVar[dict[str, int]]
@@ -210,6 +212,7 @@ _MASS = _Placing(lambda k, loc, scale: k - loc)
 _QUANTILE = _Placing(lambda q, loc, scale: q, lambda value, loc, scale: value * scale + loc)
 
 
+@with_boundaries
 class Continuous(Distribution):
     _placement: ClassVar[dict[str, int]] = {"loc": 0, "scale": 1}
 
@@ -245,6 +248,7 @@ class Symmetric(Continuous):
         return -self._ppf(q, *shapes)
 
 
+@with_boundaries
 class Discrete(Distribution):
     _placement: ClassVar[dict[str, int]] = {"loc": 0}
     _precision: DType = dtypes.FLOAT64

@@ -6,6 +6,7 @@ from typing import Any
 
 import polyad.numpy as pnp
 from polyad.core.array import Array
+from polyad.diagnostics.tracebacks import with_boundaries
 from polyad.scipy import special
 from polyad.scipy.stats.distribution import floats
 from polyad.scipy.stats.multivariate import whitening
@@ -23,6 +24,7 @@ def _log_mixture(centres: Array, weights: Array, cov: Array, points: Array) -> A
     return special.logsumexp(-distances / 2, 1, weights) + peak
 
 
+@with_boundaries
 class gaussian_kde:
     """An estimate from `dataset`, of shape (samples,) or (dimensions, samples).
 

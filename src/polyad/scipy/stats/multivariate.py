@@ -11,6 +11,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.custom.gamma_ratios import log_rising
+from polyad.diagnostics.tracebacks import with_boundaries
 from polyad.lax.linalg import triangular_solve
 from polyad.primitives.arithmetic import StopGradient, absolute, floor, is_finite
 from polyad.primitives.elementwise import eq, select
@@ -42,6 +43,7 @@ def whitening(cov: Array) -> tuple[Array, Array]:
     return triangular_solve(factor, identity, left_side=True, lower=True), -pnp.sum(log_scales, -1)
 
 
+@with_boundaries
 class MultivariateNormal:
     def logpdf(self, x: Any, mean: Any, cov: Any, allow_singular: None = None) -> Array:
         """The logarithm of the density, for vectors along the last axis. A scalar `cov` is a variance."""
@@ -115,6 +117,7 @@ def _rounding(shares: Array) -> float:
     return 4 * float(pnp.finfo(shares.dtype).eps)
 
 
+@with_boundaries
 class Dirichlet:
     def _evaluate(self, x: Any, alpha: Any, method: Callable[[_Split, Value], Value]) -> Array:
         x, alpha = floats("dirichlet", x, alpha)
@@ -143,6 +146,7 @@ class Dirichlet:
         return self._evaluate(x, alpha, _Split.value)
 
 
+@with_boundaries
 class Multinomial:
     def _evaluate(self, x: Any, n: Any, p: Any, method: Callable[[_Split, Value], Value]) -> Array:
         slack = _rounding(*floats("multinomial", p))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polyad.numpy as pnp
 from polyad import lax
 from polyad.core.array import Array
+from polyad.diagnostics.tracebacks import boundary
 from polyad.scipy.stats.distribution import floats
 
 
@@ -22,6 +23,7 @@ def _omits(nan_policy: str) -> bool:
     return nan_policy == "omit"
 
 
+@boundary
 def sem(a: Any, axis: int | None = 0, ddof: int = 1, nan_policy: str = "propagate", *, keepdims: bool = False) -> Array:
     """The standard error of the mean."""
     (x,), omits = floats("sem", a), _omits(nan_policy)
@@ -42,6 +44,7 @@ def _runs(ordered: Array) -> tuple[Array, Array]:
     return first, lax.cummin(pnp.where(pnp.roll(starts, -1, -1), position, length), axis, reverse=True)
 
 
+@boundary
 def rankdata(a: Any, method: str = "average", *, axis: int | None = None, nan_policy: str = "propagate") -> Array:
     """Ranks from 1, as floats. For ties, `method` is "average", "min", "max", "dense" or "ordinal"."""
     rows = _rows(a, axis)
@@ -62,6 +65,7 @@ def rankdata(a: Any, method: str = "average", *, axis: int | None = None, nan_po
     return pnp.moveaxis(pnp.where(missing, math.nan, result), -1, axis or 0)
 
 
+@boundary
 def mode(a: Any, axis: int | None = 0, nan_policy: str = "propagate", keepdims: bool = False) -> ModeResult:
     """The least of the commonest values, and how often it occurs."""
     x = pnp.atleast_1d(a)
