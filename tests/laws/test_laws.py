@@ -108,8 +108,8 @@ IMPURE |= {"ReversibleJvp": "test_inverses.py"}
 IMPURE |= dict.fromkeys(["ReduceReplicas", "AllGather", "AllToAll", "Permute"], "test_pmap.py")
 IMPURE |= dict.fromkeys(["ReplicasBefore", "SumOverRanks", "AsOwn", "Exchange"], "test_ranks.py")
 # Classes that only hold what their subclasses share.
-ABSTRACT = {"Primitive", "Linear", "Elementwise", "Composite", "Holder", "Repeat", "Derived", "Lapack", "Solver"}
-ABSTRACT |= {"Watched", "Collective", "Message", "OnFactored"}
+ABSTRACT = {"Primitive", "Linear", "Elementwise", "Composite", "HigherOrder", "Derived", "Lapack", "Solver"}
+ABSTRACT |= {"LoopPrimitive", "Watched", "Collective", "Message", "OnFactored"}
 
 
 def equations(program):

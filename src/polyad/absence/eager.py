@@ -10,7 +10,7 @@ import numpy as np
 
 from polyad.absence.programs import through
 from polyad.absence.rules import Flow
-from polyad.control.higher_order import Holder, all_equations
+from polyad.control.higher_order import HigherOrder, all_equations
 from polyad.core import dtypes
 from polyad.core.hooks import hooks
 from polyad.core.primitive import Effect, Primitive
@@ -73,7 +73,7 @@ def _with_tangents(primitive: Primitive, operands: Sequence[Value]) -> Sequence[
         if any(contents(x).any() for x in operands[primitive.fixed :]) or not primitive.forward.function:
             return primitive.forward(*operands)
         return marked(Seed(), primitive.bind(*(x.value for x in flows)))
-    if isinstance(primitive, Holder):  # One piece of code serves, whichever operands have something absent this time.
+    if isinstance(primitive, HigherOrder):  # One piece of code serves, whichever operands have something absent.
         flows = [x._replace(present=x.mask) if x.depth else x for x in flows]
     return list(map(_value, through(primitive, flows)))
 

@@ -9,9 +9,9 @@ from polyad.absence import rules
 from polyad.absence.rules import Flow
 from polyad.control.call import Call
 from polyad.control.cond import Cond
-from polyad.control.higher_order import Holder, all_equations
+from polyad.control.higher_order import HigherOrder, all_equations
 from polyad.control.loop_body import Body
-from polyad.control.scan import Map, Repeat, Scan
+from polyad.control.scan import LoopPrimitive, Map, Scan
 from polyad.control.while_loop import While
 from polyad.core.dead_code import prune
 from polyad.core.dtypes import BOOL
@@ -119,7 +119,7 @@ def through(primitive: Primitive, operands: Sequence[Flow]) -> list[Flow]:
             kinds = _joined(_with_masks(branch, given[1:])[1] for branch in branches)
             choice = Cond(tuple(_with_masks(branch, given[1:], kinds)[0] for branch in branches))
             return _unpacked(choice.bind(*_packed(operands, given)), kinds)
-        case Repeat():
+        case LoopPrimitive():
             return _through_loop(primitive, operands)
     return rules.through(primitive, operands)
 
@@ -127,7 +127,7 @@ def through(primitive: Primitive, operands: Sequence[Flow]) -> list[Flow]:
 def _is_fused(call: Call) -> bool:
     """Whether it has a product whose operands must stay out of memory, as the windows of a convolution must."""
     classes = {type(equation.primitive) for equation in call.program.equations}
-    is_plain = call.effect is Effect.NONE and not any(issubclass(cls, Holder | Marker) for cls in classes)
+    is_plain = call.effect is Effect.NONE and not any(issubclass(cls, HigherOrder | Marker) for cls in classes)
     return isinstance(call, Compute) and Contract in classes and is_plain
 
 
@@ -143,7 +143,7 @@ def _unless_sound(call: Call, operands: Sequence[Flow], careful: Sequence[Flow])
     return [x._replace(value=value) for x, value in zip(careful, values, strict=True)]
 
 
-def _through_loop(loop: Repeat, operands: Sequence[Flow]) -> list[Flow]:
+def _through_loop(loop: LoopPrimitive, operands: Sequence[Flow]) -> list[Flow]:
     constants, carried, slices = map(tuple, loop.body.inputs(_kinds(operands)))
     while True:
         given = constants + carried + slices

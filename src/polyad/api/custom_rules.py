@@ -24,7 +24,7 @@ from polyad.core.primitive import Dual
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.custom.linear_map import linear_map
-from polyad.custom.rules import Overriding
+from polyad.custom.rules import CustomCall
 from polyad.diagnostics.lines import current_line, in_rule
 from polyad.diagnostics.tracebacks import with_boundaries
 from polyad.dispatch.arguments import as_positions, check_callable, matching, positional_names, resolve_positions, wraps
@@ -121,7 +121,7 @@ class _WithRules:
             setter = type(self).__name__.replace("custom_", "def")
             raise AttributeError(f"{self._name} has no derivative rule yet; give it one with {setter}")
         call = _Call(self, self._positional(args, kwargs))
-        results = Overriding(call.function, call.rule, self, self._name, current_line())(*call.operands)
+        results = CustomCall(call.function, call.rule, self, self._name, current_line())(*call.operands)
         return from_values(call.result, results)
 
     def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:

@@ -44,16 +44,16 @@ from polyad.trees import PARAMETERS, Structure, from_values, leaf_names, sketch,
 from polyad.trees.slopes import only_slopes
 
 
-def gives(name: str) -> Callable[[F], F]:
+def checked_as(name: str) -> Callable[[F], F]:
     """For a function whose result is a derivative, which reports call `name`."""
 
     def decorate(function: F) -> F:
         @boundary
         @wraps(function)
-        def giving(*args: Any, **kwargs: Any) -> Any:
-            return context.trace.giving(name, lambda: function(*args, **kwargs), function, args, kwargs)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            return context.trace.checked_call(name, lambda: function(*args, **kwargs), function, args, kwargs)
 
-        return cast(F, giving)
+        return cast(F, checked)
 
     return decorate
 
@@ -100,7 +100,7 @@ def tangents_for(tree: Any, structure: Structure, types: Sequence[ArrayType], na
     return matching_leaves(kept, structure, types, name, other)
 
 
-@gives("result")
+@checked_as("result")
 def jvp(
     fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
@@ -165,7 +165,7 @@ class LinearFunction:
         self.form, self.arrays = form, tuple(arrays)
 
     def __call__(self, *given: Any) -> Any:
-        return context.trace.giving("derivative", lambda: only_slopes(self._apply(given)), None, given, {})
+        return context.trace.checked_call("derivative", lambda: only_slopes(self._apply(given)), None, given, {})
 
     def _apply(self, given: tuple[Any, ...]) -> Any:
         linear, symbols, transposed = self.form
@@ -200,14 +200,14 @@ def _with_linear_function(fun: Callable[..., Any], primals: Any, has_aux: bool, 
     return linear.value, LinearFunction(_Form(linear.at([], {}), symbols, transposed), list(arrays)), *linear.aux
 
 
-@gives("result")
+@checked_as("result")
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and a linear function that gives its `jvp` there without running it again."""
     check_callable("linearize", fun)
     return _with_linear_function(fun, primals, has_aux, transposed=False)
 
 
-@gives("result")
+@checked_as("result")
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and a function from a cotangent of that result to a tuple with one per argument."""
     check_callable("vjp", fun)
@@ -282,7 +282,7 @@ def value_and_grad(
     """
     check_callable("grad", fun)
 
-    @gives("result")
+    @checked_as("result")
     @wraps(fun)
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         positions, inputs, structure = chosen_inputs("grad", fun, argnums, args, holomorphic, allow_int)
@@ -311,7 +311,7 @@ def grad(
     """
     both = value_and_grad(fun, argnums, has_aux, holomorphic, allow_int)
 
-    @gives("gradient")
+    @checked_as("gradient")
     @wraps(fun)
     def gradient(*args: Any, **kwargs: Any) -> Any:
         value, gradients = both(*args, **kwargs)

@@ -20,7 +20,7 @@ from polyad.core.trace import ROOT, context, under
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, NDArray, Value, contents, owned, unmasked
 from polyad.custom.linear_map import linear_map
-from polyad.custom.rules import Overriding
+from polyad.custom.rules import CustomCall
 from polyad.diagnostics.lines import current_line
 from polyad.dispatch.arguments import matching
 from polyad.primitives.callbacks import Callback
@@ -54,7 +54,7 @@ class Definition:
             hash(use)  # This also pins any size among them, since `impl` needs its value.
         except TypeError as error:
             raise TypeError(f"{self.name}: parameters must be hashable, but got {params}") from error
-        apply = Overriding(use.apply, use.rule, self, self.name, current_line()) if self.jvp or self.vjp else use.apply
+        apply = CustomCall(use.apply, use.rule, self, self.name, current_line()) if self.jvp or self.vjp else use.apply
         return Array(apply(*map(as_value, operands))[0])
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from polyad.absence.eager import Applying, Linear, plainly_first
-from polyad.api.derivatives import Differentiated, Linearized, check_kinds, check_results, chosen_inputs, gives
+from polyad.api.derivatives import Differentiated, Linearized, check_kinds, check_results, checked_as, chosen_inputs
 from polyad.api.pickling import picklable
 from polyad.core import dtypes
 from polyad.core.primitive import Batched, Dual
@@ -108,7 +108,7 @@ def jacfwd(
     """
     check_callable("jacfwd", fun)
 
-    @gives("jacobian")
+    @checked_as("jacobian")
     @wraps(fun)
     def forward(*args: Any, **kwargs: Any) -> Any:
         positions, inputs, structure = chosen_inputs("jacfwd", fun, argnums, args, holomorphic, allow_int=False)
@@ -146,7 +146,7 @@ def jacrev(
     """
     check_callable("jacrev", fun)
 
-    @gives("jacobian")
+    @checked_as("jacobian")
     @wraps(fun)
     def reverse(*args: Any, **kwargs: Any) -> Any:
         positions, inputs, structure = chosen_inputs("jacrev", fun, argnums, args, holomorphic, allow_int)

@@ -152,7 +152,7 @@ class Jitted(FunctionLike):
                 except MetNan:
                     pass
             run = functools.partial(self._call, args, kwargs)  # A lambda would need cells, which slow the path above.
-            return context.trace.giving("result", run, self._fun, args, kwargs)
+            return context.trace.checked_call("result", run, self._fun, args, kwargs)
         except BaseException as error:
             hide_our_frames(error)
             raise

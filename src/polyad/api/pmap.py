@@ -12,7 +12,7 @@ from polyad.api.jit import jit
 from polyad.api.pickling import picklable
 from polyad.api.rows import is_ragged
 from polyad.api.vmap import Batch
-from polyad.control.scan import Repeat
+from polyad.control.scan import LoopPrimitive
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.axes import Ranks
@@ -80,7 +80,7 @@ def pmap(
         inputs = [Batched(common(x) if ranks and dtypes.is_inexact(x.dtype) else x, False) for x in shared] + sliced
         # Loops go to a thread each, unless they hold a collective, which takes the replica's number.
         is_apart = lambda equation: (
-            isinstance(equation.primitive, Repeat) and program.inputs[-1] not in equation.operands
+            isinstance(equation.primitive, LoopPrimitive) and program.inputs[-1] not in equation.operands
         )
         results = batch.results(program, inputs, out_axes, is_apart)
         return _with_common_results(results, out_axes, replace(common, back=True)) if ranks else results

@@ -12,7 +12,7 @@ from polyad.control.scan import Map
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.dead_code import prune
-from polyad.core.lists import chop
+from polyad.core.lists import chop, opposite
 from polyad.core.primitive import Batched, Effect
 from polyad.core.program import Program
 from polyad.core.size import size_value
@@ -28,7 +28,7 @@ from polyad.primitives.views import full, mapped
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, symbols_of
 from polyad.transforms.batch import replay_batched
-from polyad.transforms.linearize import opposite, silenced_program
+from polyad.transforms.partial_eval import silenced_program
 from polyad.trees import Structure
 
 

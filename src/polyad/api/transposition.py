@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from polyad.absence.eager import derivative
-from polyad.control.higher_order import Holder
+from polyad.control.higher_order import HigherOrder
 from polyad.core import dtypes
 from polyad.core.array import type_of
 from polyad.core.dead_code import prune
@@ -19,7 +19,7 @@ from polyad.dispatch.arguments import check_callable, matching
 from polyad.primitives.checks import check
 from polyad.primitives.elementwise import eq, ne
 from polyad.primitives.views import zeros
-from polyad.transforms.linearize import PartialTrace, silenced_program
+from polyad.transforms.partial_eval import PartialEvalTrace, silenced_program
 from polyad.transforms.transpose import transpose_program
 from polyad.trees import PARAMETERS, FlatFunction, convert_leaves, from_values
 from polyad.trees.slopes import only_slopes
@@ -32,7 +32,7 @@ def _may_add_a_constant(equation: Equation, linear: set[Term]) -> bool:
     if equation.primitive.name in _PRODUCTS:
         return False
     kinds = {var.type.kind for var in equation.results}
-    return isinstance(equation.primitive, Holder) or any(
+    return isinstance(equation.primitive, HigherOrder) or any(
         term not in linear and term.type.kind in kinds and not (type(term) is Literal and term.data == 0)
         for term in equation.operands
     )
@@ -70,7 +70,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], 
     """
     check_callable("linear_transpose", fun)
     types, arguments = convert_leaves(primals, "primals", type_of, PARAMETERS)
-    function, trace = FlatFunction(fun, arguments), PartialTrace("linear_transpose")
+    function, trace = FlatFunction(fun, arguments), PartialEvalTrace("linear_transpose")
     with under(trace):
         outputs = function(*map(trace.new_input, types))
     program, fixed = trace.finish(outputs)

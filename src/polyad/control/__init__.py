@@ -1,1 +1,1 @@
-"""Primitives that hold programs. Their rules transform those programs, and bind a primitive of the same kind."""
+"""Higher-order primitives. Their rules transform the programs that they hold, and bind one of the same kind."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from polyad.control.deferred import evaluate
 from polyad.control.higher_order import (
-    Holder,
+    HigherOrder,
     Stage,
     check_operands,
     flatten_duals,
@@ -24,6 +24,7 @@ from polyad.control.higher_order import (
 from polyad.core import dtypes
 from polyad.core.dead_code import used_inputs
 from polyad.core.hooks import hooks
+from polyad.core.lists import opposite
 from polyad.core.primitive import Accumulator, Batched, Dual, Effect, Primitive
 from polyad.core.program import Program, Var
 from polyad.core.staging import replay
@@ -36,13 +37,13 @@ from polyad.shapes.polynomial import Dim, Symbol
 from polyad.threads import cached_property
 from polyad.transforms.batch import batch_program
 from polyad.transforms.jvp import jvp_program, pair_up
-from polyad.transforms.linearize import Halves, opposite, recompute, split_program
 from polyad.transforms.lower import lower_block, lower_program, placeholders
+from polyad.transforms.partial_eval import PartialEval, partial_eval_program, recompute
 from polyad.transforms.transpose import transpose_program
 
 
 @dataclass(frozen=True)
-class Call(Holder):
+class Call(HigherOrder):
     """Run a program compiled, at the given `sizes`.
 
     The program stays symbolic, and programs remember their transforms, so `grad(jit(f))` compiles its two
@@ -88,15 +89,15 @@ class Call(Holder):
         results = self.on(joint).bind(*flatten_duals(operands))
         return pair_up(results[: len(nonzero)], results[len(nonzero) :], nonzero)
 
-    def halves(self, unknown: Sequence[bool]) -> tuple[Halves, Call]:
-        halves = split_program(self.program, unknown)
-        return halves, self.on(halves.second)
+    def stages(self, unknown: Sequence[bool]) -> tuple[PartialEval, Call]:
+        stages = partial_eval_program(self.program, unknown)
+        return stages, self.on(stages.second)
 
-    def split(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
-        halves, second = self.halves(unknown)
-        known = self.on(halves.first).bind(*compress(operands, opposite(unknown)))
-        late = stage(second, [*known[halves.known_count :], *compress(operands, unknown)])
-        return merge(halves.unknown, known, late)
+    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
+        stages, second = self.stages(unknown)
+        known = self.on(stages.first).bind(*compress(operands, opposite(unknown)))
+        late = stage(second, [*known[stages.known_count :], *compress(operands, unknown)])
+        return merge(stages.unknown, known, late)
 
     def transpose(self, cotangents: Sequence[Value | None], *operands: Value | Accumulator) -> None:
         def run(linear: list[bool], started: list[bool], given: list[bool], values: list[Value]) -> list[Value]:
@@ -159,9 +160,9 @@ class Checkpoint(Call):
     def evaluate(self, *operands: NDArray) -> list[NDArray]:
         return evaluate(lambda *values: replay(self.program, values), operands)
 
-    def halves(self, unknown: Sequence[bool]) -> tuple[Halves, Call]:
-        halves = recompute(split_program(self.program, unknown), lambda _: True)
-        return halves, Checkpoint(halves.second, sealed=True)
+    def stages(self, unknown: Sequence[bool]) -> tuple[PartialEval, Call]:
+        stages = recompute(partial_eval_program(self.program, unknown), lambda _: True)
+        return stages, Checkpoint(stages.second, sealed=True)
 
     def lower(self, *operands: Tensor) -> list[Tensor]:
         if not self.sealed:

@@ -9,7 +9,7 @@ from itertools import compress
 from typing import Any
 
 from polyad.control.higher_order import (
-    Holder,
+    HigherOrder,
     Stage,
     check_operands,
     either,
@@ -21,6 +21,7 @@ from polyad.control.higher_order import (
     thread_sums,
 )
 from polyad.core.dead_code import used_inputs
+from polyad.core.lists import opposite
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.program import Program, Term, Var
 from polyad.core.staging import replay, stage_closed
@@ -32,8 +33,8 @@ from polyad.primitives.views import Broadcast, Reshape, zeros
 from polyad.shapes.polynomial import Dim
 from polyad.transforms.batch import batch_program, example_type, replay_batched
 from polyad.transforms.jvp import jvp_program, pair_up
-from polyad.transforms.linearize import opposite, split_program
 from polyad.transforms.lower import lower_block, placeholders
+from polyad.transforms.partial_eval import partial_eval_program
 from polyad.transforms.transpose import transpose_program
 
 # Under vmap, branches of up to this many elementwise equations in all are computed for every example.
@@ -41,7 +42,7 @@ _MOST_SELECTED_EQUATIONS = 64
 
 
 @dataclass(frozen=True)
-class Cond(Holder):
+class Cond(HigherOrder):
     """Run one of `branches`. The first operand, an int64 in range, says which."""
 
     branches: tuple[Program, ...]
@@ -64,38 +65,38 @@ class Cond(Holder):
         results = joint.bind(index.primal, *flatten_duals(operands))
         return pair_up(results[: len(nonzero)], results[len(nonzero) :], nonzero)
 
-    def split(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
+    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
         """The first stage returns a place for every branch's residuals, and zeros in those of the others."""
         if unknown[0]:
             return stage(self, operands)
         index, operands, unknown = operands[0], operands[1:], unknown[1:]
-        late = either(split_program(branch, unknown).unknown for branch in self.branches)
-        halves = [split_program(branch, unknown, late) for branch in self.branches]
+        late = either(partial_eval_program(branch, unknown).unknown for branch in self.branches)
+        stages = [partial_eval_program(branch, unknown, late) for branch in self.branches]
         known = list(compress(operands, opposite(unknown)))
         # A residual that is an operand needs no place.
-        saved = [[term for term in half.residuals if term not in half.first.inputs] for half in halves]
+        saved = [[term for term in staged.residuals if term not in staged.first.inputs] for staged in stages]
         places = [(owner, term) for owner, terms in enumerate(saved) for term in terms]
 
         def first(taken: int) -> Program:
-            half = halves[taken]
+            staged = stages[taken]
 
             def run(*values: Value) -> list[Value]:
-                outputs = replay(half.first, values)
-                made = dict(zip(half.residuals, outputs[half.known_count :], strict=True))
-                return outputs[: half.known_count] + [made[t] if k == taken else zeros(t.type) for k, t in places]
+                outputs = replay(staged.first, values)
+                made = dict(zip(staged.residuals, outputs[staged.known_count :], strict=True))
+                return outputs[: staged.known_count] + [made[t] if k == taken else zeros(t.type) for k, t in places]
 
-            return stage_closed(run, half.first.input_types)
+            return stage_closed(run, staged.first.input_types)
 
         def second(taken: int) -> Program:
-            half = halves[taken]
-            mine: dict[Term, Var] = dict(zip(half.residuals, half.second.inputs, strict=False))
-            offered = [*((taken, var) for var in half.first.inputs), *places]
+            staged = stages[taken]
+            mine: dict[Term, Var] = dict(zip(staged.residuals, staged.second.inputs, strict=False))
+            offered = [*((taken, var) for var in staged.first.inputs), *places]
             inputs = [mine[term] if k == taken and term in mine else Var(term.type) for k, term in offered]
-            return half.second.with_inputs([*inputs, *half.second.inputs[len(half.residuals) :]])
+            return staged.second.with_inputs([*inputs, *staged.second.inputs[len(staged.residuals) :]])
 
-        cases = range(len(halves))
+        cases = range(len(stages))
         results = Cond(tuple(map(first, cases))).bind(index, *known)
-        arguments = [index, *known, *results[halves[0].known_count :], *compress(operands, unknown)]
+        arguments = [index, *known, *results[stages[0].known_count :], *compress(operands, unknown)]
         rest, needed, _ = Cond(tuple(map(second, cases))).pruned([True] * sum(late), len(arguments))
         return merge(late, results, stage(rest, list(compress(arguments, needed))))
 

@@ -1,4 +1,4 @@
-"""What the primitives that hold programs have in common."""
+"""What higher-order primitives, those that hold programs, have in common."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ Stage = Callable[[Primitive, Sequence[Value]], list[Value]]
 
 
 @dataclasses.dataclass(frozen=True)
-class Holder(Primitive):
+class HigherOrder(Primitive):
     multiple_results: ClassVar[bool] = True
 
     @property
@@ -67,7 +67,7 @@ def all_equations(program: Program) -> Iterator[Equation]:
     """Those of the programs inside it too."""
     for equation in program.equations:
         yield equation
-        for inner in equation.primitive.programs if isinstance(equation.primitive, Holder) else ():
+        for inner in equation.primitive.programs if isinstance(equation.primitive, HigherOrder) else ():
             yield from all_equations(inner)
 
 

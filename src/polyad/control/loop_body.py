@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from polyad.control.higher_order import either, keeping_inputs, keeping_outputs
 from polyad.core.dead_code import prune, used_inputs
-from polyad.core.lists import chop
+from polyad.core.lists import chop, opposite
 from polyad.core.primitive import Batched, Dual
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.staging import replay
@@ -25,7 +25,7 @@ from polyad.shapes.polynomial import Dim
 from polyad.transforms.batch import batch_program
 from polyad.transforms.grid import in_a_body
 from polyad.transforms.jvp import jvp_program, pair_up
-from polyad.transforms.linearize import opposite, recompute, split_program
+from polyad.transforms.partial_eval import partial_eval_program, recompute
 from polyad.transforms.residuals import worth_repeating
 
 T = TypeVar("T")
@@ -112,7 +112,7 @@ def _weave(firsts: Sequence[Sequence[T]], seconds: Sequence[T], flags: Sequence[
     return [item for first, second in zip(firsts, groups, strict=False) for item in (*first, *second)]
 
 
-class Joint(NamedTuple):
+class JvpBody(NamedTuple):
     """A body that carries tangents too, each group of primals followed by its tangents."""
 
     body: Body
@@ -126,7 +126,7 @@ class Joint(NamedTuple):
         return pair_up(pieces[0], pieces[1], carried) + pair_up(pieces[2], pieces[3], stacked)
 
 
-def jvp_body(body: Body, operands: Sequence[Dual]) -> Joint:
+def jvp_body(body: Body, operands: Sequence[Dual]) -> JvpBody:
     program, count = body.program, len(operands)
     flags, wanted = body.settle([x.tangent is not None for x in operands], lambda f: jvp_program(program, f)[1])
     joint, nonzero = jvp_program(program, flags, wanted)
@@ -137,12 +137,12 @@ def jvp_body(body: Body, operands: Sequence[Dual]) -> Joint:
         body.inputs([x.primal for x in operands]), list(map(tangent_of, compress(operands, flags))), perturbed
     )
     woven = Program(tuple(inputs), joint.equations, tuple(outputs))
-    return Joint(
+    return JvpBody(
         Body(woven, body.constants + sum(perturbed[0]), body.carried + sum(perturbed[1])), values, perturbed, results
     )
 
 
-class Stages(NamedTuple):
+class PartialEvalBody(NamedTuple):
     """A loop as two. The first stacks the residuals that change from trip to trip, and the second reads them."""
 
     first: Body
@@ -161,34 +161,34 @@ class Stages(NamedTuple):
         return [*shared[0], *constants, *carried, *shared[1], *saved, *slices]
 
 
-def split_body(body: Body, flags: Sequence[bool]) -> Stages:
-    unknown, wanted = body.settle(flags, lambda f: split_program(body.program, f).unknown)
-    halves = split_program(body.program, unknown, wanted)
+def partial_eval_body(body: Body, flags: Sequence[bool]) -> PartialEvalBody:
+    unknown, wanted = body.settle(flags, lambda f: partial_eval_program(body.program, f).unknown)
+    stages = partial_eval_program(body.program, unknown, wanted)
     counts = [sum(group) for group in body.inputs(unknown)]
-    first = Body(halves.first, body.constants - counts[0], body.carried - counts[1])
+    first = Body(stages.first, body.constants - counts[0], body.carried - counts[1])
     # The second loop has the constants and slices anyway, and computes an invariant only once.
     invariant = {var for equation in first.invariants() for var in equation.results}
     at_hand = invariant.union(*first.inputs(first.program.inputs)[::2])
-    again = invariant | worth_repeating(halves.first, halves.residuals, at_hand)
-    halves = recompute(halves, lambda equation: not again.isdisjoint(equation.results))
+    again = invariant | worth_repeating(stages.first, stages.residuals, at_hand)
+    stages = recompute(stages, lambda equation: not again.isdisjoint(equation.results))
 
-    received: dict[Term, Var] = dict(zip(halves.residuals, halves.second.inputs, strict=False))
-    own_constants, _, own_slices = first.inputs(range(len(halves.first.inputs)))
-    shared = [[k for k in group if halves.first.inputs[k] in received] for group in (own_constants, own_slices)]
-    passed = [[received.pop(halves.first.inputs[k]) for k in group] for group in shared]
-    constants, carried, slices = chop(halves.second.inputs[len(halves.residuals) :], *counts[:2])
-    second = halves.second.with_inputs([*passed[0], *constants, *carried, *passed[1], *received.values(), *slices])
-    saving = halves.first.with_outputs([*halves.first.outputs[: halves.known_count], *received])
-    return Stages(
+    received: dict[Term, Var] = dict(zip(stages.residuals, stages.second.inputs, strict=False))
+    own_constants, _, own_slices = first.inputs(range(len(stages.first.inputs)))
+    shared = [[k for k in group if stages.first.inputs[k] in received] for group in (own_constants, own_slices)]
+    passed = [[received.pop(stages.first.inputs[k]) for k in group] for group in shared]
+    constants, carried, slices = chop(stages.second.inputs[len(stages.residuals) :], *counts[:2])
+    second = stages.second.with_inputs([*passed[0], *constants, *carried, *passed[1], *received.values(), *slices])
+    saving = stages.first.with_outputs([*stages.first.outputs[: stages.known_count], *received])
+    return PartialEvalBody(
         first._replace(program=saving),
         Body(second, len(passed[0]) + counts[0], counts[1]),
         unknown,
-        halves.unknown,
+        stages.unknown,
         *shared,
     )
 
 
-class Together(NamedTuple):
+class BatchedBody(NamedTuple):
     """A body that advances all the examples at once. Its slices have the trip axis before the batch axis."""
 
     body: Body
@@ -196,17 +196,17 @@ class Together(NamedTuple):
     varying: list[bool]
     varying_results: list[bool]
 
-    def batched(self, results: Sequence[Value]) -> list[Batched]:
+    def results(self, results: Sequence[Value]) -> list[Batched]:
         return [
             Batched(move_axis(x, 1, 0) if flag and k >= self.body.carried else x, flag)
             for k, (x, flag) in enumerate(zip(results, self.varying_results, strict=True))
         ]
 
 
-def batch_body(body: Body, size: Dim, operands: Sequence[Batched]) -> Together:
+def batch_body(body: Body, size: Dim, operands: Sequence[Batched]) -> BatchedBody:
     varying, wanted = body.settle([x.mapped for x in operands], lambda f: batch_program(body.program, size, f)[1])
     program, results = batch_program(body.program, size, varying, wanted)
     values = [mapped(size, x) if flag else x.value for x, flag in zip(operands, varying, strict=True)]
     for k in range(body.constants + body.carried, len(values)):
         values[k] = move_axis(values[k], 0, 1) if varying[k] else values[k]
-    return Together(body._replace(program=program), values, varying, results)
+    return BatchedBody(body._replace(program=program), values, varying, results)

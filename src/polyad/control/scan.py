@@ -10,10 +10,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from polyad.control.higher_order import Holder, Stage, check_operands, merge
-from polyad.control.loop_body import Body, batch_body, jvp_body, split_body
+from polyad.control.higher_order import HigherOrder, Stage, check_operands, merge
+from polyad.control.loop_body import Body, batch_body, jvp_body, partial_eval_body
 from polyad.core.hooks import hooks
-from polyad.core.lists import chop
+from polyad.core.lists import chop, opposite
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.program import Program, Var
 from polyad.core.runner import run_compiled
@@ -29,7 +29,6 @@ from polyad.primitives.slicing import Slice
 from polyad.primitives.views import zeros
 from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import Dim, Symbol, estimate
-from polyad.transforms.linearize import opposite
 from polyad.transforms.lower import lower_program, placeholders
 from polyad.transforms.transpose import total_of, transpose_program
 
@@ -38,7 +37,7 @@ _MOST_CONVERTED = 64
 
 
 @dataclass(frozen=True)
-class Repeat(Holder):
+class LoopPrimitive(HigherOrder):
     """A loop. Its operands are constants, carried values and arrays to slice, in that order."""
 
     program: Program
@@ -98,7 +97,7 @@ def _with_wide_sums(
 
 
 @dataclass(frozen=True)
-class Scan(Repeat):
+class Scan(LoopPrimitive):
     """Run the body on each slice along the leading axis, and stack the slices that it gives."""
 
     independent: ClassVar[bool] = False
@@ -133,8 +132,8 @@ class Scan(Repeat):
         joint = jvp_body(self.body, operands)
         return joint.duals(self.on(joint.body).run(*joint.operands))
 
-    def split(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
-        stages = split_body(self.body, unknown)
+    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
+        stages = partial_eval_body(self.body, unknown)
         known = self.on(stages.first).run(*compress(operands, opposite(stages.unknown)))
         return merge(
             stages.late, known, stage(self.on(stages.second), stages.second_operands(self.body, operands, known))
@@ -176,7 +175,7 @@ class Scan(Repeat):
         A trip that takes a few elements of a large array adds to those alone, and so cannot convert a whole term.
         """
         equations = self.program.equations
-        indexed = {x for e in equations if isinstance(e.primitive, Gather | Slice | Holder) for x in e.operands}
+        indexed = {x for e in equations if isinstance(e.primitive, Gather | Slice | HigherOrder) for x in e.operands}
 
         def working(var: Var) -> DType:
             is_sparse = var in indexed and estimate(*var.type.shape) > _MOST_CONVERTED
@@ -185,8 +184,8 @@ class Scan(Repeat):
         return [working(var) if has else None for var, has in zip(self.program.inputs, summed, strict=False)]
 
     def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
-        together = batch_body(self.body, size, operands)
-        return together.batched(self.on(together.body).run(*together.operands))
+        batched = batch_body(self.body, size, operands)
+        return batched.results(self.on(batched.body).run(*batched.operands))
 
     def pruned(self, used: Sequence[bool], operands: int) -> tuple[Primitive, list[bool], list[bool]]:
         body, needed, made = self.body.pruned(used)

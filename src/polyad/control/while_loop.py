@@ -12,10 +12,11 @@ from itertools import compress
 from typing import Any
 
 from polyad.control.higher_order import Stage, either, keeping_inputs, merge
-from polyad.control.loop_body import Body, batch_body, jvp_body, split_body
-from polyad.control.scan import Repeat, Scan
+from polyad.control.loop_body import Body, batch_body, jvp_body, partial_eval_body
+from polyad.control.scan import LoopPrimitive, Scan
 from polyad.core import dtypes
 from polyad.core.dead_code import used_inputs
+from polyad.core.lists import opposite
 from polyad.core.primitive import Batched, Dual, Primitive
 from polyad.core.program import Program, Var
 from polyad.core.types import ArrayType, witness_type
@@ -24,12 +25,12 @@ from polyad.ir.expressions import constant
 from polyad.ir.tensors import Tensor, building, declare, perform
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.transforms.batch import batch_program
-from polyad.transforms.linearize import opposite, split_program
 from polyad.transforms.lower import lower_program
+from polyad.transforms.partial_eval import partial_eval_program
 
 
 @dataclass(frozen=True)
-class While(Repeat):
+class While(LoopPrimitive):
     """`condition` takes what the body takes. The first result is a witness of `trips`."""
 
     condition: Program
@@ -71,9 +72,9 @@ class While(Repeat):
         witness, *results = self.on(joint.body, self.condition.with_inputs(inputs)).run(*joint.operands)
         return [Dual(witness, None), *joint.duals(results)]
 
-    def split(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
-        stages = split_body(self.body, unknown)
-        test = split_program(self.condition, stages.unknown)
+    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
+        stages = partial_eval_body(self.body, unknown)
+        test = partial_eval_program(self.condition, stages.unknown)
         if test.unknown[0]:
             return stage(self, operands)
         first = self.on(stages.first, test.first.with_outputs(test.first.outputs[:1]))
@@ -82,12 +83,12 @@ class While(Repeat):
         return [witness, *merge(stages.late, known, stage(second, stages.second_operands(self.body, operands, known)))]
 
     def batch(self, size: Dim, *operands: Batched) -> Any:
-        together = batch_body(self.body, size, operands)
-        condition, (differs,) = batch_program(self.condition, size, together.varying)
+        batched = batch_body(self.body, size, operands)
+        condition, (differs,) = batch_program(self.condition, size, batched.varying)
         if differs:
             return NotImplemented
-        witness, *results = self.on(together.body, condition).run(*together.operands)
-        return [Batched(witness, False), *together.batched(results)]
+        witness, *results = self.on(batched.body, condition).run(*batched.operands)
+        return [Batched(witness, False), *batched.results(results)]
 
     def pruned(self, used: Sequence[bool], operands: int) -> tuple[Primitive, list[bool], list[bool]]:
         tested = used_inputs(self.condition)

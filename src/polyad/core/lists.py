@@ -13,3 +13,7 @@ def chop(items: Sequence[Any], *counts: int) -> list[list[Any]]:
         pieces.append(list(items[start : start + count]))
         start += count
     return [*pieces, list(items[start:])]
+
+
+def opposite(flags: Sequence[bool]) -> list[bool]:
+    return [not flag for flag in flags]

@@ -143,7 +143,7 @@ class Primitive:
         """The operands, given the results and those that are not None, for an inverse that the user gave."""
         return None
 
-    def split(
+    def partial_eval(
         self,
         stage: Callable[[Primitive, Sequence[Value]], list[Value]],
         operands: Sequence[Value],

@@ -26,7 +26,7 @@ T = TypeVar("T")
 Primitive: TypeAlias = Any
 
 
-class Overridden(Protocol):
+class CustomJvpCall(Protocol):
     """A Python function with its own derivative rule."""
 
     def function(self, *operands: Value) -> list[Value]: ...
@@ -70,14 +70,16 @@ class Trace:
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
         raise NotImplementedError
 
-    def process_overridden(self, call: Overridden, operands: Sequence[Value]) -> Sequence[Value]:
+    def process_custom_jvp(self, call: CustomJvpCall, operands: Sequence[Value]) -> Sequence[Value]:
         if self.owns_any(operands):
             return call.staged(*operands)
         with under(self.parent):
-            return self.parent.process_overridden(call, operands)
+            return self.parent.process_custom_jvp(call, operands)
 
-    def giving(self, name: str, run: Callable[[], T], function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> T:
-        """`run()`, which is a call of a jitted function or a derivative. `debug_nans` looks at what it gives."""
+    def checked_call(
+        self, name: str, run: Callable[[], T], function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> T:
+        """`run()`, which is a call of a jitted function or a derivative. `debug_nans` checks its result."""
         return run()
 
     def reading(self, value: Value) -> None:
@@ -143,7 +145,7 @@ class EvalTrace(Trace):
             values.append((Borrowed if is_view else Concrete)(np.asarray(result), result_type.weak))
         return values
 
-    def process_overridden(self, call: Overridden, operands: Sequence[Value]) -> Sequence[Value]:
+    def process_custom_jvp(self, call: CustomJvpCall, operands: Sequence[Value]) -> Sequence[Value]:
         return call.function(*operands)
 
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from polyad.control.call import Call
 from polyad.control.cond import Cond
 from polyad.control.deferred import evaluate
-from polyad.control.higher_order import Holder, all_equations
-from polyad.control.scan import Repeat
+from polyad.control.higher_order import HigherOrder, all_equations
+from polyad.control.scan import LoopPrimitive
 from polyad.core.dead_code import prune
 from polyad.core.primitive import Primitive
 from polyad.core.program import Program, Term
@@ -24,7 +24,7 @@ from polyad.custom.rules import Custom
 from polyad.primitives.checks import WrapCheck
 from polyad.shapes.polynomial import estimate
 from polyad.transforms.grid import GridTrace
-from polyad.transforms.linearize import Halves, recompute, split_program
+from polyad.transforms.partial_eval import PartialEval, partial_eval_program, recompute
 
 # NumPy takes about a millisecond per operation on arrays of this size, where compiling takes some twenty.
 MOST_INTERPRETED = 1 << 16
@@ -42,17 +42,19 @@ class Compute(Call):
             return evaluate(lambda *values: replay(self.program, values), operands)
         return super().evaluate(*operands)
 
-    def halves(self, unknown: Sequence[bool]) -> tuple[Halves, Call]:
+    def stages(self, unknown: Sequence[bool]) -> tuple[PartialEval, Call]:
         limit = _largest([*self.program.inputs, *self.program.outputs])
-        halves = recompute(split_program(self.program, unknown), lambda equation: _largest(equation.results) > limit)
-        return halves, self.on(halves.second)
+        stages = recompute(
+            partial_eval_program(self.program, unknown), lambda equation: _largest(equation.results) > limit
+        )
+        return stages, self.on(stages.second)
 
 
 class BodyTrace(GridTrace):
     """Holds the reads in a body's branches and loops to the body's rules, although they were recorded without it."""
 
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
-        if isinstance(primitive, Holder) and self.owns_any(operands) and any(map(_may_wrap, primitive.programs)):
+        if isinstance(primitive, HigherOrder) and self.owns_any(operands) and any(map(_may_wrap, primitive.programs)):
             primitive = _with_strict_reads(primitive, [self.own(x) is not None for x in operands])
         return super().process(primitive, operands)
 
@@ -80,14 +82,14 @@ def _strict(program: Program, indexed: Sequence[bool]) -> tuple[Program, list[bo
     return stage_closed(run, program.input_types), reached
 
 
-def _with_strict_reads(holder: Holder, indexed: list[bool]) -> Holder:
-    if isinstance(holder, Repeat):
-        indexed, _ = holder.body.settle(indexed, lambda flags: _strict(holder.body.program, flags)[1])
-    elif isinstance(holder, Cond):
+def _with_strict_reads(primitive: HigherOrder, indexed: list[bool]) -> HigherOrder:
+    if isinstance(primitive, LoopPrimitive):
+        indexed, _ = primitive.body.settle(indexed, lambda flags: _strict(primitive.body.program, flags)[1])
+    elif isinstance(primitive, Cond):
         indexed = indexed[1:]
-    elif not isinstance(holder, Call | Custom):
-        return holder
-    return holder.map_programs(lambda program: _strict(program, indexed[: len(program.inputs)])[0])
+    elif not isinstance(primitive, Call | Custom):
+        return primitive
+    return primitive.map_programs(lambda program: _strict(program, indexed[: len(program.inputs)])[0])
 
 
 def as_one_operator(function: Callable[[], Sequence[Value]], name: str) -> list[Value]:

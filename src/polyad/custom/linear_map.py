@@ -25,9 +25,9 @@ from polyad.primitives.markers import Relay, absent, marked
 from polyad.primitives.views import ints, mapped, tangent_of
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.transforms.batch import batch_program
-from polyad.transforms.jvp import JVPTrace, Perturbed, jvp
-from polyad.transforms.linearize import PartialTrace
+from polyad.transforms.jvp import JVPTrace, JVPTracer, jvp
 from polyad.transforms.lower import lower_program
+from polyad.transforms.partial_eval import PartialEvalTrace
 from polyad.transforms.transpose import pull_back
 
 
@@ -90,7 +90,7 @@ class LinearMap(Primitive):
 
 def transposed(function: Function, types: Sequence[ArrayType], cotangents: Sequence[Value]) -> list[Value]:
     """Apply the transpose of a linear function of arguments of these types."""
-    trace = PartialTrace("a transpose")
+    trace = PartialEvalTrace("a transpose")
     with under(trace):
         outputs = function(*map(trace.new_input, types))
     program, captured = trace.finish(outputs)
@@ -101,8 +101,8 @@ def _seeing_primals(function: Function) -> Function:
     """A backward pass runs when its derivative is over, so a value that it closed over stands for its primal."""
 
     def primal(value: Value) -> Value:
-        over = type(value) is Perturbed and value.trace.finished
-        return primal(cast(Perturbed, value).dual.primal) if over else value
+        over = type(value) is JVPTracer and value.trace.finished
+        return primal(cast(JVPTracer, value).dual.primal) if over else value
 
     def run(*operands: Value) -> Sequence[Value]:
         if context.trace.concrete:

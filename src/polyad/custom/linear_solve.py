@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from polyad.control.deferred import evaluate
-from polyad.control.higher_order import Holder, check_operands
+from polyad.control.higher_order import HigherOrder, check_operands
 from polyad.core.lists import chop
 from polyad.core.primitive import Accumulator, Batched, Dual
 from polyad.core.program import Program
@@ -22,7 +22,7 @@ from polyad.transforms.lower import lower_program
 
 
 @dataclass(frozen=True)
-class LinearSolve(Holder):
+class LinearSolve(HigherOrder):
     """The operands are `constants`, then `b`. The results are `x`, then the solver's auxiliary data.
 
     Each program takes the same operands. `matvec` applies A, and `solve` its inverse. The pair for the

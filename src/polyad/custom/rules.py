@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from polyad.control.deferred import Deferred, defer, evaluate, scout
-from polyad.control.higher_order import Holder, check_operands, perturbed_of
+from polyad.control.higher_order import HigherOrder, check_operands, perturbed_of
 from polyad.core.errors import UnexpectedTracerError
 from polyad.core.lists import chop
 from polyad.core.primitive import Accumulator, Batched, Dual
@@ -28,8 +28,8 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim
 from polyad.transforms.batch import batch_program
 from polyad.transforms.jvp import jvp
-from polyad.transforms.linearize import silenced_program
 from polyad.transforms.lower import lower_program
+from polyad.transforms.partial_eval import silenced_program
 from polyad.transforms.transpose import transpose
 
 # From primals and their tangents, None where zero, to the results and a tangent for each.
@@ -37,7 +37,7 @@ Rule = Callable[[Sequence[Value], Sequence[Value | None]], tuple[list[Value], li
 
 
 @dataclass(frozen=True)
-class Custom(Holder):
+class Custom(HigherOrder):
     """The operands are `closed` values that the function or its rule closes over, then the arguments.
 
     `rule` takes the operands and a tangent per argument to the results and a tangent per result. It has a case
@@ -98,7 +98,7 @@ def _sum_tangents(first: Dual, second: Dual | None = None) -> Dual:
 
 
 @dataclass(frozen=True)
-class Overriding:
+class CustomCall:
     """A flat function and its JVP rule. The `owner` is the same for all calls of one function."""
 
     function: Callable[..., list[Value]]
@@ -120,7 +120,7 @@ class Overriding:
         if trace.concrete:
             # Python runs on real numbers here, so the functions may branch on them or hand them to NumPy.
             try:
-                return list(trace.process_overridden(self, operands))
+                return list(trace.process_custom_jvp(self, operands))
             except UnexpectedTracerError as error:
                 if not (isinstance(error.trace, Trace) and trace.descends_from(error.trace)):
                     raise

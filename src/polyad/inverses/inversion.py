@@ -16,11 +16,11 @@ from typing import NamedTuple
 
 from polyad.control.call import Call
 from polyad.control.cond import Cond
-from polyad.control.loop_body import Body, split_body
-from polyad.control.scan import Repeat, Scan
+from polyad.control.loop_body import Body, partial_eval_body
+from polyad.control.scan import LoopPrimitive, Scan
 from polyad.control.while_loop import While
 from polyad.core.dead_code import prune
-from polyad.core.lists import chop
+from polyad.core.lists import chop, opposite
 from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.staging import Environment, replay, stage_closed
@@ -37,7 +37,7 @@ from polyad.primitives.slicing import Concatenate, Slice
 from polyad.primitives.views import Broadcast, Flip, Reshape, Transpose
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, product
-from polyad.transforms.linearize import opposite, silenced_program
+from polyad.transforms.partial_eval import silenced_program
 from polyad.transforms.transpose import Sum, total_of
 
 Partial = Sequence[Value | None]
@@ -240,7 +240,7 @@ def _filled(operands: Partial, found: Sequence[Value]) -> Partial:
 def known_part(loop: Scan | While, operands: Partial) -> tuple[Dim | None, Partial]:
     """The number of trips, and the final values of what is carried with no help from the unknown operands."""
     counts = isinstance(loop, While)
-    unknown = split_body(loop.body, opposite(_is_known(operands))).unknown
+    unknown = partial_eval_body(loop.body, opposite(_is_known(operands))).unknown
     used = (
         [True] * counts + opposite(loop.body.inputs(unknown)[1]) + [False] * (len(loop.program.outputs) - loop.carried)
     )
@@ -279,7 +279,7 @@ def _undone_loop(loop: Scan | While, results: Partial, operands: Partial) -> Par
     return [*constants, *(next(found) if flag else None for flag in kept), *arrays]
 
 
-def is_reversed(loop: Repeat) -> bool:
+def is_reversed(loop: LoopPrimitive) -> bool:
     return isinstance(loop, Scan) and loop.reverse
 
 

@@ -20,7 +20,7 @@ from polyad.control.scan import Scan
 from polyad.control.while_loop import While
 from polyad.core import dtypes
 from polyad.core.dead_code import prune
-from polyad.core.lists import chop
+from polyad.core.lists import chop, opposite
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.staging import Environment, replay, stage_closed
@@ -33,7 +33,7 @@ from polyad.primitives.views import mapped, tangent_of
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.transforms.batch import batch_program
 from polyad.transforms.jvp import jvp, jvp_program, pair_up
-from polyad.transforms.linearize import linearize, opposite
+from polyad.transforms.linearize import linearize
 from polyad.transforms.transpose import Sum, total_of, transpose
 
 
@@ -234,11 +234,11 @@ class ReversibleJvp(Call):
     def on(self, program: Program) -> Call:
         return Call(program)
 
-    def split(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
+    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
         assert self.original is not None
         primals, tangents = chop(operands, len(self.perturbed))
         if any(unknown[: len(primals)]):
-            return super().split(stage, operands, unknown)
+            return super().partial_eval(stage, operands, unknown)
         program, kept = simple(self.original.program), len(primals) - self.original.lost
         results, nonzero = self.original.bind(*primals), jvp_program(self.original.program, self.perturbed)[1]
         saved, original, line = [*primals, *results], self.original, current_line()

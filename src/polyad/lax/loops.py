@@ -15,6 +15,7 @@ from polyad.control.while_loop import While
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, borrow
 from polyad.core.choices import Orders
+from polyad.core.lists import opposite
 from polyad.core.sameness import same_computation
 from polyad.core.size import as_dim
 from polyad.core.staging import Closure, one_of, stage
@@ -32,7 +33,6 @@ from polyad.settings import config
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, larger
 from polyad.shapes.polynomial import Dim, Symbol
-from polyad.transforms.linearize import opposite
 from polyad.trees import (
     ARRAYS,
     Structure,

@@ -18,7 +18,7 @@ from polyad.core.staging import Closure, replay, stage
 from polyad.core.values import Value
 from polyad.custom.linear_map import transposed
 from polyad.custom.linear_solve import LinearSolve
-from polyad.custom.rules import Overriding
+from polyad.custom.rules import CustomCall
 from polyad.diagnostics.lines import current_line
 from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable, matching
@@ -96,7 +96,7 @@ def custom_root(
         return x, space.leaves(dx, "tangent_solve's result")
 
     # The identity on the root, which gives it its derivative. No order of derivative solves for it again.
-    as_root = Overriding(lambda *values: list(values[count:]), rule, equation, "custom_root", current_line())
+    as_root = CustomCall(lambda *values: list(values[count:]), rule, equation, "custom_root", current_line())
     return space.result([*as_root(*parameters, *root), *extra], aux)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from polyad.control.call import Call
 from polyad.control.cond import Cond
-from polyad.control.scan import Repeat, Scan
+from polyad.control.scan import LoopPrimitive, Scan
 from polyad.control.while_loop import While
 from polyad.core.primitive import Primitive
 from polyad.core.staging import replay
@@ -53,7 +53,7 @@ def step_through(primitive: Primitive, operands: Sequence[Value], on_trip: Calla
 
 
 def _loop(
-    loop: Repeat, operands: Sequence[Value], positions: Iterable[int], on_trip: Callable[[int], None]
+    loop: LoopPrimitive, operands: Sequence[Value], positions: Iterable[int], on_trip: Callable[[int], None]
 ) -> list[Value]:
     """A witness of the number of trips, the last carry, and the stacked slices."""
     constants, carried, arrays = loop.body.inputs(operands)

@@ -107,7 +107,9 @@ class NanTrace(EvalTrace):
         for name, argument in [*((argument_name(names, k), x) for k, x in enumerate(args)), *kwargs.items()]:
             yield from _leaves(argument, name)
 
-    def giving(self, name: str, run: Callable[[], T], function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> T:
+    def checked_call(
+        self, name: str, run: Callable[[], T], function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> T:
         if self.nesting:
             return run()
         self.nesting, self.call, self.latest = 1, (function, args, kwargs), ()
@@ -198,6 +200,6 @@ class debug_nans:
         @wraps(function)
         def watched(*args: Any, **kwargs: Any) -> T:
             with debug_nans(self._enable):
-                return context.trace.giving("result", lambda: function(*args, **kwargs), function, args, kwargs)
+                return context.trace.checked_call("result", lambda: function(*args, **kwargs), function, args, kwargs)
 
         return watched

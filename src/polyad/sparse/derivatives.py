@@ -206,7 +206,9 @@ def _derivative(who: str, fun: Callable[..., Any], argnums: Any, second: bool, v
             entries, inputs = structure.entries, [*traced.constants, *arrays]
             if not is_watched:
                 return structure.filled(entries(inputs))
-        found = context.trace.giving("the stored entries", lambda: Array(entries.replayed(inputs)), fun, args, kwargs)
+        found = context.trace.checked_call(
+            "the stored entries", lambda: Array(entries.replayed(inputs)), fun, args, kwargs
+        )
         return structure.filled(np.array(found))
 
     return derivative

@@ -15,7 +15,7 @@ from polyad.control.call import Call
 from polyad.control.cond import Cond
 from polyad.control.deferred import evaluate
 from polyad.control.derived import Derived
-from polyad.control.higher_order import Holder
+from polyad.control.higher_order import HigherOrder
 from polyad.control.loop_body import Body
 from polyad.control.scan import Scan
 from polyad.control.while_loop import While
@@ -126,7 +126,7 @@ def _apply(
         case Derived() | Fft():
             core = len(primitive.lengths) if isinstance(primitive, Fft) else 2
             return _dense(operands, types, math.prod(ints(given[0].shape[:-core])))
-        case Holder():
+        case HigherOrder():
             return _dense(operands, types)
     return _lowered(primitive, operands, given) or _dense(operands, types)
 

@@ -18,11 +18,11 @@ from scipy.sparse import csgraph
 
 from polyad.control.deferred import evaluate
 from polyad.control.higher_order import all_equations, keeping_outputs, merge
-from polyad.control.loop_body import Body, split_body
+from polyad.control.loop_body import Body, partial_eval_body
 from polyad.control.scan import Map, Scan
 from polyad.core import dtypes
 from polyad.core.dead_code import prune, used_inputs
-from polyad.core.lists import chop
+from polyad.core.lists import chop, opposite
 from polyad.core.primitive import Batched, Effect
 from polyad.core.program import Equation, Program, Term, Var, symbols_in
 from polyad.core.types import ArrayType
@@ -46,7 +46,7 @@ from polyad.sparse.knowledge import (
     widened,
 )
 from polyad.transforms.batch import batch_program
-from polyad.transforms.linearize import opposite, silenced_program
+from polyad.transforms.partial_eval import silenced_program
 
 # A version costs a few microseconds in Python, and a trip that is followed alone some hundreds.
 _MOST_WRITTEN = 64
@@ -96,7 +96,7 @@ def _are_unknown(known: Known) -> list[bool]:
 def _known_part(scan: Scan, operands: Known, wanted: Sequence[Var]) -> Known:
     """What is known of the loop's results, and then of the value of each wanted input on each trip."""
     body = scan.body._replace(program=scan.program.with_outputs([*scan.program.outputs, *wanted]))
-    stages = split_body(body, _are_unknown(operands))
+    stages = partial_eval_body(body, _are_unknown(operands))
     kept = [k < stages.late.count(False) for k in range(len(stages.first.program.outputs))]
     first = stages.first._replace(program=keeping_outputs(stages.first.program, kept))
     given = [x for x in compress(operands, opposite(stages.unknown)) if isinstance(x, np.ndarray)]
@@ -226,12 +226,12 @@ def by_versions(scan: Scan, operands: Known, follow: Callable[[Program, Known], 
         return None
     equations = tuple(equation for equation in silenced_program(program).equations if equation.results)
     body = scan.body._replace(program=Program(program.inputs, equations, program.outputs))
-    late = split_body(body, list(map(is_pattern, operands))).late
+    late = partial_eval_body(body, list(map(is_pattern, operands))).late
     tangents = [flag and dtypes.is_inexact(t.dtype) for flag, t in zip(late, program.output_types, strict=True)]
     trip, given = _Trip(body, tangents), dict(zip(program.inputs, operands, strict=True))
     _, carried, slices = body.inputs(program.inputs)
     used = set(compress(trip.program.inputs, used_inputs(trip.program)))
-    unknown = body.inputs(split_body(body, _are_unknown(operands)).unknown)[1]
+    unknown = body.inputs(partial_eval_body(body, _are_unknown(operands)).unknown)[1]
     counters = [var for var in compress(carried, opposite(unknown)) if var in used]
     if not (_are_small(counters) and trip.is_small(var for var, x in given.items() if is_pattern(x))):
         return None

@@ -22,10 +22,10 @@ from polyad.diagnostics.lines import call_at
 from polyad.primitives.views import mapped
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, Symbol
-from polyad.transforms.linearize import PartialTrace
+from polyad.transforms.partial_eval import PartialEvalTrace
 
 
-class _ExampleTrace(PartialTrace):
+class _ExampleTrace(PartialEvalTrace):
     """Stages what depends on the example, and effects, which must keep their order."""
 
     concrete = False

@@ -10,14 +10,14 @@ from polyad.core.errors import ConcretizationTypeError
 from polyad.core.primitive import Dual, Primitive
 from polyad.core.program import Program
 from polyad.core.staging import replay, stage_closed
-from polyad.core.trace import Overridden, Trace, Tracer, context, escaped, under
+from polyad.core.trace import CustomJvpCall, Trace, Tracer, context, escaped, under
 from polyad.core.values import NDArray, Value, contents
 from polyad.diagnostics.lines import current_line, in_jvp, line_of
 from polyad.diagnostics.source import Line
 from polyad.primitives.views import tangent_of
 
 
-class Perturbed(Tracer):
+class JVPTracer(Tracer):
     __slots__ = ("dual",)
 
     def __init__(self, trace: Trace, dual: Dual, line: Line) -> None:
@@ -40,12 +40,12 @@ class JVPTrace(Trace):
     name = "a derivative"
 
     def dual(self, value: Value) -> Dual:
-        return value.dual if type(value) is Perturbed and value.trace is self else Dual(value, None)
+        return value.dual if type(value) is JVPTracer and value.trace is self else Dual(value, None)
 
     def lift(self, dual: Dual, line: Line | None = None) -> Value:
         if dual.tangent is None or not dtypes.is_inexact(dual.primal.dtype):
             return dual.primal
-        return Perturbed(self, dual, line or current_line())
+        return JVPTracer(self, dual, line or current_line())
 
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
         if not self.owns_any(operands):
@@ -58,9 +58,9 @@ class JVPTrace(Trace):
             context.trace = self
         return [self.lift(result, line) for result in primitive.listed(results)]
 
-    def process_overridden(self, call: Overridden, operands: Sequence[Value]) -> Sequence[Value]:
+    def process_custom_jvp(self, call: CustomJvpCall, operands: Sequence[Value]) -> Sequence[Value]:
         if not self.owns_any(operands):
-            return super().process_overridden(call, operands)
+            return super().process_custom_jvp(call, operands)
         primals, tangents = zip(*map(self.dual, operands), strict=True)
         with under(self.parent):
             return list(map(self.lift, map(Dual, *call.rule(primals, tangents))))
