@@ -4,8 +4,10 @@ import collections
 import gc
 import os
 import tempfile
+from collections.abc import Hashable
 
 import pytest
+from covering import covering_sample
 
 if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers inherit it.
     _cache = tempfile.TemporaryDirectory()
@@ -57,15 +59,21 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Without --full, a test marked `sampled(n)` runs with one in n of its parameters."""
-    seen = collections.Counter()
+    """Without --full, a test marked `sampled(n)` runs about one in n of the combinations of its parameters.
 
-    def is_kept(item):
-        seen[item.function] += 1
-        return (seen[item.function] - 1) % item.get_closest_marker("sampled").args[0] == 0
-
-    if not config.getoption("full"):
-        items[:] = [item for item in items if not item.get_closest_marker("sampled") or is_kept(item)]
+    Every value of every parameter still runs, unless the mark names it as a plain seed: `sampled(3, seed="seed")`.
+    """
+    if config.getoption("full"):
+        return
+    tests, dropped = collections.defaultdict(dict), set()
+    for item in items:
+        if mark := item.get_closest_marker("sampled"):
+            values = [value for name, value in item.callspec.params.items() if name != mark.kwargs.get("seed")]
+            row = tuple(value if isinstance(value, Hashable) else id(value) for value in values)
+            tests[item.function, *mark.args][item.name] = row
+    for (function, one_in), combinations in tests.items():
+        dropped |= {(function, name) for name in combinations.keys() - covering_sample(combinations, one_in)}
+    items[:] = [item for item in items if (item.function, item.name) not in dropped]
 
 
 def pytest_collection_finish():

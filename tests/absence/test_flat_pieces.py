@@ -85,7 +85,7 @@ def test_a_flat_piece_has_no_slope(name):
 def test_what_is_not_flat_has_its_slope_or_none(name):
     order, f, x, want = NOT_FLAT[name]
     for mode, got in results(order, f, x):
-        assert np.all(np.isclose(got, want) | ~np.isfinite(got)), f"{mode}: got {got}, want {want}"
+        assert np.all(np.isclose(got, want, atol=0) | ~np.isfinite(got)), f"{mode}: got {got}, want {want}"
 
 
 @pytest.mark.parametrize(("f", "want"), [(special.xlogy, 0.5), (special.rel_entr, -0.5), (pnp.arctan2, -0.25)])

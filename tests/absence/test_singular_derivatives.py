@@ -115,14 +115,14 @@ EXACT = {
 def test_a_finite_derivative_is_the_true_one(name):
     order, f, x, want = TRUE_OR_NOT_FINITE[name]
     for mode, got in results(order, f, x):
-        assert np.all(np.isclose(got, want) | ~np.isfinite(got)), f"{mode}: got {got}, want {want}"
+        assert np.all(np.isclose(got, want, atol=0) | ~np.isfinite(got)), f"{mode}: got {got}, want {want}"
 
 
 @pytest.mark.parametrize("name", EXACT)
 def test_a_structural_zero_stays_zero(name):
     order, f, x, want = EXACT[name]
     for mode, got in results(order, f, x):
-        assert np.allclose(got, want), f"{mode}: got {got}, want {want}"
+        assert np.allclose(got, want, atol=0), f"{mode}: got {got}, want {want}"
 
 
 def with_rule(backward):
@@ -227,14 +227,14 @@ def test_an_effect_happens_once(run):
     assert run(lambda x: lax.fori_loop(0, 2, step, x))(1.0) == 0.5 and seen == [0, 1]
 
 
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(6, seed="seed")
 @pytest.mark.parametrize("seed", range(18))
 @pytest.mark.parametrize("length", [2, 3])
 def test_compositions_at_singular_points(length, seed):
     singular.a_finite_derivative_is_the_true_one(singular.compositions(50, length, seed), lambda f: f)
 
 
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(6, seed="seed")
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("backend", ["cpu", "xla"])
 def test_compiled_compositions_at_singular_points(backend, seed):

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -30,7 +31,7 @@ def run(request):
 def assert_same_tree(found, expected):
     assert jax.tree.structure(found) == jax.tree.structure(expected)
     for x, y in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
-        assert_allclose(np.asarray(x), np.asarray(y), rtol=1e-12, atol=1e-14, strict=True)
+        assert_near(np.asarray(x), np.asarray(y), rtol=1e-12, of_largest=1e-14, strict=True)
 
 
 def network(xp):
@@ -86,7 +87,7 @@ def test_gradient_matches_finite_differences(run):
     loss = lambda x: network(pnp)(PARAMETERS, pnp.asarray(x))[0]
     steps = 1e-6 * np.eye(X.size).reshape(-1, *X.shape)
     expected = [(float(loss(X + step)) - float(loss(X - step))) / 2e-6 for step in steps]
-    assert_allclose(run(pa.grad(loss))(X).ravel(), expected, atol=1e-8)
+    assert_near(run(pa.grad(loss))(X).ravel(), expected, of_largest=1e-8)
 
 
 MODES = {

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 from collective_cases import CASES, REPLICAS, SHAPE
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -14,7 +15,7 @@ from polyad import lax
 
 rng = np.random.default_rng(0)
 X, W = rng.uniform(0.2, 1, (REPLICAS, *SHAPE)), rng.uniform(0.2, 1, SHAPE[1])
-close = functools.partial(np.testing.assert_allclose, rtol=1e-11, atol=1e-12)
+close = functools.partial(assert_near, rtol=1e-11, of_largest=1e-12)
 
 
 def derivatives(library, mapper, case):

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -20,7 +21,7 @@ def same_rows(found, expected):
     assert isinstance(found, pa.Ragged)
     assert_array_equal(found.lengths, [len(row) for row in expected])
     for ours, theirs in zip(found.to_list(), expected, strict=True):
-        assert_allclose(ours, theirs, rtol=1e-12, atol=1e-14)
+        assert_near(ours, theirs, rtol=1e-12, of_largest=1e-14)
 
 
 def test_constructors_agree():
@@ -145,7 +146,7 @@ def test_many_rows_in_parallel_keep_every_bit():
     heavy = lambda x: -0.0 * pnp.exp(pnp.sin(x[:, None] * x)).sum(1)
     assert np.signbit(np.asarray(pa.jit(pa.vmap(heavy))(rows).values)).all()
     sums = pa.jit(pa.vmap(pnp.sum))(rows)
-    assert_allclose(sums, np.bincount(np.repeat(np.arange(3000), lengths), np.asarray(rows.values), 3000), atol=1e-12)
+    assert_near(sums, np.bincount(np.repeat(np.arange(3000), lengths), np.asarray(rows.values), 3000), of_largest=1e-12)
 
 
 def test_new_layouts_do_not_compile_again():

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -79,7 +80,7 @@ def test_every_choice_of_axes_matches_a_loop(run):
     results = run(lambda x, y: [pa.vmap(f, (i, j), k)(place(x, i), place(y, j)) for i, j, k in choices])(x, y)
     for (i, j, k), found in zip(choices, results, strict=True):
         rows = [f(x[0 if i is None else e], y[0 if j is None else e]) for e in range(5)]
-        assert_allclose(found, np.stack(rows, k), atol=1e-14)
+        assert_near(found, np.stack(rows, k), of_largest=1e-14)
 
 
 def test_three_levels_keep_their_axes_apart(run):

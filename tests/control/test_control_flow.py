@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -93,7 +94,7 @@ XS, KS = np.random.default_rng(0).uniform(0.4, 0.9, (5, 3)), np.array([-1, 0, 1,
 def assert_same_tree(found, expected, tolerance=1e-12):
     assert jax.tree.structure(found) == jax.tree.structure(expected)
     for x, y in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
-        assert_allclose(np.asarray(x), np.asarray(y), rtol=tolerance, atol=tolerance, strict=True)
+        assert_near(np.asarray(x), np.asarray(y), rtol=tolerance, of_largest=tolerance, strict=True)
 
 
 def stacked(rows):
@@ -127,7 +128,7 @@ def test_gradients_match_python_and_finite_differences(program):
     f, python = objective(program, lax), objective(program, PYTHON)
     expected = each_example(pa.grad(python))
     difference = (each_example(python, XS + 1e-6 * XS) - each_example(python, XS - 1e-6 * XS)) / 2e-6
-    assert_allclose((expected * XS).sum(1), difference, atol=1e-7)
+    assert_near((expected * XS).sum(1), difference, of_largest=1e-7)
     assert_same_tree(each_example(pa.grad(f)), expected)
     assert_same_tree(pa.jit(pa.vmap(pa.grad(f)))(XS, KS), expected)
     assert_same_tree(pa.jit(pa.grad(lambda xs: pa.vmap(f)(xs, KS).sum()))(XS), expected)

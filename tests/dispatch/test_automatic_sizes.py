@@ -11,6 +11,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -34,7 +35,7 @@ def assert_same(found, expected):
         return
     assert [(x.shape, x.dtype) for x in found] == [(x.shape, x.dtype) for x in expected]
     for ours, theirs in zip(found, expected, strict=True):
-        assert_allclose(ours, theirs, rtol=1e-12, atol=1e-13)
+        assert_near(ours, theirs, rtol=1e-12, of_largest=1e-13)
 
 
 inner = pa.jit(lambda x: pnp.sum(x[1:] * x[:-1]) / x.shape[0])

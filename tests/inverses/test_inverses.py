@@ -6,6 +6,7 @@ import functools
 
 import numpy as np
 import pytest
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -15,7 +16,7 @@ from polyad.scipy import special
 RNG = np.random.default_rng(0)
 X, W = RNG.uniform(0.2, 0.8, 6), RNG.uniform(0.5, 1, 3)
 ORDER = np.array([4, 0, 5, 2, 1, 3])
-close = functools.partial(np.testing.assert_allclose, rtol=1e-9, atol=1e-11)
+close = functools.partial(assert_near, rtol=1e-9, of_largest=1e-11)
 
 
 def coupling(x, w):
@@ -248,7 +249,8 @@ def test_each_array_and_each_example_has_its_own_scale():
         pa.grad(lambda x: pa.invertible(squash)((1e9, x))[1])(17.0)
     with pytest.raises(ValueError, match="tolerance is 1e-06"):
         pa.grad(lambda x: batched(x, np.array([1e9, 1])).sum())(np.array([1e9, 17]))
-    close(pa.grad(lambda x: pa.invertible(squash, tolerance=np.inf)((1e9, x))[1])(17.0), 0)
+    # tanh(17) is 31 roundings short of 1, so the input comes back roughly.
+    close(pa.grad(lambda x: pa.invertible(squash, tolerance=np.inf)((1e9, x))[1])(17.0), np.cosh(17) ** -2, rtol=1 / 31)
 
 
 def test_a_function_that_breaks_down_gives_nan_as_the_plain_one_does():

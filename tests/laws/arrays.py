@@ -48,6 +48,7 @@ def reduction(function, ufunc, operands=MATRIX, dtypes=NUMBER):
         lambda x: [ufunc.reduce(x, axis, x.dtype) for axis in axes],
         operands,
         dtypes,
+        cancels=ufunc is np.add,
     )
 
 
@@ -86,7 +87,7 @@ REDUCTIONS = [
     Case("argmax", lambda x: lax.argmax(x, 1, "int64"), lambda x: x.argmax(1), ROWS, ORDERED),
     Case("argmin", lambda x: lax.argmin(x, 0, "int32"), lambda x: x.argmin(0).astype("int32"), "T[m + 1, n]", ORDERED),
     Case("reduce", lambda a, b: lax.reduce((a, b), (pnp.ones((), a.dtype), pnp.zeros((), a.dtype)), compose, (0,)),
-         lambda a, b: [part[-1] for part in compositions(a, b)], "T[n]; T[n]", NUMBER),
+         lambda a, b: [part[-1] for part in compositions(a, b)], "T[n]; T[n]", NUMBER, slack=2),
     running(lax.cumsum, np.add),
     running(lax.cumprod, np.multiply, FACTORS),
     running(lax.cummax, np.maximum, dtypes=REAL),
@@ -104,6 +105,7 @@ def product(name, dimension_numbers, formula, operands, dtypes=INEXACT):
         lambda x, y: np.einsum(formula, x, y),
         operands,
         dtypes,
+        cancels=any(dimension_numbers[0]),
     )
 
 

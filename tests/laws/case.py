@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from sampling import BFLOAT16, canonical, draw, flat, kind, leaves, shape_at, widened
+from sampling import BFLOAT16, canonical, draw, flat, kind, largest, leaves, shape_at, widened
 
 # A case's main dtype is the first of these that it takes.
 DTYPES = [
@@ -52,7 +52,8 @@ class Case:
     differentiated. The sizes m, n and k may all be 0.
 
     `reference` gets floats in double precision and its results are rounded, unless it is `native`. `smooth`
-    stands in for it where the derivative is a convention. `slack` multiplies the allowance for rounding.
+    stands in for it where the derivative is a convention. `slack` multiplies the allowance for rounding,
+    which is relative to a result's own size, or to the operands' too if the case `cancels` terms as large as those.
     """
 
     name: str
@@ -63,6 +64,7 @@ class Case:
     native: bool = False
     smooth: Callable | None = None
     slack: float = 1
+    cancels: bool = False
 
 
 class Subject:
@@ -80,6 +82,10 @@ class Subject:
 
     def smooth(self, *arrays):
         return self._in_numpy(self.case.smooth or self.case.reference, arrays)
+
+    def terms(self, arrays):
+        """The size of what cancels in the results for these operands."""
+        return largest(arrays) if self.case.cancels else 0.0
 
     def _in_numpy(self, function, arrays):
         dtype = self.dtype

@@ -51,12 +51,12 @@ POLYAD = SimpleNamespace(
 CASES = []
 
 
-def case(operands, dtypes=INEXACT):
+def case(operands, dtypes=INEXACT, cancels=False):
     """Add a function whose first argument supplies the control flow. Its steps round one after another."""
 
     def add(f):
         functions = (lambda *arrays, flow=flow: f(flow, *arrays) for flow in (POLYAD, PYTHON))
-        CASES.append(Case(f.__name__, *functions, operands, dtypes, slack=4))
+        CASES.append(Case(f.__name__, *functions, operands, dtypes, slack=4, cancels=cancels))
 
     return add
 
@@ -86,7 +86,7 @@ def scan(flow, first, rows, weight):
     return flow.scan(lambda carry, row: (carry * row / 2 + weight, (carry * row).sum()), first, rows)
 
 
-@case("T[]; T[n]", FLOAT)
+@case("T[]; T[n]", FLOAT, cancels=True)
 def scan_in_reverse(flow, first, xs):
     return flow.scan(lambda carry, x: (carry * x + 0.5, carry), first, xs, reverse=True)
 
@@ -117,7 +117,7 @@ def fori_between_traced_bounds(flow, x, lower, upper):
     return flow.fori_loop(lower, upper, lambda i, total: total * x[i] + x[0], x[-1])
 
 
-@case("T[m, n]; int32[] in 0, 3", FLOAT[:2])
+@case("T[m, n]; int32[] in 0, 3", FLOAT[:2], cancels=True)
 def nested_loops(flow, rows, trips):
     def step(carry, row):
         y = flow.fori_loop(0, trips, lambda _, y: y * row / 2 + carry, row)

@@ -44,4 +44,5 @@ def xla_matches_cpu(subject):
         function, operands = derivatives.first, derivatives.operands
     on_cpu, on_xla = (laws.declared(function, operands, backend) for backend in ("cpu", "xla"))
     for point, arrays in laws.samples(operands, SIZES):
-        assert_agree(on_xla(*arrays), on_cpu(*arrays), laws.rounding(4 * max(subject.slack, 1)), point)
+        tolerance = laws.rounding(4 * max(subject.slack, 1))
+        assert_agree(on_xla(*arrays), on_cpu(*arrays), tolerance, point, subject.terms(arrays))

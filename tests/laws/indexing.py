@@ -74,6 +74,7 @@ def selecting(name, function, operands, dtypes=INEXACT):
         operands,
         dtypes,
         slack=4,
+        cancels=True,
     )
 
 

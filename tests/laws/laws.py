@@ -4,7 +4,7 @@ import itertools
 
 import ml_dtypes
 import numpy as np
-from sampling import assert_agree, kind, leaves, shape_at, widened, with_bits
+from sampling import assert_agree, kind, largest, leaves, shape_at, widened, with_bits
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -25,13 +25,19 @@ SIZES = LONG + SHORT
 # Eager code has no vectors, but pays for every call.
 EAGER_SIZES = [LONG[0], *SHORT[:2]]
 
-# Central differences are off by about eps / STEP, which is 2e-10, times the size of the function.
+# Central differences are allowed this error relative to the derivative. However small that is, they are also off by
+# the function's rounding over STEP, so NOISE times the function counts as a term of the derivative.
 STEP, DIFFERENCE_ERROR = 1e-6, 1e-7
+NOISE = 32 * np.finfo(np.float64).eps / STEP / DIFFERENCE_ERROR
 
 
 def rounding(slack):
     """The error allowed, relative to an array's largest element. Half precision is computed in single."""
     return lambda dtype: slack * float(ml_dtypes.finfo(dtype).eps) * (2 if dtype.itemsize == 2 else 32)
+
+
+def assert_rounds_to(subject, arrays, found, expected, label):
+    assert_agree(found, expected, rounding(subject.slack), label, subject.terms(arrays))
 
 
 def samples(operands, sizes=SIZES):
@@ -91,26 +97,26 @@ def eagerly(function, arrays, step_by_step=False):
 def eager_matches_numpy(subject):
     for sizes, arrays in samples(subject.operands):
         found = eagerly(subject.function, arrays, step_by_step=True)
-        assert_agree(found, subject.reference(*arrays), rounding(subject.slack), sizes)
+        assert_rounds_to(subject, arrays, found, subject.reference(*arrays), sizes)
 
 
 def jit_matches_eager(subject):
     for arrays, found, label in trials(subject.function, subject.operands):
         expected = eagerly(subject.function, arrays, step_by_step=True)
-        assert_agree(found, expected, rounding(subject.slack), label)
+        assert_rounds_to(subject, arrays, found, expected, label)
 
 
 def static_sizes_match_numpy(subject):
     """Known sizes are other code: short loops unroll, and axes of size 1 broadcast."""
     compiled = jit(subject.function, "static")
     for sizes, arrays in samples(subject.operands, LONG[:2] + SHORT[:3]):
-        assert_agree(compiled(*arrays), subject.reference(*arrays), rounding(subject.slack), sizes)
+        assert_rounds_to(subject, arrays, compiled(*arrays), subject.reference(*arrays), sizes)
 
 
 def automatic_sizes_compile_twice(subject):
     compiled = jit(subject.function)
     for sizes, arrays in samples(subject.operands):
-        assert_agree(compiled(*arrays), subject.reference(*arrays), rounding(subject.slack), sizes)
+        assert_rounds_to(subject, arrays, compiled(*arrays), subject.reference(*arrays), sizes)
         assert sizes in SHORT or compiles(compiled) <= 2, compiled.explain()
 
 
@@ -134,7 +140,7 @@ def vmap_matches_loop(subject):
 
     for arrays, found, label in trials(mapped, subject.operands + batches):
         expected = [looped(axes, arrays) for axes in mixtures]
-        assert_agree(found, expected, rounding(subject.slack), f"in_axes {mixtures}, {label}")
+        assert_rounds_to(subject, arrays, found, expected, f"in_axes {mixtures}, {label}")
 
 
 class Derivatives:
@@ -181,11 +187,13 @@ class Derivatives:
         return gradient, [forward_over_reverse, reverse_over_reverse, reverse_over_forward]
 
     def differences(self, function, arrays):
+        """The difference quotients, and the size of the terms of each."""
         f, x, tangents = self.split(arrays, function)
         ahead, behind = (
             leaves(f([np.asarray(p + step * t) for p, t in zip(x, tangents, strict=True)])) for step in (STEP, -STEP)
         )
-        return [(a - b) / (2 * STEP) for a, b in zip(ahead, behind, strict=True)]
+        quotients = [(a - b) / (2 * STEP) for a, b in zip(ahead, behind, strict=True)]
+        return quotients, [NOISE * max(largest(y), self.subject.terms(arrays)) for y in ahead]
 
 
 def _uneven(y):
@@ -198,9 +206,9 @@ def jvp_matches_differences(subject):
     derivatives = Derivatives(subject)
     for arrays, (results, tangents, _, _), label in trials(derivatives.first, derivatives.operands):
         reference, x, _ = derivatives.split(arrays, subject.reference)
-        assert_agree(results, reference(x), rounding(subject.slack), f"values, {label}")
-        expected = derivatives.differences(subject.smooth, arrays)
-        assert_agree(tangents, expected, lambda _: DIFFERENCE_ERROR, f"tangents, {label}")
+        assert_rounds_to(subject, arrays, results, reference(x), f"values, {label}")
+        expected, terms = derivatives.differences(subject.smooth, arrays)
+        assert_agree(tangents, expected, lambda _: DIFFERENCE_ERROR, f"tangents, {label}", terms)
 
 
 def vjp_is_adjoint_of_jvp(subject):
@@ -223,8 +231,8 @@ def second_order_matches_differences(subject):
     compiled = declared(derivatives.second, derivatives.operands)
     for arrays, (_, found), label in trials(derivatives.second, derivatives.operands, compiled):
         tangents = derivatives.split(arrays)[2]
-        expected = derivatives.differences(lambda *x, t=tangents: compiled(*x, *t)[0], arrays)
-        assert_agree(found, [expected] * len(found), lambda _: DIFFERENCE_ERROR, label)
+        expected, terms = derivatives.differences(lambda *x, t=tangents: compiled(*x, *t)[0], arrays)
+        assert_agree(found, [expected] * len(found), lambda _: DIFFERENCE_ERROR, label, terms * len(found))
 
 
 def debug_nans_changes_nothing(subject):
@@ -237,7 +245,7 @@ def debug_nans_changes_nothing(subject):
         expected = eagerly(function, arrays, step_by_step=True)
         with pa.debug_nans():
             found = jit(function)(*arrays)
-        assert_agree(found, expected, rounding(subject.slack), sizes)
+        assert_rounds_to(subject, arrays, found, expected, sizes)
 
 
 def narrow_derivatives_match_double(subject):
@@ -249,7 +257,8 @@ def narrow_derivatives_match_double(subject):
             double = in_double(*(widened(x) if kind(x.dtype) in "fc" else x for x in arrays))
         reference, x, _ = derivatives.split(arrays, subject.reference)
         expected = [y.astype(like.dtype) for y, like in zip(leaves(double[1::2]), reference(x) + x, strict=True)]
-        assert_agree([pushed, pulled], expected, rounding(4 * max(subject.slack, 1)), label)
+        terms = max(largest(expected), subject.terms(arrays))  # Each is a sum of multiples of the same Jacobian.
+        assert_agree([pushed, pulled], expected, rounding(4 * max(subject.slack, 1)), label, terms)
 
 
 def padded(x, shape, value):
@@ -290,10 +299,11 @@ def mask_equals_slicing(subject):
         assert [tuple(map(int, shape)) for shape in shapes] == [y.shape for y in expected], sizes
         full = subject.reference(*samples(operands, [room])[0][1])
         expected = [padded(y, like.shape, 0) for y, like in zip(expected, full, strict=True)]
-        assert_agree(results, expected, rounding(subject.slack), f"values at {sizes}")
+        assert_rounds_to(subject, arrays, results, expected, f"values at {sizes}")
 
         sliced = leaves(eagerly(lambda *xs: gradient(subject.function, xs), arrays, step_by_step=True))
         expected = [padded(x, storage[k].shape, 0) for x, k in zip(sliced, derivatives.places, strict=True)]
-        assert_agree(pulled, expected, rounding(4 * max(subject.slack, 1)), f"gradients at {sizes}")
+        terms = max(largest(expected), subject.terms(arrays))
+        assert_agree(pulled, expected, rounding(4 * max(subject.slack, 1)), f"gradients at {sizes}", terms)
     check_program(program_of(compiled, given))
     assert compiled.stats().traces == 1, compiled.explain()

@@ -26,9 +26,10 @@ def tame(xp, a):
     return xp.eye(m, n, dtype=a.dtype) * (1 + ramp / count) + a / (4 * count**1.5)
 
 
-def case(name, function, operands="T[n, n]", dtypes=LAPACK, slack=8):
+def case(name, function, operands="T[n, n]", dtypes=LAPACK, slack=8, cancels=False):
     """`function` takes the namespace first, and serves as its own reference."""
-    return Case(name, lambda *xs: function(pnp, *xs), lambda *xs: function(np, *xs), operands, dtypes, slack=slack)
+    functions = (lambda *xs, xp=xp: function(xp, *xs) for xp in (pnp, np))
+    return Case(name, *functions, operands, dtypes, slack=slack, cancels=cancels)
 
 
 def cholesky(xp, a):
@@ -131,7 +132,7 @@ CASES = [
     case("eigh", eigh, "fixed T[n, n]", slack=64),
     case("eig", eig, "fixed T[n, n]", slack=64),
     case("svd", svd, "fixed T[m, n]", slack=64),
-    case("polar", polar, "fixed T[n + m, n]"),
+    case("polar", polar, "fixed T[n + m, n]", cancels=True),
     case("least_squares", least_squares, "fixed T[m, n]; T[m, k]", slack=64),
     case("tridiagonal_solve", tridiagonal_solve, "T[3, n]; T[n, m]"),
     case("unitary_reductions", reductions, "fixed T[n, n]"),

@@ -184,7 +184,8 @@ SPECIAL = [
     named("bessel_i1e", special.i1e, "T[n] in -20, 20", FLOAT),
     named("igamma", special.gammainc, GAMMA, FLOAT),
     named("igammac", special.gammaincc, GAMMA, FLOAT),
-    named("igamma_grad_a", igamma_grad_a, GAMMA, FLOAT),
+    # The terms of the reference cancel, and the primitive is itself good to about 130 eps here.
+    named("igamma_grad_a", igamma_grad_a, GAMMA, FLOAT, slack=8),
     # The terms of the reference cancel, and it is then divided by a small density.
     named("random_gamma_grad", lambda a, x: -igamma_grad_a(a, x) / gamma_density(a, x),
           "T[n] in 1, 6; T[n] in 0.2, 3", FLOAT, slack=8),

@@ -134,7 +134,7 @@ def _limit(steps, side, order):
     coarse, fine = estimates
     if abs(fine) < abs(coarse) * 0.9:
         return 0.0
-    return float(fine) if abs(fine - coarse) <= 1e-6 * (1 + abs(fine)) else math.copysign(math.inf, mp.sign(fine))
+    return float(fine) if abs(fine - coarse) <= 1e-6 * abs(fine) else math.copysign(math.inf, mp.sign(fine))
 
 
 @functools.cache
@@ -147,7 +147,7 @@ def is_honest(found, steps, order):
     """Where an even function has a kink or a cusp, its slope is 0 by convention."""
     sides = limits(steps, order) if math.isfinite(found) else []
     is_even_kink = order == 1 and found == 0 and len(sides) == 2 and math.isclose(sides[0], -sides[1])
-    return not sides or is_even_kink or any(math.isclose(found, side, rel_tol=1e-5, abs_tol=1e-5) for side in sides)
+    return not sides or is_even_kink or any(math.isclose(found, side, rel_tol=1e-5) for side in sides)
 
 
 def forward(f):

@@ -18,7 +18,9 @@ RANGES = {
 CASES = [
     *(Case(name, getattr(ours, name), getattr(special, name), f"T[n] in {x}", FLOAT) for name, x in RANGES.items()),
     Case("expn", ours.expn, special.expn, "int32[n] in 0, 5; T[n] in 0.5, 3", FLOAT),
-    Case("softmax", lambda x: ours.softmax(x, 0), lambda x: special.softmax(x, 0), "T[n + 1, m]", INEXACT),
+    Case(
+        "softmax", lambda x: ours.softmax(x, 0), lambda x: special.softmax(x, 0), "T[n + 1, m]", INEXACT, cancels=True
+    ),
     Case("betaln", ours.betaln, special.betaln, "T[m, 1] in 1.5, 30; T[n] in 2, 30", FLOAT),
     Case("xlogy", ours.xlogy, special.xlogy, "T[n]; T[n] in 0.5, 3", INEXACT),
     Case("xlog1py", ours.xlog1py, special.xlog1py, "T[n]; T[n] in 0.5, 3", INEXACT),

@@ -1,21 +1,26 @@
-"""A sample of the cases under each law. With --full, every case in every dtype that the law applies to.
+"""A sample of the pairs of a case and a law, which has every case and every law.
 
-Each law holds with 64-bit types on and off.
+With --full, every case is under every law, in every dtype that the law applies to, with 64-bit types on and off.
 """
 
+import collections
+import functools
 import importlib
+import inspect
 import itertools
 import pkgutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pytest
+from covering import covering_sample
 from sampling import canonical, kind, with_bits
 
 import polyad
 from laws import CASES, devices, laws
-from laws.case import DTYPES, Subject
+from laws.case import DTYPES, Case, Subject
 from polyad.core.primitive import Primitive
 from polyad.core.program import Program
 from polyad.primitives.elementwise import SCALAR_FUNCTIONS, Scalar
@@ -25,81 +30,104 @@ NARROW = [dtype for dtype in DTYPES if kind(dtype) in "fc" and dtype not in DOUB
 
 
 class Law(NamedTuple):
+    """Without --full, laws with the same `one_in` share out the cases, in the main dtype with 64-bit types.
+
+    Each case then meets at least one of them. Of a law's runs in other dtypes and widths, one in `variants` is kept.
+    """
+
     check: Callable
     dtypes: list
-    usually: Callable  # Given a case's dtypes and its number, those that run without --full.
+    one_in: int
+    variants: int = 400
     derivative: bool = False
-    usually_narrow: Callable = lambda dtypes, number: []  # The same with 32-bit types.
-
-
-def every(dtypes, number):
-    return dtypes
-
-
-def in_turn(dtypes, number):
-    """The first, and a few of the others, which differ from case to case."""
-    return dtypes[:1] + dtypes[1 + number % 7 :: 7]
-
-
-def first(dtypes, number):
-    return dtypes[:1]
-
-
-def a_third(which):
-    """The costly laws share out the cases."""
-    return lambda dtypes, number: dtypes[:1] if number % 3 == which else []
-
-
-def one_of_each_kind(dtypes, number):
-    return list({kind(dtype): dtype for dtype in reversed(dtypes)}.values())
-
-
-def a_few(which):
-    return lambda dtypes, number: dtypes[:1] if number % 24 == which else []
-
-
-def none(dtypes, number):
-    return []
 
 
 LAWS = [
-    Law(laws.eager_matches_numpy, DTYPES, every, usually_narrow=one_of_each_kind),
-    Law(laws.jit_matches_eager, DTYPES, in_turn, usually_narrow=a_few(0)),
-    Law(laws.static_sizes_match_numpy, DTYPES, none),
-    Law(laws.automatic_sizes_compile_twice, DTYPES, none),
-    Law(laws.vmap_matches_loop, DTYPES, a_third(0), usually_narrow=a_few(7)),
-    Law(laws.mask_equals_slicing, DTYPES, a_third(1), usually_narrow=a_few(14)),
-    Law(laws.debug_nans_changes_nothing, DTYPES, none),
-    Law(laws.jvp_matches_differences, DOUBLE, first, derivative=True),
-    Law(laws.vjp_is_adjoint_of_jvp, DOUBLE, first, derivative=True),
-    Law(laws.second_order_matches_differences, DOUBLE, a_third(2), derivative=True),
-    Law(laws.narrow_derivatives_match_double, NARROW, none, derivative=True, usually_narrow=a_few(21)),
-    Law(devices.xla_matches_cpu, DTYPES, first),
+    Law(laws.eager_matches_numpy, DTYPES, 1, variants=2),
+    Law(laws.jit_matches_eager, DTYPES, 3, variants=25),
+    Law(laws.static_sizes_match_numpy, DTYPES, 6),
+    Law(laws.automatic_sizes_compile_twice, DTYPES, 6),
+    Law(laws.vmap_matches_loop, DTYPES, 3),
+    Law(laws.mask_equals_slicing, DTYPES, 6),
+    Law(laws.debug_nans_changes_nothing, DTYPES, 6),
+    Law(laws.jvp_matches_differences, DOUBLE, 1, derivative=True),
+    Law(laws.vjp_is_adjoint_of_jvp, DOUBLE, 1, derivative=True),
+    Law(laws.second_order_matches_differences, DOUBLE, 6, derivative=True),
+    Law(laws.narrow_derivatives_match_double, NARROW, 6, derivative=True),
+    Law(devices.xla_matches_cpu, DTYPES, 3),
 ]
 
 
-def runs(number, case, law, full, bits):
-    with with_bits(bits):
-        dtypes = [dtype for dtype in dict.fromkeys(map(canonical, case.dtypes)) if dtype in law.dtypes]
-        chosen = dtypes if full else (law.usually if bits == 64 else law.usually_narrow)(dtypes, number)
-        if chosen and law.derivative and not laws.differentiable(Subject(case, dtypes[0])):
-            return []
-    name = f"{case.name}-{law.check.__name__}"
-    return [pytest.param(case, law.check, dtype, bits, id=f"{name}-{dtype}-x{bits}") for dtype in chosen]
+class Run(NamedTuple):
+    case: Case
+    law: Law
+    dtype: np.dtype
+    width: int
+
+
+@functools.cache
+def is_differentiable(case, dtype, width):
+    with with_bits(width):
+        return laws.differentiable(Subject(case, dtype))
+
+
+def runs_of(case, law):
+    """By name. The first is the pair's main run."""
+    runs = {}
+    for width in (64, 32):
+        with with_bits(width):
+            dtypes = [dtype for dtype in dict.fromkeys(map(canonical, case.dtypes)) if dtype in law.dtypes]
+        if dtypes and (not law.derivative or is_differentiable(case, dtypes[0], width)):
+            runs |= {f"{case.name}-{law.check.__name__}-{t}-x{width}": Run(case, law, t, width) for t in dtypes}
+    return runs
+
+
+@functools.cache
+def selection(full):
+    """The runs by name, with those of one case together so that they share compiled code."""
+    runs, mains, variants = {}, collections.defaultdict(dict), collections.defaultdict(dict)
+    for case, law in itertools.product(CASES, LAWS):
+        for position, (name, run) in enumerate(runs_of(case, law).items()):
+            runs[name] = run
+            if position == 0:
+                mains[law.one_in][name] = (case.name, law.check)
+            else:
+                variants[law.variants][name] = (law.check, run.dtype, run.width)
+    if full:
+        return runs
+    chosen = set().union(*(covering_sample(rows, n) for n, rows in [*mains.items(), *variants.items()]))
+    return {name: run for name, run in runs.items() if name in chosen}
 
 
 def pytest_generate_tests(metafunc):
     if metafunc.function is test_law:
-        full = metafunc.config.getoption("full")
-        rows = itertools.product(enumerate(CASES), LAWS, (64, 32))
-        chosen = [run for (number, case), law, bits in rows for run in runs(number, case, law, full, bits)]
-        metafunc.parametrize(("case", "law", "dtype", "width"), chosen)
+        runs = selection(full=metafunc.config.getoption("full"))
+        metafunc.parametrize(Run._fields, runs.values(), ids=list(runs))
 
 
 def test_law(case, law, dtype, width, pytestconfig, monkeypatch):
     monkeypatch.setattr(laws.Compiling, "backend", pytestconfig.getoption("backend"))
     with with_bits(width), devices.poisoned_padding(), devices.refusal_allowed(case):
-        law(Subject(case, dtype))
+        law.check(Subject(case, dtype))
+
+
+def test_every_law_case_dtype_and_width_runs_by_default():
+    cases, chosen, dtypes, widths = zip(*selection(full=False).values(), strict=True)
+    assert {law.check for law in chosen} == {law.check for law in LAWS}
+    assert {case.name for case in cases} == {case.name for case in CASES}
+    assert set(dtypes) == set(DTYPES) and set(widths) == {32, 64}
+
+
+def test_every_case_is_compiled_by_default():
+    compiled = [run for run in selection(full=False).values() if run.law.check is not laws.eager_matches_numpy]
+    assert {run.case.name for run in compiled} == {case.name for case in CASES}
+
+
+def test_every_law_is_listed():
+    """A law is a function of a subject alone."""
+    functions = [f for module in (laws, devices) for f in vars(module).values() if inspect.isfunction(f)]
+    written = {f for f in functions if list(inspect.signature(f).parameters) == ["subject"]}
+    assert written - {laws.differentiable} == {law.check for law in LAWS}
 
 
 # Primitives with no value that a law could check, and the tests that cover each.
@@ -126,7 +154,7 @@ def reached():
     """The equations that the laws trace, for a dtype of each kind. Some occur only in derivatives."""
     found = []
     for case in CASES:
-        for dtype in one_of_each_kind(case.dtypes, 0):
+        for dtype in {kind(dtype): dtype for dtype in reversed(case.dtypes)}.values():
             subject = Subject(case, dtype)
             function, operands = subject.function, subject.operands
             if laws.differentiable(subject):

@@ -5,6 +5,7 @@ import random
 import jax
 import numpy as np
 import pytest
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -23,10 +24,10 @@ def agree(ours, theirs, *arrays):
     for function in both, pa.jit(both):
         for a, b in zip(function(cotangent, *arrays), (expected, *pull(cotangent)), strict=True):
             assert a.shape == b.shape
-            np.testing.assert_allclose(a, b, rtol=1e-11, atol=1e-12)
+            assert_near(a, b, rtol=1e-11, of_largest=1e-12)
 
 
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(5, seed="seed")
 @pytest.mark.parametrize("seed", range(60))
 def test_general_convolutions(seed):
     r, rng = random.Random(seed), np.random.default_rng(seed)
@@ -82,7 +83,7 @@ def test_a_large_layer_reaches_the_product_code_and_compiles_once():
     for shape in (2, 24, 9, 8), (3, 24, 5, 11):
         x = rng.normal(size=shape)
         for a, b in zip(gradient(w, x), jax.grad(loss(jax.lax), (0, 1))(w, x), strict=True):
-            np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-9)
+            assert_near(a, b, rtol=1e-9, of_largest=1e-9)
     assert gradient.stats().traces == 1
     assert gradient.lower(w, x).as_text("tensor").count("matmul") == 3
 

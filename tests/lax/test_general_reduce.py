@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -112,9 +113,10 @@ def test_derivatives_reach_the_operand_the_start_and_what_the_combiner_closes_ov
     for shape in [(2, 600), (3, 0), (2, 5)]:
         args = np.random.default_rng(2).uniform(1, 2, shape), 0.5, 3.0
         expected = jax.tree.leaves(jax.jit(derivatives(jax, closed_norm))(*args))
+        # The slope in p is a difference of terms as large as the norm, which comes first.
         for f in (compiled, derivatives(pa, norm)) if shape == (2, 5) else (compiled,):
             for found, wanted in zip(jax.tree.leaves(f(*args)), expected, strict=True):
-                assert_allclose(found, wanted, rtol=1e-11, atol=1e-13)
+                assert_near(found, wanted, rtol=1e-11, of_largest=1e-13, terms=expected[0])
 
 
 def test_second_derivatives_of_a_product_with_a_zero():

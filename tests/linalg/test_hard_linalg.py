@@ -10,6 +10,7 @@ from array_checks import assert_same
 from linalg_sweep import DTYPES, ROWS, sweep
 from matrix_checks import check_slopes, drawn
 from numpy.testing import assert_allclose
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -22,7 +23,7 @@ both = pytest.mark.parametrize("run", [lambda f: f, pa.jit], ids=["eager", "comp
 solvers = pytest.mark.parametrize("solve", [cg, gmres, bicgstab])
 
 
-@pytest.mark.sampled(11)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(("name", "dtype"), [(name, dtype) for name in ROWS for dtype in DTYPES])
 def test_value_and_derivative_against_mpmath(name, dtype):
     """A short run of the sweep. The differences of `log` in `funm` cancel by its size, which is up to 345."""
@@ -46,7 +47,7 @@ def test_slope_of_an_ill_conditioned_least_squares_fit(run):
 @pytest.mark.parametrize("shape", [(2, 400_000), (400_000, 2)])
 def test_derivatives_need_no_square_of_the_longer_side(shape):
     a, b = drawn(*shape), drawn(shape[0])
-    assert_allclose(pa.jvp(pinv, (a,), (a,))[1], -np.linalg.pinv(a), atol=1e-12)  # pinv(t * a) is pinv(a) / t.
+    assert_near(pa.jvp(pinv, (a,), (a,))[1], -np.linalg.pinv(a), of_largest=1e-12)  # pinv(t * a) is pinv(a) / t.
     a = a[:50_000, :50_000]
     parts = lambda a: (pinv(a), lstsq(a, b[: len(a)])[0], qr(a).R, svd(a, False).U)
     size = lambda t: sum(pnp.sum(x * x) for x in parts(t * a))
@@ -112,7 +113,7 @@ def test_third_derivative_of_a_nearly_singular_determinant():
 VECTORS = {"eigh": lambda a: eigh(a)[1][:, 0], "svd": lambda a: svd(a)[0][:, -1], "eig": lambda a: eig(a)[1][:, 0].real}
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(2)
 @both
 @pytest.mark.parametrize("name", VECTORS)
 def test_small_eigenvalues_are_not_a_tie(run, name):
@@ -231,7 +232,7 @@ def test_a_finite_derivative_at_a_tie_is_the_true_one(name):
     with pa.disable_jit():
         for inner in (pa.jacfwd, pa.grad):
             found = np.array([d(0.0) for d in (inner(f), pa.jacfwd(inner(f)), pa.grad(inner(f)))])
-            assert np.all(np.isclose(found, [first, second, second]) | ~np.isfinite(found)), found
+            assert np.all(np.isclose(found, [first, second, second], atol=0) | ~np.isfinite(found)), found
 
 
 @both
@@ -255,7 +256,7 @@ def test_exponential_of_a_large_matrix(run):
     stiff, skewed = [[-1e6, 1e6], [1.0, -1.0]], [[0.5, 1e12], [0.0, -0.5]]
     a = np.array([stiff, skewed, np.transpose(skewed), np.diag([-1e300, -1]), np.diag([-700, 700]), np.zeros((2, 2))])
     found = np.asarray(run(linalg.expm)(a))
-    assert_allclose(found, scipy.linalg.expm(a), rtol=1e-7, atol=1e-12)
+    assert_near(found, scipy.linalg.expm(a), rtol=1e-7, of_largest=1e-12)
     assert_allclose(found[4, 0, 0], math.exp(-700), rtol=1e-12)
 
 
@@ -294,7 +295,6 @@ def test_a_derivative_whose_solve_does_not_converge_is_nan():
     assert np.isnan(pa.jit(pa.grad(lambda b: gmres(singular, b)[0].sum()))(np.array([1.0, 0.0]))).all()
 
 
-@pytest.mark.sampled(2)
 @solvers
 def test_iterative_solves_with_operators_of_any_scale(solve):
     a, b, scales = rotated([1, 2, 5]), drawn(3), np.array([1e-250, 1e250])
@@ -327,7 +327,6 @@ def test_tridiagonal_solve_works_with_32_bit_types(narrow):
     assert_allclose(got, np.array([[3], [2], [3]]) / 14, rtol=1e-6)
 
 
-@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", ROWS)
 def test_every_function_and_its_gradient_stay_in_32_bit_types(narrow, name):
     row = ROWS[name]

@@ -173,7 +173,8 @@ def test_det_second_derivative_at_identity_and_low_rank(n):
 @pytest.mark.parametrize("rank", [6, 5, 4, 3])
 def test_det_of_any_rank(rank):
     a = drawn(6, rank, dtype=complex) @ drawn(rank, 6, dtype=complex) / 4
-    check_slopes(linalg.det, a, drawn(6, 6, dtype=complex))
+    # Below rank 5 the slope is 0, as a sum of products of five entries.
+    check_slopes(linalg.det, a, drawn(6, 6, dtype=complex), terms=np.abs(a).mean() ** 5)
 
 
 def test_det_third_derivative():

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -38,7 +39,7 @@ CASES = {
 def assert_close(found, expected, tolerance=1e-10):
     for ours, theirs in zip(pa.tree.leaves(found), jax.tree.leaves(expected), strict=True):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-        np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance / 100)
+        assert_near(ours, theirs, rtol=tolerance, of_largest=tolerance / 100)
 
 
 def with_gradient(library, function):

@@ -183,7 +183,8 @@ _TABLES = {
     ogrid[0:1:3j, :n]; r_[x, 1, 2:5]; c_[A, x]; r_["0,2", x, y]; unravel_index(k, (2, 5)); diag_indices_from(S)
     ravel_multi_index((i, k), (3, 9), "wrap", "F"); tril_indices_from(A); triu_indices_from(W, 1)
     """,
-    "floats": _each("{}(n)", "bartlett blackman hamming hanning")
+    # A window's ends cancel to 0, so it is raised by the height of its peak.
+    "floats": _each("1 + {}(n)", "bartlett blackman hamming hanning")
     + """
     kaiser(n, 5.0); ldexp(x, i); frexp(40 * x); modf(4 * x); float_power(p, x); logaddexp2(x, y); i0(3 * x)
     signbit(spacing(x)); logspace(s, 2, n); logspace(v, 1, 3, False, 2.0, axis=1); geomspace(-2, -3 - v, n)

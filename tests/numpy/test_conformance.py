@@ -4,6 +4,7 @@ import inspect
 
 import numpy as np
 import pytest
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -141,8 +142,8 @@ def test_several_axis_names_are_one_axis_in_row_major_order(collective):
 
     x = np.random.default_rng(0).normal(size=(6, 6, 12))
     found, expected = (pa.vjp(f, x) for f in (nested, pa.vmap(lambda x: collective(x, "all"), axis_name="all")))
-    np.testing.assert_allclose(found[0], expected[0], atol=1e-14)
-    np.testing.assert_allclose(found[1](found[0]), expected[1](found[0]), atol=1e-13)
+    assert_near(found[0], expected[0], of_largest=1e-14)
+    assert_near(found[1](found[0]), expected[1](found[0]), of_largest=1e-13)
 
 
 def test_any_slice_may_have_a_symbolic_step():

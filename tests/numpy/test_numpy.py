@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy_cases import TOPICS, arrays_for
-from sampling import assert_agree, canonical, flat, leaves, with_bits
+from sampling import assert_agree, canonical, flat, largest, leaves, with_bits
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -49,7 +49,6 @@ def test_eager_values(topic, widest):
             assert_numpy_values(case, case(pnp, pa.tree.map(pnp.asarray, arrays)), arrays, f"at n = {n}")
 
 
-@pytest.mark.sampled(2)
 @by_topic
 def test_one_trace_serves_every_length(topic, widest):
     cases, traces = TOPICS[topic], {}
@@ -99,7 +98,9 @@ def test_gradients(topic, widest):
         with with_bits(64):
             expected = float(f(ahead) - f(behind)) / (2 * step)
         slope = sum(np.sum(np.asarray(gradient[name]) * d).real for name, d in direction.items())
-        assert slope == pytest.approx(expected, rel=coarse, abs=coarse), case.text
+        # The slope is a sum, and the difference carries the rounding of the function.
+        terms = max(largest(pa.tree.leaves(gradient)), largest(f(varied)) / 100)
+        assert slope == pytest.approx(expected, rel=coarse, abs=coarse * terms), case.text
     whole = pa.value_and_grad(objective(cases))
     assert_agree(pa.tree.leaves(pa.jit(whole)(varied)), pa.tree.leaves(whole(varied)), lambda _: fine)
 

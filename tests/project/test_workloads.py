@@ -39,7 +39,6 @@ def resized(name, **sizes):
     return WORKLOADS[name]._replace(sizes=WORKLOADS[name].sizes | sizes)
 
 
-@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", SMALL)
 def test_agrees_with_jax(name):
     workload = resized(name, **SMALL[name])

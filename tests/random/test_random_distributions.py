@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from sampling import assert_near
 from scipy import special, stats
 
 import polyad as pa
@@ -233,7 +234,7 @@ def test_a_gradient_holds_the_quantile_fixed(sample, distribution):
     expected = (distribution(a + step).ppf(quantiles) - distribution(a - step).ppf(quantiles)) / (2 * step)
     gradient = pa.grad(lambda a: sample(a).sum())
     for found in gradient(a), pa.jit(gradient)(a), pa.jvp(sample, (a,), (np.ones(20),))[1]:
-        np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-9)
+        assert_near(found, expected, rtol=1e-6, of_largest=1e-9)
 
 
 @pytest.mark.parametrize(

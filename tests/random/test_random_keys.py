@@ -6,6 +6,7 @@ import pickle
 import jax
 import numpy as np
 import pytest
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -45,7 +46,7 @@ def assert_like_jax(found, expected, roundings=0):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         if roundings:
             tolerance = roundings * np.finfo(ours.dtype).eps
-            np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
+            assert_near(ours, theirs, rtol=tolerance, of_largest=tolerance)
         else:
             assert np.asarray(ours).tobytes() == np.asarray(theirs).tobytes()
 

@@ -4,7 +4,7 @@ import types
 
 import numpy as np
 from laws.devices import poisoned_padding
-from sampling import assert_agree, draw, flat, kind, leaves, shape_at, widened
+from sampling import assert_agree, draw, flat, kind, largest, leaves, shape_at, widened
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -135,7 +135,7 @@ def derivatives(program):
     forward = [widened(t) * w for t, w in zip(tangents, weights, strict=True)]
     backward = [widened(c) * directions[k] for c, k in zip(cotangents, moving, strict=True)]
     gap = sum(map(np.sum, forward)) - sum(map(np.sum, backward))
-    scale = 1 + sum(np.abs(terms).sum() for terms in forward + backward)
+    scale = sum(np.abs(terms).sum() for terms in forward + backward)
     assert abs(gap) <= tolerance(program)(None) * scale, f"vjp is not the adjoint of jvp: off by {gap} in {scale}"
 
     def check_differences(step):
@@ -144,8 +144,8 @@ def derivatives(program):
             return leaves(jitted(tuple(map(np.asarray, moved)), tuple(directions))[0])
 
         pairs = list(zip(values(step), values(-step), strict=True))
-        noise = max((np.abs(y).max(initial=0) for y, _ in pairs), default=0) * 1e-14 / step
-        assert_agree(tangents, [(a - b) / (2 * step) for a, b in pairs], lambda _: 1e-6 + noise, "jvp")
+        noise = largest(pairs) * 1e-14 / step
+        assert_agree(tangents, [(a - b) / (2 * step) for a, b in pairs], lambda _: 1e-6, "jvp", noise / 1e-6)
 
     if not program.single:
         try:

@@ -33,7 +33,7 @@ SEEDS = {
 SAMPLE = [(check, seed) for check in CHECKS for seed in SEEDS[check]]
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(3, seed="seed")
 @pytest.mark.parametrize(("check", "seed"), SAMPLE)
 def test_random_program(check, seed):
     program = program_for(check, seed)
@@ -41,7 +41,7 @@ def test_random_program(check, seed):
     CHECKS[check](program)
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(3, seed="seed")
 @pytest.mark.parametrize("seed", range(36))
 def test_random_sequence_of_calls(seed):
     check_sequence(seed)

@@ -264,7 +264,7 @@ SINGULAR = {
 def test_a_finite_slope_is_the_true_one(name):
     f, want = SINGULAR[name]
     for slope in pa.grad(f)(0.0), pa.jacfwd(f)(0.0):
-        assert not np.isfinite(slope) or np.isclose(slope, want)
+        assert not np.isfinite(slope) or np.isclose(slope, want, atol=0)
 
 
 # ---- Sums of exponentials.

@@ -56,7 +56,6 @@ def test_values():
     check_texts(SIZED + FIXED, evaluated(SIZED + FIXED, linalg, pnp), arguments(6, complex))
 
 
-@pytest.mark.sampled(2)
 @pytest.mark.parametrize("part", range(12))
 def test_one_trace_serves_every_size(part):
     compiled = pa.jit(evaluated(SIZED[part::12], linalg, pnp), shapes=("(n, n)", "(n, n)", "(n,)"))
@@ -90,7 +89,7 @@ SMOOTH = {
     ),
     "funm": (lambda x: linalg.funm(x, pnp.sin), [drawn(3, 3)]),
     "wide polar": (linalg.polar, [drawn(2, 3)]),
-    "definite solve": (lambda x: linalg.solve(x, x[0], assume_a="pos"), [drawn(3, 3) + 5 * EYE]),
+    "definite solve": (lambda x: linalg.solve(x, x[-1], assume_a="pos"), [drawn(3, 3) + 5 * EYE]),
     "generalised eigh": (lambda x: linalg.eigh(x, x @ x.T + EYE)[1] ** 2, [drawn(3, 3)]),
 }
 

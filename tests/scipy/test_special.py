@@ -189,7 +189,8 @@ SUMS = [
     lambda xp, x: xp.logsumexp(x),
     lambda xp, x: xp.logsumexp(x, 1, A[0], keepdims=True, return_sign=True),
     lambda xp, x: xp.logsumexp(A[0], (-1,), b=x * x),
-    lambda xp, x: (xp.softmax(x), xp.softmax(1000 + x, axis=0), xp.log_softmax(x, axis=-1)),
+    # A shift changes nothing. The oracle does without, since the rounding would swamp its finite differences.
+    lambda xp, x: (xp.softmax(x), xp.softmax(x + 1000 * (xp is special), axis=0), xp.log_softmax(x, axis=-1)),
 ]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.stats
 from array_checks import assert_same, check_sizes, check_values
+from sampling import assert_near
 
 import polyad as pa
 from polyad.scipy import stats
@@ -61,7 +62,7 @@ def check_gradient(ours, oracle, x, parameters):
         return oracle(x, *(value + step if j + 1 == k else value for j, value in enumerate(parameters))).sum()
 
     expected = [(total(k, 1e-6) - total(k, -1e-6)) / 2e-6 for k in varied]
-    np.testing.assert_allclose(gradient(x, *parameters), expected, rtol=1e-6, atol=1e-7)
+    assert_near(gradient(x, *parameters), expected, rtol=1e-6, of_largest=1e-7)
 
 
 @pytest.mark.parametrize(("name", "shapes", "methods"), CONTINUOUS, ids=[row[0] for row in CONTINUOUS])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sampling import assert_near
 from scipy import integrate, optimize
 from scipy import sparse as scipy_sparse
 
@@ -119,7 +120,7 @@ def test_jacobians_and_their_patterns(name):
     assert isinstance(pattern, scipy_sparse.csr_array) and pattern.dtype == bool
     for x in points:
         expected, found = dense(f, x), jacobian(x)
-        np.testing.assert_allclose(found.toarray(), expected, rtol=1e-10, atol=1e-13)
+        assert_near(found.toarray(), expected, rtol=1e-10, of_largest=1e-13)
         assert found.nnz == pattern.nnz and pattern.toarray()[expected != 0].all()
     if name in EXACT:
         np.testing.assert_array_equal(pattern.toarray(), expected != 0)
@@ -153,7 +154,7 @@ def test_hessians(name):
     loss = lambda x: sum(pnp.sum(pnp.cos(leaf)) for leaf in pa.tree.leaves((EXACT | COVERING)[name](x)))
     x = np.random.default_rng(1).normal(size=N)
     expected = np.asarray(pa.hessian(loss)(x))
-    np.testing.assert_allclose(sparse.hessian(loss)(x).toarray(), expected, rtol=1e-9, atol=1e-12)
+    assert_near(sparse.hessian(loss)(x).toarray(), expected, rtol=1e-9, of_largest=1e-12)
     if name in EXACT:
         np.testing.assert_array_equal(sparse.hessian_pattern(loss)(x).toarray(), expected != 0)
 

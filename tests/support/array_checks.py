@@ -9,8 +9,8 @@ import polyad as pa
 import polyad.numpy as pnp
 
 
-def assert_same(found, expected, context="", tolerance=1e-12):
-    assert_agree(found, expected, lambda _: tolerance, context)
+def assert_same(found, expected, context="", tolerance=1e-12, terms=0.0):
+    assert_agree(found, expected, lambda _: tolerance, context, terms)
 
 
 def eagerly(function, *arguments):
@@ -75,7 +75,10 @@ def check_derivatives(function, x, *rest, oracle=None):
     forward = eagerly(lambda x, *rest: pa.jvp(lambda x: loss(x, *rest), (x,), (direction,))[1], x, *rest)
     second = pnp.sum(eagerly(reverse_over_reverse, x, *rest) * direction)
     assert_same([compiled[0], forward], [gradient, slope(direction)], "first order", 1e-8)
-    assert_same([compiled[1], second], [curvature] * 2, "second order", 1e-5)
+    # The summary is a sum of sines, whose roundings the second difference magnifies.
+    count = sum(map(np.size, flat((oracle or function)(x, *rest))))
+    noise = 16 * np.finfo(float).eps * count**0.5 / step**2
+    assert_same([compiled[1], second], [curvature] * 2, "second order", 1e-5, terms=noise / 1e-5)
 
 
 def check_batching(function, batches, oracle=None):

@@ -35,17 +35,17 @@ def summary(results):
     return sum(pnp.sum(pnp.real(x * x + x * pnp.cos(pnp.arange(x.shape[0])) * (1 + 1j))) for x in parts)
 
 
-def check_slopes(function, x, direction, label="", compiled=False, step=1e-5):
-    """Both modes, and both ways to second order, against central differences."""
+def check_slopes(function, x, direction, label="", compiled=False, step=1e-5, terms=0.0):
+    """Both modes, and both ways to second order, against central differences. `terms` is what cancels in them."""
     loss, along = lambda x: summary(function(x)), lambda g: pnp.sum(pnp.real(g * direction))
     x, sides = pnp.asarray(x), [pnp.asarray(x + h * direction) for h in (step, -step)]
     (ahead, up), (behind, down) = map(pa.value_and_grad(loss), sides)
     gradient, curvature = pa.jvp(pa.grad(loss), (x,), (direction,))
     slopes = [along(gradient), pa.jvp(loss, (x,), (direction,))[1]]
     assert all(np.isfinite(y).all() for y in leaves([gradient, curvature])), label
-    assert_same(slopes, [(ahead - behind) / (2 * step)] * 2, f"{label}: first order", 1e-6)
+    assert_same(slopes, [(ahead - behind) / (2 * step)] * 2, f"{label}: first order", 1e-6, terms)
     curvatures = [curvature, pa.grad(lambda x: along(pa.grad(loss)(x)))(x)]
-    assert_same(curvatures, [(up - down) / (2 * step)] * 2, f"{label}: second order", 1e-5)
+    assert_same(curvatures, [(up - down) / (2 * step)] * 2, f"{label}: second order", 1e-5, terms)
     if compiled:
         symbolic = pa.jit(pa.grad(loss), shapes=("(n, n)" if x.shape[-1] == x.shape[-2] else "(m, n)",))
         assert_same(symbolic(x), gradient, f"{label}: compiled", 1e-9)

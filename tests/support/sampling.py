@@ -62,22 +62,38 @@ def widened(x):
     return x.astype(np.complex128 if kind(x.dtype) == "c" else np.float64)
 
 
-def assert_agree(found, expected, tolerance, context=""):
-    """Assert equal types, equal integers, and floats within `tolerance(dtype)` of each array's scale."""
+def largest(result):
+    """The magnitude of the largest finite float in a tree of arrays, or 0."""
+    sizes = [np.abs(widened(x)) for x in leaves(result) if kind(x.dtype) in "fc"]
+    return max((x[np.isfinite(x)].max(initial=0) for x in sizes), default=0.0)
+
+
+def assert_agree(found, expected, tolerance, context="", terms=0.0):
+    """Assert equal types, equal integers, and floats within `tolerance(dtype)` of each array's largest element.
+
+    A result that cancels keeps the error of what it was made from. `terms` is the size of that, for all the arrays
+    or for each, and counts where it is the larger. Derive it from the data: a constant would hide small results.
+    """
     found, expected = leaves(found), leaves(expected)
     assert len(found) == len(expected), f"{context}: {len(found)} results, not {len(expected)}"
-    for position, (x, y) in enumerate(zip(found, expected, strict=True)):
+    for position, (x, y, term) in enumerate(zip(found, expected, np.broadcast_to(terms, len(found)), strict=True)):
         where = f"{context}: result {position}"
         assert (x.dtype, x.shape) == (y.dtype, y.shape), (
             f"{where} is {x.dtype}{list(x.shape)}, not {y.dtype}{list(y.shape)}"
         )
         wrong = x != y
         if kind(y.dtype) in "fc" and wrong.any():
-            allowed, x, y = tolerance(y.dtype), widened(x), widened(y)
-            scale = np.abs(y[np.isfinite(y)]).max(initial=1.0)
+            # Below the normal range, the spacing of floats stops shrinking.
+            scale = max(largest(y), term, float(ml_dtypes.finfo(y.dtype).smallest_normal))
+            allowed, x, y = tolerance(y.dtype) * scale, widened(x), widened(y)
             with np.errstate(invalid="ignore"):
-                wrong &= ~(np.abs(x - y) <= allowed * scale) & ~(np.isnan(x) & np.isnan(y))
+                wrong &= ~(np.abs(x - y) <= allowed) & ~(np.isnan(x) & np.isnan(y))
         assert not wrong.any(), (
             f"{where} differs at {wrong.sum()} of {wrong.size} places, first at {np.argwhere(wrong)[0].tolist()}: "
             f"{x[wrong][:4]} for {y[wrong][:4]}"
         )
+
+
+def assert_near(found, expected, rtol=1e-7, *, of_largest, terms=0.0, **options):
+    """NumPy's `assert_allclose`, whose `atol` is a fraction of the largest expected element, or of the `terms`."""
+    np.testing.assert_allclose(found, expected, rtol, of_largest * max(largest(expected), terms), **options)

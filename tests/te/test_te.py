@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -124,7 +125,7 @@ OPERATORS = {
 @pytest.mark.parametrize("name", OPERATORS)
 def test_values_and_derivatives(name):
     f, reference = OPERATORS[name]
-    close = lambda a, b, tolerance=1e-11: np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
+    close = lambda a, b, tolerance=1e-11: assert_near(a, b, rtol=tolerance, of_largest=tolerance)
     close(f(pnp.asarray(X), pnp.asarray(W)), reference(X, W))
 
     def everything(x, w):
@@ -143,7 +144,6 @@ def test_values_and_derivatives(name):
     assert compiled.stats().traces == 1
 
 
-@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", ["strided", "triangle", "tuples"])
 def test_every_transformation_to_second_order(name):
     f, reference = OPERATORS[name]
@@ -153,7 +153,7 @@ def test_every_transformation_to_second_order(name):
     np.testing.assert_allclose(
         pa.vmap(total)(pa.Ragged.from_list([X, X[:7]])), [reference(x, W).sum() for x in (X, X[:7])]
     )
-    np.testing.assert_allclose(te.jacobian(te.jacobian(total))(X), pa.hessian(total)(X), atol=1e-11)
+    assert_near(te.jacobian(te.jacobian(total))(X), pa.hessian(total)(X), of_largest=1e-11)
 
 
 def test_arguments_that_are_not_differentiated_are_arrays_too():
@@ -167,7 +167,7 @@ def test_large_operators_run_compiled_and_save_no_grid(monkeypatch):
     value, pull = pa.vjp(energy, x)
     gaps = np.subtract.outer(x, x)
     np.testing.assert_allclose(value, np.exp(-(gaps**2)).sum())
-    np.testing.assert_allclose(pull(1.0)[0], -4 * (gaps * np.exp(-(gaps**2))).sum(1), atol=1e-12)
+    assert_near(pull(1.0)[0], -4 * (gaps * np.exp(-(gaps**2))).sum(1), of_largest=1e-12)
     assert max(leaf.size for leaf in pa.tree.leaves(pull)) <= 50
 
 
@@ -273,9 +273,7 @@ def test_adjoints_are_gathers_with_short_sums(name):
 def test_a_filter_of_any_length_has_the_right_adjoint(k):
     """Short ones take the gather, and those nearly as long as the signal the scatter."""
     x, w = RNG.normal(size=40), RNG.normal(size=k)
-    np.testing.assert_allclose(
-        adjoint("correlate", "n", "k")(x, w), np.convolve(np.cos(np.correlate(x, w)), w), atol=1e-12
-    )
+    assert_near(adjoint("correlate", "n", "k")(x, w), np.convolve(np.cos(np.correlate(x, w)), w), of_largest=1e-12)
 
 
 @pytest.mark.parametrize("shapes", ["static", ("(_, n)",)])
@@ -298,7 +296,7 @@ def test_jacobians_of_trees_loops_and_products():
         return {"u": stepped, "joined": pnp.concatenate([p["v"] ** 2, pnp.cumsum(p["m"][0])]), "one": 1.0}
 
     p = {"m": RNG.normal(size=(3, 3)), "v": W}
-    pa.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-14), te.jacobian(f)(p), pa.jacfwd(f)(p))
+    pa.tree.map(lambda a, b: assert_near(a, b, of_largest=1e-14), te.jacobian(f)(p), pa.jacfwd(f)(p))
 
 
 def lines(f, *args):

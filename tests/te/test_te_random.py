@@ -1,11 +1,13 @@
 """Random index expressions. Each runs as a Python loop too, which is the oracle for its values and differences."""
 
+import functools
 import itertools
 import math
 import random
 
 import numpy as np
 import pytest
+from sampling import assert_near, largest
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -94,7 +96,7 @@ def check(seed):
     source, scope, rng = Writer(seed).source(), {}, np.random.default_rng(seed)
     exec(source, scope)
     f, loops = (lambda x, at, lib=lib: scope["f"](lib, x, at) for lib in (Notation, Loops))
-    close = lambda a, b, tolerance=1e-10: np.testing.assert_allclose(a, b, tolerance, tolerance, err_msg=source)
+    close = functools.partial(assert_near, rtol=1e-10, of_largest=1e-10, err_msg=source)
 
     def everything(x, at, weights):
         y, pull = pa.vjp(lambda x: f(x, at), x)
@@ -106,7 +108,8 @@ def check(seed):
         x, at, step = rng.normal(size=shape), rng.integers(-1, 6, 5), 1e-6 * rng.normal(size=shape)
         y, cotangent, pulled, (jacobian, *others) = compiled(x, at, rng.normal(size=64))
         close(y, loops(x, at))
-        close(np.tensordot(jacobian, step) * 1e6, (loops(x + step, at) - loops(x - step, at)) / 2e-6, 1e-6)
+        difference = (loops(x + step, at) - loops(x - step, at)) / 2e-6
+        close(np.tensordot(jacobian, step) * 1e6, difference, rtol=1e-6, of_largest=1e-6, terms=largest(y) / 100)
         close(pulled, np.tensordot(cotangent, jacobian, y.ndim))
         close(others, [jacobian] * 2)
     matrix = np.reshape(jacobian, (y.size, x.size))
@@ -114,7 +117,7 @@ def check(seed):
     close(sparse.jacobian(f)(x, at).toarray(), matrix)
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(3, seed="seed")
 @pytest.mark.parametrize("seed", range(30))
 def test_random_index_expressions(seed):
     check(seed)

@@ -15,6 +15,7 @@ import attrs
 import numpy as np
 import pytest
 import scipy.sparse
+from sampling import assert_near
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -22,7 +23,7 @@ from polyad import lax, objects, sparse, te
 
 RNG = np.random.default_rng(0)
 X, W, B = RNG.normal(size=(4, 3)), RNG.normal(size=(3, 3)), RNG.normal(size=3)
-close = functools.partial(np.testing.assert_allclose, rtol=1e-12, atol=1e-14)
+close = functools.partial(assert_near, rtol=1e-12, of_largest=1e-14)
 
 
 class Mode(enum.Enum):

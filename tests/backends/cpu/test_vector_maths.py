@@ -296,7 +296,6 @@ def test_borrowed_functions_match_scipy(name, dtype):
     assert_same_bits(evaluate(name, *arrays), BORROWED[name](*(x.astype(np.float64) for x in arrays)).astype(dtype))
 
 
-@pytest.mark.sampled(2)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_hurwitz_zeta_against_mpmath(dtype):
     rng = np.random.default_rng(0)
