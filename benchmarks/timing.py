@@ -12,7 +12,7 @@ import polyad as pa
 from polyad.backends.cpu import maths
 from polyad.backends.cpu.llvm.machine import host
 from polyad.backends.cpu.llvm.operands import Type
-from polyad.backends.cpu.runtime import linker
+from polyad.backends.cpu.python import libraries
 
 # Idle worker threads spin for a while before they sleep, and would take a core from the next rival.
 SETTLE_SECONDS = 0.02
@@ -77,7 +77,7 @@ def _link_maths():
     """Each function is compiled once per installation, at three widths."""
     names = ["exp", "log", "log1p", *(name for pair in maths.PAIRS for name in (*pair, "_and_".join(pair)))]
     for name, bits, registers in itertools.product(names, (32, 64), range(3)):
-        linker.load_forever(
+        libraries.load_forever(
             maths.definition(name, Type("f", bits, max(1, registers * 8 * host().register_bytes // bits)))
         )
 

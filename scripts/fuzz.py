@@ -33,6 +33,7 @@ from random_programs.specs import check_spec
 from random_programs.tunings import tuned
 
 import polyad as pa
+from polyad.compiler import pipeline
 
 
 def notation(seed):
@@ -55,6 +56,7 @@ BY_SEED = {"notation": notation, "specs": specs, "sequences": check_sequence}
 
 def run_in_worker(check, program, patience):
     pa.config.update("traceback_filtering", "off")
+    pipeline.checking = True
     faulthandler.enable()
     faulthandler.dump_traceback_later(patience, exit=True)
     try:

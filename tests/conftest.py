@@ -1,4 +1,4 @@
-"""Tests get a disk cache of their own and whole tracebacks, and JAX, as an oracle, gets 64-bit types."""
+"""Tests get a disk cache of their own, whole tracebacks and checked IR. JAX, as an oracle, gets 64-bit types."""
 
 import collections
 import gc
@@ -23,8 +23,10 @@ os.environ.setdefault(
 
 def pytest_configure():
     import polyad
+    from polyad.compiler import pipeline
 
     polyad.config.update("traceback_filtering", "off")
+    pipeline.checking = True
 
 
 @pytest.fixture

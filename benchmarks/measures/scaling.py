@@ -11,7 +11,7 @@ from timing import steady, timed
 
 import polyad as pa
 import polyad.numpy as pnp
-from polyad.backends.cpu.runtime import memory
+from polyad.backends.cpu.python.libraries import memory_usage
 
 # Workloads with much arithmetic per byte, and no product large enough for BLAS.
 COMPUTE_BOUND = "curve-fit", "forces", "kmeans"
@@ -22,9 +22,9 @@ SLACK_BYTES = 64 << 10
 def allocated(call):
     """The most bytes that polyad's compiled code holds during a call, by its allocator's own count."""
     call()
-    before = memory.usage().live
+    before = memory_usage().live
     call()
-    return memory.usage().peak - before
+    return memory_usage().peak - before
 
 
 def growth(name, peaks, target):

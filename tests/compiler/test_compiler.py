@@ -7,8 +7,9 @@ import pytest
 from libraries import load
 
 import polyad as pa
-from polyad.backends.cpu.runtime import memory
-from polyad.compiler.pipeline import to_loops, to_tensors
+from polyad.backends.cpu.python.libraries import memory_usage
+from polyad.compiler.pipeline import lower, to_loops
+from polyad.compiler.target import Target
 from polyad.compiler.tensor_passes import products
 from polyad.ir.loops import Allocate, For, Repeat, walk
 from polyad.shapes.polynomial import symbols_of
@@ -18,14 +19,14 @@ DIGITS = load("workloads.digits", "polyad")
 
 def statements(function, *arguments, **options):
     program = pa.jit(function, **options).lower(*arguments)._variant.program
-    return list(walk(to_loops(to_tensors(program), 32).body))
+    return list(walk(to_loops(lower(program), Target("", "", "+avx2"), after="vectorize").body))
 
 
 def peak_bytes(function, *arguments):
     function(*arguments)
-    before = memory.usage().live
+    before = memory_usage().live
     function(*arguments)
-    return memory.usage().peak - before
+    return memory_usage().peak - before
 
 
 def mixture(points, features):
@@ -44,11 +45,11 @@ def test_a_mixture_of_short_rows_is_vectorised_across_its_points():
     loop = loop_over_points(features=3)
     assert loop.lanes > 1
     assert any(isinstance(inner, For) for inner in loop.body)
-    assert any(row.size != 1 and row.lanes == loop.lanes for row in loop.scratch)
+    assert any(row.size != 1 and row.lanes == loop.lanes for row in loop.allocated)
 
 
 def test_a_mixture_keeps_what_it_computes_for_a_point_in_scratch():
-    assert any(row.size == 5 * 64 for row in loop_over_points(features=64).scratch)
+    assert any(row.size == 5 * 64 for row in loop_over_points(features=64).allocated)
 
 
 @pytest.mark.parametrize("features", [3, 64])

@@ -9,7 +9,7 @@ from array_checks import assert_same
 import polyad as pa
 import polyad.numpy as pnp
 from polyad import lax
-from polyad.backends.cpu.runtime import memory
+from polyad.backends.cpu.python.libraries import memory_usage
 
 
 def reads(x):
@@ -92,7 +92,7 @@ LOOPS = [
 def long_work_per_step(function):
     """The loops over `n` that stand inside one of the user's loops."""
     found, depth = [], None
-    for line in function.lower(np.ones(9)).as_text("loops").splitlines():
+    for line in function.lower(np.ones(9)).as_text("loops", after="fuse").splitlines():
         indent = len(line) - len(line.lstrip())
         if depth is not None and indent > depth:
             found += re.findall(r"(?:for|repeat) \w+ < .*\bn\b.*", line)
@@ -120,9 +120,9 @@ def test_the_gradient_is_right_and_linear(loop):
         slope = (loop(pnp.asarray(x + 1e-6 * direction)) - loop(pnp.asarray(x - 1e-6 * direction))) / 2e-6
     assert_same(gradient(x) @ direction, slope, tolerance=1e-7)
 
-    n, before = 5000, memory.usage()
+    n, before = 5000, memory_usage()
     gradient(np.linspace(0, 1, n))
-    after = memory.usage()
+    after = memory_usage()
     assert after.peak - before.live < 16 * 8 * n
     assert after.allocations < 100
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import polyad as pa
 import polyad.numpy as pnp
 from polyad import lax
-from polyad.backends.cpu.runtime import memory
+from polyad.backends.cpu.python.libraries import memory_usage
 
 X = np.array([0.5, -1.0, 2.0])
 
@@ -51,9 +51,9 @@ def repeat(body, length):
 
 def peak_of_gradient(loop):
     gradient, x = pa.jit(pa.grad(lambda x: loop(x)[0].sum())), np.linspace(0, 0.1, 256)
-    before = memory.usage().live
+    before = memory_usage().live
     result = np.array(gradient(x))
-    return memory.usage().peak - before, result
+    return memory_usage().peak - before, result
 
 
 def test_long_scan_needs_less_memory():

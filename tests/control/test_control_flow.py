@@ -12,7 +12,7 @@ from sampling import assert_near
 import polyad as pa
 import polyad.numpy as pnp
 from polyad import lax
-from polyad.backends.cpu.python.executable import Executable
+from polyad.backends.cpu.python.executable import NativeExecutable
 
 
 def python_scan(f, init, xs=None, length=None, reverse=False, unroll=1):
@@ -205,8 +205,8 @@ def test_positional_parameters_have_the_names_and_defaults_of_jax(name):
 
 
 def test_loops_outside_jit_reuse_their_code_for_new_closures_and_lengths(monkeypatch):
-    compiled, construct = [], Executable.__init__
-    monkeypatch.setattr(Executable, "__init__", lambda *a, **k: compiled.append(1) or construct(*a, **k))
+    compiled, construct = [], NativeExecutable.__init__
+    monkeypatch.setattr(NativeExecutable, "__init__", lambda *a, **k: compiled.append(1) or construct(*a, **k))
 
     def run(n):
         x, rate = pnp.arange(float(n)), 1 / n

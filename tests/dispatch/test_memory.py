@@ -15,7 +15,8 @@ import pytest
 import polyad as pa
 import polyad.numpy as pnp
 from polyad import lax
-from polyad.backends.cpu.runtime import linker, memory
+from polyad.backends.cpu.python import linker
+from polyad.backends.cpu.python.libraries import memory_usage
 from polyad.ir import expressions, layout
 from polyad.shapes import bounds, interning, polynomial
 
@@ -50,7 +51,7 @@ def census():
     return {
         "objects": sys.getallocatedblocks(),
         "heap": heap_bytes() - sys.getsizeof(interning._table),
-        "arrays": memory.usage().live,
+        "arrays": memory_usage().live,
         "interned": len(interning._table),
         "libraries": len(linker._loaded),
         "code": Path("/proc/self/maps").read_text().count(" r-xp 00000000 00:00 0"),
@@ -141,7 +142,7 @@ def test_a_discarded_function_frees_its_constants_while_its_results_live():
 
 
 def test_a_function_keeps_a_bounded_number_of_variants(monkeypatch):
-    monkeypatch.setattr("polyad.api.jit.MOST_VARIANTS", 8)
+    monkeypatch.setattr("polyad.dispatch.dispatcher.MOST_VARIANTS", 8)
     f = pa.jit(lambda x, factor: x * factor, static_argnums=1)
     grown = growth(lambda k: f(X, k + 0.5), 200, 300)
     assert grown["objects"] < 100 and grown["libraries"] <= 0

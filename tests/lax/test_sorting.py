@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import polyad as pa
 from polyad import lax
-from polyad.backends.cpu.runtime import memory
+from polyad.backends.cpu.python.libraries import memory_usage
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
@@ -82,14 +82,14 @@ PATTERNS = {
 
 def test_top_k_of_patterns_for_every_k():
     compiled = pa.jit(lambda x, like: lax.top_k(x, like.shape[0])[1], shapes=("n", "k"))
-    live = memory.usage().live
+    live = memory_usage().live
     for name, pattern in PATTERNS.items():
         for n in (66, 1000, 5003):
             x = pattern(n)
             order = np.argsort(-x, kind="stable")
             for k in (0, 1, 2, 4, 23, 24, 25, 62, n // 16, n // 16 + 1, n - 1, n):
                 assert_array_equal(compiled(x, np.empty(k)), order[:k], f"{name}, {n}, {k}")
-    assert memory.usage().live <= live
+    assert memory_usage().live <= live
 
 
 def test_several_keys_along_any_axis():

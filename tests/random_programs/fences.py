@@ -12,6 +12,7 @@ from unittest import mock
 import numpy as np
 
 from polyad.backends.cpu.llvm.operands import I32, I64, PTR, U8
+from polyad.backends.cpu.python import libraries
 from polyad.backends.cpu.runtime import memory
 
 PAGE, CANARY = mmap.PAGESIZE, 0xFF
@@ -64,7 +65,7 @@ def _free(function, block):
 
 def install(at_end):
     """For the rest of this process, which must not have compiled anything yet."""
-    assert not memory._library.cache_info().currsize
+    assert not libraries._memory.cache_info().currsize
     obtain = functools.partial(_define_obtain, at_end=at_end)
     mock.patch.multiple(memory, _define_obtain=obtain, _capacity=_capacity, _free=_free, _LEAST_KEPT=2**62).start()
     Fences.at_end = at_end

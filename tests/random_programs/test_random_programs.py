@@ -10,10 +10,11 @@ import sys
 import pytest
 
 import polyad as pa
-from polyad.compiler.pipeline import to_loops, to_tensors
+from polyad.compiler.pipeline import lower, to_loops
+from polyad.compiler.target import Target
 from polyad.core.trace import context
 from polyad.dispatch.surroundings import Surroundings
-from polyad.ir.loops import For, Perform, Repeat, Switch, walk
+from polyad.ir.loops import Allocate, For, Kernel, Parallel, Perform, Repeat, Subroutine, Switch, Vector, walk
 from random_programs.families import generate
 from random_programs.oracles import CHECKS, declared, draw_arguments, load, program_for
 from random_programs.sequences import check_sequence
@@ -92,11 +93,14 @@ def is_product(statement):
 
 
 SCHEDULES = {
-    "a vectorised outer loop": lambda s: isinstance(s, For) and s.lanes > 1 and has_inner_loop(s),
-    "a row in scratch": lambda s: isinstance(s, For) and any(row.size != 1 for row in s.scratch),
-    "partial sums": lambda s: isinstance(s, For) and s.partials,
-    "threads with their own totals": lambda s: isinstance(s, For) and s.parallel and s.parallel.privates,
-    "a parallel map": lambda s: isinstance(s, Repeat) and s.parallel,
+    "a vectorised outer loop": lambda s: isinstance(s, Vector) and has_inner_loop(s),
+    "a masked vector": lambda s: isinstance(s, Vector) and s.stop is not None,
+    "an unrolled loop": lambda s: isinstance(s, For) and s.runs_once,
+    "a row in scratch": lambda s: isinstance(s, For) and any(row.size != 1 for row in s.allocated),
+    "partial sums": lambda s: isinstance(s, Kernel) and any(isinstance(inner, Allocate) for inner in s.body),
+    "threads with their own totals": lambda s: isinstance(s, Parallel) and s.privates,
+    "a parallel map": lambda s: isinstance(s, Parallel) and isinstance(s.body[0], Repeat),
+    "a long block in parts": lambda s: isinstance(s, Subroutine),
     "a loop of unknown length": lambda s: isinstance(s, Repeat) and s.flag,
     "a branch": lambda s: isinstance(s, Switch),
     "our own matrix product": lambda s: is_product(s) and not s.step.options.large,
@@ -110,7 +114,7 @@ def test_the_sample_reaches_every_kind_of_schedule():
         program = program_for("symbolic", seed)
         lowered = pa.jit(load(program), shapes=declared(program)).lower(*draw_arguments(program, program.sizes[0]))
         with tuned(program):
-            statements = list(walk(to_loops(to_tensors(lowered._variant.program), 32).body))
+            statements = list(walk(to_loops(lower(lowered._variant.program), Target("", "", "+avx2")).body))
         missing = {name: test for name, test in missing.items() if not any(map(test, statements))}
         if not missing:
             break

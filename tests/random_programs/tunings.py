@@ -4,52 +4,53 @@ With them a small program takes the paths that are otherwise kept for large ones
 """
 
 import contextlib
+import dataclasses
 import random
-import types
 from unittest import mock
 
-from polyad.backends.cpu.emit import codegen, elements, frame, interrupts, parts, statements
+from polyad.backends.cpu.emit import elements, frame
 from polyad.backends.cpu.python import executable
-from polyad.compiler import work
-from polyad.compiler.loop_passes import fuse, partials, schedule, vectorize
+from polyad.compiler.loop_passes import cold, fuel, fuse, parallelize, partials, peel, subroutines, unroll, vectorize
 from polyad.compiler.tensor_passes import gathers, inline, products
 from polyad.control import cond
 from polyad.primitives import slicing
 
 
-def with_registers(register_bytes, to_unit=executable.to_unit):
-    target = types.SimpleNamespace(register_bytes=register_bytes)
-    return lambda program, guards, _, *rest: to_unit(program, guards, target, *rest)
+def for_target(**fields):
+    """Schedule for another machine. LLVM still compiles that for this one."""
+    generate = executable.generate
+    changed = lambda program, guards, host, *rest: generate(program, guards, dataclasses.replace(host, **fields), *rest)
+    return executable, {"generate": changed}
 
 
 TUNINGS = [
-    (schedule, {"CHUNK_WORK": 10, "_WORK_PER_PRIVATE_ELEMENT": 0}),
-    (schedule, {"CHUNK_WORK": 300, "_WORK_PER_PRIVATE_ELEMENT": 1}),
-    (schedule, {"_MOST_UNROLLED_COST": 0}),
+    (parallelize, {"CHUNK_WORK": 10, "_WORK_PER_PRIVATE_ELEMENT": 0}),
+    (parallelize, {"CHUNK_WORK": 300, "_WORK_PER_PRIVATE_ELEMENT": 1}),
+    (unroll, {"_MOST_UNROLLED_COST": 0}),
     (products, {"LEAST_SIDE": 1, "LEAST_WORK": 1}),
     (products, {"LEAST_SIDE": 1, "LEAST_WORK": 1, "LEAST_BLAS_SIDE": 2}),
-    (work, {"_COLD_SHARE": 0.3}),
-    (codegen, {"is_glue": lambda *_: True}),
+    (cold, {"_COLD_SHARE": 0.3}),
+    (parallelize, {"_is_glue": lambda *_: True}),
     (fuse, {"WINDOW": 5}),
-    (fuse, {"LARGE": 4, "HUGE": 8}),
+    for_target(first_cache_bytes=64, second_cache_bytes=64),
     (gathers, {"MOST_EXTRA_WORK": 1000}),
     (gathers, {"MOST_WINDOW": 0}),
     (inline, {"MOST_DEPTH": 3}),
     (inline, {"MOST_REPEATED_COST": 100}),
     (partials, {"_MOST_ELEMENTS": 3, "_MOST_PER_TRIP": 0}),
     (vectorize, {"_ENTRY_COST": -20, "_FOLD_COST": 0}),
-    (statements, {"_MOST_NODES_WITH_TAIL": 0}),
-    (statements, {"_LEAST_INTERIOR": 0}),
+    (peel, {"_MOST_NODES_WITH_TAIL": 0}),
+    (peel, {"_LEAST_INTERIOR": 0}),
     (elements, {"_STREAMING_BYTES": 0}),
     (slicing, {"_LEAST_RATIO": 1}),
     (frame, {"_MOST_STACK_BUFFER": 16, "REGISTER_SIZED": 8}),
-    (parts, {"LONGEST_BLOCK": 6, "PART": 3}),
-    (parts, {"LONGEST_BLOCK": 2, "PART": 1}),
-    (interrupts, {"FUEL": 2, "LIGHT_TRIP": 0, "FEW_TRIPS": 0}),
+    (subroutines, {"LONGEST_BLOCK": 6, "PART": 3}),
+    (subroutines, {"LONGEST_BLOCK": 2, "PART": 1}),
+    (fuel, {"FUEL": 2, "LIGHT_TRIP": 0, "FEW_TRIPS": 0}),
     (frame, {"_MOST_STACK_BUFFER": -1, "REGISTER_SIZED": -1}),
     (cond, {"_MOST_SELECTED_EQUATIONS": 0}),
-    (executable, {"to_unit": with_registers(16)}),
-    (executable, {"to_unit": with_registers(64)}),
+    for_target(features=""),
+    for_target(features="+avx512f"),
 ]
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,38 +11,40 @@ import numpy as np
 from polyad import trees
 from polyad.absence.programs import attempt
 from polyad.backends.devices import CPU, Device, device_of
+from polyad.backends.registry import MODULES, backend_named
 from polyad.control.call import Call
-from polyad.core.array import Array, borrow
+from polyad.core.array import Array
 from polyad.core.hooks import hooks
 from polyad.core.primitive import Primitive
 from polyad.core.program import Program
 from polyad.core.runner import as_program
 from polyad.core.trace import ROOT
-from polyad.core.values import Concrete, Resident, Value, contents, owned
+from polyad.core.values import Concrete, NDArray, Value, contents, owned
 from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.shared_code import SharedCode
 from polyad.primitives.callbacks import Callback
 from polyad.trees.outlines import CannotOpen
 
-BACKENDS = "cpu", "xla", "gpu"
 
-
-def xla(module: str) -> Any:
-    """Most programs never need this back end, so it is imported late."""
-    return importlib.import_module(f"polyad.backends.xla.{module}")
+def backend_names() -> list[str]:
+    return [*MODULES, "gpu"]
 
 
 @boundary
 def devices(backend: str | None = None) -> list[Device]:
     """The devices of "cpu", which is the default, of "gpu", or of "xla": the best that it has, or else its own CPU."""
-    if backend in (None, "cpu"):
-        return [CPU]
-    if backend not in BACKENDS:
-        raise RuntimeError(f"there are no {backend!r} devices; the back ends are {', '.join(map(repr, BACKENDS))}")
-    handles = [handle for handle in xla("pjrt").accelerators() if backend in ("xla", handle.platform)]
-    if not handles and backend == "gpu":
+    if backend not in (None, *backend_names()):
+        known = ", ".join(map(repr, backend_names()))
+        raise RuntimeError(f"there are no {backend!r} devices; the back ends are {known}")
+    if backend != "gpu":
+        return backend_named(backend or "cpu").devices()
+    if not (found := [device for device in devices("xla") if device.platform == "gpu"]):
         raise RuntimeError("there are no 'gpu' devices. For an NVIDIA card, run: pip install 'jax[cuda12]'")
-    return list(map(xla("executable").device_for, handles or [xla("pjrt").cpu()]))
+    return found
+
+
+def _placed(value: Value, device: Device) -> Value:
+    return backend_named(device.backend).place(value, device) if isinstance(value, Concrete) else value
 
 
 def _each_array(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -57,7 +58,7 @@ def device_put(x: Any, device: Device | None = None) -> Any:
     if device is not None and not isinstance(device, Device):
         raise TypeError(f"device_put takes one of pa.devices(...), but got {device!r}")
     values, structure = trees.to_values(x, "x", tied=True)
-    return trees.from_values(structure, (device.put(v) if device and isinstance(v, Concrete) else v for v in values))
+    return trees.from_values(structure, (_placed(value, device) if device else value for value in values))
 
 
 @boundary
@@ -77,29 +78,32 @@ def block_until_ready(x: Any) -> Any:
     return x
 
 
-def shared_xla_code() -> SharedCode:
-    return SharedCode(lambda program, guards: xla("executable").Executable(program))
+_outside_jit = SharedCode()
 
 
-_outside_jit = shared_xla_code()
+def _run(program: Program, device: Device, values: Sequence[Concrete]) -> Sequence[Concrete]:
+    def run(program: Program) -> Sequence[Concrete]:
+        code = program.derived(device.backend, lambda: _outside_jit.find(backend_named(device.backend), program))
+        return code.executable.run(device, [*code.arguments, *values])
+
+    return attempt(program, run)
+
+
+def _run_on_host(program: Program, arrays: Sequence[NDArray]) -> list[NDArray]:
+    return [result.data for result in _run(program, CPU, [Concrete(array, False) for array in arrays])]
 
 
 def _run_placed(primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
     """Outside `jit`, an operation runs where its operands are, unless it calls Python."""
     device = CPU if isinstance(primitive, Callback) else primitive.device or device_of(operands)
-    values = [owned(operand) for operand in operands if isinstance(operand, Concrete)]
+    values = [x for x in map(owned, operands) if isinstance(x, Concrete)]
     if device is CPU:
-        return ROOT.on_host(primitive, [CPU.put(x) if isinstance(x, Resident) else x for x in operands])
+        return ROOT.on_host(primitive, [_placed(operand, CPU) for operand in operands])
     if isinstance(primitive, Call):
         program, witnesses = primitive.with_witnesses()
     else:
         program, witnesses = as_program(primitive, [operand.type for operand in operands]), []
-
-    def run(program: Program) -> list[Value]:
-        executable, arguments, _ = program.derived("xla", lambda: _outside_jit.find(program))
-        return executable.run(device, [*map(borrow, (*arguments, *witnesses)), *values])  # type: ignore[no-any-return]
-
-    return attempt(program, run)
+    return _run(program, device, [*(Concrete(witness, False) for witness in witnesses), *values])
 
 
-hooks.run_on_device = _run_placed
+hooks.run_program, hooks.run_on_device = _run_on_host, _run_placed

@@ -14,17 +14,18 @@ from typing import Any
 from polyad.absence.programs import attempt
 from polyad.api.jit import Jitted, jit, traced_for
 from polyad.backends.cpu.emit.probes import Row
-from polyad.backends.cpu.python.executable import Executable
-from polyad.backends.cpu.runtime import memory
+from polyad.backends.cpu.python.executable import NativeExecutable
+from polyad.backends.cpu.python.libraries import memory_usage
+from polyad.backends.devices import CPU
 from polyad.core.primitive import Effect
 from polyad.core.program import Program
-from polyad.core.values import NDArray
+from polyad.core.values import Concrete
 from polyad.diagnostics.source import NOWHERE, Line
 from polyad.diagnostics.tracebacks import boundary
-from polyad.ir.loops import For, Perform, Statement, walk
+from polyad.ir import loops
+from polyad.ir.loops import Parallel, Perform, Statement, walk
 from polyad.ir.tensors import Routine
 from polyad.shapes.guards import Guard
-from polyad.transforms.lower import noting_origins
 
 # Calls are repeated for this long.
 _SECONDS = 0.1
@@ -105,7 +106,8 @@ def _kernel(statement: Statement, row: Row, calls: int, live_before: int) -> Ker
     if isinstance(statement, Perform):
         kind = statement.step.name if isinstance(statement.step, Routine) else "callback"
     else:
-        kind = "parallel " * bool(getattr(statement, "parallel", None)) + ("nest" if type(statement) is For else "loop")
+        inner = statement.body[0] if isinstance(statement, Parallel) else statement
+        kind = "parallel " * (inner is not statement) + ("nest" if isinstance(inner, loops.Kernel) else "loop")
     origins = [line for line in _origins(statement) if line.file != NOWHERE.file]
     lines = tuple(sorted({line.forward[:2] for line in origins}))
     phases = tuple(phase for phase in ("forward", "tangent", "backward") if any(x.phase == phase for x in origins))
@@ -124,19 +126,18 @@ def profile(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:
     return attempt(variant.program, lambda program: _measured(program, variant.guards, arrays))
 
 
-def _measured(program: Program, guards: Sequence[Guard], arrays: Sequence[NDArray]) -> Profile:
-    with noting_origins():
-        executable = Executable(program, guards, probed=True)
+def _measured(program: Program, guards: Sequence[Guard], arrays: Sequence[Concrete]) -> Profile:
+    executable = NativeExecutable(program, guards, probed=True)
     repeatable = program.effect < Effect.WRITES
     with _one_at_a_time:
         if repeatable:
-            executable.run(arrays)
+            executable.run(CPU, arrays)
         executable.take_measurements()
-        before, start, calls = memory.usage().live, time.perf_counter(), 0
+        before, start, calls = memory_usage().live, time.perf_counter(), 0
         while not calls or (repeatable and time.perf_counter() - start < _SECONDS):
-            executable.run(arrays)
+            executable.run(CPU, arrays)
             calls += 1
-        seconds, peak = (time.perf_counter() - start) / calls, memory.usage().peak - before
+        seconds, peak = (time.perf_counter() - start) / calls, memory_usage().peak - before
         measured = executable.take_measurements()
     kernels = [_kernel(statement, row, calls, before) for statement, row in measured.items() if row.runs]
     return Profile(seconds, peak, tuple(sorted(kernels, key=lambda kernel: -kernel.seconds)))

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from polyad.core.values import Concrete, NDArray, Resident, contents
+from polyad.core.values import NDArray, Resident, contents
 from polyad.diagnostics.tracebacks import with_boundaries
 from polyad.trees import Structure, to_values
 
@@ -48,14 +48,11 @@ class Device:
     """Where compiled code runs. All the cores of this machine make one CPU device."""
 
     id = process_index = 0
-    platform = device_kind = "cpu"
+    backend = platform = device_kind = "cpu"
 
     def __init__(self) -> None:
         self.infeed, self.outfeed = Feed(), Feed()
-
-    def put(self, value: Concrete) -> Concrete:
-        """The value on this device."""
-        return Concrete(value.data, value.weak) if isinstance(value, Resident) else value
+        Resident.exist |= self.backend != "cpu"
 
     def transfer_to_infeed(self, value: Any) -> None:
         """Queue a copy of an array, or of a tree of them, for `lax.infeed`. It never blocks."""

@@ -16,6 +16,7 @@ from polyad.api import pmap as replicating
 from polyad.compat.settings import config
 from polyad.compat.sharding import check_unsharded
 from polyad.dispatch.recent import Recent
+from polyad.dispatch.variants import Variant
 
 # These say what XLA may do with memory, or how it should arrange its work. None changes a result.
 _HINTS = ("compiler_options", "donate_argnames", "donate_argnums", "inline", "keep_unused")
@@ -24,6 +25,13 @@ _MOST_REMEMBERED = 64
 
 _made: weakref.WeakSet[ours.Jitted] = weakref.WeakSet()
 _remembered: Recent[ours.Jitted] = Recent(_MOST_REMEMBERED)
+
+
+class Jitted(ours.Jitted):
+    def _on_new_code(self, variant: Variant) -> None:
+        super()._on_new_code(variant)
+        if config.jax_log_compiles:
+            logging.getLogger("jax").warning("Finished polyad compilation of %r", self)
 
 
 def jit(fun: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -35,7 +43,7 @@ def jit(fun: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     kept = {name: value for name, value in options.items() if name not in _HINTS and value is not None}
 
     def make() -> ours.Jitted:
-        jitted: ours.Jitted = ours.jit(fun, **kept)
+        jitted = Jitted(fun, **kept)
         _made.add(jitted)
         return jitted
 
@@ -52,14 +60,6 @@ def clear_caches() -> None:
     """Forget the traces of every jitted function."""
     for jitted in list(_made):
         jitted.clear_cache()
-
-
-def _log(jitted: ours.Jitted) -> None:
-    if config.jax_log_compiles:
-        logging.getLogger("jax").warning("Finished polyad compilation of %r", jitted)
-
-
-ours.after_compiling.append(_log)
 
 
 def cond(*args: Any, **kwargs: Any) -> Any:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from polyad.ir.expressions import COMPARISONS, Apply, Expr, Read, nodes_of
-from polyad.shapes.atoms import FloorDiv, Mod
-from polyad.shapes.polynomial import Dim, atoms_of
+from collections.abc import Iterable
 
-_SIMPLE = {"watch", "add", "sub", "mul", "neg", "abs", "and", "or", "xor", "not", "select", "convert", *COMPARISONS}
-_COSTS = {**dict.fromkeys(_SIMPLE, 1), "max": 3, "min": 3, "div": 8, "sqrt": 12}
-LIBRARY_CALL = 30
+from polyad.ir.expressions import Apply, Expr, Read, nodes_of
+from polyad.ir.loops import Counted, For, Parallel, Perform, Statement, Store, walk
+from polyad.ir.operations import LIBRARY_CALL, OPERATIONS
+from polyad.ir.tensors import Routine
+from polyad.shapes.atoms import FloorDiv, Mod, floordiv
+from polyad.shapes.polynomial import Dim, atoms_of, substitute, symbols_of
+
 INDEX_DIVISION = 6
+# What the trips of a `while` and the work of a routine are taken to be.
+UNKNOWN_TRIPS, _ROUTINE_WORK, _WORK_PER_ROUTINE_ELEMENT = 100, 1000, 100
 
 
 def divides(index: Dim) -> bool:
@@ -21,7 +25,47 @@ def arithmetic(*roots: Expr) -> int:
     total = 0
     for node in nodes_of(*roots):
         if isinstance(node, Apply):
-            total += _COSTS.get(node.name, LIBRARY_CALL)
+            total += OPERATIONS[node.name].cost if node.name in OPERATIONS else LIBRARY_CALL  # Formulas have others.
         elif isinstance(node, Read):
             total += INDEX_DIVISION * any(map(divides, node.indices[:-1]))
     return total
+
+
+def work_of(statements: Iterable[Statement], most_lanes: int = 1) -> Dim:
+    """The instructions that statements run, in terms of the sizes. Vectors gain at most `most_lanes`."""
+    total: Dim = 0
+    for statement in statements:
+        match statement:
+            case Store():
+                total += arithmetic(*statement.expressions) + len(statement.reads) + 1
+            case Perform():
+                total += _ROUTINE_WORK
+            case For(runs_once=True) | Parallel():
+                total += work_of(statement.body, most_lanes)
+            case Counted():
+                lanes = min(statement.lanes, most_lanes) if isinstance(statement, For) else 1
+                total += floordiv(statement.variable.extent * work_of(statement.body, most_lanes), lanes)
+            case _:
+                total += sum((work_of(body, most_lanes) for body in statement.bodies), 0)
+    return total
+
+
+def modest(work: Dim) -> int:
+    """The work if unknown sizes are not large."""
+    value = substitute(work, dict.fromkeys(symbols_of(work), UNKNOWN_TRIPS))
+    return value if isinstance(value, int) else 0
+
+
+def from_outside(work: Dim, statement: Statement) -> Dim:
+    """The work, with a guess for each size that is bound only in the statement."""
+    return substitute(work, {size: UNKNOWN_TRIPS for inner in walk([statement]) for size in inner.binds})
+
+
+def work_of_trip(loop: Counted, most_lanes: int) -> Dim:
+    """On the high side for routines, whose work may grow faster than their data."""
+    work = 1 + sum((work_of(body, most_lanes) for body in loop.bodies), 0)
+    if isinstance(loop, For):
+        return work
+    calls = [inner for inner in walk([loop]) if isinstance(inner, Perform) and isinstance(inner.step, Routine)]
+    work += sum((buffer.size for call in calls for buffer in call.operands), 0) * _WORK_PER_ROUTINE_ELEMENT
+    return from_outside(work, loop)

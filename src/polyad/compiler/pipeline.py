@@ -1,44 +1,104 @@
-"""The compiler's passes, in order."""
+"""The compiler: its passes, in order. Each takes a program in one form and gives another, and changes nothing."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from polyad.compiler.loop_passes.buffers import assign_buffers
-from polyad.compiler.loop_passes.schedule import schedule
-from polyad.compiler.tensor_passes import gathers
+from polyad.compiler.loop_passes.cold import mark_cold
+from polyad.compiler.loop_passes.contract import contract
+from polyad.compiler.loop_passes.fuel import add_fuel
+from polyad.compiler.loop_passes.fuse import fuse
+from polyad.compiler.loop_passes.lifetimes import free
+from polyad.compiler.loop_passes.parallelize import parallelize
+from polyad.compiler.loop_passes.partials import add_partials
+from polyad.compiler.loop_passes.peel import peel
+from polyad.compiler.loop_passes.subroutines import cut_long_blocks
+from polyad.compiler.loop_passes.unroll import unroll
+from polyad.compiler.loop_passes.vectorize import vectorize
+from polyad.compiler.target import Target
+from polyad.compiler.tensor_passes.gathers import gather_where_better, gather_where_sizes_suit
 from polyad.compiler.tensor_passes.inline import simplify
 from polyad.compiler.tensor_passes.long_sums import widen_sums
 from polyad.compiler.tensor_passes.products import use_library
-from polyad.compiler.tensor_passes.seeds import propagate_seeds
+from polyad.compiler.tensor_passes.seeds import follow_seeds
 from polyad.compiler.tensor_passes.watches import search_stored_results, watched
 from polyad.compiler.tensor_passes.windows import tune_windows
 from polyad.core.dead_code import prune
 from polyad.core.program import Program
+from polyad.ir.check_loops import check_procedure
+from polyad.ir.check_tensors import check_block
 from polyad.ir.loops import Procedure
 from polyad.ir.tensors import Block
 from polyad.primitives.markers import Watched
-from polyad.transforms.lower import lower_block, lowering_by
+from polyad.transforms import lower as lowering
 
 
-def to_index_notation(program: Program, choose: gathers.Choice, simplify: Callable[[Block], Block] = simplify) -> Block:
-    block = simplify(lower_block(prune(program)))
-    if propagate_seeds(block):
-        block = simplify(block)
-    # A gather with nothing to sum is inlined, which may show an equality to the sum that reads it.
-    while gathers.use_gathers(block, choose):
-        block = simplify(block)
-    return block
+class Pass(NamedTuple):
+    """`run` takes the program, and the target too if the pass `is_tuned` to it."""
+
+    name: str
+    run: Callable[..., Any]
+    is_tuned: bool = False
 
 
-def to_tensors(program: Program) -> Block:
-    with lowering_by({Watched: watched}):
-        block = to_index_notation(program, gathers.where_surely_better)
-    gathers.use_gathers(block, gathers.where_sizes_suit)
-    return search_stored_results(widen_sums(use_library(simplify(block) if tune_windows(block) else block)))
+TENSOR_PASSES = [
+    Pass("inline", simplify),
+    Pass("seeds", follow_seeds),
+    Pass("gathers", gather_where_better),
+    Pass("sized_gathers", gather_where_sizes_suit),
+    Pass("windows", tune_windows),
+    Pass("products", use_library),
+    Pass("long_sums", widen_sums),
+    Pass("watches", search_stored_results),
+]
+LOOP_PASSES = [
+    Pass("buffers", assign_buffers),
+    Pass("fuse", fuse, is_tuned=True),
+    Pass("contract", contract),
+    Pass("free", free),
+    Pass("cold", mark_cold),
+    Pass("vectorize", vectorize, is_tuned=True),
+    Pass("parallelize", parallelize, is_tuned=True),
+    Pass("fuel", add_fuel, is_tuned=True),
+    Pass("partials", add_partials, is_tuned=True),
+    Pass("subroutines", cut_long_blocks),
+    Pass("unroll", unroll),
+    Pass("peel", peel, is_tuned=True),
+]
+
+# Whether to check the program before the first pass and after each. The tests and the fuzzer do.
+checking = False
 
 
-def to_loops(block: Block, register_bytes: int) -> Procedure:
-    procedure = assign_buffers(block)
-    schedule(procedure.body, register_bytes)
+def lower(program: Program, rules: lowering.Rules | None = None, origins: bool = False) -> Block:
+    """The tensors that the first pass takes. A back end may give `rules` of its own for some primitives."""
+    return lowering.lower(prune(program), {Watched: watched, **(rules or {})}, origins)
+
+
+def run(passes: Sequence[Pass], ir: Any, target: Target | None = None, after: str | None = None) -> Any:
+    """Run the passes, or those up to the one named `after`."""
+    names = [name for name, *_ in passes]
+    if after is not None and after not in names:
+        raise ValueError(f"after is one of {', '.join(map(repr, names))}, not {after!r}")
+    if checking:
+        _check(ir, f"before the pass {names[0]}")
+    for name, rewrite, is_tuned in passes[: names.index(after) + 1] if after else passes:
+        given, ir = ir, rewrite(ir, target) if is_tuned else rewrite(ir)
+        if checking and ir is not given:
+            _check(ir, f"after the pass {name}")
+    return ir
+
+
+def _check(ir: Block | Procedure, when: str) -> None:
+    try:
+        check_block(ir) if isinstance(ir, Block) else check_procedure(ir)
+    except AssertionError as error:
+        error.add_note(f"The program is ill formed {when}.")
+        raise
+
+
+def to_loops(block: Block, target: Target, after: str | None = None) -> Procedure:
+    procedure: Procedure = run(LOOP_PASSES, run(TENSOR_PASSES, block, target), target, after)
     return procedure

@@ -38,6 +38,12 @@ class HigherOrder(Primitive):
 
         return dataclasses.replace(self, **{name: changed(value) for name, value in self.parameters.items()})
 
+    def with_constants(self, new: tuple[Var, ...], operands: tuple[Term, ...]) -> tuple[Self, tuple[Term, ...]]:
+        """This primitive and its operands, with further first inputs for each program. It can only be lowered."""
+        place, taking = self.handed_on.start or 0, self.map_programs(lambda p: p.with_inputs(new + p.inputs))
+        counts = {name: count + len(new) for name, count in self.parameters.items() if name in ("constants", "closed")}
+        return dataclasses.replace(taking, **counts), (*operands[:place], *new, *operands[place:])
+
     @property
     def effect(self) -> Effect:
         return max(program.effect for program in self.programs)

@@ -104,6 +104,7 @@ class Scan(LoopPrimitive):
 
     length: Dim
     reverse: bool = False
+    size_parameters = ("length",)
 
     def on(self, body: Body) -> Self:
         return replace(self, program=body.program, constants=body.constants, carried=body.carried)

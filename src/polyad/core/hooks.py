@@ -23,7 +23,7 @@ Value: TypeAlias = Any
 
 class Hooks:
     # Outside `jit`, a loop or a call runs compiled, and the compiler is made of the primitives' own rules.
-    # The program's sizes are solved from the shapes of the arrays. Filled by `dispatch.shared_code`.
+    # The program's sizes are solved from the shapes of the arrays. Filled by `api.devices`.
     run_program: Callable[[Program, Sequence[np.ndarray[Any, Any]]], list[np.ndarray[Any, Any]]]
 
     # Outside `jit`, an operation on a device's arrays is compiled for that device. Filled by `api.devices`.

@@ -76,6 +76,8 @@ class Effect(enum.IntEnum):
 @dataclasses.dataclass(frozen=True)
 class Primitive:
     multiple_results: ClassVar[bool] = False
+    # The parameters that hold sizes, as opposed to axes and strides. Traces that differ in those can share code.
+    size_parameters: ClassVar[tuple[str, ...]] = ()
 
     @property
     def name(self) -> str:

@@ -25,13 +25,6 @@ class Var:
         self.type = type
 
 
-class Parameter(Var):
-    """An input of the outermost program that the programs inside it may use too, as they would a literal."""
-
-    __slots__ = ("tensor",)
-    tensor: Any  # Set while the program is lowered.
-
-
 Term: TypeAlias = Var | Literal
 
 
@@ -93,8 +86,7 @@ class Program:
         renamed: dict[Term, Var] = {}
 
         def define(variables: Sequence[Var]) -> tuple[Var, ...]:
-            # A parameter is a scalar, and the programs inside refer to that very one.
-            renamed.update((v, v if type(v) is Parameter else Var(v.type.with_sizes(sizes))) for v in variables)
+            renamed.update((var, Var(var.type.with_sizes(sizes))) for var in variables)
             return tuple(renamed[var] for var in variables)
 
         def use(terms: Sequence[Term]) -> tuple[Term, ...]:

@@ -37,6 +37,7 @@ class SizeValue(Primitive):
 
     size: Dim
     dtype: DType
+    size_parameters = ("size",)
 
     def infer(self) -> ArrayType:
         return ArrayType((), self.dtype, weak=True)

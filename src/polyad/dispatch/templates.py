@@ -1,77 +1,79 @@
 """One program for many traces that differ only in their sizes and literals.
 
-`x.sum() / len(x)` has to be traced for each length, but the traces have one *outline*. Two of them show which
-sizes and literals vary. A template has a symbol for each varying size and a parameter for each varying
+`x.sum() / len(x)` has to be traced for each length, but the traces have one *skeleton*. Two of them show which
+sizes and literals vary. A template has a symbol for each varying size and an input for each varying
 literal, and stands for every trace that is an instance of it, so its code is right for each by construction.
 """
 
 from __future__ import annotations
 
 import dataclasses
-import functools
-import re
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polyad.core.fingerprint import fingerprint
 from polyad.core.primitive import Primitive
-from polyad.core.program import Equation, Parameter, Program, Term, Var
+from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.types import ArrayType, witness_type
-from polyad.core.values import Literal, NDArray, literal
+from polyad.core.values import Concrete, Literal, literal
 from polyad.shapes.guards import Guard
 from polyad.shapes.polynomial import Dim, Symbol
 
 
-@functools.cache
-def _size_fields(cls: type[Primitive]) -> frozenset[str]:
-    """The parameters that hold sizes, as opposed to axes and strides. Their annotations say so."""
-    return frozenset(f.name for f in dataclasses.fields(cls) if re.search(r"\b(Dim|Shape)\b", str(f.type)))
-
-
 def _refill(program: Program, size: Callable[[int], Dim], constant: Callable[[Literal], Term]) -> Program:
-    """The program with each int size and each literal replaced, always in the same order."""
+    """The program with each int size and each literal replaced, always in the same order.
+
+    A literal may become an input of the whole. Then each program on the way to it takes that as an input too.
+    """
     renamed: dict[Var, Var] = {}
 
     def sizes(part: Any) -> Any:
         return tuple(map(sizes, part)) if type(part) is tuple else size(part) if type(part) is int else part
 
-    def rebuilt(part: Any) -> Any:
+    def rebuilt(part: Any, needed: dict[Var, None]) -> Any:
         match part:
             case Var():
                 if part not in renamed:
-                    renamed[part] = Var(rebuilt(part.type))
+                    renamed[part] = Var(rebuilt(part.type, needed))
                 return renamed[part]
             case Literal():
-                return constant(part)
+                if isinstance(term := constant(part), Var):
+                    needed[term] = None
+                return term
             case ArrayType():
                 return part.with_shape(sizes(part.shape))
             case Equation():
-                return Equation(*rebuilt(part[:3]), part.line)  # type: ignore[call-arg]
+                inside: dict[Var, None] = {}
+                primitive, (operands, results) = rebuilt(part.primitive, inside), rebuilt(part[1:3], needed)
+                if inside:
+                    needed.update(inside)
+                    primitive, operands = primitive.with_constants(tuple(inside), operands)
+                return Equation(primitive, operands, results, part.line)
             case Program():
-                return Program(*rebuilt((part.inputs, part.equations, part.outputs)))
+                return Program(*rebuilt((part.inputs, part.equations, part.outputs), needed))
             case Primitive() if part.parameters:
-                own = _size_fields(cast(Any, type(part)))
+                own, parameters = part.size_parameters, part.parameters.items()
                 return dataclasses.replace(
-                    part, **{k: sizes(v) if k in own else rebuilt(v) for k, v in part.parameters.items()}
+                    part, **{k: sizes(v) if k in own else rebuilt(v, needed) for k, v in parameters}
                 )
-        return tuple(map(rebuilt, part)) if type(part) is tuple else part
+        return tuple(rebuilt(x, needed) for x in part) if type(part) is tuple else part
 
-    return rebuilt(program)  # type: ignore[no-any-return]
+    return rebuilt(program, {})  # type: ignore[no-any-return]
 
 
-class Trace(NamedTuple):
-    """A program, taken apart into its outline and what fills that."""
+class Instance(NamedTuple):
+    """A program, taken apart into its skeleton and what fills that."""
 
     program: Program
     guards: Sequence[Guard]
-    outline: Hashable
+    skeleton: Hashable
     sizes: list[int]
     literals: list[Literal]
 
     @staticmethod
-    def of(program: Program, guards: Sequence[Guard]) -> Trace:
+    def of(program: Program, guards: Sequence[Guard]) -> Instance:
         sizes: list[int] = []
         literals: list[Literal] = []
 
@@ -83,22 +85,22 @@ class Trace(NamedTuple):
             literals.append(found)
             return literal(0, found.dtype)
 
-        return Trace(program, guards, fingerprint((_refill(program, size, constant), *guards)), sizes, literals)
+        return Instance(program, guards, fingerprint((_refill(program, size, constant), *guards)), sizes, literals)
 
 
 class Template:
     """What all the given traces have in common. The program's first inputs are a trace's `arguments`."""
 
-    def __init__(self, traces: Sequence[Trace]) -> None:
-        self.traces = traces
-        # A slot's history is its value in each trace. Slots with the same history share a symbol or a parameter.
-        self._sizes = _groups(zip(*(trace.sizes for trace in traces), strict=True))
+    def __init__(self, instances: Sequence[Instance]) -> None:
+        self.instances = instances
+        # A slot's history is its value in each instance. Slots with the same history share a symbol or an input.
+        self._sizes = _groups(zip(*(instance.sizes for instance in instances), strict=True))
         self._literals = _groups(
-            zip(*([(x.dtype, x.data.tobytes()) for x in trace.literals] for trace in traces), strict=True)
+            zip(*([(x.dtype, x.data.tobytes()) for x in instance.literals] for instance in instances), strict=True)
         )
-        first = traces[0]
+        first = instances[0]
         symbols = {slot: Symbol("size") for slot in self._sizes if slot is not None}
-        parameters = {slot: Parameter(first.literals[slot].type) for slot in self._literals if slot is not None}
+        parameters = {slot: Var(first.literals[slot].type) for slot in self._literals if slot is not None}
         self._symbols, self._parameters = list(symbols), list(parameters)
         sizes, literals = iter(self._sizes), iter(self._literals)
 
@@ -114,14 +116,14 @@ class Template:
         witnesses = [Var(witness_type(symbol)) for symbol in symbols.values()]
         self.program = general.with_inputs([*witnesses, *parameters.values(), *general.inputs])
 
-    def covers(self, trace: Trace) -> bool:
-        first = self.traces[0]
-        literals, firsts = ([x.data.tobytes() for x in t.literals] for t in (trace, first))
-        return _agrees(self._sizes, first.sizes, trace.sizes) and _agrees(self._literals, firsts, literals)
+    def covers(self, instance: Instance) -> bool:
+        first = self.instances[0]
+        literals, firsts = ([x.data.tobytes() for x in t.literals] for t in (instance, first))
+        return _agrees(self._sizes, first.sizes, instance.sizes) and _agrees(self._literals, firsts, literals)
 
-    def arguments(self, trace: Trace) -> list[NDArray]:
-        witnesses = [np.empty((abs(trace.sizes[slot]), 0), np.bool_) for slot in self._symbols]
-        return [*witnesses, *(trace.literals[slot].data for slot in self._parameters)]
+    def arguments(self, instance: Instance) -> list[Concrete]:
+        witnesses = [Concrete(np.empty((abs(instance.sizes[slot]), 0), np.bool_), False) for slot in self._symbols]
+        return [*witnesses, *(instance.literals[slot] for slot in self._parameters)]
 
 
 def _groups(histories: Any) -> list[int | None]:

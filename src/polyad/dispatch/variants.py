@@ -4,28 +4,30 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from polyad.absence.programs import to_run
-from polyad.api.devices import xla
-from polyad.backends.cpu.llvm.machine import host
-from polyad.backends.cpu.python.executable import to_unit
 from polyad.backends.devices import Device
-from polyad.compiler.pipeline import to_loops, to_tensors
+from polyad.backends.protocol import Executable
 from polyad.core.array import Array
 from polyad.core.dead_code import prune
 from polyad.core.program import Program
 from polyad.core.staging import Staged, stage
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, Value
-from polyad.diagnostics.tracebacks import with_boundaries
+from polyad.core.values import Concrete
 from polyad.dispatch.surroundings import Surroundings
-from polyad.ir.printing import show_block, show_procedure
 from polyad.settings import config
 from polyad.shapes.guards import Guard, SizeScope, decide_for_large
 from polyad.shapes.polynomial import Dim, Symbol, split_multiples, substitute, symbols_of
 from polyad.trees import FlatFunction, flatten, leaf_names
 from polyad.trees.outlines import CannotOpen
+
+
+class Compiled(NamedTuple):
+    """An executable, the arguments that come before the user's, and its `entry` for those."""
+
+    executable: Executable
+    constants: list[Concrete]
+    entry: Callable[..., Any] | None
 
 
 class Variant:
@@ -44,9 +46,8 @@ class Variant:
             raise TypeError("jit: the structure of the result depends on the order in which branches write their keys")
         self.notes: list[str] = []
         self.surroundings = Surroundings()
-        # Code for the program or its careful form: a native entry, or an XLA executable and its constants.
-        self.entries: dict[Program, Callable[..., Any]] = {}
-        self.placed: dict[tuple[Program, Device], tuple[Any, list[Value]]] = {}
+        # For the program or its careful form, on a device.
+        self.compiled: dict[tuple[Program, Device], Compiled] = {}
         guards = list(scope.guards) if scope else []
         self._solved = _solve_equalities(guards)
         self.program = prune(program.with_sizes(self._solved))
@@ -98,26 +99,3 @@ def _solve_equalities(guards: Sequence[Guard]) -> dict[Symbol, Dim]:
                 solved = {known: substitute(size, value) for known, size in solved.items()} | value
                 break
     return solved
-
-
-@with_boundaries
-class Lowered:
-    """A function traced for some arguments, to be looked at in each form on its way to machine code."""
-
-    def __init__(self, variant: Variant, sizes: Mapping[Symbol, Dim]) -> None:
-        self._variant, self._sizes = variant, sizes
-
-    def as_text(self, dialect: str = "program") -> str:
-        """One of "program", "tensor", "loops", "llvm", "asm" and "stablehlo"."""
-        program, guards, target = to_run(self._variant.program), self._variant.guards, host()
-        forms: dict[str, Callable[[], object]] = {
-            "program": lambda: self._variant.program,
-            "tensor": lambda: show_block(to_tensors(program)),
-            "loops": lambda: show_procedure(to_loops(to_tensors(program), target.register_bytes)),
-            "llvm": lambda: to_unit(program, guards, target).module,
-            "asm": lambda: target.assembly(self.as_text("llvm")),
-            "stablehlo": lambda: xla("executable").Executable(program).text(self._sizes),
-        }
-        if dialect not in forms:
-            raise ValueError(f"as_text takes one of {', '.join(map(repr, forms))}, not {dialect!r}")
-        return str(forms[dialect]())

@@ -10,11 +10,12 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from polyad.ir.operations import COMPARISONS, INFIX
 from polyad.shapes.atoms import Binary, floordiv, maximum, minimum, mod
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.interning import intern
@@ -97,6 +98,8 @@ class Source:
 
 class Expr:
     """A node knows its free symbols, the reads below it and its depth, so that passes need not walk it."""
+
+    is_checked = False
 
     def __init__(self, dtype: DType, children: tuple[Expr, ...] = (), dims: Sequence[Dim] = ()) -> None:
         symbols, depth = symbols_of(*dims), 0
@@ -195,7 +198,7 @@ class Read(Expr):
 
 
 class Apply(Expr):
-    """A scalar operation, which the back end knows by name."""
+    """One of `operations.OPERATIONS`."""
 
     def __init__(self, name: str, dtype: DType, operands: tuple[Expr, ...]) -> None:
         super().__init__(dtype, operands)
@@ -208,10 +211,6 @@ class Apply(Expr):
 
     def __repr__(self) -> str:
         return self.format(list(map(repr, self.operands)))
-
-
-COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", **COMPARISONS}
 
 
 def indirect_atoms(dim: Dim) -> Iterator[Indirect]:
@@ -371,14 +370,25 @@ def _folded(name: str, dtype: DType, operands: Sequence[Expr]) -> Expr | None:
 
 
 class Rewriter:
-    """Replaces symbols, all at once, and reads. It visits each shared node once."""
+    """Replaces symbols, all at once, and reads, and the conditions that are `assumed`. It visits each node once.
+
+    With `only`, it need not look at an expression that reads none of those.
+    """
 
     def __init__(
-        self, values: Mapping[Symbol, Dim], on_read: Callable[[Source, Shape, Expr], Expr] | None = None
+        self,
+        values: Mapping[Symbol, Dim],
+        on_read: Callable[[Source, Shape, Expr], Expr] | None = None,
+        *,
+        only: Container[Source] | None = None,
+        assumed: Collection[Expr] = (),
     ) -> None:
         self.values = {symbol: value for symbol, value in values.items() if symbol is not value}
-        self.on_read = on_read
-        self._done: dict[Expr, Expr] = {}
+        self.on_read, self.only = on_read, only
+        self._done: dict[Expr, Expr] = dict.fromkeys(assumed, TRUE)
+        self._wanted = (
+            self.values.keys() | {s for node in assumed for s in node.symbols} if assumed else self.values.keys()
+        )
 
     def index(self, dim: Dim) -> Dim:
         return map_atoms(dim, self._atom) if isinstance(dim, Polynomial) else dim
@@ -389,11 +399,15 @@ class Rewriter:
         return as_index(self(atom.value)) if isinstance(atom, Indirect) else atom.rebuild(self.index)
 
     def __call__(self, node: Expr) -> Expr:
-        if (self.on_read is None or not node.reads) and self.values.keys().isdisjoint(node.symbols):
-            return node
-        if node not in self._done:
-            self._done[node] = self._rewrite(node)
-        return self._done[node]
+        if (done := self._done.get(node)) is not None:
+            return done
+        if self._wanted.isdisjoint(node.symbols):
+            if self.on_read is None or not node.reads:
+                return node
+            if self.only is not None and not any(found.source in self.only for found in node.reads):
+                return node
+        done = self._done[node] = self._rewrite(node)
+        return done
 
     def _rewrite(self, node: Expr) -> Expr:
         if isinstance(node, Apply):

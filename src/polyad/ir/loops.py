@@ -1,49 +1,48 @@
-"""Loop nests over buffers: the last form of a program before it becomes a target's code."""
+"""Loop nests over buffers: the last form of a program before it becomes a target's code.
+
+Statements never change. A pass makes new ones, and shares those that it leaves alone.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, NamedTuple, Self, TypeAlias
 
-from polyad.ir.expressions import TRUE, DType, Expr, IndexVariable, Read, Rewriter, Source, index_value, variables_in
+from polyad.ir.expressions import (
+    TRUE,
+    DType,
+    Expr,
+    IndexVariable,
+    Read,
+    Rewriter,
+    Source,
+    index_value,
+    read,
+    variables_in,
+)
 from polyad.ir.layout import flatten
 from polyad.ir.tensors import Origins, Step
 from polyad.shapes.polynomial import Dim, Shape, Symbol, product, symbols_of
+from polyad.threads import cached_property
 
 # A buffer of up to this many bytes is likely to end in registers, if all its indices are constants.
 REGISTER_SIZED = 256
 
+Body: TypeAlias = "tuple[Statement, ...]"
+
 
 class Buffer(Source):
-    """Row-major storage.
+    """Row-major storage. With `lanes`, each element has that many copies, which are adjacent."""
 
-    A buffer that lives for one trip of a loop holds only that trip's part: the loop's axis is `dropped`.
-    Inside a vectorised loop each element has a copy per lane, and the copies are adjacent.
-    """
-
-    def __init__(self, shape: Shape, dtype: DType) -> None:
+    def __init__(self, shape: Shape, dtype: DType, lanes: int = 1) -> None:
         super().__init__(shape, dtype)
-        self.dropped: set[int] = set()
-        self.lanes = 1
-
-    def kept(self, items: Shape) -> Shape:
-        return tuple(item for axis, item in enumerate(items) if axis not in self.dropped) if self.dropped else items
+        self.lanes, self.size = lanes, product(shape)
+        self.bytes = self.size * (lanes * dtype.itemsize)
+        self.fits_registers = isinstance(self.bytes, int) and self.bytes <= REGISTER_SIZED
 
     def position(self, indices: Shape) -> Dim:
-        return flatten(self.kept(indices), self.kept(self.shape))
-
-    @property
-    def size(self) -> Dim:
-        return product(self.kept(self.shape))
-
-    @property
-    def bytes(self) -> Dim:
-        return self.size * (self.lanes * self.dtype.itemsize)
-
-    @property
-    def fits_registers(self) -> bool:
-        return isinstance(self.bytes, int) and self.bytes <= REGISTER_SIZED
+        return flatten(indices, self.shape)
 
 
 def buffer_of(read: Read) -> Buffer:
@@ -51,8 +50,57 @@ def buffer_of(read: Read) -> Buffer:
     return read.source
 
 
-@dataclass(eq=False)
-class Store:
+class Statement:
+    """Each kind says what it does itself, apart from its `bodies`. The cached properties take those in too."""
+
+    @property
+    def bodies(self) -> Sequence[Body]:
+        return ()
+
+    def with_bodies(self, bodies: Sequence[Body]) -> Self:
+        return self
+
+    @property
+    def inputs(self) -> Sequence[Buffer]:
+        return ()
+
+    @property
+    def outputs(self) -> Sequence[Buffer]:
+        return ()
+
+    @property
+    def sizes(self) -> Iterable[Symbol]:
+        """The sizes and indices that it uses, beyond the shapes of its buffers."""
+        return ()
+
+    @property
+    def binds(self) -> Sequence[Symbol]:
+        """The sizes that it defines for the statements after it."""
+        return ()
+
+    @cached_property
+    def buffers(self) -> tuple[Buffer, ...]:
+        """Every buffer that is read or written, in the order of first use."""
+        inside = (buffer for body in self.bodies for statement in body for buffer in statement.buffers)
+        return tuple(dict.fromkeys((*self.inputs, *self.outputs, *inside)))
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        """Every size and index that is mentioned, whether it is bound inside or outside."""
+        shapes = symbols_of(*(size for buffer in self.buffers for size in buffer.shape))
+        return shapes.union(*(statement.sizes for statement in walk([self])))
+
+    @cached_property
+    def stores(self) -> list[Store]:
+        return [statement for statement in walk([self]) if isinstance(statement, Store)]
+
+    @cached_property
+    def allocated(self) -> tuple[Buffer, ...]:
+        return tuple({statement.buffer: None for statement in walk([self]) if isinstance(statement, Allocate)})
+
+
+@dataclass(frozen=True, eq=False)
+class Store(Statement):
     """`buffer[indices] = combine(buffer[indices], value)` where `predicate` holds; None overwrites.
 
     If the value has more lanes than its place, they are combined with each other first.
@@ -65,188 +113,354 @@ class Store:
     predicate: Expr = TRUE
     origins: Origins = frozenset()
 
-    @property
+    @cached_property
     def expressions(self) -> list[Expr]:
         return [self.value, self.predicate, *(index_value(d) for d in self.indices if not isinstance(d, int))]
 
-    @property
+    @cached_property
     def reads(self) -> tuple[Read, ...]:
-        direct = all(isinstance(index, int | Symbol) for index in self.indices)
-        if direct and self.predicate is TRUE:
+        if self.predicate is TRUE and all(isinstance(index, int | Symbol) for index in self.indices):
             return self.value.reads
         return tuple({read: None for expression in self.expressions for read in expression.reads})
+
+    @property
+    def inputs(self) -> Sequence[Buffer]:
+        return list(map(buffer_of, self.reads))
+
+    @property
+    def outputs(self) -> Sequence[Buffer]:
+        return (self.buffer,)
+
+    @property
+    def sizes(self) -> Iterable[Symbol]:
+        return self.value.symbols | self.predicate.symbols | symbols_of(*self.indices)
 
     def rewritten(self, rewrite: Rewriter) -> Store:
         indices = tuple(map(rewrite.index, self.indices))
         return Store(self.buffer, indices, rewrite(self.value), self.combine, rewrite(self.predicate), self.origins)
 
 
-@dataclass(eq=False)
-class Private:
-    """A buffer that every chunk of a parallel loop adds to. A chunk has a `copy` of its own."""
+@dataclass(frozen=True, eq=False)
+class Sweep(Statement):
+    """A store for every value of `variables`, with no loops chosen yet. Any `initial` value fills the buffer first."""
+
+    variables: tuple[IndexVariable, ...]
+    store: Store
+    initial: Expr | None = None
+
+    @property
+    def bodies(self) -> Sequence[Body]:
+        return ((self.store,),)
+
+    @property
+    def sizes(self) -> Iterable[Symbol]:
+        return symbols_of(*(variable.extent for variable in self.variables))
+
+
+class Compound(Statement):
+    """A statement with one body."""
+
+    body: Body
+
+    @property
+    def bodies(self) -> Sequence[Body]:
+        return (self.body,)
+
+    def with_bodies(self, bodies: Sequence[Body]) -> Self:
+        return replace(self, body=bodies[0])  # type: ignore[type-var]
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel(Compound):
+    """One fused nest. It holds only `For`, `Vector`, `If`, `Store` and the `Allocate` of its scratch."""
+
+    body: Body
+
+
+@dataclass(frozen=True, eq=False)
+class Counted(Compound):
+    """A loop over the extent of `variable`, or over the part that `bounds` gives.
+
+    `fuel` is the work of a trip if the loop may run long enough to need interrupting, and 0 if not.
+    """
+
+    variable: IndexVariable
+    body: Body
+    _: KW_ONLY
+    bounds: tuple[Dim, Dim] | None = None
+    fuel: Dim = 0
+
+    @property
+    def span(self) -> tuple[Dim, Dim]:
+        return self.bounds or (0, self.variable.extent)
+
+    @property
+    def sizes(self) -> Iterable[Symbol]:
+        return symbols_of(*self.span, self.fuel)
+
+
+@dataclass(frozen=True, eq=False)
+class For(Counted):
+    """A loop of a kernel. With `lanes`, that many trips may run at once. A `cold` one is worth no more code."""
+
+    lanes: int = 1
+    cold: bool = False
+
+    @property
+    def runs_once(self) -> bool:
+        return self.bounds is not None and self.bounds[1] - self.bounds[0] == 1
+
+
+@dataclass(frozen=True, eq=False)
+class Vector(Compound):
+    """The body for `lanes` values of `variable` at once, from `first` on. Those from any `stop` on are masked.
+
+    All that depends on the variable is a vector, in inner loops too, and so is all that is allocated inside.
+    """
+
+    variable: IndexVariable
+    body: Body
+    first: Dim
+    lanes: int
+    stop: Dim | None = None
+
+    @property
+    def sizes(self) -> Iterable[Symbol]:
+        return symbols_of(self.first, self.stop or 0)
+
+
+@dataclass(frozen=True, eq=False)
+class If(Compound):
+    """The body, if a condition on indices holds."""
+
+    condition: Expr
+    body: Body
+
+    @property
+    def sizes(self) -> Iterable[Symbol]:
+        return self.condition.symbols
+
+
+class Private(NamedTuple):
+    """A total that every chunk adds to. A chunk `clear`s one of its own, which `merge` then reads as `copy`."""
 
     buffer: Buffer
     copy: Buffer
-    clear: list[Statement]
-    merge: list[Statement]
+    clear: Body
+    merge: Body
 
 
-@dataclass(eq=False)
-class Parallel:
-    """How a loop is shared out. `chunks` depends on sizes alone, so results do not depend on the threads."""
+@dataclass(frozen=True, eq=False)
+class Parallel(Statement):
+    """Cuts the extent of `variable` into at most `chunks` ranges, and runs the body for each on any thread.
 
-    chunks: Dim
-    privates: list[Private]
-
-
-@dataclass(eq=False)
-class For:
-    """A loop of a nest, over the extent of `variable`.
-
-    Its trips are independent, except that they all combine into the buffers in `accumulated`, unless it is
-    `serial`. With `lanes`, that many trips run at once and all that depends on the variable is a vector, in
-    inner loops too. `before` and `after` run once per chunk, and `partials` live as long.
+    A range is from `step * first` up to `stop`. The cuts depend on sizes alone, so no result depends on the threads.
     """
 
     variable: IndexVariable
-    body: list[Statement]
-    scratch: list[Buffer] = field(default_factory=list)
-    accumulated: dict[Buffer, str] = field(default_factory=dict)
-    serial: bool = False
-    lanes: int = 1
-    unrolled: bool = False
-    parallel: Parallel | None = None
-    partials: list[Buffer] = field(default_factory=list)
-    before: list[Statement] = field(default_factory=list)
-    after: list[Statement] = field(default_factory=list)
+    body: Body
+    chunks: Dim
+    step: int
+    first: Symbol
+    stop: Symbol
+    privates: tuple[Private, ...] = ()
+
+    @property
+    def bodies(self) -> Sequence[Body]:
+        return [self.body, *(body for private in self.privates for body in (private.clear, private.merge))]
+
+    def with_bodies(self, bodies: Sequence[Body]) -> Self:
+        rows = zip(self.privates, bodies[1::2], bodies[2::2], strict=True)
+        return replace(self, body=bodies[0], privates=tuple(Private(p.buffer, p.copy, *parts) for p, *parts in rows))
+
+    @property
+    def outputs(self) -> Sequence[Buffer]:
+        return [private.buffer for private in self.privates]
+
+    @property
+    def sizes(self) -> Iterable[Symbol]:
+        return symbols_of(self.variable.extent, self.chunks)
 
 
-@dataclass(eq=False)
-class Repeat:
+@dataclass(frozen=True, eq=False)
+class Repeat(Counted):
     """One of the user's loops. With a `flag`, it runs `test` before each trip and stops when the flag is false.
 
-    Then the number of trips is not known in advance, and the `stacks` grow along their first axis.
+    Then it binds the number of trips, and the `stacks` grow along their first axis.
+    If it has `totals`, its trips are independent, except that they all add to those.
     """
 
-    variable: IndexVariable
-    body: list[Statement]
     reverse: bool = False
-    test: list[Statement] = field(default_factory=list)
+    stacks: tuple[Buffer, ...] = ()
+    test: Body = ()
     flag: Buffer | None = None
-    stacks: list[Buffer] = field(default_factory=list)
-    accumulated: dict[Buffer, str] | None = None  # As in `For`; None if the trips depend on each other.
-    parallel: Parallel | None = None
+    totals: tuple[Buffer, ...] | None = None
+
+    @property
+    def bodies(self) -> Sequence[Body]:
+        return self.test, self.body
+
+    def with_bodies(self, bodies: Sequence[Body]) -> Self:
+        return replace(self, test=bodies[0], body=bodies[1])
+
+    @property
+    def outputs(self) -> Sequence[Buffer]:
+        return (*self.stacks, self.flag) if self.flag else self.stacks
+
+    @property
+    def binds(self) -> Sequence[Symbol]:
+        return list(symbols_of(self.variable.extent)) if self.flag else ()
 
 
-@dataclass(eq=False)
-class Switch:
+@dataclass(frozen=True, eq=False)
+class Switch(Statement):
     index: Buffer
-    cases: list[list[Statement]]
+    cases: tuple[Body, ...]
+
+    @property
+    def bodies(self) -> Sequence[Body]:
+        return self.cases
+
+    def with_bodies(self, bodies: Sequence[Body]) -> Self:
+        return replace(self, cases=tuple(bodies))
+
+    @property
+    def inputs(self) -> Sequence[Buffer]:
+        return (self.index,)
 
 
-@dataclass(eq=False)
-class Perform:
+@dataclass(frozen=True, eq=False)
+class Subroutine(Compound):
+    """Its body, as a function of its own. It is no scope. A driver holds only others, and calls them in turn."""
+
+    body: Body
+    is_driver: bool = False
+
+    @property
+    def binds(self) -> Sequence[Symbol]:
+        return [symbol for statement in self.body for symbol in statement.binds]
+
+
+@dataclass(frozen=True, eq=False)
+class Perform(Statement):
     """A step with no block inside."""
 
     step: Step
-    operands: list[Buffer]
-    results: list[Buffer]
+    operands: tuple[Buffer, ...]
+    results: tuple[Buffer, ...]
+
+    @property
+    def inputs(self) -> Sequence[Buffer]:
+        return self.operands
+
+    @property
+    def outputs(self) -> Sequence[Buffer]:
+        return self.results
+
+    @property
+    def sizes(self) -> Iterable[Symbol]:
+        return symbols_of(*self.step.sizes)
+
+    @property
+    def binds(self) -> Sequence[Symbol]:
+        return [self.step.binds] if self.step.binds else ()
 
 
-@dataclass(eq=False)
-class Move:
+@dataclass(frozen=True, eq=False)
+class Move(Statement):
     """Give `target` the contents of `source`, which gets the target's if `swap`, and is undefined if not."""
 
     target: Buffer
     source: Buffer
     swap: bool
 
+    @property
+    def outputs(self) -> Sequence[Buffer]:
+        return self.source, self.target
 
-@dataclass(eq=False)
-class Allocate:
+
+@dataclass(frozen=True, eq=False)
+class Allocate(Statement):
+    """The buffer lives until its `Free`, or to the end of the body. One that is `growing` starts with no rows."""
+
     buffer: Buffer
     growing: bool = False
 
 
-@dataclass(eq=False)
-class Free:
+@dataclass(frozen=True, eq=False)
+class Free(Statement):
     buffer: Buffer
 
 
-Statement: TypeAlias = Store | For | Repeat | Switch | Perform | Move | Allocate | Free
-
-
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Procedure:
-    parameters: list[Buffer]
-    body: list[Statement]
-    results: list[Buffer]
+    """It `is_glue` if nearly all its work is in parallel loops, so that its own code need not be good."""
 
+    parameters: tuple[Buffer, ...]
+    body: Body
+    results: tuple[Buffer, ...]
+    is_glue: bool = False
 
-def bodies_of(statement: Statement) -> list[list[Statement]]:
-    match statement:
-        case For():
-            return [statement.before, statement.body, statement.after]
-        case Repeat():
-            return [statement.test, statement.body]
-        case Switch():
-            return statement.cases
-    return []
+    def rewritten(self, change: Change) -> Procedure:
+        body = rewritten(self.body, change)
+        return self if body is self.body else replace(self, body=body)
 
 
 def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
-    for statement in statements:
-        yield statement
-        for body in bodies_of(statement):
-            yield from walk(body)
+    waiting = list(statements)[::-1]
+    while waiting:
+        yield (statement := waiting.pop())
+        for body in statement.bodies[::-1]:
+            waiting += body[::-1]
 
 
-def stores_in(statements: Sequence[Statement]) -> list[Store]:
-    return [statement for statement in walk(statements) if isinstance(statement, Store)]
-
-
-def buffers_in(statements: Sequence[Statement]) -> list[Buffer]:
-    """Every buffer that is read or written, in the order of first use."""
-    found: list[Buffer] = []
-    for statement in walk(statements):
-        match statement:
-            case Store():
-                found += [*map(buffer_of, statement.reads), statement.buffer]
-            case Repeat():
-                found += statement.stacks + ([statement.flag] if statement.flag else [])
-            case Switch():
-                found.append(statement.index)
-            case Perform():
-                found += statement.operands + statement.results
-            case Move():
-                found += [statement.source, statement.target]
-        if isinstance(statement, For | Repeat) and statement.parallel:  # A total is merged even if nothing adds to it.
-            found += [private.buffer for private in statement.parallel.privates]
-    return list(dict.fromkeys(found))
-
-
-def symbols_used(statements: Sequence[Statement]) -> frozenset[Symbol]:
-    """Every size and index that is mentioned, whether it is bound inside or outside."""
-    dims = [size for buffer in buffers_in(statements) for size in buffer.shape]
-    found: set[Symbol] = set()
-    for statement in walk(statements):
-        match statement:
-            case Store():
-                found.update(*(expression.symbols for expression in statement.expressions))
-            case For() | Repeat():
-                dims.append(statement.variable.extent)
-            case Perform():
-                dims += statement.step.sizes
-    return symbols_of(*dims) | found
-
-
-def scratch_in(loop: For) -> list[Buffer]:
-    return [buffer for inner in walk([loop]) if isinstance(inner, For) for buffer in inner.scratch]
-
-
-def nest(indices: Shape, store: Store) -> list[Statement]:
+def nest(indices: Shape, store: Store, cold: bool = False) -> Statement:
     """Plain loops around one store."""
-    body: list[Statement] = [store]
+    statement: Statement = store
     for variable in reversed(variables_in(indices)):
-        body = [For(variable, body)]
-    return body
+        statement = For(variable, (statement,), cold=cold)
+    return statement
+
+
+# Rewriting.
+
+# Gives the statements that take one's place, or None to have those inside it asked.
+Change: TypeAlias = Callable[[Statement], Sequence[Statement] | None]
+
+
+def inside(statement: Statement, change: Callable[[Body], Body]) -> Statement:
+    """The statement with each of its bodies changed."""
+    bodies = list(map(change, old := statement.bodies))
+    return statement if bodies == list(old) else statement.with_bodies(bodies)
+
+
+def rewritten(body: Body, change: Change) -> Body:
+    found: list[Statement] = []
+    for statement in body:
+        if (new := change(statement)) is not None:
+            found += new
+        else:
+            found.append(inside(statement, lambda inner: rewritten(inner, change)) if statement.bodies else statement)
+    return body if tuple(found) == body else tuple(found)
+
+
+def relocated(body: Body, homes: Mapping[Any, tuple[Buffer, Sequence[int]]]) -> Body:
+    """Part of a kernel, with other buffers in place of some. Each is given with the old axes that it keeps."""
+
+    def place(buffer: Source, indices: Shape) -> tuple[Source, Shape]:
+        home, axes = homes.get(buffer, (buffer, None))
+        return home, indices if axes is None else tuple(indices[axis] for axis in axes)
+
+    reads = Rewriter({}, lambda source, indices, where: read(*place(source, indices), where), only=homes)
+
+    def change(statement: Statement) -> list[Statement] | None:
+        if isinstance(statement, Allocate) and statement.buffer in homes:
+            return [Allocate(homes[statement.buffer][0])]
+        if not isinstance(statement, Store) or homes.keys().isdisjoint(statement.buffers):
+            return None
+        buffer, indices = place(statement.buffer, tuple(map(reads.index, statement.indices)))
+        assert isinstance(buffer, Buffer)
+        value, predicate = reads(statement.value), reads(statement.predicate)
+        return [Store(buffer, indices, value, statement.combine, predicate, statement.origins)]
+
+    return rewritten(body, change) if homes else body

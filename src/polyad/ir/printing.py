@@ -7,14 +7,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from polyad.ir import loops
-from polyad.ir.expressions import INFIX, TRUE, Apply, Expr, Read, Source, nodes_of
+from polyad.ir.expressions import TRUE, Apply, Expr, IndexVariable, Read, Source, nodes_of
 from polyad.ir.loops import Buffer, Procedure, Statement
+from polyad.ir.operations import INFIX
 from polyad.ir.tensors import Block, Loop, Routine, Step, Tensor
 from polyad.shapes.polynomial import Shape
 
 
 def _indent(lines: Iterable[str]) -> list[str]:
     return ["  " + line for line in lines]
+
+
+def _ranges(variables: Sequence[IndexVariable]) -> str:
+    return " for " * bool(variables) + ", ".join(f"{variable} < {variable.extent}" for variable in variables)
 
 
 class _Printer:
@@ -33,14 +38,12 @@ class _Printer:
 
     def typed(self, sources: Sequence[Source]) -> str:
         def one(source: Source) -> str:
-            shape = source.kept(source.shape) if isinstance(source, Buffer) else source.shape
             lanes = f" x {source.lanes} lanes" if isinstance(source, Buffer) and source.lanes > 1 else ""
-            return f"{self.name(source)}: {source.dtype}{list(shape)}{lanes}"
+            return f"{self.name(source)}: {source.dtype}{list(source.shape)}{lanes}"
 
         return ", ".join(map(one, sources))
 
     def element(self, source: Source, indices: Shape) -> str:
-        indices = source.kept(indices) if isinstance(source, Buffer) else indices
         return self.name(source) + (str(list(indices)) if indices else "")
 
     def assignment(self, target: str, value: Expr, combine: str | None = None, predicate: Expr = TRUE) -> str:
@@ -83,31 +86,48 @@ class _Printer:
             yield "  " + self.assignment(self.element(tensor, tensor.indices), tensor.body)
         for update in tensor.updates:
             text = self.assignment(self.element(tensor, update.target), update.value, update.combine, update.predicate)
-            ranges = ", ".join(f"{v} < {v.extent}" for v in update.variables if v not in tensor.indices)
-            yield f"  {text}{' for ' * bool(ranges)}{ranges}"
+            yield "  " + text + _ranges([v for v in update.variables if v not in tensor.indices])
 
     def statements(self, statements: Sequence[Statement]) -> list[str]:
         return [line for statement in statements for line in self.statement(statement)]
+
+    def heading(self, statement: loops.Compound) -> str:
+        match statement:
+            case loops.For(variable, runs_once=True):
+                return f"let {variable} = {statement.span[0]}"
+            case loops.For(variable):
+                manner = "cold " * statement.cold + "for"
+                further = f", {statement.lanes} lanes" * (statement.lanes > 1)
+            case loops.Repeat(variable):
+                manner, further = "reversed " * statement.reverse + "repeat", ""
+            case loops.Vector(variable, _, first, lanes, stop):
+                return f"vector {variable} = {first} + lanes({lanes})" + f" masked from {stop}" * (stop is not None)
+            case loops.If(condition):
+                return f"if {condition}"
+            case _:
+                return type(statement).__name__.lower()
+        start, stop = statement.span
+        fuel = f", fuel {statement.fuel}" * (statement.fuel != 0)
+        return f"{manner} {f'{start} <= ' * (start != 0)}{variable} < {stop}{further}{fuel}"
 
     def statement(self, statement: Statement) -> Iterator[str]:
         match statement:
             case loops.Store(buffer, indices, value, combine, predicate):
                 yield self.assignment(self.element(buffer, indices), value, combine, predicate)
-            case loops.For():
-                yield from (f"partial {self.typed([buffer])}" for buffer in statement.partials)
-                yield from self.statements(statement.before)
-                manner = f"vector({statement.lanes}) " * (statement.lanes > 1) + "unrolled " * statement.unrolled
-                threads, variable = "parallel " * bool(statement.parallel), statement.variable
-                yield f"{threads}{manner}for {variable} < {variable.extent}:"
-                yield from (f"  scratch {self.typed([buffer])}" for buffer in statement.scratch)
+            case loops.Sweep(variables, store, initial):
+                yield from [f"{self.name(store.buffer)}[...] = {initial}"] if initial else []
+                yield self.statements([store])[0] + _ranges(variables)
+            case loops.Compound():
+                yield self.heading(statement) + ":"
+                if isinstance(statement, loops.Repeat) and statement.flag:
+                    yield from _indent([*self.statements(statement.test), f"stop unless {self.name(statement.flag)}"])
                 yield from _indent(self.statements(statement.body))
-                yield from self.statements(statement.after)
-            case loops.Repeat():
-                manner = "parallel " * bool(statement.parallel) + "reversed " * statement.reverse
-                yield f"{manner}repeat {statement.variable} < {statement.variable.extent}:"
-                yield from _indent(self.statements(statement.test))
-                yield from [f"  stop unless {self.name(statement.flag)}"] if statement.flag else []
-                yield from _indent(self.statements(statement.body))
+            case loops.Parallel(variable, body, chunks, step, first, stop, privates):
+                yield f"parallel {step * first} <= {variable} < {stop} in up to {chunks} chunks:"
+                yield from _indent(self.statements([*(s for private in privates for s in private.clear), *body]))
+                for private in privates:
+                    yield f"for the {self.name(private.buffer)} of each chunk as {self.name(private.copy)}:"
+                    yield from _indent(self.statements(private.merge))
             case loops.Switch(index, cases):
                 for number, case in enumerate(cases):
                     yield f"if {self.name(index)} == {number}:"

@@ -9,13 +9,13 @@ That one form is a reduction, a scatter-add, a concatenation and a running sum. 
 are named `i0, i1, ...`, so equal computations are equal expressions.
 
 A `Block` lists tensors and steps in an order in which they could run. Steps are loops, branches, calls and
-checks; the tensors that they produce have no expression.
+checks; the tensors that they produce have no expression. Whoever makes a node may add to it, and then it never changes.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -35,6 +35,7 @@ from polyad.ir.expressions import (
     index_value,
     index_variable,
     index_variables,
+    read,
     variables_in,
 )
 from polyad.shapes.polynomial import Dim, Shape, Symbol, symbols_of
@@ -79,6 +80,12 @@ class Tensor(Source):
         self.indices = index_variables("i", shape)
         self.body = body
         self.updates: list[Update] = []
+
+    def redefined(self, body: Expr | None, updates: Iterable[Update] = ()) -> Tensor:
+        """Another tensor to take this one's place."""
+        tensor = type(self)(self.shape, self.dtype, body)
+        tensor.updates, tensor.origins = list(updates), self.origins
+        return tensor
 
     @property
     def expressions(self) -> list[Expr]:
@@ -269,6 +276,42 @@ def all_nodes(block: Block) -> Iterator[tuple[Block, Node]]:
         yield block, node
         for inner in node.blocks if isinstance(node, Step) else ():
             yield from all_nodes(inner)
+
+
+def replace_tensors(
+    block: Block, change: Callable[[Tensor], Sequence[Node] | None], among: Container[Tensor] | None = None
+) -> Block:
+    """The block with other nodes in place of some tensors, or the same block if `change` always gives None.
+
+    The last tensor that the nodes produce stands for the old one. `change` sees each tensor, or each one `among`
+    some, with its reads already brought up to date.
+    """
+    new: dict[Source, Tensor] = {}
+    rewrite = Rewriter({}, lambda source, *place: read(new.get(source, source), *place), only=new)
+
+    def replaced(old: Tensor) -> Sequence[Node]:
+        tensor = old
+        if new and not new.keys().isdisjoint(read_by(old)):
+            tensor = new[old] = old.redefined(old.body and rewrite(old.body))
+            tensor.updates += [update.rewritten(rewrite, update.variables) for update in old.updates]
+        if (among is not None and old not in among) or (nodes := change(tensor)) is None:
+            return [tensor]
+        new[old] = produced_by(nodes[-1])[-1]
+        return nodes
+
+    def rebuilt(block: Block) -> Block:
+        nodes: list[Node] = []
+        for node in block.nodes:
+            if isinstance(node, Tensor):
+                nodes += replaced(node)
+                continue
+            blocks = list(map(rebuilt, node.blocks))
+            nodes.append(
+                replace(node, operands=[new.get(x, x) for x in node.operands]).with_blocks(blocks) if new else node
+            )
+        return Block(block.parameters, nodes, [new.get(x, x) for x in block.results]) if new else block
+
+    return rebuilt(block)
 
 
 class _Building(threading.local):

@@ -46,6 +46,7 @@ class Check(Primitive):
     message: str
     sizes: Shape
     line: Line
+    size_parameters = ("sizes",)
 
     @property
     def effect(self) -> Effect:
@@ -157,6 +158,7 @@ class SizesAgree(Primitive):
 
     sizes: Shape
     line: Line
+    size_parameters = ("sizes",)
 
     @property
     def effect(self) -> Effect:

@@ -134,6 +134,7 @@ def own_row(x: Value, number: Value, counts: Counts) -> Value:
 @dataclass(frozen=True)
 class AllGather(Collective):
     size: Dim
+    size_parameters = ("size",)
 
     def infer(self, x: ArrayType, number: ArrayType) -> list[ArrayType]:
         return [x.with_shape((self.size, *x.shape))]

@@ -38,6 +38,7 @@ class Fft(Linear):
     lengths: Shape
     inverse: bool
     real: bool
+    size_parameters = ("lengths",)
 
     def infer(self, x: ArrayType) -> ArrayType:
         batch = x.shape[: x.ndim - len(self.lengths)]

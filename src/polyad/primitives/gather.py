@@ -98,6 +98,7 @@ class Gather(Linear):
 
     axes: tuple[int, ...]
     window: Shape
+    size_parameters = ("window",)
 
     def infer(self, x: ArrayType, *starts: ArrayType) -> ArrayType:
         assert all(start.matches(ArrayType(starts[0].shape, dtypes.INT64)) for start in starts)

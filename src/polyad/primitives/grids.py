@@ -29,6 +29,7 @@ class IndexGrid(Primitive):
 
     shape: Shape
     index: Dim
+    size_parameters = ("shape", "index")
 
     @cached_property
     def symbols(self) -> frozenset[Symbol]:
@@ -60,6 +61,7 @@ class Identity(Primitive):
 
     shape: Shape
     dtype: DType
+    size_parameters = ("shape",)
 
     def infer(self) -> ArrayType:
         return ArrayType(self.shape * 2, self.dtype)

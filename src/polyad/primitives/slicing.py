@@ -35,6 +35,7 @@ class Slice(Linear):
     starts: Shape
     shape: Shape
     strides: tuple[int, ...]
+    size_parameters = ("starts", "shape")
 
     def infer(self, x: ArrayType) -> ArrayType:
         assert len(self.shape) == x.ndim
@@ -69,6 +70,7 @@ class Embed(Linear):
     starts: Shape
     shape: Shape
     strides: tuple[int, ...]
+    size_parameters = ("starts", "shape")
 
     def infer(self, x: ArrayType) -> ArrayType:
         assert len(self.shape) == x.ndim

@@ -30,6 +30,7 @@ class Argsort(Primitive):
 
     count: Dim
     descending: bool = False
+    size_parameters = ("count",)
 
     def infer(self, x: ArrayType) -> ArrayType:
         check_kind("sort", x, ORDERED)

@@ -31,6 +31,7 @@ class Broadcast(Linear):
 
     shape: Shape
     axes: tuple[int, ...]
+    size_parameters = ("shape",)
 
     def infer(self, x: ArrayType) -> ArrayType:
         check_axes("broadcast", self.axes, len(self.shape))
@@ -59,6 +60,7 @@ class Broadcast(Linear):
 @dataclass(frozen=True)
 class Reshape(Linear):
     shape: Shape
+    size_parameters = ("shape",)
 
     def infer(self, x: ArrayType) -> ArrayType:
         if not same_size(product(x.shape), product(self.shape)):
@@ -130,6 +132,7 @@ class Iota(Primitive):
 
     size: Dim
     dtype: DType
+    size_parameters = ("size",)
 
     def infer(self) -> ArrayType:
         return ArrayType((self.size,), self.dtype)

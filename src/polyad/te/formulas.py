@@ -13,10 +13,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from polyad import trees
-from polyad.compiler.pipeline import to_index_notation
 from polyad.compiler.tensor_passes import gathers
 from polyad.compiler.tensor_passes.inline import inline_where, is_view
+from polyad.compiler.tensor_passes.seeds import follow_seeds
 from polyad.core.array import type_of
+from polyad.core.dead_code import prune
 from polyad.core.primitive import Primitive
 from polyad.core.program import Program
 from polyad.core.types import ArrayType
@@ -32,6 +33,7 @@ from polyad.shapes.guards import SizeScope
 from polyad.shapes.polynomial import Dim
 from polyad.te.statements import Lines, uses_in
 from polyad.te.styles import Latex, Text
+from polyad.transforms.lower import lower_block
 
 # A tensor of up to the first of these many nodes is written out wherever it is used, and of the second if used once.
 _REPEATED, _INLINED = 2, 20
@@ -153,7 +155,8 @@ def formula(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Formula:
 
     function = trees.FlatFunction(call, trees.flatten(tuple(data))[1])
     variant = _traced(function, [type_of(leaves[k]) for k in data], set(labels))
-    block = to_index_notation(_for_reading(variant.program), gathers.everywhere, _shortened)
+    block = follow_seeds(_shortened(lower_block(prune(_for_reading(variant.program)))), _shortened)
+    block = gathers.gather_where_better(block, gathers.everywhere, _shortened)
     constants = (name for k in itertools.count(1) if (name := f"c{k}") not in labels)
     inputs = [*itertools.islice(constants, len(variant.captured)), *(labels[k] for k in data)]
     names: dict[Source, str] = dict(zip(block.parameters, inputs, strict=True))

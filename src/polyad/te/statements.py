@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 
 from polyad.ir.conditions import conjuncts
 from polyad.ir.expressions import (
-    INFIX,
     Apply,
     Constant,
     Expr,
@@ -21,6 +20,7 @@ from polyad.ir.expressions import (
     is_zero,
     variables_in,
 )
+from polyad.ir.operations import INFIX
 from polyad.ir.tensors import BindSize, Block, Branch, Loop, Routine, Step, Tensor, Update, all_nodes, identity_of
 from polyad.shapes.polynomial import Dim, Shape, Symbol
 from polyad.te.algebra import stripped

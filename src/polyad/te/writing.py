@@ -9,18 +9,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from polyad.ir.conditions import conjuncts
-from polyad.ir.expressions import (
-    COMPARISONS,
-    Apply,
-    Constant,
-    Expr,
-    IndexValue,
-    IndexVariable,
-    Indirect,
-    NonNegative,
-    Read,
-)
+from polyad.ir.expressions import Apply, Constant, Expr, IndexValue, IndexVariable, Indirect, NonNegative, Read
 from polyad.ir.layout import rejoined
+from polyad.ir.operations import COMPARISONS
 from polyad.shapes.atoms import Binary
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.polynomial import Atom, Dim, Symbol, from_terms, symbols_of, terms_of

@@ -6,37 +6,28 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeAlias
 
-from polyad.core.program import Parameter, Program, Term, Var
+from polyad.core.program import Program, Term, Var
 from polyad.diagnostics.lines import at_line
 from polyad.diagnostics.source import NOWHERE, Line
 from polyad.ir.expressions import constant
 from polyad.ir.tensors import Block, Tensor, all_nodes, building, compute, current_block, declare
 from polyad.shapes.polynomial import Shape
 
-_instead: ContextVar[Mapping[type, Callable[..., Any]]] = ContextVar("instead", default=MappingProxyType({}))
-_noting = ContextVar("noting", default=False)
+Rules: TypeAlias = Mapping[type, Callable[..., Any]]
+
+# The options of the `lower` that is under way, since each primitive's rule lowers the programs inside it.
+_options: ContextVar[tuple[Rules, bool]] = ContextVar("options", default=(MappingProxyType({}), False))
 
 
-@contextmanager
-def lowering_by(rules: Mapping[type, Callable[..., Any]]) -> Iterator[None]:
-    """Inside, primitives of these classes lower by these rules and not by their own."""
-    outer = _instead.set(rules)
+def lower(program: Program, rules: Rules, origins: bool = False) -> Block:
+    """Primitives of the classes in `rules` lower by those. With `origins`, each node gets the user's line."""
+    outer = _options.set((rules, origins))
     try:
-        yield
+        return lower_block(program)
     finally:
-        _instead.reset(outer)
-
-
-@contextmanager
-def noting_origins() -> Iterator[None]:
-    """Inside, each tensor and step gets the user's line, and the compiler passes those on."""
-    outer = _noting.set(True)
-    try:
-        yield
-    finally:
-        _noting.reset(outer)
+        _options.reset(outer)
 
 
 @contextmanager
@@ -52,16 +43,10 @@ def lower_program(program: Program, inputs: Sequence[Tensor]) -> list[Tensor]:
     """Add the program's tensors to the block being built, and give those of its outputs."""
     tensors: dict[Var, Tensor] = {v: with_shape(x, v.type.shape) for v, x in zip(program.inputs, inputs, strict=True)}
 
-    for var, given in tensors.items():
-        if isinstance(var, Parameter):
-            var.tensor = given
-
     def tensor(term: Term) -> Tensor:
-        if isinstance(term, Var):
-            return term.tensor if isinstance(term, Parameter) else tensors[term]
-        return declare((), term.dtype, constant(term.data, term.dtype))
+        return tensors[term] if isinstance(term, Var) else declare((), term.dtype, constant(term.data, term.dtype))
 
-    instead, noting = _instead.get(), _noting.get()
+    instead, noting = _options.get()
     for primitive, operands, results, line in program.equations:
         rule = next((rule for cls, rule in instead.items() if isinstance(primitive, cls)), type(primitive).lower)
         with _from_line(line) if noting else nullcontext():

@@ -10,7 +10,7 @@ import pytest
 import polyad as pa
 import polyad.numpy as pnp
 from polyad import lax
-from polyad.backends.cpu.runtime import memory
+from polyad.backends.cpu.python.libraries import memory_usage
 
 
 def refused(*shape):
@@ -35,10 +35,10 @@ SQUARES = {
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("case", SQUARES)
 def test_an_array_that_is_too_large(case, way, n):
-    before = memory.usage().live
+    before = memory_usage().live
     with refused(n, n):
         WAYS[way](SQUARES[case], n)
-    assert memory.usage().live <= before
+    assert memory_usage().live <= before
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -113,10 +113,10 @@ def test_the_residuals_of_a_while_loop_outgrow_memory():
     f = pa.jit(pa.grad(lambda x, steps: lax.while_loop(lambda state: state[0] > 0, step, (steps, x))[1].sum()))
     x = np.ones(20_000)
     f(x, 1)
-    before = memory.usage().live
+    before = memory_usage().live
     with pytest.raises(MemoryError, match=r"shape \(\d+, 20000\)"):
         with_room_for(64 << 20, f, x, 10**6)
-    assert memory.usage().live <= before and f(x, 3)[0] == 8
+    assert memory_usage().live <= before and f(x, 3)[0] == 8
 
 
 def test_working_space_that_cannot_be_had():

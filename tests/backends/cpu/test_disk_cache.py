@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import polyad as pa
-from polyad.backends.cpu.runtime import disk_cache, linker
+from polyad.backends.cpu.python import disk_cache, linker
 
 _factors = itertools.count(7_000_001)
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import polyad as pa
 import polyad.numpy as pnp
 from polyad import lax
-from polyad.backends.cpu.runtime import memory
+from polyad.backends.cpu.python.libraries import memory_usage
 
 PROGRAM = """
 import sys, numpy as np, polyad as pa, polyad.numpy as pnp
@@ -59,23 +59,23 @@ def test_results_own_their_memory_and_failures_leak_none():
     f = pa.jit(lambda x, i: pnp.sort(x * x)[i] + x, shapes=("n",))
     x = np.ones(50_000)
     f(x, 0)
-    before = memory.usage().live
+    before = memory_usage().live
     kept = np.asarray(f(x, 0))
-    assert memory.usage().live >= before + x.nbytes
+    assert memory_usage().live >= before + x.nbytes
     with pytest.raises(IndexError):
         f(x, 10**6)
     assert (kept == 2).all()
     del kept
-    assert memory.usage().live <= before
+    assert memory_usage().live <= before
 
 
 def test_a_loop_allocates_nothing_per_step():
     f = pa.jit(lambda x, steps: lax.fori_loop(0, steps, lambda _, y: pnp.roll(y, 1) + y.mean(), x))
     counts = []
     for steps in (3, 300):
-        memory.usage()
+        memory_usage()
         f(np.zeros(5000), steps)
-        counts.append(memory.usage().allocations)
+        counts.append(memory_usage().allocations)
     assert counts[0] == counts[1]
 
 

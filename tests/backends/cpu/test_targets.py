@@ -11,10 +11,11 @@ from random_programs.oracles import declared, draw_arguments, load, program_for
 import polyad as pa
 import polyad.numpy as pnp
 from polyad.backends.cpu import maths
-from polyad.backends.cpu.llvm.machine import Target
+from polyad.backends.cpu.emit.codegen import generate
+from polyad.backends.cpu.llvm.machine import assembly, object_code
 from polyad.backends.cpu.llvm.operands import Type
-from polyad.backends.cpu.python.executable import to_unit
 from polyad.backends.cpu.runtime import matrix_products
+from polyad.compiler.target import Target
 
 TARGETS = {
     "aarch64": (Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), ".2d"),
@@ -25,7 +26,7 @@ TARGETS = {
 
 def unit_for(target, jitted, *arguments):
     variant = jitted.lower(*arguments)._variant
-    return to_unit(variant.program, variant.guards, target)
+    return generate(variant.program, variant.guards, target)
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -35,7 +36,7 @@ def test_random_programs_compile(name):
         program = program_for("symbolic", seed)
         jitted = pa.jit(load(program), shapes=declared(program))
         unit = unit_for(target, jitted, *draw_arguments(program, program.sizes[0]))
-        assert target.object_code(str(unit.module)).startswith(b"\x7fELF")
+        assert object_code(str(unit.module), target).startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -44,14 +45,14 @@ def test_loops_maths_and_products_use_the_widest_registers(name):
     modules = [unit_for(target, pa.jit(lambda x: pnp.sum(x * x), shapes=("n",)), np.ones(100)).module]
     modules += [maths.definition(f, Type("f", 64, target.register_bytes // 8)) for f in ("exp", "pow", "sin_and_cos")]
     modules.append(matrix_products.definition(64, target.register_bytes))
-    assert all(register in target.assembly(str(module)) for module in modules)
+    assert all(register in assembly(str(module), target) for module in modules)
 
 
 RUN_TIME = """
 import json, numpy as np, polyad as pa
 from polyad.backends.cpu.runtime import linker
 texts, load = [], linker.load
-linker.load = lambda module: texts.append(str(module)) or load(module)
+linker.load = lambda module, *rest: texts.append(str(module)) or load(module, *rest)
 pa.jit(lambda x: pa.numpy.linalg.solve(x, pa.numpy.sort(x * x)).astype("float16"), shapes=("n, n",))(np.eye(9))
 print(json.dumps(texts))
 """
@@ -60,4 +61,4 @@ print(json.dumps(texts))
 def test_the_run_time_library_compiles_for_aarch64():
     texts = json.loads(subprocess.check_output([sys.executable, "-c", RUN_TIME]))
     assert all(f"@{name}(" in "".join(texts) for name in ("enter", "reserve", "worker", "poll", "argsort"))
-    assert all(TARGETS["aarch64"][0].object_code(text).startswith(b"\x7fELF") for text in texts)
+    assert all(object_code(text, TARGETS["aarch64"][0]).startswith(b"\x7fELF") for text in texts)

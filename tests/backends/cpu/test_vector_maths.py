@@ -14,9 +14,10 @@ from scipy import special
 
 from polyad.backends.cpu import maths
 from polyad.backends.cpu.llvm.builder import Module
-from polyad.backends.cpu.llvm.machine import Target, host
+from polyad.backends.cpu.llvm.machine import host, object_code
 from polyad.backends.cpu.llvm.operands import I64, PTR, Type
-from polyad.backends.cpu.runtime import linker
+from polyad.backends.cpu.python import libraries, linker
+from polyad.compiler.target import Target
 
 DTYPES = [np.float32, np.float64]
 
@@ -42,7 +43,7 @@ def kernel_module(type, arity, apply):
 @functools.cache
 def kernel(name, type, arity, register_bytes):
     apply = functools.partial(maths.call, name, register_bytes=register_bytes)
-    return linker.load(kernel_module(type, arity, apply))[0]
+    return libraries.load(kernel_module(type, arity, apply))[0]
 
 
 def run(library, lanes, arrays):
@@ -68,8 +69,8 @@ def evaluate_on_baseline_cpu(name, *arrays):
     definition = maths.definition(name, type)
     module.functions |= definition.functions
     module.declarations |= definition.declarations
-    code = Target(host().triple, "generic", "").object_code(str(module))
-    return run(linker.Library(module, code), 4, arrays)
+    code = object_code(str(module), Target(host().triple, "generic", ""))
+    return run(linker.Library(module, code, libraries.address), 4, arrays)
 
 
 def exact_erfc(x):
@@ -343,7 +344,7 @@ def test_a_pair_gives_the_bits_of_its_two_functions(pair, dtype):
     (x,) = mixed_arguments(pair[0], dtype)
     for name, lanes in itertools.product(pair, [1, 7, 33]):
         apply = functools.partial(maths.call, name, register_bytes=host().register_bytes, pair=pair)
-        library, _ = linker.load(kernel_module(float_type(dtype, lanes), 1, apply))
+        library, _ = libraries.load(kernel_module(float_type(dtype, lanes), 1, apply))
         assert_same_bits(run(library, lanes, [x]), evaluate(name, x))
 
 
@@ -391,13 +392,13 @@ def test_scipy_is_imported_only_when_one_of_its_functions_is_linked():
     script = """
 import sys
 from polyad.backends.cpu import maths
-from polyad.backends.cpu.runtime import linker
+from polyad.backends.cpu.python import libraries
 from polyad.backends.cpu.llvm.operands import F64
 
-linker.load(maths.definition("erf", F64))
+libraries.load(maths.definition("erf", F64))
 module = maths.definition("lgamma", F64)
 assert "scipy.special" not in sys.modules
-linker.load(module)
+libraries.load(module)
 assert "scipy.special" in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -7,6 +7,7 @@ size that is bound by data and outgrows its capacity, upon which the caller comp
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,15 +15,14 @@ from polyad.backends.xla import routines, updates
 from polyad.backends.xla.builder import Builder, Op, Sizes, Type
 from polyad.backends.xla.fields import Fields
 from polyad.backends.xla.scalars import NotExpressible
+from polyad.compiler.pipeline import Pass, lower, run
 from polyad.compiler.tensor_passes.inline import inline_where, is_view
-from polyad.compiler.tensor_passes.seeds import propagate_seeds
-from polyad.core.dead_code import prune
+from polyad.compiler.tensor_passes.seeds import follow_seeds
 from polyad.core.dtypes import INT32
 from polyad.core.program import Program
-from polyad.ir.expressions import INT64, Expr, Source
+from polyad.ir.expressions import INT64, Source
 from polyad.ir.tensors import BindSize, Block, Branch, Fail, Loop, Routine, Step, Tensor, all_nodes, produced_by
 from polyad.shapes.polynomial import Symbol, symbols_of
-from polyad.transforms.lower import lower_block, lowering_by
 
 _STATUS_WORDS = 6
 # Integer arithmetic up to this depth is inlined, so that indices are seen and their checks proved.
@@ -30,25 +30,28 @@ _MOST_INDEX_DEPTH = 8
 
 
 class Module(NamedTuple):
-    """If there are `troubles`, the first result is the status, and then come the `reported` sizes."""
+    """If there are `failures`, the first result is the status, and then come the `reported` sizes."""
 
     text: str
-    troubles: list[Symbol | Callable[..., Exception]]
+    failures: list[Symbol | Callable[..., Exception]]
     reported: list[Symbol]
     shapes: list[Sizes]
 
 
+def _is_index_arithmetic(_: Tensor, tensor: Tensor) -> bool:
+    assert tensor.body is not None
+    is_index = tensor.dtype.kind in "bi" and tensor.body.depth <= _MOST_INDEX_DEPTH
+    return not tensor.body.reads and (is_index or is_view(tensor))
+
+
+# XLA does its own fusing, and does it best on one operation at a time.
+_inline = functools.partial(inline_where, wanted=_is_index_arithmetic)
+PASSES = [Pass("inline", _inline), Pass("seeds", functools.partial(follow_seeds, simplify=_inline))]
+
+
 def to_block(program: Program) -> Block:
-    """XLA does its own fusing, and does it best on one operation at a time."""
-
-    def wanted(_: Tensor, tensor: Tensor) -> bool:
-        body: Expr = tensor.body  # type: ignore[assignment]
-        is_index = tensor.dtype.kind in "bi" and all(found.dtype.kind in "bi" for found in body.reads)
-        return (is_index and not body.reads and body.depth <= _MOST_INDEX_DEPTH) or (is_view(tensor) and not body.reads)
-
-    with lowering_by(routines.LOWERINGS):
-        block = inline_where(lower_block(prune(program)), wanted)
-    return inline_where(block, wanted) if propagate_seeds(block) else block
+    block: Block = run(PASSES, lower(program, routines.LOWERINGS))
+    return block
 
 
 def bound_sizes(block: Block) -> list[Symbol]:
@@ -65,7 +68,7 @@ class _Writer:
         self.b, self.capacities, self.limited = Builder(), dict(capacities), frozenset(capacities)
         self.scalars: dict[Symbol, Op] = {}
         self.arrays: dict[Source, Op] = {}
-        self.troubles: list[Symbol | Callable[..., Exception]] = []
+        self.failures: list[Symbol | Callable[..., Exception]] = []
         self.status: Op
 
     def fields(self) -> Fields:
@@ -91,9 +94,9 @@ class _Writer:
     def is_well(self, status: Op) -> Op:
         return self.b.compare("EQ", self.word(status, 0), self.number(0))
 
-    def report(self, trouble: Symbol | Callable[..., Exception], happened: Op, details: Sequence[Op]) -> None:
-        self.troubles.append(trouble)
-        words = self.b.resized(self.vector([self.number(len(self.troubles)), *details]), self.status.shape)
+    def report(self, failure: Symbol | Callable[..., Exception], happened: Op, details: Sequence[Op]) -> None:
+        self.failures.append(failure)
+        words = self.b.resized(self.vector([self.number(len(self.failures)), *details]), self.status.shape)
         self.status = self.b.op("select", self.b.op("and", happened, self.is_well(self.status)), words, self.status)
 
     def bind(self, symbol: Symbol, size: Op) -> None:
@@ -147,7 +150,7 @@ class _Writer:
 
     def loop(self, loop: Loop, initial: list[Op]) -> list[Op]:
         """It carries its count of trips, whether to go on, the status, the user's values and the stacks."""
-        b, count, known = self.b, len(initial), len(self.troubles)
+        b, count, known = self.b, len(initial), len(self.failures)
         length = None if loop.condition else self.fields().index(loop.counter.extent).op
 
         def state(trips: Op, values: Sequence[Op]) -> list[Op]:
@@ -156,7 +159,7 @@ class _Writer:
                     zip(loop.body.parameters, self.like(loop.body.parameters, values[:count]), strict=True)
                 )
             going = self.block(loop.condition, [])[0] if loop.condition else b.compare("LT", trips, length)  # type: ignore[arg-type]
-            if self.troubles[known:] or known:
+            if self.failures[known:] or known:
                 going = b.op("and", going, self.is_well(self.status))
             return [trips, going, self.status, *values]
 
@@ -197,9 +200,9 @@ def generate(block: Block, given: Sequence[Symbol], capacities: Mapping[Symbol, 
         writer.status = writer.b.constant(0, INT64, (_STATUS_WORDS,))
         results = writer.block(block, operands[bool(given) :])
         words = [writer.word(writer.status, k) for k in range(_STATUS_WORDS)] + [writer.scalars[s] for s in reported]
-        return [writer.vector(words), *results] if writer.troubles or reported else results
+        return [writer.vector(words), *results] if writer.failures or reported else results
 
     text = writer.b.module(
         [Type((len(given),), INT64)] * bool(given) + list(map(writer.type_of, block.parameters)), main
     )
-    return Module(text, writer.troubles, reported, [writer.type_of(tensor).shape for tensor in block.results])
+    return Module(text, writer.failures, reported, [writer.type_of(tensor).shape for tensor in block.results])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from polyad.backends.devices import Device
+from polyad.backends.protocol import Executable
 from polyad.backends.xla import codegen, pjrt
 from polyad.backends.xla.builder import Builder, Sizes, Type
 from polyad.backends.xla.padding import NeedsExactShapes, bucket, capacity
@@ -25,15 +26,11 @@ _MOST_COMPILED = 64
 
 
 class XlaDevice(Device):
+    backend = "xla"
+
     def __init__(self, handle: Any) -> None:
         super().__init__()
-        Resident.exist = True
         self.handle, self.id, self.platform, self.device_kind = handle, handle.id, handle.platform, handle.device_kind
-
-    def put(self, value: Concrete) -> Resident:
-        if isinstance(value, OnDevice) and value.device is self:
-            return value
-        return OnDevice(self, pjrt.upload(np.array(value.data, order="C"), self.handle), value.data.shape, value.type)
 
     def __str__(self) -> str:
         return f"xla:{super().__str__()}"
@@ -92,16 +89,16 @@ def _stored(value: Concrete, shape: Sizes, device: XlaDevice) -> Any:
     return pjrt.upload(padded(value.data, shape), device.handle)
 
 
-class Executable:
-    """`generated` counts its compiles."""
-
-    def __init__(self, program: Program, guards: object = ()) -> None:
+class XlaExecutable(Executable):
+    def __init__(self, program: Program) -> None:
         self.program, self.block, self.generated = program, codegen.to_block(program), 0
         self._dims = [size for type in program.input_types for size in type.shape]
         self._grown = dict.fromkeys(codegen.bound_sizes(self.block), bucket(0))
         self._solve = functools.lru_cache(_MOST_COMPILED)(lambda sizes: solve(self._dims, sizes))
         self._compiled = functools.lru_cache(_MOST_COMPILED)(self._compile)
-        self._exactly = functools.lru_cache(_MOST_COMPILED)(lambda sizes: Executable(program.with_sizes(dict(sizes))))
+        self._exactly = functools.lru_cache(_MOST_COMPILED)(
+            lambda sizes: XlaExecutable(program.with_sizes(dict(sizes)))
+        )
         self._pads = True
 
     def capacities(self, sizes: Mapping[Symbol, Dim]) -> dict[Symbol, int]:
@@ -113,7 +110,7 @@ class Executable:
         except NeedsExactShapes as error:
             return self._without_padding(sizes, error).text({})
 
-    def _without_padding(self, sizes: Mapping[Symbol, Dim], error: Exception | None = None) -> Executable:
+    def _without_padding(self, sizes: Mapping[Symbol, Dim], error: Exception | None = None) -> XlaExecutable:
         if not sizes:
             raise NotImplementedError(f"the XLA back end cannot run {error} at a size that depends on data") from None
         self._pads = False
@@ -127,7 +124,8 @@ class Executable:
         shapes = [tuple(capacity(size, room) for size in type.shape) for type in self.program.input_types]
         return module, pjrt.compile(module.text, device.handle), shapes
 
-    def run(self, device: XlaDevice, values: Sequence[Concrete]) -> list[OnDevice]:
+    def run(self, device: Device, values: Sequence[Concrete]) -> list[OnDevice]:
+        assert isinstance(device, XlaDevice)
         sizes: dict[Symbol, Dim] = self._solve(tuple(size for value in values for size in value.shape))
         reason = None
         try:
@@ -152,9 +150,9 @@ class Executable:
         if len(buffers) > len(module.shapes):
             words = pjrt.download(buffers.pop(0)).tolist()
             if words[0]:
-                if not isinstance(trouble := module.troubles[words[0] - 1], Symbol):
-                    raise trouble(*words[1:])
-                self._grown = self._grown | {trouble: bucket(words[1])}
+                if not isinstance(failure := module.failures[words[0] - 1], Symbol):
+                    raise failure(*words[1:])
+                self._grown = self._grown | {failure: bucket(words[1])}
                 return None
             sizes = sizes | dict(zip(module.reported[::-1], words[::-1], strict=False))
         types = (type.with_sizes(sizes) for type in self.program.output_types)

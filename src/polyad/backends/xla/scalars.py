@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from polyad.backends.xla.builder import Builder, Op
 from polyad.core import dtypes
-from polyad.ir.expressions import BOOL, COMPARISONS, DType
+from polyad.ir.expressions import BOOL, DType
+from polyad.ir.operations import COMPARISONS
 
 
 class NotExpressible(NotImplementedError):

@@ -6,40 +6,20 @@ owns what it carries, so an update of a carried array touches only the elements 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from itertools import compress
 
-from polyad.compiler.loop_passes.fuse import fuse
-from polyad.compiler.loop_passes.tasks import Opaque, Sweep, Task
 from polyad.ir.expressions import Constant, Rewriter, Source, index_variables, read, variables_in
-from polyad.ir.loops import (
-    Allocate,
-    Buffer,
-    For,
-    Free,
-    Move,
-    Perform,
-    Procedure,
-    Repeat,
-    Statement,
-    Store,
-    Switch,
-    buffers_in,
-    symbols_used,
-    walk,
-)
+from polyad.ir.loops import Allocate, Body, Buffer, Move, Perform, Procedure, Repeat, Statement, Store, Sweep, Switch
 from polyad.ir.tensors import Block, Branch, Loop, Node, Step, Tensor, produced_by, read_by, read_inside
-from polyad.shapes.polynomial import Shape, symbols_of
-
-# Every step "writes" this, which keeps steps, and so effects, in their order.
-_ORDER = "order"
+from polyad.shapes.polynomial import Shape
 
 
 def assign_buffers(block: Block) -> Procedure:
-    parameters = [Buffer(tensor.shape, tensor.dtype) for tensor in block.parameters]
+    parameters = tuple(Buffer(tensor.shape, tensor.dtype) for tensor in block.parameters)
     plan = _Plan(block, dict(zip(block.parameters, parameters, strict=True)), owned=[])
     results = plan.owned_results(block.results)
-    return Procedure(parameters, plan.finish(keep=results), results)
+    return Procedure(parameters, tuple(plan.body), tuple(results))
 
 
 def _bases(node: Node) -> list[Tensor]:
@@ -72,14 +52,12 @@ def _readers_first(nodes: list[Node]) -> list[Node]:
 
 
 class _Plan:
-    """The tasks of one block."""
+    """The statements of one block."""
 
     def __init__(self, block: Block, buffers: dict[Source, Buffer], owned: Sequence[Buffer]) -> None:
         self.buffers = buffers
         self.owned = set(owned)
-        self.made: list[Buffer] = []
-        self.growing: set[Buffer] = set()
-        self.tasks: list[Task] = []
+        self.body: list[Statement] = []
         self.rewrite = Rewriter({}, lambda source, indices, predicate: read(buffers[source], indices, predicate))
         nodes = _readers_first(block.nodes)
         self.last_use: dict[Source, Node | None] = {tensor: node for node in nodes for tensor in read_by(node)}
@@ -90,8 +68,8 @@ class _Plan:
             else:
                 self.step(node)
 
-    def fresh(self, like: Source) -> Buffer:
-        self.made.append(buffer := Buffer(like.shape, like.dtype))
+    def fresh(self, like: Source, growing: bool = False) -> Buffer:
+        self.body.append(Allocate(buffer := Buffer(like.shape, like.dtype), growing))
         self.owned.add(buffer)
         return buffer
 
@@ -101,7 +79,7 @@ class _Plan:
     def copy(self, source: Buffer, target: Buffer, prefix: Shape = ()) -> Buffer:
         indices = index_variables("i", source.shape)
         if 0 not in source.shape:
-            self.tasks.append(Sweep(list(variables_in(indices)), Store(target, prefix + indices, source[indices])))
+            self.body.append(Sweep(variables_in(indices), Store(target, prefix + indices, source[indices])))
         return target
 
     def tensor(self, tensor: Tensor) -> None:
@@ -113,10 +91,10 @@ class _Plan:
         initial = body if tensor.updates and isinstance(body, Constant) else None
         if body is not None and initial is None and not in_place:
             store = Store(buffer, tensor.indices, self.rewrite(body), origins=tensor.origins)
-            self.tasks.append(Sweep(list(variables_in(tensor.indices)), store))
+            self.body.append(Sweep(variables_in(tensor.indices), store))
         for update in tensor.updates:
             store = Store(buffer, update.target, update.value, update.combine, update.predicate, tensor.origins)
-            self.tasks.append(Sweep(list(update.variables), store.rewritten(self.rewrite), initial))
+            self.body.append(Sweep(update.variables, store.rewritten(self.rewrite), initial))
             initial = None
 
     def step(self, step: Step) -> None:
@@ -126,21 +104,19 @@ class _Plan:
         statement: Statement
         if isinstance(step, Loop):
             carried = [b if ours else self.copy(b, self.fresh(b)) for b, ours in zip(operands, handed, strict=True)]
-            results = carried + list(map(self.fresh, step.results[len(carried) :]))
-            statement, changed = self.loop(step, carried, results[len(carried) :]), results
+            stacks = [self.fresh(stack, growing=bool(step.condition)) for stack in step.results[len(carried) :]]
+            statement, results = self.loop(step, carried, stacks), carried + stacks
         elif isinstance(step, Branch):
             results, given = list(map(self.fresh, step.results)), list(compress(operands[1:], handed[1:]))
-            cases = [
+            cases = (
                 self.inner(block, operands[1:], given).returning(block.results, results) for block in step.branches
-            ]
-            statement, changed = Switch(operands[0], cases), results + given
+            )
+            statement = Switch(operands[0], tuple(cases))
         else:
-            results = changed = list(map(self.fresh, step.results))
-            statement = Perform(step, operands, results)
+            results = list(map(self.fresh, step.results))
+            statement = Perform(step, tuple(operands), tuple(results))
         self.buffers.update(zip(step.results, results, strict=True))
-        reads: set[Hashable] = {*buffers_in([statement]), *symbols_used([statement])}
-        reads.update(symbols_of(*(size for buffer in results for size in buffer.shape)))
-        self.tasks.append(Opaque(statement, reads, {_ORDER, *changed, *step.settles}))
+        self.body.append(statement)
 
     def inner(self, block: Block, parameters: Sequence[Buffer], owned: Sequence[Buffer]) -> _Plan:
         self.buffers.update(zip(block.parameters, parameters, strict=True))
@@ -150,15 +126,13 @@ class _Plan:
         body = self.inner(loop.body, carried, carried)
         for tensor, stack in zip(loop.body.results[len(carried) :], stacks, strict=True):
             body.copy(self.buffers[tensor], stack, (loop.counter,))
-        repeat = Repeat(loop.counter, body.returning(loop.body.results[: len(carried)], carried), loop.reverse)
-        repeat.stacks = stacks
+        trip = body.returning(loop.body.results[: len(carried)], carried)
         if loop.condition is not None:
-            repeat.flag = self.fresh(loop.condition.results[0])
-            repeat.test = self.inner(loop.condition, [], []).returning(loop.condition.results, [repeat.flag])
-            self.growing.update(stacks)
-        elif loop.independent and not loop.is_ordered:
-            repeat.accumulated = dict.fromkeys(carried, "add")
-        return repeat
+            flag = self.fresh(loop.condition.results[0])
+            test = self.inner(loop.condition, [], []).returning(loop.condition.results, [flag])
+            return Repeat(loop.counter, trip, stacks=tuple(stacks), test=test, flag=flag)
+        totals = tuple(carried) if loop.independent and not loop.is_ordered else None
+        return Repeat(loop.counter, trip, loop.reverse, tuple(stacks), totals=totals)
 
     def owned_results(self, tensors: Sequence[Tensor]) -> list[Buffer]:
         """A buffer of this block's own for each tensor, no two the same."""
@@ -169,30 +143,13 @@ class _Plan:
             ] = None
         return list(results)
 
-    def returning(self, tensors: Sequence[Tensor], targets: Sequence[Buffer]) -> list[Statement]:
+    def returning(self, tensors: Sequence[Tensor], targets: Sequence[Buffer]) -> Body:
         """The finished block, which ends by moving the tensors into `targets`, all at once."""
         places = self.owned_results(tensors)
-        moves = []
         for position, target in enumerate(targets):
             if (source := places[position]) is not target:
                 displaced = target in places[position + 1 :]
-                moves.append(Move(target, source, swap=displaced))
+                self.body.append(Move(target, source, swap=displaced))
                 if displaced:
                     places[places.index(target, position + 1)] = source
-        return self.finish(moves=moves)
-
-    def finish(self, moves: Sequence[Move] = (), keep: Sequence[Buffer] = ()) -> list[Statement]:
-        """Fuse the tasks, and allocate each buffer from its first use to its last."""
-        statements = [*fuse(self.tasks, set(self.made).difference(keep, buffers_in(moves))), *moves]
-        scratch = {buffer for loop in walk(statements) if isinstance(loop, For) for buffer in loop.scratch}
-        ours = set(self.made) - scratch
-        uses = [[buffer for buffer in buffers_in([statement]) if buffer in ours] for statement in statements]
-        last = {buffer: position for position, used in enumerate(uses) for buffer in used}
-        # A buffer that nothing touches is empty, and its shape may need any size that the block binds.
-        untouched = [Allocate(buffer) for buffer in keep if buffer not in last]
-        placed: list[Statement] = []
-        for position, (statement, used) in enumerate(zip(statements, uses, strict=True)):
-            placed += [Allocate(buffer, buffer in self.growing) for buffer in used if buffer in ours]
-            ours.difference_update(used)
-            placed += [statement, *(Free(buffer) for buffer in used if last[buffer] == position and buffer not in keep)]
-        return placed + list(untouched)
+        return tuple(self.body)

@@ -1,36 +1,41 @@
 """Fusing by rows: putting the sweeps that share an axis into one loop, and then again inside it.
 
 Sweeps may share a loop when each buffer that one of them writes is, for all of them, indexed by the loop's
-variable on the same axis. A buffer that nothing else touches then loses that axis, and ends as scratch or a
-register. A sum along the axis can join too, but not its readers. So the forward and backward passes of a sum
-over data points become one loop that stores nothing as long as the data.
+variable on the same axis. A sum along the axis can join too, but not its readers. So the forward and
+backward passes of a sum over data points become one loop, which after `contract` stores nothing as long as the data.
 """
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Container, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from polyad.compiler.loop_passes.tasks import Sweep, Task
+from polyad.compiler.loop_passes.lifetimes import allocated_late
+from polyad.compiler.loop_passes.tasks import Opaque, Sweeping, Task
+from polyad.compiler.target import Target
+from polyad.ir.dependence import are_apart
 from polyad.ir.expressions import IndexVariable, Rewriter, index_variable, index_variables, variables_in
-from polyad.ir.loops import Buffer, For, Statement, Store
-from polyad.shapes.polynomial import Dim, Shape, Symbol, estimate, split_multiples, symbols_of
+from polyad.ir.loops import Allocate, Body, Buffer, For, Kernel, Procedure, Statement, Store, Sweep, inside
+from polyad.shapes.polynomial import Dim, Shape, Symbol, estimate, symbols_of
 
 # Tasks are fused this many at a time, which caps a kernel's size and keeps compile time linear.
 WINDOW = 200
-# Arrays of more elements than these are taken not to stay in the first and the second level of cache.
-LARGE, HUGE = 2048, 65536
 
 
-def fuse(tasks: Sequence[Task], temporaries: set[Buffer]) -> list[Statement]:
-    """Loop nests for the tasks. Only `temporaries` may lose axes."""
-    users: Counter[Hashable] = Counter(
-        resource for task in tasks for resource in task.reads | task.writes if resource in temporaries
-    )
-    windows = [tasks[start : start + WINDOW] for start in range(0, len(tasks), WINDOW)]
-    return [statement for window in windows for statement in _Level(window, users, 0).statements()]
+def fuse(procedure: Procedure, target: Target) -> Procedure:
+    def fused(body: Body, results: Collection[Buffer] = ()) -> Body:
+        tasks = [
+            Sweeping(list(s.variables), s.store, s.initial) if isinstance(s, Sweep) else Opaque(inside(s, fused))
+            for s in body
+            if not isinstance(s, Allocate)
+        ]
+        windows = [tasks[start : start + WINDOW] for start in range(0, len(tasks), WINDOW)]
+        nests = (statement for window in windows for statement in _Level(window, target, 0).statements())
+        return allocated_late([Kernel((s,)) if isinstance(s, For) else s for s in nests], body, results)
+
+    return replace(procedure, body=fused(procedure.body, procedure.results))
 
 
 def _bits(mask: int) -> Iterator[int]:
@@ -56,7 +61,7 @@ class _Use(NamedTuple):
         return self.sweeps == 1 or not self.written or bool(self.axes or self.combine)
 
 
-def _use(sweep: Sweep, variable: IndexVariable, buffer: Buffer) -> _Use:
+def _use(sweep: Sweeping, variable: IndexVariable, buffer: Buffer) -> _Use:
     axes = -1
     for indices in sweep.accesses[buffer]:
         axes &= sum(1 << axis for axis, index in enumerate(indices) if index is variable)
@@ -68,39 +73,22 @@ def _use(sweep: Sweep, variable: IndexVariable, buffer: Buffer) -> _Use:
     return _Use(axes, written, sweep.store.combine if commutes else None, 1)
 
 
-def _writes_apart(sweep: Sweep, variable: IndexVariable) -> bool:
-    """Whether different values of the variable touch different elements of the sweep's own buffer."""
-    first, *others = sweep.accesses[sweep.store.buffer]
-    for axis, index in enumerate(first):
-        stride, rest = split_multiples(index, variable)
-        steady = isinstance(stride, int) and stride != 0 and symbols_of(rest).isdisjoint(sweep.variables)
-        if steady and all(indices[axis] == index for indices in others):
-            return True
-    return False
-
-
-def _serial(sweep: Sweep, variable: IndexVariable) -> bool:
+def _serial(sweep: Sweeping, variable: IndexVariable) -> bool:
     if sweep.store.combine is not None or sweep.is_pointwise:
         return False
-    return not _writes_apart(sweep, variable)
+    return not are_apart(sweep.accesses[sweep.store.buffer], variable, sweep.variables)
 
 
-def _choices(sweep: Sweep) -> list[IndexVariable]:
+def _choices(sweep: Sweeping) -> list[IndexVariable]:
     """The variables that may get the next loop. Overwrites keep their order."""
     ordered = [variable for variable in sweep.variables if _serial(sweep, variable)]
     return [variable for variable in sweep.variables if variable not in ordered[1:]]
 
 
-def _footprint(sweep: Sweep, indices: Shape) -> float:
+def _footprint(sweep: Sweeping, indices: Shape) -> float:
     """How many elements one of the sweep's accesses has yet to range over."""
     symbols = symbols_of(*indices)
     return estimate(*(variable.extent for variable in sweep.variables if variable in symbols))
-
-
-def _leads(sweep: Sweep, variable: IndexVariable, indices: Shape) -> bool:
-    """Whether a loop over the variable goes through a large array in the order of its memory."""
-    moving = [symbols for index in indices if not (symbols := symbols_of(index)).isdisjoint(sweep.variables)]
-    return bool(moving) and variable in moving[0] and _footprint(sweep, indices) > LARGE
 
 
 @dataclass
@@ -115,9 +103,11 @@ class _Group:
 class _Level:
     """Sorts tasks into loops at one depth. Sets of tasks are bit masks."""
 
-    def __init__(self, tasks: Sequence[Task], users: Counter[Hashable], depth: int) -> None:
-        self.tasks, self.users, self.depth = tasks, users, depth
-        self.sweeps = {k: task for k, task in enumerate(tasks) if isinstance(task, Sweep) and task.variables}
+    def __init__(self, tasks: Sequence[Task], target: Target, depth: int) -> None:
+        self.tasks, self.target, self.depth = tasks, target, depth
+        # Arrays of more elements than these are taken not to stay in the first and the second level of cache.
+        self.large, self.huge = target.first_cache_bytes // 16, target.second_cache_bytes // 8
+        self.sweeps = {k: task for k, task in enumerate(tasks) if isinstance(task, Sweeping) and task.variables}
         self.touching: dict[Buffer, list[int]] = defaultdict(list)
         for k, sweep in self.sweeps.items():
             for buffer in sweep.accesses:
@@ -159,7 +149,7 @@ class _Level:
             if k in groups:
                 result += self.loop(groups[k])
             else:
-                result += self.cleared(task) + [_finished(task)] if isinstance(task, Sweep) else [task.statement]
+                result += self.cleared(task) + [_finished(task)] if isinstance(task, Sweeping) else [task.statement]
         return result
 
     def best_group(self, seed: int) -> _Group:
@@ -172,6 +162,11 @@ class _Level:
         assert best is not None
         return best
 
+    def leads(self, sweep: Sweeping, variable: IndexVariable, indices: Shape) -> bool:
+        """Whether a loop over the variable goes through a large array in the order of its memory."""
+        moving = [symbols for index in indices if not (symbols := symbols_of(index)).isdisjoint(sweep.variables)]
+        return bool(moving) and variable in moving[0] and _footprint(sweep, indices) > self.large
+
     def gain(self, group: _Group) -> float:
         """The elements that this loop keeps close at hand or streams in order, less those that it fetches again."""
         sizes: dict[Buffer, float] = {}
@@ -180,9 +175,9 @@ class _Level:
             sweep = self.sweeps[k]
             for buffer, (indices, *_) in sweep.accesses.items():
                 use = group.uses[buffer]
-                if (use.written and use.sweeps > 1 and use.axes) or _leads(sweep, variable, indices):
+                if (use.written and use.sweeps > 1 and use.axes) or self.leads(sweep, variable, indices):
                     sizes[buffer] = _footprint(sweep, indices)
-                elif (footprint := _footprint(sweep, indices)) > HUGE and not symbols_of(*buffer.shape):
+                elif (footprint := _footprint(sweep, indices)) > self.huge and not symbols_of(*buffer.shape):
                     if variable not in symbols_of(*indices):
                         wasted[buffer] = footprint * (estimate(variable.extent) - 1)
                     elif variable in symbols_of(indices[-1]):  # Each trip takes one element of every cache line.
@@ -218,11 +213,11 @@ class _Level:
         return group
 
     def neighbours(
-        self, sweep: Sweep, variable: IndexVariable, uses: dict[Buffer, _Use], members: Container[int]
+        self, sweep: Sweeping, variable: IndexVariable, uses: dict[Buffer, _Use], members: Container[int]
     ) -> Iterator[tuple[int, IndexVariable]]:
         """The sweeps that it would pay to have in the same loop, each with its variable."""
         for buffer, (indices, *_) in sweep.accesses.items():
-            large = _footprint(sweep, indices) > LARGE
+            large = _footprint(sweep, indices) > self.large
             for axis in _bits(uses[buffer].axes):
                 for k in self.touching[buffer]:
                     if k in members or (other := self.sweeps.get(k)) is None:
@@ -232,7 +227,7 @@ class _Level:
                         continue
                     if theirs.extent != variable.extent or _serial(other, theirs):
                         continue
-                    related = buffer in (sweep.store.buffer, other.store.buffer) or _leads(sweep, variable, indices)
+                    related = buffer in (sweep.store.buffer, other.store.buffer) or self.leads(sweep, variable, indices)
                     # A sum whose terms come from outer loops cannot keep its total in a register.
                     if related and (large or not (_spills(other, theirs) or _spills(sweep, variable))):
                         yield k, theirs
@@ -248,47 +243,38 @@ class _Level:
             del self.sweeps[k]
 
     def loop(self, group: _Group) -> list[Statement]:
-        members = [(task, v) for k, v in sorted(group.variables.items()) if isinstance(task := self.tasks[k], Sweep)]
-        loop = For(index_variable(f"k{self.depth}", members[0][1].extent), [])
+        members = [(task, v) for k, v in sorted(group.variables.items()) if isinstance(task := self.tasks[k], Sweeping)]
+        shared = index_variable(f"k{self.depth}", members[0][1].extent)
         result: list[Statement] = []
         for sweep, variable in members:
-            buffer, use = sweep.store.buffer, group.uses[sweep.store.buffer]
-            if not use.axes and not (use.sweeps == 1 and _writes_apart(sweep, variable)):
-                if use.combine is None:
-                    loop.serial = True
-                else:
-                    loop.accumulated[buffer] = use.combine
             if not sweep.owns(variable):
                 result += self.cleared(sweep)
             sweep.variables.remove(variable)
-            sweep.bound[variable] = loop.variable
-        local = [b for b, use in group.uses.items() if use.written and use.axes and use.sweeps == self.users[b]]
-        for buffer in local:
-            buffer.dropped.update(_bits(group.uses[buffer].axes))
-        dropped = [len(buffer.dropped) for buffer in local]
-        loop.body = _Level([sweep for sweep, _ in members], self.users, self.depth + 1).statements()
-        loop.scratch = [buffer for buffer, count in zip(local, dropped, strict=True) if len(buffer.dropped) == count]
-        return [*result, loop]
+            sweep.bound[variable] = shared
+        body = _Level([sweep for sweep, _ in members], self.target, self.depth + 1).statements()
+        return [*result, For(shared, tuple(body))]
 
-    def cleared(self, sweep: Sweep) -> list[Statement]:
+    def cleared(self, sweep: Sweeping) -> list[Statement]:
         """Fill the part of the sweep's buffer that the present trip of the outer loops owns, if still to do."""
         if sweep.initial is None:
             return []
         buffer = sweep.store.buffer
-        self.users[buffer] = 0  # The fill is out here, so no loop further in has the buffer to itself.
         whole = index_variables("c", buffer.shape)
         indices = tuple(
             own if own in sweep.bound else free for own, free in zip(sweep.store.indices, whole, strict=True)
         )
         variables = [variable for variable in variables_in(indices) if variable not in sweep.bound]
-        fill, sweep.initial = (Sweep(variables, Store(buffer, indices, sweep.initial), bound=dict(sweep.bound)), None)
-        return _Level([fill], Counter(), self.depth).statements()
+        fill, sweep.initial = (
+            Sweeping(variables, Store(buffer, indices, sweep.initial), bound=dict(sweep.bound)),
+            None,
+        )
+        return _Level([fill], self.target, self.depth).statements()
 
 
-def _spills(sweep: Sweep, variable: IndexVariable) -> bool:
+def _spills(sweep: Sweeping, variable: IndexVariable) -> bool:
     return sweep.store.combine is not None and not sweep.owns(variable) and any(map(sweep.owns, sweep.variables))
 
 
-def _finished(sweep: Sweep) -> Store:
+def _finished(sweep: Sweeping) -> Store:
     values: dict[Symbol, Dim] = dict(sweep.bound.items())
     return sweep.store.rewritten(Rewriter(values))

@@ -1,4 +1,4 @@
-"""Work on buffers that has not yet been given loops: what buffer assignment hands to fusion."""
+"""What fusion knows of each statement while it works."""
 
 from __future__ import annotations
 
@@ -6,18 +6,19 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from polyad.ir.dependence import accesses
 from polyad.ir.expressions import Expr, IndexVariable
-from polyad.ir.loops import Buffer, Statement, Store, buffer_of
+from polyad.ir.loops import Buffer, Perform, Statement, Store, walk
 from polyad.shapes.polynomial import Dim, Shape, estimate, symbols_of
 from polyad.threads import cached_property
 
+# All but sweeps "write" this, which keeps them, and so effects, in their order.
+_ORDER = "order"
+
 
 @dataclass(eq=False)
-class Sweep:
-    """A store for every value of `variables`. If it has an `initial` value, the buffer is first filled with that.
-
-    Fusion gives the variables loops one at a time, and moves them to `bound`.
-    """
+class Sweeping:
+    """A `Sweep` whose variables are getting loops one at a time, and moving to `bound`."""
 
     variables: list[IndexVariable]
     store: Store
@@ -26,18 +27,12 @@ class Sweep:
 
     @cached_property
     def accesses(self) -> dict[Buffer, list[Shape]]:
-        found = {self.store.buffer: [self.store.indices]}
-        for read in self.store.reads:
-            found.setdefault(buffer_of(read), []).append(read.indices)
-        return found
+        return accesses([self.store])
 
     @cached_property
     def reads(self) -> set[Hashable]:
-        sizes = [
-            *(size for buffer in self.accesses for size in buffer.shape),
-            *(variable.extent for variable in self.variables),
-        ]
-        return set(self.accesses).union(symbols_of(*sizes), *(e.symbols for e in self.store.expressions))
+        sizes = symbols_of(*(variable.extent for variable in self.variables))
+        return {*self.accesses, *sizes, *self.store.symbols}
 
     @cached_property
     def is_pointwise(self) -> bool:
@@ -58,13 +53,14 @@ class Sweep:
         return [size for index, size in axes if index is variable] == [variable.extent]
 
 
-@dataclass(eq=False)
 class Opaque:
-    """A finished statement, with the buffers and sizes that it needs and gives."""
+    """Any other statement, with the buffers and sizes that it needs and gives."""
 
-    statement: Statement
-    reads: set[Hashable]
-    writes: set[Hashable]
+    def __init__(self, statement: Statement) -> None:
+        settled = statement.step.settles if isinstance(statement, Perform) else statement.binds
+        self.statement = statement
+        self.reads: set[Hashable] = {*statement.buffers, *statement.symbols}
+        self.writes: set[Hashable] = {_ORDER, *settled, *(b for inner in walk([statement]) for b in inner.outputs)}
 
 
-Task: TypeAlias = Sweep | Opaque
+Task: TypeAlias = Sweeping | Opaque

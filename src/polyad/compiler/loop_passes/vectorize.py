@@ -8,9 +8,12 @@ in memory, are then staged in scratch once and read as plain vectors from there 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 
 from polyad.compiler import costs
+from polyad.compiler.target import Target
+from polyad.ir.dependence import shared_writes
 from polyad.ir.expressions import (
     TRUE,
     Apply,
@@ -22,17 +25,37 @@ from polyad.ir.expressions import (
     indirect_atoms,
     read,
 )
-from polyad.ir.loops import Buffer, For, Statement, Store, buffer_of, buffers_in, nest, scratch_in
+from polyad.ir.loops import (
+    Allocate,
+    Body,
+    Buffer,
+    For,
+    Procedure,
+    Statement,
+    Store,
+    buffer_of,
+    nest,
+    relocated,
+    rewritten,
+)
+from polyad.ir.operations import LIBRARY_CALL
 from polyad.shapes.polynomial import Shape, estimate, split_multiples, symbols_of
 
 # A vector loop's set-up and tail, and each total that it must fold across lanes.
 _ENTRY_COST, _FOLD_COST = 6, 8
 # Narrower vectors seldom pay, and wider ones only take longer to compile.
 _LEAST_LANES, _MOST_BYTES = 4, 128
-# Scratch beyond this many bytes spills out of the second-level cache.
-_CACHED_SCRATCH = 256 << 10
 
 Inner = tuple[IndexVariable, ...]
+
+
+def vectorize(procedure: Procedure, target: Target) -> Procedure:
+    return procedure.rewritten(lambda s: [s if s.cold else vectorized(s, target)] if isinstance(s, For) else None)
+
+
+def vectorized(loop: For, target: Target) -> Statement:
+    chosen: dict[Statement, Body] = {candidate.loop: (candidate.applied(),) for candidate in _best(loop, target)[1]}
+    return rewritten((loop,), chosen.get)[0]
 
 
 def inner_stores(body: Sequence[Statement], inner: Inner = ()) -> Iterator[tuple[Store, Inner]]:
@@ -51,10 +74,11 @@ def _trips(variables: Sequence[IndexVariable]) -> float:
 class _Candidate:
     """What vectorising one loop would be like."""
 
-    def __init__(self, loop: For, register_bytes: int) -> None:
-        self.loop, self.variable = loop, loop.variable
+    def __init__(self, loop: For, totals: Container[Buffer], target: Target) -> None:
+        self.loop, self.variable, self.totals, self.target = loop, loop.variable, totals, target
+        register_bytes = target.register_bytes
         self.stores = list(inner_stores(loop.body))
-        self.private = set(scratch_in(loop))
+        self.private = set(loop.allocated)
         self.written = {store.buffer for store, _ in self.stores}
         sizes = [
             b.dtype.itemsize
@@ -65,7 +89,7 @@ class _Candidate:
         self.register_lanes = register_bytes // max(4, min(sizes, default=4))
         # Sums in inner loops wait on their own results, and so do long functions, so they want more in flight.
         waits = any(store.combine and inner for store, inner in self.stores)
-        is_slow = any(costs.arithmetic(store.value) >= costs.LIBRARY_CALL for store, _ in self.stores)
+        is_slow = any(costs.arithmetic(store.value) >= LIBRARY_CALL for store, _ in self.stores)
         # So does a lone sum of products, since a fused multiply-add may take twice as long as an addition.
         (first, _), *others = self.stores
         is_slow |= (
@@ -102,23 +126,21 @@ class _Candidate:
                 else:
                     each += gather if self.scattered(buffer_of(found), found.indices) else 1
             per_register += each * _trips(inner)
-            if store.buffer in self.loop.accumulated:
+            if store.buffer in self.totals:
                 folds += _trips([v for v in inner if v in symbols_of(*store.indices)])
         scratch = sum(estimate(buffer.bytes) for buffer in self.private) * self.lanes
         registers = math.ceil(estimate(self.variable.extent) / self.register_lanes)
-        return (
-            registers * per_register * math.sqrt(max(1, scratch / _CACHED_SCRATCH)) + _ENTRY_COST + _FOLD_COST * folds
-        )
+        spilling = math.sqrt(max(1, 2 * scratch / self.target.second_cache_bytes))
+        return registers * per_register * spilling + _ENTRY_COST + _FOLD_COST * folds
 
-    def apply(self) -> None:
-        self.stage()
-        self.loop.lanes = self.lanes
-        for buffer in scratch_in(self.loop):
-            buffer.lanes = self.lanes
+    def applied(self) -> For:
+        widened = {b: (Buffer(b.shape, b.dtype, self.lanes), range(len(b.shape))) for b in self.loop.allocated}
+        return replace(self.loop, body=relocated(self.staged(), widened), lanes=self.lanes)
 
-    def stage(self) -> None:
+    def staged(self) -> Body:
         staged: dict[tuple[Expr, Shape], Buffer] = {}
         copies: list[Statement] = []
+        changed: dict[Statement, Body] = {}
         for store, inner in self.stores:
             replacements: dict[Expr, Expr] = {}
             for found in store.reads:
@@ -128,14 +150,12 @@ class _Candidate:
                     indices = index_variables("s", shape)
                     key = Rewriter(dict(zip(used, indices, strict=True)))(found), shape
                     if key not in staged:
-                        staged[key] = Buffer(shape, found.dtype)
-                        copies += nest(indices, Store(staged[key], indices, key[0]))
+                        staged[key] = Buffer(shape, found.dtype, self.lanes)
+                        copies += [Allocate(staged[key]), nest(indices, Store(staged[key], indices, key[0]))]
                     replacements[found] = staged[key][used]
             if replacements:
-                changed = store.rewritten(Rewriter({}, lambda *place, r=replacements: r.get(e := read(*place), e)))
-                store.indices, store.value, store.predicate = (changed.indices, changed.value, changed.predicate)
-        self.loop.scratch += staged.values()
-        self.loop.body[:0] = copies
+                changed[store] = (store.rewritten(Rewriter({}, lambda *at, r=replacements: r.get(e := read(*at), e))),)
+        return (*copies, *rewritten(self.loop.body, changed.get))
 
 
 def _too_short(loop: For) -> bool:
@@ -143,24 +163,22 @@ def _too_short(loop: For) -> bool:
     extent = loop.variable.extent
     if not isinstance(extent, int) or extent >= _LEAST_LANES:
         return False
-    return any(buffer.fits_registers for buffer in buffers_in([loop]))
+    return any(buffer.fits_registers for buffer in loop.buffers)
 
 
-def _best(statement: Statement, register_bytes: int) -> tuple[float, list[_Candidate]]:
+def _best(statement: Statement, target: Target) -> tuple[float, list[_Candidate]]:
     """The least cost of a nest, and the loops to vectorise for it."""
     if isinstance(statement, Store):
         # A lone running total waits four cycles for each addition.
         return costs.arithmetic(*statement.expressions) + len(statement.reads) + (4 if statement.combine else 1), []
-    assert isinstance(statement, For)
-    parts = [_best(inner, register_bytes) for inner in statement.body]
+    if not isinstance(statement, For):
+        return 0, []
+    parts = [_best(inner, target) for inner in statement.body]
     cost = estimate(statement.variable.extent) * (1 + sum(cost for cost, _ in parts))
-    if not statement.serial and statement.variable.extent != 0 and not _too_short(statement):
-        candidate = _Candidate(statement, register_bytes)
-        if (vector_cost := candidate.cost()) < 0.9 * cost:
-            return vector_cost, [candidate]
+    if statement.variable.extent != 0 and not _too_short(statement):
+        shared = shared_writes(statement, statement.variable)
+        if all(shared.values()):
+            candidate = _Candidate(statement, shared, target)
+            if (vector_cost := candidate.cost()) < 0.9 * cost:
+                return vector_cost, [candidate]
     return cost, [candidate for _, chosen in parts for candidate in chosen]
-
-
-def vectorize(loop: For, register_bytes: int) -> None:
-    for candidate in _best(loop, register_bytes)[1]:
-        candidate.apply()

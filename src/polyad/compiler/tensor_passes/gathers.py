@@ -8,12 +8,14 @@ inverted, each element can instead collect its own terms. Then no threads collid
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from polyad.compiler import costs
+from polyad.compiler.tensor_passes.inline import simplify
 from polyad.ir.conditions import conjunction, conjuncts, negation
 from polyad.ir.equations import renamed, solve
 from polyad.ir.expressions import (
@@ -31,7 +33,7 @@ from polyad.ir.expressions import (
     select,
     variables_in,
 )
-from polyad.ir.tensors import Block, Tensor, Update, all_nodes, neutral_of
+from polyad.ir.tensors import Block, Tensor, Update, neutral_of, replace_tensors
 from polyad.shapes.atoms import maximum, minimum
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.polynomial import Dim, estimate, product, symbols_of
@@ -51,7 +53,7 @@ def where_surely_better(tensor: Tensor, scatter: Update, gather: Update) -> list
     return [gather] if _is_bounded(tensor, scatter, gather) and _pays(tensor, scatter, gather) else [scatter]
 
 
-def where_sizes_suit(tensor: Tensor, scatter: Update, gather: Update) -> list[Update]:
+def _where_sizes_suit(tensor: Tensor, scatter: Update, gather: Update) -> list[Update]:
     """Keep both, and let the sizes empty the loops of one.
 
     A correlation's gather searches the filter for each element. If the filter turns out to be nearly as long
@@ -67,16 +69,24 @@ def everywhere(tensor: Tensor, scatter: Update, gather: Update) -> list[Update]:
     return [gather]
 
 
-def use_gathers(block: Block, choose: Choice) -> bool:
-    """Rewrite the block in place, and say if anything changed."""
-    tensors = [node for _, node in all_nodes(block) if isinstance(node, Tensor) and node.updates]
-    changed = [_rewrite(tensor, choose) for tensor in tensors if all(u.combine == "add" for u in tensor.updates)]
-    return any(changed)
+def gather_where_better(
+    block: Block, choose: Choice = where_surely_better, simplify: Callable[[Block], Block] = simplify
+) -> Block:
+    # A gather with nothing to sum is inlined, which may show an equality to the sum that reads it.
+    while (changed := replace_tensors(block, functools.partial(_with_gathers, choose))) is not block:
+        block = simplify(changed)
+    return block
 
 
-def _rewrite(tensor: Tensor, choose: Choice) -> bool:
-    old, tensor.updates = tensor.updates, []
-    for scatter in map(_without_equalities, old):
+def gather_where_sizes_suit(block: Block) -> Block:
+    return replace_tensors(block, functools.partial(_with_gathers, _where_sizes_suit))
+
+
+def _with_gathers(choose: Choice, old: Tensor) -> list[Tensor] | None:
+    if not old.updates or any(update.combine != "add" for update in old.updates):
+        return None
+    tensor = old.redefined(old.body)
+    for scatter in map(_without_equalities, old.updates):
         gather = _as_gather(tensor, scatter)
         for update in [scatter] if gather is None else choose(tensor, scatter, gather):
             if update.target != tensor.indices:
@@ -85,7 +95,7 @@ def _rewrite(tensor: Tensor, choose: Choice) -> bool:
                 tensor.body += select(update.predicate, update.value, neutral_of("add", tensor.dtype))
             else:  # A sum with no condition can stay in a register.
                 tensor.updates.append(replace(update, value=select(update.predicate, update.value, 0), predicate=TRUE))
-    return tensor.updates != old
+    return None if tensor.updates == old.updates else [tensor]
 
 
 def _trips(update: Update) -> Dim:

@@ -165,11 +165,11 @@ class _Inliner:
         count, stacks = len(loop.operands), dict[Tensor, Tensor]()
         for piece, stack in zip(loop.body.results[count:], loop.results[count:], strict=True):
             self.renamed[stack] = stacks.setdefault(piece, stack)
-        loop.body.results[count:] = stacks
-        return replace(loop, results=[*loop.results[:count], *stacks.values()])
+        body = replace(loop.body, results=[*loop.body.results[:count], *stacks])
+        return replace(loop, body=body, results=[*loop.results[:count], *stacks.values()])
 
     def tensor(self, old: Tensor, known: dict[Hashable, Tensor]) -> Tensor | None:
-        new = self.renamed[old] = type(old)(old.shape, old.dtype, old.body and self.rewrite(old.body))
+        new = self.renamed[old] = old.redefined(old.body and self.rewrite(old.body))
         for update in old.updates:
             update = update.rewritten(self.rewrite, update.variables)
             neutral = update.combine and update.value is identity_of(update.combine, old.dtype)

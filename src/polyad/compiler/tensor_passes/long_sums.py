@@ -14,20 +14,14 @@ from dataclasses import replace
 
 from polyad.core import dtypes
 from polyad.ir.expressions import Apply, Constant, DType, Expr, convert, read
-from polyad.ir.tensors import Block, Node, Step, Tensor, Update, read_by
+from polyad.ir.tensors import Block, Tensor, Update, read_by, replace_tensors
 from polyad.primitives.combiners import MOST_BLOCK_TERMS, MOST_CONVERTED, working_dtype
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.polynomial import Dim, product, symbols_of
 
 
 def widen_sums(block: Block) -> Block:
-    nodes: list[Node] = []
-    for node in block.nodes:
-        if isinstance(node, Step):
-            nodes.append(node.with_blocks(list(map(widen_sums, node.blocks))))
-        else:
-            nodes += [*_split_off_sums(node), node]
-    return Block(block.parameters, nodes, block.results)
+    return replace_tensors(block, _split_off_sums)
 
 
 def _meeting(update: Update) -> Dim:
@@ -54,14 +48,14 @@ def _widened(value: Expr, dtype: DType) -> Expr:
     return convert(value, dtype)
 
 
-def _split_off_sums(tensor: Tensor) -> list[Tensor]:
-    """Make the tensor take its long sums from new ones, which must come before it."""
-    made: list[Tensor] = []
-    if all(_working_dtype(tensor, update) == tensor.dtype for update in tensor.updates) or tensor.body is None:
-        return made
-    assert tensor not in read_by(tensor)
-    updates, tensor.updates = tensor.updates, []
-    for update in updates:
+def _split_off_sums(old: Tensor) -> list[Tensor] | None:
+    """New tensors for the long sums, and then the tensor that takes those from them."""
+    if all(_working_dtype(old, update) == old.dtype for update in old.updates) or old.body is None:
+        return None
+    assert old not in read_by(old)
+    tensor, made = old.redefined(old.body), []
+    for update in old.updates:
+        assert tensor.body is not None
         if (working := _working_dtype(tensor, update)) == tensor.dtype:
             tensor.updates.append(update)
             continue
@@ -75,10 +69,10 @@ def _split_off_sums(tensor: Tensor) -> list[Tensor]:
         if whole:
             wide.body, tensor.body = convert(tensor.body, working), convert(wide[tensor.indices], tensor.dtype)
             continue
-        old = read(tensor.copy_of, update.target, update.predicate) if tensor.copy_of else tensor.body
-        wide.updates.insert(0, replace(update, value=convert(old, working), combine=None))
+        start = read(tensor.copy_of, update.target, update.predicate) if tensor.copy_of else tensor.body
+        wide.updates.insert(0, replace(update, value=convert(start, working), combine=None))
         new = convert(read(wide, update.target, update.predicate), tensor.dtype)
         tensor.updates.append(replace(update, value=new, combine=None))
     for part in made:
         part.origins = tensor.origins
-    return made
+    return [*made, tensor]

@@ -6,6 +6,7 @@ use them. Small and skinny ones stay as they are: generated code is faster there
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ from polyad.ir.expressions import (
     variables_in,
 )
 from polyad.ir.layout import flatten
-from polyad.ir.tensors import Block, Node, Routine, Step, Tensor, identity_of
+from polyad.ir.tensors import Block, Node, Routine, Tensor, all_nodes, identity_of, replace_tensors
 from polyad.shapes.polynomial import Dim, Shape, estimate, product, split_multiples, symbols_of
 
 # The library takes a product when every side is at least this long and a matrix has this many multiplications.
@@ -56,14 +57,10 @@ class MatrixProduct(NamedTuple):
 
 
 def use_library(block: Block) -> Block:
-    nodes: list[Node] = []
-    packed: dict[Hashable, Tensor] = {}
-    for node in block.nodes:
-        if isinstance(node, Step):
-            nodes.append(node.with_blocks(list(map(use_library, node.blocks))))
-        else:
-            nodes += _as_matrix_product(node, packed) or [node]
-    return Block(block.parameters, nodes, block.results)
+    # Products share a packed copy of a factor, if they are in one block.
+    packed: dict[Block, dict[Hashable, Tensor]] = defaultdict(dict)
+    homes = iter([packed[home] for home, node in all_nodes(block) if isinstance(node, Tensor)])
+    return replace_tensors(block, lambda tensor: _as_matrix_product(tensor, next(homes)))
 
 
 def _extents(variables: Variables) -> Shape:
@@ -128,7 +125,8 @@ def _as_matrix_product(tensor: Tensor, packed: dict[Hashable, Tensor]) -> list[N
         return factor.source, layout
 
     (a, a_layout), (b, b_layout) = in_memory(left, rows, inner), in_memory(right, inner, columns)
-    result, order = tensor, (*shared, *rows, *columns)
+    result = direct = tensor.redefined(None)
+    order = (*shared, *rows, *columns)
     layout = usable(tensor[tensor.indices], rows, columns)
     if not layout or (large and layout.across != 1):
         result = Tensor(_extents(order), tensor.dtype)
@@ -138,5 +136,4 @@ def _as_matrix_product(tensor: Tensor, packed: dict[Hashable, Tensor]) -> list[N
     nodes.append(Routine([a, b], [result], "matmul", MatrixProduct(a_layout, b_layout, layout, sizes, large)))
     for node in nodes:
         node.origins = tensor.origins
-    tensor.body, tensor.updates = None if result is tensor else result[order], []
-    return nodes if result is tensor else [*nodes, tensor]
+    return nodes if result is direct else [*nodes, tensor.redefined(result[order])]

@@ -12,7 +12,7 @@ import functools
 from collections.abc import Callable, Container
 from dataclasses import replace
 
-from polyad.compiler.tensor_passes.inline import MOST_DEPTH
+from polyad.compiler.tensor_passes.inline import MOST_DEPTH, simplify
 from polyad.ir.conditions import conjunction, negation
 from polyad.ir.equations import renamed, solve
 from polyad.ir.expressions import (
@@ -29,7 +29,7 @@ from polyad.ir.expressions import (
     read,
     variables_in,
 )
-from polyad.ir.tensors import Block, Seeds, Tensor, Update, all_nodes
+from polyad.ir.tensors import Block, Seeds, Tensor, Update, read_by, replace_tensors
 from polyad.shapes.polynomial import estimate, symbols_of
 
 # Each layer of a stencil multiplies the terms, so beyond this many it is shorter to store them.
@@ -43,22 +43,26 @@ class _NotLinear(Exception):
     pass
 
 
-def propagate_seeds(block: Block) -> bool:
-    """Rewrite the block in place, and say if it had any seeds."""
-    tensors = [node for _, node in all_nodes(block) if isinstance(node, Tensor)]
-    sparse: set[Source] = {tensor for tensor in tensors if isinstance(tensor, Seeds)}
-    for tensor in tensors if sparse else ():
-        if sparse.isdisjoint(found.source for expression in tensor.expressions for found in expression.reads):
-            continue
+def follow_seeds(block: Block, simplify: Callable[[Block], Block] = simplify) -> Block:
+    sparse: set[Source] = set()
+
+    def change(tensor: Tensor) -> list[Tensor] | None:
+        if isinstance(tensor, Seeds):
+            sparse.add(tensor)
+        if not sparse or sparse.isdisjoint(read_by(tensor)):
+            return None
         try:
             terms = _terms(tensor, sparse)
         except _NotLinear:
-            continue
-        tensor.body, tensor.updates = constant(0, tensor.dtype), terms
+            return None
+        new = tensor.redefined(constant(0, tensor.dtype), terms)
         work = sum(estimate(*(variable.extent for variable in term.variables)) for term in terms)
-        if work <= estimate(*tensor.shape) and all(term.value.depth <= MOST_DEPTH for term in terms):
-            sparse.add(tensor)
-    return bool(sparse)
+        if isinstance(new, Seeds) or (work <= estimate(*new.shape) and all(t.value.depth <= MOST_DEPTH for t in terms)):
+            sparse.add(new)
+        return [new]
+
+    block = replace_tensors(block, change)
+    return simplify(block) if sparse else block
 
 
 def _as_sums(tensor: Tensor) -> list[Update]:

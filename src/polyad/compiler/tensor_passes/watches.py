@@ -7,7 +7,7 @@ goes if nothing uses that.
 from __future__ import annotations
 
 from polyad.ir.expressions import Apply, apply
-from polyad.ir.tensors import Block, Routine, Tensor, compute
+from polyad.ir.tensors import Block, Node, Routine, Tensor, compute, replace_tensors
 from polyad.primitives.markers import Watched
 from polyad.shapes.polynomial import estimate
 
@@ -21,11 +21,14 @@ def watched(_: Watched, x: Tensor) -> Tensor:
 
 def search_stored_results(block: Block) -> Block:
     """A result that is in memory already, as that of a matrix product is, must not be copied just to be watched."""
-    for result in dict.fromkeys(block.results):
-        body = result.body
-        if isinstance(body, Apply) and body.name == "watch" and not result.updates:
-            stored = Tensor(result.shape, result.dtype, body.operands[0]).copy_of
-            if stored is not None and result.dtype.itemsize >= 4 and estimate(*result.shape) > _MOST_COPIED:
-                result.body = body.operands[0]
-                block.nodes.insert(block.nodes.index(result), Routine([stored], [], "find_nan"))
-    return block
+    return replace_tensors(block, _searched, among=set(block.results))
+
+
+def _searched(result: Tensor) -> list[Node] | None:
+    body = result.body
+    if not isinstance(body, Apply) or body.name != "watch" or result.updates:
+        return None
+    plain = result.redefined(body.operands[0])
+    if plain.copy_of is None or result.dtype.itemsize < 4 or estimate(*result.shape) <= _MOST_COPIED:
+        return None
+    return [Routine([plain.copy_of], [], "find_nan"), plain]

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from polyad.compiler.tensor_passes.inline import simplify
 from polyad.ir.equations import guarded
 from polyad.ir.expressions import (
     TRUE,
@@ -25,7 +26,7 @@ from polyad.ir.expressions import (
     select,
     variables_in,
 )
-from polyad.ir.tensors import Block, Node, Step, Tensor, Update, Widened
+from polyad.ir.tensors import Block, Tensor, Update, Widened, replace_tensors
 from polyad.primitives.combiners import working_dtype
 from polyad.shapes.atoms import FloorDiv, Mod, floordiv, mod
 from polyad.shapes.polynomial import atoms_of, product
@@ -34,25 +35,16 @@ from polyad.shapes.polynomial import atoms_of, product
 MOST_PHASES = 8
 
 
-def tune_windows(block: Block) -> bool:
-    """Rewrite the block in place, and say if anything changed."""
-    nodes: list[Node] = []
-    changed = False
-    for node in block.nodes:
-        if isinstance(node, Step):
-            changed |= any(list(map(tune_windows, node.blocks)))
-        elif node.updates and node.body is not None and (part := _part(node, node.updates[0])):
-            nodes.append(part[0])
-            part[0].origins = node.origins
-            total = convert(part[1], node.dtype)
-            node.body, node.updates, changed = (
-                total if is_zero(node.body) else node.body + total,
-                node.updates[1:],
-                True,
-            )
-        nodes.append(node)
-    block.nodes = nodes
-    return changed
+def tune_windows(block: Block) -> Block:
+    def change(tensor: Tensor) -> list[Tensor] | None:
+        if not tensor.updates or tensor.body is None or (found := _part(tensor, tensor.updates[0])) is None:
+            return None
+        part, total = found[0], convert(found[1], tensor.dtype)
+        part.origins = tensor.origins
+        return [part, tensor.redefined(total if is_zero(tensor.body) else tensor.body + total, tensor.updates[1:])]
+
+    changed = replace_tensors(block, change)
+    return block if changed is block else simplify(changed)
 
 
 def _narrowed(value: Expr) -> Expr | None:

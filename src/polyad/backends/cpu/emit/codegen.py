@@ -7,34 +7,34 @@ from collections.abc import Iterable
 from polyad.backends.cpu.emit import probes
 from polyad.backends.cpu.emit.frame import Frame, Unit
 from polyad.backends.cpu.emit.overflow import check_sizes, shapes_at_risk
-from polyad.backends.cpu.emit.statements import Emitter
+from polyad.backends.cpu.emit.statements import emit
 from polyad.backends.cpu.llvm.builder import Variable
 from polyad.backends.cpu.llvm.operands import BOOL, I64, PTR, Operand
 from polyad.backends.cpu.runtime import status
-from polyad.compiler.work import is_glue
+from polyad.compiler.pipeline import lower, to_loops
+from polyad.compiler.target import Target
 from polyad.core.program import Program
-from polyad.ir.loops import Procedure
 from polyad.shapes.guards import Guard
 from polyad.shapes.polynomial import Polynomial, Symbol
 from polyad.shapes.spec import solve
 
 
-def generate(
-    program: Program, procedure: Procedure, guards: Iterable[Guard], register_bytes: int, probed: bool
-) -> Unit:
-    unit = Unit(register_bytes, shapes_at_risk=shapes_at_risk(program))
+def generate(program: Program, guards: Iterable[Guard], target: Target, probed: bool = False) -> Unit:
+    """If `probed`, the code measures each of its kernels."""
+    procedure = to_loops(lower(program, origins=probed), target)
+    unit = Unit(target, shapes_at_risk=shapes_at_risk(program))
     if probed:
-        unit.probed = {kernel: k for k, kernel in enumerate(probes.kernels_in(procedure.body, register_bytes))}
+        unit.probed = {kernel: k for k, kernel in enumerate(probes.kernels_in(procedure.body))}
         unit.module.reserve(probes.TABLE, 8 * len(probes.Row._fields) * max(len(unit.probed), 1))
     function = unit.module.function("program", None, [PTR] * 5)
-    function.hasty = is_glue(procedure.body, register_bytes)
+    function.optimize = not procedure.is_glue
     report, inputs, input_sizes, outputs, output_sizes = function.parameters
     frame = Frame(unit, function, report)
     _bind_sizes(frame, program, input_sizes, guards)
     check_sizes(frame, list(frame.sizes))
     for position, buffer in enumerate(procedure.parameters):
         frame.places[buffer] = function.load(PTR, inputs.offset(position, PTR))
-    Emitter(frame).block(procedure.body)
+    emit(frame, procedure.body)
 
     slots = []
     for buffer in procedure.results:

@@ -1,13 +1,14 @@
-"""Expressions and stores, widened across the lanes of the enclosing vector loop.
+"""Expressions and stores, widened across the lanes of the enclosing `Vector`.
 
-A value is a scalar unless it depends on the loop's variable. An access is *uniform* if all lanes share an
+A value is a scalar unless it depends on its variable. An access is *uniform* if all lanes share an
 address, *strided* if their addresses are evenly spaced, and otherwise a gather or scatter. A lane that is
 switched off, by a loop's tail or by a predicate, is pointed at a harmless place.
 """
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from polyad.backends.cpu import maths
@@ -32,28 +33,22 @@ from polyad.ir.expressions import (
     is_zero,
     nodes_of,
 )
-from polyad.ir.loops import Buffer, For, Statement, Store, buffer_of, buffers_in, walk
+from polyad.ir.loops import Buffer, Statement, Store, Vector, buffer_of
 from polyad.ir.tensors import identity_of
 from polyad.shapes.polynomial import Atom, Dim, Shape, split_multiples, symbols_of
-from polyad.threads import cached_property
 
 _STREAMING_BYTES = 4096
 
 
 @dataclass(frozen=True)
-class Lanes:
-    """`count` trips of a loop from `first`, which is a multiple of `width`.
+class _Lanes:
+    """The `Vector` that is being emitted. Where it is masked, only the first `remaining` lanes are real."""
 
-    In a masked tail, only the first `remaining` are real. The conditions in `inside` are known to hold on all of them.
-    """
-
+    vector: Vector
     variable: IndexVariable
     first: Operand
     count: int
-    width: int
-    private: frozenset[Buffer]
-    remaining: Operand | None = None
-    inside: Container[Expr] = ()
+    remaining: Operand | None
 
 
 @dataclass(frozen=True)
@@ -71,37 +66,42 @@ class _Access:
     gaps: Shape | None = None
 
 
-def _gaps(position: Dim, lanes: Lanes) -> Shape | None:
+def _gaps(position: Dim, vector: Vector) -> Shape | None:
     """As for `[i % 2, i // 2]`, whose pattern repeats in each vector."""
     if list(indirect_atoms(position)):
         return None
-    variable, places = lanes.variable, []
-    for lane in range(lanes.count):
-        places.append(Rewriter({variable: lanes.width * variable + lane}).index(position))
-        if variable in symbols_of(places[-1] - places[0]):
+    places = []
+    for lane in range(vector.lanes):
+        places.append(Rewriter({vector.variable: vector.first + lane}).index(position))
+        if not symbols_of(vector.first).isdisjoint(symbols_of(places[-1] - places[0])):
             return None
     return tuple(place - places[0] for place in places)
 
 
 class Elements:
-    def __init__(self, frame: Frame) -> None:
+    """Emits the stores of one kernel, or a lone one. Meanwhile its buffers stay where they are."""
+
+    def __init__(self, frame: Frame, kernel: Statement) -> None:
         self.frame, self.function = frame, frame.function
-        self.lanes: Lanes | None = None
+        self.lanes: _Lanes | None = None
         self._values: dict[Expr, Operand] = {}
         self._pairs: dict[Expr, Sequence[str]] = {}
-        self._pointers: dict[Buffer, Operand] = {}
+        self._pointers = {buffer: frame.pointer(buffer) for buffer in kernel.buffers}
         self._states: dict[Buffer, Operand] = {}
         self._start = self.function.token()
 
-    def begin(self, nest: For | Store) -> None:
-        """Start a nest, during which its buffers stay where they are."""
-        self._pointers = {buffer: self.frame.pointer(buffer) for buffer in buffers_in([nest])}
-        self._states, self._start = {}, self.function.token()
-        for loop in walk([nest]):
-            if isinstance(loop, For):
-                self._note_pairs(loop.body)
+    @contextmanager
+    def across(self, vector: Vector) -> Iterator[None]:
+        remaining = None if vector.stop is None else self.frame.size(vector.stop - vector.first)
+        self.lanes = _Lanes(vector, vector.variable, self.frame.size(vector.first), vector.lanes, remaining)
+        yield
+        self.lanes = None
 
-    def _note_pairs(self, statements: Sequence[Statement]) -> None:
+    def condition(self, node: Expr) -> Operand:
+        self._values = {}
+        return self.value(node)
+
+    def note_pairs(self, statements: Sequence[Statement]) -> None:
         """Note the pairs of functions, such as sin and cos, that these statements take of one operand."""
         values = [statement.value for statement in statements if isinstance(statement, Store)]
         found = {(node.name, node.operands): node for node in nodes_of(*values) if isinstance(node, Apply)}
@@ -110,13 +110,9 @@ class Elements:
                 if name == pair[0] and (partner := found.get((pair[1], operands))):
                     self._pairs[node] = self._pairs[partner] = pair
 
-    def changed(self, buffers: Iterable[Buffer]) -> None:
-        """Forget what has been loaded from these."""
-        self._states.update(dict.fromkeys(buffers, self.function.token()))
-
-    @cached_property
-    def _nowhere(self) -> Operand:
-        return self.function.stack(I64, 2)
+    def changed(self, statement: Statement) -> None:
+        """Forget what has been loaded from the buffers that it stores to."""
+        self._states.update(dict.fromkeys((store.buffer for store in statement.stores), self.function.token()))
 
     def _ramp(self, count: int) -> Operand:
         return self.function.literal(I64, range(count))
@@ -145,8 +141,6 @@ class Elements:
                 return self.function.operand(node.value, register_type(node.dtype))
             case IndexValue():
                 return self.index(node.index)
-            case NonNegative() if self.lanes and node in self.lanes.inside:
-                return self.value(TRUE)
             case NonNegative():
                 return self.index(node.index) >= 0
             case Read():
@@ -169,7 +163,7 @@ class Elements:
         return x
 
     def _operate(self, name: str, dtype: DType, *operands: Operand, pair: Sequence[str] = ()) -> Operand:
-        width = self.frame.unit.register_bytes
+        width = self.frame.unit.target.register_bytes
         if dtype.kind == "c" or operands[-1].type.kind == "c":
             as_real = lambda part: operate("convert", dtype, [part], width)
             return complex_numbers.operate(name, register_type(dtype), list(operands), width, as_real)
@@ -178,7 +172,7 @@ class Elements:
     # Addresses.
 
     def _is_private(self, buffer: Buffer) -> bool:
-        return self.lanes is not None and buffer in self.lanes.private
+        return self.lanes is not None and buffer in self.lanes.vector.allocated
 
     def _access(self, buffer: Buffer, indices: Shape) -> _Access:
         base, element, position, lanes = (
@@ -189,7 +183,7 @@ class Elements:
         )
         one = self.function.operand(1, I64)
         if buffer.lanes > 1:
-            count = lanes.count if lanes and buffer in lanes.private else buffer.lanes
+            count = lanes.count if lanes and self._is_private(buffer) else buffer.lanes
             start = self.index(position * buffer.lanes)
             if start.type.lanes == 1:
                 return _Access(base.offset(start, element), element, count, one)
@@ -202,7 +196,7 @@ class Elements:
             return _Access(
                 base.offset(start, element).offset(stride * lanes.first, element), element, lanes.count, stride
             )
-        return _Access(base, element, lanes.count, offsets=self.index(position), gaps=_gaps(position, lanes))
+        return _Access(base, element, lanes.count, offsets=self.index(position), gaps=_gaps(position, lanes.vector))
 
     def _active(self, buffer: Buffer, predicate: Expr, access: _Access) -> Operand | None:
         """The lanes that may touch memory, or None for all. Garbage in a lane's own scratch does no harm."""
@@ -215,7 +209,7 @@ class Elements:
         """A pointer for each lane."""
         offsets = access.offsets if access.stride is None else self._ramp(access.lanes) * access.stride
         places = access.base if offsets is None else access.base.offset(offsets, access.element)
-        return places if active is None else active.select(places, self._nowhere)
+        return places if active is None else active.select(places, self.frame.nowhere)
 
     def _one_by_one(self, access: _Access, active: Operand | None) -> list[Operand] | None:
         """The places of the lanes, if plain loads and stores suit them better than a gather or scatter does."""
@@ -244,7 +238,7 @@ class Elements:
         """
         streams = not isinstance(buffer.bytes, int) or buffer.bytes > _STREAMING_BYTES
         adjacent = access.stride is not None and access.stride.known == 1
-        if not (streams and adjacent and access.lanes.bit_count() > 1 and self.frame.unit.has_free_masks):
+        if not (streams and adjacent and access.lanes.bit_count() > 1 and self.frame.unit.target.has_free_masks):
             return None
         return self.function.literal(BOOL, [lane < access.lanes for lane in range(1 << access.lanes.bit_length())])
 
@@ -299,7 +293,7 @@ class Elements:
             self._write(buffer, access, active, self._combined(store, self._load(buffer, access, active)))
         else:
             self._take_turns(store.combine, buffer.dtype, self._places(access, active), self.value(store.value))
-        self.changed([buffer])
+        self._states[buffer] = self.function.token()
 
     def _take_turns(self, combine: str, dtype: DType, places: Operand, values: Operand) -> None:
         """Combine one lane at a time, since several may meet at one element."""

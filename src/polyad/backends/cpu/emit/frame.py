@@ -13,13 +13,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from polyad.backends.cpu.emit.scalars import floor_divide, memory_type
 from polyad.backends.cpu.llvm.builder import Function, Module, Variable
 from polyad.backends.cpu.llvm.operands import F64, I64, PTR, U8, Operand
 from polyad.backends.cpu.runtime import status
+from polyad.compiler.target import Target
 from polyad.ir.expressions import DType
-from polyad.ir.loops import REGISTER_SIZED, Buffer, Perform, Statement
+from polyad.ir.loops import REGISTER_SIZED, Body, Buffer, Perform, Statement
 from polyad.shapes.atoms import Binary, FloorDiv, Max, Min
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.polynomial import Atom, Dim, Polynomial, Shape, Symbol, estimate, terms_of
@@ -28,22 +30,19 @@ from polyad.threads import cached_property
 _MOST_STACK_BUFFER, _MOST_STACK = 4 << 10, 96 << 10
 _IMPOSSIBLE_BYTES = 1 << 60
 
+Emit: TypeAlias = Callable[["Frame", Body], None]
+
 
 @dataclass
 class Unit:
     """A module under construction, and the Python objects that its code refers to by number."""
 
-    register_bytes: int
+    target: Target
     module: Module = field(default_factory=Module)
     failures: list[Callable[..., Exception]] = field(default_factory=list)
     host_calls: list[Perform] = field(default_factory=list)
     shapes_at_risk: dict[Symbol, list[Shape]] = field(default_factory=dict)  # See `overflow`.
     probed: dict[Statement, int] = field(default_factory=dict)
-
-    @property
-    def has_free_masks(self) -> bool:
-        """Whether a masked load or store costs no more than a plain one, as with AVX-512."""
-        return self.register_bytes == 64
 
 
 def symbolic_sizes(sizes: Iterable[Dim]) -> list[Dim]:
@@ -69,7 +68,7 @@ class Frame:
         self._idle: dict[tuple[Dim, DType], list[Operand | Variable]] = defaultdict(list)
         self._kept: dict[Variable, None] = {}  # Freed inside a loop, and still holding their blocks.
         self._stack_bytes = self._loop_depth = 0
-        self.is_driver = False  # See `parts`.
+        self.is_driver = False  # See `subroutines`.
 
     # Sizes and indices.
 
@@ -107,6 +106,8 @@ class Frame:
             return left.min(right) if isinstance(atom, Min) else left.max(right)
         if left.known is not None and right.known:
             quotient = self.function.operand(left.known // right.known, I64)
+        elif isinstance(atom.right, int) and atom.right > 0 and atom.right.bit_count() == 1 and left.type.lanes == 1:
+            quotient = left >> atom.right.bit_length() - 1
         elif nonnegative(atom.left) and nonnegative(atom.right):
             quotient = (left.view("u") / right.max(1).view("u")).view("i")
         else:
@@ -118,7 +119,7 @@ class Frame:
         exact = buffer.bytes
         if isinstance(exact, int):
             return self.function.operand(min(exact, _IMPOSSIBLE_BYTES), I64)
-        rough = math.prod(self.size(size).to(F64) for size in buffer.kept(buffer.shape))
+        rough = math.prod(self.size(size).to(F64) for size in buffer.shape)
         assert isinstance(rough, Operand)
         return (rough < _IMPOSSIBLE_BYTES >> 12).select(self.size(exact), _IMPOSSIBLE_BYTES)
 
@@ -127,6 +128,11 @@ class Frame:
     def pointer(self, buffer: Buffer) -> Operand:
         place = self.places[buffer]
         return place.get() if isinstance(place, Variable) else place
+
+    @cached_property
+    def nowhere(self) -> Operand:
+        """A harmless place for lanes that are switched off."""
+        return self.function.stack(I64, 2)
 
     def new_slot(self) -> Variable:
         self._slots.append(self.function.null_variable())
@@ -154,20 +160,20 @@ class Frame:
     def reserve(self, slot: Variable, wanted: Buffer | Operand, routine: str = "reserve") -> None:
         """Give the slot room for a buffer, or for a number of bytes."""
         if isinstance(wanted, Buffer):
-            size, excuse = self.bytes(wanted), self._excuse(wanted.kept(wanted.shape), wanted.dtype)
+            size, failure = self.bytes(wanted), self._failure(wanted.shape, wanted.dtype)
         else:
-            size, excuse = wanted, self.function.operand(0, PTR)
-        block = self.function.call(f"memory.{routine}", PTR, slot.get(), size, self.status, excuse)
+            size, failure = wanted, self.function.operand(0, PTR)
+        block = self.function.call(f"memory.{routine}", PTR, slot.get(), size, self.status, failure)
         slot.set(block)
         self.function.jump("leave", block.eq(0))
 
     @cached_property
-    def _excuse_words(self) -> Operand:
+    def _failure_words(self) -> Operand:
         return self.function.stack(I64, status.WORDS)
 
-    def _excuse(self, shape: Shape, dtype: DType) -> Operand:
+    def _failure(self, shape: Shape, dtype: DType) -> Operand:
         """What the allocator is to report if it fails. A few stores ahead of it compile faster than a branch after."""
-        function, words, sizes = self.function, self._excuse_words, symbolic_sizes(shape)
+        function, words, sizes = self.function, self._failure_words, symbolic_sizes(shape)
         function.store(words, function.operand(status.FIRST_FAILURE + len(self.unit.failures), I64))
         for position, size in enumerate(sizes):
             function.store(words.offset(status.DETAILS + position, I64), self.size(size))
@@ -217,7 +223,7 @@ class Frame:
     # Failure.
 
     @cached_property
-    def fuel(self) -> Variable:
+    def burnt(self) -> Variable:
         """The work done since the last poll for an interrupt."""
         return self.function.null_variable(I64)
 

@@ -17,7 +17,6 @@ from polyad.backends.cpu.emit.frame import Frame, Unit
 from polyad.backends.cpu.emit.scalars import memory_type
 from polyad.backends.cpu.llvm.builder import Variable, function_of
 from polyad.backends.cpu.llvm.operands import BOOL, F64, I32, I64, PTR, U8, Like, Operand, Type
-from polyad.backends.cpu.runtime import linker
 from polyad.shapes.polynomial import product
 
 _LETTERS = {("f", 32): "s", ("f", 64): "d", ("c", 64): "c", ("c", 128): "z"}
@@ -189,10 +188,3 @@ class Driver:
                 for result in matrices[self.operands :]:
                     example.stand_in(result, empty)
         example.frame.finish()
-
-
-@linker.provides("lapack")
-def _address(name: str) -> int:
-    from scipy.linalg import cython_lapack  # Slow to import, and small matrices do without it.
-
-    return linker.capsule_pointer(cython_lapack.__pyx_capi__[name])

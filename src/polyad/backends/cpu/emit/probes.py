@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from polyad.backends.cpu.emit.frame import Frame
-from polyad.backends.cpu.emit.interrupts import nanoseconds
-from polyad.backends.cpu.llvm.operands import I64, Like
-from polyad.compiler.work import work_of_trip
-from polyad.ir.loops import For, Perform, Repeat, Statement, bodies_of, stores_in
+from polyad.backends.cpu.llvm.builder import Function
+from polyad.backends.cpu.llvm.operands import I32, I64, Like, Operand
+from polyad.compiler.costs import modest, work_of_trip
+from polyad.ir.loops import Kernel, Parallel, Perform, Repeat, Statement
 from polyad.ir.tensors import HostCall, Routine
 
 TABLE = "probes"
@@ -25,31 +26,36 @@ class Row(NamedTuple):
     live: int  # The most bytes that the allocator had out after one.
 
 
-def kernels_in(statements: Sequence[Statement], register_bytes: int) -> Iterator[Statement]:
+def kernels_in(statements: Sequence[Statement]) -> Iterator[Statement]:
     """Nests, calls, and those of the user's loops that are not worth looking into, or are shared among threads."""
     for statement in statements:
         match statement:
-            case For() | Perform(step=Routine() | HostCall()):
+            case Kernel() | Parallel() | Perform(step=Routine() | HostCall()):
                 yield statement
-            case Repeat() if statement.parallel or _is_light(statement, register_bytes):
+            case Repeat() if _is_light(statement):
                 yield statement
             case _:
-                for body in bodies_of(statement):
-                    yield from kernels_in(body, register_bytes)
+                for body in statement.bodies:
+                    yield from kernels_in(body)
 
 
-def _is_light(loop: Repeat, register_bytes: int) -> bool:
-    work = work_of_trip(loop, register_bytes, ())
-    return isinstance(work, int) and work < _LEAST_TRIP
+def _is_light(loop: Repeat) -> bool:
+    return modest(work_of_trip(loop, 1)) < _LEAST_TRIP
+
+
+def nanoseconds(function: Function) -> Operand:
+    now = function.stack(I64, 2)
+    function.call("clock_gettime", I32, function.operand(time.CLOCK_MONOTONIC, I32), now)
+    return function.load(I64, now) * 10**9 + function.load(I64, now.offset(1, I64))
 
 
 @contextmanager
 def measuring(frame: Frame, kernel: Statement, number: int) -> Iterator[None]:
     function, start = frame.function, nanoseconds(frame.function)
     yield
-    time = nanoseconds(function) - start
-    outputs = kernel.results if isinstance(kernel, Perform) else [store.buffer for store in stores_in([kernel])]
+    taken = nanoseconds(function) - start
+    outputs = kernel.results if isinstance(kernel, Perform) else [store.buffer for store in kernel.stores]
     sizes = (frame.bytes(buffer) for buffer in dict.fromkeys(outputs) if buffer in frame.places)
-    figures: Sequence[Like] = time, 1, sum(sizes, function.operand(0, I64)), function.call("memory.live", I64)
+    figures: Sequence[Like] = taken, 1, sum(sizes, function.operand(0, I64)), function.call("memory.live", I64)
     for column, (combine, figure) in enumerate(zip(("add", "add", "max", "max"), figures, strict=True)):
         function.atomic(combine, function.address(TABLE).offset(number * len(Row._fields) + column, I64), figure)

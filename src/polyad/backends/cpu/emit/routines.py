@@ -1,4 +1,4 @@
-"""Steps that are calls: checks, matrix products, LAPACK, sorting, random keys, constants and Python."""
+"""Steps that are calls: checks, matrix products, LAPACK, sorting, random keys, constants and callbacks."""
 
 from __future__ import annotations
 
@@ -10,12 +10,14 @@ from polyad.backends.cpu.emit.checks import fail_when, require_countable
 from polyad.backends.cpu.emit.frame import Frame
 from polyad.backends.cpu.emit.overflow import check_sizes
 from polyad.backends.cpu.emit.scalars import from_memory, memory_type
-from polyad.backends.cpu.llvm.operands import I32, I64, PTR, U8, Like, Operand, Type
-from polyad.backends.cpu.runtime import fresh_keys, linker, matrix_products, nan_search, sorting, status
+from polyad.backends.cpu.llvm.operands import BOOL, I32, I64, U8, Like, Operand, Type
+from polyad.backends.cpu.runtime import matrix_products, sorting, status
 from polyad.backends.cpu.runtime.matrix_products import Matrix
 from polyad.compiler.tensor_passes.products import MatrixProduct
+from polyad.core import dtypes
 from polyad.ir.loops import Buffer, Perform
 from polyad.ir.tensors import BindSize, Fail, HostCall, Routine
+from polyad.shapes.polynomial import product
 
 
 def scalar(frame: Frame, buffer: Buffer) -> Operand:
@@ -33,29 +35,28 @@ def perform(frame: Frame, call: Perform) -> None:
         case Routine(name=name, options=options):
             ROUTINES[name](frame, *call.operands, *call.results, options)
         case HostCall():
-            _call_python(frame, call)
+            _call_host(frame, call)
 
 
-def _call_python(frame: Frame, call: Perform) -> None:
-    """Pass the call's number, and the address and then the sizes of each buffer.
-
-    An exception stays set, for the entry point. By way of ctypes, one that a signal raised could be dropped.
-    """
+def _call_host(frame: Frame, call: Perform) -> None:
     function, buffers = frame.function, call.operands + call.results
-    words = [word for buffer in buffers for word in (frame.pointer(buffer), *map(frame.size, buffer.shape))]
-    table = function.pack([function.operand(len(frame.unit.host_calls), I64), *words])
-    host = function.load(PTR, frame.status.offset(status.HOST_FUNCTION, I64))
-    held = function.call("PyGILState_Ensure", I32)
-    message = function.call("PyBytes_FromStringAndSize", PTR, table, function.operand(8 * (1 + len(words)), I64))
-    result = function.variable(PTR, 0)
-    with function.when(message.ne(0)):
-        result.set(function.call("PyObject_CallOneArg", PTR, host, message))
-    for reference in message, result.get():
-        function.run("Py_DecRef", reference)
-    function.run("PyGILState_Release", held)
-    with function.when(result.get().eq(0)):
-        frame.fail(status.INTERRUPTED)
+    words = [function.operand(len(frame.unit.host_calls), I64)]
+    words += [word for buffer in buffers for word in (frame.pointer(buffer), *map(frame.size, buffer.shape))]
+    status.call_back(frame.status, status.CALL_HOST, function.pack(words), function.operand(len(words), I64))
+    frame.leave_if_failed()
     frame.unit.host_calls.append(call)
+
+
+def _argsort(frame: Frame, x: Buffer, order: Buffer, options: tuple[bool]) -> None:
+    sizes = list(map(frame.size, (product(x.shape[:-1]), x.shape[-1], order.shape[-1])))
+    sorting.call(frame.status, frame.pointer(x), frame.pointer(order), x.dtype, sizes, *options)
+    frame.leave_if_failed()
+
+
+def _find_nan(frame: Frame, x: Buffer, _: object) -> None:
+    bits = 8 * dtypes.real_part(x.dtype).itemsize
+    found = frame.function.call(f"nans.find{bits}", BOOL, frame.pointer(x), frame.bytes(x))
+    frame.function.jump(frame.exit_at_nan, found)
 
 
 def _constant(frame: Frame, result: Buffer, options: tuple[bytes]) -> None:
@@ -106,17 +107,10 @@ def _call_blas(frame: Frame, element: Type, left: Matrix, right: Matrix, result:
 
 
 ROUTINES: dict[str, Callable[..., Any]] = {
-    "argsort": sorting.argsort,
+    "argsort": _argsort,
     "constant": _constant,
-    "find_nan": nan_search.find_nan,
-    "fresh_key": fresh_keys.fresh_key,
+    "find_nan": _find_nan,
+    "fresh_key": lambda frame, key, _: frame.function.run("keys.take", frame.pointer(key)),
     "matmul": _matmul,
     **lapack.ROUTINES,
 }
-
-
-@linker.provides("blas")
-def _blas_address(name: str) -> int:
-    from scipy.linalg import cython_blas  # Slow to import, and only large products need it.
-
-    return linker.capsule_pointer(cython_blas.__pyx_capi__[name])

@@ -79,13 +79,13 @@ class Function:
         self._entry: list[str] = []
         self._scopes = [_Scope(is_loop=False)]
         self._count = 0
-        self.hasty = False  # Whether LLVM should generate its code quickly rather than well.
+        self.optimize = True  # If not, LLVM generates its code quickly rather than well.
 
     def __str__(self) -> str:
         head = f"define {self.result or 'void'} @{self.name}({', '.join(map(str, self.parameters))})"
         end = "unreachable" if self.result else "ret void"
         body = "\n  ".join([*self._entry, *self._scopes[0].lines, end])
-        return f"{head} nounwind {'optnone noinline ' * self.hasty}{_ATTRIBUTES} {{\n  {body}\n}}"
+        return f"{head} nounwind {'' if self.optimize else 'optnone noinline '}{_ATTRIBUTES} {{\n  {body}\n}}"
 
     def fresh(self, prefix: str) -> str:
         self._count += 1

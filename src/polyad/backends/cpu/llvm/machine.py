@@ -1,11 +1,11 @@
-"""The machine that we generate code for, and LLVM's road from text to object code."""
+"""This machine as a `Target`, and LLVM's road from text to object code."""
 
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
 from typing import Any
 
+from polyad.compiler.target import Target
 from polyad.threads import process_lock
 
 # Held round each use of LLVM, so that a fork never finds LLVM's own locks taken.
@@ -22,33 +22,24 @@ def llvm() -> Any:
     return binding
 
 
-@dataclass(frozen=True)
-class Target:
-    triple: str
-    cpu: str
-    features: str
+def object_code(text: str, target: Target) -> bytes:
+    with lock:
+        return bytes(_machine(target).emit_object(_prepared(text, target)))
 
-    @property
-    def register_bytes(self) -> int:
-        features = self.features.split(",")
-        return 64 if "+avx512f" in features else 32 if "+avx2" in features else 16
 
-    def object_code(self, text: str) -> bytes:
-        with lock:
-            return bytes(_machine(self).emit_object(self._prepare(text)))
+def assembly(text: str, target: Target) -> str:
+    with lock:
+        return str(_machine(target).emit_assembly(_prepared(text, target)))
 
-    def assembly(self, text: str) -> str:
-        with lock:
-            return str(_machine(self).emit_assembly(self._prepare(text)))
 
-    def _prepare(self, text: str) -> Any:
-        binding, machine = llvm(), _machine(self)
-        # A context of its own, so that its types and constants are freed with the module.
-        module = binding.parse_assembly(text, binding.create_context())
-        module.triple, module.data_layout = self.triple, str(machine.target_data)
-        module.verify()  # Invalid text would otherwise compile silently.
-        _passes().run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
-        return module
+def _prepared(text: str, target: Target) -> Any:
+    binding, machine = llvm(), _machine(target)
+    # A context of its own, so that its types and constants are freed with the module.
+    module = binding.parse_assembly(text, binding.create_context())
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    module.verify()  # Invalid text would otherwise compile silently.
+    _passes().run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
+    return module
 
 
 @functools.cache

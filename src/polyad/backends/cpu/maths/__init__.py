@@ -11,13 +11,11 @@ NaN. No input traps.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 
 from polyad.backends.cpu.llvm.builder import Module
 from polyad.backends.cpu.llvm.operands import Operand, Type
 from polyad.backends.cpu.maths import error_function, exponential, lanewise, logarithm, power, trigonometric, zeta
-from polyad.backends.cpu.runtime import linker
 
 # For each name, the number of operands and what emits the body.
 _FUNCTIONS: dict[str, tuple[int, Callable[..., Operand]]] = {
@@ -97,12 +95,3 @@ def definition(name: str, type: Type) -> Module:
     first, *others = (emit(*function.parameters) for _, emit in parts)
     function.give(first.followed_by(*others) if others else first)
     return module
-
-
-@linker.provides("maths")
-@functools.cache
-def _address(symbol: str) -> int:
-    """The code for a name such as `exp.v8f64` or `exp.f32`."""
-    name, _, suffix = symbol.partition(".")
-    lanes, _, bits = suffix.removeprefix("v").partition("f")
-    return linker.load_forever(definition(name, Type("f", int(bits), int(lanes or 1))))[f"maths.{symbol}"]

@@ -7,15 +7,12 @@ linked.
 
 from __future__ import annotations
 
-import importlib
-import re
 from collections.abc import Callable
 
 from polyad.backends.cpu.llvm.builder import function_of
 from polyad.backends.cpu.llvm.operands import F64, I32, Operand
 from polyad.backends.cpu.maths.floats import patch
 from polyad.backends.cpu.maths.logarithm import log
-from polyad.backends.cpu.runtime import linker
 
 
 def _each_lane(callee: str, *operands: Operand) -> Operand:
@@ -51,14 +48,3 @@ def lgamma(x: Operand) -> Operand:
     if x.type.bits == 32:
         return usual
     return patch(usual, abs(x) < 2.0**-1000, lambda: -log(abs(x)))
-
-
-@linker.provides("special")
-def _scipy_address(name: str) -> int:
-    # A function with several types has a numbered export for each, and the numbers vary by release.
-    for export, capsule in importlib.import_module("scipy.special.cython_special").__pyx_capi__.items():
-        if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", export):
-            signature = linker.capsule_name(capsule)
-            if re.fullmatch(rb"double \((double, )+int __pyx_skip_dispatch\)", signature or b""):
-                return linker.capsule_pointer(capsule)
-    raise ImportError(f"this SciPy does not export a float64 {name} from scipy.special.cython_special")

@@ -19,8 +19,9 @@ import numpy as np
 
 from polyad.backends.cpu.llvm.builder import Function, Module
 from polyad.backends.cpu.llvm.operands import F64, I32, I64, PTR, U8, Operand
+from polyad.backends.cpu.python import host, libraries, linker
 from polyad.backends.cpu.python import objects as layout
-from polyad.backends.cpu.runtime import linker, status
+from polyad.backends.cpu.runtime import status
 from polyad.core import dtypes
 from polyad.core.types import ArrayType
 
@@ -163,7 +164,9 @@ class _Writer:
     def run(self) -> Operand:
         function, report = self.function, self.function.stack(I64, status.WORDS)
         function.store(report, function.operand(status.OK, I64))
-        function.store(report.offset(status.HOST_FUNCTION, I64), self.header.host_function)
+        function.store(report.offset(status.POLL, I64), function.address("poll"))
+        function.store(report.offset(status.CALL_HOST, I64), function.address("call_host"))
+        function.store(report.offset(status.CONTEXT, I64), self.header.host_function)
 
         def each_array(routine: str) -> None:  # Another thread may rebind an `Array` meanwhile.
             with function.loop(0, self.header.inputs) as position:
@@ -237,7 +240,9 @@ def _binder() -> Callable[[tuple[Any, ...]], Any]:
     module.reserve("known", 8 * len(known))
     _define_release_owner(module.function("release_owner", None, [PTR]))
     _Writer(module).write()
-    library = linker.load_forever(module)
+    host.define_poll(module)
+    host.define_call(module)
+    library = libraries.with_state(module, host.state)
     (ctypes.c_int64 * len(known)).from_address(library["known"])[:] = list(known)
     definition = _MethodDef(b"compiled", library["enter"], _METH_FASTCALL, None)
     linker.keep_forever(definition)

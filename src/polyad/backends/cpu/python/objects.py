@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyad.backends.cpu.runtime.linker import capsule_pointer
+from polyad.backends.cpu.python.linker import capsule_pointer
 from polyad.core.array import Array
 from polyad.core.values import Computed, Concrete, Literal
 

@@ -1,1 +1,16 @@
-"""The code that programs call, which is compiled once, and the linker that joins them to it."""
+"""What compiled programs call. It is compiled once, apart from them, and needs only the C library and its threads.
+
+This is all that a kernel knows of the world:
+
+| Names | What they do | Defined in |
+| --- | --- | --- |
+| The status | Says how a call went, and holds the two ways back to whoever made it | `status` |
+| `memory.reserve`, `grow`, `release`, `live` | Allocate | `memory` |
+| `pool.run` | Runs chunks on threads | `pool` |
+| `product.TYPE`, `sort.DTYPE` | Multiply matrices, and sort rows | `matrix_products`, `sorting` |
+| `nans.findBITS`, `keys.take` | Search for a NaN, and give a fresh random key | `nan_search`, `fresh_keys` |
+| `maths.FUNCTION.TYPE` | Elementary functions | `../maths` |
+| `blas.NAME`, `lapack.NAME`, `special.NAME` | Other people's routines | SciPy |
+
+Each module here has a `definition`, which is LLVM text. `python.libraries` loads those into this process.
+"""

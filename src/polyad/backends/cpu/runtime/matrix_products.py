@@ -7,15 +7,12 @@ stays in the fastest cache, and six rows of the left factor run over it with twe
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from polyad.backends.cpu.llvm.builder import Function, Module
-from polyad.backends.cpu.llvm.machine import host
 from polyad.backends.cpu.llvm.operands import I64, PTR, Operand, Type
-from polyad.backends.cpu.runtime import linker
-from polyad.compiler.loop_passes.schedule import MOST_CHUNKS
+from polyad.compiler.loop_passes.parallelize import MOST_CHUNKS
 
 _ROWS = 6
 # A task has at most this many rows, and takes this much of the inner axis at a time: 240 KiB of doubles.
@@ -198,13 +195,5 @@ def definition(bits: int, register_bytes: int) -> Module:
 
 def call(function: Function, element: Type, left: Matrix, right: Matrix, result: Matrix, sizes: list[Operand]) -> None:
     """Emit `result = left @ right`. The sizes are those of the two batch axes, the rows, the sum and the columns."""
-    words = function.stack(I64, _WORDS)
-    for position, word in enumerate([*left, *right, *result, *sizes]):
-        function.store(words.offset(position, I64), word)
+    words = function.pack([*left, *right, *result, *sizes], function.stack(I64, _WORDS))
     function.run(f"product.{element.suffix}", words)
-
-
-@linker.provides("product")
-@functools.cache
-def _address(suffix: str) -> int:
-    return linker.load_forever(definition(int(suffix[1:]), host().register_bytes))["run"]

@@ -6,18 +6,14 @@ the system would take their pages back, and faulting them in again costs more th
 
 from __future__ import annotations
 
-import ctypes
-import functools
-from typing import NamedTuple
-
 from polyad.backends.cpu.llvm.builder import Function, Module
 from polyad.backends.cpu.llvm.operands import I64, PTR, Operand
-from polyad.backends.cpu.runtime import linker, status
+from polyad.backends.cpu.runtime import status
 
 _LINE = 64
 _LEAST_KEPT, _MOST_KEPT_BYTES, _KEPT_BLOCKS = 64 << 10, 256 << 20, 32
 # The words of `counters`.
-_LIVE, _PEAK, _ALLOCATIONS, _KEPT_BYTES, _NEXT = range(5)
+LIVE, PEAK, ALLOCATIONS, _KEPT_BYTES, _NEXT = range(5)
 
 
 def _capacity(function: Function, block: Operand) -> Operand:
@@ -71,7 +67,7 @@ def _define_release(module: Module) -> None:
     with function.when(block.eq(0)):
         function.give()
     capacity = _capacity(function, block)
-    function.atomic("sub", _counter(function, _LIVE), capacity)
+    function.atomic("sub", _counter(function, LIVE), capacity)
     with function.when((capacity < _LEAST_KEPT) | (capacity > _MOST_KEPT_BYTES)):
         _free(function, block)
         function.give()
@@ -89,13 +85,13 @@ def _define_release(module: Module) -> None:
 
 
 def _define_reserve(module: Module, name: str, growing: bool) -> None:
-    """(block or null, size, status, excuse): a block of at least that size, or null with the old one released.
+    """(block or null, size, status, failure): a block of at least that size, or null with the old one released.
 
-    Growing keeps the contents. On failure, the status takes the outcome and the details that `excuse` holds, laid out
+    Growing keeps the contents. On failure, the status takes the outcome and the details that `failure` holds, laid out
     as a status is. If that is null, the outcome is NO_MEMORY and the one detail is the size.
     """
     function = module.function(name, PTR, [PTR, I64, PTR, PTR])
-    old, size, report, excuse = function.parameters
+    old, size, report, failure = function.parameters
     with function.when(old.ne(0)), function.when(_capacity(function, old) >= size):
         function.give(old)
     if not growing:
@@ -104,9 +100,9 @@ def _define_reserve(module: Module, name: str, growing: bool) -> None:
     with function.when(block.ne(0)):
         capacity = _capacity(function, block)
         function.atomic(
-            "max", _counter(function, _PEAK), function.atomic("add", _counter(function, _LIVE), capacity) + capacity
+            "max", _counter(function, PEAK), function.atomic("add", _counter(function, LIVE), capacity) + capacity
         )
-        function.atomic("add", _counter(function, _ALLOCATIONS), 1)
+        function.atomic("add", _counter(function, ALLOCATIONS), 1)
         if growing:
             function.copy(block, old, _capacity(function, old))
     if growing:
@@ -114,41 +110,21 @@ def _define_reserve(module: Module, name: str, growing: bool) -> None:
     with function.when(block.eq(0)), function.when(function.compare_and_swap(report, status.OK, status.NO_MEMORY)):
         details = report.offset(status.DETAILS, I64)
         function.store(details, size)
-        with function.when(excuse.ne(0)):
-            function.store(report, function.load(I64, excuse))
-            function.copy(details, excuse.offset(status.DETAILS, I64), function.operand(8 * status.MOST_DETAILS, I64))
+        with function.when(failure.ne(0)):
+            function.store(report, function.load(I64, failure))
+            function.copy(details, failure.offset(status.DETAILS, I64), function.operand(8 * status.MOST_DETAILS, I64))
     function.give(block)
 
 
-@functools.cache
-def _library() -> linker.Library:
+def definition() -> Module:
     module = Module()
     module.reserve("counters", _LINE)
     module.reserve("kept", 8 * _KEPT_BLOCKS)
     live = module.function("live", I64, [])
-    live.give(live.atomic_load(_counter(live, _LIVE)))
+    live.give(live.atomic_load(_counter(live, LIVE)))
     _define_keep(module)
     _define_obtain(module)
     _define_release(module)
     _define_reserve(module, "reserve", growing=False)
     _define_reserve(module, "grow", growing=True)
-    return linker.load_forever(module)
-
-
-@linker.provides("memory")
-def _address(name: str) -> int:
-    return _library()[name]
-
-
-class Usage(NamedTuple):
-    live: int
-    peak: int
-    allocations: int
-
-
-def usage() -> Usage:
-    """The bytes in use now, and the most in use and the blocks allocated since this was last called."""
-    counters = (ctypes.c_int64 * 3).from_address(_address("counters"))
-    found = Usage(counters[_LIVE], counters[_PEAK], counters[_ALLOCATIONS])
-    counters[_PEAK], counters[_ALLOCATIONS] = found.live, 0
-    return found
+    return module

@@ -7,18 +7,13 @@ and then sleep, since long spins would fight BLAS's threads. A job that finds th
 
 from __future__ import annotations
 
-import ctypes
-import functools
-import os
-
 from polyad.backends.cpu.llvm.builder import Function, Module
 from polyad.backends.cpu.llvm.operands import I32, I64, PTR, Operand
-from polyad.backends.cpu.runtime import linker
-from polyad.compiler.loop_passes.schedule import MOST_CHUNKS
+from polyad.backends.cpu.runtime import status
 
 # The words of `state`, with those that are polled on cache lines of their own. The last two are pthread objects.
 _WANTED, _STARTED, _BUSY, _FUNCTION, _ENVIRONMENT, _SLEEPERS = range(6)
-_LEFT, _FINISHED, _MUTEX, _WAKE, _WORDS = 8, 16, 24, 40, 56
+_LEFT, _FINISHED, _MUTEX, _WAKE, WORDS = 8, 16, 24, 40, 56
 # Polls before a worker sleeps: some 100 microseconds.
 _SPINS = 300_000
 
@@ -91,41 +86,18 @@ def _define_run(module: Module) -> None:
             function.jump(end, function.atomic_load(_word(function, _FINISHED)).eq(chunks))
             function.call("sched_yield", I32)
             with function.when(report.ne(0)):  # A worker may be in an endless loop.
-                function.run("interrupts.poll", report)
+                status.call_back(report, status.POLL)
         function.atomic("xchg", _word(function, _BUSY), 0)
         function.give()
     with function.loop(0, chunks) as chunk:
         function.run(job, environment, chunk)
 
 
-def thread_count() -> int:
-    chosen = os.environ.get("POLYAD_NUM_THREADS")
-    if not chosen:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not chosen.isdecimal() or int(chosen) < 1:
-        raise ValueError(f"POLYAD_NUM_THREADS must be a positive integer, not {chosen!r}")
-    return int(chosen)
-
-
-@functools.cache
-def _library() -> linker.Library:
+def definition() -> Module:
+    """Whoever loads this sets the first word of `state` to the number of workers, and the rest to zero."""
     module = Module()
-    module.reserve("state", 8 * _WORDS)
+    module.reserve("state", 8 * WORDS)
     _define_drain(module)
     _define_worker(module)
     _define_run(module)
-    library = linker.load_forever(module)
-    state = (ctypes.c_int64 * _WORDS).from_address(library["state"])
-    workers = min(thread_count(), MOST_CHUNKS) - 1
-
-    def reset() -> None:
-        state[:] = [workers, *[0] * (_WORDS - 1)]
-
-    reset()
-    os.register_at_fork(after_in_child=reset)  # A child has no workers, and starts its own.
-    return library
-
-
-@linker.provides("pool")
-def _address(name: str) -> int:
-    return _library()[name]
+    return module

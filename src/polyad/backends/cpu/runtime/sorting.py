@@ -8,20 +8,16 @@ The time is linear whatever the input, since each split uses up some of the 64 b
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from polyad.backends.cpu.emit.frame import Frame
-from polyad.backends.cpu.llvm.builder import Function, Module
+from polyad.backends.cpu.llvm.builder import Function, Module, function_of
 from polyad.backends.cpu.llvm.operands import BOOL, I64, PTR, U8, Operand, Type
-from polyad.backends.cpu.runtime import linker
-from polyad.compiler.loop_passes.schedule import MOST_CHUNKS
+from polyad.compiler.loop_passes.parallelize import MOST_CHUNKS
 from polyad.core import dtypes
 from polyad.ir.expressions import DType
-from polyad.ir.loops import Buffer
 from polyad.primitives.bits import fraction_bits
 
 _GREATEST = 2**63 - 1
@@ -52,22 +48,13 @@ class _Job(NamedTuple):
     flip: Operand
 
 
-def argsort(frame: Frame, x: Buffer, order: Buffer, options: tuple[bool]) -> None:
-    """Emit the call. Threads share the rows out."""
-    function = frame.function
-    rows = function.operand(1, I64)
-    for size in x.shape[:-1]:
-        rows *= frame.size(size)
-    length, wanted = frame.size(x.shape[-1]), frame.size(order.shape[-1])
+def call(status: Operand, x: Operand, order: Operand, dtype: DType, sizes: Sequence[Operand], descending: bool) -> None:
+    """Emit the call. The sizes are the number of rows, their length, and how much of each order is wanted."""
+    function, (rows, length, wanted) = function_of(status), sizes
     chunks = (rows * length / _CHUNK_ELEMENTS).min(rows).min(MOST_CHUNKS).max(1)
-    flip = function.operand(-1 if options[0] else 0, I64)
-    job = _Job(frame.status, frame.pointer(x), frame.pointer(order), rows, chunks, length, wanted, flip)
-    words = function.stack(I64, len(job))
-    for position, word in enumerate(job):
-        function.store(words.offset(position, I64), word)
+    words = function.pack(_Job(status, x, order, rows, chunks, length, wanted, function.operand(-descending, I64)))
     with function.when((wanted > 0) & (wanted <= length)):
-        function.run(f"sort.{x.dtype.name}", words)
-    frame.leave_if_failed()
+        function.run(f"sort.{dtype.name}", words)
 
 
 def _key(function: Function, row: Operand, position: Operand, dtype: DType) -> Operand:
@@ -227,13 +214,11 @@ def _define_chunk(module: Module, dtype: DType) -> None:
         function.run("memory.release", items)
 
 
-@linker.provides("sort")
-@functools.cache
-def _address(dtype_name: str) -> int:
+def definition(dtype: DType) -> Module:
     module = Module()
     _define_split(module)
-    _define_chunk(module, np.dtype(dtype_name))
+    _define_chunk(module, dtype)
     function = module.function("argsort", None, [PTR])
     chunks, null = _load_job(function).chunks, function.operand(0, PTR)
     function.run("pool.run", function.address("chunk"), function.parameters[0], chunks, null)
-    return linker.load_forever(module)["argsort"]
+    return module

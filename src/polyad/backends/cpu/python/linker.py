@@ -1,8 +1,7 @@
 """From a module to addresses in this process.
 
-Machine code is keyed by the module's text, so equal programs share it, in memory and on disk. Code that
-many programs call (vector maths, the allocator, the thread pool) is compiled once, apart from them, and
-found by name through the providers registered here.
+Machine code is keyed by the module's text, so equal programs share it, in memory and on disk. An imported name
+with a dot in it is one of ours, and any other is looked for in the process.
 """
 
 from __future__ import annotations
@@ -16,11 +15,10 @@ from collections.abc import Callable
 from typing import Any
 
 from polyad.backends.cpu.llvm.builder import Module
-from polyad.backends.cpu.llvm.machine import host, llvm, lock
-from polyad.backends.cpu.runtime import disk_cache
+from polyad.backends.cpu.llvm.machine import host, llvm, lock, object_code
+from polyad.backends.cpu.python import disk_cache
 from polyad.version import VERSION
 
-_providers: dict[str, Callable[[str], int]] = {}
 _loaded: weakref.WeakValueDictionary[str, Library] = weakref.WeakValueDictionary()
 _serial = itertools.count()
 # The code of dead libraries, for the next load to unmap. A finalizer can run anywhere, so it must take no lock.
@@ -30,25 +28,14 @@ _discarded: list[tuple[Any, Any]] = []
 _LIBRARIES_PER_SESSION = 16
 
 
-def provides(prefix: str) -> Callable[[Callable[[str], int]], Callable[[str], int]]:
-    """Register the function that gives the address of each imported name `prefix.rest`, from `rest`."""
-
-    def register(provider: Callable[[str], int]) -> Callable[[str], int]:
-        _providers[prefix] = provider
-        return provider
-
-    return register
-
-
 class Library:
     """Loaded code, which stays mapped while this object lives."""
 
-    def __init__(self, module: Module, code: bytes) -> None:
+    def __init__(self, module: Module, code: bytes, address: Callable[[str], int]) -> None:
         builder = llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
         for name in module.imports:
-            prefix, _, rest = name.partition(".")
-            if rest:
-                builder.import_symbol(name, _providers[prefix](rest))
+            if "." in name:
+                builder.import_symbol(name, address(name))
         for name in [*module.functions, *module.globals]:
             builder.export_symbol(name)
         number = next(_serial)
@@ -88,7 +75,7 @@ def capsule_pointer(capsule: object) -> int:
     return int(_capsule_pointer(capsule, capsule_name(capsule)))
 
 
-def load(module: Module) -> tuple[Library, bool]:
+def load(module: Module, address: Callable[[str], int]) -> tuple[Library, bool]:
     """The module's code, and whether it had to be generated."""
     text = str(module)
     key = hashlib.sha256(f"{VERSION} {host()} {llvm().llvm_version_info}\n{text}".encode()).hexdigest()
@@ -99,14 +86,7 @@ def load(module: Module) -> tuple[Library, bool]:
         code = disk_cache.read(key)
         generated = code is None
         if code is None:
-            code = host().object_code(text)
+            code = object_code(text, host())
             disk_cache.write(key, code)
-        library = _loaded[key] = Library(module, code)
+        library = _loaded[key] = Library(module, code, address)
         return library, generated
-
-
-def load_forever(module: Module) -> Library:
-    library, _ = load(module)
-    # Arrays and worker threads need this code until the process ends, so it must outlast the interpreter.
-    keep_forever(library)
-    return library

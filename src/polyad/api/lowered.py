@@ -1,0 +1,35 @@
+"""`jit(f).lower(...)`: a trace, to be looked at in each form on its way to machine code."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from polyad.absence.programs import to_run
+from polyad.backends.registry import MODULES, backend_named
+from polyad.diagnostics.tracebacks import with_boundaries
+from polyad.dispatch.variants import Variant
+from polyad.shapes.polynomial import Dim, Symbol
+
+
+@with_boundaries
+class Lowered:
+    """A function traced for some arguments."""
+
+    def __init__(self, variant: Variant, sizes: Mapping[Symbol, Dim]) -> None:
+        self._variant, self._sizes = variant, sizes
+
+    def as_text(self, dialect: str = "program", *, after: str | None = None) -> str:
+        """One of "program", "tensor", "loops", "llvm", "asm" and "stablehlo".
+
+        With "tensor" and "loops", `after` may name the pass to stop at.
+        """
+        if after is not None and dialect not in ("tensor", "loops"):
+            raise ValueError(f'as_text takes `after` only with "tensor" and "loops", not with {dialect!r}')
+        if dialect == "program":
+            return str(self._variant.program)
+        forms = ["program"]
+        for backend in map(backend_named, MODULES):
+            if dialect in backend.FORMS:
+                return backend.text(dialect, to_run(self._variant.program), self._variant.guards, self._sizes, after)
+            forms += backend.FORMS
+        raise ValueError(f"as_text takes one of {', '.join(map(repr, forms))}, not {dialect!r}")

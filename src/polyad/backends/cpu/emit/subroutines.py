@@ -1,0 +1,58 @@
+"""A `Subroutine` as a function, and the call of it.
+
+A driver calls the parts in turn. It has the slots of whatever one part leaves for another, and hands over their
+addresses, so a part fills, swaps and frees them as it does its own.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+from polyad.backends.cpu.emit.frame import Emit, Frame
+from polyad.backends.cpu.llvm.builder import Variable
+from polyad.backends.cpu.llvm.operands import I64, PTR
+from polyad.ir.loops import Allocate, Free, Statement, Subroutine, walk
+from polyad.shapes.polynomial import symbols_of
+
+
+def _flat(statement: Statement) -> Iterator[Statement]:
+    if isinstance(statement, Subroutine):
+        yield from itertools.chain.from_iterable(map(_flat, statement.body))
+    else:
+        yield statement
+
+
+def call(outer: Frame, part: Subroutine, emit: Emit) -> None:
+    statements, bound = list(_flat(part)), part.binds
+    made, freed = (dict.fromkeys(s.buffer for s in statements if isinstance(s, kind)) for kind in (Allocate, Free))
+    shared = [b for b in (*part.buffers, *made, *freed) if b in outer.places or (b in made and b not in freed)]
+    places = {buffer: outer.place(buffer) for buffer in shared}
+
+    checked = (outer.unit.shapes_at_risk.get(symbol, ()) for inner in walk(statements) for symbol in inner.binds)
+    shapes = [*(buffer.shape for buffer in places), *itertools.chain.from_iterable(checked)]
+    used = part.symbols.union(*(symbols_of(*shape) for shape in shapes))
+    symbols = sorted(filter(outer.sizes.__contains__, used), key=lambda symbol: symbol.key)
+    passed = [*map(outer.sizes.__getitem__, symbols)]
+    passed += [place.address if isinstance(place, Variable) else place for place in places.values()]
+
+    module = outer.unit.module
+    function = module.function(f"part{len(module.functions)}", None, [PTR, PTR])
+    report, words = function.parameters
+    frame, given = Frame(outer.unit, function, report), function.unpack(words, passed)
+    frame.sizes.update(zip(symbols, given, strict=False))
+    for (buffer, place), address in zip(places.items(), given[len(symbols) :], strict=True):
+        frame.places[buffer] = Variable(function, PTR, address) if isinstance(place, Variable) else address
+    function.optimize, frame.is_driver = not part.is_driver, part.is_driver
+    emit(frame, part.body)
+    for position, symbol in enumerate(bound):
+        function.store(words.offset(len(passed) + position, I64), frame.sizes[symbol])
+    frame.finish()
+
+    with outer.function.briefly(len(passed) + len(bound)) as words:
+        outer.function.run(function.name, outer.status, outer.function.pack(passed, words))
+        for position, symbol in enumerate(bound):
+            outer.sizes[symbol] = outer.function.load(I64, words.offset(len(passed) + position, I64))
+    outer.leave_if_failed()
+    for buffer in filter(places.__contains__, freed):
+        outer.free(buffer)

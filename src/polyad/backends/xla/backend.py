@@ -1,0 +1,37 @@
+"""Whatever XLA runs on, as a `Backend`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from polyad.backends.devices import Device
+from polyad.backends.xla import pjrt
+from polyad.backends.xla.executable import OnDevice, XlaDevice, XlaExecutable, device_for
+from polyad.core.program import Program
+from polyad.core.values import Concrete
+from polyad.shapes.guards import Guard
+from polyad.shapes.polynomial import Dim, Symbol
+
+FORMS: Sequence[str] = ("stablehlo",)
+
+
+def devices() -> list[Device]:
+    """Its accelerators, or else its own CPU."""
+    return list(map(device_for, pjrt.accelerators() or [pjrt.cpu()]))
+
+
+def compile(program: Program, guards: Sequence[Guard]) -> XlaExecutable:
+    return XlaExecutable(program)
+
+
+def place(value: Concrete, device: Device) -> Concrete:
+    assert isinstance(device, XlaDevice)
+    if isinstance(value, OnDevice) and value.device is device:
+        return value
+    return OnDevice(device, pjrt.upload(np.array(value.data, order="C"), device.handle), value.data.shape, value.type)
+
+
+def text(form: str, program: Program, guards: Sequence[Guard], sizes: Mapping[Symbol, Dim], after: str | None) -> str:
+    return XlaExecutable(program).text(sizes)

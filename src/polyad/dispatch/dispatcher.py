@@ -1,0 +1,174 @@
+"""Finding the variant that serves a call of one jitted function, and the code for that."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, cast
+
+from polyad import trees
+from polyad.backends.devices import Device
+from polyad.backends.protocol import Backend
+from polyad.core.ledger import recording_loans
+from polyad.core.origins import inherit, origin_of, stands_for_numpy
+from polyad.core.program import Program
+from polyad.core.size import showing
+from polyad.core.staging import StagingTrace
+from polyad.core.trace import context
+from polyad.core.types import ArrayType
+from polyad.core.values import Borrowed, Concrete
+from polyad.diagnostics.lines import at_line
+from polyad.diagnostics.source import user_line
+from polyad.dispatch.declared import Declaration
+from polyad.dispatch.families import Family, Tracing
+from polyad.dispatch.recent import Recent
+from polyad.dispatch.shared_code import MOST_VARIANTS, SharedCode
+from polyad.dispatch.signatures import Arguments, Signature
+from polyad.dispatch.surroundings import Surroundings, Watcher
+from polyad.dispatch.variants import Compiled, Variant
+from polyad.settings import config
+from polyad.shapes.guards import SizeScope, pin, scope_of
+from polyad.shapes.polynomial import Dim, Symbol, symbols_of
+from polyad.trees import FlatFunction
+from polyad.trees.arrangement import nodes
+from polyad.trees.reach import pin_sizes
+
+Found = tuple[Variant, dict[Symbol, Dim]]
+
+
+def _forget(caches: Sequence[Recent[Any]], state: Surroundings) -> None:
+    for cache in caches:
+        cache.discard(lambda key: key[0][1] is state)
+
+
+class Dispatcher:
+    def __init__(self, fun: Callable[..., Any], signature: Signature, shapes: Any) -> None:
+        self._fun, self.signature = fun, signature
+        self._automatic, self._static = shapes is None, isinstance(shapes, str) and shapes == "static"
+        self._declaration = None if self._automatic or self._static else Declaration(shapes)
+        self.traces = self.compiles = 0
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget every trace."""
+        self._found: Recent[Found] = Recent(MOST_VARIANTS)
+        self._families: Recent[Family] = Recent(MOST_VARIANTS)
+        self._declared: Recent[tuple[Variant, dict[Symbol, Symbol]]] = Recent(MOST_VARIANTS)
+        # Tracing may itself change a static object, as by counting calls. That is no reason to trace again.
+        self._before_tracing: Recent[tuple[Hashable, Hashable]] = Recent(MOST_VARIANTS)
+        # Which leaves were NumPy's in the first trace that depended on that. Only other calls have it in their keys.
+        self._kinds: tuple[bool, ...] | None = None
+        self._watcher = Watcher(
+            MOST_VARIANTS, functools.partial(_forget, [self._found, self._families, self._declared])
+        )
+        self._shared = SharedCode()
+        self._descriptions: dict[Variant, list[str]] = weakref.WeakKeyDictionary()  # type: ignore[assignment]
+        # The settings and keywords of the last call, and the quick way to its code.
+        self.last: tuple[object, tuple[str, ...], Callable[..., Any]] = None, (), self._fun
+
+    def explain(self) -> str:
+        lines = []
+        for number, (variant, names) in enumerate(list(self._descriptions.items()), 1):
+            lines.append(
+                f"variant {number}: " + ", ".join(f"{n}: {t}" for n, t in zip(names, variant.types, strict=True))
+            )
+            lines += [
+                f"  if {guard}, from {line}" for guard, line in (variant.scope.guards if variant.scope else {}).items()
+            ]
+            lines += [f"  {note}" for note in variant.notes]
+        return "\n".join(lines) or "not traced yet"
+
+    def compile(self, variant: Variant, program: Program, backend: Backend, device: Device) -> bool:
+        """Fill in `variant.compiled`, and say if that took new code."""
+        if self._automatic:
+            executable, arguments, is_new = self._shared.find(backend, program, variant.guards)
+        else:
+            executable, arguments, is_new = backend.compile(program, variant.guards), [], True
+        self.compiles += is_new and executable.generated
+        fixed = [x for x in (*arguments, *variant.captured) if isinstance(x, Concrete)]
+        # One that is read in place goes to the device with each call.
+        constants = [x if type(x) is Borrowed else backend.place(x, device) for x in fixed]
+        entry = executable.entry(constants, variant.result.is_leaf())
+        variant.compiled[program, device] = Compiled(executable, constants, entry)
+        return is_new
+
+    @property
+    def depends_on_kinds(self) -> bool:
+        """Whether an `Array` and a NumPy array may need different traces."""
+        return self._kinds is not None
+
+    def _depends_on(self, kinds: tuple[bool, ...]) -> None:
+        self._kinds = self._kinds or kinds
+
+    def _other_kinds(self, arguments: Arguments) -> tuple[bool, ...] | None:
+        kinds = self._kinds and tuple(map(stands_for_numpy, arguments.leaves))
+        return None if kinds == self._kinds else kinds
+
+    def find(self, arguments: Arguments, given: Sequence[ArrayType]) -> Found:
+        """The trace that serves this call, and the sizes that its symbols take."""
+        settings = config.settings, tuple(axis.key for axis in context.axes)
+        given_key = arguments.key(), settings
+        call_key = self._before_tracing.get(given_key, lambda: given_key)
+        key = call_key, (surroundings := self._watcher.current(call_key)), self._other_kinds(arguments)
+
+        def body(*dynamic: Any) -> Any:
+            self.traces += 1
+            kinds = tuple(origin_of(leaf).is_numpy for leaf in arguments.leaves)
+            inherit(trees.flatten(dynamic, tied=True)[0], arguments.leaves, functools.partial(self._depends_on, kinds))
+            cast(StagingTrace, context.trace).input_name = arguments.leaf_name
+            with at_line(None):  # The trace will serve other callers than this one.
+                result = arguments.call(self._fun, dynamic)
+            self._before_tracing.get((arguments.key(), settings), lambda: call_key)
+            pin_sizes([kept for _, kept in nodes(result, trees.ARRAYS)], every=not context.trace.parent.compiling)
+            return result
+
+        def trace(types: Sequence[ArrayType], scope: SizeScope | None) -> Variant:
+            return Variant(FlatFunction(body, arguments.structure), types, scope)
+
+        def choose() -> Found:
+            found = self._declaration and self._find_declared(self._declaration, key, arguments, given, trace)
+            sizes = [size for type in given for size in type.shape]
+            if self._static:
+                for size in sizes:
+                    if (scope := scope_of(size)) and scope.observed:
+                        pin(size)
+            # Inside another function that is being compiled, that one's sizes serve.
+            if self._automatic and not context.trace.compiling and not symbols_of(*sizes):
+                family = self._families.get((key, tuple((t.ndim, *t[1:]) for t in given)), lambda: Family(given))
+                found = family.find(given, trace, arguments.leaf_name)
+            return found or (trace(given, None), {})
+
+        def find_anew() -> Found:
+            with recording_loans() as loans:
+                variant, sizes = choose()
+            if variant not in self._descriptions:
+                self._descriptions[variant] = list(map(arguments.leaf_name, range(len(given))))
+                if variant.reusable:
+                    variant.surroundings, (static, classes) = surroundings, arguments.behaviour()
+                    surroundings.note([self._fun, *static], classes, loans, variant.captured)
+                    self.last = None, (), self._fun  # It may not have had anything to watch.
+            return variant, sizes
+
+        if showing.disguised:  # The caller is being tested, so this must really run, and leave no mark.
+            return trace(given, None), {}
+        return self._found.get((key, tuple(given)), find_anew, lambda found: found[0].reusable)
+
+    def _find_declared(
+        self, declaration: Declaration, key: Hashable, arguments: Arguments, given: Sequence[ArrayType], trace: Tracing
+    ) -> Found | None:
+        count = len(arguments.static) + len(arguments.dynamic)
+        if len(declaration.specs) > max(count, len(self.signature.names)):
+            raise ValueError(f"jit: shapes has {len(declaration.specs)} entries, but there are {count} arguments")
+        places = arguments.dynamic.items()
+        specs = [spec for place, x in places for spec in declaration.for_leaves(self.signature.position(place), x)]
+        declared, solved = declaration.match(specs, given, arguments.leaf_name)
+
+        def symbolic() -> tuple[Variant, dict[Symbol, Symbol]]:
+            scope = SizeScope(user_line)
+            own = {symbol: scope.declare(symbol.name) for symbol in solved}
+            return trace([type.with_sizes(own) for type in declared], scope), own
+
+        variant, own = self._declared.get((key, tuple(declared)), symbolic, lambda made: made[0].reusable)
+        sizes = {own[symbol]: size for symbol, size in solved.items()}
+        return (variant, sizes) if variant.accepts(sizes) else None

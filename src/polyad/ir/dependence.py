@@ -1,0 +1,47 @@
+"""How the trips of a loop depend on each other."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from polyad.ir.expressions import IndexVariable
+from polyad.ir.loops import Buffer, Counted, Statement, Store, Vector, buffer_of, walk
+from polyad.shapes.polynomial import Shape, Symbol, split_multiples, symbols_of
+
+
+def accesses(stores: Iterable[Store]) -> dict[Buffer, list[Shape]]:
+    """The indices at which each buffer is written or read."""
+    found: dict[Buffer, list[Shape]] = defaultdict(list)
+    for store in stores:
+        found[store.buffer].append(store.indices)
+        for read in store.reads:
+            found[buffer_of(read)].append(read.indices)
+    return dict(found)
+
+
+def are_apart(places: list[Shape], variable: IndexVariable, inner: Collection[Symbol]) -> bool:
+    """Whether different values of the variable reach different elements, whatever the `inner` ones are."""
+    for first, *others in zip(*places, strict=True):
+        if others.count(first) == len(others):
+            stride, rest = (1, 0) if first is variable else split_multiples(first, variable)
+            if isinstance(stride, int) and stride != 0 and symbols_of(rest).isdisjoint([variable, *inner]):
+                return True
+    return False
+
+
+def shared_writes(loop: Statement, variable: IndexVariable) -> dict[Buffer, str | None]:
+    """The buffers in which several trips may store to one element, or one may read what another stores.
+
+    Each comes with its combiner if the trips only combine into it, so that their order does not matter.
+    """
+    places, own = accesses(loop.stores), set(loop.allocated)
+    inner = [statement.variable for statement in walk([loop]) if isinstance(statement, Counted | Vector)]
+    combiners: dict[Buffer, list[str | None]] = defaultdict(list)
+    for store in loop.stores:
+        combiners[store.buffer].append(store.combine)
+    return {
+        buffer: found[0] if found.count(found[0]) == len(places[buffer]) else None
+        for buffer, found in combiners.items()
+        if buffer not in own and not are_apart(places[buffer], variable, inner)
+    }
