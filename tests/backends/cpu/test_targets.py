@@ -50,7 +50,7 @@ def test_loops_maths_and_products_use_the_widest_registers(name):
 
 RUN_TIME = """
 import json, numpy as np, polyad as pa
-from polyad.backends.cpu.runtime import linker
+from polyad.backends.cpu.python import linker
 texts, load = [], linker.load
 linker.load = lambda module, *rest: texts.append(str(module)) or load(module, *rest)
 pa.jit(lambda x: pa.numpy.linalg.solve(x, pa.numpy.sort(x * x)).astype("float16"), shapes=("n, n",))(np.eye(9))

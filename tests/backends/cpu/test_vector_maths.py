@@ -14,7 +14,7 @@ from scipy import special
 
 from polyad.backends.cpu import maths
 from polyad.backends.cpu.llvm.builder import Module
-from polyad.backends.cpu.llvm.machine import host, object_code
+from polyad.backends.cpu.llvm.machine import assembly, host, object_code
 from polyad.backends.cpu.llvm.operands import I64, PTR, Type
 from polyad.backends.cpu.python import libraries, linker
 from polyad.compiler.target import Target
@@ -383,7 +383,7 @@ def test_calls_use_three_widths_and_equal_calls_are_made_once():
 def test_other_targets_compile_without_calling_libm(target, bits):
     for name in OWN:
         module = maths.definition(name, Type("f", bits, 16 * target.register_bytes // bits))
-        lines = [line.split() for line in target.assembly(str(module)).splitlines()]
+        lines = [line.split() for line in assembly(str(module), target).splitlines()]
         called = {words[1].removesuffix("@PLT") for words in lines if words[:1] in (["bl"], ["callq"])}
         assert called == set(), name
 
