@@ -37,3 +37,4 @@ nav:
   - Internals:
       - architecture.md
       - adding-a-primitive.md
+      - adding-a-pass.md

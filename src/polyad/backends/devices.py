@@ -70,7 +70,7 @@ class Device:
         return f"{self.platform}:{self.id}"
 
     def __repr__(self) -> str:
-        return f"CpuDevice(id={self.id})"
+        return f"{self.backend.title()}Device(id={self.id})"
 
 
 CPU = Device()
