@@ -95,3 +95,26 @@ def test_a_total_that_nothing_adds_to_in_a_long_block(monkeypatch):
 
     pull = pa.jit(lambda x: pa.vjp(f, x)[1](x)[0], shapes=("(m,)",))
     assert_array_equal(pull(np.arange(1.0, 4.0)), [6, 0, 0])
+
+
+def test_a_scatter_at_its_own_index_plus_a_computed_offset():
+    """The offset becomes a scalar of each trip. It then looks the same in all of them, and yet the trips collide."""
+    n = 200_000
+
+    def f(x, s):
+        windows, i = pa.vmap(lambda k: lax.dynamic_slice(x, (k,), (n,)))(s % n), pnp.arange(n)
+        return pnp.where(i[:, None] == i, windows, 0).sum(1) ** 3 @ pnp.sin(s * 1.0)
+
+    x, s, slope = np.ones(2 * n), n - 1 - np.arange(n), pa.jit(pa.grad(f))
+    text = slope.lower(x, s).as_text("loops")
+    assert "parallel" not in text or "of each chunk" in text
+    assert_allclose(slope(x, s), np.bincount(s + np.arange(n), 3 * np.sin(s), 2 * n), atol=1e-9)
+
+
+def test_a_product_with_a_slice_of_the_scanned_array_in_a_long_block(monkeypatch):
+    """Only the layout of the product mentions the loop's counter."""
+    monkeypatch.setattr("polyad.compiler.loop_passes.subroutines.LONGEST_BLOCK", 2)
+    monkeypatch.setattr("polyad.compiler.loop_passes.subroutines.PART", 1)
+    ws = np.random.default_rng(0).normal(size=(2, 40, 40)) / 10
+    run = pa.jit(lambda ws: lax.scan(lambda x, w: (pnp.tanh(x @ w), None), pnp.eye(40), ws)[0])
+    assert_allclose(run(ws), np.tanh(np.tanh(ws[0]) @ ws[1]), atol=1e-14)

@@ -38,7 +38,7 @@ from polyad.ir.expressions import (
     read,
     variables_in,
 )
-from polyad.shapes.polynomial import Dim, Shape, Symbol, symbols_of
+from polyad.shapes.polynomial import Dim, Polynomial, Shape, Symbol, symbols_of
 
 # The user's lines behind some work. Only a profile asks for them.
 Origins: TypeAlias = frozenset[Any]
@@ -239,6 +239,16 @@ class Routine(Step):
 
     name: str
     options: tuple[Any, ...] = ()
+
+    @property
+    def sizes(self) -> list[Dim]:
+        return _sizes_in(self.options)
+
+
+def _sizes_in(option: Any) -> list[Dim]:
+    if isinstance(option, tuple):
+        return [size for part in option for size in _sizes_in(part)]
+    return [option] if isinstance(option, Polynomial) else []
 
 
 @dataclass(eq=False)
