@@ -42,7 +42,7 @@ def test_its_forms_can_be_printed(runs):
 
 def test_the_cpu_has_just_the_operations_of_the_table():
     special = {"convert", "bitcast", "watch"}
-    assert OPERATIONS.keys() == scalars.OPERATIONS.keys() | complex_numbers..keys() | maths.NAMES | special
+    assert OPERATIONS.keys() == scalars.OPERATIONS.keys() | complex_numbers._ARITHMETIC.keys() | maths.NAMES | special
 
 
 def test_xla_has_no_operation_beyond_the_table():
