@@ -13,7 +13,7 @@ from polyad.core.staging import stage
 from polyad.core.trace import context
 from polyad.core.types import same_size
 from polyad.core.values import Value
-from polyad.diagnostics.tracebacks import boundary
+from polyad.diagnostics.tracebacks import boundary, named_boundary
 from polyad.dispatch.arguments import check_callable
 from polyad.lax.general_reduce import known_combiners
 from polyad.lax.loops import scan
@@ -32,33 +32,18 @@ from polyad.shapes.guards import larger
 from polyad.trees import Structure, from_values, to_values
 
 
-def _running(combine: str, operand: Any, axis: int, reverse: bool) -> Array:
-    x = as_value(operand)
-    return Array(Cumulative(combine, one_axis(axis, x.ndim), bool(reverse))(x))
+def _running(name: str, combine: str, doc: str) -> Callable[..., Array]:
+    def function(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+        x = as_value(operand)
+        return Array(Cumulative(combine, one_axis(axis, x.ndim), bool(reverse))(x))
+
+    return named_boundary(function, name, doc)
 
 
-@boundary
-def cumsum(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
-    """The running sum."""
-    return _running("add", operand, axis, reverse)
-
-
-@boundary
-def cumprod(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
-    """The running product. Its derivative never divides, so zeros are no trouble."""
-    return _running("mul", operand, axis, reverse)
-
-
-@boundary
-def cummax(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
-    """The running maximum. Elements that tie share its derivative equally."""
-    return _running("max", operand, axis, reverse)
-
-
-@boundary
-def cummin(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
-    """The running minimum. Elements that tie share its derivative equally."""
-    return _running("min", operand, axis, reverse)
+cumsum = _running("cumsum", "add", "The running sum.")
+cumprod = _running("cumprod", "mul", "The running product. Its derivative never divides, so zeros are no trouble.")
+cummax = _running("cummax", "max", "The running maximum. Elements that tie share its derivative equally.")
+cummin = _running("cummin", "min", "The running minimum. Elements that tie share its derivative equally.")
 
 
 @boundary

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
-from polyad.diagnostics.tracebacks import boundary
+from polyad.diagnostics.tracebacks import boundary, named_boundary
 from polyad.lax.conversion import given_dtype
 from polyad.lax.operands import many_axes, one_axis, unsharded
 from polyad.primitives.checks import narrowed, require
@@ -48,58 +48,40 @@ def reduce_sum(operand: Any, axes: Sequence[int], *, out_sharding: None = None) 
     return _reduce("reduce_sum", "add", operand, axes)
 
 
-@boundary
-def reduce_prod(operand: Any, axes: Sequence[int]) -> Array:
-    """The product over `axes`, in the operand's dtype."""
-    return _reduce("reduce_prod", "mul", operand, axes)
+def _reduction(name: str, combine: str, doc: str) -> Callable[..., Array]:
+    def function(operand: Any, axes: Sequence[int]) -> Array:
+        return _reduce(name, combine, operand, axes)
+
+    return named_boundary(function, name, doc)
 
 
-@boundary
-def reduce_max(operand: Any, axes: Sequence[int]) -> Array:
-    """The maximum over `axes`, or the lowest value of the dtype if they are empty. Ties share the slope."""
-    return _reduce("reduce_max", "max", operand, axes)
+reduce_prod = _reduction("reduce_prod", "mul", "The product over `axes`, in the operand's dtype.")
+reduce_max = _reduction(
+    "reduce_max",
+    "max",
+    "The maximum over `axes`, or the lowest value of the dtype if they are empty. Ties share the slope.",
+)
+reduce_min = _reduction(
+    "reduce_min",
+    "min",
+    "The minimum over `axes`, or the highest value of the dtype if they are empty. Ties share the slope.",
+)
+reduce_and = _reduction("reduce_and", "and", "The bitwise and over `axes`.")
+reduce_or = _reduction("reduce_or", "or", "The bitwise or over `axes`.")
+reduce_xor = _reduction("reduce_xor", "xor", "The bitwise exclusive or over `axes`.")
 
 
-@boundary
-def reduce_min(operand: Any, axes: Sequence[int]) -> Array:
-    """The minimum over `axes`, or the highest value of the dtype if they are empty. Ties share the slope."""
-    return _reduce("reduce_min", "min", operand, axes)
+def _position(name: str, combine: str, doc: str) -> Callable[..., Array]:
+    def function(operand: Any, axis: int, index_dtype: Any) -> Array:
+        x = as_value(operand)
+        axis, dtype = one_axis(axis, x.ndim), given_dtype(name, index_dtype)
+        if dtype.kind not in "iu":
+            raise TypeError(f"{name}: index_dtype must be an integer type, but got {dtype}")
+        require([1, x.shape[axis]], ShapeError, f"{name} needs a non-empty axis, but axis {axis} of {x.type} is empty")
+        return Array(narrowed(name, ArgReduce(combine, axis)(x), x.shape[axis], dtype, "use a wider index_dtype"))
+
+    return named_boundary(function, name, doc)
 
 
-@boundary
-def reduce_and(operand: Any, axes: Sequence[int]) -> Array:
-    """The bitwise and over `axes`."""
-    return _reduce("reduce_and", "and", operand, axes)
-
-
-@boundary
-def reduce_or(operand: Any, axes: Sequence[int]) -> Array:
-    """The bitwise or over `axes`."""
-    return _reduce("reduce_or", "or", operand, axes)
-
-
-@boundary
-def reduce_xor(operand: Any, axes: Sequence[int]) -> Array:
-    """The bitwise exclusive or over `axes`."""
-    return _reduce("reduce_xor", "xor", operand, axes)
-
-
-def _position(combine: str, operand: Any, axis: int, index_dtype: Any) -> Array:
-    name, x = f"arg{combine}", as_value(operand)
-    axis, dtype = one_axis(axis, x.ndim), given_dtype(name, index_dtype)
-    if dtype.kind not in "iu":
-        raise TypeError(f"{name}: index_dtype must be an integer type, but got {dtype}")
-    require([1, x.shape[axis]], ShapeError, f"{name} needs a non-empty axis, but axis {axis} of {x.type} is empty")
-    return Array(narrowed(name, ArgReduce(combine, axis)(x), x.shape[axis], dtype, "use a wider index_dtype"))
-
-
-@boundary
-def argmax(operand: Any, axis: int, index_dtype: Any) -> Array:
-    """The first position of the maximum along `axis`, or of the first NaN."""
-    return _position("max", operand, axis, index_dtype)
-
-
-@boundary
-def argmin(operand: Any, axis: int, index_dtype: Any) -> Array:
-    """The first position of the minimum along `axis`, or of the first NaN."""
-    return _position("min", operand, axis, index_dtype)
+argmax = _position("argmax", "max", "The first position of the maximum along `axis`, or of the first NaN.")
+argmin = _position("argmin", "min", "The first position of the minimum along `axis`, or of the first NaN.")

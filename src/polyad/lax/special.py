@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.custom import incomplete_beta
-from polyad.diagnostics.tracebacks import boundary
+from polyad.diagnostics.tracebacks import boundary, named_boundary
 from polyad.lax.operands import same_dtype
 from polyad.lax.wrapping import apply, unary
 from polyad.primitives import bessel, incomplete, special
@@ -40,32 +41,21 @@ def betainc(a: Any, b: Any, x: Any) -> Array:
     return apply(incomplete_beta.betainc, a, b, x)
 
 
-@boundary
-def igamma(a: Any, x: Any) -> Array:
-    """The regularised lower incomplete gamma function."""
-    return Array(incomplete.igamma(*_floats("igamma", a, x)))
+def _incomplete(name: str, operation: Callable[[Value, Value], Value], doc: str) -> Callable[..., Array]:
+    def function(a: Any, x: Any) -> Array:
+        values = same_dtype(name, a, x)
+        check_kind(name, values[0].type, "f")
+        broadcast_shapes(name, *(value.shape for value in values))
+        return Array(operation(*values))
+
+    return named_boundary(function, name, doc)
 
 
-@boundary
-def igammac(a: Any, x: Any) -> Array:
-    """1 - igamma(a, x), accurate in the tail."""
-    return Array(incomplete.igammac(*_floats("igammac", a, x)))
-
-
-def _floats(name: str, *arrays: Any) -> list[Value]:
-    values = same_dtype(name, *arrays)
-    check_kind(name, values[0].type, "f")
-    broadcast_shapes(name, *(value.shape for value in values))
-    return values
-
-
-@boundary
-def igamma_grad_a(a: Any, x: Any) -> Array:
-    """The derivative of `igamma` with respect to a."""
-    return Array(incomplete.igamma_grad_a(*_floats("igamma_grad_a", a, x)))
-
-
-@boundary
-def random_gamma_grad(a: Any, x: Any) -> Array:
-    """The derivative with respect to a of a sample x of the gamma distribution, at a fixed quantile."""
-    return Array(incomplete.random_gamma_grad(*_floats("random_gamma_grad", a, x)))
+igamma = _incomplete("igamma", incomplete.igamma, "The regularised lower incomplete gamma function.")
+igammac = _incomplete("igammac", incomplete.igammac, "1 - igamma(a, x), accurate in the tail.")
+igamma_grad_a = _incomplete("igamma_grad_a", incomplete.igamma_grad_a, "The derivative of `igamma` with respect to a.")
+random_gamma_grad = _incomplete(
+    "random_gamma_grad",
+    incomplete.random_gamma_grad,
+    "The derivative with respect to a of a sample x of the gamma distribution, at a fixed quantile.",
+)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
-from polyad.diagnostics.tracebacks import boundary
+from polyad.diagnostics.tracebacks import named_boundary
 from polyad.numpy.arguments import along, refuse, strong
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, ne, select
@@ -30,60 +31,39 @@ def _running(combine: str, x: Value, axis: Any, dtype: Any) -> Value:
     return Cumulative(combine, axis)(strong(x))
 
 
-def _without_nan(combine: str, a: Any) -> Value:
-    x = as_value(a)
-    return select(ne(x, x), _IDENTITIES[combine], x) if dtypes.is_inexact(x.dtype) else x
+def _classic(name: str, combine: str, doc: str, skip_nan: bool = False) -> Callable[..., Array]:
+    def function(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+        refuse(name, out=out)
+        x = as_value(a)
+        if skip_nan and dtypes.is_inexact(x.dtype):
+            x = select(ne(x, x), _IDENTITIES[combine], x)
+        return Array(_running(combine, x, axis, dtype))
+
+    return named_boundary(function, name, doc)
 
 
-def _standard(who: str, combine: str, a: Any, axis: Any, dtype: Any, include_initial: bool) -> Array:
-    x = as_value(a)
-    if not x.ndim or (axis is None and x.ndim > 1):
-        raise ShapeError(f"{who} needs a vector, or an array and an axis, but got shape {x.shape}")
-    x, axis = along(x, axis)
-    if dtype is None and x.type.kind in "iu":
-        dtype = dtypes.default(x.type.kind)
-    result = _running(combine, x, axis, dtype)
-    if include_initial:
-        initial = full(result.type.with_shape(replaced(x.shape, axis, 1)), _IDENTITIES[combine])
-        result = concatenate([initial, result], axis)
-    return Array(result)
+def _standard(name: str, combine: str, doc: str) -> Callable[..., Array]:
+    def function(x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Array:
+        terms = as_value(x)
+        if not terms.ndim or (axis is None and terms.ndim > 1):
+            raise ShapeError(f"{name} needs a vector, or an array and an axis, but got shape {terms.shape}")
+        terms, axis = along(terms, axis)
+        if dtype is None and terms.type.kind in "iu":
+            dtype = dtypes.default(terms.type.kind)
+        result = _running(combine, terms, axis, dtype)
+        if include_initial:
+            initial = full(result.type.with_shape(replaced(terms.shape, axis, 1)), _IDENTITIES[combine])
+            result = concatenate([initial, result], axis)
+        return Array(result)
+
+    return named_boundary(function, name, doc)
 
 
-@boundary
-def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
-    """The running sum along an axis, or over the flattened array."""
-    refuse("cumsum", out=out)
-    return Array(_running("add", as_value(a), axis, dtype))
-
-
-@boundary
-def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
-    """The running product along an axis, or over the flattened array."""
-    refuse("cumprod", out=out)
-    return Array(_running("mul", as_value(a), axis, dtype))
-
-
-@boundary
-def nancumsum(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
-    """`cumsum`, with NaN counted as 0."""
-    refuse("nancumsum", out=out)
-    return Array(_running("add", _without_nan("add", a), axis, dtype))
-
-
-@boundary
-def nancumprod(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
-    """`cumprod`, with NaN counted as 1."""
-    refuse("nancumprod", out=out)
-    return Array(_running("mul", _without_nan("mul", a), axis, dtype))
-
-
-@boundary
-def cumulative_sum(x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Array:
-    """The array API's running sum, which can start with the empty sum."""
-    return _standard("cumulative_sum", "add", x, axis, dtype, include_initial)
-
-
-@boundary
-def cumulative_prod(x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Array:
-    """The array API's running product, which can start with the empty product."""
-    return _standard("cumulative_prod", "mul", x, axis, dtype, include_initial)
+cumsum = _classic("cumsum", "add", "The running sum along an axis, or over the flattened array.")
+cumprod = _classic("cumprod", "mul", "The running product along an axis, or over the flattened array.")
+nancumsum = _classic("nancumsum", "add", "`cumsum`, with NaN counted as 0.", skip_nan=True)
+nancumprod = _classic("nancumprod", "mul", "`cumprod`, with NaN counted as 1.", skip_nan=True)
+cumulative_sum = _standard("cumulative_sum", "add", "The array API's running sum, which can start with the empty sum.")
+cumulative_prod = _standard(
+    "cumulative_prod", "mul", "The array API's running product, which can start with the empty product."
+)

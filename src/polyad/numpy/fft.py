@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, as_size, size_value
-from polyad.diagnostics.tracebacks import boundary
+from polyad.diagnostics.tracebacks import boundary, named_boundary
 from polyad.lax import fourier
 from polyad.lax.fourier import FftType
 from polyad.lax.operands import many_axes, one_axis
@@ -60,38 +61,45 @@ def _transform(kind: FftType, a: Any, s: Any, axes: Any, norm: str | None) -> Ar
     return Array(y * convert(factor if kind in (FftType.IFFT, FftType.IRFFT) else 1 / factor, y.dtype))
 
 
-def _along(kind: FftType, a: Any, n: Any, axis: int, norm: str | None) -> Array:
-    return _transform(kind, a, (n,), (one_axis(axis, as_value(a).ndim),), norm)
+def _one(name: str, kind: FftType, doc: str) -> Callable[..., Array]:
+    def transform(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
+        return _transform(kind, a, (n,), (one_axis(axis, as_value(a).ndim),), norm)
+
+    return named_boundary(transform, name, doc)
 
 
-def _planar(kind: FftType, a: Any, s: Any, axes: Any, norm: str | None) -> Array:
-    if len(axes) != 2:
-        raise ShapeError(f"{kind.name.lower()}2 takes two axes, but got {axes}; use {kind.name.lower()}n")
-    return _transform(kind, a, s, axes, norm)
+def _several(name: str, kind: FftType, doc: str) -> Callable[..., Array]:
+    def transform(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Array:
+        return _transform(kind, a, s, axes, norm)
+
+    return named_boundary(transform, name, doc)
 
 
-@boundary
-def fft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
-    """The transform along one axis, which is first cut or padded with zeros to `n` points."""
-    return _along(FftType.FFT, a, n, axis, norm)
+def _two(name: str, kind: FftType, doc: str) -> Callable[..., Array]:
+    def transform(a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Array:
+        if len(axes) != 2:
+            raise ShapeError(f"{name} takes two axes, but got {axes}; use {kind.name.lower()}n")
+        return _transform(kind, a, s, axes, norm)
+
+    return named_boundary(transform, name, doc)
 
 
-@boundary
-def ifft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
-    """The inverse of `fft`."""
-    return _along(FftType.IFFT, a, n, axis, norm)
+fft = _one("fft", FftType.FFT, "The transform along one axis, which is first cut or padded with zeros to `n` points.")
+ifft = _one("ifft", FftType.IFFT, "The inverse of `fft`.")
+rfft = _one(
+    "rfft", FftType.RFFT, "The transform of a real signal, at the `n // 2 + 1` frequencies that are not negative."
+)
+irfft = _one("irfft", FftType.IRFFT, "The inverse of `rfft`. Without `n`, the signal's length is taken to be even.")
 
+fftn = _several("fftn", FftType.FFT, "The transform along several axes, by default all, with the lengths `s`.")
+ifftn = _several("ifftn", FftType.IFFT, "The inverse of `fftn`.")
+rfftn = _several("rfftn", FftType.RFFT, "As `fftn` for a real signal. The last of the axes is halved, as by `rfft`.")
+irfftn = _several("irfftn", FftType.IRFFT, "The inverse of `rfftn`.")
 
-@boundary
-def rfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
-    """The transform of a real signal, at the `n // 2 + 1` frequencies that are not negative."""
-    return _along(FftType.RFFT, a, n, axis, norm)
-
-
-@boundary
-def irfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
-    """The inverse of `rfft`. Without `n`, the signal's length is taken to be even."""
-    return _along(FftType.IRFFT, a, n, axis, norm)
+fft2 = _two("fft2", FftType.FFT, "`fftn` along two axes.")
+ifft2 = _two("ifft2", FftType.IFFT, "`ifftn` along two axes.")
+rfft2 = _two("rfft2", FftType.RFFT, "`rfftn` along two axes.")
+irfft2 = _two("irfft2", FftType.IRFFT, "`irfftn` along two axes.")
 
 
 @boundary
@@ -104,54 +112,6 @@ def hfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Arra
 def ihfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
     """The inverse of `hfft`."""
     return conj(rfft(a, n, axis, _OPPOSITE.get(norm, norm)))
-
-
-@boundary
-def fftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Array:
-    """The transform along several axes, by default all, with the lengths `s`."""
-    return _transform(FftType.FFT, a, s, axes, norm)
-
-
-@boundary
-def ifftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Array:
-    """The inverse of `fftn`."""
-    return _transform(FftType.IFFT, a, s, axes, norm)
-
-
-@boundary
-def rfftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Array:
-    """As `fftn` for a real signal. The last of the axes is halved, as by `rfft`."""
-    return _transform(FftType.RFFT, a, s, axes, norm)
-
-
-@boundary
-def irfftn(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Array:
-    """The inverse of `rfftn`."""
-    return _transform(FftType.IRFFT, a, s, axes, norm)
-
-
-@boundary
-def fft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Array:
-    """`fftn` along two axes."""
-    return _planar(FftType.FFT, a, s, axes, norm)
-
-
-@boundary
-def ifft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Array:
-    """`ifftn` along two axes."""
-    return _planar(FftType.IFFT, a, s, axes, norm)
-
-
-@boundary
-def rfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Array:
-    """`rfftn` along two axes."""
-    return _planar(FftType.RFFT, a, s, axes, norm)
-
-
-@boundary
-def irfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Array:
-    """`irfftn` along two axes."""
-    return _planar(FftType.IRFFT, a, s, axes, norm)
 
 
 def _frequencies(cycles: Array, n: Any, d: Any, dtype: Any) -> Array:
@@ -177,21 +137,15 @@ def rfftfreq(n: Any, d: Any = 1.0, *, dtype: Any = None, device: Any = None) -> 
     return _frequencies(arange(as_size(*half_spectrum((as_dim(n),))), device=device), n, d, dtype)
 
 
-def _shifted(a: Any, axes: Any, sign: int) -> Array:
-    x = as_value(a)
-    result = Array(x)
-    for axis in many_axes(axes, x.ndim):
-        result = roll(result, as_size(sign * floordiv(x.shape[axis], 2)), axis)
-    return result
+def _shifting(name: str, sign: int, doc: str) -> Callable[..., Array]:
+    def shift(x: Any, axes: Any = None) -> Array:
+        result = Array(value := as_value(x))
+        for axis in many_axes(axes, value.ndim):
+            result = roll(result, as_size(sign * floordiv(value.shape[axis], 2)), axis)
+        return result
+
+    return named_boundary(shift, name, doc)
 
 
-@boundary
-def fftshift(x: Any, axes: Any = None) -> Array:
-    """Roll the zero frequency to the middle."""
-    return _shifted(x, axes, 1)
-
-
-@boundary
-def ifftshift(x: Any, axes: Any = None) -> Array:
-    """The inverse of `fftshift`."""
-    return _shifted(x, axes, -1)
+fftshift = _shifting("fftshift", 1, "Roll the zero frequency to the middle.")
+ifftshift = _shifting("ifftshift", -1, "The inverse of `fftshift`.")

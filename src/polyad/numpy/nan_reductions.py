@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
-from polyad.diagnostics.tracebacks import boundary
+from polyad.diagnostics.tracebacks import boundary, named_boundary
 from polyad.numpy import reductions
 from polyad.numpy.arguments import refuse
 from polyad.numpy.reductions import mask_for, reduced
@@ -21,32 +22,23 @@ def _present(a: Any, where: Any) -> Array:
     return Array(eq(x, x) if where is None else eq(x, x) & mask_for(x, where))
 
 
-@boundary
-def nansum(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = None,
-) -> Array:
-    """The sum of the elements that are not NaN."""
-    return reductions.sum(a, axis, dtype, out, keepdims, initial, _present(a, where))
+def _total(name: str, plain: Callable[..., Array], doc: str) -> Callable[..., Array]:
+    def function(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = None,
+    ) -> Array:
+        return plain(a, axis, dtype, out, keepdims, initial, _present(a, where))
+
+    return named_boundary(function, name, doc)
 
 
-@boundary
-def nanprod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = None,
-) -> Array:
-    """The product of the elements that are not NaN."""
-    return reductions.prod(a, axis, dtype, out, keepdims, initial, _present(a, where))
+nansum = _total("nansum", reductions.sum, "The sum of the elements that are not NaN.")
+nanprod = _total("nanprod", reductions.prod, "The product of the elements that are not NaN.")
 
 
 @boundary
@@ -57,79 +49,58 @@ def nanmean(
     return mean(a, axis, dtype, out, keepdims, where=_present(a, where))
 
 
-@boundary
-def nanvar(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    ddof: Any = 0,
-    keepdims: bool = False,
-    where: Any = None,
-    mean: Any = None,
-) -> Array:
-    """The variance of the elements that are not NaN."""
-    return var(a, axis, dtype, out, ddof, keepdims, where=_present(a, where), mean=mean)
+def _spread(name: str, plain: Callable[..., Array], doc: str) -> Callable[..., Array]:
+    def function(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: None = None,
+        ddof: Any = 0,
+        keepdims: bool = False,
+        where: Any = None,
+        mean: Any = None,
+    ) -> Array:
+        return plain(a, axis, dtype, out, ddof, keepdims, where=_present(a, where), mean=mean)
+
+    return named_boundary(function, name, doc)
 
 
-@boundary
-def nanstd(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    ddof: Any = 0,
-    keepdims: bool = False,
-    where: Any = None,
-    mean: Any = None,
-) -> Array:
-    """The standard deviation of the elements that are not NaN."""
-    return std(a, axis, dtype, out, ddof, keepdims, where=_present(a, where), mean=mean)
+nanvar = _spread("nanvar", var, "The variance of the elements that are not NaN.")
+nanstd = _spread("nanstd", std, "The standard deviation of the elements that are not NaN.")
 
 
-def _nan_extreme(combine: str, a: Any, axis: Any, keepdims: bool, initial: Any, where: Any) -> Array:
-    x, present = as_value(a), _present(a, where)
-    reductions.require_candidates(combine, x, axis, initial, where)
-    result = reduced(combine, x, axis, keepdims, initial, present)
-    if initial is None and dtypes.is_inexact(x.dtype):
-        result = select(reduced("or", present._value, axis, keepdims), result, math.nan)
-    return Array(result)
+def _extreme(name: str, combine: str, doc: str) -> Callable[..., Array]:
+    def function(
+        a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
+    ) -> Array:
+        refuse(name, out=out)
+        x, present = as_value(a), _present(a, where)
+        reductions.require_candidates(combine, x, axis, initial, where)
+        result = reduced(combine, x, axis, keepdims, initial, present)
+        if initial is None and dtypes.is_inexact(x.dtype):
+            result = select(reduced("or", present._value, axis, keepdims), result, math.nan)
+        return Array(result)
+
+    return named_boundary(function, name, doc)
 
 
-@boundary
-def nanmax(
-    a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
-) -> Array:
-    """The largest element that is not NaN, or NaN if there is none."""
-    refuse("nanmax", out=out)
-    return _nan_extreme("max", a, axis, keepdims, initial, where)
+nanmax = _extreme("nanmax", "max", "The largest element that is not NaN, or NaN if there is none.")
+nanmin = _extreme("nanmin", "min", "The smallest element that is not NaN, or NaN if there is none.")
 
 
-@boundary
-def nanmin(
-    a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
-) -> Array:
-    """The smallest element that is not NaN, or NaN if there is none."""
-    refuse("nanmin", out=out)
-    return _nan_extreme("min", a, axis, keepdims, initial, where)
+def _position(name: str, extreme: Callable[..., Array], doc: str) -> Callable[..., Array]:
+    def function(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
+        refuse(name, out=out)
+        is_best = Array(eq(as_value(a), extreme(a, axis, keepdims=True)._value))
+        found = reductions.any(is_best, axis, keepdims=bool(keepdims))._value
+        return Array(select(found, reductions.argmax(is_best, axis, keepdims=keepdims)._value, -1))
+
+    return named_boundary(function, name, doc)
 
 
-def _nan_position(combine: str, a: Any, axis: int | None, keepdims: bool | None) -> Array:
-    x = as_value(a)
-    is_best = Array(eq(x, _nan_extreme(combine, a, axis, True, None, None)._value))
-    found = reductions.any(is_best, axis, keepdims=bool(keepdims))._value
-    return Array(select(found, reductions.argmax(is_best, axis, keepdims=keepdims)._value, -1))
-
-
-@boundary
-def nanargmax(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
-    """The first position of the largest element that is not NaN, or -1 if there is none."""
-    refuse("nanargmax", out=out)
-    return _nan_position("max", a, axis, keepdims)
-
-
-@boundary
-def nanargmin(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
-    """The first position of the smallest element that is not NaN, or -1 if there is none."""
-    refuse("nanargmin", out=out)
-    return _nan_position("min", a, axis, keepdims)
+nanargmax = _position(
+    "nanargmax", nanmax, "The first position of the largest element that is not NaN, or -1 if there is none."
+)
+nanargmin = _position(
+    "nanargmin", nanmin, "The first position of the smallest element that is not NaN, or -1 if there is none."
+)

@@ -10,6 +10,7 @@ from polyad import lax
 from polyad.core.array import Array
 from polyad.core.size import as_size
 from polyad.diagnostics.tracebacks import boundary
+from polyad.lax.shapes import broadcast_shapes
 from polyad.numpy.arguments import dims, requested_shape, require_at_least, require_vector
 from polyad.numpy.convolution import convolve
 from polyad.numpy.creation import asarray, astype, common, ones_like, zeros
@@ -19,7 +20,7 @@ from polyad.numpy.joining import concatenate
 from polyad.numpy.logic import where
 from polyad.numpy.padding import pad
 from polyad.numpy.ranges import arange
-from polyad.numpy.shapes import atleast_1d, broadcast_shapes, broadcast_to, flip
+from polyad.numpy.shapes import atleast_1d, broadcast_to, flip
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import larger
 

@@ -10,29 +10,18 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Literal, Value
-from polyad.diagnostics.tracebacks import boundary
-from polyad.ir.expressions import DType
+from polyad.diagnostics.tracebacks import boundary, named_boundary
 from polyad.lax.operands import many_axes
 from polyad.lax.reductions import reduce_max, reduce_min
 from polyad.numpy.arguments import along, refuse, require_at_least, strong, truth
 from polyad.numpy.creation import asarray
-from polyad.primitives import arithmetic
-from polyad.primitives import elementwise as basic
 from polyad.primitives.checks import narrowed
 from polyad.primitives.combiners import numpy_identity
-from polyad.primitives.elementwise import convert, select
+from polyad.primitives.elementwise import Scalar, convert, eq, ne, select
 from polyad.primitives.reductions import ArgReduce, keep_axes, reduce_axes
 from polyad.primitives.views import broadcast_to
 from polyad.shapes.errors import ShapeError
 
-_PAIRWISE: dict[str, Callable[[Value, Value], Value]] = {
-    "add": basic.add,
-    "mul": basic.mul,
-    "max": arithmetic.maximum,
-    "min": arithmetic.minimum,
-    "and": basic.bitwise_and,
-    "or": basic.bitwise_or,
-}
 _ON_BOOLEANS = {"add": "or", "mul": "and", "max": "or", "min": "and"}
 # Complex numbers are ordered by real and then imaginary part. These are the reductions, and their identities.
 _OF_COMPLEX = {"max": (reduce_max, complex(-np.inf, -np.inf)), "min": (reduce_min, complex(np.inf, np.inf))}
@@ -58,7 +47,7 @@ def reduced(combine: str, x: Value, axis: Any, keepdims: bool, initial: Any = No
         start = asarray(initial, x.dtype)._value
         if start.ndim:
             raise ShapeError(f"initial= takes a scalar, but got {start.type}")
-        result = _PAIRWISE[combine](result, start)
+        result = Scalar(combine)(result, start)
     return keep_axes(result, axes) if keepdims else result
 
 
@@ -69,40 +58,29 @@ def _terms(a: Any, dtype: Any, promote_integers: bool) -> Value:
     kind = x.type.kind
     if kind in "fc":
         return x
-    widest: DType = dtypes.default(kind.replace("b", "i"))
+    widest = dtypes.default(kind.replace("b", "i"))
     return convert(x, widest if promote_integers else dtypes.INT32 if kind == "b" else x.dtype)
 
 
-@boundary
-def sum(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = None,
-    promote_integers: bool = True,
-) -> Array:
-    """The sum over some axes, by default all. Narrow integers are widened first."""
-    refuse("sum", out=out)
-    return Array(reduced("add", _terms(a, dtype, promote_integers), axis, keepdims, initial, where))
+def _total(name: str, combine: str, doc: str) -> Callable[..., Array]:
+    def function(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = None,
+        promote_integers: bool = True,
+    ) -> Array:
+        refuse(name, out=out)
+        return Array(reduced(combine, _terms(a, dtype, promote_integers), axis, keepdims, initial, where))
+
+    return named_boundary(function, name, doc)
 
 
-@boundary
-def prod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = None,
-    promote_integers: bool = True,
-) -> Array:
-    """The product over some axes, by default all. Narrow integers are widened first."""
-    refuse("prod", out=out)
-    return Array(reduced("mul", _terms(a, dtype, promote_integers), axis, keepdims, initial, where))
+sum = _total("sum", "add", "The sum over some axes, by default all. Narrow integers are widened first.")
+prod = _total("prod", "mul", "The product over some axes, by default all. Narrow integers are widened first.")
 
 
 def _require_elements(function: str, x: Value, axis: Any, advice: str = "") -> None:
@@ -119,31 +97,20 @@ def require_candidates(combine: str, x: Value, axis: Any, initial: Any, where: A
         _require_elements(combine, x, axis, "; give initial=")
 
 
-def _extreme(combine: str, a: Any, axis: Any, keepdims: bool, initial: Any, where: Any) -> Array:
-    x = as_value(a)
-    require_candidates(combine, x, axis, initial, where)
-    return Array(reduced(combine, x, axis, keepdims, initial, where))
+def _extreme(combine: str, doc: str) -> Callable[..., Array]:
+    def function(
+        a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
+    ) -> Array:
+        refuse(combine, out=out)
+        x = as_value(a)
+        require_candidates(combine, x, axis, initial, where)
+        return Array(reduced(combine, x, axis, keepdims, initial, where))
+
+    return named_boundary(function, combine, doc)
 
 
-@boundary
-def max(
-    a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
-) -> Array:
-    """The largest element, or NaN if there is one. Ties share the derivative equally."""
-    refuse("max", out=out)
-    return _extreme("max", a, axis, keepdims, initial, where)
-
-
-@boundary
-def min(
-    a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
-) -> Array:
-    """The smallest element, or NaN if there is one. Ties share the derivative equally."""
-    refuse("min", out=out)
-    return _extreme("min", a, axis, keepdims, initial, where)
-
-
-amax, amin = max, min
+max = amax = _extreme("max", "The largest element, or NaN if there is one. Ties share the derivative equally.")
+min = amin = _extreme("min", "The smallest element, or NaN if there is one. Ties share the derivative equally.")
 
 
 @boundary
@@ -172,25 +139,23 @@ def count_nonzero(a: Any, axis: Any = None, keepdims: bool = False) -> Array:
     return Array(reduced("add", convert(truth(a), dtypes.default("i")), axis, keepdims))
 
 
-def _position(combine: str, a: Any, axis: int | None, keepdims: bool | None) -> Array:
-    name, x = f"arg{combine}", as_value(a)
-    _require_elements(name, x, axis)
-    if x.type.kind == "c":
-        x, combine = basic.eq(x, reduced(combine, x, axis, True)) | basic.ne(x, x), "max"
-    searched, own_axis = along(x, axis)
-    found = narrowed(name, ArgReduce(combine, own_axis)(searched), searched.shape[own_axis], dtypes.default("i"))
-    return Array(keep_axes(found, many_axes(axis, x.ndim)) if keepdims else found)
+def _position(name: str, extreme: str, doc: str) -> Callable[..., Array]:
+    def function(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
+        refuse(name, out=out)
+        x, combine = as_value(a), extreme
+        _require_elements(name, x, axis)
+        if x.type.kind == "c":
+            x, combine = eq(x, reduced(extreme, x, axis, True)) | ne(x, x), "max"
+        searched, own_axis = along(x, axis)
+        found = narrowed(name, ArgReduce(combine, own_axis)(searched), searched.shape[own_axis], dtypes.default("i"))
+        return Array(keep_axes(found, many_axes(axis, x.ndim)) if keepdims else found)
+
+    return named_boundary(function, name, doc)
 
 
-@boundary
-def argmax(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
-    """The first position of the largest element, or of a NaN. Without `axis`, in the flattened array."""
-    refuse("argmax", out=out)
-    return _position("max", a, axis, keepdims)
-
-
-@boundary
-def argmin(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
-    """The first position of the smallest element, or of a NaN. Without `axis`, in the flattened array."""
-    refuse("argmin", out=out)
-    return _position("min", a, axis, keepdims)
+argmax = _position(
+    "argmax", "max", "The first position of the largest element, or of a NaN. Without `axis`, in the flattened array."
+)
+argmin = _position(
+    "argmin", "min", "The first position of the smallest element, or of a NaN. Without `axis`, in the flattened array."
+)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from polyad.core import dtypes
@@ -10,7 +11,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.types import same_shape
 from polyad.core.values import Value
-from polyad.diagnostics.tracebacks import boundary
+from polyad.diagnostics.tracebacks import boundary, named_boundary
 from polyad.lax.operands import many_axes, promoted
 from polyad.numpy.arguments import refuse, squared_magnitude
 from polyad.numpy.reductions import mask_for, reduced
@@ -89,43 +90,30 @@ def _spread(a: Any, axis: Any, dtype: Any, ddof: Any, keepdims: bool, where: Any
     return Array(convert(sqrt(variance) if root else variance, result))
 
 
-def _ddof(ddof: Any, correction: Any) -> Any:
-    if correction is not None and not (type(ddof) is int and ddof == 0):
-        raise ValueError("ddof and correction are the same argument; give one")
-    return ddof if correction is None else correction
+def _public(name: str, doc: str, root: bool) -> Callable[..., Array]:
+    def function(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: None = None,
+        ddof: Any = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = None,
+        mean: Any = None,
+        correction: Any = None,
+    ) -> Array:
+        refuse(name, out=out)
+        if correction is not None and not (type(ddof) is int and ddof == 0):
+            raise ValueError("ddof and correction are the same argument; give one")
+        return _spread(a, axis, dtype, ddof if correction is None else correction, keepdims, where, mean, root)
+
+    return named_boundary(function, name, doc)
 
 
-@boundary
-def var(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    ddof: Any = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = None,
-    mean: Any = None,
-    correction: Any = None,
-) -> Array:
-    """The sum of squared deviations from the mean over `count - ddof`, or NaN if that is not positive."""
-    refuse("var", out=out)
-    return _spread(a, axis, dtype, _ddof(ddof, correction), keepdims, where, mean, root=False)
-
-
-@boundary
-def std(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    ddof: Any = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = None,
-    mean: Any = None,
-    correction: Any = None,
-) -> Array:
-    """The square root of `var`."""
-    refuse("std", out=out)
-    return _spread(a, axis, dtype, _ddof(ddof, correction), keepdims, where, mean, root=True)
+var = _public(
+    "var",
+    "The sum of squared deviations from the mean over `count - ddof`, or NaN if that is not positive.",
+    root=False,
+)
+std = _public("std", "The square root of `var`.", root=True)
