@@ -32,11 +32,6 @@ def _like(tree: Any, arrays: Sequence[NDArray]) -> Any:
     return flatten(tree)[1].unflatten(arrays)
 
 
-def _defaults(*trees: Any) -> tuple[float, float]:
-    floats = [x.real.dtype.itemsize for x in _arrays(trees) if dtypes.is_inexact(x.dtype)]
-    return _DEFAULTS[max(2, min([8, *floats]))]
-
-
 def _direction(tree: Any, seed: int) -> Any:
     """A random tangent. Integers have none, and get zeros."""
     normal = np.random.default_rng(seed).normal
@@ -77,7 +72,8 @@ def _compare(found: Any, expected: Any, atol: float, rtol: float, message: str) 
 
 
 def _settings(args: Any, result: Any, *given: float | None) -> list[float]:
-    step, tolerance = _defaults(args, result)
+    widths = [x.real.dtype.itemsize for x in _arrays((args, result)) if dtypes.is_inexact(x.dtype)]
+    step, tolerance = _DEFAULTS[max(2, min([8, *widths]))]
     return [default if x is None else x for x, default in zip(given, (tolerance, tolerance, step), strict=True)]
 
 

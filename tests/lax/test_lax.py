@@ -230,7 +230,7 @@ def test_signatures_are_those_of_jax():
     def parameters(function):
         return [(p.name, p.kind, p.default is p.empty) for p in inspect.signature(function).parameters.values()]
 
-    modules = [lax.bits, lax.conversion, lax.elementwise, lax.general_reduce, lax.products]
+    modules = [lax.conversion, lax.elementwise, lax.general_reduce, lax.products]
     modules += [lax.random_bits, lax.reductions, lax.shapes, lax.sorting, lax.special]
     for name in {name for name in lax.__all__ for module in modules if name in vars(module)} - {
         "random_gamma_grad"

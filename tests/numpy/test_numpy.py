@@ -194,7 +194,7 @@ def test_any_layout_gives_the_same_results_and_shares_no_memory(topic, widest):
 def test_every_function_has_a_case():
     """Indexing has tests of its own, and so have the types and the functions whose sizes depend on data."""
     elsewhere = {"cumulative", "unique", "filters", "indexing", "scalar_types", "updates"}
-    elsewhere |= {"editing", "fitting", "grids", "histograms", "interchange", "polynomials", "sets", "ufuncs"}
+    elsewhere |= {"editing", "grids", "histograms", "interchange", "polynomials", "sets", "ufuncs"}
     elsewhere |= {"factors", "inverses", "least_squares", "chains"}  # In test_linalg.py.
     names = {name for cases in TOPICS.values() for case in cases for name in case.names}
     for module in (pnp, pnp.linalg):

@@ -7,10 +7,6 @@ import importlib as _importlib
 import types as _types
 import typing as _typing
 
-from polyad.lax.bits import (
-    bitwise_and, bitwise_not, bitwise_or, bitwise_xor, clz, population_count, shift_left, shift_right_arithmetic,
-    shift_right_logical,
-)
 from polyad.lax.collectives import (
     all_gather, all_to_all, axis_index, axis_size, pmax, pmean, pmin, ppermute, psum, psum_scatter,
 )
@@ -22,10 +18,11 @@ from polyad.lax.convolutions import (
 )
 from polyad.lax.cumulative import associative_scan, cumlogsumexp, cummax, cummin, cumprod, cumsum
 from polyad.lax.elementwise import (
-    RoundingMethod, abs, acos, acosh, add, asin, asinh, atan, atan2, atanh, cbrt, ceil, clamp, complex, conj, cos,
-    cosh, div, eq, exp, exp2, expm1, floor, ge, gt, imag, integer_pow, is_finite, le, log, log1p, logistic, lt, max,
-    min, mul, ne, neg, nextafter, pow, real, reciprocal, rem, round, rsqrt, select, select_n, sign, sin, sinh, sqrt,
-    square, stop_gradient, sub, tan, tanh,
+    RoundingMethod, abs, acos, acosh, add, asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_not, bitwise_or,
+    bitwise_xor, cbrt, ceil, clamp, clz, complex, conj, cos, cosh, div, eq, exp, exp2, expm1, floor, ge, gt, imag,
+    integer_pow, is_finite, le, log, log1p, logistic, lt, max, min, mul, ne, neg, nextafter, population_count, pow,
+    real, reciprocal, rem, round, rsqrt, select, select_n, shift_left, shift_right_arithmetic, shift_right_logical,
+    sign, sin, sinh, sqrt, square, stop_gradient, sub, tan, tanh,
 )
 from polyad.lax.feeds import after_all, create_token, infeed, outfeed
 from polyad.lax.fourier import FftType, fft

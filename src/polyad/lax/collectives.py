@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -16,11 +15,11 @@ from polyad.core.values import Value, literal
 from polyad.diagnostics.lines import current_line
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import one_axis
+from polyad.lax.shapes import collapse
 from polyad.primitives import collectives
 from polyad.primitives.collectives import Counts, own_row
 from polyad.primitives.combiners import at_least_single
 from polyad.primitives.elementwise import convert
-from polyad.primitives.support import without
 from polyad.primitives.views import move_axis, reshape
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
@@ -155,12 +154,7 @@ def _own(rows: Value, grid: Sequence[_Replicas]) -> Value:
 def _from_rows(x: Value, axis: int, tiled: bool) -> Array:
     axis = one_axis(axis, x.ndim - tiled)
     x = move_axis(x, 0, axis)
-    if not tiled:
-        return Array(x)
-    rest = without(x.shape, [axis])
-    return Array(
-        reshape(x, (*rest[:axis], functools.reduce(operator.mul, x.shape[axis : axis + 2]), *rest[axis + 1 :]))
-    )
+    return collapse(Array(x), axis, axis + 2) if tiled else Array(x)
 
 
 @boundary
@@ -222,9 +216,8 @@ def ppermute(x: Any, axis_name: Hashable, perm: Sequence[tuple[int, int]]) -> An
 
     def permuted(leaf: Any) -> Array:
         if len(grid) == 1:
-            return Array(
-                collectives.Permute(grid[0].counts, current_line(), pairs)(as_value(leaf), grid[0].axis.number)
-            )
+            axis, counts, _ = grid[0]
+            return Array(collectives.Permute(counts, current_line(), pairs)(as_value(leaf), axis.number))
         # A pair may cross several axes at once. So each replica permutes all the rows, and keeps its own.
         rows = collectives.Permute(None, current_line(), pairs).across(_gathered(as_value(leaf), grid))
         return Array(_own(reshape(rows, sizes + rows.shape[1:]), grid))

@@ -120,9 +120,8 @@ def _correlate(x: Value, w: Value, axes: Sequence[_Axis]) -> Value:
     shifts = tuple(axis.low - axis.dilation * (axis.window - 1) for axis in axes)
     starts = _starts(x.shape[:1], x.shape[1:-2], axes, [axis.spread for axis in axes], shifts)
     result = zeros(terms.type.with_shape((x.shape[0], *(axis.positions for axis in axes), *terms.shape[-2:])))
-    return Scatter("add", places[1:], 1)(
-        result, reshape(terms, starts[0].shape + (1,) * count + terms.shape[-2:]), *starts
-    )
+    updates = reshape(terms, starts[0].shape + (1,) * count + terms.shape[-2:])
+    return Scatter("add", places[1:], 1)(result, updates, *starts)
 
 
 @boundary
@@ -211,9 +210,8 @@ def conv_with_general_padding(
     preferred_element_type: Any = None,
 ) -> Array:
     """`conv_general_dilated` with the axes (batch, feature, *spatial) and (out, in, *spatial)."""
-    dilations = lhs_dilation, rhs_dilation
     return conv_general_dilated(
-        lhs, rhs, window_strides, padding, *dilations, preferred_element_type=preferred_element_type
+        lhs, rhs, window_strides, padding, lhs_dilation, rhs_dilation, preferred_element_type=preferred_element_type
     )
 
 
@@ -262,18 +260,12 @@ def conv_transpose(
     """
     x, w = as_value(lhs), as_value(rhs)
     if dimension_numbers is None:
-        inner = range(1, x.ndim - 1)
-        dimension_numbers = (
-            (0, x.ndim - 1, *inner),
-            (x.ndim - 1, x.ndim - 2, *range(len(inner))),
-            (0, x.ndim - 1, *inner),
-        )
+        features_last = (0, x.ndim - 1, *range(1, x.ndim - 1))
+        dimension_numbers = features_last, (x.ndim - 1, x.ndim - 2, *range(x.ndim - 2)), features_last
     numbers = conv_dimension_numbers(Array(x).shape, Array(w).shape, dimension_numbers)
     first, second, *offsets = numbers.rhs_spec
-    strides, dilations = (
-        _steps("conv_transpose", *named, len(offsets))
-        for named in (("strides", strides), ("rhs_dilation", rhs_dilation))
-    )
+    strides = _steps("conv_transpose", "strides", strides, len(offsets))
+    dilations = _steps("conv_transpose", "rhs_dilation", rhs_dilation, len(offsets))
     spans = [as_size(_span(w.shape[axis], dilation)) for axis, dilation in zip(offsets, dilations, strict=True)]
     each = [padding] * len(spans) if isinstance(padding, str) else padding
     pads = [_transposed_padding(*row, use_consistent_padding) for row in zip(spans, strides, each, strict=True)]
@@ -308,9 +300,8 @@ def reduce_window(
     axes = _axes("reduce_window", arrays[0].shape, window, padding, **steps)
 
     def slide() -> list[Value]:
-        windows = from_values(
-            structure, [_windows(x, axes, 0, start) for x, start in zip(arrays, initial, strict=True)]
-        )
-        return to_values(reduce(windows, init_value, computation, range(rank, 2 * rank)), "result")[0]
+        windows = [_windows(x, axes, 0, start) for x, start in zip(arrays, initial, strict=True)]
+        result = reduce(from_values(structure, windows), init_value, computation, range(rank, 2 * rank))
+        return to_values(result, "result")[0]
 
     return from_values(structure, as_one_operator(slide, "reduce_window"))

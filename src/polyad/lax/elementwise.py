@@ -1,4 +1,4 @@
-"""Arithmetic, comparisons and the elementary functions.
+"""Arithmetic, comparisons, operations on bits and the elementary functions.
 
 Operands broadcast as in NumPy. They must have one dtype, except that Python numbers adapt to the others.
 """
@@ -18,9 +18,8 @@ from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import same_dtype
 from polyad.lax.wrapping import apply, binary, unary, with_accuracy
-from polyad.primitives import arithmetic, elementwise, transcendental
+from polyad.primitives import arithmetic, bits, elementwise, transcendental
 from polyad.primitives import complex as parts
-from polyad.primitives.bits import bitcast
 from polyad.primitives.elementwise import convert
 from polyad.primitives.support import broadcast_shapes, check_kind
 from polyad.primitives.views import broadcast_to
@@ -45,6 +44,21 @@ lt = binary(elementwise.lt, "x < y")
 le = binary(elementwise.le, "x <= y")
 gt = binary(elementwise.gt, "x > y")
 ge = binary(elementwise.ge, "x >= y")
+
+bitwise_not = unary(elementwise.bitwise_not, "~x", "bitwise_not")
+bitwise_and = binary(elementwise.bitwise_and, "x & y", "bitwise_and")
+bitwise_or = binary(elementwise.bitwise_or, "x | y", "bitwise_or")
+bitwise_xor = binary(elementwise.bitwise_xor, "x ^ y", "bitwise_xor")
+population_count = unary(bits.population_count, "The number of bits that are set.")
+clz = unary(bits.clz, "The number of leading zero bits.")
+shift_left = binary(bits.shift_left, "x << y. A count that is negative or too large gives 0.")
+shift_right_logical = binary(
+    bits.shift_right_logical, "x >> y, filling with zeros. A count that is negative or too large gives 0."
+)
+shift_right_arithmetic = binary(
+    bits.shift_right_arithmetic,
+    "x >> y, filling with the top bit. A count that is negative or too large leaves only that.",
+)
 
 exp = with_accuracy(transcendental.exp, "e to the power x.")
 exp2 = with_accuracy(transcendental.exp2, "2 to the power x.")
@@ -109,7 +123,7 @@ def _to_integer_powers(x: Value, y: Value) -> Value:
         # Every large float is even, so an odd exponent may have lost the sign of the result.
         rounded = arithmetic.absolute(exponent) >= 2.0 ** (np.finfo(base.dtype).nmant + 1)
         odd = elementwise.ne(elementwise.bitwise_and(y, 1), 0)
-        negative = bitcast(base, np.dtype(f"i{base.dtype.itemsize}")) < 0
+        negative = bits.bitcast(base, np.dtype(f"i{base.dtype.itemsize}")) < 0
         result = elementwise.select(rounded & odd & negative, -result, result)
     return convert(result, x.dtype, x.type.weak and y.type.weak)
 

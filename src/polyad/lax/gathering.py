@@ -160,9 +160,8 @@ def _scatter(name: str, combine: str | None, meaning: str) -> Callable[..., Arra
         result = windows.write(layout.source(), -values if name == "scatter_sub" else values, combine)
         return Array(layout.restored(result))
 
-    return named_boundary(
-        scatter, name, f"A copy in which {meaning}. With no `mode`, a window that does not fit raises."
-    )
+    doc = f"A copy in which {meaning}. With no `mode`, a window that does not fit raises."
+    return named_boundary(scatter, name, doc)
 
 
 scatter = _scatter("scatter", None, "each window is overwritten, and of overlapping ones the last wins")

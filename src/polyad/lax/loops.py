@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
+from polyad import trees
 from polyad.api.rows import Rows, holds_ragged, is_ragged
 from polyad.control.higher_order import merge, sharing_constants
 from polyad.control.scan import Map, Scan
@@ -33,18 +34,7 @@ from polyad.settings import config
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, larger
 from polyad.shapes.polynomial import Dim, Symbol
-from polyad.trees import (
-    ARRAYS,
-    Structure,
-    changed_field,
-    convert_leaves,
-    flatten,
-    from_values,
-    leaf_names,
-    order_in,
-    sketch,
-    to_values,
-)
+from polyad.trees import ARRAYS, Structure, changed_field, from_values, leaf_names, order_in, sketch, to_values
 from polyad.trees.arrangement import orders
 
 
@@ -152,9 +142,8 @@ def _length(who: str, arrays: Sequence[Value], length: Any) -> Dim:
 def _scan(
     kind: type[Scan], who: str, f: Callable[..., Any], init: Any, xs: Any, length: Any, reverse: bool
 ) -> tuple[Any, Any]:
-    leaves, sliced = convert_leaves(
-        xs, "xs", lambda x: x if is_ragged(x) else owned(borrow(x)), is_leaf=is_ragged, tied=True
-    )
+    held = lambda x: x if is_ragged(x) else owned(borrow(x))
+    leaves, sliced = trees.convert_leaves(xs, "xs", held, is_leaf=is_ragged, tied=True)
     ragged = list(builtins.map(is_ragged, leaves))
     regular, rows = list(compress(leaves, opposite(ragged))), Rows(list(compress(leaves, ragged)))
     arrays = regular + rows.arrays
@@ -164,7 +153,7 @@ def _scan(
         result = f(carry, from_values(sliced, merge(ragged, slices, rows.current(slices[len(regular) :]))))
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError(f"{who}: the body must return a pair (carry, y), not {result!r}. Use None for no y.")
-        if holds_ragged(flatten(result[1])[1]):
+        if holds_ragged(trees.flatten(result[1])[1]):
             raise ShapeError(f"{who}: the body returns a Ragged, and those cannot be stacked. Return its values.")
         return result[0], result[1]
 
@@ -184,9 +173,8 @@ def _scan_in_python(
         carry, y = step(as_arrays(carry), [reshape(slice_axis(x, 0, trip, 1), x.shape[1:]) for x in arrays])
         row, structure = to_values(y, "result")
         rows.append([Array(reshape(x, (1, *x.shape))) for x in row])
-    return as_arrays(carry), from_values(
-        structure, [concatenate(promoted(*c), 0) for c in zip(*rows[order], strict=True)]
-    )
+    stacked = [concatenate(promoted(*column), 0) for column in zip(*rows[order], strict=True)]
+    return as_arrays(carry), from_values(structure, stacked)
 
 
 @boundary
@@ -237,9 +225,8 @@ def _while(
     def condition(structure: Structure, *values: Value) -> list[Value]:
         results, found = to_values(cond_fun(from_values(structure, values)), "result")
         if not found.is_leaf() or not results[0].type.matches(ArrayType((), dtypes.BOOL)):
-            raise ShapeError(
-                f"while_loop: the condition must be a boolean scalar, but is {found.unflatten(x.type for x in results)}"
-            )
+            shown = found.unflatten(x.type for x in results)
+            raise ShapeError(f"while_loop: the condition must be a boolean scalar, but is {shown}")
         return results
 
     def trace(structure: Structure) -> Closure:

@@ -20,11 +20,9 @@ _AxisPairs: TypeAlias = tuple[Sequence[int], Sequence[int]]
 _DimensionNumbers: TypeAlias = tuple[_AxisPairs, _AxisPairs]
 
 _PRECISION_NAMES: dict[object, int] = {
-    name: level
-    for level, names in enumerate(
-        [(None, "default", "bfloat16", "fastest"), ("high", "bfloat16_3x", "tensorfloat32"), ("highest", "float32")]
-    )
-    for name in names
+    **dict.fromkeys([None, "default", "bfloat16", "fastest"], 0),
+    **dict.fromkeys(["high", "bfloat16_3x", "tensorfloat32"], 1),
+    **dict.fromkeys(["highest", "float32"], 2),
 }
 
 

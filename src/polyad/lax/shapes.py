@@ -131,10 +131,8 @@ def unstack(x: Any, axis: int = 0) -> tuple[Array, ...]:
     """The slices along an axis, each without that axis."""
     whole = as_value(x)
     axis = one_axis(axis, whole.ndim)
-    shape = support.without(whole.shape, [axis])
-    return tuple(
-        Array(views.reshape(slicing.slice_axis(whole, axis, k, 1), shape)) for k in range(pin(whole.shape[axis]))
-    )
+    shape, count = support.without(whole.shape, [axis]), pin(whole.shape[axis])
+    return tuple(Array(views.reshape(slicing.slice_axis(whole, axis, k, 1), shape)) for k in range(count))
 
 
 @boundary

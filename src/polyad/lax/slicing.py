@@ -149,10 +149,6 @@ def dynamic_update_slice(
     return Array(window.write(x, values) if window.axes else values)
 
 
-def _start_along(x: Value, axis: int, start: Any) -> tuple[Any, ...]:
-    return replaced([0] * x.ndim, axis, start)
-
-
 @boundary
 def dynamic_slice_in_dim(
     operand: Any, start_index: Any, slice_size: int, axis: int = 0, *, allow_negative_indices: bool = True
@@ -161,7 +157,7 @@ def dynamic_slice_in_dim(
     x = as_value(operand)
     axis = one_axis(axis, x.ndim)
     sizes: Any = replaced(x.shape, axis, as_dim(slice_size))
-    starts = _start_along(x, axis, start_index)
+    starts = replaced([0] * x.ndim, axis, start_index)
     return dynamic_slice(operand, starts, sizes, allow_negative_indices=allow_negative_indices)
 
 
@@ -180,7 +176,7 @@ def dynamic_update_slice_in_dim(
 ) -> Array:
     """`dynamic_update_slice` along one axis."""
     x = as_value(operand)
-    starts = _start_along(x, one_axis(axis, x.ndim), start_index)
+    starts = replaced([0] * x.ndim, one_axis(axis, x.ndim), start_index)
     return dynamic_update_slice(operand, update, starts, allow_negative_indices=allow_negative_indices)
 
 

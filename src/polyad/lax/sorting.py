@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from polyad.core import dtypes
@@ -11,7 +11,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import as_dim, size_value
 from polyad.core.types import same_shape
 from polyad.core.values import Value
-from polyad.diagnostics.tracebacks import boundary, named_boundary
+from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import one_axis
 from polyad.primitives.checks import check
 from polyad.primitives.complex import imag, real
@@ -88,25 +88,30 @@ def top_k(operand: Any, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     return Array(move_axis(largest, last, axis)), Array(move_axis(indices, last, axis))
 
 
-def _approximate(name: str, oriented: Callable[[Value], Value], doc: str) -> Callable[..., tuple[Array, Array]]:
-    def function(
-        operand: Any,
-        k: int,
-        reduction_dimension: int = -1,
-        recall_target: float = 0.95,
-        reduction_input_size_override: int = -1,
-        aggregate_to_topk: bool = True,
-    ) -> tuple[Array, Array]:
-        check_kind(name, as_value(operand).type, FLOAT)
-        found, indices = top_k(Array(oriented(as_value(operand))), k, axis=reduction_dimension)
-        return Array(oriented(as_value(found))), indices
-
-    return named_boundary(function, name, doc)
+@boundary
+def approx_max_k(
+    operand: Any,
+    k: int,
+    reduction_dimension: int = -1,
+    recall_target: float = 0.95,
+    reduction_input_size_override: int = -1,
+    aggregate_to_topk: bool = True,
+) -> tuple[Array, Array]:
+    """`top_k` of floats. Being exact, it meets any `recall_target`, and it always gives just `k` elements."""
+    check_kind("approx_max_k", as_value(operand).type, FLOAT)
+    return top_k(operand, k, axis=reduction_dimension)
 
 
-approx_max_k = _approximate(
-    "approx_max_k",
-    lambda x: x,
-    "`top_k` of floats. Being exact, it meets any `recall_target`, and it always gives just `k` elements.",
-)
-approx_min_k = _approximate("approx_min_k", operator.neg, "As `approx_max_k`, for the smallest elements.")
+@boundary
+def approx_min_k(
+    operand: Any,
+    k: int,
+    reduction_dimension: int = -1,
+    recall_target: float = 0.95,
+    reduction_input_size_override: int = -1,
+    aggregate_to_topk: bool = True,
+) -> tuple[Array, Array]:
+    """As `approx_max_k`, for the smallest elements."""
+    check_kind("approx_min_k", as_value(operand).type, FLOAT)
+    negated, indices = top_k(Array(-as_value(operand)), k, axis=reduction_dimension)
+    return Array(-as_value(negated)), indices

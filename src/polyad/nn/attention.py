@@ -53,9 +53,8 @@ def dot_product_attention(
     wide = pnp.promote_types(q.dtype, pnp.float32)
     grouped = q.reshape(batch, targets, groups, heads // groups, depth)
     logits = pnp.einsum("btkgd,bskd->bkgts", grouped.astype(wide), k.astype(wide))
-    logits = logits.reshape(batch, heads, targets, sources) * (
-        pnp.asarray(depth, wide) ** -0.5 if scale is None else scale
-    )
+    logits = logits.reshape(batch, heads, targets, sources)
+    logits = logits * (pnp.asarray(depth, wide) ** -0.5 if scale is None else scale)
     if bias is not None:
         logits = logits + bias
 

@@ -14,7 +14,6 @@ from numpy import (
 )
 from numpy.exceptions import ComplexWarning
 
-from polyad.lax.shapes import broadcast_shapes
 from polyad.numpy import methods  # noqa: F401 (it fills in the operators of `Array`)
 from polyad.numpy.calculus import ediff1d, gradient, trapezoid, unwrap
 from polyad.numpy.convolution import convolve, correlate
@@ -32,7 +31,6 @@ from polyad.numpy.elementwise import (
     rint, round, sign, square, true_divide, trunc,
 )
 from polyad.numpy.filters import argwhere, compress, extract, flatnonzero, nonzero, repeat
-from polyad.numpy.fitting import poly, polyfit, roots
 from polyad.numpy.floats import float_power, frexp, i0, ldexp, modf, spacing
 from polyad.numpy.grids import (
     c_, diag_indices_from, geomspace, indices, ix_, logspace, mask_indices, mgrid, ogrid, r_, ravel_multi_index,
@@ -65,7 +63,9 @@ from polyad.numpy.matrices import (
     triu_indices,
 )
 from polyad.numpy.padding import diff, pad, roll, tile
-from polyad.numpy.polynomials import polyadd, polyder, polydiv, polyint, polymul, polysub, polyval, vander
+from polyad.numpy.polynomials import (
+    poly, polyadd, polyder, polydiv, polyfit, polyint, polymul, polysub, polyval, roots, vander,
+)
 from polyad.numpy.products import cross, dot, inner, kron, matmul, matvec, outer, tensordot, vdot, vecdot, vecmat
 from polyad.numpy.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
 from polyad.numpy.ranges import arange, linspace
@@ -78,9 +78,9 @@ from polyad.numpy.scalar_types import (
 from polyad.numpy.searching import digitize, interp, searchsorted
 from polyad.numpy.sets import intersect1d, isin, setdiff1d, setxor1d, union1d
 from polyad.numpy.shapes import (
-    atleast_1d, atleast_2d, atleast_3d, broadcast_arrays, broadcast_to, expand_dims, flip, fliplr, flipud,
-    matrix_transpose, moveaxis, ndim, permute_dims, ravel, reshape, rollaxis, rot90, shape, size, squeeze, swapaxes,
-    transpose,
+    atleast_1d, atleast_2d, atleast_3d, broadcast_arrays, broadcast_shapes, broadcast_to, expand_dims, flip, fliplr,
+    flipud, matrix_transpose, moveaxis, ndim, permute_dims, ravel, reshape, rollaxis, rot90, shape, size, squeeze,
+    swapaxes, transpose,
 )
 from polyad.numpy.nan_reductions import nanargmax, nanargmin, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar
 from polyad.numpy.sorting import argpartition, argsort, lexsort, partition, sort, sort_complex

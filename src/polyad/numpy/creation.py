@@ -135,11 +135,8 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> A
 @boundary
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None) -> Array:
     """An array of the given shape, with `fill_value` broadcast to it."""
-    return Array(
-        views.broadcast_to(
-            asarray(fill_value, dtype, device=device, out_sharding=out_sharding)._value, requested_shape(shape)
-        )
-    )
+    fill = asarray(fill_value, dtype, device=device, out_sharding=out_sharding)._value
+    return Array(views.broadcast_to(fill, requested_shape(shape)))
 
 
 @boundary

@@ -126,11 +126,9 @@ pow = power
 @boundary
 def clip(arr: Any, /, min: Any = None, max: Any = None) -> Array:
     """`minimum(maximum(arr, min), max)`, without a bound that is None. On a bound, the slope is 1/2."""
-    steps = [(f, bound) for f, bound in ((maximum, min), (minimum, max)) if bound is not None]
-    result = Array(as_value(arr))
-    for choose, bound in steps:
-        result = choose(result, bound)
-    return result
+    x = Array(as_value(arr))
+    x = x if min is None else maximum(x, min)
+    return x if max is None else minimum(x, max)
 
 
 def _by_parts(operation: Callable[[Value], Value], z: Value) -> Value:

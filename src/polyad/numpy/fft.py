@@ -61,21 +61,21 @@ def _transform(kind: FftType, a: Any, s: Any, axes: Any, norm: str | None) -> Ar
     return Array(y * convert(factor if kind in (FftType.IFFT, FftType.IRFFT) else 1 / factor, y.dtype))
 
 
-def _one(name: str, kind: FftType, doc: str) -> Callable[..., Array]:
+def _1d(name: str, kind: FftType, doc: str) -> Callable[..., Array]:
     def transform(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
         return _transform(kind, a, (n,), (one_axis(axis, as_value(a).ndim),), norm)
 
     return named_boundary(transform, name, doc)
 
 
-def _several(name: str, kind: FftType, doc: str) -> Callable[..., Array]:
+def _nd(name: str, kind: FftType, doc: str) -> Callable[..., Array]:
     def transform(a: Any, s: Any = None, axes: Any = None, norm: str | None = None) -> Array:
         return _transform(kind, a, s, axes, norm)
 
     return named_boundary(transform, name, doc)
 
 
-def _two(name: str, kind: FftType, doc: str) -> Callable[..., Array]:
+def _2d(name: str, kind: FftType, doc: str) -> Callable[..., Array]:
     def transform(a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Array:
         if len(axes) != 2:
             raise ShapeError(f"{name} takes two axes, but got {axes}; use {kind.name.lower()}n")
@@ -84,22 +84,22 @@ def _two(name: str, kind: FftType, doc: str) -> Callable[..., Array]:
     return named_boundary(transform, name, doc)
 
 
-fft = _one("fft", FftType.FFT, "The transform along one axis, which is first cut or padded with zeros to `n` points.")
-ifft = _one("ifft", FftType.IFFT, "The inverse of `fft`.")
-rfft = _one(
+fft = _1d("fft", FftType.FFT, "The transform along one axis, which is first cut or padded with zeros to `n` points.")
+ifft = _1d("ifft", FftType.IFFT, "The inverse of `fft`.")
+rfft = _1d(
     "rfft", FftType.RFFT, "The transform of a real signal, at the `n // 2 + 1` frequencies that are not negative."
 )
-irfft = _one("irfft", FftType.IRFFT, "The inverse of `rfft`. Without `n`, the signal's length is taken to be even.")
+irfft = _1d("irfft", FftType.IRFFT, "The inverse of `rfft`. Without `n`, the signal's length is taken to be even.")
 
-fftn = _several("fftn", FftType.FFT, "The transform along several axes, by default all, with the lengths `s`.")
-ifftn = _several("ifftn", FftType.IFFT, "The inverse of `fftn`.")
-rfftn = _several("rfftn", FftType.RFFT, "As `fftn` for a real signal. The last of the axes is halved, as by `rfft`.")
-irfftn = _several("irfftn", FftType.IRFFT, "The inverse of `rfftn`.")
+fftn = _nd("fftn", FftType.FFT, "The transform along several axes, by default all, with the lengths `s`.")
+ifftn = _nd("ifftn", FftType.IFFT, "The inverse of `fftn`.")
+rfftn = _nd("rfftn", FftType.RFFT, "As `fftn` for a real signal. The last of the axes is halved, as by `rfft`.")
+irfftn = _nd("irfftn", FftType.IRFFT, "The inverse of `rfftn`.")
 
-fft2 = _two("fft2", FftType.FFT, "`fftn` along two axes.")
-ifft2 = _two("ifft2", FftType.IFFT, "`ifftn` along two axes.")
-rfft2 = _two("rfft2", FftType.RFFT, "`rfftn` along two axes.")
-irfft2 = _two("irfft2", FftType.IRFFT, "`irfftn` along two axes.")
+fft2 = _2d("fft2", FftType.FFT, "`fftn` along two axes.")
+ifft2 = _2d("ifft2", FftType.IFFT, "`ifftn` along two axes.")
+rfft2 = _2d("rfft2", FftType.RFFT, "`rfftn` along two axes.")
+irfft2 = _2d("irfft2", FftType.IRFFT, "`irfftn` along two axes.")
 
 
 @boundary

@@ -26,7 +26,7 @@ from polyad.numpy.ranges import arange, linspace
 from polyad.numpy.scalar_types import iinfo
 from polyad.numpy.shapes import broadcast_arrays, expand_dims, moveaxis
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.polynomial import Shape, product
+from polyad.shapes.polynomial import product
 
 
 @boundary
@@ -98,24 +98,22 @@ def ravel_multi_index(
     return result
 
 
-def _matrix_shape(function: str, arr: Any) -> Shape:
+def _of_matrix(function: str, indices_of: Callable[..., tuple[Array, ...]], arr: Any, k: Any) -> tuple[Array, ...]:
     if len(shape := dims(arr)) != 2:
         raise ShapeError(f"{function} takes a matrix, but got shape {shape}")
-    return shape
+    return indices_of(as_size(shape[0]), k, as_size(shape[1]))
 
 
 @boundary
 def tril_indices_from(arr: Any, k: Any = 0) -> tuple[Array, ...]:
     """`tril_indices` for the shape of a matrix."""
-    rows, columns = map(as_size, _matrix_shape("tril_indices_from", arr))
-    return tril_indices(rows, k, columns)
+    return _of_matrix("tril_indices_from", tril_indices, arr, k)
 
 
 @boundary
 def triu_indices_from(arr: Any, k: Any = 0) -> tuple[Array, ...]:
     """`triu_indices` for the shape of a matrix."""
-    rows, columns = map(as_size, _matrix_shape("triu_indices_from", arr))
-    return triu_indices(rows, k, columns)
+    return _of_matrix("triu_indices_from", triu_indices, arr, k)
 
 
 @boundary

@@ -108,10 +108,9 @@ def dstack(tup: Any, dtype: Any = None) -> Array:
 @boundary
 def column_stack(tup: Any) -> Array:
     """Join along the second axis, taking vectors as columns."""
-    pieces = [
-        x if x.ndim > 1 else views.reshape(x, (*(x.shape or (1,)), 1)) for x in _pieces("column_stack", tup, None)
-    ]
-    return Array(slicing.concatenate(pieces, 1))
+    pieces = _pieces("column_stack", tup, None)
+    columns = [x if x.ndim > 1 else views.reshape(x, (*(x.shape or (1,)), 1)) for x in pieces]
+    return Array(slicing.concatenate(columns, 1))
 
 
 def _depth(blocks: Any, above: int = 0) -> int:

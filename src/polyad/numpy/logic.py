@@ -140,12 +140,9 @@ bitwise_or = binary("bitwise_or", elementwise.bitwise_or, "x | y")
 bitwise_xor = binary("bitwise_xor", elementwise.bitwise_xor, "x ^ y")
 invert = bitwise_not = bitwise_invert = unary("invert", elementwise.bitwise_not, "~x")
 bitwise_count = unary("bitwise_count", on_numbers(_bit_count), "The number of bits that are set in abs(x).")
-left_shift = bitwise_left_shift = ordered(
-    "left_shift", on_numbers(bits.shift_left), "x << y. A shift by the width or more leaves 0."
-)
-right_shift = bitwise_right_shift = ordered(
-    "right_shift", on_numbers(_right_shift), "x >> y. A shift by the width or more leaves 0 or -1."
-)
+left_shift = ordered("left_shift", on_numbers(bits.shift_left), "x << y. A shift by the width or more leaves 0.")
+right_shift = ordered("right_shift", on_numbers(_right_shift), "x >> y. A shift by the width or more leaves 0 or -1.")
+bitwise_left_shift, bitwise_right_shift = left_shift, right_shift
 
 
 @overload

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -21,13 +22,8 @@ from polyad.primitives.support import check_kind
 # sin(t)/t as a polynomial in t*t. For abs(t) < 1, this leaves the first six derivatives exact to rounding.
 _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(13)]
 
-
-def _unary(name: str, operation: Callable[[Value], Value], doc: str) -> promoting.Unary:
-    return promoting.unary(name, operation, doc, inexact=True)
-
-
-def _binary(name: str, operation: Callable[[Value, Value], Value], doc: str) -> promoting.Binary:
-    return promoting.binary(name, operation, doc, inexact=True)
+_unary = functools.partial(promoting.unary, inexact=True)
+_binary = functools.partial(promoting.binary, inexact=True)
 
 
 def _logarithm(of_reals: Callable[[Value], Value], base: int) -> Callable[[Value], Value]:

@@ -39,12 +39,7 @@ _SOURCES: dict[str, Callable[[Value, Value], Value]] = {
     "reflect": lambda i, n: arithmetic.minimum(remainder(i, 2 * n - 2), remainder(-i, 2 * n - 2)),
     "symmetric": lambda i, n: arithmetic.minimum(remainder(i, 2 * n), remainder(-1 - i, 2 * n)),
 }
-_STATISTICS: dict[str, Callable[..., Array]] = {
-    "maximum": reductions.max,
-    "minimum": reductions.min,
-    "mean": mean,
-    "median": median,
-}
+_STATISTICS: dict[str, Any] = {"maximum": reductions.max, "minimum": reductions.min, "mean": mean, "median": median}
 # Every mode, and the name of its one option if it has any.
 _OPTIONS = {
     "constant": "constant_values",

@@ -134,9 +134,8 @@ def iinfo(int_type: Any) -> Any:
 @boundary
 def iscomplexobj(x: Any) -> builtins.bool:
     """Whether the type of `x` is complex, whatever its values."""
-    return x is not None and issubdtype(
-        _element_type(asarray(x) if isinstance(x, list | tuple) else x), np.complexfloating
-    )
+    array = asarray(x) if isinstance(x, list | tuple) else x
+    return x is not None and issubdtype(_element_type(array), np.complexfloating)
 
 
 @boundary

@@ -189,25 +189,6 @@ def frompyfunc(func: Callable[..., Any], /, nin: int, nout: int, *, identity: An
     return ufunc(func, nin, nout, identity=identity)
 
 
-def _converting(function: Callable[..., Array]) -> Callable[..., Array]:
-    """A reduction that has no `dtype`, as one that converts its operand to that first."""
-    return lambda a, dtype, **options: function(asarray(a, dtype), **options)
-
-
-def _on_truths(function: Callable[..., Array]) -> Callable[..., Array]:
-    return lambda a, dtype, **options: asarray(function(asarray(a, bool), dtype=bool, **options), dtype)
-
-
-def _of_ordered(running: Callable[..., Array], pairwise: Callable[..., Array]) -> Callable[..., Array]:
-    """A running maximum or minimum. The primitive takes no complex numbers."""
-
-    def accumulate(a: Any, axis: int, dtype: Any) -> Array:
-        x = Array(strong(asarray(a, dtype)._value))
-        return lax.associative_scan(pairwise, x, axis=axis) if x.dtype.kind == "c" else running(x, axis)
-
-    return accumulate
-
-
 def _scattering(method: str) -> Callable[..., Any]:
     return lambda x, indices, values: getattr(x.at[indices], method)(values)
 
@@ -216,30 +197,36 @@ def _built_in(function: Callable[..., Array], identity: Any = None, nin: int = 2
     return ufunc(function, nin, 1, identity=identity, call=without_boundary(function), **methods)
 
 
+def _extreme(pairwise: Callable[..., Array], total: Callable[..., Array], running: Any, update: str) -> ufunc:
+    """`maximum` or `minimum`. Its reduction takes no `dtype`, and its running primitive no complex numbers."""
+
+    def reduce(a: Any, dtype: Any, **options: Any) -> Array:
+        return total(asarray(a, dtype), **options)
+
+    def accumulate(a: Any, axis: int, dtype: Any) -> Any:
+        x = Array(strong(asarray(a, dtype)._value))
+        return lax.associative_scan(pairwise, x, axis=axis) if x.dtype.kind == "c" else running(x, axis)
+
+    return _built_in(pairwise, reduce=reduce, accumulate=accumulate, at=_scattering(update))
+
+
+def _logical(pairwise: Callable[..., Array], identity: bool, total: Any, running: Any) -> ufunc:
+    def on_truths(function: Callable[..., Array]) -> Callable[..., Array]:
+        return lambda a, dtype, **options: asarray(function(asarray(a, bool), dtype=bool, **options), dtype)
+
+    return _built_in(pairwise, identity, reduce=on_truths(total), accumulate=on_truths(running))
+
+
 add = _built_in(elementwise.add, 0, reduce=reductions.sum, accumulate=cumulative.cumsum, at=_scattering("add"))
 multiply = _built_in(
     elementwise.multiply, 1, reduce=reductions.prod, accumulate=cumulative.cumprod, at=_scattering("multiply")
 )
 subtract = _built_in(elementwise.subtract, at=_scattering("subtract"))
 negative = _built_in(elementwise.negative, nin=1)
-maximum = _built_in(
-    elementwise.maximum,
-    reduce=_converting(reductions.max),
-    accumulate=_of_ordered(lax.cummax, elementwise.maximum),
-    at=_scattering("max"),
-)
-minimum = _built_in(
-    elementwise.minimum,
-    reduce=_converting(reductions.min),
-    accumulate=_of_ordered(lax.cummin, elementwise.minimum),
-    at=_scattering("min"),
-)
-logical_and = _built_in(
-    logic.logical_and, True, reduce=_on_truths(reductions.prod), accumulate=_on_truths(cumulative.cumprod)
-)
-logical_or = _built_in(
-    logic.logical_or, False, reduce=_on_truths(reductions.sum), accumulate=_on_truths(cumulative.cumsum)
-)
+maximum = _extreme(elementwise.maximum, reductions.max, lax.cummax, "max")
+minimum = _extreme(elementwise.minimum, reductions.min, lax.cummin, "min")
+logical_and = _logical(logic.logical_and, True, reductions.prod, cumulative.cumprod)
+logical_or = _logical(logic.logical_or, False, reductions.sum, cumulative.cumsum)
 logical_xor = _built_in(logic.logical_xor, False)
 bitwise_and = _built_in(logic.bitwise_and, -1)
 bitwise_or = _built_in(logic.bitwise_or, 0)

@@ -94,19 +94,17 @@ def unique(
         require([1, count], ValueError, "unique: an empty array has no element to pad with; give fill_value")
     results = [Array(move_axis(values, 0, position))]
     if return_index:
-        results.append(as_index_array("unique", firsts, rows.shape[0]))
+        results.append(as_index_array("unique", firsts, count))
     if return_inverse or return_counts:
         runs = Cumulative("add", 0)(convert(starts, dtypes.INT64)) - 1
     if return_inverse:
         places = Windows((0,), (order,), (count,), (1,), distinct=True)
         inverse = places.write(zeros(runs.type), reshape(runs, places.shape))
-        results.append(
-            as_index_array("unique", reshape(inverse, given.shape) if axis is None else inverse, rows.shape[0])
-        )
+        results.append(as_index_array("unique", reshape(inverse, given.shape) if axis is None else inverse, count))
     if return_counts:
         tallies = Windows((0,), (runs,), (count,), (1,))
         ones = full(ArrayType(tallies.shape, dtypes.INT64), 1)
-        results.append(as_index_array("unique", tallies.write(zeros(firsts.type), ones, "add"), rows.shape[0] + 1))
+        results.append(as_index_array("unique", tallies.write(zeros(firsts.type), ones, "add"), count + 1))
     return tuple(results) if len(results) > 1 else results[0]
 
 

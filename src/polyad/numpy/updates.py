@@ -20,24 +20,10 @@ from polyad.numpy.elementwise import power
 from polyad.numpy.index_terms import Term, Terms, array_like, is_mask, parse
 from polyad.numpy.indexing import read
 from polyad.numpy.selection import broadcast_values, check_mask, select_windows
-from polyad.primitives.arithmetic import maximum, minimum
-from polyad.primitives.elementwise import add, bitwise_and, bitwise_or, convert, div, mul, select
+from polyad.primitives.elementwise import Scalar, convert, select
 from polyad.primitives.views import full, reshape
 
-
-def _power(x: Value, y: Value) -> Value:
-    return convert(as_value(power(Array(x), Array(y))), x.dtype)
-
-
-_OPERATIONS: dict[str, Callable[[Value, Value], Value]] = {
-    "add": add,
-    "mul": mul,
-    "min": minimum,
-    "max": maximum,
-    "div": div,
-    "pow": _power,
-}
-_ON_BOOLEANS = {"add": bitwise_or, "mul": bitwise_and}
+_ON_BOOLEANS = {"add": "or", "mul": "and"}
 
 
 def _like(value: Value, x: Value) -> Value:
@@ -57,9 +43,10 @@ def _combined(operation: str | None, old: Value, values: Value) -> Value:
     if operation is None:
         return _like(values, old)
     dtype = _common(old, values)
-    function = _ON_BOOLEANS.get(operation) if dtype == dtypes.BOOL else None
-    result = (function or _OPERATIONS[operation])(convert(old, dtype), convert(values, dtype))
-    return _like(result, old)
+    x, y = convert(old, dtype), convert(values, dtype)
+    if operation == "pow":
+        return _like(convert(as_value(power(Array(x), Array(y))), dtype), old)
+    return _like(Scalar(_ON_BOOLEANS.get(operation, operation) if dtype == dtypes.BOOL else operation)(x, y), old)
 
 
 def _is_whole(term: Term) -> bool:

@@ -57,7 +57,7 @@ def _by_polyad(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     name, module = function.__name__, function.__module__
     shown = f"{module}.{name}"
     ours = _copied if function is np.copyto else counterpart(shown, name, _MODULES.get(module))
-    accepted = _parameters(ours)
+    accepted = _signature(ours).parameters
     required, options = _read(function, args, kwargs)
     options = {
         key if key in accepted else _RENAMED.get(key, key): x
@@ -87,10 +87,6 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
         return inspect.signature(function)
     except ValueError:  # Before NumPy 2.4, functions written in C have none.
         return inspect.signature(lambda *args, **kwargs: None)
-
-
-def _parameters(function: Callable[..., Any]) -> Collection[str]:
-    return _signature(function).parameters.keys()
 
 
 def _read(
