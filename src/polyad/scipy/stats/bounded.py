@@ -9,20 +9,20 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.values import Value
 from polyad.custom.gamma_ratios import log_beta
-from polyad.custom.incomplete_beta import beta_density, betainc
+from polyad.custom.incomplete_beta import beta_density
 from polyad.custom.piecewise import slope_of, slopes_of
 from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.elementwise import select
 from polyad.primitives.formulas import Formula, number
-from polyad.primitives.incomplete import gamma_density, igamma, igammac, legendre
+from polyad.primitives.incomplete import gamma_density, legendre
 from polyad.primitives.logarithms import xlog1py, xlogy
 from polyad.primitives.normal import ROOT_TWO, ROOT_TWO_PI, erfcx
 from polyad.primitives.special import erf, lgamma
 from polyad.primitives.stirling import binomial_near_mode, poisson_near_mode
 from polyad.primitives.transcendental import exp, expm1, log, log1p, power, sin
 from polyad.primitives.vanishing import times_or_zero
-from polyad.scipy.stats.distribution import INF, Continuous
-from polyad.scipy.stats.tails import log_beta_tail, log_gamma_tail, upper_beta
+from polyad.scipy.stats.distribution import INF, Continuous, Tails
+from polyad.scipy.stats.tails import beta_mass, gamma_mass
 
 # These many nodes integrate the normal density over an interval in which it changes by a factor of e at most.
 _NODES = 8
@@ -30,12 +30,9 @@ _NODES = 8
 _BEYOND = 50
 
 
-class Positive(Continuous):
-    def _support(self, *_: Any) -> tuple[Any, Any]:
-        return 0, INF
+class Exponential(Continuous):
+    _range = 0, INF
 
-
-class Exponential(Positive):
     def _log_density(self, x: Value) -> Value:
         return -x
 
@@ -59,60 +56,39 @@ def _log_gamma_density(x: Value, a: Value) -> Value:
     return xlogy(a - 1, x) - x - lgamma(a)
 
 
-class Gamma(Positive):
+class Gamma(Tails, Continuous):
     _precision = dtypes.FLOAT64
+    _range = 0, INF
+    _log_slopes = slopes_of(_log_gamma_density, 0, 1)
 
     def _log_density(self, x: Value, a: Value) -> Value:
         near, central = poisson_near_mode(a - 1, a - x - 1)
         return select(near, central, _log_gamma_density(x, a))
 
-    def _log_slopes(self) -> dict[int, Formula]:
-        return slopes_of(_log_gamma_density, 0, 1)
-
     def _density(self, x: Value, *shapes: Value) -> Value:
         return gamma_density(*shapes, x)
 
-    def _cdf(self, x: Value, a: Value) -> Value:
-        return igamma(a, x)
-
-    def _sf(self, x: Value, a: Value) -> Value:
-        return igammac(a, x)
-
-    def _logcdf(self, x: Value, *shapes: Value) -> Value:
-        return log_gamma_tail(shapes[0], x, upper=False)
-
-    def _logsf(self, x: Value, *shapes: Value) -> Value:
-        return log_gamma_tail(shapes[0], x, upper=True)
+    def _tail(self, x: Value, a: Value, **which: bool) -> Value:
+        return gamma_mass(a, x, **which)
 
 
-class ChiSquared(Positive):
+class ChiSquared(Tails, Continuous):
     _precision = dtypes.FLOAT64
+    _range = 0, INF
+    _log_slopes = slopes_of(lambda x, df: _log_gamma_density(x / 2, df / 2), 0, 1)
 
     def _log_density(self, x: Value, df: Value) -> Value:
         return gamma._log_density(x / 2, df / 2) - math.log(2)
 
-    def _log_slopes(self) -> dict[int, Formula]:
-        return slopes_of(lambda x, df: _log_gamma_density(x / 2, df / 2), 0, 1)
-
     def _density(self, x: Value, *shapes: Value) -> Value:
         return gamma._density(x / 2, shapes[0] / 2) / 2
 
-    def _cdf(self, x: Value, df: Value) -> Value:
-        return gamma._cdf(x / 2, df / 2)
-
-    def _sf(self, x: Value, df: Value) -> Value:
-        return gamma._sf(x / 2, df / 2)
-
-    def _logcdf(self, x: Value, *shapes: Value) -> Value:
-        return gamma._logcdf(x / 2, shapes[0] / 2)
-
-    def _logsf(self, x: Value, *shapes: Value) -> Value:
-        return gamma._logsf(x / 2, shapes[0] / 2)
+    def _tail(self, x: Value, df: Value, **which: bool) -> Value:
+        return gamma._tail(x / 2, df / 2, **which)
 
 
 class Pareto(Continuous):
-    def _support(self, *_: Any) -> tuple[Any, Any]:
-        return 1, INF
+    _range = 1, INF
 
     def _log_density(self, x: Value, b: Value) -> Value:
         return log(b) - (b + 1) * log(x)
@@ -133,12 +109,9 @@ class Pareto(Continuous):
         return power(q, -1 / b)
 
 
-class Fraction(Continuous):
-    def _support(self, *_: Any) -> tuple[Any, Any]:
-        return 0, 1
+class Uniform(Continuous):
+    _range = 0, 1
 
-
-class Uniform(Fraction):
     def _log_density(self, x: Value) -> Value:
         return number(0, x)
 
@@ -155,15 +128,14 @@ def _log_beta_density(x: Value, a: Value, b: Value) -> Value:
     return xlogy(a - 1, x) + xlog1py(b - 1, -x) - log_beta(a, b)
 
 
-class Beta(Fraction):
+class Beta(Tails, Continuous):
     _precision = dtypes.FLOAT64
+    _range = 0, 1
+    _log_slopes = slopes_of(_log_beta_density, 0, 1, 2)
 
     def _log_density(self, x: Value, a: Value, b: Value) -> Value:
         near, central = binomial_near_mode(a - 1, b - 1, (a - 1) * (1 - x) - (b - 1) * x)
         return select(near, central + log(a + b - 1), _log_beta_density(x, a, b))
-
-    def _log_slopes(self) -> dict[int, Formula]:
-        return slopes_of(_log_beta_density, 0, 1, 2)
 
     def _density(self, x: Value, *shapes: Value) -> Value:
         return beta_density(shapes[0], shapes[1], x, 1 - x)
@@ -177,25 +149,15 @@ class Beta(Fraction):
 
         return {k: functools.partial(slope, k) for k in (1, 2)} if method == "_density" else super()._slopes(method)
 
-    def _cdf(self, x: Value, a: Value, b: Value) -> Value:
-        return betainc(a, b, x)
-
-    def _sf(self, x: Value, a: Value, b: Value) -> Value:
-        return upper_beta(a, b, x)
-
-    def _logcdf(self, x: Value, *shapes: Value) -> Value:
-        return log_beta_tail(shapes[0], shapes[1], x, upper=False)
-
-    def _logsf(self, x: Value, *shapes: Value) -> Value:
-        return log_beta_tail(shapes[0], shapes[1], x, upper=True)
+    def _tail(self, x: Value, a: Value, b: Value, **which: bool) -> Value:
+        return beta_mass(a, b, x, **which)
 
 
 class WrappedCauchy(Continuous):
+    _range = 0, 2 * math.pi
+
     def _valid(self, *shapes: Any) -> Any:
         return (shapes[0] > 0) & (shapes[0] < 1)
-
-    def _support(self, *_: Any) -> tuple[Any, Any]:
-        return 0, 2 * math.pi
 
     def _log_density(self, x: Value, c: Value) -> Value:
         sine = sin(x / 2)

@@ -5,23 +5,22 @@ A mass is a product of Poisson terms, whose slopes of every order hold where a p
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 from polyad.core import dtypes
 from polyad.core.values import Value
 from polyad.custom.gamma_ratios import in_order, log_beta_term, log_multisets, log_outcomes, log_rising
-from polyad.custom.incomplete_beta import betainc
 from polyad.custom.piecewise import slope_of, slopes_of
 from polyad.primitives.arithmetic import ceil, maximum
 from polyad.primitives.elementwise import select
 from polyad.primitives.formulas import Formula, number
-from polyad.primitives.incomplete import igamma, igammac, poisson_term
+from polyad.primitives.incomplete import poisson_term
 from polyad.primitives.logarithms import xlog1py, xlogy
 from polyad.primitives.special import lgamma
 from polyad.primitives.stirling import binomial_near_mode, poisson_near_mode
 from polyad.primitives.transcendental import exp, expm1, log, log1p, power
-from polyad.scipy.stats.distribution import INF, Discrete
-from polyad.scipy.stats.tails import log_beta_tail, log_gamma_tail, upper_beta
+from polyad.scipy.stats.distribution import INF, Discrete, Tails
+from polyad.scipy.stats.tails import beta_mass, gamma_mass
 
 
 def _is_probability(p: Value) -> Value:
@@ -47,12 +46,10 @@ def _all_fail(count: Value, p: Value) -> Value:
 class Bernoulli(Discrete):
     _interpolates = True
     _precision = dtypes.FLOAT32
+    _range = 0, 1
 
     def _valid(self, *shapes: Any) -> Any:
         return _is_probability(*shapes)
-
-    def _support(self, *_: Any) -> tuple[Any, Any]:
-        return 0, 1
 
     def _log_density(self, k: Value, p: Value) -> Value:
         return _log_trials(k, 1 - k, p)
@@ -74,8 +71,9 @@ def _log_binomial(k: Value, n: Value, p: Value) -> Value:
     return log_multisets(n - k + 1, k) + _log_trials(k, n - k, p)
 
 
-class Binomial(Discrete):
+class Binomial(Tails, Discrete):
     _interpolates = True
+    _log_slopes = slopes_of(_log_binomial, 0, 1, 2)
 
     def _valid(self, *shapes: Any) -> Any:
         return (shapes[0] >= 0) & _is_probability(shapes[1])
@@ -88,25 +86,13 @@ class Binomial(Discrete):
         near, central = binomial_near_mode(k, m, k * (1 - p) - m * p)
         return select(near, central, _log_binomial(k, n, p))
 
-    def _log_slopes(self) -> dict[int, Formula]:
-        return slopes_of(_log_binomial, 0, 1, 2)
-
     def _density(self, k: Value, *shapes: Value) -> Value:
         return _binomial(k, shapes[0] - k, shapes[1])
 
-    def _cdf(self, k: Value, n: Value, p: Value) -> Value:
-        return select(k < n, upper_beta(k + 1, n - k, p), 1)
-
-    def _sf(self, k: Value, n: Value, p: Value) -> Value:
-        return select(k < n, betainc(k + 1, n - k, p), 0)
-
-    def _logcdf(self, k: Value, *shapes: Value) -> Value:
-        n, p = shapes
-        return select(k < n, log_beta_tail(k + 1, n - k, p, upper=True), 0)
-
-    def _logsf(self, k: Value, *shapes: Value) -> Value:
-        n, p = shapes
-        return select(k < n, log_beta_tail(k + 1, n - k, p, upper=False), -INF)
+    def _tail(self, k: Value, n: Value, p: Value, *, upper: bool, logarithm: bool) -> Value:
+        never, always = (-INF, 0) if logarithm else (0, 1)
+        tail = beta_mass(k + 1, n - k, p, upper=not upper, logarithm=logarithm)
+        return select(k < n, tail, never if upper else always)
 
 
 def _log_shape_terms(a: Value, b: Value, successes: Value, failures: Value) -> Value:
@@ -116,6 +102,11 @@ def _log_shape_terms(a: Value, b: Value, successes: Value, failures: Value) -> V
 
 
 class BetaBinomial(Discrete):
+    _log_slopes: ClassVar[dict[int, Formula]] = {
+        2: lambda k, n, a, b: slope_of(_log_shape_terms, 0)(a, b, k, n - k),
+        3: lambda k, n, a, b: slope_of(_log_shape_terms, 0)(b, a, n - k, k),
+    }
+
     def _valid(self, *shapes: Any) -> Any:
         return (shapes[0] >= 0) & super()._valid(*shapes[1:])
 
@@ -130,48 +121,30 @@ class BetaBinomial(Discrete):
         likelihood = select(near, central, log_multisets(m + 1, k) + log_outcomes(k, m, p, q))
         return likelihood + (log_beta_term(a, b, p, q, -surplus) - log_beta_term(a + k, b + m, p, q, number(0, k)))
 
-    def _log_slopes(self) -> dict[int, Formula]:
-        slope = slope_of(_log_shape_terms, 0)
-        return {2: lambda k, n, a, b: slope(a, b, k, n - k), 3: lambda k, n, a, b: slope(b, a, n - k, k)}
-
 
 def _log_negative_binomial(k: Value, n: Value, p: Value) -> Value:
     return log_multisets(n, k) + _log_trials(n, k, p)
 
 
-class NegativeBinomial(Discrete):
+class NegativeBinomial(Tails, Discrete):
     """The failures before the n-th success."""
 
     _interpolates = True
+    _log_slopes = slopes_of(_log_negative_binomial, 0, 1, 2)
 
     def _valid(self, *shapes: Any) -> Any:
         return super()._valid(*shapes) & (shapes[1] <= 1)
-
-    def _support(self, *_: Any) -> tuple[Any, Any]:
-        return 0, INF
 
     def _log_density(self, k: Value, n: Value, p: Value) -> Value:
         near, central = binomial_near_mode(n, k, n * (1 - p) - k * p)
         return select(near, central - log1p(k / n), _log_negative_binomial(k, n, p))
 
-    def _log_slopes(self) -> dict[int, Formula]:
-        return slopes_of(_log_negative_binomial, 0, 1, 2)
-
     def _density(self, k: Value, *shapes: Value) -> Value:
         n, p = shapes
         return _binomial(n, k, p) / (1 + k / n)
 
-    def _cdf(self, k: Value, n: Value, p: Value) -> Value:
-        return betainc(n, k + 1, p)
-
-    def _sf(self, k: Value, n: Value, p: Value) -> Value:
-        return upper_beta(n, k + 1, p)
-
-    def _logcdf(self, k: Value, *shapes: Value) -> Value:
-        return log_beta_tail(shapes[0], k + 1, shapes[1], upper=False)
-
-    def _logsf(self, k: Value, *shapes: Value) -> Value:
-        return log_beta_tail(shapes[0], k + 1, shapes[1], upper=True)
+    def _tail(self, k: Value, n: Value, p: Value, **which: bool) -> Value:
+        return beta_mass(n, k + 1, p, **which)
 
 
 class Geometric(Discrete):
@@ -179,12 +152,10 @@ class Geometric(Discrete):
 
     _interpolates = True
     _precision = dtypes.FLOAT32
+    _range = 1, INF
 
     def _valid(self, *shapes: Any) -> Any:
         return (shapes[0] > 0) & (shapes[0] <= 1)
-
-    def _support(self, *_: Any) -> tuple[Any, Any]:
-        return 1, INF
 
     def _log_density(self, k: Value, p: Value) -> Value:
         return log(p) + xlog1py(k - 1, -p)
@@ -205,34 +176,21 @@ def _log_poisson(k: Value, mu: Value) -> Value:
     return xlogy(k, mu) - mu - lgamma(k + 1)
 
 
-class Poisson(Discrete):
+class Poisson(Tails, Discrete):
+    _log_slopes = slopes_of(_log_poisson, 0, 1)
+
     def _valid(self, *shapes: Any) -> Any:
         return shapes[0] >= 0
-
-    def _support(self, *_: Any) -> tuple[Any, Any]:
-        return 0, INF
 
     def _log_density(self, k: Value, mu: Value) -> Value:
         near, central = poisson_near_mode(k, k - mu)
         return select(near, central, _log_poisson(k, mu))
 
-    def _log_slopes(self) -> dict[int, Formula]:
-        return slopes_of(_log_poisson, 0, 1)
-
     def _density(self, k: Value, *shapes: Value) -> Value:
         return poisson_term(k, *shapes)
 
-    def _cdf(self, k: Value, mu: Value) -> Value:
-        return igammac(k + 1, mu)
-
-    def _sf(self, k: Value, mu: Value) -> Value:
-        return igamma(k + 1, mu)
-
-    def _logcdf(self, k: Value, *shapes: Value) -> Value:
-        return log_gamma_tail(k + 1, shapes[0], upper=True)
-
-    def _logsf(self, k: Value, *shapes: Value) -> Value:
-        return log_gamma_tail(k + 1, shapes[0], upper=False)
+    def _tail(self, k: Value, mu: Value, *, upper: bool, logarithm: bool) -> Value:
+        return gamma_mass(k + 1, mu, upper=not upper, logarithm=logarithm)
 
 
 bernoulli, binom, betabinom = Bernoulli("bernoulli"), Binomial("binom"), BetaBinomial("betabinom")

@@ -58,7 +58,11 @@ class Distribution:
     _placement: ClassVar[dict[str, int]]
     # The least precision of the formulas. Those whose terms cancel need float64.
     _precision: DType = dtypes.FLOAT32
+    # The ends of the support, unless those depend on the shapes.
+    _range: tuple[float, float] = -INF, INF
     _log_density: Formula
+    # Slopes of the log density, by the argument's position, that are better or cheaper than its formula's.
+    _log_slopes: ClassVar[dict[int, Formula]] = {}
 
     def __init__(self, name: str) -> None:
         self.name, kind = name, inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -77,7 +81,7 @@ class Distribution:
         return valid
 
     def _support(self, *shapes: Any) -> tuple[Any, Any]:
-        return -INF, INF
+        return self._range
 
     def _lacks(self, *_: Value) -> Value:
         raise NotImplementedError(
@@ -112,15 +116,11 @@ class Distribution:
     def _counted(self, z: Value) -> Value:
         return z
 
-    def _log_slopes(self) -> dict[int, Formula]:
-        """Slopes of the log density, by the argument's position, that are better or cheaper than its formula's."""
-        return {}
-
     def _slopes(self, method: str) -> dict[int, Formula]:
         def slope(formula: Formula, *operands: Value) -> Value:
             return select(self._impossible(*operands), 0, formula(*operands))
 
-        given = self._log_slopes() if method == "_log_density" else {}
+        given = self._log_slopes if method == "_log_density" else {}
         return {position: functools.partial(slope, formula) for position, formula in given.items()}
 
     def _everywhere(self, method: str, z: Value, *shapes: Value) -> Value:
@@ -248,10 +248,29 @@ class Symmetric(Continuous):
         return -self._ppf(q, *shapes)
 
 
+class Tails(Distribution):
+    """A family with one formula for either tail, `upper` or not, and for its `logarithm`."""
+
+    _tail: Formula
+
+    def _cdf(self, *operands: Value) -> Value:
+        return self._tail(*operands, upper=False, logarithm=False)
+
+    def _sf(self, *operands: Value) -> Value:
+        return self._tail(*operands, upper=True, logarithm=False)
+
+    def _logcdf(self, *operands: Value) -> Value:
+        return self._tail(*operands, upper=False, logarithm=True)
+
+    def _logsf(self, *operands: Value) -> Value:
+        return self._tail(*operands, upper=True, logarithm=True)
+
+
 @with_boundaries
 class Discrete(Distribution):
     _placement: ClassVar[dict[str, int]] = {"loc": 0}
     _precision: DType = dtypes.FLOAT64
+    _range: tuple[float, float] = 0, INF
     # Whether the formula also serves between whole numbers, as for soft labels. JAX's choice is kept.
     _interpolates = False
 

@@ -18,16 +18,17 @@ def log_tail(tail: Value, complement: Value, far: Value | None = None) -> Value:
     return result if far is None else select((tail < _FAR) & eq(far, far), far, result)
 
 
-def log_gamma_tail(a: Value, x: Value, *, upper: bool) -> Value:
+def gamma_mass(a: Value, x: Value, *, upper: bool, logarithm: bool) -> Value:
+    """The mass below x or above it, or the logarithm of that."""
+    if not logarithm:
+        return igammac(a, x) if upper else igamma(a, x)
     tails = [igamma(a, x), igammac(a, x)]
     return log_tail(tails[upper], tails[not upper], log_far_gamma_tail(a, x, upper=upper))
 
 
-def upper_beta(a: Value, b: Value, x: Value) -> Value:
-    return beta_tail(b, a, 1 - x, x)
-
-
-def log_beta_tail(a: Value, b: Value, x: Value, *, upper: bool) -> Value:
-    tails = [betainc(a, b, x), upper_beta(a, b, x)]
+def beta_mass(a: Value, b: Value, x: Value, *, upper: bool, logarithm: bool) -> Value:
+    if not logarithm:
+        return beta_tail(b, a, 1 - x, x) if upper else betainc(a, b, x)
+    tails = [betainc(a, b, x), beta_tail(b, a, 1 - x, x)]
     far = log_far_beta_tail(b, a, 1 - x, x) if upper else log_far_beta_tail(a, b, x, 1 - x)
     return log_tail(tails[upper], tails[not upper], far)

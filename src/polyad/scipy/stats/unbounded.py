@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 from polyad.core import dtypes
 from polyad.core.values import Value
@@ -36,34 +36,24 @@ def _log_from_tail(x: Value, tail: Value, far: Value) -> Value:
 
 
 class Normal(Symmetric):
+    _cdf, _ppf = ndtr, ndtri
+
     def _log_density(self, x: Value) -> Value:
         return -0.5 * x * x - math.log(2 * math.pi) / 2
-
-    def _cdf(self, x: Value) -> Value:
-        return ndtr(x)
 
     def _logcdf(self, x: Value, *_: Any) -> Value:
         return log_ndtr(x)
 
-    def _ppf(self, q: Value) -> Value:
-        return ndtri(q)
-
 
 class Logistic(Symmetric):
+    _log_slopes: ClassVar[dict[int, Formula]] = {0: lambda x: -tanh(x / 2)}
+    _cdf, _ppf = expit, log_odds
+
     def _log_density(self, x: Value) -> Value:
         return -absolute(x) - 2 * log1p(exp(-absolute(x)))
 
-    def _log_slopes(self) -> dict[int, Formula]:
-        return {0: lambda x: -tanh(x / 2)}
-
-    def _cdf(self, x: Value) -> Value:
-        return expit(x)
-
     def _logcdf(self, x: Value, *_: Any) -> Value:
         return -logaddexp(0, -x)
-
-    def _ppf(self, q: Value) -> Value:
-        return log_odds(q)
 
 
 class Cauchy(Symmetric):
@@ -149,11 +139,10 @@ class Student(Symmetric):
 class GumbelRight(Continuous):
     """The law of a maximum."""
 
+    _log_slopes: ClassVar[dict[int, Formula]] = {0: lambda x: expm1(-x)}
+
     def _log_density(self, x: Value) -> Value:
         return -x - exp(-x)
-
-    def _log_slopes(self) -> dict[int, Formula]:
-        return {0: lambda x: expm1(-x)}
 
     def _cdf(self, x: Value) -> Value:
         return exp(-exp(-x))
@@ -178,11 +167,10 @@ class GumbelRight(Continuous):
 class GumbelLeft(Continuous):
     """The mirror image of that, the law of a minimum."""
 
+    _log_slopes: ClassVar[dict[int, Formula]] = {0: lambda x: -expm1(x)}
+
     def _log_density(self, x: Value) -> Value:
         return gumbel_r._log_density(-x)
-
-    def _log_slopes(self) -> dict[int, Formula]:
-        return {0: lambda x: -expm1(x)}
 
     def _cdf(self, x: Value) -> Value:
         return gumbel_r._sf(-x)
