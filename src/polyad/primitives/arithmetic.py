@@ -14,27 +14,10 @@ from polyad.core.primitive import Dual
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.ir.expressions import DType, Expr
+from polyad.primitives import elementwise
 from polyad.primitives.bits import bitcast, unsigned
 from polyad.primitives.complex import direction, imag, real
-from polyad.primitives.elementwise import (
-    ANY,
-    FLOAT,
-    INEXACT,
-    NUMBER,
-    ORDERED,
-    REAL,
-    Elementwise,
-    Rule,
-    Scalar,
-    as_primal,
-    boolean,
-    by_constant,
-    by_even,
-    eq,
-    ne,
-    scalar,
-    select,
-)
+from polyad.primitives.elementwise import FLOAT, INEXACT, REAL, Rule, Scalar, eq, ne, scalar, select
 from polyad.primitives.formulas import Composite, composite, extended, in_precision, is_complex, number
 from polyad.primitives.support import check_kind
 
@@ -44,43 +27,33 @@ def _share(tangent: Value, result: Value, x: Value, other: Value) -> Value:
     return select(eq(x, result), tangent * select(eq(other, result), number(0.5, x), 1), 0)
 
 
-def _numpy_extreme(choose: np.ufunc, tied_bits: np.ufunc) -> Callable[[NDArray, NDArray], Any]:
-    """NumPy leaves a tie of zeros to the CPU. Here -0.0 is the smaller."""
+def _precedes(x: Value, y: Value) -> Value:
+    """The order of complex numbers: by real part, and then by imaginary part."""
+    return (real(x) < real(y)) | (eq(real(x), real(y)) & (imag(x) < imag(y)))
 
+
+def _extreme(name: str, choose: np.ufunc, tied_bits: np.ufunc, beats: Callable[[Value, Value], Value]) -> Scalar:
     def evaluate(x: NDArray, y: NDArray) -> Any:
+        """NumPy leaves a tie of zeros to the CPU. Here -0.0 is the smaller."""
         result = choose(x, y)
         if dtypes.is_inexact(x.dtype) and (tied := x == y).any():
             bits = unsigned(x.dtype)
             return np.where(tied, tied_bits(x.view(bits), y.view(bits)).view(x.dtype), result)
         return result
 
-    return evaluate
+    def if_complex(x: Value, y: Value) -> Value:
+        return select(beats(x, y) | ne(x, x), x, select(ne(y, y) | beats(y, x), y, x))
+
+    return extended(name, elementwise.ANY, evaluate, if_complex, _share, lambda t, r, x, y: _share(t, r, y, x))
 
 
-def _precedes(x: Value, y: Value) -> Value:
-    """The order of complex numbers: by real part, and then by imaginary part."""
-    return (real(x) < real(y)) | (eq(real(x), real(y)) & (imag(x) < imag(y)))
+maximum = _extreme("max", np.maximum, np.bitwise_and, lambda x, y: _precedes(y, x))
+minimum = _extreme("min", np.minimum, np.bitwise_or, _precedes)
 
-
-_TIE_RULES: list[Rule] = [_share, lambda t, r, x, y: _share(t, r, y, x)]
-maximum = extended(
-    "max",
-    ANY,
-    _numpy_extreme(np.maximum, np.bitwise_and),
-    lambda x, y: select(_precedes(y, x) | ne(x, x), x, select(ne(y, y) | _precedes(x, y), y, x)),
-    *_TIE_RULES,
-)
-minimum = extended(
-    "min",
-    ANY,
-    _numpy_extreme(np.minimum, np.bitwise_or),
-    lambda x, y: select(_precedes(x, y) | ne(x, x), x, select(ne(y, y) | _precedes(y, x), y, x)),
-    *_TIE_RULES,
-)
 # On a bound, the slope goes to the bound.
 clamp = composite(
     "clamp",
-    ORDERED,
+    elementwise.ORDERED,
     lambda low, x, high: minimum(maximum(x, low), high),
     lambda t, r, low, x, high: select((x <= low) & (low < high), t, 0),
     lambda t, r, low, x, high: select((low < x) & (x < high), t, 0),
@@ -114,7 +87,7 @@ def _nextafter(x: Value, toward: Value) -> Value:
 def _in_divisor(tangent: Value, remainder: Value, x: Value, y: Value) -> Value:
     """A divisor that does not go into x takes no part."""
     slope = round_to_even((remainder - x) / y)
-    return by_constant(tangent, slope, slope)
+    return elementwise.by_constant(tangent, slope, slope)
 
 
 absolute = scalar("abs", REAL, np.abs, lambda t, r, x: select(x >= 0, t, -t))
@@ -124,7 +97,7 @@ ceil = scalar("ceil", FLOAT, np.ceil)
 round_to_even = scalar("roundeven", FLOAT, np.rint)
 round_half_away = composite("round", FLOAT, _round_half_away)
 rem = scalar("rem", REAL, _numpy_rem, lambda t, r, x, y: t, _in_divisor)
-is_finite = scalar("is_finite", FLOAT, np.isfinite, result=boolean)
+is_finite = scalar("is_finite", FLOAT, np.isfinite, result=elementwise.boolean)
 nextafter = composite("nextafter", FLOAT, _nextafter, lambda t, r, x, y: t, precision=None)
 sqrt = scalar("sqrt", INEXACT, np.sqrt, lambda t, r, x: t / (2 * r))
 rsqrt = composite("rsqrt", INEXACT, lambda x: 1 / sqrt(x), lambda t, r, x: t * (-0.5 * r / x))
@@ -143,10 +116,7 @@ def sign(x: Value) -> Value:
 
 
 @dataclass(frozen=True)
-class StopGradient(Elementwise):
-    def element_type(self, x: ArrayType) -> tuple[DType, bool]:
-        return x.dtype, x.weak
-
+class StopGradient(elementwise.Elementwise):
     def evaluate(self, x: NDArray) -> NDArray:
         return x
 
@@ -171,7 +141,7 @@ class IntegerPow(Composite):
     exponent: int
 
     def element_type(self, x: ArrayType) -> tuple[DType, bool]:
-        check_kind("integer_pow", x, NUMBER)
+        check_kind("integer_pow", x, elementwise.NUMBER)
         if self.exponent < 0 and x.kind in "iu":
             raise TypeError(f"cannot raise {x} to the negative power {self.exponent}; convert it to a float first")
         return x.dtype, x.weak
@@ -206,15 +176,13 @@ class IntegerPow(Composite):
 class EvenPow(IntegerPow):
     """Whatever is computed from it is even in x."""
 
-    @property
-    def name(self) -> str:
-        return "integer_pow"
+    name = "integer_pow"
 
     def jvp(self, *operands: Dual) -> Dual:
         ((x, tangent),) = operands
         assert tangent is not None
-        result, slope = as_primal(IntegerPow(self.exponent), x), self._slope(x)
-        return Dual(result, by_even(tangent, slope, slope if self.exponent == 2 else x))
+        result, slope = elementwise.as_primal(IntegerPow(self.exponent), x), self._slope(x)
+        return Dual(result, elementwise.by_even(tangent, slope, slope if self.exponent == 2 else x))
 
 
 def is_ordinary(x: Value) -> Value:

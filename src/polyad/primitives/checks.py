@@ -47,28 +47,25 @@ class Check(Primitive):
     sizes: Shape
     line: Line
     size_parameters = ("sizes",)
-
-    @property
-    def effect(self) -> Effect:
-        return Effect.RAISES
+    effect = Effect.RAISES
 
     def failure(self, *numbers: int) -> Exception:
         return self.error(f"{self.message.format(*numbers)} (at {self.line})")
 
-    def infer(self, failed: ArrayType, shown: ArrayType) -> list[ArrayType]:
+    def infer(self, failed: ArrayType, shown: ArrayType, *_: ArrayType) -> list[ArrayType]:
         assert shown.matches(ArrayType(failed.shape, dtypes.INT64))
         return []
 
-    def evaluate(self, failed: NDArray, shown: NDArray) -> list[NDArray]:
+    def evaluate(self, failed: NDArray, shown: NDArray, *_: NDArray) -> list[NDArray]:
         if failed.any():
             raise self.failure(shown[failed].max(), *ints(self.sizes))
         return []
 
-    def batch(self, size: Dim, failed: Batched, shown: Batched) -> list[Batched]:
-        self.bind(mapped(size, failed), mapped(size, shown))
+    def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
+        self.bind(*(mapped(size, x) for x in operands))
         return []
 
-    def lower(self, failed: Tensor, shown: Tensor) -> list[Tensor]:
+    def lower(self, failed: Tensor, shown: Tensor, *_: Tensor) -> list[Tensor]:
         lowest = identity_of("max", dtypes.INT64)
         any_failed = reduce("or", (), failed.shape, lambda _, r: failed[r])
         worst = reduce("max", (), failed.shape, lambda _, r: select(failed[r], shown[r], lowest))
@@ -81,19 +78,6 @@ class WrapCheck(Check):
 
     That tells a `te` body, where indices do not wrap, which read is meant. `sizes` are the axis's and the window's.
     """
-
-    def infer(self, failed: ArrayType, shown: ArrayType, *_: ArrayType) -> list[ArrayType]:
-        return super().infer(failed, shown)
-
-    def evaluate(self, failed: NDArray, shown: NDArray, *_: NDArray) -> list[NDArray]:
-        return super().evaluate(failed, shown)
-
-    def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
-        self.bind(*(mapped(size, x) for x in operands))
-        return []
-
-    def lower(self, failed: Tensor, shown: Tensor, *_: Tensor) -> list[Tensor]:
-        return super().lower(failed, shown)
 
 
 def check(failed: Value, shown: Value, error: type[Exception], message: str, *sizes: Dim) -> None:
@@ -159,10 +143,7 @@ class SizesAgree(Primitive):
     sizes: Shape
     line: Line
     size_parameters = ("sizes",)
-
-    @property
-    def effect(self) -> Effect:
-        return Effect.RAISES
+    effect = Effect.RAISES
 
     def failure(self, _: int, first: int, second: int) -> Exception:
         return ShapeError(f"two sizes that depend on data must agree, but are {first} and {second} (at {self.line})")

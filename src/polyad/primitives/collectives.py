@@ -96,9 +96,8 @@ class ReduceReplicas(Collective):
         if self.combine == "add":
             return AsOwn(self.label)(SumOverRanks(self.label)(own))
         ranks = world().size  # MPI's own maximum may lose a NaN.
-        return reduce_axes(
-            self.combine, from_every_rank([1] * ranks, broadcast_to(own, (ranks, *own.shape)), self.label), [0]
-        )
+        every = from_every_rank([1] * ranks, broadcast_to(own, (ranks, *own.shape)), self.label)
+        return reduce_axes(self.combine, every, [0])
 
     def jvp(self, x: Dual, number: Dual) -> list[Dual]:
         if self.combine == "add":
@@ -160,9 +159,8 @@ class AllToAll(Collective):
             return move_axis(x, 0, 1)
         own, total, rest = self.counts[world().rank], sum(self.counts), x.shape[2:]
         sizes, ends = tuple(own * count for count in self.counts), itertools.accumulate(self.counts)
-        blocks = [
-            reshape(slice_axis(x, 1, end - n, n), (own * n, *rest)) for n, end in zip(self.counts, ends, strict=True)
-        ]
+        cuts = zip(self.counts, ends, strict=True)
+        blocks = [reshape(slice_axis(x, 1, end - n, n), (own * n, *rest)) for n, end in cuts]
         return move_axis(reshape(Exchange(self.label, sizes, sizes)(concatenate(blocks, 0)), (total, own, *rest)), 0, 1)
 
     def inside(self, x: Value, number: Value) -> Value:
@@ -188,14 +186,11 @@ class Permute(Collective):
         senders = pairs[leaving, 0][np.argsort(homes[leaving, 1], kind="stable")]
         rows = Gather((0,), (1, *x.shape[1:]))(x, embed(Concrete(senders - starts[rank])))
         if self.counts:
-            sent, received = (
-                tuple(np.bincount(h, minlength=len(self.counts)).tolist())
-                for h in (homes[leaving, 1], homes[arriving, 0])
-            )
+            partners = homes[leaving, 1], homes[arriving, 0]
+            sent, received = (tuple(np.bincount(h, minlength=len(self.counts)).tolist()) for h in partners)
             rows = Exchange(f"{self.label} with {self.pairs}", sent, received)(rows)
-        return Scatter(None, (0,), distinct=True)(
-            zeros(x.type), rows, embed(Concrete(pairs[arriving, 1] - starts[rank]))
-        )
+        receivers = embed(Concrete(pairs[arriving, 1] - starts[rank]))
+        return Scatter(None, (0,), distinct=True)(zeros(x.type), rows, receivers)
 
     def transpose(self, cotangents: list[Value], x: Accumulator, number: Value) -> None:
         x.add(replace(self, pairs=tuple((b, a) for a, b in self.pairs))(cotangents[0], number))

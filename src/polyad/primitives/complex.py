@@ -7,6 +7,7 @@ gradient of a real function of `x + iy` is `du/dx - i du/dy`.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -53,22 +54,13 @@ def _stretch(tangent: Value, _: Value, z: Value) -> Value:
     return real(tangent) * real(unit) + imag(tangent) * imag(unit)
 
 
-real: Scalar = scalar(
-    "real",
-    "c",
-    np.real,
-    lambda t, r, z: real(t),
-    result=dtypes.real_part,
-    transpose=linear_in_each(lambda c: complex_(c, 0)),
-)
-imag: Scalar = scalar(
-    "imag",
-    "c",
-    np.imag,
-    lambda t, r, z: imag(t),
-    result=dtypes.real_part,
-    transpose=linear_in_each(lambda c: complex_(0, -c)),
-)
+def _part(name: str, numpy: Callable[..., Any], adjoint: Callable[[Value], Value]) -> Scalar:
+    part, transpose = Scalar(name), linear_in_each(adjoint)
+    return scalar(name, "c", numpy, lambda t, r, z: part(t), result=dtypes.real_part, transpose=transpose)
+
+
+real: Scalar = _part("real", np.real, lambda c: complex_(c, 0))
+imag: Scalar = _part("imag", np.imag, lambda c: complex_(0, -c))
 complex_: Scalar = scalar(
     "complex",
     FLOAT,

@@ -46,9 +46,9 @@ class Elementwise(Primitive):
                 break
         return context.trace.process(self, operands)[0]  # type: ignore[arg-type]
 
-    def element_type(self, *operands: Any, **_: Any) -> tuple[DType, bool]:
-        """The result's dtype and weakness."""
-        raise NotImplementedError
+    def element_type(self, x: ArrayType, /, *others: Any, **_: Any) -> tuple[DType, bool]:
+        """The result's dtype and weakness. By default, the operands and the result have one dtype."""
+        return x.dtype, x.weak and all(other.weak for other in others)
 
     def element(self, *operands: Any, **_: Any) -> Expr:
         raise NotImplementedError
@@ -309,13 +309,11 @@ def _negated(tangent: Value, *_: Value) -> Value:
 neg = scalar("neg", NUMBER, np.negative, _negated, transpose=linear_in_each(_negated))
 add = scalar("add", NUMBER, np.add, _same, _same, transpose=linear_in_each(_same, _same))
 sub = scalar("sub", NUMBER, np.subtract, _same, _negated, transpose=linear_in_each(_same, _negated))
-mul = scalar(
-    "mul", NUMBER, np.multiply, terms=_product_terms, transpose=_linear_in_one("mul", operator.mul, either=True)
-)
+_transpose_mul = _linear_in_one("mul", operator.mul, either=True)
+_transpose_div = _linear_in_one("div", operator.truediv, either=False)
+mul = scalar("mul", NUMBER, np.multiply, terms=_product_terms, transpose=_transpose_mul)
+div = scalar("div", NUMBER, _numpy_div, terms=_quotient_terms, transpose=_transpose_div)
 _square = scalar("square", INEXACT, lambda x: x * x, lambda t, r, x: t * (x + x), element=lambda x: x * x)
-div = scalar(
-    "div", NUMBER, _numpy_div, terms=_quotient_terms, transpose=_linear_in_one("div", operator.truediv, either=False)
-)
 
 
 def boolean(_: DType) -> DType:

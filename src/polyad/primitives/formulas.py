@@ -7,6 +7,7 @@ which therefore agree, and no transformation ever sees inside it.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -40,12 +41,12 @@ class _ElementTrace(Trace):
         return [_Element(primitive.element(*map(_expression, operands)))]
 
 
-def _on_arrays(formula: Formula, operands: Sequence[NDArray]) -> NDArray:
+def _on_arrays(formula: Formula, *operands: NDArray) -> NDArray:
     with under(ROOT):
         return contents(formula(*map(Concrete, operands)))
 
 
-def _on_elements(formula: Formula, operands: Sequence[Expr]) -> Expr:
+def _on_elements(formula: Formula, *operands: Expr) -> Expr:
     with under(_ElementTrace()):
         return _expression(formula(*map(_Element, operands)))
 
@@ -73,14 +74,8 @@ def composite(
 ) -> Scalar:
     """Define a scalar function by a formula, to be computed in at least `precision`."""
     widened = formula if precision is None else in_precision(precision, formula)
-    return scalar(
-        name,
-        kinds,
-        lambda *operands: _on_arrays(widened, operands),
-        *rules,
-        element=lambda *operands: _on_elements(widened, operands),
-        terms=terms,
-    )
+    evaluate, element = functools.partial(_on_arrays, widened), functools.partial(_on_elements, widened)
+    return scalar(name, kinds, evaluate, *rules, element=element, terms=terms)
 
 
 def extended(
@@ -96,13 +91,13 @@ def extended(
     def evaluate(*operands: NDArray) -> Any:
         dtype = operands[0].dtype
         if dtype.kind == "c":
-            return _on_arrays(if_complex, operands)
+            return _on_arrays(if_complex, *operands)
         if dtype.itemsize == 2 and dtypes.is_inexact(dtype):
             return numpy(*(x.astype(dtypes.FLOAT32) for x in operands)).astype(dtype)
         return numpy(*operands)
 
     def element(*operands: Expr) -> Expr:
-        return _on_elements(if_complex, operands) if operands[0].dtype.kind == "c" else apply(name, *operands)
+        return _on_elements(if_complex, *operands) if operands[0].dtype.kind == "c" else apply(name, *operands)
 
     return scalar(name, kinds, evaluate, *rules, element=element, terms=terms)
 
@@ -114,14 +109,11 @@ class Composite(Elementwise):
     def formula(self, *operands: Any, **_: Any) -> Value:
         raise NotImplementedError
 
-    def element_type(self, x: ArrayType, /, *others: Any, **_: Any) -> tuple[DType, bool]:
-        return x.dtype, x.weak and all(other.weak for other in others)
-
     def evaluate(self, x: NDArray, /, *others: Any, **_: Any) -> NDArray:
-        return _on_arrays(self.formula, [x, *others])
+        return _on_arrays(self.formula, x, *others)
 
     def element(self, *operands: Expr) -> Expr:
-        return _on_elements(self.formula, operands)
+        return _on_elements(self.formula, *operands)
 
 
 def number(value: complex, like: Value) -> Value:

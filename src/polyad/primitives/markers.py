@@ -9,7 +9,7 @@ from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Dual
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
-from polyad.ir.expressions import DType, Expr
+from polyad.ir.expressions import Expr
 from polyad.primitives.elementwise import Elementwise
 from polyad.primitives.views import zeros
 
@@ -21,9 +21,6 @@ class MetNan(Exception):
 @dataclass(frozen=True)
 class Marker(Elementwise):
     """The same numbers as another value."""
-
-    def element_type(self, x: ArrayType) -> tuple[DType, bool]:
-        return x.dtype, x.weak
 
     def evaluate(self, x: NDArray) -> NDArray:
         return x
@@ -40,9 +37,7 @@ class Marker(Elementwise):
 class Seed(Marker):
     """The tangent or cotangent that a derivative starts from. Its zeros are absent."""
 
-    @property
-    def makes_tangents(self) -> bool:
-        return True
+    makes_tangents = True
 
     def transpose(self, cotangent: Value, x: Accumulator) -> None:
         x.add(Settle()(cotangent))
@@ -65,9 +60,7 @@ class Settle(Watched):
 class Relay(Watched):
     """A tangent or cotangent that goes to or comes from the user's code, which may hide a NaN or make a new array."""
 
-    @property
-    def makes_tangents(self) -> bool:
-        return True
+    makes_tangents = True
 
     def transpose(self, cotangent: Value, x: Accumulator) -> None:
         x.add(self(cotangent))

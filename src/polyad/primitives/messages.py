@@ -28,11 +28,8 @@ class Message(Linear):
     """`label` tells one collective from another, and is the same on every rank."""
 
     label: str
-
-    @property
-    def effect(self) -> Effect:
-        """Whether to drop or repeat an equation can depend on sizes, which differ between ranks."""
-        return Effect.READS
+    # Whether to drop or repeat an equation can depend on sizes, which differ between ranks.
+    effect = Effect.READS
 
     def lower(self, x: Tensor) -> Tensor:
         result = Tensor(*self.infer(ArrayType(x.shape, x.dtype))[:2])

@@ -80,10 +80,8 @@ class Contract(Primitive):
             shape = [math.prod(sizes[label] for label in group) for group in groups]
             return moved.reshape(shape).astype(working_dtype("add", x.dtype, 1), copy=False)
 
-        a, b = (
-            as_matrices(x, self.left, batch, rows, self._summed),
-            as_matrices(y, self.right, batch, self._summed, columns),
-        )
+        a = as_matrices(x, self.left, batch, rows, self._summed)
+        b = as_matrices(y, self.right, batch, self._summed, columns)
         order = batch + rows + columns
         result = _numpy_product(a, b).astype(x.dtype, copy=False).reshape([sizes[label] for label in order])
         return result.transpose([order.index(label) for label in self.result])

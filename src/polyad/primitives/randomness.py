@@ -50,10 +50,8 @@ def philox(key: Sequence[Value], counter: Sequence[Value]) -> list[Value]:
     """Philox-4x32 with 10 rounds: two words of key and four of counter give four words."""
     words = list(counter)
     for _ in range(10):
-        (low0, high0), (low2, high2) = (
-            halves(convert(word, UINT64) * multiplier)
-            for word, multiplier in zip(words[::2], _PHILOX_MULTIPLIERS, strict=True)
-        )
+        low0, high0 = halves(convert(words[0], UINT64) * _PHILOX_MULTIPLIERS[0])
+        low2, high2 = halves(convert(words[2], UINT64) * _PHILOX_MULTIPLIERS[1])
         mixed = bitwise_xor(high2, words[1]), bitwise_xor(high0, words[3])
         words = [bitwise_xor(mixed[0], key[0]), low2, bitwise_xor(mixed[1], key[1]), low0]
         key = [word + step for word, step in zip(key, _PHILOX_KEY_STEPS, strict=True)]
@@ -64,9 +62,7 @@ def philox(key: Sequence[Value], counter: Sequence[Value]) -> list[Value]:
 class FreshKey(Primitive):
     """Two uint64 words that differ on every run. The operands serve only to give each example its own."""
 
-    @property
-    def effect(self) -> Effect:
-        return Effect.READS
+    effect = Effect.READS
 
     def infer(self, *operands: ArrayType) -> ArrayType:
         return ArrayType((2,), UINT64)

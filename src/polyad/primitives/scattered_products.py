@@ -20,9 +20,7 @@ from polyad.shapes.polynomial import Shape, product
 
 @dataclass(frozen=True)
 class ScatterProduct(Scatter):
-    @property
-    def name(self) -> str:
-        return "scatter"
+    name = "scatter"
 
     def jvp(self, x: Dual, windows: Dual, *indices: Dual) -> Dual:
         """The slope for one factor is the product of the others."""

@@ -29,8 +29,8 @@ _LEAST_RATIO = 16
 
 
 @dataclass(frozen=True)
-class Slice(Linear):
-    """`result[i] = x[starts + strides*i]`. The caller sees to it that this stays inside `x`."""
+class Strided(Linear):
+    """Between an array and evenly spaced elements of another. `shape` is the result's."""
 
     starts: Shape
     shape: Shape
@@ -40,6 +40,14 @@ class Slice(Linear):
     def infer(self, x: ArrayType) -> ArrayType:
         assert len(self.shape) == x.ndim
         return x.with_shape(self.shape)
+
+    def batch(self, size: Dim, x: Batched) -> Value:
+        return type(self)((0, *self.starts), (size, *self.shape), (1, *self.strides))(x.value)
+
+
+@dataclass(frozen=True)
+class Slice(Strided):
+    """`result[i] = x[starts + strides*i]`. The caller sees to it that this stays inside `x`."""
 
     def evaluate(self, x: NDArray) -> NDArray:
         cuts = zip(ints(self.starts), ints(self.shape), self.strides, strict=True)
@@ -54,27 +62,14 @@ class Slice(Linear):
         axes = tuple(k for k, size in enumerate(self.shape) if size != x.type.shape[k])
         x.add_at(lambda total: Scatter("add", axes)(total, cotangent, *(size_value(self.starts[k]) for k in axes)))
 
-    def batch(self, size: Dim, x: Batched) -> Value:
-        return Slice((0, *self.starts), (size, *self.shape), (1, *self.strides))(x.value)
-
     def lower(self, x: Tensor) -> Tensor:
-        return compute(
-            self.shape, lambda i: x[[a + s * k for a, s, k in zip(self.starts, self.strides, i, strict=True)]]
-        )
+        lines = list(zip(self.starts, self.strides, strict=True))
+        return compute(self.shape, lambda i: x[[start + stride * i[k] for k, (start, stride) in enumerate(lines)]])
 
 
 @dataclass(frozen=True)
-class Embed(Linear):
+class Embed(Strided):
     """`result[starts + strides*i] = x[i]`, with zeros elsewhere. What falls outside the result is cut off."""
-
-    starts: Shape
-    shape: Shape
-    strides: tuple[int, ...]
-    size_parameters = ("starts", "shape")
-
-    def infer(self, x: ArrayType) -> ArrayType:
-        assert len(self.shape) == x.ndim
-        return x.with_shape(self.shape)
 
     def evaluate(self, x: NDArray) -> NDArray:
         result, source, target = np.zeros(ints(self.shape), x.dtype), [], []
@@ -91,9 +86,6 @@ class Embed(Linear):
         spans = tuple(size * stride for size, stride in zip(x.type.shape, self.strides, strict=True))
         aligned = Embed(tuple(-start for start in self.starts), spans, (1,) * len(spans))(cotangent)
         x.add(aligned if spans == x.type.shape else Slice((0,) * len(spans), x.type.shape, self.strides)(aligned))
-
-    def batch(self, size: Dim, x: Batched) -> Value:
-        return Embed((0, *self.starts), (size, *self.shape), (1, *self.strides))(x.value)
 
     def lower(self, x: Tensor) -> Tensor:
         def element(i: Shape) -> Expr:
@@ -164,10 +156,8 @@ class Concatenate(Primitive):
 def slice_axis(x: Value, axis: int, start: Dim, size: Dim, stride: int = 1) -> Value:
     if (start, size, stride) == (0, x.shape[axis], 1):
         return x
-    rank = x.ndim
-    return Slice(
-        replaced((0,) * rank, axis, start), replaced(x.shape, axis, size), replaced((1,) * rank, axis, stride)
-    )(x)
+    starts, strides = replaced((0,) * x.ndim, axis, start), replaced((1,) * x.ndim, axis, stride)
+    return Slice(starts, replaced(x.shape, axis, size), strides)(x)
 
 
 def pad_axis(x: Value, axis: int, low: Dim, high: Dim) -> Value:

@@ -90,10 +90,6 @@ def _numpy_pow_less_one(x: NDArray, y: NDArray, r: NDArray) -> Any:
     return r / x if usable.all() else np.where(usable, r / x, np.power(x, y - 1))
 
 
-def _complex_pow_less_one(x: Value, y: Value, r: Value) -> Value:
-    return power(x, y - 1)
-
-
 def _either(y: Value, power: Value) -> Value:
     """The product of an exponent and a power, which outweighs even an infinite one."""
     return select(eq(y, 0), times_or_zero(y, power), times_or_zero(power, y))
@@ -137,7 +133,7 @@ pow_less_one: Scalar = extended(
     "pow_less_one",
     INEXACT,
     _numpy_pow_less_one,
-    _complex_pow_less_one,
+    lambda x, y, r: power(x, y - 1),
     lambda t, s, x, y, r: t * slope_in_base(x, y - 1, s),
     lambda t, s, x, y, r: t * _pow_times_log(x, y - 1, s),
 )

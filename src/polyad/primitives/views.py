@@ -36,9 +36,8 @@ class Broadcast(Linear):
     def infer(self, x: ArrayType) -> ArrayType:
         check_axes("broadcast", self.axes, len(self.shape))
         placed = len(self.axes) == x.ndim and list(self.axes) == sorted(self.axes)
-        if not placed or not all(
-            n == 1 or same_size(n, self.shape[a]) for n, a in zip(x.shape, self.axes, strict=True)
-        ):
+        fits = (n == 1 or same_size(n, self.shape[axis]) for n, axis in zip(x.shape, self.axes, strict=True))
+        if not placed or not all(fits):
             raise ShapeError(f"cannot broadcast shape {x.shape} to {self.shape} along axes {self.axes}")
         return x.with_shape(self.shape)
 
