@@ -94,9 +94,8 @@ class Det(Derived):
     def formula(self, a: Value, lu: Value, pivots: Value, _: Value) -> list[Value]:
         entries = _signed_pivots(lu, pivots)
         fuses = is_small(a.shape, Lu.unrolled) and not isinstance(entries, Concrete)  # A branch would prevent that.
-        return [
-            (product_of(entries).joined() if fuses else branching_product(entries)) + 0
-        ]  # Adding drops a sign of 0.
+        value = product_of(entries).joined() if fuses else branching_product(entries)
+        return [value + 0]  # Adding drops a sign of 0.
 
     def jvp(self, *operands: Dual) -> list[Dual]:
         a, *factors = (operand.primal for operand in operands)

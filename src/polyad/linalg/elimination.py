@@ -80,10 +80,8 @@ class LostPivots(Derived):
         return [stacked(upper, upper.shape[-1], dtype=dtypes.BOOL)]
 
     def formula(self, upper: Value, y: Value, a: Value) -> list[Value]:
-        sizes = magnitude(diagonal(upper))
-        doubtful = (
-            sizes <= largest(reduce_axes("max", magnitude(a), [a.ndim - 2])) * float(np.finfo(a.dtype).eps) ** 0.5
-        )
+        sizes, scale = magnitude(diagonal(upper)), largest(reduce_axes("max", magnitude(a), [a.ndim - 2]))
+        doubtful = sizes <= scale * float(np.finfo(a.dtype).eps) ** 0.5
         return [unless(reduce_axes("or", doubtful, range(sizes.ndim)), doubtful, _confirmed, upper, y, a)]
 
     def jvp(self, *operands: Dual) -> list[Dual]:

@@ -146,11 +146,8 @@ class Qr(Derived):
         if (outside := leaving_span(q, divided, both)) is not None:
             dq = dq + outside
         dr = triangle(product(adjoint(q), change) - product(turn, r), lower=False)
-        return [
-            Dual(whole_q, completed(whole_q, dq, reflected=True)),
-            Dual(whole_r, padded(dr, *whole_r.shape[-2:])),
-            Dual(order, None),
-        ]
+        dq, dr = completed(whole_q, dq, reflected=True), padded(dr, *whole_r.shape[-2:])
+        return [Dual(whole_q, dq), Dual(whole_r, dr), Dual(order, None)]
 
 
 @dataclass(frozen=True)

@@ -17,24 +17,11 @@ from polyad.core import dtypes
 from polyad.core.primitive import Dual
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.linalg import matrices
 from polyad.linalg.base import Lapack, scipy_linalg, stacked
 from polyad.linalg.elimination import solve
 from polyad.linalg.householder import completed, leaving_span
-from polyad.linalg.matrices import (
-    adjoint,
-    as_column,
-    as_row,
-    columns,
-    conjugate,
-    diagonal,
-    dots,
-    identity,
-    like,
-    magnitude,
-    on_diagonal,
-    product,
-    real_part,
-)
+from polyad.linalg.matrices import adjoint, as_column, as_row, dots, like, magnitude, on_diagonal, product
 from polyad.linalg.rounding import cleared, gaps, largest, noise
 from polyad.primitives.arithmetic import StopGradient
 from polyad.primitives.complex import complex_, complex_abs, imag, real
@@ -79,7 +66,7 @@ class Eigh(Lapack):
     def jvp(self, a: Dual) -> list[Dual]:
         w, v = Eigh(True).bind(a.primal)
         moved = product(tangent_of(a), v)
-        values = Dual(w, real_part(dots(v, moved)))
+        values = Dual(w, matrices.real_part(dots(v, moved)))
         if not self.vectors:
             return [values]
         turn = _over_gaps(product(adjoint(v), moved), gaps(w, eigenvalue_errors(a.primal, w, v)))
@@ -97,14 +84,14 @@ def eigenpair_slopes(a: Value, w: Value, v: Value, change: Value) -> tuple[Value
     The rows of inv(V) are left vectors. Tied values whose vectors are nearly parallel belong to a Jordan block, and
     have no slopes. The inverse then has little accuracy to spare for the other rows, so those are put to the test.
     """
-    inverse, eps = solve(v, identity(v)), float(np.finfo(a.dtype).eps)
+    inverse, eps = solve(v, matrices.identity(v)), float(np.finfo(a.dtype).eps)
     differences = gaps(w, noise(adjoint(inverse), a, v, w))
     y, fixed, values = map(StopGradient(), (inverse, a, w))
     tied, lengths = reduce_axes("or", eq(differences, 0) & ~on_diagonal(a), [a.ndim - 1]), _row_sums(y)
     parallel = tied & (reduce_axes("max", magnitude(y), [a.ndim - 1]) > eps**-0.25)
     is_left = _row_sums(product(y, fixed) - as_column(values) * y) <= lengths * largest(_row_sums(fixed)) * eps**0.5
     inner = product(inverse, product(change, v)) * as_column(select(is_left & ~parallel, number(1, a), math.nan))
-    return diagonal(inner), product(v, _over_gaps(inner, differences))
+    return matrices.diagonal(inner), product(v, _over_gaps(inner, differences))
 
 
 def _keeping_form(v: Value, change: Value) -> Value:
@@ -139,7 +126,7 @@ class Eig(Lapack):
             return [Dual(x, None) for x in (w, *left, *[v] * self.right)]
         matrix, change = like(a.primal, w), like(tangent_of(a), w)
         slopes, turned = eigenpair_slopes(matrix, w, v, change)
-        sides = [(u, eigenpair_slopes(adjoint(matrix), conjugate(w), u, adjoint(change))[1]) for u in left]
+        sides = [(u, eigenpair_slopes(adjoint(matrix), matrices.conjugate(w), u, adjoint(change))[1]) for u in left]
         return [Dual(w, slopes), *(Dual(x, _keeping_form(x, dx)) for x, dx in sides + [(v, turned)] * self.right)]
 
 
@@ -166,9 +153,9 @@ class Svd(Lapack):
         """The Hermitian part of U' dA V turns U and V together, and the rest turns them apart."""
         s, whole_u, whole_vh = Svd(True, self.full and self.vectors).bind(a.primal)
         change, whole_v = tangent_of(a), adjoint(whole_vh)
-        u, v = columns(whole_u, s.shape[-1]), columns(whole_v, s.shape[-1])
+        u, v = matrices.columns(whole_u, s.shape[-1]), matrices.columns(whole_v, s.shape[-1])
         moved = product(change, v)
-        slopes = real_part(dots(u, moved))
+        slopes = matrices.real_part(dots(u, moved))
         if not self.vectors:
             return [Dual(s, slopes)]
         inner = product(adjoint(u), moved)

@@ -23,6 +23,7 @@ from polyad.primitives.complex import imag, real
 from polyad.primitives.elementwise import eq, select
 from polyad.primitives.formulas import is_complex, number
 from polyad.primitives.slicing import Slice, concatenate
+from polyad.primitives.support import without
 from polyad.primitives.views import full, ints, reshape
 
 Entries = list[list[Value]]
@@ -150,7 +151,5 @@ def cofactors(a: Value) -> Value:
         terms = [x[down[0]][j] * minor(down[1:], across[:k] + across[k + 1 :]) for k, j in enumerate(across)]
         return functools.reduce(lambda later, term: term - later, reversed(terms))
 
-    others = [tuple(j for j in range(len(x)) if j != i) for i in range(len(x))]
-    return _matrix(
-        [[-minor(p, q) if (i + j) % 2 else minor(p, q) for j, q in enumerate(others)] for i, p in enumerate(others)]
-    )
+    others = [(i, without(range(len(x)), [i])) for i in range(len(x))]
+    return _matrix([[-minor(p, q) if (i + j) % 2 else minor(p, q) for j, q in others] for i, p in others])

@@ -22,7 +22,8 @@ from polyad.trees import PARAMETERS
 from polyad.trees.instances import Kind, kind_of
 from polyad.trees.slopes import only_slopes
 
-Wrapper = Callable[[Any, Callable[[Any], Any]], Any] | None
+Function = Callable[[Any], Any]
+Wrapper = Callable[[Any, Function], Any] | None
 Extractor = Callable[[Any, Any, Callable[[Any, Any], Array]], Any] | None
 
 
@@ -45,7 +46,7 @@ def _wrapped(x: Any, wrapper: Wrapper, root: str, replacements: Iterable[Array] 
     return wrap(x) if wrapper is None else wrapper(x, wrap), parts
 
 
-def _each_number(function: Callable[[Any], Any], tree: Any) -> Any:
+def _each_number(function: Function, tree: Any) -> Any:
     leaves, structure = trees.flatten(tree, view=PARAMETERS, tied=True)
     is_number = [kind_of(type(leaf)) in (Kind.ARRAY, Kind.NUMBER) or type(leaf) is int for leaf in leaves]
     return structure.unflatten(function(x) if wanted else x for x, wanted in zip(leaves, is_number, strict=True))
@@ -56,12 +57,7 @@ def _blocks_in_place(x: Any, y: Any, d: Callable[[Any, Any], Array]) -> Any:
 
 
 def _primal_and_derivative(
-    jacobian: Callable[..., Any],
-    x: Any,
-    f: Callable[[Any], Any],
-    wrap_input: Wrapper,
-    wrap_output: Wrapper,
-    extract: Extractor,
+    jacobian: Callable[..., Any], x: Any, f: Function, wrap_input: Wrapper, wrap_output: Wrapper, extract: Extractor
 ) -> tuple[Any, Any]:
     check_callable("derivative", f)
     wrapped_x, inputs = _wrapped(x, wrap_input, "x")
@@ -73,11 +69,8 @@ def _primal_and_derivative(
     rows, (y, outputs) = jacobian(flat, has_aux=True)(inputs)
     y, outputs = _wrapped(y, wrap_output, "result", outputs)
     varying = (part for part in outputs if dtypes.is_inexact(part.dtype))
-    blocks = {
-        (id(a), id(b)): block
-        for b, row in zip(varying, rows, strict=True)
-        for a, block in zip(inputs, row, strict=True)
-    }
+    by_output = zip(varying, rows, strict=True)
+    blocks = {(id(a), id(b)): block for b, row in by_output for a, block in zip(inputs, row, strict=True)}
 
     def d(x_part: Any, y_part: Any) -> Array:
         first, second = type_of(x_part), type_of(y_part)
@@ -90,11 +83,7 @@ def _primal_and_derivative(
 
 @boundary
 def primal_and_reverse_derivative(
-    x: Any,
-    f: Callable[[Any], Any],
-    wrap_input: Wrapper = None,
-    wrap_output: Wrapper = None,
-    extract_derivative: Extractor = None,
+    x: Any, f: Function, wrap_input: Wrapper = None, wrap_output: Wrapper = None, extract_derivative: Extractor = None
 ) -> tuple[Any, Any]:
     """`f(x)` and its derivative, by reverse mode. That is shaped like `x`, with an object like `f(x)` at each leaf.
 
@@ -107,11 +96,7 @@ def primal_and_reverse_derivative(
 
 @boundary
 def primal_and_forward_derivative(
-    x: Any,
-    f: Callable[[Any], Any],
-    wrap_input: Wrapper = None,
-    wrap_output: Wrapper = None,
-    extract_derivative: Extractor = None,
+    x: Any, f: Function, wrap_input: Wrapper = None, wrap_output: Wrapper = None, extract_derivative: Extractor = None
 ) -> tuple[Any, Any]:
     """As `primal_and_reverse_derivative`, by forward mode, which suits few inputs."""
     return _primal_and_derivative(jacfwd, x, f, wrap_input, wrap_output, extract_derivative)
@@ -119,11 +104,7 @@ def primal_and_forward_derivative(
 
 @boundary
 def reverse_derivative(
-    x: Any,
-    f: Callable[[Any], Any],
-    wrap_input: Wrapper = None,
-    wrap_output: Wrapper = None,
-    extract_derivative: Extractor = None,
+    x: Any, f: Function, wrap_input: Wrapper = None, wrap_output: Wrapper = None, extract_derivative: Extractor = None
 ) -> Any:
     """The derivative alone. See `primal_and_reverse_derivative`."""
     return _primal_and_derivative(jacrev, x, f, wrap_input, wrap_output, extract_derivative)[1]
@@ -131,11 +112,7 @@ def reverse_derivative(
 
 @boundary
 def forward_derivative(
-    x: Any,
-    f: Callable[[Any], Any],
-    wrap_input: Wrapper = None,
-    wrap_output: Wrapper = None,
-    extract_derivative: Extractor = None,
+    x: Any, f: Function, wrap_input: Wrapper = None, wrap_output: Wrapper = None, extract_derivative: Extractor = None
 ) -> Any:
     """The derivative alone. See `primal_and_forward_derivative`."""
     return _primal_and_derivative(jacfwd, x, f, wrap_input, wrap_output, extract_derivative)[1]

@@ -9,20 +9,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from polyad.shapes import polynomial
 from polyad.shapes.bounds import in_range, nonnegative
 from polyad.shapes.interning import intern
-from polyad.shapes.polynomial import (
-    Atom,
-    Bound,
-    Dim,
-    estimate,
-    from_terms,
-    key_of,
-    rank_above,
-    split_multiples,
-    symbols_of,
-    terms_of,
-)
+from polyad.shapes.polynomial import Atom, Bound, Dim, estimate, from_terms, key_of, split_multiples, terms_of
 
 
 class Binary(Atom):
@@ -30,7 +20,7 @@ class Binary(Atom):
 
     def __init__(self, left: Dim, right: Dim) -> None:
         key = f"~{self.name}({key_of(left)},{key_of(right)})"
-        super().__init__(key, rank_above(left, right), symbols_of(left, right))
+        super().__init__(key, polynomial.rank_above(left, right), polynomial.symbols_of(left, right))
         self.left, self.right = left, right
 
     def rebuild(self, replace: Callable[[Dim], Dim]) -> Dim:

@@ -15,7 +15,7 @@ from polyad.shapes.atoms import Binary, floordiv, mod
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import ShapeSyntaxError, UndefinedPoly
 from polyad.shapes.guards import Guard, Relation
-from polyad.shapes.polynomial import Atom, Dim, Symbol, map_atoms, substitute, symbols_of
+from polyad.shapes.polynomial import Atom, Dim, Polynomial, Symbol, map_atoms, substitute, symbols_of
 from polyad.shapes.spec import parse
 
 _symbols: weakref.WeakValueDictionary[str, Symbol] = weakref.WeakValueDictionary()
@@ -148,9 +148,7 @@ class ShapeSpec(tuple["Poly | int | None", ...]):
 @boundary
 def parse_spec(spec: str) -> ShapeSpec:
     """Read a spec such as "(m + 2*n, _, 3)". The result can be used wherever the text can."""
-    return ShapeSpec(
-        dim if dim is None or isinstance(dim, int) else Poly(dim) for dim in parse(spec_text(spec), _named)
-    )
+    return ShapeSpec(Poly(dim) if isinstance(dim, Polynomial) else dim for dim in parse(spec_text(spec), _named))
 
 
 def spec_text(spec: Any) -> Any:

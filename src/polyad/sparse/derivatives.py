@@ -30,14 +30,8 @@ from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value, contents
 from polyad.custom.linear_map import LinearMap
 from polyad.diagnostics.tracebacks import boundary
-from polyad.dispatch.arguments import (
-    argument_name,
-    as_positions,
-    check_callable,
-    positional_names,
-    resolve_positions,
-    wraps,
-)
+from polyad.dispatch import arguments
+from polyad.dispatch.arguments import argument_name, check_callable, positional_names, wraps
 from polyad.dispatch.recent import Recent
 from polyad.dispatch.surroundings import Surroundings, Watcher
 from polyad.nans.watching import NanTrace
@@ -76,11 +70,9 @@ class _Structure:
             height = np.size(found) if isinstance(found, np.ndarray) else ints(joint.output_types[0].shape)[0]
             found = empty(height, bundles.columns)
         self.pattern = found = bundles.written_out(found)
-        self.pattern.sum_duplicates()
-        self.pattern.indices, self.pattern.indptr = (
-            x.astype(np.int32 if max(found.nnz, width) < 2**31 else np.int64)
-            for x in (self.pattern.indices, self.pattern.indptr)
-        )
+        found.sum_duplicates()
+        integer = np.int32 if max(found.nnz, width) < 2**31 else np.int64
+        found.indices, found.indptr = found.indices.astype(integer), found.indptr.astype(integer)
 
     @cached_property
     def entries(self) -> Entries:
@@ -116,7 +108,8 @@ class _Call:
     def __init__(
         self, who: str, argnums: Any, args: Sequence[Any], kwargs: dict[str, Any], names: Sequence[str]
     ) -> None:
-        self.who, self.positions = who, resolve_positions("argnums", as_positions(argnums), len(args))
+        self.who = who
+        self.positions = arguments.resolve_positions("argnums", arguments.as_positions(argnums), len(args))
         chosen = []
         for k in self.positions:
             name = argument_name(names, k)
@@ -126,9 +119,8 @@ class _Call:
         if not chosen:
             raise TypeError(f"{who}: the argument to differentiate has no arrays")
         self.chosen = trees.flatten([args[k] for k in self.positions], view=PARAMETERS, tied=True)[1]
-        self.leaves, self.rest = trees.flatten(
-            ([None if k in self.positions else x for k, x in enumerate(args)], kwargs)
-        )
+        others = [None if k in self.positions else x for k, x in enumerate(args)]
+        self.leaves, self.rest = trees.flatten((others, kwargs))
         self.arrangement = arrangement((args, kwargs), trees.ARRAYS)
         self.types = tuple(value.type for value in chosen)
         with under(ROOT):
@@ -136,23 +128,14 @@ class _Call:
 
     def key(self) -> Any:
         fixed = tuple(None if _is_data(leaf) else (exactly(leaf), leaf) for leaf in self.leaves)
-        return (
-            self.chosen,
-            self.rest,
-            self.arrangement,
-            fixed,
-            self.types,
-            tuple(value.type for value in self.values),
-            config.settings,
-        )
+        types = tuple(value.type for value in self.values)
+        return self.chosen, self.rest, self.arrangement, fixed, self.types, types, config.settings
 
     def flat(self, function: Callable[..., Any], *values: Value) -> list[Value]:
         *others, x = values
         ends = list(itertools.accumulate((math.prod(ints(t.shape)) for t in self.types), operator.add, initial=0))
         pieces = (slice_axis(x, 0, start, end - start) for start, end in itertools.pairwise(ends))
-        chosen = [
-            convert(reshape(piece, t.shape), t.dtype, t.weak) for piece, t in zip(pieces, self.types, strict=True)
-        ]
+        chosen = [convert(reshape(y, t.shape), t.dtype, t.weak) for y, t in zip(pieces, self.types, strict=True)]
         arrays = map(Array, others)
         rest: Any = self.rest.unflatten(next(arrays) if _is_data(leaf) else leaf for leaf in self.leaves)
         args, kwargs = rest
@@ -186,11 +169,8 @@ class _Traced:
 
 def _derivative(who: str, fun: Callable[..., Any], argnums: Any, second: bool, values: bool) -> Callable[..., Pattern]:
     check_callable(who, fun)
-    function, names, traces = (
-        grad(fun, argnums) if second else fun,
-        positional_names(fun),
-        Recent[_Traced](_MOST_SHAPES),
-    )
+    function, names = grad(fun, argnums) if second else fun, positional_names(fun)
+    traces = Recent[_Traced](_MOST_SHAPES)
     watcher = Watcher(_MOST_SHAPES, lambda state: traces.discard(lambda key: key[1] is state))
 
     @wraps(fun)

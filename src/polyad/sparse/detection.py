@@ -203,9 +203,8 @@ def _transposed(linear: LinearMap, operands: Known) -> Known:
     """A VJP rule shows only its transpose."""
     fixed, tangents = chop(operands, linear.fixed)
     sizes, columns = list(map(size_of, linear.types)), columns_of(operands)
-    pulled = _local(
-        linear.backward.program(), fixed + [Unknown.DATA] * len(sizes), [False] * len(fixed) + [True] * len(sizes)
-    )
+    chosen = [False] * len(fixed) + [True] * len(sizes)
+    pulled = _local(linear.backward.program(), fixed + [Unknown.DATA] * len(sizes), chosen)
     parts = (p.T.tocsr() @ t for p, t in zip(pulled, tangents, strict=True) if is_pattern(p) and is_pattern(t))
     return list(cut(union([empty(sum(sizes), columns), *parts]), sizes))
 

@@ -63,14 +63,12 @@ class Entries:
 
             parts = []
             if total := count(passes.forward):
-                parts.append(
-                    _images(lambda seed: tangent_of(jvp(function, [Dual(x, seed)])[0]), forward, total, x.dtype)
-                )
+                push = lambda seed: tangent_of(jvp(function, [Dual(x, seed)])[0])
+                parts.append(_images(push, forward, total, x.dtype))
             if total := count(passes.reverse):
                 (y,), _, (linear, residuals) = linearize(function, [x])
-                parts.append(
-                    _images(lambda seed: pull_back(linear, residuals, [x.type], [seed])[0], reverse, total, y.dtype)
-                )
+                pull = lambda seed: pull_back(linear, residuals, [x.type], [seed])[0]
+                parts.append(_images(pull, reverse, total, y.dtype))
             results = concatenate([convert(part, dtype) for part in parts], 0)
             return [reshape(Gather((0,), (1,))(results, convert(places, dtypes.INT64)), places.shape)]
 

@@ -31,17 +31,8 @@ from polyad.ir.expressions import (
 from polyad.ir.tensors import Tensor, Update
 from polyad.primitives.views import ints
 from polyad.shapes.polynomial import Atom, Dim, Shape, symbols_of
-from polyad.sparse.knowledge import (
-    Knowledge,
-    NeedsEachTrip,
-    Pattern,
-    Unknown,
-    empty,
-    from_pairs,
-    is_pattern,
-    size_of,
-    union,
-)
+from polyad.sparse import knowledge
+from polyad.sparse.knowledge import Knowledge, Pattern, Unknown, empty, from_pairs, is_pattern, size_of
 
 _OPERATIONS: dict[str, Any] = {"and": np.bitwise_and, "or": np.bitwise_or, "not": np.invert, "ne": np.not_equal}
 
@@ -94,7 +85,7 @@ class TensorPatterns:
         """If the node is `decisive`, it would be worth going through a loop trip by trip to know it."""
         if isinstance(node, Read) and not isinstance(self.known[node.source], np.ndarray):
             if decisive and self.known[node.source] is Unknown.WITHHELD:
-                raise NeedsEachTrip
+                raise knowledge.NeedsEachTrip
             return False
         usable = not isinstance(node, Apply) or node.name in ("convert", *_OPERATIONS)
         return usable and all(self._is_known(child, decisive) for child in node.children)
@@ -168,7 +159,7 @@ class TensorPatterns:
                 alike = elementwise and found.source.shape == tensor.shape
                 part = source if alike else self._matrix(update, tensor, found, conditions) @ source
                 total = total + part if total.nnz else part
-            step = union(earlier) if earlier else empty(size, size)
+            step = knowledge.union(earlier) if earlier else empty(size, size)
             while step.nnz:  # A recurrence reaches back through any number of steps, so double them.
                 total, step = total + step @ total, step @ step
         self.known[tensor] = total

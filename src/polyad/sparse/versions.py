@@ -30,21 +30,8 @@ from polyad.core.values import NDArray, Value
 from polyad.primitives.gather import Gather, Scatter
 from polyad.primitives.slicing import Slice
 from polyad.primitives.views import ints
-from polyad.sparse.knowledge import (
-    Known,
-    Pattern,
-    Unknown,
-    as_pattern,
-    columns_of,
-    cut,
-    empty,
-    from_pairs,
-    identity,
-    is_pattern,
-    size_of,
-    stacked,
-    widened,
-)
+from polyad.sparse import knowledge
+from polyad.sparse.knowledge import Known, Pattern, Unknown, from_pairs, is_pattern, size_of, stacked
 from polyad.transforms.batch import batch_program
 from polyad.transforms.partial_eval import silenced_program
 
@@ -213,14 +200,14 @@ def _through_versions(
     nodes = total + reads.shape[0] + total
     starts = total + readers, versions[later], np.arange(nodes - total, nodes)
     ends = latest(element, _joined(begun)[readers] + seen), versions[later - 1], latest(np.arange(total), end)
-    sources = stacked([*initial.values(), reads[:, :columns], empty(total, columns)])
+    sources = stacked([*initial.values(), reads[:, :columns], knowledge.empty(total, columns)])
     order = _joined([np.argsort(times, kind="stable"), np.arange(len(times), nodes)])
     return _reached(sources, from_pairs(_joined(starts), _joined(ends), (nodes, nodes)), order, nodes - len(times))
 
 
 def by_versions(scan: Scan, operands: Known, follow: Callable[[Program, Known], Known]) -> Known | None:
     """What is known of a loop's results, if its trips are small and it is known where they write."""
-    program, (trips,), columns = scan.program, ints((scan.length,)), columns_of(operands)
+    program, (trips,), columns = scan.program, ints((scan.length,)), knowledge.columns_of(operands)
     reads_input = any(equation.primitive.effect is Effect.READS for equation in all_equations(program))
     if reads_input or any(x is Unknown.WITHHELD for x in operands):
         return None
@@ -241,19 +228,21 @@ def by_versions(scan: Scan, operands: Known, follow: Callable[[Program, Known], 
         return None
 
     results, counted = chop(_known_part(scan.on(body), operands, counters), len(tangents))
-    initial = {k: as_pattern(given[var], var.type, columns) for k, var in enumerate(carried) if tangents[k]}
+    initial = {k: knowledge.as_pattern(given[var], var.type, columns) for k, var in enumerate(carried) if tangents[k]}
     *firsts, width = itertools.accumulate((size_of(var.type) for var in trip.states), initial=columns)
-    given = {var: widened(x, width) if is_pattern(x) else x for var, x in given.items()}
+    given = {var: knowledge.widened(x, width) if is_pattern(x) else x for var, x in given.items()}
     given |= dict.fromkeys(carried, Unknown.DATA) | dict(zip(counters, counted, strict=True))
-    given |= {var: identity(size_of(var.type), width, first) for var, first in zip(trip.states, firsts, strict=True)}
+    for var, first in zip(trip.states, firsts, strict=True):
+        given[var] = knowledge.identity(size_of(var.type), width, first)
     found = follow(batched, [given[var] for var in trip.program.inputs])
     values, *starts, _ = chop(found, len(trip.values), *(len(write.starts) for write in trip.writes))
     if any(_are_unknown(found[len(values) :])):
         return None
 
-    reads = stacked([empty(0, width), *map(as_pattern, values, batched.output_types, itertools.repeat(width))])
+    patterns = (knowledge.as_pattern(x, t, width) for x, t in zip(values, batched.output_types, strict=False))
+    reads = stacked([knowledge.empty(0, width), *patterns])
     targets = [_targets(w, carried[w.carried].type, at, trips) for w, at in zip(trip.writes, starts, strict=True)]
     rows = _through_versions(trip, np.arange(trips)[:: -1 if scan.reverse else 1], initial, reads, targets)
     sizes = [trips * size_of(term.type) for term in trip.values[len(targets) :]]
-    parts = cut(rows, [*sizes, *(x.shape[0] for x in initial.values())])
+    parts = knowledge.cut(rows, [*sizes, *(x.shape[0] for x in initial.values())])
     return merge(tangents, compress(results, opposite(tangents)), [*parts[len(sizes) :], *parts[: len(sizes)]])

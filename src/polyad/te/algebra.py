@@ -55,11 +55,8 @@ def stripped(node: Expr, given: Collection[Expr]) -> Expr:
         return _FAMILIAR[node.name](*node.operands)
     if node.name == "convert" and first.dtype.kind == "c" and node.dtype.kind == "f":
         return apply("real", first, dtype=node.dtype)
-    if (
-        node.name == "convert"
-        and first.dtype.kind != "b"
-        and (node.dtype.kind not in "biu" or first.dtype.kind in "iu")
-    ):
+    keeps_value = first.dtype.kind != "b" and (node.dtype.kind not in "biu" or first.dtype.kind in "iu")
+    if node.name == "convert" and keeps_value:
         return stripped(first, given)
     if node.name == "select" and not unsettled(first, given):
         return stripped(node.operands[1], given)

@@ -19,7 +19,7 @@ from polyad.compiler.tensor_passes.seeds import follow_seeds
 from polyad.core.array import type_of
 from polyad.core.dead_code import prune
 from polyad.core.primitive import Primitive
-from polyad.core.program import Program
+from polyad.core.program import Equation, Program
 from polyad.core.types import ArrayType
 from polyad.diagnostics.source import user_line
 from polyad.diagnostics.tracebacks import boundary, with_boundaries
@@ -52,14 +52,12 @@ class Closed(Elementwise):
 
 
 def _for_reading(program: Program) -> Program:
-    def shown(primitive: Primitive, results: Sequence[ArrayType]) -> Primitive:
-        if isinstance(primitive, Scalar | IntegerPow):
-            return Closed(primitive, results[0].dtype)
-        return primitive.map_programs(_for_reading)
+    def shown(equation: Equation) -> Primitive:
+        if isinstance(equation.primitive, Scalar | IntegerPow):
+            return Closed(equation.primitive, equation.results[0].type.dtype)
+        return equation.primitive.map_programs(_for_reading)
 
-    kept = (
-        e._replace(primitive=shown(e.primitive, [v.type for v in e.results])) for e in program.equations if e.results
-    )
+    kept = (equation._replace(primitive=shown(equation)) for equation in program.equations if equation.results)
     return Program(program.inputs, tuple(kept), program.outputs)
 
 
@@ -112,13 +110,8 @@ class Formula:
         writer = Lines(self._block, style, self._names, {*self._names.values(), *map(str, sizes)})
         lines = list(writer.block(self._block))
         lines += [style.piece("assign", style.name(name), "", writer.name(source)) for name, source in self._copies]
-        shapes = [
-            writer.name(x)
-            + style.words(": ")
-            + style.piece("group", ", ".join(writer.writer.index(n).text for n in x.shape))
-            for x in self._block.parameters
-            if x.shape
-        ]
+        axes = {x: ", ".join(writer.writer.index(n).text for n in x.shape) for x in self._block.parameters if x.shape}
+        shapes = [writer.name(x) + style.words(": ") + style.piece("group", text) for x, text in axes.items()]
         return style.document(lines + [style.words("where ") + style.words(", ").join(shapes)] * bool(shapes))
 
     def latex(self) -> str:
@@ -143,9 +136,8 @@ def formula(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Formula:
     given = positional_names(fun)
     arguments = {given[k] if k < len(given) else f"arg{k}": x for k, x in enumerate(args)} | kwargs
     leaves, structure = trees.flatten(tuple(arguments.values()), tied=True)
-    labels = [
-        n for root, part in zip(arguments, structure.children(), strict=True) for n in trees.leaf_names(part, root)
-    ]
+    parts = zip(arguments, structure.children(), strict=True)
+    labels = [label for root, part in parts for label in trees.leaf_names(part, root)]
     data = [k for k, leaf in enumerate(leaves) if isinstance(leaf, float | complex) or hasattr(leaf, "shape")]
 
     def call(*arrays: Any) -> Any:

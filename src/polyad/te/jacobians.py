@@ -68,23 +68,22 @@ def jacobian(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Calla
 
     It computes only the entries that can be non-zero, from one expression. `formula` shows that expression.
     """
-    check_callable("te.jacobian", fun)
+    who = "te.jacobian"
+    check_callable(who, fun)
 
     @wraps(fun)
     def derivative(*args: Any, **kwargs: Any) -> Any:
-        positions, inputs, structure = chosen_inputs(
-            "te.jacobian", fun, argnums, args, holomorphic=False, allow_int=False
-        )
-        check_kinds("te.jacobian", inputs, structure, "differentiated arguments", "f", "It must be real.")
+        positions, inputs, structure = chosen_inputs(who, fun, argnums, args, holomorphic=False, allow_int=False)
+        check_kinds(who, inputs, structure, "differentiated arguments", "f", "It must be real.")
         leaves, whole = flatten((args, kwargs), tied=True)
         function, found = of_chosen(fun, positions, *whole.unflatten(map(passed_on, leaves))), []
 
         def blocks() -> list[Value]:
             found.append(linear := Linearized(function, inputs, structure, has_aux=False))
-            check_results("te.jacobian", linear.outputs, linear.result, holomorphic=False)
+            check_results(who, linear.outputs, linear.result, holomorphic=False)
             return _blocks(linear)
 
-        program, captured = stage(blocks, [], "te.jacobian")
+        program, captured = stage(blocks, [], who)
         values = iter(replay(program, captured) if context.interpreting else call(prune(program), captured, {}))
         rows = [[next(values) for _ in inputs] for _ in found[0].outputs]
         return assemble(rows, found[0].result, structure, argnums, ())

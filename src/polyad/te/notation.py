@@ -105,9 +105,8 @@ class _Terms:
 
     def __init__(self, who: str, trace: GridTrace, extents: Any, body: Body, where: Body | None) -> None:
         check_callable(f"te.{who}", body)
-        ranges = [
-            _range(who, trace, extent) for extent in (extents if isinstance(extents, tuple | list) else [extents])
-        ]
+        extents = extents if isinstance(extents, tuple | list) else [extents]
+        ranges = [_range(who, trace, extent) for extent in extents]
         self.trace, self.axes = trace, trace.new_axes(tuple(size for size, _ in ranges))
         indices = _indices(trace, self.axes)
         self.values, self.structure = _scalars(who, "the body's result", body(*indices))
@@ -116,9 +115,8 @@ class _Terms:
         if where is not None:
             kept, structure = _scalars(who, "the result of where", where(*indices))
             if not structure.is_leaf() or kept[0].dtype != dtypes.BOOL:
-                raise TypeError(
-                    f"te.{who}: where must give one boolean, not {structure.unflatten(x.type for x in kept)}"
-                )
+                found = structure.unflatten(x.type for x in kept)
+                raise TypeError(f"te.{who}: where must give one boolean, not {found}")
             self.conditions.insert(0, kept[0])
 
     def closed(self, value: Value, identity: Value) -> Array:

@@ -6,20 +6,9 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from polyad.ir import expressions
 from polyad.ir.conditions import conjuncts
-from polyad.ir.expressions import (
-    Apply,
-    Constant,
-    Expr,
-    IndexVariable,
-    Read,
-    Rewriter,
-    Source,
-    holds,
-    index_variable,
-    is_zero,
-    variables_in,
-)
+from polyad.ir.expressions import Apply, Expr, IndexVariable, Read, Rewriter, Source, variables_in
 from polyad.ir.operations import INFIX
 from polyad.ir.tensors import BindSize, Block, Branch, Loop, Routine, Step, Tensor, Update, all_nodes, identity_of
 from polyad.shapes.polynomial import Dim, Shape, Symbol
@@ -41,9 +30,8 @@ class Lines:
         self._counters: dict[Symbol, Dim] = {}
         self._in_scope: list[str] = []
         self._nested: set[Source] = set()
-        reads = (
-            r for _, node in all_nodes(block) if isinstance(node, Tensor) for e in node.expressions for r in e.reads
-        )
+        tensors = (node for _, node in all_nodes(block) if isinstance(node, Tensor))
+        reads = (found for tensor in tensors for expression in tensor.expressions for found in expression.reads)
         shifted = {found.source for found in reads if not all(isinstance(i, int | Symbol) for i in found.indices)}
         self._nestable = {tensor for tensor, count in uses_in(block).items() if count == 1} - shifted
         self._whole: set[Source] = {*names, *needed_whole(block)}
@@ -61,7 +49,7 @@ class Lines:
         """Give each variable a letter that is not in use, and leave it in scope."""
         letters = itertools.chain("ijlpqrsuv", (f"i{k}" for k in itertools.count(1)))
         free = (letter for letter in letters if letter not in self.taken and letter not in self._in_scope)
-        renamed = {variable: index_variable(next(free), variable.extent) for variable in variables}
+        renamed = {variable: expressions.index_variable(next(free), variable.extent) for variable in variables}
         self._in_scope += [variable.name for variable in renamed.values()]
         return {**self._counters, **renamed}  # type: ignore[dict-item]
 
@@ -107,9 +95,8 @@ class Lines:
         ranges = [self.writer.range(variable) for variable in variables_in([letters[v] for v in summed])]
         enclosed = self.style.fraction_groups  # In text, a sum has brackets of its own.
         body = self.writer.at_least(Binding.OR if enclosed else Binding.PRODUCT, term)
-        text = self.style.reduction(
-            _REDUCTIONS.get(update.combine, update.combine), body, ranges, where.text if where else ""
-        )
+        name = _REDUCTIONS.get(update.combine, update.combine)
+        text = self.style.reduction(name, body, ranges, where.text if where else "")
         return Phrase(text, Binding.ATOM if enclosed else Binding.SUM)
 
     def _assignment(self, tensor: Tensor, update: Update | None) -> str:
@@ -117,7 +104,7 @@ class Lines:
         depth, variables = len(self._in_scope), update.variables if update else variables_in(tensor.indices)
         letters = self._lettered(variables)
         rewrite, own = Rewriter(letters), variables_in([letters[variable] for variable in variables])
-        given = tuple(holds(variable.extent - 1) for variable in own)
+        given = tuple(expressions.holds(variable.extent - 1) for variable in own)
         target = tuple(map(rewrite.index, update.target if update else tensor.indices))
         sign, where = "", None
         if update:
@@ -139,11 +126,8 @@ class Lines:
 
     def _tensor(self, tensor: Tensor) -> Iterator[str]:
         combiners = {update.combine for update in tensor.updates}
-        if (
-            tensor.body
-            and len(combiners) <= 1
-            and all(u.target == tensor.indices and u.combine for u in tensor.updates)
-        ):
+        only_reduces = all(update.target == tensor.indices and update.combine for update in tensor.updates)
+        if tensor.body and len(combiners) <= 1 and only_reduces:
             if tensor.updates and tensor in self._nestable and self._is_short(tensor):
                 self._nested.add(tensor)
             else:
@@ -162,9 +146,7 @@ class Lines:
     def _loop(self, loop: Loop) -> Iterator[str]:
         words, carried, count = self.style.words, loop.results[: len(loop.operands)], len(loop.operands)
         yield from self._set(carried, loop.operands)
-        self.names.update(
-            (inner, self.names[outer]) for inner, outer in zip(loop.body.parameters, carried, strict=True)
-        )
+        self.names.update(zip(loop.body.parameters, map(self.names.__getitem__, carried), strict=True))
         self._counters = self._lettered([loop.counter])
         (counter,) = variables_in([self._counters[loop.counter]])
         yield words("for ") + self.writer.range(counter) + words(", backwards:" if loop.reverse else ":")
@@ -190,9 +172,8 @@ class Lines:
         elif isinstance(step, BindSize):
             yield style.piece("assign", style.name(step.symbol.name), "", self._listed(step.operands))
         elif step.results:
-            call = style.call(
-                step.name if isinstance(step, Routine) else "callback", list(map(self.name, step.operands))
-            )
+            function = step.name if isinstance(step, Routine) else "callback"
+            call = style.call(function, list(map(self.name, step.operands)))
             yield style.piece("assign", self._listed(step.results), "", call)
 
     def block(self, block: Block) -> Iterator[str]:
@@ -201,9 +182,9 @@ class Lines:
 
 
 def _is_neutral(value: Expr, combine: str) -> bool:
-    return isinstance(value, Constant) and (
-        is_zero(value) if combine == "add" else value is identity_of(combine, value.dtype)
-    )
+    if not isinstance(value, expressions.Constant):
+        return False
+    return expressions.is_zero(value) if combine == "add" else value is identity_of(combine, value.dtype)
 
 
 def needed_whole(top: Block) -> Iterator[Source]:

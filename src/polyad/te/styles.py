@@ -92,9 +92,8 @@ class Latex(Text):
     def reduction(self, combine: str, term: str, ranges: Sequence[str], condition: str) -> str:
         sign = "\\" + combine if combine in ("sum", "prod", "max", "min") else rf"\operatorname*{{{combine}}}"
         limits = ", ".join(ranges)
-        return (
-            rf"{sign}_{{\substack{{{limits} \\ {condition}}}}} {term}" if condition else f"{sign}_{{{limits}}} {term}"
-        )
+        limits = rf"\substack{{{limits} \\ {condition}}}" if condition else limits
+        return f"{sign}_{{{limits}}} {term}"
 
     def document(self, lines: Sequence[str]) -> str:
         return "\\begin{aligned}\n" + " \\\\\n".join(f"& {line}" for line in lines) + "\n\\end{aligned}"

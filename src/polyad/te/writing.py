@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -24,14 +23,7 @@ Given = tuple[Expr, ...]
 class Binding(enum.IntEnum):
     """How tightly a phrase holds together."""
 
-    CHOICE = 0
-    OR = 1
-    AND = 2
-    RELATION = 3
-    SUM = 4
-    PRODUCT = 5
-    POWER = 6
-    ATOM = 7
+    CHOICE, OR, AND, RELATION, SUM, PRODUCT, POWER, ATOM = range(8)
 
 
 class Phrase(NamedTuple):
@@ -83,9 +75,8 @@ class Writer:
         left, right = self.index(atom.left, given), self.index(atom.right, given)
         if atom.name.isalpha():
             return Phrase(self.style.call(atom.name, [left.text, right.text]))
-        return Phrase(
-            self.style.piece(atom.name, *(self.at_least(Binding.ATOM, x) for x in (left, right))), Binding.PRODUCT
-        )
+        sides = (self.at_least(Binding.ATOM, side) for side in (left, right))
+        return Phrase(self.style.piece(atom.name, *sides), Binding.PRODUCT)
 
     def range(self, variable: IndexVariable) -> str:
         return f"{self.index(variable).text} < {self.index(variable.extent).text}"
@@ -166,18 +157,13 @@ class Writer:
             case NonNegative() | Apply(name="and") if node.dtype.kind == "b":
                 return self.condition(node, given) or Phrase("True")
         assert isinstance(node, Apply)
-        return (
-            self._operation(node, given)
-            if terms_in(node, given) == [Term(1, {node: 1})]
-            else self.expression(node, given)
-        )
+        is_whole = terms_in(node, given) == [Term(1, {node: 1})]
+        return self._operation(node, given) if is_whole else self.expression(node, given)
 
     def _operation(self, node: Apply, given: Given) -> Phrase:
         style, name, first = self.style, node.name, node.operands[0]
-        scopes = itertools.chain(
-            [given, (*given, *conjuncts(first))] if name == "select" else [], itertools.repeat(given)
-        )
-        parts = list(map(self.expression, node.operands, scopes))
+        if_true = (*given, *conjuncts(first)) if name == "select" else given
+        parts = [self.expression(x, if_true if k == 1 else given) for k, x in enumerate(node.operands)]
         if name == "select":
             choice = style.piece("select", *(self.at_least(Binding.OR, part) for part in parts))
             return Phrase(choice, Binding.CHOICE)

@@ -197,10 +197,8 @@ def funm(A: Any, func: Callable[[Array], Any], disp: bool = True) -> Any:
         """The formula of Daleckii and Krein."""
         (w, v), found = _eigenpairs(*primals), function(*primals)
         inverse, error = _with_inverse(v)
-        return found, (
-            v @ (_divided_differences(func, w) * (inverse @ tangents[0] @ v)) @ inverse,
-            pnp.zeros_like(error),
-        )
+        change = v @ (_divided_differences(func, w) * (inverse @ tangents[0] @ v)) @ inverse
+        return found, (change, pnp.zeros_like(error))
 
     function.defjvp(slope)
     found = function(Array(squares("funm", A)))

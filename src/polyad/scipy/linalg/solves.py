@@ -29,9 +29,8 @@ def _operation(who: str, trans: Any, a: Value) -> tuple[Value, bool]:
 
 
 def _by_cholesky(lower: Value, b: Value) -> Value:
-    return TriangularSolve(True, True).broadcasting(
-        conjugate(lower), TriangularSolve(False, True).broadcasting(lower, b)
-    )
+    forward, back = TriangularSolve(False, True), TriangularSolve(True, True)
+    return back.broadcasting(conjugate(lower), forward.broadcasting(lower, b))
 
 
 @boundary

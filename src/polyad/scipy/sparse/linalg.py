@@ -51,9 +51,8 @@ class _Vectors:
 
     def vector(self, tree: Any, name: str) -> Array:
         values, structure = to_values(tree, name)
-        if structure != self.structure or not all(
-            same_shape(x.shape, t.shape) for x, t in zip(values, self.types, strict=True)
-        ):
+        alike = (same_shape(x.shape, t.shape) for x, t in zip(values, self.types, strict=True))
+        if structure != self.structure or not all(alike):
             raise ShapeError(f"{name} must be like b, {self.types}, but is {[x.type for x in values]}, or another tree")
         if self.dtype.kind != "c" and any(x.type.kind == "c" for x in values):
             raise TypeError(f"{name} is complex, but b is real. Make b complex.")
@@ -63,9 +62,8 @@ class _Vectors:
         sizes = [product(type.shape) for type in self.types]
         starts = itertools.accumulate(sizes, operator.add, initial=0)
         pieces = [slice_axis(as_value(vector), 0, start, size) for start, size in zip(starts, sizes, strict=False)]
-        return from_values(
-            self.structure, [convert(reshape(x, t.shape), t.dtype) for x, t in zip(pieces, self.types, strict=True)]
-        )
+        leaves = [convert(reshape(x, t.shape), t.dtype) for x, t in zip(pieces, self.types, strict=True)]
+        return from_values(self.structure, leaves)
 
     def operator(self, a: Any, name: str) -> Operator:
         if not callable(a) and not hasattr(a, "__matmul__"):

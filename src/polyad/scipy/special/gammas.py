@@ -20,15 +20,7 @@ from polyad.primitives.arithmetic import absolute, floor, maximum
 from polyad.primitives.complex import conj, imag, real
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.formulas import in_precision, is_complex, number
-from polyad.primitives.special import (
-    ASYMPTOTIC,
-    is_pole,
-    lgamma,
-    sin_pi,
-    stirling_excess,
-    undefined_unless,
-    without_slope,
-)
+from polyad.primitives.special import is_pole, lgamma, sin_pi, undefined_unless, without_slope
 from polyad.primitives.transcendental import exp, expm1, log
 from polyad.primitives.vanishing import times_or_zero
 from polyad.scipy.special.operands import apply, in_float64
@@ -42,9 +34,9 @@ def _complex_loggamma(z: Value) -> Value:
     below, left = 1 / imag(z) < 0, real(z) < 0
     z = select(below, conj(z), z)
     w = select(left, 1 - z, z)
-    far = w + ASYMPTOTIC
-    right = (far - 0.5) * log(far) - far + math.log(2 * math.pi) / 2 + stirling_excess(far)
-    for k in range(ASYMPTOTIC):
+    far = w + special.ASYMPTOTIC
+    right = (far - 0.5) * log(far) - far + math.log(2 * math.pi) / 2 + special.stirling_excess(far)
+    for k in range(special.ASYMPTOTIC):
         right = right - log(w + k)
     half_turn = number(math.pi * 1j, z)
     reflected = math.log(2 * math.pi) + half_turn * (z - 0.5) - log(-expm1(2 * half_turn * z)) - right
