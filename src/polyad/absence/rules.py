@@ -104,11 +104,8 @@ def _masked(primitive: Primitive, operands: Sequence[Flow]) -> tuple[Value, Valu
             return _only(operands[0].present, primitive(*values))
         case Elementwise() if len(masks) == len(tangents):
             result = primitive(*values)
-            return (
-                (result, functools.reduce(Value.__or__, masks) | ne(result, 0))
-                if dtypes.is_inexact(result.dtype)
-                else None
-            )
+            if dtypes.is_inexact(result.dtype):
+                return result, functools.reduce(Value.__or__, masks) | ne(result, 0)
         case Recurrence(axis, reverse) if operands[2].present is not None:
             linked, factor, term = values
             counts = convert(operands[2].present, dtypes.FLOAT32)

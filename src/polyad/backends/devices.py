@@ -24,21 +24,15 @@ class Message(NamedTuple):
     leaves: Sequence[NDArray]
 
 
-class Feed:
+class Feed(queue.SimpleQueue[Message]):
     """An unbounded queue of messages that any thread may use."""
-
-    def __init__(self) -> None:
-        self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
-
-    def put(self, message: Message) -> None:
-        self._messages.put(message)
 
     def take(self, timeout: float | None = None) -> Message:
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while True:
             left = max(0.0, deadline - time.monotonic())
             with contextlib.suppress(queue.Empty):
-                return self._messages.get(timeout=min(left, _LONGEST_WAIT_SECONDS))
+                return self.get(timeout=min(left, _LONGEST_WAIT_SECONDS))
             if not left:
                 raise TimeoutError(f"nothing arrived on the feed within {timeout} seconds")
 
@@ -80,7 +74,6 @@ def device_of(values: Iterable[object]) -> Device:
     """Where arrays are. Those in the host's memory go along with any others."""
     found = {value.device for value in values if isinstance(value, Resident)}
     if len(found) > 1:
-        raise ValueError(
-            f"the arrays are on different devices, {' and '.join(sorted(map(str, found)))}. Use device_put."
-        )
+        names = " and ".join(sorted(map(str, found)))
+        raise ValueError(f"the arrays are on different devices, {names}. Use device_put.")
     return found.pop() if found else CPU

@@ -34,9 +34,9 @@ def wraps(function: Any) -> Callable[[F], F]:
 
 
 def as_positions(numbers: int | Iterable[int] | None) -> tuple[int, ...]:
-    return (
-        () if numbers is None else tuple(map(operator.index, numbers if isinstance(numbers, Iterable) else [numbers]))
-    )
+    if numbers is None:
+        return ()
+    return tuple(map(operator.index, numbers if isinstance(numbers, Iterable) else [numbers]))
 
 
 def resolve_positions(what: str, numbers: Sequence[int], count: int) -> list[int]:

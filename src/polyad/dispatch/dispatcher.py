@@ -59,9 +59,8 @@ class Dispatcher:
         self._before_tracing: Recent[tuple[Hashable, Hashable]] = Recent(MOST_VARIANTS)
         # Which leaves were NumPy's in the first trace that depended on that. Only other calls have it in their keys.
         self._kinds: tuple[bool, ...] | None = None
-        self._watcher = Watcher(
-            MOST_VARIANTS, functools.partial(_forget, [self._found, self._families, self._declared])
-        )
+        caches: list[Recent[Any]] = [self._found, self._families, self._declared]
+        self._watcher = Watcher(MOST_VARIANTS, functools.partial(_forget, caches))
         self._shared = SharedCode()
         self._descriptions: dict[Variant, list[str]] = weakref.WeakKeyDictionary()  # type: ignore[assignment]
         # The settings and keywords of the last call, and the quick way to its code.
@@ -70,12 +69,9 @@ class Dispatcher:
     def explain(self) -> str:
         lines = []
         for number, (variant, names) in enumerate(list(self._descriptions.items()), 1):
-            lines.append(
-                f"variant {number}: " + ", ".join(f"{n}: {t}" for n, t in zip(names, variant.types, strict=True))
-            )
-            lines += [
-                f"  if {guard}, from {line}" for guard, line in (variant.scope.guards if variant.scope else {}).items()
-            ]
+            arguments = ", ".join(f"{name}: {type}" for name, type in zip(names, variant.types, strict=True))
+            guards = variant.scope.guards if variant.scope else {}
+            lines += [f"variant {number}: {arguments}", *(f"  if {guard}, from {at}" for guard, at in guards.items())]
             lines += [f"  {note}" for note in variant.notes]
         return "\n".join(lines) or "not traced yet"
 

@@ -79,9 +79,8 @@ class Family:
         """The trace with symbols on the `free` axes, or None after pinning some of those."""
         scope, given = SizeScope(user_line), _axes(types)
         symbols = {axis: scope.declare(name, given[axis]) for axis, name in zip(free, _names(), strict=False)}
-        general = [
-            t.with_shape(tuple(symbols.get((k, a), n) for a, n in enumerate(t.shape))) for k, t in enumerate(types)
-        ]
+        shapes = (tuple(symbols.get((k, a), n) for a, n in enumerate(t.shape)) for k, t in enumerate(types))
+        general = list(map(ArrayType.with_shape, types, shapes))
         axes = {symbol: axis for axis, symbol in symbols.items()}
         try:
             variant = trace(general, scope)

@@ -97,9 +97,9 @@ def _link(get: Callable[[Any, Any], Any], holder: Any, name: str, value: Any, st
 def _entries(x: Any) -> Iterable[Any]:
     if issubclass(type(x), dict):
         return itertools.chain(x, dict.values(x))
-    return (
-        itertools.chain(x, x.values()) if type(x) is types.MappingProxyType else x.flat if type(x) is np.ndarray else x
-    )
+    if type(x) is types.MappingProxyType:
+        return itertools.chain(x, x.values())
+    return x.flat if type(x) is np.ndarray else x
 
 
 def _has_entries(x: Any, count: int, then: tuple[Any, ...]) -> bool:

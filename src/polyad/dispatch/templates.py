@@ -7,8 +7,8 @@ literal, and stands for every trace that is an instance of it, so its code is ri
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,10 +54,8 @@ def _refill(program: Program, size: Callable[[int], Dim], constant: Callable[[Li
             case Program():
                 return Program(*rebuilt((part.inputs, part.equations, part.outputs), needed))
             case Primitive() if part.parameters:
-                own, parameters = part.size_parameters, part.parameters.items()
-                return dataclasses.replace(
-                    part, **{k: sizes(v) if k in own else rebuilt(v, needed) for k, v in parameters}
-                )
+                own, given = part.size_parameters, part.parameters.items()
+                return replace(part, **{k: sizes(v) if k in own else rebuilt(v, needed) for k, v in given})
         return tuple(rebuilt(x, needed) for x in part) if type(part) is tuple else part
 
     return rebuilt(program, {})  # type: ignore[no-any-return]
@@ -94,10 +92,8 @@ class Template:
     def __init__(self, instances: Sequence[Instance]) -> None:
         self.instances = instances
         # A slot's history is its value in each instance. Slots with the same history share a symbol or an input.
-        self._sizes = _groups(zip(*(instance.sizes for instance in instances), strict=True))
-        self._literals = _groups(
-            zip(*([(x.dtype, x.data.tobytes()) for x in instance.literals] for instance in instances), strict=True)
-        )
+        self._sizes = _groups([instance.sizes for instance in instances])
+        self._literals = _groups([[(x.dtype, x.data.tobytes()) for x in instance.literals] for instance in instances])
         first = instances[0]
         symbols = {slot: Symbol("size") for slot in self._sizes if slot is not None}
         parameters = {slot: Var(first.literals[slot].type) for slot in self._literals if slot is not None}
@@ -126,12 +122,11 @@ class Template:
         return [*witnesses, *(instance.literals[slot] for slot in self._parameters)]
 
 
-def _groups(histories: Any) -> list[int | None]:
+def _groups(rows: Sequence[Sequence[Hashable]]) -> list[int | None]:
     """For each slot, the first one with the same history; None if it never varied."""
     firsts: dict[Hashable, int] = {}
-    return [
-        None if len(set(history)) == 1 else firsts.setdefault(history, slot) for slot, history in enumerate(histories)
-    ]
+    histories = enumerate(zip(*rows, strict=True))
+    return [None if len(set(history)) == 1 else firsts.setdefault(history, slot) for slot, history in histories]
 
 
 def _agrees(groups: Sequence[int | None], fixed: Sequence[Any], found: Sequence[Any]) -> bool:

@@ -88,11 +88,9 @@ def _check_updates(function: FlatFunction, program: Program) -> None:
 def _solve_equalities(guards: Sequence[Guard]) -> dict[Symbol, Dim]:
     """Sizes that the function needed to be equal become one, so that the compiler sees it and fuses their loops."""
     solved: dict[Symbol, Dim] = {}
-    for guard in guards:
+    for guard in (guard for guard in guards if guard.relation == "=="):
         difference = substitute(guard.dim, solved)
-        for symbol in (
-            sorted(symbols_of(difference), key=lambda s: s.key, reverse=True) if guard.relation == "==" else ()
-        ):
+        for symbol in sorted(symbols_of(difference), key=lambda s: s.key, reverse=True):
             slope, rest = split_multiples(difference, symbol)
             if slope in (1, -1) and symbol not in symbols_of(rest):
                 value = {symbol: -rest * slope}

@@ -86,9 +86,8 @@ def recover(program: Program, inputs: Sequence[bool], outputs: Sequence[bool]) -
         solver = _Solver(program)
         given = [*compress(program.inputs, inputs), *compress(program.outputs, outputs)]
         staged = stage_closed(lambda *values: solver.solve(given, values), [term.type for term in given])
-        return Recovery(
-            staged, [term for term in solver.values if isinstance(term, Var)], solver.stuck(), solver.undone
-        )
+        found = [term for term in solver.values if isinstance(term, Var)]
+        return Recovery(staged, found, solver.stuck(), solver.undone)
 
     return program.derived(("recover", tuple(inputs), tuple(outputs)), derive)
 
@@ -127,9 +126,8 @@ class _Solver(Environment):
 
     def solve(self, given: Sequence[Term], values: Sequence[Value]) -> list[Value]:
         # Going in order, what needs no unknown is computed as it was, before anything is taken from a result.
-        self.values.update(
-            (term, x) for term, x in reversed(list(zip(given, values, strict=True))) if isinstance(term, Var)
-        )
+        pairs = list(zip(given, values, strict=True))
+        self.values.update((term, x) for term, x in reversed(pairs) if isinstance(term, Var))
         waiting = list(range(len(self.program.equations)))
         while waiting:
             position = heapq.heappop(waiting)
@@ -174,9 +172,8 @@ class _Solver(Environment):
             if all(results):
                 self.from_pieces(equation.operands[0])
         elif any(results):
-            self.learn(
-                equation.operands, _undone(equation.primitive.with_sizes(self.sizes), equation, results, operands)
-            )
+            primitive = equation.primitive.with_sizes(self.sizes)
+            self.learn(equation.operands, _undone(primitive, equation, results, operands))
             if all(self.get(equation.operands)):
                 self.undone[equation.results] = set(compress(equation.operands, opposite(_is_known(operands))))
 
@@ -193,11 +190,8 @@ class _Solver(Environment):
 
 def _undone(primitive: Primitive, equation: Equation, results: Partial, operands: Partial) -> Partial:
     """Those of the operands that follow."""
-    types, missing, nothing = (
-        [term.type for term in equation.operands],
-        opposite(_is_known(operands)),
-        [None] * len(operands),
-    )
+    types, missing = [term.type for term in equation.operands], opposite(_is_known(operands))
+    nothing = [None] * len(operands)
     if all(results) and (found := primitive.invert(_known(results), *operands)) is not None:
         return found
     y, size = _known(results)[0], sum(map(product, (type.shape for type in types)), 0)
@@ -241,9 +235,8 @@ def known_part(loop: Scan | While, operands: Partial) -> tuple[Dim | None, Parti
     """The number of trips, and the final values of what is carried with no help from the unknown operands."""
     counts = isinstance(loop, While)
     unknown = partial_eval_body(loop.body, opposite(_is_known(operands))).unknown
-    used = (
-        [True] * counts + opposite(loop.body.inputs(unknown)[1]) + [False] * (len(loop.program.outputs) - loop.carried)
-    )
+    stacks = len(loop.program.outputs) - loop.carried
+    used = [True] * counts + opposite(loop.body.inputs(unknown)[1]) + [False] * stacks
     smaller, needed, made = loop.pruned(used, len(operands))
     if any(compress(unknown, needed)):
         return None, [None] * loop.carried

@@ -55,9 +55,7 @@ def part_of(wanted: Slice, pieces: Sequence[Piece]) -> Value | None:
 
 def with_updates_as_joins(program: Program) -> Program:
     """Write `x.at[a:b].add(w)` as the join of `x[:a]`, `x[a:b] + w` and `x[b:]`, which shows what it leaves alone."""
-    fixed: dict[Term, Dim] = {
-        e.results[0]: e.primitive.size for e in program.equations if isinstance(e.primitive, SizeValue)
-    }
+    fixed: dict[Term, Dim] = {made[0]: p.size for p, _, made, _ in program.equations if isinstance(p, SizeValue)}
 
     def joined(scatter: Scatter, start: Term, x: Value, window: Value, *_: Value) -> Value | None:
         first, (axis,) = int(start.data) if isinstance(start, Literal) else fixed.get(start), scatter.axes
@@ -112,9 +110,8 @@ def assembled(type: ArrayType, pieces: Sequence[Piece], error: type[Exception]) 
         return None
     if not all(isinstance(primitive, Slice) for primitive, _ in chosen):
         counts = _placed(ArrayType(type.shape, dtypes.INT64), chosen, ones=True)
-        check(
-            ne(counts, 1), counts, error, "cannot invert indexing that is no permutation: it takes an element {0} times"
-        )
+        message = "cannot invert indexing that is no permutation: it takes an element {0} times"
+        check(ne(counts, 1), counts, error, message)
     return _placed(type, chosen)
 
 

@@ -28,13 +28,15 @@ from polyad.core.values import Literal, Value
 from polyad.custom.linear_map import LinearMap
 from polyad.diagnostics.lines import call_at, current_line
 from polyad.inverses.drift import check_drift
-from polyad.inverses.inversion import is_reversed, known_part, recover, simple
+from polyad.inverses.inversion import Partial, is_reversed, known_part, recover, simple
 from polyad.primitives.views import mapped, tangent_of
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.transforms.batch import batch_program
 from polyad.transforms.jvp import jvp, jvp_program, pair_up
 from polyad.transforms.linearize import linearize
 from polyad.transforms.transpose import Sum, total_of, transpose
+
+Targets = Sequence[Accumulator | None]
 
 
 class _OnDemand(Environment):
@@ -44,9 +46,7 @@ class _OnDemand(Environment):
         super().__init__()
         self.values.update(zip(program.inputs, inputs, strict=True))
         self.program = program
-        self.makers: dict[Term, Equation] = {
-            var: equation for equation in program.equations for var in equation.results
-        }
+        self.makers: dict[Term, Equation] = {var: e for e in program.equations for var in e.results}
         self.binders = {e.primitive.binds: e.results[0] for e in program.equations if e.primitive.binds}
 
     def demand(self, term: Term) -> Value:
@@ -56,9 +56,8 @@ class _OnDemand(Environment):
                 waiting.pop()
                 continue
             equation = self.makers[waiting[-1]]
-            sizes = [
-                self.binders[s] for s in equation.symbols & self.binders.keys() if s is not equation.primitive.binds
-            ]
+            bound = equation.symbols & self.binders.keys()
+            sizes = [self.binders[symbol] for symbol in bound if symbol is not equation.primitive.binds]
             needed = [x for x in (*equation.operands, *sizes) if isinstance(x, Var) and x not in self.values]
             waiting += needed
             if not needed:
@@ -77,19 +76,18 @@ def _reached(program: Program, chosen: Sequence[bool]) -> set[Term]:
 class _Backward:
     """The backward pass of a `simple` program, given its outputs and those of its inputs that are not None."""
 
-    def __init__(self, program: Program, inputs: Sequence[Value | None], outputs: Sequence[Value | None]) -> None:
+    def __init__(self, program: Program, inputs: Partial, outputs: Partial) -> None:
         recovery = recover(program, [x is not None for x in inputs], [y is not None for y in outputs])
         self.program, self.undone = program, recovery.undone
-        recovery.of(
-            [*program.inputs, *(var for e in program.equations for var in e.results if e.primitive.binds is None)]
-        )
+        made = (var for equation in program.equations for var in equation.results if equation.primitive.binds is None)
+        recovery.of([*program.inputs, *made])
         self.recovered = _OnDemand(recovery.program, [x for x in (*inputs, *outputs) if x is not None])
         self.places: dict[Term, Term] = dict(zip(recovery.found, recovery.program.outputs, strict=True))
 
     def value(self, term: Term) -> Value:
         return self.recovered.demand(self.places.get(term, term))
 
-    def run(self, accumulators: Sequence[Accumulator | None], cotangents: Sequence[Value | None]) -> None:
+    def run(self, accumulators: Targets, cotangents: Partial) -> None:
         program = self.program
         sums: dict[Term, Accumulator] = {var: a for var, a in zip(program.inputs, accumulators, strict=True) if a}
         active = _reached(program, [accumulator is not None for accumulator in accumulators])
@@ -117,13 +115,7 @@ class _Backward:
             if any(totals):
                 call_at(equation.line, step, equation, totals)
 
-    def loop(
-        self,
-        loop: Scan | While,
-        equation: Equation,
-        targets: Sequence[Accumulator | None],
-        totals: Sequence[Value | None],
-    ) -> bool:
+    def loop(self, loop: Scan | While, equation: Equation, targets: Targets, totals: Partial) -> bool:
         """Take a loop back trip by trip, if its first state is something that was recovered from its last."""
         body, skipped = Body(simple(loop.program), loop.constants, loop.carried), isinstance(loop, While)
         constants, initial, arrays = body.inputs(equation.operands)
@@ -148,9 +140,8 @@ class _Backward:
             own, later, carried, so_far, slices, emitted = chop(values, *map(len, groups[:-1]))
             before = _Backward(body.program, [*own, *[None] * len(later), *slices], later + [None] * len(stacked))
             started = merge(list(map(bool, summed)), [None] * len(summed), (Sum(x.type, x) for x in so_far))
-            fresh = [
-                Sum(x.type) if wanted else None for x, wanted in zip(later + slices, inexact + sliced, strict=True)
-            ]
+            wanted = zip(later + slices, inexact + sliced, strict=True)
+            fresh = [Sum(x.type) if flag else None for x, flag in wanted]
             given = merge(inexact + list(map(bool, stacked)), [None] * len(totals), carried + emitted)
             before.run(started + fresh, given)
             before.check()
@@ -159,12 +150,10 @@ class _Backward:
             return [*earlier, *(total_of(total) for total in sums if total)]
 
         operands, count = [x for group in groups for x in group], sum(map(len, groups[1:4]))
-        types = [
-            x.type if k < len(constants) + count else x.type.with_shape(x.shape[1:]) for k, x in enumerate(operands)
-        ]
-        results = Scan(prune(stage_closed(trip, types)), len(constants), count, trips, not is_reversed(loop)).run(
-            *operands
-        )
+        whole, rows = chop(operands, len(constants) + count)
+        types = [x.type for x in whole] + [x.type.with_shape(x.shape[1:]) for x in rows]
+        back = Scan(prune(stage_closed(trip, types)), len(constants), count, trips, not is_reversed(loop))
+        results = back.run(*operands)
         for term, state in zip(initial, results, strict=False):
             if term in unknown:
                 self.recovered.values.setdefault(self.places[term], state)
@@ -181,17 +170,11 @@ class _Backward:
                 equation.primitive.with_sizes(self.recovered.sizes).bind(*map(self.recovered.demand, equation.operands))
 
 
-def _pull_back(
-    primitive: Primitive,
-    operands: Sequence[Value],
-    targets: Sequence[Accumulator | None],
-    totals: Sequence[Value | None],
-) -> None:
+def _pull_back(primitive: Primitive, operands: Sequence[Value], targets: Targets, totals: Partial) -> None:
     active = [target is not None for target in targets]
     fixed = list(compress(operands, opposite(active)))
-    _, nonzero, linear = linearize(
-        lambda *xs: primitive.bind(*merge(active, fixed, xs)), list(compress(operands, active))
-    )
+    varying = list(compress(operands, active))
+    _, nonzero, linear = linearize(lambda *xs: primitive.bind(*merge(active, fixed, xs)), varying)
     transpose(linear.program, [*linear.captured, *filter(None, targets)], list(compress(totals, nonzero)))
 
 

@@ -28,16 +28,14 @@ def check_types(node: Expr) -> None:
         assert len(types) == arity, f"{node.name} takes {arity} operands"
         assert node.name != "select" or types.pop(0) == BOOL, "the condition of select is no bool"
         assert len(set(types)) == 1, f"{node.name} mixes the dtypes {types}"
-        assert node.dtype == {"same": types[0], "bool": BOOL, "given": node.dtype}[result], (
-            f"{node} has the wrong dtype"
-        )
+        expected = {"same": types[0], "bool": BOOL, "given": node.dtype}[result]
+        assert node.dtype == expected, f"{node} has the wrong dtype"
     node.is_checked = True
 
 
 def check_write(target: Source, indices: Shape, value: Expr, combine: str | None, predicate: Expr) -> None:
-    assert len(indices) == len(target.shape), (
-        f"a write at {indices} to an array of shape {target.shape} has the wrong rank"
-    )
+    shape = target.shape
+    assert len(indices) == len(shape), f"a write at {indices} to an array of shape {shape} has the wrong rank"
     assert value.dtype == target.dtype, f"a value of dtype {value.dtype} is written to an array of {target.dtype}"
     assert predicate.dtype == BOOL, "the predicate of a write is no bool"
     assert combine is None or combine in COMBINERS, f"{combine} is no combiner"

@@ -8,31 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from polyad.ir import loops
 from polyad.ir.check_expressions import check_alike, check_bound, check_types, check_write
 from polyad.ir.dependence import shared_writes
-from polyad.ir.expressions import IndexVariable
-from polyad.ir.loops import (
-    Allocate,
-    Body,
-    Buffer,
-    Counted,
-    For,
-    Free,
-    If,
-    Kernel,
-    Move,
-    Parallel,
-    Perform,
-    Procedure,
-    Repeat,
-    Statement,
-    Store,
-    Subroutine,
-    Sweep,
-    Switch,
-    Vector,
-    walk,
-)
+from polyad.ir.loops import Body, Buffer, Procedure, Statement, walk
 from polyad.shapes.polynomial import Symbol, symbols_of
 
 Sizes = frozenset[Symbol]
@@ -74,9 +53,8 @@ class _Checker:
 
     def in_order(self, body: Body, sizes: Sizes) -> None:
         for statement in body:
-            allowed = isinstance(statement, For | Vector | If) == self.in_kernel or isinstance(
-                statement, Store | Allocate
-            )
+            anywhere = isinstance(statement, loops.Store | loops.Allocate)
+            allowed = anywhere or isinstance(statement, loops.For | loops.Vector | loops.If) == self.in_kernel
             assert allowed, f"a {type(statement).__name__} is {'inside' if self.in_kernel else 'outside'} a kernel"
             self.statement(statement, sizes)
             assert sizes.isdisjoint(statement.binds), f"{statement.binds} is bound twice"
@@ -85,53 +63,54 @@ class _Checker:
     def statement(self, statement: Statement, sizes: Sizes) -> None:
         check_bound(statement.sizes, sizes.union(statement.binds) if statement.binds else sizes)
         match statement:
-            case Store():
+            case loops.Store():
                 self.store(statement)
-            case Allocate(buffer, growing):
+            case loops.Allocate(buffer, growing):
                 assert buffer not in self.live, "a buffer is allocated twice"
                 check_bound(symbols_of(*buffer.shape[growing:]), sizes)
                 self.live.add(buffer)
                 self.own.add(buffer)
                 self.written.discard(buffer)
-            case Free(buffer):
+            case loops.Free(buffer):
                 assert buffer in self.own and buffer in self.live, "a buffer is freed twice, or by another body"
                 self.live.remove(buffer)
-            case Sweep(variables, store, initial):
+            case loops.Sweep(variables, store, initial):
                 self.write([store.buffer] if initial else [])
                 self.statement(store, sizes.union(variables))
-            case Kernel(body):
+            case loops.Kernel(body):
                 self.in_kernel = True
                 self.body(body, sizes)
                 self.in_kernel = False
-            case For(variable, body) | Vector(variable, body):
+            case loops.For(variable, body) | loops.Vector(variable, body):
                 assert variable not in sizes, f"{variable} is bound twice"
                 self.body(body, sizes | {variable})
-                if statement.lanes > 1 or isinstance(statement, Vector):
-                    _check_lanes(statement, variable, statement.lanes)
-            case If(_, body):
+                if (lanes := statement.lanes) > 1 or isinstance(statement, loops.Vector):
+                    assert all(shared_writes(statement, variable).values()), "lanes race for a buffer"
+                    assert all(buffer.lanes >= lanes for buffer in statement.allocated), "lanes race for scratch"
+            case loops.If(_, body):
                 self.body(body, sizes)
-            case Subroutine(body):
+            case loops.Subroutine(body):
                 self.in_order(body, sizes)
-            case Repeat():
+            case loops.Repeat():
                 self.write(statement.stacks)  # With no trips, they are empty.
                 self.body(statement.test, sizes | {statement.variable})
                 self.read([statement.flag] if statement.flag else [])
                 self.body(statement.body, sizes | {statement.variable})
-            case Switch(index, cases):
+            case loops.Switch(index, cases):
                 self.read([index])
                 self.branches(cases, sizes)
-            case Parallel():
+            case loops.Parallel():
                 self.parallel(statement, sizes)
-            case Perform(_, operands, results):
+            case loops.Perform(_, operands, results):
                 self.read(operands)
                 self.write(results)
-            case Move(target, source, swap):
+            case loops.Move(target, source, swap):
                 check_alike([source], [target], "the buffers of a move")
                 self.read([source, target] if swap else [source])
                 self.write([source, target])
                 self.written.difference_update([] if swap else [source])
 
-    def store(self, store: Store) -> None:
+    def store(self, store: loops.Store) -> None:
         check_write(store.buffer, store.indices, store.value, store.combine, store.predicate)
         for expression in store.expressions:
             check_types(expression)
@@ -148,7 +127,7 @@ class _Checker:
             afterwards.append(self.written)
         self.written = set.intersection(*afterwards)
 
-    def parallel(self, loop: Parallel, sizes: Sizes) -> None:
+    def parallel(self, loop: loops.Parallel, sizes: Sizes) -> None:
         self.body(loop.body, sizes | {loop.first, loop.stop})
         for total, copy, clear, merge in loop.privates:
             self.live.add(copy)
@@ -156,15 +135,11 @@ class _Checker:
             self.read([total])
             self.body(clear + merge, sizes)
             self.live.remove(copy)
-        chunk, totals = Kernel(loop.body), {private.buffer for private in loop.privates}
-        whole = (b for s in walk(loop.body) if isinstance(s, Perform | Move | Repeat | Parallel) for b in s.outputs)
-        stacks = (b for s in walk(loop.body) if isinstance(s, Repeat) and s.variable is loop.variable for b in s.stacks)
-        shared = {*shared_writes(chunk, loop.variable), *set(whole).difference(stacks, chunk.allocated)}
-        assert shared <= totals, "chunks race for a buffer"
-        ranges = [s for s in walk(loop.body) if isinstance(s, Counted) and s.variable is loop.variable]
+        chunk, totals = loops.Kernel(loop.body), {private.buffer for private in loop.privates}
+        inner = list(walk(loop.body))
+        in_full = (s for s in inner if isinstance(s, loops.Perform | loops.Move | loops.Repeat | loops.Parallel))
+        stacks = (b for s in inner if isinstance(s, loops.Repeat) and s.variable is loop.variable for b in s.stacks)
+        whole = {buffer for statement in in_full for buffer in statement.outputs}.difference(stacks, chunk.allocated)
+        assert whole.union(shared_writes(chunk, loop.variable)) <= totals, "chunks race for a buffer"
+        ranges = [s for s in inner if isinstance(s, loops.Counted) and s.variable is loop.variable]
         assert all(s.bounds == (loop.step * loop.first, loop.stop) for s in ranges), "chunks race for the same trips"
-
-
-def _check_lanes(loop: Statement, variable: IndexVariable, lanes: int) -> None:
-    assert all(shared_writes(loop, variable).values()), "lanes race for a buffer"
-    assert all(buffer.lanes >= lanes for buffer in loop.allocated), "lanes race for scratch"

@@ -7,7 +7,7 @@ agree.
 from __future__ import annotations
 
 from polyad.ir.check_expressions import check_alike, check_bound, check_types, check_write
-from polyad.ir.expressions import BOOL, TRUE, Expr, Source, variables_in
+from polyad.ir.expressions import BOOL, TRUE, Expr, Source, extents, variables_in
 from polyad.ir.tensors import Block, Branch, Loop, Step, Tensor
 from polyad.shapes.polynomial import Symbol, symbols_of
 
@@ -58,7 +58,7 @@ class _Checker:
         self.define(tensor, sizes)
         for update in tensor.updates:
             check_write(tensor, update.target, update.value, update.combine, update.predicate)
-            check_bound(symbols_of(*(variable.extent for variable in update.variables)), sizes)
+            check_bound(symbols_of(*extents(update.variables)), sizes)
             for expression in update.expressions:
                 self.expression(expression, sizes.union(update.variables))
 

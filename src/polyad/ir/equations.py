@@ -17,20 +17,10 @@ from polyad.ir.conditions import conjunction, lower_bound, vanishes
 from polyad.ir.expressions import Expr, IndexVariable, Rewriter, Source, holds, index_variable, read, within
 from polyad.ir.layout import rejoined
 from polyad.ir.tensors import Update
+from polyad.shapes import polynomial
 from polyad.shapes.atoms import Binary, FloorDiv, Mod, floordiv, mod
 from polyad.shapes.bounds import in_range, nonnegative
-from polyad.shapes.polynomial import (
-    Atom,
-    Dim,
-    Shape,
-    Symbol,
-    atoms_of,
-    from_terms,
-    map_atoms,
-    split_multiples,
-    symbols_of,
-    terms_of,
-)
+from polyad.shapes.polynomial import Atom, Dim, Shape, Symbol, map_atoms, split_multiples, symbols_of
 
 Variables = Sequence[IndexVariable]
 NewVariable = Callable[[Dim], Dim]
@@ -62,7 +52,8 @@ def _leading_digit(equation: Dim, v: IndexVariable, unknowns: Variables, _: NewV
     if (form := _linear(equation, v, unknowns)) is None:
         return None
     a, rest = form
-    w = from_terms(term for term in terms_of(rest) if not symbols_of(*term[0]).isdisjoint(unknowns))
+    moving = (term for term in polynomial.terms_of(rest) if not symbols_of(*term[0]).isdisjoint(unknowns))
+    w = polynomial.from_terms(moving)
     if (least := lower_bound(w, unknowns)) is None or not in_range(w - least, a):
         return None
     p = w - rest - least
@@ -89,7 +80,7 @@ def _isolate(equation: Dim, v: IndexVariable, unknowns: Variables, new: NewVaria
 
 
 def _divisions(index: Dim) -> Iterator[FloorDiv | Mod]:
-    for atom in sorted(atoms_of(index), key=lambda atom: atom.key):
+    for atom in sorted(polynomial.atoms_of(index), key=lambda atom: atom.key):
         if isinstance(atom, Binary):
             yield from _divisions(atom.left)
         if isinstance(atom, FloorDiv | Mod):

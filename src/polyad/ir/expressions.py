@@ -10,29 +10,17 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from polyad.ir.operations import COMPARISONS, INFIX
+from polyad.shapes import polynomial
 from polyad.shapes.atoms import Binary, floordiv, maximum, minimum, mod
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.interning import intern
-from polyad.shapes.polynomial import (
-    Atom,
-    Bound,
-    Dim,
-    Polynomial,
-    Shape,
-    Symbol,
-    atoms_of,
-    estimate,
-    map_atoms,
-    rank_above,
-    symbols_of,
-    terms_of,
-)
+from polyad.shapes.polynomial import Atom, Bound, Dim, Polynomial, Shape, Symbol, atoms_of, symbols_of, terms_of
 
 DType: TypeAlias = "np.dtype[Any]"
 ExprLike: TypeAlias = "Expr | int | float | complex"
@@ -47,14 +35,14 @@ class IndexVariable(Symbol):
     """Ranges over `0 <= index < extent`. Made by `index_variable`."""
 
     def __init__(self, name: str, extent: Dim) -> None:
-        Atom.__init__(self, f"@{name}", rank_above(extent), frozenset([self]))
+        Atom.__init__(self, f"@{name}", polynomial.rank_above(extent), frozenset([self]))
         self.name, self.extent = name, extent
 
     def upper_bounds(self) -> list[Bound]:
         return [(self.extent - 1, 1)]
 
     def estimate(self) -> float:
-        return estimate(self.extent) / 2
+        return polynomial.estimate(self.extent) / 2
 
 
 def index_variable(name: str, extent: Dim) -> IndexVariable:
@@ -69,6 +57,10 @@ def index_variables(prefix: str, shape: Shape) -> Shape:
 
 def variables_in(indices: Sequence[Dim]) -> tuple[IndexVariable, ...]:
     return tuple(index for index in indices if isinstance(index, IndexVariable))
+
+
+def extents(variables: Iterable[IndexVariable]) -> Shape:
+    return tuple([variable.extent for variable in variables])
 
 
 class Indirect(Atom):
@@ -96,6 +88,10 @@ class Source:
         return read(self, indices)
 
 
+def _binary(name: str) -> Callable[[Expr, ExprLike], Expr]:
+    return lambda self, other: apply(name, self, self.like(other))
+
+
 class Expr:
     """A node knows its free symbols, the reads below it and its depth, so that passes need not walk it."""
 
@@ -121,23 +117,8 @@ class Expr:
     def like(self, other: ExprLike) -> Expr:
         return other if isinstance(other, Expr) else constant(other, self.dtype)
 
-    def __add__(self, other: ExprLike) -> Expr:
-        return apply("add", self, self.like(other))
-
-    def __sub__(self, other: ExprLike) -> Expr:
-        return apply("sub", self, self.like(other))
-
-    def __mul__(self, other: ExprLike) -> Expr:
-        return apply("mul", self, self.like(other))
-
-    def __truediv__(self, other: ExprLike) -> Expr:
-        return apply("div", self, self.like(other))
-
-    def __and__(self, other: Expr) -> Expr:
-        return apply("and", self, other)
-
-    def __or__(self, other: Expr) -> Expr:
-        return apply("or", self, other)
+    __add__, __sub__, __mul__, __truediv__ = _binary("add"), _binary("sub"), _binary("mul"), _binary("div")
+    __and__, __or__ = _binary("and"), _binary("or")
 
     def __neg__(self) -> Expr:
         return apply("neg", self)
@@ -223,9 +204,7 @@ def indirect_atoms(dim: Dim) -> Iterator[Indirect]:
 
 
 def constant(value: Any, dtype: DType) -> Constant:
-    if type(value) is int:
-        return _whole_number(value, dtype)
-    return _constant(value, dtype)
+    return _whole_number(value, dtype) if type(value) is int else _constant(value, dtype)
 
 
 @np.errstate(all="ignore")
@@ -357,9 +336,7 @@ def _folded(name: str, dtype: DType, operands: Sequence[Expr]) -> Expr | None:
             return constant(np.asarray(fixed.value, fixed.dtype), dtype)
         if name == "mul" and fixed.value == 1 and dtype.kind != "c":
             return other
-    if not isinstance(last, Constant):
-        return None
-    if last.dtype.char not in "fd":
+    if not isinstance(last, Constant) or last.dtype.char not in "fd":
         return None
     if name in _EXACTLY_ROUNDED and isinstance(first, Constant):
         with np.errstate(all="ignore"):
@@ -386,12 +363,10 @@ class Rewriter:
         self.values = {symbol: value for symbol, value in values.items() if symbol is not value}
         self.on_read, self.only = on_read, only
         self._done: dict[Expr, Expr] = dict.fromkeys(assumed, TRUE)
-        self._wanted = (
-            self.values.keys() | {s for node in assumed for s in node.symbols} if assumed else self.values.keys()
-        )
+        self._wanted = set(self.values).union(*(node.symbols for node in assumed)) if assumed else self.values.keys()
 
     def index(self, dim: Dim) -> Dim:
-        return map_atoms(dim, self._atom) if isinstance(dim, Polynomial) else dim
+        return polynomial.map_atoms(dim, self._atom) if isinstance(dim, Polynomial) else dim
 
     def _atom(self, atom: Atom) -> Dim:
         if isinstance(atom, Symbol):

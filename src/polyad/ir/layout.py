@@ -19,9 +19,8 @@ def flatten(indices: Shape, shape: Shape) -> Dim:
 def rejoined(position: Dim) -> Dim:
     """(p // n)*n + p % n == p. Write each remainder by its quotient, and keep that if they cancel."""
     if any(isinstance(atom, Mod) for atom in atoms_of(position)):
-        joined = map_atoms(
-            position, lambda a: a.left - a.right * floordiv(a.left, a.right) if isinstance(a, Mod) else a
-        )
+        by_quotient = lambda a: a.left - a.right * floordiv(a.left, a.right) if isinstance(a, Mod) else a
+        joined = map_atoms(position, by_quotient)
         if sum(atom.rank for atom in atoms_of(joined)) < sum(atom.rank for atom in atoms_of(position)):
             return joined
     return position
@@ -39,6 +38,5 @@ def reshaped(indices: Shape, shape: Shape, other: Shape) -> Shape:
             if product(shape[:cut]) == product(other[:other_cut]):
                 head = reshaped(indices[:cut], shape[:cut], other[:other_cut])
                 return head + reshaped(indices[cut:], shape[cut:], other[other_cut:])
-    kept = unflatten(flatten(indices, shape), tuple(size for size in other if size != 1))
-    remaining = iter(kept)
+    remaining = iter(unflatten(flatten(indices, shape), tuple(size for size in other if size != 1)))
     return tuple(0 if size == 1 else next(remaining) for size in other)

@@ -9,18 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
-from polyad.ir.expressions import (
-    TRUE,
-    DType,
-    Expr,
-    IndexVariable,
-    Read,
-    Rewriter,
-    Source,
-    index_value,
-    read,
-    variables_in,
-)
+from polyad.ir import expressions
+from polyad.ir.expressions import TRUE, DType, Expr, IndexVariable, Read, Rewriter, Source, index_value, read
 from polyad.ir.layout import flatten
 from polyad.ir.tensors import Origins, Step
 from polyad.shapes.polynomial import Dim, Shape, Symbol, product, symbols_of
@@ -154,7 +144,7 @@ class Sweep(Statement):
 
     @property
     def sizes(self) -> Iterable[Symbol]:
-        return symbols_of(*(variable.extent for variable in self.variables))
+        return symbols_of(*expressions.extents(self.variables))
 
 
 class Compound(Statement):
@@ -417,7 +407,7 @@ def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
 def nest(indices: Shape, store: Store, cold: bool = False) -> Statement:
     """Plain loops around one store."""
     statement: Statement = store
-    for variable in reversed(variables_in(indices)):
+    for variable in reversed(expressions.variables_in(indices)):
         statement = For(variable, (statement,), cold=cold)
     return statement
 

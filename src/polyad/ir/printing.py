@@ -149,6 +149,5 @@ def show_block(block: Block) -> str:
 def show_procedure(procedure: Procedure) -> str:
     printer = _Printer("b")
     head = f"loops({printer.typed(procedure.parameters)}):"
-    return "\n".join(
-        [head, *_indent(printer.statements(procedure.body)), f"  return {printer.names(procedure.results)}"]
-    )
+    body = _indent(printer.statements(procedure.body))
+    return "\n".join([head, *body, f"  return {printer.names(procedure.results)}"])

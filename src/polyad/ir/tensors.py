@@ -22,22 +22,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from polyad.ir.expressions import (
-    TRUE,
-    Constant,
-    DType,
-    Expr,
-    IndexVariable,
-    Read,
-    Rewriter,
-    Source,
-    constant,
-    index_value,
-    index_variable,
-    index_variables,
-    read,
-    variables_in,
-)
+from polyad.ir import expressions
+from polyad.ir.expressions import TRUE, Constant, DType, Expr, IndexVariable, Read, Rewriter, Source, index_value
 from polyad.shapes.polynomial import Dim, Polynomial, Shape, Symbol, symbols_of
 
 # The user's lines behind some work. Only a profile asks for them.
@@ -77,7 +63,7 @@ class Tensor(Source):
 
     def __init__(self, shape: Shape, dtype: DType, body: Expr | None = None) -> None:
         super().__init__(shape, dtype)
-        self.indices = index_variables("i", shape)
+        self.indices = expressions.index_variables("i", shape)
         self.body = body
         self.updates: list[Update] = []
 
@@ -273,7 +259,7 @@ def produced_by(node: Node) -> list[Tensor]:
 def read_by(node: Node) -> list[Source]:
     """The tensors that a node needs, those that its blocks read from outside included."""
     if isinstance(node, Tensor):
-        return [read.source for e in node.expressions for read in e.reads if read.source is not node]
+        return [found.source for e in node.expressions for found in e.reads if found.source is not node]
     return [*node.operands, *(tensor for block in node.blocks for tensor in read_inside(block))]
 
 
@@ -297,7 +283,7 @@ def replace_tensors(
     some, with its reads already brought up to date.
     """
     new: dict[Source, Tensor] = {}
-    rewrite = Rewriter({}, lambda source, *place: read(new.get(source, source), *place), only=new)
+    rewrite = Rewriter({}, lambda source, *place: expressions.read(new.get(source, source), *place), only=new)
 
     def replaced(old: Tensor) -> Sequence[Node]:
         tensor = old
@@ -316,17 +302,16 @@ def replace_tensors(
                 nodes += replaced(node)
                 continue
             blocks = list(map(rebuilt, node.blocks))
-            nodes.append(
-                replace(node, operands=[new.get(x, x) for x in node.operands]).with_blocks(blocks) if new else node
-            )
+            operands = [new.get(x, x) for x in node.operands]
+            nodes.append(replace(node, operands=operands).with_blocks(blocks) if new else node)
         return Block(block.parameters, nodes, [new.get(x, x) for x in block.results]) if new else block
 
     return rebuilt(block)
 
 
 class _Building(threading.local):
-    block: Block
-    depth = 0
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
 
 
 _building = _Building()
@@ -335,32 +320,29 @@ _building = _Building()
 @contextmanager
 def building(parameters: list[Tensor]) -> Iterator[Block]:
     """Collect the tensors and steps that are made inside into a new block."""
-    outer = getattr(_building, "block", None)
-    _building.block = block = Block(parameters)
-    _building.depth += 1
+    _building.blocks.append(Block(parameters))
     try:
-        yield block
+        yield current_block()
     finally:
-        _building.depth -= 1
-        _building.block = outer  # type: ignore[assignment]
+        _building.blocks.pop()
 
 
 def current_block() -> Block:
-    return _building.block
+    return _building.blocks[-1]
 
 
 def loop_counter(length: Dim) -> IndexVariable:
     """An index for a loop in the current block, distinct from those of the loops around it."""
-    return index_variable(f"t{_building.depth - 1}", length)
+    return expressions.index_variable(f"t{len(_building.blocks) - 1}", length)
 
 
 def perform(step: Step) -> list[Tensor]:
-    _building.block.nodes.append(step)
+    current_block().nodes.append(step)
     return step.results
 
 
 def add_tensor(tensor: Tensor) -> Tensor:
-    _building.block.nodes.append(tensor)
+    current_block().nodes.append(tensor)
     return tensor
 
 
@@ -371,30 +353,31 @@ def declare(shape: Shape, dtype: DType, body: Expr | None = None) -> Tensor:
 
 def compute(shape: Shape, element: Callable[[Shape], Expr]) -> Tensor:
     """`t[i] = element(i)`"""
-    body = element(index_variables("i", shape))
+    body = element(expressions.index_variables("i", shape))
     return declare(shape, body.dtype, body)
 
 
 def identity_of(combine: str, dtype: DType) -> Constant:
     if combine in ("min", "max"):
         if dtype.kind == "b":
-            return constant(combine == "min", dtype)
+            return expressions.constant(combine == "min", dtype)
         low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (-np.inf, np.inf)
-        return constant(high if combine == "min" else low, dtype)
-    return constant({"add": 0, "or": 0, "xor": 0, "mul": 1, "and": -1}[combine], dtype)
+        return expressions.constant(high if combine == "min" else low, dtype)
+    return expressions.constant({"add": 0, "or": 0, "xor": 0, "mul": 1, "and": -1}[combine], dtype)
 
 
 def neutral_of(combine: str, dtype: DType) -> Constant:
     """An identity that changes no bit. Adding 0.0 would turn -0.0 into 0.0."""
-    return constant(-0j if dtype.kind == "c" else -0.0, dtype) if combine == "add" else identity_of(combine, dtype)
+    zero = -0j if dtype.kind == "c" else -0.0
+    return expressions.constant(zero, dtype) if combine == "add" else identity_of(combine, dtype)
 
 
 def reduce(combine: str, shape: Shape, extents: Shape, element: Callable[[Shape, Shape], Expr]) -> Tensor:
     """`t[i] = combine over r of element(i, r)`"""
-    indices, reduced = index_variables("i", shape), index_variables("r", extents)
+    indices, reduced = expressions.index_variables("i", shape), expressions.index_variables("r", extents)
     value = element(indices, reduced)
-    if not variables_in(reduced):
+    if not expressions.variables_in(reduced):
         return declare(shape, value.dtype, value)
     tensor = declare(shape, value.dtype, identity_of(combine, value.dtype))
-    tensor.updates.append(Update(variables_in(indices + reduced), indices, value, combine))
+    tensor.updates.append(Update(expressions.variables_in(indices + reduced), indices, value, combine))
     return tensor

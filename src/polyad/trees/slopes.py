@@ -51,9 +51,9 @@ def only_slopes(derivative: Any) -> Any:
 
 
 def _lacks_a_slope(part: Outline) -> bool:
-    return (
-        type(part.value) is NoSlope if type(part) is Fixed else any(map(_lacks_a_slope, getattr(part, "children", ())))
-    )
+    if type(part) is Fixed:
+        return type(part.value) is NoSlope
+    return any(map(_lacks_a_slope, getattr(part, "children", ())))
 
 
 def is_derivative(tree: Any) -> bool:

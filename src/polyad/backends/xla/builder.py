@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polyad.core import dtypes
-from polyad.ir.expressions import BOOL, DType
+from polyad.ir.expressions import BOOL, INT64, DType
 
 Sizes = tuple[int, ...]
 
@@ -41,7 +41,7 @@ def _element(dtype: DType) -> str:
 
 
 def integers(values: Iterable[int]) -> str:
-    listed = ", ".join(map(str, values))
+    listed = _listed(values)
     return f"array<i64: {listed}>" if listed else "array<i64>"
 
 
@@ -58,12 +58,7 @@ class Builder:
         return [Op(f"%{next(self._serial)}", *type) for type in types]
 
     def emit(
-        self,
-        name: str,
-        operands: Sequence[Op],
-        types: Sequence[Type],
-        regions: Sequence[str] = (),
-        **attributes: object,
+        self, name: str, operands: Sequence[Op], types: Sequence[Type], regions: Sequence[str] = (), **attributes: Any
     ) -> list[Op]:
         results = self._new(types)
         text = f'"{name if "." in name else "stablehlo." + name}"({_listed(x.name for x in operands)})'
@@ -108,9 +103,11 @@ class Builder:
         return x if x.dtype == dtype else self.op("convert", x, dtype=dtype)
 
     def compare(self, direction: str, x: Op, y: Op) -> Op:
-        return self.op(
-            "compare", x, y, dtype=BOOL, comparison_direction=f"#stablehlo<comparison_direction {direction}>"
-        )
+        attribute = f"#stablehlo<comparison_direction {direction}>"
+        return self.op("compare", x, y, dtype=BOOL, comparison_direction=attribute)
+
+    def iota(self, shape: Sizes, axis: int) -> Op:
+        return self.op("iota", shape=shape, dtype=INT64, iota_dimension=f"{axis} : i64")
 
     def broadcast(self, x: Op, shape: Sizes, axes: Sequence[int]) -> Op:
         """Axis k of `x` becomes `axes[k]`, in any order."""
@@ -130,13 +127,16 @@ class Builder:
         if any(low + high):
             edges: dict[str, Any] = {"edge_padding_low": integers(low), "edge_padding_high": integers(high)}
             padded = tuple(map(sum, zip(low, x.shape, high, strict=True)))
-            x = self.op(
-                "pad", x, self.constant(0, x.dtype), shape=padded, interior_padding=integers([0] * len(low)), **edges
-            )
+            interior = integers([0] * len(low))
+            x = self.op("pad", x, self.constant(0, x.dtype), shape=padded, interior_padding=interior, **edges)
         if x.shape == shape:
             return x
         first, last = (integers(a + b for a, b in zip(ends, low, strict=True)) for ends in (starts, stops))
         return self.op("slice", x, shape=shape, start_indices=first, limit_indices=last, strides=integers(strides))
+
+    def with_margins(self, x: Op, margins: Sizes) -> Op:
+        shape = tuple(size + 2 * margin for size, margin in zip(x.shape, margins, strict=True))
+        return self.window(x, tuple(-margin for margin in margins), shape)
 
     def resized(self, x: Op, shape: Sizes) -> Op:
         return x if x.shape == shape else self.window(x, (0,) * len(shape), shape)

@@ -81,6 +81,9 @@ class _Writer:
         """Sizes that are equal may have different capacities."""
         return [self.b.resized(x, self.type_of(tensor).shape) for tensor, x in zip(tensors, arrays, strict=True)]
 
+    def define(self, tensors: Sequence[Tensor], arrays: Sequence[Op]) -> None:
+        self.arrays.update(zip(tensors, self.like(tensors, arrays), strict=True))
+
     def number(self, value: int) -> Op:
         return self.b.constant(value, INT64)
 
@@ -105,15 +108,14 @@ class _Writer:
             self.report(symbol, self.b.compare("GT", size, self.number(self.capacities[symbol])), [size])
 
     def block(self, block: Block, operands: Sequence[Op]) -> list[Op]:
-        self.arrays.update(zip(block.parameters, self.like(block.parameters, operands), strict=True))
+        self.define(block.parameters, operands)
         for node in block.nodes:
             if isinstance(node, Tensor):
                 self.arrays[node] = updates.compute(self.fields(), node)
                 continue
             if node.binds:
                 self.capacities.setdefault(node.binds, 0)
-            results = self.step(node, [self.arrays[tensor] for tensor in node.operands])
-            self.arrays.update(zip(node.results, self.like(node.results, results), strict=True))
+            self.define(node.results, self.step(node, [self.arrays[tensor] for tensor in node.operands]))
         return [self.arrays[tensor] for tensor in block.results]
 
     def step(self, step: Step, operands: list[Op]) -> list[Op]:
@@ -155,9 +157,7 @@ class _Writer:
 
         def state(trips: Op, values: Sequence[Op]) -> list[Op]:
             if loop.condition:
-                self.arrays.update(
-                    zip(loop.body.parameters, self.like(loop.body.parameters, values[:count]), strict=True)
-                )
+                self.define(loop.body.parameters, values[:count])
             going = self.block(loop.condition, [])[0] if loop.condition else b.compare("LT", trips, length)  # type: ignore[arg-type]
             if self.failures[known:] or known:
                 going = b.op("and", going, self.is_well(self.status))
@@ -165,18 +165,15 @@ class _Writer:
 
         def trip(trips: Op, _: Op, status: Op, *values: Op) -> list[Op]:
             following, self.status = b.op("add", trips, self.number(1)), status
-            counter = self.scalars[loop.counter] = (
-                b.op("subtract", length, following) if length and loop.reverse else trips
-            )
+            counter = b.op("subtract", length, following) if length and loop.reverse else trips
+            self.scalars[loop.counter] = counter
             results, stacks = self.block(loop.body, values[:count]), []
             for stack, piece in zip(values[count:], results[count:], strict=True):
                 row = b.reshape(b.resized(piece, stack.shape[1:]), (1, *stack.shape[1:]))
                 starts = [counter, *[self.number(0)] * len(piece.shape)]
-                stacks.append(
-                    b.emit("dynamic_update_slice", [stack, row, *starts], [stack.type])[0]
-                    if 0 not in stack.shape
-                    else stack
-                )
+                if 0 not in stack.shape:
+                    stack = b.emit("dynamic_update_slice", [stack, row, *starts], [stack.type])[0]
+                stacks.append(stack)
             return state(following, [*self.like(loop.results[:count], results[:count]), *stacks])
 
         empty = [b.constant(0, tensor.dtype, self.type_of(tensor).shape) for tensor in loop.results[count:]]
@@ -202,7 +199,6 @@ def generate(block: Block, given: Sequence[Symbol], capacities: Mapping[Symbol, 
         words = [writer.word(writer.status, k) for k in range(_STATUS_WORDS)] + [writer.scalars[s] for s in reported]
         return [writer.vector(words), *results] if writer.failures or reported else results
 
-    text = writer.b.module(
-        [Type((len(given),), INT64)] * bool(given) + list(map(writer.type_of, block.parameters)), main
-    )
+    types = [Type((len(given),), INT64)] * bool(given) + list(map(writer.type_of, block.parameters))
+    text = writer.b.module(types, main)
     return Module(text, writer.failures, reported, [writer.type_of(tensor).shape for tensor in block.results])

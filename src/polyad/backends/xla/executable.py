@@ -96,9 +96,7 @@ class XlaExecutable(Executable):
         self._grown = dict.fromkeys(codegen.bound_sizes(self.block), bucket(0))
         self._solve = functools.lru_cache(_MOST_COMPILED)(lambda sizes: solve(self._dims, sizes))
         self._compiled = functools.lru_cache(_MOST_COMPILED)(self._compile)
-        self._exactly = functools.lru_cache(_MOST_COMPILED)(
-            lambda sizes: XlaExecutable(program.with_sizes(dict(sizes)))
-        )
+        self._exactly = functools.lru_cache(_MOST_COMPILED)(lambda at: XlaExecutable(program.with_sizes(dict(at))))
         self._pads = True
 
     def capacities(self, sizes: Mapping[Symbol, Dim]) -> dict[Symbol, int]:

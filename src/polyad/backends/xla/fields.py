@@ -8,26 +8,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from polyad.backends.xla.builder import Builder, Op, Sizes, Type, integers
 from polyad.backends.xla.padding import capacity
 from polyad.backends.xla.scalars import operate
-from polyad.ir.expressions import (
-    BOOL,
-    INT64,
-    Apply,
-    Constant,
-    DType,
-    Expr,
-    IndexValue,
-    IndexVariable,
-    Indirect,
-    NonNegative,
-    Read,
-    Source,
-)
+from polyad.ir import expressions
+from polyad.ir.expressions import BOOL, INT64, DType, Expr, IndexVariable, Source
 from polyad.ir.layout import flatten
 from polyad.shapes.atoms import Binary
 from polyad.shapes.capacity import check_possible
@@ -70,11 +58,7 @@ class Fields:
         return self.padded([axis.extent for axis in axes])
 
     def variables(self, *indices: Dim) -> list[IndexVariable]:
-        found = (
-            symbol
-            for symbol in symbols_of(*indices)
-            if isinstance(symbol, IndexVariable) and symbol not in self.scalars
-        )
+        found = (s for s in symbols_of(*indices) if isinstance(s, IndexVariable) and s not in self.scalars)
         return sorted(found, key=lambda variable: variable.name)
 
     def over(self, field: Field, axes: Sequence[IndexVariable]) -> Op:
@@ -85,6 +69,9 @@ class Fields:
         arrays = [self.over(x, axes) for x in operands]
         return Field(operate(self.b, name, arrays[-1].dtype if dtype is None else dtype, *arrays), axes)
 
+    def folded(self, name: str, operands: Iterable[Field]) -> Field:
+        return functools.reduce(functools.partial(self.apply, name), operands)
+
     def number(self, value: object, dtype: DType = INT64) -> Field:
         return Field(self.b.constant(value, dtype))
 
@@ -94,11 +81,7 @@ class Fields:
         return [self.apply("lt", self.index(axis), self.index(axis.extent)) for axis in padded]
 
     def masked(self, conditions: Sequence[Field], field: Field, otherwise: Field) -> Field:
-        if not conditions:
-            return field
-        return self.apply(
-            "select", functools.reduce(functools.partial(self.apply, "and"), conditions), field, otherwise
-        )
+        return self.apply("select", self.folded("and", conditions), field, otherwise) if conditions else field
 
     # Indices.
 
@@ -111,17 +94,14 @@ class Fields:
 
     def _sum(self, index: Dim) -> Field:
         factors = ([*map(self.index, atoms), *[self.number(c)] * (c != 1 or not atoms)] for atoms, c in terms_of(index))
-        terms = (functools.reduce(functools.partial(self.apply, "mul"), term) for term in factors)
-        return functools.reduce(functools.partial(self.apply, "add"), terms)
+        return self.folded("add", (self.folded("mul", term) for term in factors))
 
     def _atom(self, atom: Atom) -> Field:
         if isinstance(atom, Symbol) and atom in self.scalars:
             return Field(self.scalars[atom])
         if isinstance(atom, IndexVariable):
-            return Field(
-                self.b.emit("iota", [], [Type(self.extents([atom]), INT64)], iota_dimension="0 : i64")[0], (atom,)
-            )
-        if isinstance(atom, Indirect):
+            return Field(self.b.iota(self.extents([atom]), 0), (atom,))
+        if isinstance(atom, expressions.Indirect):
             return self.value(atom.value)
         assert isinstance(atom, Binary), f"{atom} is not bound"
         left, right = self.index(atom.left), self.index(atom.right)
@@ -144,9 +124,12 @@ class Fields:
         moving = [line.variable for line in found if line.variable]
         return found if len(found) == len(indices) and len(set(moving)) == len(moving) else None
 
+    def counts(self, lines: Sequence[Line]) -> Sizes:
+        return self.padded([line.variable.extent if line.variable else 1 for line in lines])
+
     def is_roaming(self, lines: Sequence[Line], shape: Sizes) -> bool:
         """Whether this is a small box at a place that varies. Margins for it would copy the whole array."""
-        counts = self.padded([line.variable.extent if line.variable else 1 for line in lines])
+        counts = self.counts(lines)
         moves = any(count > 1 and not isinstance(line.start, int) for line, count in zip(lines, counts, strict=True))
         return moves and _LEAST_ROOM * math.prod(counts) <= math.prod(shape)
 
@@ -174,15 +157,15 @@ class Fields:
 
     def _value(self, node: Expr) -> Field:
         match node:
-            case Constant():
+            case expressions.Constant():
                 return self.number(node.value, node.dtype)
-            case IndexValue():
+            case expressions.IndexValue():
                 return self.index(node.index)
-            case NonNegative():
+            case expressions.NonNegative():
                 return self.apply("ge", self.index(node.index), self.number(0), dtype=BOOL)
-            case Read():  # Every read is safe, so its predicate is not needed.
+            case expressions.Read():  # Every read is safe, so its predicate is not needed.
                 return self.read(self.arrays[node.source], node.indices)
-        assert isinstance(node, Apply)
+        assert isinstance(node, expressions.Apply)
         return self.apply(node.name, *map(self.value, node.operands), dtype=node.dtype)
 
     def read(self, x: Op, indices: Shape) -> Field:
@@ -197,12 +180,15 @@ class Fields:
         return self._gather(x, indices)
 
     def _box(self, x: Op, lines: Sequence[Line]) -> Field:
-        b, counts = self.b, tuple(self.extents([line.variable])[0] if line.variable else 1 for line in lines)
+        b, counts = self.b, self.counts(lines)
         spans = tuple(abs(line.step) * (count - 1) + 1 for line, count in zip(lines, counts, strict=True))
         firsts = [line.start - (span - 1) * (line.step < 0) for line, span in zip(lines, spans, strict=True)]
         fixed = tuple(first if isinstance(first, int) else 0 for first in firsts)
         if moving := [k for k, first in enumerate(firsts) if not isinstance(first, int)]:
-            x, starts = self.with_margins(x, [first if k in moving else 0 for k, first in enumerate(firsts)], spans)
+            # Make room for windows that stick out, since XLA would shift them inside.
+            margins = tuple(span - 1 if k in moving else 0 for k, span in enumerate(spans))
+            x = b.with_margins(x, margins)
+            starts = [self.index(first + margins[k] if k in moving else 0).op for k, first in enumerate(firsts)]
             sizes = tuple(spans[k] if k in moving else size for k, size in enumerate(x.shape))
             x = b.op("dynamic_slice", x, *starts, shape=sizes, dtype=x.dtype, slice_sizes=integers(sizes))
         x = b.window(x, fixed, counts, tuple(abs(line.step) for line in lines))
@@ -210,17 +196,6 @@ class Fields:
             x = b.op("reverse", x, dimensions=integers(backwards))
         axes = tuple(line.variable for line in lines if line.variable)
         return Field(b.reshape(x, self.extents(axes)), axes)
-
-    def with_margins(self, x: Op, firsts: Sequence[Dim], spans: Sizes) -> tuple[Op, list[Op]]:
-        """Room for windows that stick out, since XLA would shift them inside. Gives where they then start."""
-        margins = self.margins(firsts, spans)
-        wider = self.b.window(
-            x, tuple(-m for m in margins), tuple(n + 2 * m for n, m in zip(x.shape, margins, strict=True))
-        )
-        return wider, [self.index(first + margin).op for first, margin in zip(firsts, margins, strict=True)]
-
-    def margins(self, firsts: Sequence[Dim], spans: Sizes) -> Sizes:
-        return tuple(0 if first == 0 else span - 1 for first, span in zip(firsts, spans, strict=True))
 
     def _gather(self, x: Op, indices: Shape) -> Field:
         whole = self.whole_axes(indices, x.shape)

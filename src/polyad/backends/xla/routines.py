@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polyad.backends.xla import algorithms
-from polyad.backends.xla.builder import Builder, Op, Type, integers
+from polyad.backends.xla.builder import Op, Type, integers
 from polyad.backends.xla.fields import Fields
 from polyad.backends.xla.padding import NeedsExactShapes
 from polyad.backends.xla.scalars import NotExpressible
@@ -84,7 +84,7 @@ def _cumulative(fields: Fields, step: Routine, x: Op) -> Op:
 def _argsort(fields: Fields, step: Routine, x: Op) -> Op:
     """The keys are whether an element is padding, whether it is NaN, and then its value."""
     b, (descending,), axis = fields.b, step.options, len(x.shape) - 1
-    positions = b.emit("iota", [], [Type(x.shape, INT64)], iota_dimension=f"{axis} : i64")[0]
+    positions = b.iota(x.shape, axis)
     keys = [_beyond(fields, x, step.operands[0], axis), b.compare("NE", x, x), x]
     directions = ["LT", *["GT" if descending else "LT"] * 2]
 
@@ -115,16 +115,11 @@ def _fft(fields: Fields, step: Routine, x: Op) -> Op:
     return fields.b.op("fft", x, shape=shape, dtype=result.dtype, fft_type=kind, fft_length=integers(primitive.lengths))
 
 
-def _lower_triangle(b: Builder, x: Op) -> Op:
-    rows, columns = (
-        b.emit("iota", [], [Type(x.shape, INT64)], iota_dimension=f"{len(x.shape) - k} : i64")[0] for k in (2, 1)
-    )
-    return b.op("select", b.compare("GE", rows, columns), x, b.constant(0, x.dtype, x.shape))
-
-
 def _cholesky(fields: Fields, step: Routine, a: Op) -> Op:
     _exact(step, 2)
-    return _lower_triangle(fields.b, fields.b.op("cholesky", a, lower="true"))
+    b, factor = fields.b, fields.b.op("cholesky", a, lower="true")
+    rows, columns = (b.iota(a.shape, len(a.shape) - k) for k in (2, 1))
+    return b.op("select", b.compare("GE", rows, columns), factor, b.constant(0, a.dtype, a.shape))
 
 
 def _triangular_solve(fields: Fields, step: Routine, a: Op, b: Op) -> Op:
@@ -137,9 +132,8 @@ def _triangular_solve(fields: Fields, step: Routine, a: Op, b: Op) -> Op:
 
 def _constant(fields: Fields, step: Routine) -> Op:
     (result,) = step.results
-    return fields.b.constant(
-        np.frombuffer(step.options[0], result.dtype).reshape(fields.padded(result.shape)), result.dtype
-    )
+    data = np.frombuffer(step.options[0], result.dtype)
+    return fields.b.constant(data.reshape(fields.padded(result.shape)), result.dtype)
 
 
 _ROUTINES: dict[str, Callable[..., Op]] = {

@@ -19,11 +19,9 @@ class NotExpressible(NotImplementedError):
 
 
 _STABLEHLO = {
-    **{
-        name: name for name in ("add", "and", "or", "xor", "not", "abs", "sign", "floor", "ceil", "sqrt", "cbrt", "log")
-    },
+    **{name: name for name in ("add", "and", "or", "xor", "not", "abs", "sign", "floor", "ceil", "sqrt", "cbrt")},
     **{name: name for name in ("tan", "tanh", "atan2", "logistic", "real", "imag", "complex", "is_finite", "select")},
-    **{name: name for name in ("shift_left", "shift_right_logical", "shift_right_arithmetic")},
+    **{name: name for name in ("log", "shift_left", "shift_right_logical", "shift_right_arithmetic")},
     **{"sub": "subtract", "mul": "multiply", "div": "divide", "neg": "negate", "rem": "remainder", "pow": "power"},
     **{"max": "maximum", "min": "minimum", "exp": "exponential", "expm1": "exponential_minus_one", "sin": "sine"},
     **{"cos": "cosine", "roundeven": "round_nearest_even", "complex_abs": "abs"},
@@ -32,10 +30,6 @@ _STABLEHLO = {
     **{name: f"chlo.{name}" for name in ("sinh", "cosh", "asin", "acos", "atan", "asinh", "acosh", "atanh", "conj")},
     **{name: f"chlo.{name}" for name in ("erf", "erfc", "erf_inv", "lgamma", "digamma", "bessel_i1e")},
 }
-
-
-def _is(b: Builder, x: Op, number: float) -> Op:
-    return b.compare("EQ", x, b.constant(number, x.dtype, x.shape))
 
 
 def _logistic_slope(b: Builder, x: Op) -> Op:
@@ -67,7 +61,7 @@ def operate(b: Builder, name: str, dtype: DType, *operands: Op) -> Op:
     if name in COMPARISONS:
         return b.compare(name.upper(), *operands)
     if name == "convert" and dtype == BOOL:
-        return b.op("not", _is(b, x, 0))
+        return b.op("not", b.compare("EQ", x, b.constant(0, x.dtype, x.shape)))
     if name == "convert":
         drops_part = x.dtype.kind == "c" and dtype.kind != "c"
         return b.convert(b.op("real", x, dtype=dtypes.real_part(x.dtype)) if drops_part else x, dtype)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from polyad.backends.xla.builder import Builder, Op, Type, integers
 from polyad.backends.xla.fields import Field, Fields, Line
@@ -14,7 +15,6 @@ from polyad.ir.expressions import INT64, TRUE, Apply, DType, IndexVariable, vari
 from polyad.ir.layout import flatten
 from polyad.ir.tensors import Tensor, Update, identity_of
 from polyad.primitives.support import without
-from polyad.shapes.polynomial import Shape
 
 
 def combiner(b: Builder, combine: str | None, dtype: DType) -> str:
@@ -46,7 +46,7 @@ def compute(fields: Fields, tensor: Tensor) -> Op:
         elif all(line.step == 1 for line in lines) and not fields.is_roaming(lines, shape):
             total = _into_box(fields, total, lines, update.combine, value, conditions)
         else:
-            total = _scatter(fields, total, update.target, update.combine, points, value, conditions)
+            total = _scatter(fields, total, update, points, value, conditions)
     return total
 
 
@@ -107,23 +107,20 @@ def _into_box(
     fields: Fields, total: Op, lines: Sequence[Line], combine: str | None, value: Field, conditions: Sequence[Field]
 ) -> Op:
     b, axes = fields.b, tuple(line.variable for line in lines if line.variable)
-    spans = tuple(fields.extents([line.variable])[0] if line.variable else 1 for line in lines)
+    spans = fields.counts(lines)
     # Only a window that may stick out needs margins, and those cost a copy.
     rows = zip(lines, spans, total.shape, strict=True)
     inside = [isinstance(line.start, int) and 0 <= line.start <= size - span for line, span, size in rows]
     margins = tuple(0 if fits or span == 1 else span for fits, span in zip(inside, spans, strict=True))
-    wider = b.window(
-        total, tuple(-m for m in margins), tuple(n + 2 * m for n, m in zip(total.shape, margins, strict=True))
-    )
+    wider = b.with_margins(total, margins)
     starts = [fields.index(line.start + margin).op for line, margin in zip(lines, margins, strict=True)]
     if combine or conditions:
         window = b.op("dynamic_slice", wider, *starts, shape=spans, dtype=total.dtype, slice_sizes=integers(spans))
         old = Field(b.reshape(window, fields.extents(axes)), axes)
         value = fields.masked(conditions, fields.apply(combine, old, value) if combine else value, old)
     new = b.reshape(fields.over(value, axes), spans)
-    return b.window(
-        b.op("dynamic_update_slice", wider, new, *starts, shape=wider.shape, dtype=total.dtype), margins, total.shape
-    )
+    wider = b.op("dynamic_update_slice", wider, new, *starts, shape=wider.shape, dtype=total.dtype)
+    return b.window(wider, margins, total.shape)
 
 
 def _scattered(
@@ -131,22 +128,17 @@ def _scattered(
 ) -> Op:
     if update.combine is None:  # XLA lets any write win. So find the last for each element, and drop the rest.
         turn = fields.index(flatten(tuple(axes), fields.extents(axes)))
-        last = _scatter(fields, fields.b.constant(-1, INT64, total.shape), update.target, "max", axes, turn, conditions)
+        none = fields.b.constant(-1, INT64, total.shape)
+        last = _scatter(fields, none, replace(update, combine="max"), axes, turn, conditions)
         conditions = [*conditions, fields.apply("eq", fields.read(last, update.target), turn)]
-    return _scatter(fields, total, update.target, update.combine, axes, value, conditions)
+    return _scatter(fields, total, update, axes, value, conditions)
 
 
 def _scatter(
-    fields: Fields,
-    total: Op,
-    target: Shape,
-    combine: str | None,
-    axes: Sequence[IndexVariable],
-    value: Field,
-    conditions: Sequence[Field],
+    fields: Fields, total: Op, update: Update, axes: Sequence[IndexVariable], value: Field, conditions: list[Field]
 ) -> Op:
     """A write whose condition fails goes out of range, where XLA drops it."""
-    tested = {axis for condition in conditions for axis in condition.axes}
+    target, tested = update.target, {axis for condition in conditions for axis in condition.axes}
     whole = [k for k in fields.whole_axes(target, total.shape) if target[k] not in tested][: len(target) - 1]
     chosen, along = [k for k in range(len(target)) if k not in whole], variables_in([target[k] for k in whole])
     points = tuple(axis for axis in axes if axis not in along)
@@ -155,6 +147,5 @@ def _scatter(
     numbers = f"update_window_dims = {list(range(len(points), len(axes)))}, inserted_window_dims = {chosen}, "
     numbers += f"scatter_dims_to_operand_dims = {chosen}, index_vector_dim = {len(points)}"
     scatter = functools.partial(fields.b.emit, "scatter", scatter_dimension_numbers=f"#stablehlo.scatter<{numbers}>")
-    return scatter(
-        [total, starts, fields.over(value, points + along)], [total.type], [combiner(fields.b, combine, total.dtype)]
-    )[0]
+    operands = [total, starts, fields.over(value, points + along)]
+    return scatter(operands, [total.type], [combiner(fields.b, update.combine, total.dtype)])[0]

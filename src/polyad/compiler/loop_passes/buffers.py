@@ -108,9 +108,7 @@ class _Plan:
             statement, results = self.loop(step, carried, stacks), carried + stacks
         elif isinstance(step, Branch):
             results, given = list(map(self.fresh, step.results)), list(compress(operands[1:], handed[1:]))
-            cases = (
-                self.inner(block, operands[1:], given).returning(block.results, results) for block in step.branches
-            )
+            cases = (self.inner(case, operands[1:], given).returning(case.results, results) for case in step.branches)
             statement = Switch(operands[0], tuple(cases))
         else:
             results = list(map(self.fresh, step.results))
@@ -138,9 +136,8 @@ class _Plan:
         """A buffer of this block's own for each tensor, no two the same."""
         results: dict[Buffer, None] = {}
         for buffer in map(self.buffers.__getitem__, tensors):
-            results[
-                buffer if buffer in self.owned and buffer not in results else self.copy(buffer, self.fresh(buffer))
-            ] = None
+            is_free = buffer in self.owned and buffer not in results
+            results[buffer if is_free else self.copy(buffer, self.fresh(buffer))] = None
         return list(results)
 
     def returning(self, tensors: Sequence[Tensor], targets: Sequence[Buffer]) -> Body:

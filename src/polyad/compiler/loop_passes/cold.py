@@ -26,11 +26,9 @@ def mark_cold(procedure: Procedure) -> Procedure:
     repeated = (kernel for kernel, count in runs.items() if count != 1 and kernel not in cheap)
     carried = {buffer for kernel in repeated for buffer in kernel.buffers if buffer.fits_registers}
     loops = {loop for kernel in cheap if carried.isdisjoint(kernel.buffers) for loop in kernel.body}
-    return (
-        procedure.rewritten(lambda s: [replace(s, cold=s in loops)] if isinstance(s, For) else None)
-        if loops
-        else procedure
-    )
+    if not loops:
+        return procedure
+    return procedure.rewritten(lambda s: [replace(s, cold=s in loops)] if isinstance(s, For) else None)
 
 
 def _kernels(statements: Sequence[Statement], runs: Dim = 1) -> Iterator[tuple[Kernel, Dim]]:

@@ -16,9 +16,9 @@ from polyad.compiler.loop_passes.lifetimes import allocated_late
 from polyad.compiler.loop_passes.tasks import Opaque, Sweeping, Task
 from polyad.compiler.target import Target
 from polyad.ir.dependence import are_apart
-from polyad.ir.expressions import IndexVariable, Rewriter, index_variable, index_variables, variables_in
+from polyad.ir.expressions import IndexVariable, index_variable, index_variables, variables_in
 from polyad.ir.loops import Allocate, Body, Buffer, For, Kernel, Procedure, Statement, Store, Sweep, inside
-from polyad.shapes.polynomial import Dim, Shape, Symbol, estimate, symbols_of
+from polyad.shapes.polynomial import Shape, estimate, symbols_of
 
 # Tasks are fused this many at a time, which caps a kernel's size and keeps compile time linear.
 WINDOW = 200
@@ -135,11 +135,8 @@ class _Level:
                 self.settle(group)
                 groups[min(group.variables)] = group
         grouped = {k for group in groups.values() for k in group.variables}
-        units = {
-            k: groups[k].members if k in groups else 1 << k
-            for k in range(len(self.tasks))
-            if k in groups or k not in grouped
-        }
+        leaders = (k for k in range(len(self.tasks)) if k in groups or k not in grouped)
+        units = {k: groups[k].members if k in groups else 1 << k for k in leaders}
         result: list[Statement] = []
         done = 0
         while units:  # In the order of the program, as far as the groups allow.
@@ -149,7 +146,7 @@ class _Level:
             if k in groups:
                 result += self.loop(groups[k])
             else:
-                result += self.cleared(task) + [_finished(task)] if isinstance(task, Sweeping) else [task.statement]
+                result += self.cleared(task) + [task.finished()] if isinstance(task, Sweeping) else [task.statement]
         return result
 
     def best_group(self, seed: int) -> _Group:
@@ -229,7 +226,7 @@ class _Level:
                         continue
                     related = buffer in (sweep.store.buffer, other.store.buffer) or self.leads(sweep, variable, indices)
                     # A sum whose terms come from outer loops cannot keep its total in a register.
-                    if related and (large or not (_spills(other, theirs) or _spills(sweep, variable))):
+                    if related and (large or not (other.spills(theirs) or sweep.spills(variable))):
                         yield k, theirs
 
     def settle(self, group: _Group) -> None:
@@ -259,22 +256,9 @@ class _Level:
         if sweep.initial is None:
             return []
         buffer = sweep.store.buffer
-        whole = index_variables("c", buffer.shape)
-        indices = tuple(
-            own if own in sweep.bound else free for own, free in zip(sweep.store.indices, whole, strict=True)
-        )
+        pairs = zip(sweep.store.indices, index_variables("c", buffer.shape), strict=True)
+        indices = tuple(own if own in sweep.bound else free for own, free in pairs)
         variables = [variable for variable in variables_in(indices) if variable not in sweep.bound]
-        fill, sweep.initial = (
-            Sweeping(variables, Store(buffer, indices, sweep.initial), bound=dict(sweep.bound)),
-            None,
-        )
+        fill = Sweeping(variables, Store(buffer, indices, sweep.initial), bound=dict(sweep.bound))
+        sweep.initial = None
         return _Level([fill], self.target, self.depth).statements()
-
-
-def _spills(sweep: Sweeping, variable: IndexVariable) -> bool:
-    return sweep.store.combine is not None and not sweep.owns(variable) and any(map(sweep.owns, sweep.variables))
-
-
-def _finished(sweep: Sweeping) -> Store:
-    values: dict[Symbol, Dim] = dict(sweep.bound.items())
-    return sweep.store.rewritten(Rewriter(values))

@@ -28,8 +28,6 @@ def _freed_early(body: Body, results: Collection[Buffer] = ()) -> Body:
     for statement in reversed(body):
         last = [buffer for buffer in statement.buffers if buffer in live]
         live.difference_update(last)
-        found += [
-            *map(Free, reversed(last)),
-            statement if isinstance(statement, Kernel) else inside(statement, _freed_early),
-        ]
+        found += map(Free, reversed(last))
+        found.append(statement if isinstance(statement, Kernel) else inside(statement, _freed_early))
     return tuple(reversed(found))

@@ -9,22 +9,10 @@ from polyad.compiler.costs import from_outside, modest, work_of
 from polyad.compiler.loop_passes.partials import partials_of
 from polyad.compiler.loop_passes.vectorize import vectorized
 from polyad.compiler.target import Target
+from polyad.ir import loops
 from polyad.ir.dependence import shared_writes
 from polyad.ir.expressions import index_variables
-from polyad.ir.loops import (
-    Body,
-    Buffer,
-    For,
-    Kernel,
-    Parallel,
-    Private,
-    Procedure,
-    Repeat,
-    Statement,
-    Store,
-    nest,
-    rewritten,
-)
+from polyad.ir.loops import Body, Buffer, For, Kernel, Parallel, Private, Procedure, Repeat, Statement, Store
 from polyad.ir.tensors import neutral_of
 from polyad.shapes.atoms import floordiv, maximum, minimum
 from polyad.shapes.polynomial import Dim, Symbol, estimate
@@ -50,7 +38,7 @@ def parallelize(procedure: Procedure, target: Target) -> Procedure:
             case Repeat(totals=tuple(totals)):
                 # A loop with plenty of independent trips keeps the threads busy by itself.
                 if estimate(statement.variable.extent) < MOST_CHUNKS:
-                    statement = replace(statement, body=rewritten(statement.body, change))
+                    statement = replace(statement, body=loops.rewritten(statement.body, change))
                 work = from_outside(work_of([statement], target.gain_of_lanes), statement)
                 return [_in_chunks(statement, work, dict.fromkeys(totals, "add"), target) or statement]
         return None
@@ -77,23 +65,19 @@ def _in_chunks(loop: For | Repeat, work: Dim, totals: Mapping[Buffer, str], targ
     first, stop, step = Symbol("first"), Symbol("stop"), loop.lanes if isinstance(loop, For) else 1
     part = replace(loop, bounds=(step * first, stop))
     privates = tuple(_private(buffer, combine, target) for buffer, combine in totals.items())
-    return Parallel(
-        loop.variable, (Kernel((part,)) if isinstance(loop, For) else part,), chunks, step, first, stop, privates
-    )
+    body = (Kernel((part,)) if isinstance(loop, For) else part,)
+    return Parallel(loop.variable, body, chunks, step, first, stop, privates)
 
 
 def _private(total: Buffer, combine: str, target: Target) -> Private:
     indices, copy = index_variables("p", total.shape), Buffer(total.shape, total.dtype)
 
     def everywhere(store: Store) -> Body:
-        loops = nest(indices, store, cold=True)
-        return (Kernel((vectorized(loops, target) if isinstance(loops, For) and not total.fits_registers else loops,)),)
+        plain = loops.nest(indices, store, cold=True)
+        return (Kernel((vectorized(plain, target) if isinstance(plain, For) and not total.fits_registers else plain,)),)
 
-    clear, merge = (
-        Store(total, indices, neutral_of(combine, total.dtype)),
-        Store(total, indices, copy[indices], combine),
-    )
-    return Private(total, copy, everywhere(clear), everywhere(merge))
+    clear = everywhere(Store(total, indices, neutral_of(combine, total.dtype)))
+    return Private(total, copy, clear, everywhere(Store(total, indices, copy[indices], combine)))
 
 
 def _is_glue(body: Body, target: Target) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from polyad.compiler.loop_passes.vectorize import Inner, inner_stores
 from polyad.compiler.target import Target
-from polyad.ir.expressions import TRUE, Rewriter, index_variables, indirect_atoms
+from polyad.ir.expressions import TRUE, Rewriter, extents, index_variables, indirect_atoms
 from polyad.ir.loops import Allocate, Body, Buffer, For, Kernel, Procedure, Statement, Store, nest, rewritten
 from polyad.ir.tensors import identity_of
 from polyad.shapes.polynomial import Shape, estimate, symbols_of
@@ -42,7 +42,7 @@ def partials_of(loop: For, target: Target, lanes: int = 1) -> Iterator[Partial]:
         if loop.variable in symbols_of(position) or any(indirect_atoms(position)):
             continue
         used = tuple(variable for variable in inner if variable in symbols_of(position))
-        shape, dtype, width = tuple(variable.extent for variable in used), store.buffer.dtype, max(lanes, loop.lanes)
+        shape, dtype, width = extents(used), store.buffer.dtype, max(lanes, loop.lanes)
         if used and loop.lanes > 1:  # It lives in memory, so make it no wider than one register.
             width = min(width, max(2, target.register_bytes // dtype.itemsize))
         if _pays(loop, store.buffer, shape, lanes):

@@ -83,12 +83,8 @@ def _edges(loop: For) -> dict[Expr, tuple[int, Dim]]:
     if inner:  # A sum over a window has further conditions, on its terms.
         guards = nodes_of(*(store.value for store in loop.stores))
     edges: dict[Expr, tuple[int, Dim]] = {}
-    for node in guards:
-        if (
-            isinstance(node, NonNegative)
-            and not node.children
-            and (least := lower_bound(node.index, inner)) is not None
-        ):
+    for node in (node for node in guards if isinstance(node, NonNegative) and not node.children):
+        if (least := lower_bound(node.index, inner)) is not None:
             slope, rest = split_multiples(least, loop.variable)
             if isinstance(slope, int) and loop.variable not in symbols_of(rest) and (slope or least == node.index):
                 edges[node] = slope, rest

@@ -17,9 +17,8 @@ def cut_long_blocks(procedure: Procedure) -> Procedure:
 def _size(statement: Statement) -> int:
     if isinstance(statement, Subroutine):
         return 1
-    return (not isinstance(statement, Allocate | Free | Kernel)) + sum(
-        _size(s) for body in statement.bodies for s in body
-    )
+    own = not isinstance(statement, Allocate | Free | Kernel)
+    return own + sum(_size(inner) for body in statement.bodies for inner in body)
 
 
 def _cut(block: Body) -> Body:

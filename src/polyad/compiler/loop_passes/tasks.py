@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from polyad.ir.dependence import accesses
-from polyad.ir.expressions import Expr, IndexVariable
+from polyad.ir.expressions import Expr, IndexVariable, Rewriter, extents
 from polyad.ir.loops import Buffer, Perform, Statement, Store, walk
 from polyad.shapes.polynomial import Dim, Shape, estimate, symbols_of
 from polyad.threads import cached_property
@@ -31,8 +31,7 @@ class Sweeping:
 
     @cached_property
     def reads(self) -> set[Hashable]:
-        sizes = symbols_of(*(variable.extent for variable in self.variables))
-        return {*self.accesses, *sizes, *self.store.symbols}
+        return {*self.accesses, *symbols_of(*extents(self.variables)), *self.store.symbols}
 
     @cached_property
     def is_pointwise(self) -> bool:
@@ -45,12 +44,18 @@ class Sweeping:
 
     @property
     def trips(self) -> float:
-        return estimate(*(variable.extent for variable in self.variables))
+        return estimate(*extents(self.variables))
 
     def owns(self, variable: IndexVariable) -> bool:
         """Whether each value of the variable writes a slab of its own, and together they cover the buffer."""
         axes = zip(self.store.indices, self.store.buffer.shape, strict=True)
         return [size for index, size in axes if index is variable] == [variable.extent]
+
+    def spills(self, variable: IndexVariable) -> bool:
+        return self.store.combine is not None and not self.owns(variable) and any(map(self.owns, self.variables))
+
+    def finished(self) -> Store:
+        return self.store.rewritten(Rewriter(dict(self.bound.items())))
 
 
 class Opaque:

@@ -13,31 +13,10 @@ from dataclasses import replace
 
 from polyad.compiler import costs
 from polyad.compiler.target import Target
+from polyad.ir import expressions, loops
 from polyad.ir.dependence import shared_writes
-from polyad.ir.expressions import (
-    TRUE,
-    Apply,
-    Expr,
-    IndexVariable,
-    Read,
-    Rewriter,
-    index_variables,
-    indirect_atoms,
-    read,
-)
-from polyad.ir.loops import (
-    Allocate,
-    Body,
-    Buffer,
-    For,
-    Procedure,
-    Statement,
-    Store,
-    buffer_of,
-    nest,
-    relocated,
-    rewritten,
-)
+from polyad.ir.expressions import TRUE, Apply, Expr, IndexVariable, Read, Rewriter, extents, read
+from polyad.ir.loops import Allocate, Body, Buffer, For, Procedure, Statement, Store, buffer_of
 from polyad.ir.operations import LIBRARY_CALL
 from polyad.shapes.polynomial import Shape, estimate, split_multiples, symbols_of
 
@@ -55,7 +34,7 @@ def vectorize(procedure: Procedure, target: Target) -> Procedure:
 
 def vectorized(loop: For, target: Target) -> Statement:
     chosen: dict[Statement, Body] = {candidate.loop: (candidate.applied(),) for candidate in _best(loop, target)[1]}
-    return rewritten((loop,), chosen.get)[0]
+    return loops.rewritten((loop,), chosen.get)[0]
 
 
 def inner_stores(body: Sequence[Statement], inner: Inner = ()) -> Iterator[tuple[Store, Inner]]:
@@ -68,7 +47,7 @@ def inner_stores(body: Sequence[Statement], inner: Inner = ()) -> Iterator[tuple
 
 
 def _trips(variables: Sequence[IndexVariable]) -> float:
-    return estimate(*(variable.extent for variable in variables))
+    return estimate(*extents(variables))
 
 
 class _Candidate:
@@ -80,21 +59,15 @@ class _Candidate:
         self.stores = list(inner_stores(loop.body))
         self.private = set(loop.allocated)
         self.written = {store.buffer for store, _ in self.stores}
-        sizes = [
-            b.dtype.itemsize
-            for s, _ in self.stores
-            for b in (s.buffer, *map(buffer_of, s.reads))
-            if b.dtype.kind != "b"
-        ]
+        sizes = [buffer.dtype.itemsize for buffer in loop.buffers if buffer.dtype.kind != "b"]
         self.register_lanes = register_bytes // max(4, min(sizes, default=4))
         # Sums in inner loops wait on their own results, and so do long functions, so they want more in flight.
         waits = any(store.combine and inner for store, inner in self.stores)
         is_slow = any(costs.arithmetic(store.value) >= LIBRARY_CALL for store, _ in self.stores)
         # So does a lone sum of products, since a fused multiply-add may take twice as long as an addition.
         (first, _), *others = self.stores
-        is_slow |= (
-            not others and first.combine == "add" and isinstance(first.value, Apply) and first.value.name == "mul"
-        )
+        is_product = isinstance(first.value, Apply) and first.value.name == "mul"
+        is_slow |= not others and first.combine == "add" and is_product
         width = min((4 if waits else 2) * register_bytes, _MOST_BYTES if waits or is_slow else _MOST_BYTES // 2)
         extent, self.lanes = self.variable.extent, self.register_lanes * max(1, width // register_bytes)
         if isinstance(extent, int) and extent <= self.register_lanes * min(4, _MOST_BYTES // register_bytes):
@@ -103,7 +76,7 @@ class _Candidate:
     def scattered(self, buffer: Buffer, indices: Shape) -> bool:
         """Whether the lanes' elements are neither one and the same nor adjacent."""
         stride, rest = split_multiples(buffer.position(indices), self.variable)
-        indirect = (found for atom in indirect_atoms(rest) for found in atom.value.reads)
+        indirect = (found for atom in expressions.indirect_atoms(rest) for found in atom.value.reads)
         if self.variable in symbols_of(rest) or any(found.source in self.private for found in indirect):
             return True
         return stride not in (0, 1, -1)
@@ -135,7 +108,7 @@ class _Candidate:
 
     def applied(self) -> For:
         widened = {b: (Buffer(b.shape, b.dtype, self.lanes), range(len(b.shape))) for b in self.loop.allocated}
-        return replace(self.loop, body=relocated(self.staged(), widened), lanes=self.lanes)
+        return replace(self.loop, body=loops.relocated(self.staged(), widened), lanes=self.lanes)
 
     def staged(self) -> Body:
         staged: dict[tuple[Expr, Shape], Buffer] = {}
@@ -146,24 +119,21 @@ class _Candidate:
             for found in store.reads:
                 if self.stageable(found, inner):
                     used = [variable for variable in inner if variable in found.symbols]
-                    shape = tuple(variable.extent for variable in used)
-                    indices = index_variables("s", shape)
+                    indices = expressions.index_variables("s", shape := extents(used))
                     key = Rewriter(dict(zip(used, indices, strict=True)))(found), shape
                     if key not in staged:
                         staged[key] = Buffer(shape, found.dtype, self.lanes)
-                        copies += [Allocate(staged[key]), nest(indices, Store(staged[key], indices, key[0]))]
+                        copies += [Allocate(staged[key]), loops.nest(indices, Store(staged[key], indices, key[0]))]
                     replacements[found] = staged[key][used]
             if replacements:
                 changed[store] = (store.rewritten(Rewriter({}, lambda *at, r=replacements: r.get(e := read(*at), e))),)
-        return (*copies, *rewritten(self.loop.body, changed.get))
+        return (*copies, *loops.rewritten(self.loop.body, changed.get))
 
 
 def _too_short(loop: For) -> bool:
     """Whether moving a few numbers in and out of a vector would cost more than it saves."""
     extent = loop.variable.extent
-    if not isinstance(extent, int) or extent >= _LEAST_LANES:
-        return False
-    return any(buffer.fits_registers for buffer in loop.buffers)
+    return isinstance(extent, int) and extent < _LEAST_LANES and any(buffer.fits_registers for buffer in loop.buffers)
 
 
 def _best(statement: Statement, target: Target) -> tuple[float, list[_Candidate]]:

@@ -16,23 +16,10 @@ import numpy as np
 
 from polyad.compiler import costs
 from polyad.compiler.tensor_passes.inline import simplify
+from polyad.ir import expressions
 from polyad.ir.conditions import conjunction, conjuncts, negation
 from polyad.ir.equations import renamed, solve
-from polyad.ir.expressions import (
-    INT64,
-    TRUE,
-    Apply,
-    Constant,
-    Expr,
-    IndexValue,
-    Rewriter,
-    apply,
-    as_index,
-    index_variable,
-    is_zero,
-    select,
-    variables_in,
-)
+from polyad.ir.expressions import INT64, TRUE, Apply, Constant, Expr, IndexValue, Rewriter, is_zero, select
 from polyad.ir.tensors import Block, Tensor, Update, neutral_of, replace_tensors
 from polyad.shapes.atoms import maximum, minimum
 from polyad.shapes.bounds import nonnegative
@@ -91,7 +78,7 @@ def _with_gathers(choose: Choice, old: Tensor) -> list[Tensor] | None:
         for update in [scatter] if gather is None else choose(tensor, scatter, gather):
             if update.target != tensor.indices:
                 tensor.updates.append(update)
-            elif update.variables == variables_in(tensor.indices) and tensor.body and not tensor.updates:
+            elif update.variables == expressions.variables_in(tensor.indices) and tensor.body and not tensor.updates:
                 tensor.body += select(update.predicate, update.value, neutral_of("add", tensor.dtype))
             else:  # A sum with no condition can stay in a register.
                 tensor.updates.append(replace(update, value=select(update.predicate, update.value, 0), predicate=TRUE))
@@ -99,13 +86,13 @@ def _with_gathers(choose: Choice, old: Tensor) -> list[Tensor] | None:
 
 
 def _trips(update: Update) -> Dim:
-    return product(variable.extent for variable in update.variables)
+    return product(expressions.extents(update.variables))
 
 
 def _repeated(update: Update, times: Dim) -> Update:
     """The update done once or not at all, by scaling its last loop."""
     *others, last = update.variables
-    scaled = index_variable(last.name, last.extent * times)
+    scaled = expressions.index_variable(last.name, last.extent * times)
     return update.rewritten(Rewriter({last: scaled}), (*others, scaled))
 
 
@@ -119,12 +106,12 @@ def _is_bounded(tensor: Tensor, scatter: Update, gather: Update) -> bool:
 def _pays(tensor: Tensor, scatter: Update, gather: Update) -> bool:
     saved = _CLEARING_COST * estimate(*tensor.shape) if is_zero(tensor.body) and not tensor.updates else 0
     cost = 1 + costs.arithmetic(gather.value) + len(gather.value.reads)
-    points = [estimate(*(variable.extent for variable in update.variables)) for update in (gather, scatter)]
+    points = [estimate(*expressions.extents(update.variables)) for update in (gather, scatter)]
     return bool(scatter.variables) and (points[0] - MOST_EXTRA_WORK * points[1]) * cost <= saved
 
 
 def _as_gather(tensor: Tensor, update: Update) -> Update | None:
-    own = variables_in(tensor.indices)
+    own = expressions.variables_in(tensor.indices)
     if update.target == tensor.indices:
         return None
     update = renamed(update, update.variables, "old")
@@ -146,20 +133,19 @@ def _support(value: Expr) -> tuple[Expr, Expr]:
     constant_factor = name == "mul" and any(isinstance(x, Constant) and np.isfinite(x.value) for x in operands)
     if name in ("neg", "convert", "watch") or constant_factor:
         conditions, inners = zip(*map(_support, operands), strict=True)
-        return conjunction(conditions), apply(name, *inners, dtype=value.dtype)
+        return conjunction(conditions), expressions.apply(name, *inners, dtype=value.dtype)
     return TRUE, value
 
 
 def equation_in(condition: Expr) -> Dim | None:
     """The index that is zero where the condition holds, if it is an equality of indices."""
+    wanted = "eq"
     if isinstance(condition, Apply) and condition.name == "not":
         (condition,), wanted = condition.operands, "ne"
-    else:
-        wanted = "eq"
     if not (isinstance(condition, Apply) and condition.name == wanted and condition.operands[0].dtype == INT64):
         return None
     left, right = condition.operands
-    return as_index(left) - as_index(right) if IndexValue in (type(left), type(right)) else None
+    return expressions.as_index(left) - expressions.as_index(right) if IndexValue in (type(left), type(right)) else None
 
 
 def _without_equalities(update: Update) -> Update:

@@ -12,32 +12,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from polyad.compiler import costs
-from polyad.ir.expressions import (
-    FALSE,
-    TRUE,
-    Apply,
-    Expr,
-    IndexVariable,
-    Read,
-    Rewriter,
-    Source,
-    indirect_atoms,
-    read,
-    variables_in,
-)
-from polyad.ir.tensors import (
-    Block,
-    Branch,
-    Fail,
-    Loop,
-    Node,
-    Step,
-    Tensor,
-    all_nodes,
-    identity_of,
-    produced_by,
-    read_by,
-)
+from polyad.ir import expressions, tensors
+from polyad.ir.expressions import FALSE, TRUE, Apply, Expr, IndexVariable, Read, Rewriter, Source, read
+from polyad.ir.tensors import Block, Branch, Fail, Loop, Node, Step, Tensor, all_nodes, produced_by
 from polyad.shapes.polynomial import Shape, estimate, symbols_of
 
 # Deeper expressions are cut into statements, so that no pass recurses far.
@@ -76,23 +53,22 @@ def _sites(top: Block) -> dict[Source, list[_Site]]:
         if isinstance(node, Step):
             whole += [*node.operands, *(tensor for inner in node.blocks for tensor in inner.results)]
             continue
-        parts = [(variables_in(node.indices), [node.body])] if node.body else []
-        for variables, expressions in parts + [(update.variables, update.expressions) for update in node.updates]:
-            reads = {found for expression in expressions for found in expression.reads}
+        parts = [(expressions.variables_in(node.indices), [node.body])] if node.body else []
+        for variables, roots in parts + [(update.variables, update.expressions) for update in node.updates]:
+            reads = {found for root in roots for found in root.reads}
             in_order = any(found.source is node for found in reads)
             for found in reads:
-                sites[found.source].append(
-                    _Site(home.get(found.source) is block and _once_each(found, variables), in_order)
-                )
+                conserves = home.get(found.source) is block and _once_each(found, variables)
+                sites[found.source].append(_Site(conserves, in_order))
     for tensor in whole:
         sites[tensor].append(_Site(False))
     return sites
 
 
 def _once_each(found: Read, variables: tuple[IndexVariable, ...]) -> bool:
-    if variables and any(costs.divides(index) or any(indirect_atoms(index)) for index in found.indices):
+    if variables and any(costs.divides(index) or any(expressions.indirect_atoms(index)) for index in found.indices):
         return False
-    trips = estimate(*(variable.extent for variable in variables))
+    trips = estimate(*expressions.extents(variables))
     return symbols_of(*found.indices).issuperset(variables) and trips <= 2 * estimate(*found.source.shape)
 
 
@@ -145,9 +121,7 @@ class _Inliner:
 
     def block(self, block: Block, outer: dict[Hashable, Tensor]) -> Block:
         known = dict(outer)
-        nodes = [
-            self.tensor(node, known) if isinstance(node, Tensor) else self.step(node, known) for node in block.nodes
-        ]
+        nodes = [self.tensor(x, known) if isinstance(x, Tensor) else self.step(x, known) for x in block.nodes]
         return Block(block.parameters, [node for node in nodes if node], list(map(self.new, block.results)))
 
     def step(self, step: Step, known: dict[Hashable, Tensor]) -> Step | None:
@@ -172,11 +146,11 @@ class _Inliner:
         new = self.renamed[old] = old.redefined(old.body and self.rewrite(old.body))
         for update in old.updates:
             update = update.rewritten(self.rewrite, update.variables)
-            neutral = update.combine and update.value is identity_of(update.combine, old.dtype)
+            neutral = update.combine and update.value is tensors.identity_of(update.combine, old.dtype)
             if update.predicate is not FALSE and not neutral:
                 new.updates.append(update)
         if old.origins:
-            absorbed = (t for t in map(self.new, read_by(old)) if t in self.inlined and not is_view(t))
+            absorbed = (t for t in map(self.new, tensors.read_by(old)) if t in self.inlined and not is_view(t))
             new.origins = old.origins.union(*(tensor.origins for tensor in absorbed))
         same = None if new.updates else new.copy_of
         same = same or known.setdefault((new.shape, new.dtype, new.body, *new.updates), new)
@@ -195,14 +169,9 @@ class _Inliner:
     def keeps_alive(self, tensor: Tensor) -> bool:
         """Whether this takes a few elements of an array that is updated later, which it must do beforehand."""
         assert tensor.body is not None
-        return any(
-            found.source in self.overwritten
-            and (
-                4 * estimate(*tensor.shape) < estimate(*found.source.shape)
-                or any(any(indirect_atoms(i)) for i in found.indices)
-            )
-            for found in tensor.body.reads
-        )
+        reads = [found for found in tensor.body.reads if found.source in self.overwritten]
+        is_few = any(4 * estimate(*tensor.shape) < estimate(*found.source.shape) for found in reads)
+        return is_few or any(any(expressions.indirect_atoms(index)) for found in reads for index in found.indices)
 
 
 def _without_dead(block: Block, live: set[Source]) -> Block:
@@ -215,7 +184,7 @@ def _without_dead(block: Block, live: set[Source]) -> Block:
             node = node.with_blocks([_without_dead(inner, live) for inner in node.blocks])
             live.update(node.operands)
         elif node in live:
-            live.update(read_by(node))
+            live.update(tensors.read_by(node))
         else:
             continue
         kept.append(node)

@@ -13,7 +13,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from polyad.core import dtypes
-from polyad.ir.expressions import Apply, Constant, DType, Expr, convert, read
+from polyad.ir.expressions import Apply, Constant, DType, Expr, convert, extents, read
 from polyad.ir.tensors import Block, Tensor, Update, read_by, replace_tensors
 from polyad.primitives.combiners import MOST_BLOCK_TERMS, MOST_CONVERTED, working_dtype
 from polyad.shapes.bounds import nonnegative
@@ -59,7 +59,7 @@ def _split_off_sums(old: Tensor) -> list[Tensor] | None:
         if (working := _working_dtype(tensor, update)) == tensor.dtype:
             tensor.updates.append(update)
             continue
-        trips = product(variable.extent for variable in update.variables)
+        trips = product(extents(update.variables))
         whole = update.target == tensor.indices or nonnegative(MOST_CONVERTED * trips - product(tensor.shape))
         if tensor.updates or not (whole or tensor.copy_of or isinstance(tensor.body, Constant)):
             made.append(before := Tensor(tensor.shape, tensor.dtype, tensor.body))

@@ -12,17 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyad.ir.expressions import (
-    TRUE,
-    Apply,
-    Expr,
-    IndexVariable,
-    Read,
-    Rewriter,
-    index_variables,
-    indirect_atoms,
-    variables_in,
-)
+from polyad.ir import expressions
+from polyad.ir.expressions import TRUE, Apply, Expr, IndexVariable, Read, Rewriter, extents
 from polyad.ir.layout import flatten
 from polyad.ir.tensors import Block, Node, Routine, Tensor, all_nodes, identity_of, replace_tensors
 from polyad.shapes.polynomial import Dim, Shape, estimate, product, split_multiples, symbols_of
@@ -63,20 +54,16 @@ def use_library(block: Block) -> Block:
     return replace_tensors(block, lambda tensor: _as_matrix_product(tensor, next(homes)))
 
 
-def _extents(variables: Variables) -> Shape:
-    return tuple(variable.extent for variable in variables)
-
-
 def _layout(element: Expr, groups: Sequence[Variables]) -> Layout | None:
     """The strides, if this reads an array in which each group of variables runs as one."""
     if not isinstance(element, Read) or element.predicate is not TRUE:
         return None
     rest, strides, variables = flatten(element.indices, element.source.shape), [], {v for g in groups for v in g}
-    if any(indirect_atoms(rest)):
+    if any(expressions.indirect_atoms(rest)):
         return None
     for group in groups:
         stride = split_multiples(rest, group[-1])[0] if group else 0
-        rest -= stride * flatten(tuple(group), _extents(group))
+        rest -= stride * flatten(tuple(group), extents(group))
         strides.append(stride)
     return Layout(rest, *strides) if variables.isdisjoint(symbols_of(rest, *strides)) else None
 
@@ -91,14 +78,14 @@ def _as_matrix_product(tensor: Tensor, packed: dict[Hashable, Tensor]) -> list[N
     if update.target != tensor.indices or update.predicate is not TRUE:
         return None
     left, right = value.operands
-    kept = variables_in(tensor.indices)
+    kept = expressions.variables_in(tensor.indices)
     unshared = [v for v in kept if (v in left.symbols) != (v in right.symbols)]
     if unshared and unshared[-1] in left.symbols:  # The result is written along the columns.
         left, right = right, left
     shared = [v for v in kept if v not in unshared]
     rows, columns = ([v for v in unshared if v in side.symbols] for side in (left, right))
     inner = [v for v in update.variables if v not in kept]
-    sides = [estimate(*_extents(group)) for group in (rows, inner, columns)]
+    sides = [estimate(*extents(group)) for group in (rows, inner, columns)]
     if min(sides) < LEAST_SIDE or sides[0] * sides[1] * sides[2] < LEAST_WORK:
         return None
     large, batch = min(sides) >= LEAST_BLAS_SIDE, [shared[:-1], shared[-1:]]
@@ -106,17 +93,17 @@ def _as_matrix_product(tensor: Tensor, packed: dict[Hashable, Tensor]) -> list[N
 
     def usable(element: Expr, first: Variables, second: Variables) -> Layout | None:
         found = _layout(element, [*batch, first, second])
-        dense = [(product(_extents(second)), 1), (1, product(_extents(first)))]
+        dense = [(product(extents(second)), 1), (1, product(extents(first)))]
         return found if found and (not large or found[3:] in dense) else None
 
     def in_memory(factor: Expr, first: Variables, second: Variables) -> tuple[Tensor, Layout]:
         if not usable(factor, first, second):
             # Copy in the order in which the factor's largest input lies, which another product may share.
             largest = max(factor.reads, key=lambda found: estimate(*found.source.shape), default=None)
-            flipped = largest is not None and variables_in(largest.indices)[-1:] == tuple(first[-1:])
+            flipped = largest is not None and expressions.variables_in(largest.indices)[-1:] == tuple(first[-1:])
             order = (*shared, *second, *first) if flipped else (*shared, *first, *second)
-            shape = _extents(order)
-            body = Rewriter(dict(zip(order, index_variables("i", shape), strict=True)))(factor)
+            shape = extents(order)
+            body = Rewriter(dict(zip(order, expressions.index_variables("i", shape), strict=True)))(factor)
             if (shape, body) not in packed:
                 nodes.append(packed.setdefault((shape, body), Tensor(shape, factor.dtype, body)))
             factor = packed[shape, body][order]
@@ -129,10 +116,10 @@ def _as_matrix_product(tensor: Tensor, packed: dict[Hashable, Tensor]) -> list[N
     order = (*shared, *rows, *columns)
     layout = usable(tensor[tensor.indices], rows, columns)
     if not layout or (large and layout.across != 1):
-        result = Tensor(_extents(order), tensor.dtype)
+        result = Tensor(extents(order), tensor.dtype)
         layout = usable(result[order], rows, columns)
         assert layout
-    sizes = tuple(product(_extents(group)) for group in (*batch, rows, inner, columns))
+    sizes = tuple(product(extents(group)) for group in (*batch, rows, inner, columns))
     nodes.append(Routine([a, b], [result], "matmul", MatrixProduct(a_layout, b_layout, layout, sizes, large)))
     for node in nodes:
         node.origins = tensor.origins

@@ -13,22 +13,10 @@ from collections.abc import Callable, Container
 from dataclasses import replace
 
 from polyad.compiler.tensor_passes.inline import MOST_DEPTH, simplify
+from polyad.ir import expressions
 from polyad.ir.conditions import conjunction, negation
 from polyad.ir.equations import renamed, solve
-from polyad.ir.expressions import (
-    FALSE,
-    TRUE,
-    Apply,
-    Expr,
-    Read,
-    Rewriter,
-    Source,
-    apply,
-    constant,
-    is_zero,
-    read,
-    variables_in,
-)
+from polyad.ir.expressions import FALSE, TRUE, Apply, Expr, Read, Rewriter, Source, apply, read
 from polyad.ir.tensors import Block, Seeds, Tensor, Update, read_by, replace_tensors
 from polyad.shapes.polynomial import estimate, symbols_of
 
@@ -55,8 +43,8 @@ def follow_seeds(block: Block, simplify: Callable[[Block], Block] = simplify) ->
             terms = _terms(tensor, sparse)
         except _NotLinear:
             return None
-        new = tensor.redefined(constant(0, tensor.dtype), terms)
-        work = sum(estimate(*(variable.extent for variable in term.variables)) for term in terms)
+        new = tensor.redefined(expressions.constant(0, tensor.dtype), terms)
+        work = sum(estimate(*expressions.extents(term.variables)) for term in terms)
         if isinstance(new, Seeds) or (work <= estimate(*new.shape) and all(t.value.depth <= MOST_DEPTH for t in terms)):
             sparse.add(new)
         return [new]
@@ -70,7 +58,7 @@ def _as_sums(tensor: Tensor) -> list[Update]:
     recurs = any(found.source is tensor for expression in tensor.expressions for found in expression.reads)
     if recurs or any(update.combine != ("add" if tensor.body else None) for update in tensor.updates):
         raise _NotLinear
-    whole = [Update(variables_in(tensor.indices), tensor.indices, tensor.body)] if tensor.body else []
+    whole = [Update(expressions.variables_in(tensor.indices), tensor.indices, tensor.body)] if tensor.body else []
     return [replace(update, combine="add") for update in whole + tensor.updates]
 
 
@@ -112,7 +100,7 @@ def _splitter(sparse: Container[Source]) -> Callable[[Expr], Parts]:
     @functools.cache
     def parts(node: Expr) -> Parts:
         if not involved(node):
-            return {} if is_zero(node) else {(TRUE, None): node}
+            return {} if expressions.is_zero(node) else {(TRUE, None): node}
         if isinstance(node, Read) and not any(map(involved, node.children)):
             return {(node.predicate, node): node}
         if not isinstance(node, Apply):

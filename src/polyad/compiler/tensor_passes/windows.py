@@ -12,20 +12,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from polyad.compiler.tensor_passes.inline import simplify
+from polyad.ir import expressions
 from polyad.ir.equations import guarded
-from polyad.ir.expressions import (
-    TRUE,
-    Apply,
-    Expr,
-    IndexVariable,
-    Rewriter,
-    constant,
-    convert,
-    index_variables,
-    is_zero,
-    select,
-    variables_in,
-)
+from polyad.ir.expressions import TRUE, Apply, Expr, IndexVariable, Rewriter, constant, convert, is_zero
 from polyad.ir.tensors import Block, Tensor, Update, Widened, replace_tensors
 from polyad.primitives.combiners import working_dtype
 from polyad.shapes.atoms import FloorDiv, Mod, floordiv, mod
@@ -53,7 +42,7 @@ def _narrowed(value: Expr) -> Expr | None:
         return None
     if value.name == "select" and is_zero(value.operands[2]):
         inner = _narrowed(value.operands[1])
-        return inner and select(value.operands[0], inner, 0)
+        return inner and expressions.select(value.operands[0], inner, 0)
     return value.operands[0] if value.name == "convert" else None
 
 
@@ -68,7 +57,7 @@ def _part(tensor: Tensor, update: Update) -> tuple[Tensor, Expr] | None:
     summed = tuple(variable for variable in update.variables if variable not in tensor.indices)
     if update.combine != "add" or update.target != tensor.indices or update.predicate is not TRUE or not summed:
         return None
-    value, count = update.value, product(variable.extent for variable in summed)
+    value, count = update.value, product(expressions.extents(summed))
     narrow = _narrowed(value) if isinstance(tensor, Widened) else None
     if narrow and working_dtype("add", narrow.dtype, count) == narrow.dtype:
         value = narrow
@@ -82,8 +71,8 @@ def _part(tensor: Tensor, update: Update) -> tuple[Tensor, Expr] | None:
         return part, part[tensor.indices]
     assert isinstance(last, IndexVariable)
     shape = (*tensor.shape[:-1], stride, floordiv(last.extent + stride - 1, stride))
-    part, i = Tensor(shape, value.dtype, constant(0, value.dtype)), index_variables("i", shape)
+    part, i = Tensor(shape, value.dtype, constant(0, value.dtype)), expressions.index_variables("i", shape)
     # The last phases may lie beyond the end, where the reads were not proved to be safe.
     value = Rewriter({last: stride * i[-1] + i[-2]}, guarded)(value)
-    part.updates.append(Update(variables_in(i) + summed, i, value, "add"))
+    part.updates.append(Update(expressions.variables_in(i) + summed, i, value, "add"))
     return part, part[(*leading, mod(last, stride), floordiv(last, stride))]

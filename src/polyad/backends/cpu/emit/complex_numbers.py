@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -25,9 +26,8 @@ def _divide(z: Operand, w: Operand) -> Operand:
     large, small = upright.select(c, d), upright.select(d, c)
     ratio = small / large
     size = large + small * ratio
-    quotient = (upright.select(a + b * ratio, a * ratio + b) / size).join(
-        upright.select(b - a * ratio, b * ratio - a) / size
-    )
+    real = upright.select(a + b * ratio, a * ratio + b) / size
+    quotient = real.join(upright.select(b - a * ratio, b * ratio - a) / size)
     return _is_zero(w).select((a / abs(c)).join(b / abs(d)), quotient)
 
 
@@ -36,7 +36,7 @@ def _absolute(z: Operand) -> Operand:
     large, small = a.max(b), b.min(a)
     ratio = small / large
     size = large.eq(0).select(a + b, large * (1 + ratio * ratio).intrinsic("sqrt"))
-    return _is_infinite(z).select(math.inf, size)
+    return (a.eq(math.inf) | b.eq(math.inf)).select(math.inf, size)
 
 
 def _is_zero(z: Operand) -> Operand:
@@ -44,18 +44,9 @@ def _is_zero(z: Operand) -> Operand:
     return a.eq(0) & b.eq(0)
 
 
-def _is_infinite(z: Operand) -> Operand:
-    a, b = z.parts()
-    return abs(a).eq(math.inf) | abs(b).eq(math.inf)
-
-
 def _equal(z: Operand, w: Operand) -> Operand:
     (a, b), (c, d) = z.parts(), w.parts()
     return a.eq(c) & b.eq(d)
-
-
-def _on_parts(operation: Callable[..., Operand]) -> Callable[..., Operand]:
-    return lambda *zs: Operand.join(*map(operation, *(z.parts() for z in zs)))
 
 
 _ARITHMETIC: dict[str, Callable[..., Operand]] = {
@@ -64,9 +55,9 @@ _ARITHMETIC: dict[str, Callable[..., Operand]] = {
     "complex": Operand.join,
     "conj": lambda z: z.parts()[0].join(-z.parts()[1]),
     "complex_abs": _absolute,
-    "neg": _on_parts(Operand.__neg__),
-    "add": _on_parts(Operand.__add__),
-    "sub": _on_parts(Operand.__sub__),
+    "neg": lambda z: z.by_parts(Operand.__neg__),
+    "add": lambda z, w: z.by_parts(Operand.__add__, w),
+    "sub": lambda z, w: z.by_parts(Operand.__sub__, w),
     "mul": _multiply,
     "div": _divide,
     "eq": _equal,
@@ -94,7 +85,7 @@ def _convert(z: Operand, to: Type, real: Callable[[Operand], Operand]) -> Operan
     if z.type.kind != "c":
         return z.to(to.part).join(z.function.operand(0, to.part.times(1)))
     if to.kind == "c":
-        return Operand.join(*(part.to(to.part) for part in z.parts()))
+        return z.by_parts(lambda part: part.to(to.part))
     return ~_is_zero(z) if to.kind == "b" else real(z.parts()[0])
 
 
@@ -107,9 +98,7 @@ def operate(
     if name in _ARITHMETIC:
         return _ARITHMETIC[name](*operands)
 
-    def call(name: str, *parts: Operand) -> Operand:
-        return maths.call(name, *parts, register_bytes=register_bytes)
-
+    call = functools.partial(maths.call, register_bytes=register_bytes)
     x, y = operands[0].parts()
     if name == "log1p":
         near = (abs(x) < 0.5) & (abs(y) < 0.5)

@@ -17,22 +17,8 @@ from polyad.backends.cpu.emit.frame import Frame
 from polyad.backends.cpu.emit.scalars import from_memory, is_narrow, memory_type, operate, register_type, to_memory
 from polyad.backends.cpu.llvm.operands import BOOL, I64, PTR, Operand, Type
 from polyad.core import dtypes
-from polyad.ir.expressions import (
-    TRUE,
-    Apply,
-    Constant,
-    DType,
-    Expr,
-    IndexValue,
-    IndexVariable,
-    Indirect,
-    NonNegative,
-    Read,
-    Rewriter,
-    indirect_atoms,
-    is_zero,
-    nodes_of,
-)
+from polyad.ir import expressions
+from polyad.ir.expressions import TRUE, Apply, Constant, DType, Expr, IndexVariable, Read
 from polyad.ir.loops import Buffer, Statement, Store, Vector, buffer_of
 from polyad.ir.tensors import identity_of
 from polyad.shapes.polynomial import Atom, Dim, Shape, split_multiples, symbols_of
@@ -68,11 +54,11 @@ class _Access:
 
 def _gaps(position: Dim, vector: Vector) -> Shape | None:
     """As for `[i % 2, i // 2]`, whose pattern repeats in each vector."""
-    if list(indirect_atoms(position)):
+    if list(expressions.indirect_atoms(position)):
         return None
     places = []
     for lane in range(vector.lanes):
-        places.append(Rewriter({vector.variable: vector.first + lane}).index(position))
+        places.append(expressions.Rewriter({vector.variable: vector.first + lane}).index(position))
         if not symbols_of(vector.first).isdisjoint(symbols_of(places[-1] - places[0])):
             return None
     return tuple(place - places[0] for place in places)
@@ -104,7 +90,7 @@ class Elements:
     def note_pairs(self, statements: Sequence[Statement]) -> None:
         """Note the pairs of functions, such as sin and cos, that these statements take of one operand."""
         values = [statement.value for statement in statements if isinstance(statement, Store)]
-        found = {(node.name, node.operands): node for node in nodes_of(*values) if isinstance(node, Apply)}
+        found = {(node.name, node.operands): node for node in expressions.nodes_of(*values) if isinstance(node, Apply)}
         for (name, operands), node in found.items():
             for pair in maths.PAIRS:
                 if name == pair[0] and (partner := found.get((pair[1], operands))):
@@ -125,7 +111,7 @@ class Elements:
         return self.frame.size(dim, self._atom)
 
     def _atom(self, atom: Atom) -> Operand:
-        if isinstance(atom, Indirect):
+        if isinstance(atom, expressions.Indirect):
             return self.value(atom.value)
         assert self.lanes is not None and atom is self.lanes.variable, f"{atom} is not bound"
         return self._ramp(self.lanes.count) + self.lanes.first
@@ -139,9 +125,9 @@ class Elements:
         match node:
             case Constant():
                 return self.function.operand(node.value, register_type(node.dtype))
-            case IndexValue():
+            case expressions.IndexValue():
                 return self.index(node.index)
-            case NonNegative():
+            case expressions.NonNegative():
                 return self.index(node.index) >= 0
             case Read():
                 return self._read(node)
@@ -175,27 +161,21 @@ class Elements:
         return self.lanes is not None and buffer in self.lanes.vector.allocated
 
     def _access(self, buffer: Buffer, indices: Shape) -> _Access:
-        base, element, position, lanes = (
-            self._pointers[buffer],
-            memory_type(buffer.dtype),
-            buffer.position(indices),
-            self.lanes,
-        )
-        one = self.function.operand(1, I64)
+        base, element, lanes = self._pointers[buffer], memory_type(buffer.dtype), self.lanes
+        position = buffer.position(indices)
         if buffer.lanes > 1:
             count = lanes.count if lanes and self._is_private(buffer) else buffer.lanes
             start = self.index(position * buffer.lanes)
             if start.type.lanes == 1:
-                return _Access(base.offset(start, element), element, count, one)
+                return _Access(base.offset(start, element), element, count, self.function.operand(1, I64))
             return _Access(base, element, count, offsets=start + self._ramp(count))
         slope, rest = split_multiples(position, lanes.variable) if lanes else (0, position)
         stride, start = self.index(slope), self.index(rest)
         if lanes is None or (slope == 0 and start.type.lanes == 1):
             return _Access(base.offset(start, element), element, 1)
         if stride.type.lanes == start.type.lanes == 1:
-            return _Access(
-                base.offset(start, element).offset(stride * lanes.first, element), element, lanes.count, stride
-            )
+            first = base.offset(start, element).offset(stride * lanes.first, element)
+            return _Access(first, element, lanes.count, stride)
         return _Access(base, element, lanes.count, offsets=self.index(position), gaps=_gaps(position, lanes.vector))
 
     def _active(self, buffer: Buffer, predicate: Expr, access: _Access) -> Operand | None:
@@ -245,12 +225,11 @@ class Elements:
     # Loads.
 
     def _read(self, node: Read) -> Operand:
-        buffer = buffer_of(node)
-        if self.value(node.predicate).known == 0:
+        buffer, condition = buffer_of(node), self.value(node.predicate)
+        if condition.known == 0:
             return self.function.operand(0, register_type(node.dtype))
         access = self._access(buffer, node.indices)
         if access.lanes == 1:  # Some lane is always real, so only the predicate counts.
-            condition = self.value(node.predicate)
             return self._load(buffer, access, None if condition.known else condition.any())
         return self._load(buffer, access, self._active(buffer, node.predicate, access))
 
@@ -262,11 +241,10 @@ class Elements:
             return from_memory(whole.part(0, access.lanes), buffer.dtype)
         if contiguous := self._contiguous(access, active):
             start, mask, backwards = contiguous
-            bits = (
-                function.load(wide, start, unchanging=state)
-                if mask is None
-                else function.masked_load(wide, start, mask, state)
-            )
+            if mask is None:
+                bits = function.load(wide, start, unchanging=state)
+            else:
+                bits = function.masked_load(wide, start, mask, state)
             return from_memory(_reversed(bits) if backwards else bits, buffer.dtype)
         if (places := self._one_by_one(access, active)) is None:
             return from_memory(function.gather(wide, self._places(access, active), state), buffer.dtype)
@@ -311,15 +289,14 @@ class Elements:
         if active is None and (mask := self._padding(buffer, access)) is not None:
             padded = bits.shuffle([lane % access.lanes for lane in range(mask.type.lanes)])
             self.function.store(access.base, padded, mask)
-            return
-        if contiguous := self._contiguous(access, active):
+        elif contiguous := self._contiguous(access, active):
             start, mask, backwards = contiguous
             self.function.store(start, _reversed(bits) if backwards else bits, mask)
-            return
-        if (places := self._one_by_one(access, active)) is None:
+        elif (places := self._one_by_one(access, active)) is None:
             self.function.scatter(self._places(access, active), bits)
-        for lane, place in enumerate(places or ()):
-            self.function.store(place, bits.lane(lane))
+        else:
+            for lane, place in enumerate(places):
+                self.function.store(place, bits.lane(lane))
 
     def _factors(self, store: Store) -> list[Operand] | None:
         """The factors of a term that may join its sum by a fused multiply-add."""
@@ -331,7 +308,7 @@ class Elements:
     def _combined(self, store: Store, total: Operand) -> Operand:
         assert store.combine is not None
         term = store.value
-        if isinstance(term, Apply) and term.name == "select" and is_zero(term.operands[2]):
+        if isinstance(term, Apply) and term.name == "select" and expressions.is_zero(term.operands[2]):
             plain = replace(store, value=term.operands[1])
             if self._factors(plain):  # A condition need not cost the fused multiply-add.
                 return self.value(term.operands[0]).select(self._combined(plain, total), total)
@@ -362,13 +339,10 @@ class Elements:
         width = access.lanes
         while width < count:
             width *= 2
-        if width > count:
-            padding = identity.splat(count)
-            terms = (
-                terms.shuffle([*range(count), *[count] * (width - count)], padding)
-                if count > 1
-                else identity.splat(width).with_lane(0, terms)
-            )
+        if width > count > 1:
+            terms = terms.shuffle([*range(count), *[count] * (width - count)], identity.splat(count))
+        elif width > count:
+            terms = identity.splat(width).with_lane(0, terms)
         while width > access.lanes:
             width //= 2
             terms = self._operate(combine, buffer.dtype, terms.part(0, width), terms.part(width, width))

@@ -78,15 +78,13 @@ class Frame:
             return self.function.operand(dim, I64)
         if isinstance(dim, Atom):
             return self._atom(dim, other)
-        total = self.function.operand(0, I64)
         # Terms are added outermost first, so that the sums of those that an inner loop leaves alone are hoisted.
         terms = [
             math.prod((self._atom(atom, other) for atom in monomial), start=self.function.operand(coefficient, I64))
             for monomial, coefficient in terms_of(dim)
         ]
-        for term in sorted(terms, key=lambda term: (term.known is not None, term.depth)):
-            total = total + term
-        return total
+        terms.sort(key=lambda term: (term.known is not None, term.depth))
+        return sum(terms, self.function.operand(0, I64))
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -233,6 +231,12 @@ class Frame:
             for position, detail in enumerate(details):
                 self.function.store(self.status.offset(status.DETAILS + position, I64), detail)
         self.function.jump("leave")
+
+    def fail_when(self, condition: Operand, error: Callable[..., Exception], *details: Operand) -> None:
+        """Leave with `error(*details)` if the condition holds."""
+        with self.function.when(condition):
+            self.fail(status.FIRST_FAILURE + len(self.unit.failures), details)
+        self.unit.failures.append(lambda *words: error(*words[: len(details)]))
 
     @cached_property
     def exit_at_nan(self) -> str:

@@ -76,11 +76,9 @@ def _hessenberg(e: Example, a: Matrix, packed: Matrix, scalars: Matrix) -> None:
     e.copy(packed, work)
 
 
-def _tridiagonal(
-    e: Example, a: Matrix, packed: Matrix, main: Matrix, off: Matrix, scalars: Matrix, lower: bool
-) -> None:
+def _tridiagonal(e: Example, a: Matrix, packed: Matrix, main: Matrix, off: Matrix, tau: Matrix, lower: bool) -> None:
     work, name = e.by_columns(a), "hetrd" if e.is_complex else "sytrd"
-    e.lapack(name, "L" if lower else "U", a.rows, work, main.start, off.start, scalars.start, e.work)
+    e.lapack(name, "L" if lower else "U", a.rows, work, main.start, off.start, tau.start, e.work)
     e.copy(packed, work)
 
 
@@ -142,17 +140,6 @@ def _svd(e: Example, a: Matrix, s: Matrix, *rest: Any) -> None:
             e.copy(result, side)
 
 
-ROUTINES = {
-    "cholesky": Driver(_cholesky),
-    "eig": Driver(_eig),
-    "eigh": Driver(_eigh),
-    "hessenberg": Driver(_hessenberg),
-    "householder_product": Driver(_householder_product, operands=2),
-    "lu": Driver(_lu),
-    "reflectors": Driver(_reflectors),
-    "schur": Driver(_schur),
-    "svd": Driver(_svd),
-    "triangular_solve": Driver(_triangular_solve, operands=2),
-    "tridiagonal": Driver(_tridiagonal),
-    "tridiagonal_solve": Driver(_tridiagonal_solve, operands=2),
-}
+_UNARY: Any = _cholesky, _eig, _eigh, _hessenberg, _lu, _reflectors, _schur, _svd, _tridiagonal
+_BINARY: Any = _householder_product, _triangular_solve, _tridiagonal_solve
+ROUTINES = {body.__name__.removeprefix("_"): Driver(body, 1 + (body in _BINARY)) for body in _UNARY + _BINARY}

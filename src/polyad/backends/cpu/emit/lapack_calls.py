@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from polyad.backends.cpu.emit.checks import require_countable
 from polyad.backends.cpu.emit.frame import Frame, Unit
 from polyad.backends.cpu.emit.scalars import memory_type
 from polyad.backends.cpu.llvm.builder import Variable, function_of
@@ -20,6 +19,13 @@ from polyad.backends.cpu.llvm.operands import BOOL, F64, I32, I64, PTR, U8, Like
 from polyad.shapes.polynomial import product
 
 _LETTERS = {("f", 32): "s", ("f", 64): "d", ("c", 64): "c", ("c", 128): "z"}
+_LARGEST_COUNT = 2**31 - 1
+
+
+def require_countable(frame: Frame, count: Operand, what: str) -> None:
+    """BLAS and LAPACK count in 32 bits."""
+    error = lambda size: ValueError(f"{what} has {size} elements, and BLAS and LAPACK take at most {_LARGEST_COUNT}")
+    frame.fail_when(count > _LARGEST_COUNT, error, count)
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from polyad.backends.cpu.emit.checks import fail_when
 from polyad.backends.cpu.emit.frame import Frame, filled_in, symbolic_sizes
 from polyad.backends.cpu.llvm.operands import F64, Operand
 from polyad.backends.cpu.runtime import status
@@ -67,7 +67,7 @@ def _check_group(frame: Frame, shapes: Sequence[Shape]) -> None:
         values = list(map(int, np.array(words, np.int64).view(np.float64).clip(0, 1e300)))
         return too_many_elements(max((filled_in(shape, sizes, values) for shape in shapes), key=span))
 
-    fail_when(frame, functools.reduce(Operand.__or__, map(is_too_large, shapes)), error, *rough.values())
+    frame.fail_when(functools.reduce(operator.or_, map(is_too_large, shapes)), error, *rough.values())
 
 
 def _as_float(frame: Frame, size: Dim) -> Operand:

@@ -32,15 +32,11 @@ def kernels_in(statements: Sequence[Statement]) -> Iterator[Statement]:
         match statement:
             case Kernel() | Parallel() | Perform(step=Routine() | HostCall()):
                 yield statement
-            case Repeat() if _is_light(statement):
+            case Repeat() if modest(work_of_trip(statement, 1)) < _LEAST_TRIP:
                 yield statement
             case _:
                 for body in statement.bodies:
                     yield from kernels_in(body)
-
-
-def _is_light(loop: Repeat) -> bool:
-    return modest(work_of_trip(loop, 1)) < _LEAST_TRIP
 
 
 def nanoseconds(function: Function) -> Operand:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from polyad.backends.cpu.emit import lapack
-from polyad.backends.cpu.emit.checks import fail_when, require_countable
 from polyad.backends.cpu.emit.frame import Frame
+from polyad.backends.cpu.emit.lapack_calls import require_countable
 from polyad.backends.cpu.emit.overflow import check_sizes
 from polyad.backends.cpu.emit.scalars import from_memory, memory_type
 from polyad.backends.cpu.llvm.operands import BOOL, I32, I64, U8, Like, Operand, Type
@@ -31,7 +31,7 @@ def perform(frame: Frame, call: Perform) -> None:
             check_sizes(frame, [symbol])
         case Fail(error=error, details=details):
             failed, shown = (scalar(frame, operand) for operand in call.operands)
-            fail_when(frame, failed, error, shown, *map(frame.size, details))
+            frame.fail_when(failed, error, shown, *map(frame.size, details))
         case Routine(name=name, options=options):
             ROUTINES[name](frame, *call.operands, *call.results, options)
         case HostCall():

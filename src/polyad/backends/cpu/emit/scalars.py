@@ -141,13 +141,9 @@ def _clz(x: Operand) -> Operand:
     return x.function.call(f"llvm.ctlz.{x.type.suffix}", x.type, x, zero_is_poison, pure=True)
 
 
-def _intrinsic(name: str) -> Callable[[Operand], Operand]:
-    return lambda x: x.intrinsic(name)
-
-
 OPERATIONS: dict[str, Callable[..., Operand]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs", "xor", "lt", "le", "gt", "ge")},
-    **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "roundeven")},
+    **{name: operator.methodcaller("intrinsic", name) for name in ("sqrt", "floor", "ceil", "roundeven")},
     "and": operator.and_,
     "or": operator.or_,
     "not": operator.invert,
@@ -162,7 +158,7 @@ OPERATIONS: dict[str, Callable[..., Operand]] = {
     "shift_left": _shift(operator.lshift),
     "shift_right_logical": _shift(operator.rshift),
     "shift_right_arithmetic": _shift_right_arithmetic,
-    "population_count": _intrinsic("ctpop"),
+    "population_count": lambda x: x.intrinsic("ctpop"),
     "clz": _clz,
     "float16_bits": lambda x: to_memory(x, _FLOAT16),
     "bfloat16_bits": lambda x: to_memory(x, dtypes.bfloat16()),
@@ -180,6 +176,5 @@ def operate(name: str, dtype: DType, operands: list[Operand], register_bytes: in
         return OPERATIONS[name](*operands)
     if name in OPERATIONS:
         return _rounded(OPERATIONS[name](*operands), dtype)
-    return _rounded(
-        maths.call(name, *operands[0].function.alike(*operands), register_bytes=register_bytes, pair=pair), dtype
-    )
+    alike = operands[0].function.alike(*operands)
+    return _rounded(maths.call(name, *alike, register_bytes=register_bytes, pair=pair), dtype)

@@ -10,24 +10,8 @@ from polyad.backends.cpu.emit.frame import Frame
 from polyad.backends.cpu.emit.overflow import check_sizes
 from polyad.backends.cpu.llvm.builder import Variable
 from polyad.backends.cpu.llvm.operands import I64
-from polyad.ir.loops import (
-    Allocate,
-    Body,
-    Buffer,
-    For,
-    Free,
-    If,
-    Kernel,
-    Move,
-    Parallel,
-    Perform,
-    Repeat,
-    Statement,
-    Store,
-    Subroutine,
-    Switch,
-    Vector,
-)
+from polyad.ir import loops
+from polyad.ir.loops import Body, Buffer, Statement
 from polyad.shapes.polynomial import Symbol
 
 
@@ -40,44 +24,44 @@ def emit(frame: Frame, body: Body) -> None:
 
 def _statement(frame: Frame, statement: Statement) -> None:
     match statement:
-        case Store():
+        case loops.Store():
             Elements(frame, statement).store(statement)
-        case Kernel():
+        case loops.Kernel():
             for buffer in statement.allocated:  # Each trip uses the same scratch again.
                 frame.allocate(buffer)
             _in_kernel(Elements(frame, statement), statement.body)
             for buffer in statement.allocated:
                 frame.free(buffer)
-        case Allocate():
+        case loops.Allocate():
             frame.allocate(statement.buffer, statement.growing)
-        case Free():
+        case loops.Free():
             frame.free(statement.buffer)
-        case Move():
+        case loops.Move():
             frame.move(statement.target, statement.source, statement.swap)
-        case Perform():
+        case loops.Perform():
             routines.perform(frame, statement)
-        case Repeat(flag=Buffer() as flag):
+        case loops.Repeat(flag=Buffer() as flag):
             _repeat_while(frame, statement, flag)
-        case Repeat():
+        case loops.Repeat():
             start, stop = map(frame.size, statement.span)
             with frame.looping(), frame.function.loop(start, stop) as trip, frame.scope():
                 frame.sizes[statement.variable] = start + stop - 1 - trip if statement.reverse else trip
                 emit(frame, statement.body)
                 polling.burn(frame, statement.fuel)
-        case Switch():
+        case loops.Switch():
             index = routines.scalar(frame, statement.index)
             for number, case in enumerate(statement.cases):
                 with frame.function.when(index.eq(number)), frame.scope():
                     emit(frame, case)
-        case Parallel():
+        case loops.Parallel():
             chunks.run(frame, statement, emit)
-        case Subroutine():
+        case loops.Subroutine():
             subroutines.call(frame, statement, emit)
         case _:
             raise AssertionError(f"a {type(statement).__name__} is left after the last pass")
 
 
-def _repeat_while(frame: Frame, loop: Repeat, flag: Buffer) -> None:
+def _repeat_while(frame: Frame, loop: loops.Repeat, flag: Buffer) -> None:
     function = frame.function
     trips, room = function.variable(I64, 0), function.variable(I64, 0)
     with frame.looping(), function.forever() as end, frame.scope():
@@ -102,16 +86,16 @@ def _in_kernel(elements: Elements, body: Body) -> None:
     elements.note_pairs(body)
     for statement in body:
         match statement:
-            case Store():
+            case loops.Store():
                 elements.store(statement)
-            case Vector():
+            case loops.Vector():
                 with elements.across(statement):
                     _in_kernel(elements, statement.body)
-            case If():
+            case loops.If():
                 with frame.function.when(elements.condition(statement.condition)):
                     _in_kernel(elements, statement.body)
                 elements.changed(statement)
-            case For():
+            case loops.For():
                 assert statement.lanes == 1, "a loop with lanes is left after the last pass"
                 start, stop = map(frame.size, statement.span)
                 is_loop = not statement.runs_once

@@ -7,7 +7,6 @@ addresses, so a part fills, swaps and frees them as it does its own.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
 
 from polyad.backends.cpu.emit.frame import Emit, Frame
 from polyad.backends.cpu.llvm.builder import Variable
@@ -16,15 +15,12 @@ from polyad.ir.loops import Allocate, Free, Statement, Subroutine, walk
 from polyad.shapes.polynomial import symbols_of
 
 
-def _flat(statement: Statement) -> Iterator[Statement]:
-    if isinstance(statement, Subroutine):
-        yield from itertools.chain.from_iterable(map(_flat, statement.body))
-    else:
-        yield statement
+def _flat(statement: Statement) -> list[Statement]:
+    return [s for inner in statement.body for s in _flat(inner)] if isinstance(statement, Subroutine) else [statement]
 
 
 def call(outer: Frame, part: Subroutine, emit: Emit) -> None:
-    statements, bound = list(_flat(part)), part.binds
+    statements, bound = _flat(part), part.binds
     made, freed = (dict.fromkeys(s.buffer for s in statements if isinstance(s, kind)) for kind in (Allocate, Free))
     shared = [b for b in (*part.buffers, *made, *freed) if b in outer.places or (b in made and b not in freed)]
     places = {buffer: outer.place(buffer) for buffer in shared}

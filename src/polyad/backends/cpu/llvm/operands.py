@@ -62,14 +62,7 @@ F32, F64 = Type("f", 32), Type("f", 64)
 
 Like: TypeAlias = "Operand | int | float"
 
-_FOLD: dict[str, Callable[[int, int], int]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-}
+_FOLD = {name: getattr(operator, f"__{name}__") for name in ("add", "sub", "mul", "and", "or", "xor")}
 _RIGHT_IDENTITY = {"add": 0, "sub": 0, "mul": 1, "or": 0, "xor": 0, "shl": 0, "sdiv": 1, "udiv": 1}
 
 
@@ -86,6 +79,14 @@ class Writer(Protocol):
     def literal(self, type: Type, values: Sequence[int | float]) -> Operand: ...
     def pure(self, type: Type, text: str, *operands: Operand) -> Operand: ...
     def call(self, callee: str | Operand, result: Type, *arguments: Operand, pure: bool = False) -> Operand: ...
+
+
+def _arithmetic(signed: str, unsigned: str = "", real: str = "") -> Callable[[Operand, Like], Operand]:
+    return lambda self, other: self._binary(other, signed, unsigned, real)
+
+
+def _comparison(name: str) -> Callable[[Operand, Like], Operand]:
+    return lambda self, other: self._compare(other, name)
 
 
 class Operand:
@@ -142,7 +143,7 @@ class Operand:
             floats = real.shuffle([lane + k * lanes for lane in range(lanes) for k in range(2)], imaginary)
         return Operand(self.function, Type("c", 2 * real.type.bits, lanes), floats.text, floats.depth)
 
-    def _by_parts(self, move: Callable[..., Operand], *others: Operand) -> Operand:
+    def by_parts(self, move: Callable[..., Operand], *others: Operand) -> Operand:
         return Operand.join(*map(move, *(z.parts() for z in (self, *others))))
 
     # Lanes.
@@ -153,7 +154,7 @@ class Operand:
             return self
         assert self.type.lanes == 1, (self.type, lanes)
         if self.type.kind == "c":
-            return self._by_parts(lambda part: part.splat(lanes))
+            return self.by_parts(lambda part: part.splat(lanes))
         wide = self.type.times(lanes)
         if self.known is not None:
             return Operand.constant(self.function, wide, self.known)
@@ -163,7 +164,7 @@ class Operand:
     def shuffle(self, lanes: Sequence[int], other: Operand | None = None) -> Operand:
         """The chosen lanes of this vector followed by `other`."""
         if self.type.kind == "c":
-            return self._by_parts(lambda a, *b: a.shuffle(lanes, *b), *[other] if other is not None else [])
+            return self.by_parts(lambda a, *b: a.shuffle(lanes, *b), *[other] if other is not None else [])
         if self.known is not None and other is None:
             return Operand.constant(self.function, self.type.times(len(lanes)), self.known)
         if len(lanes) == 1 and other is None:
@@ -179,7 +180,7 @@ class Operand:
         if self.type.lanes == 1:
             return self
         if self.type.kind == "c":
-            return self._by_parts(lambda part: part.lane(index))
+            return self.by_parts(lambda part: part.lane(index))
         index = self.function.operand(index, I64)
         return self.function.pure(self.type.times(1), f"extractelement {self}, {index}", self, index)
 
@@ -187,7 +188,7 @@ class Operand:
         if self.type.lanes == 1:
             return value
         if self.type.kind == "c":
-            return self._by_parts(lambda part, new: part.with_lane(index, new), value)
+            return self.by_parts(lambda part, new: part.with_lane(index, new), value)
         index = self.function.operand(index, I64)
         return self.function.pure(self.type, f"insertelement {self}, {value}, {index}", self, value, index)
 
@@ -245,7 +246,7 @@ class Operand:
 
     # Arithmetic.
 
-    def _binary(self, other: Like, signed: str, unsigned: str = "", real: str = "") -> Operand:
+    def _binary(self, other: Like, signed: str, unsigned: str, real: str) -> Operand:
         a, b = self.function.alike(self, other)
         name = real if a.type.kind == "f" else signed if a.type.kind == "i" else unsigned or signed
         assert name, f"no {signed or real} for {a.type}"
@@ -263,48 +264,19 @@ class Operand:
                 return a if name == "and" else b
         return self.function.pure(a.type, f"{name} {a}, {b.text}", a, b)
 
-    def _flipped(self, other: Like) -> Operand:
-        return self.function.operand(other, self.type)
-
-    def __add__(self, other: Like) -> Operand:
-        return self._binary(other, "add", real="fadd")
-
-    def __sub__(self, other: Like) -> Operand:
-        return self._binary(other, "sub", real="fsub")
-
-    def __mul__(self, other: Like) -> Operand:
-        return self._binary(other, "mul", real="fmul")
-
-    def __truediv__(self, other: Like) -> Operand:
-        """Division; integers truncate. It may be hoisted, so an integer divisor must never trap."""
-        return self._binary(other, "sdiv", "udiv", "fdiv")
-
-    def __mod__(self, other: Like) -> Operand:
-        """The remainder that goes with `/`."""
-        return self._binary(other, "srem", "urem", "frem")
-
-    def __and__(self, other: Like) -> Operand:
-        return self._binary(other, "and")
-
-    def __or__(self, other: Like) -> Operand:
-        return self._binary(other, "or")
-
-    def __xor__(self, other: Like) -> Operand:
-        return self._binary(other, "xor")
-
-    def __lshift__(self, other: Like) -> Operand:
-        return self._binary(other, "shl")
-
-    def __rshift__(self, other: Like) -> Operand:
-        return self._binary(other, "ashr", "lshr")
-
+    __add__, __sub__ = _arithmetic("add", real="fadd"), _arithmetic("sub", real="fsub")
+    __mul__ = _arithmetic("mul", real="fmul")
+    # Integers truncate. A division may be hoisted, so an integer divisor must never trap.
+    __truediv__, __mod__ = _arithmetic("sdiv", "udiv", "fdiv"), _arithmetic("srem", "urem", "frem")
+    __and__, __or__, __xor__ = _arithmetic("and"), _arithmetic("or"), _arithmetic("xor")
+    __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr", "lshr")
     __radd__, __rmul__, __rand__, __ror__ = __add__, __mul__, __and__, __or__
 
     def __rsub__(self, other: Like) -> Operand:
-        return self._flipped(other) - self
+        return self.function.operand(other, self.type) - self
 
     def __rtruediv__(self, other: Like) -> Operand:
-        return self._flipped(other) / self
+        return self.function.operand(other, self.type) / self
 
     def __neg__(self) -> Operand:
         return self.function.pure(self.type, f"fneg {self}", self) if self.type.kind == "f" else 0 - self
@@ -334,23 +306,8 @@ class Operand:
             test = f"icmp {'' if name in ('eq', 'ne') else 's' if a.type.kind == 'i' else 'u'}{name}"
         return self.function.pure(result, f"{test} {a}, {b.text}", a, b)
 
-    def eq(self, other: Like) -> Operand:
-        return self._compare(other, "eq")
-
-    def ne(self, other: Like) -> Operand:
-        return self._compare(other, "ne")
-
-    def __lt__(self, other: Like) -> Operand:
-        return self._compare(other, "lt")
-
-    def __le__(self, other: Like) -> Operand:
-        return self._compare(other, "le")
-
-    def __gt__(self, other: Like) -> Operand:
-        return self._compare(other, "gt")
-
-    def __ge__(self, other: Like) -> Operand:
-        return self._compare(other, "ge")
+    eq, ne = _comparison("eq"), _comparison("ne")
+    __lt__, __le__, __gt__, __ge__ = _comparison("lt"), _comparison("le"), _comparison("gt"), _comparison("ge")
 
     def select(self, if_true: Like, if_false: Like) -> Operand:
         """Choose by this condition. At least one choice must be an operand."""
@@ -360,7 +317,7 @@ class Operand:
         if self.known is not None:
             return a if self.known else b
         if a.type.kind == "c":
-            return a._by_parts(self.select, b)
+            return a.by_parts(self.select, b)
         return self.function.pure(a.type, f"select {self}, {a}, {b}", self, a, b)
 
     def rarely(self, if_true: Operand, if_false: Operand) -> Operand:

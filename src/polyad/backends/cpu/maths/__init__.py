@@ -11,49 +11,24 @@ NaN. No input traps.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from polyad.backends.cpu.llvm.builder import Module
 from polyad.backends.cpu.llvm.operands import Operand, Type
 from polyad.backends.cpu.maths import error_function, exponential, lanewise, logarithm, power, trigonometric, zeta
+from polyad.ir.operations import OPERATIONS
 
-# For each name, the number of operands and what emits the body.
-_FUNCTIONS: dict[str, tuple[int, Callable[..., Operand]]] = {
-    "exp": (1, exponential.exp),
-    "expm1": (1, exponential.expm1),
-    "logistic": (1, exponential.logistic),
-    "logistic_slope": (1, exponential.logistic_slope),
-    "sech_squared": (1, exponential.sech_squared),
-    "sinh": (1, exponential.sinh),
-    "cosh": (1, exponential.cosh),
-    "tanh": (1, exponential.tanh),
-    "log": (1, logarithm.log),
-    "log1p": (1, logarithm.log1p),
-    "asinh": (1, logarithm.asinh),
-    "acosh": (1, logarithm.acosh),
-    "atanh": (1, logarithm.atanh),
-    "pow": (2, power.pow),
-    "pow_less_one": (3, power.pow_less_one),
-    "cbrt": (1, power.cbrt),
-    "sin": (1, trigonometric.sin),
-    "cos": (1, trigonometric.cos),
-    "tan": (1, trigonometric.tan),
-    "asin": (1, trigonometric.asin),
-    "acos": (1, trigonometric.acos),
-    "atan": (1, trigonometric.atan),
-    "atan2": (2, trigonometric.atan2),
-    "erf": (1, error_function.erf),
-    "erfc": (1, error_function.erfc),
-    "hurwitz_zeta": (2, zeta.hurwitz_zeta),
-    "lgamma": (1, lanewise.lgamma),
-    "digamma": (1, lanewise.from_scipy("psi")),
-    "erf_inv": (1, lanewise.from_scipy("erfinv")),
-    "bessel_i0e": (1, lanewise.from_scipy("i0e")),
-    "bessel_i1e": (1, lanewise.from_scipy("i1e")),
-    "igamma": (2, lanewise.from_scipy("gammainc")),
-    "igammac": (2, lanewise.from_scipy("gammaincc")),
-    "betainc": (3, lanewise.from_scipy("betainc")),
+_MODULES = {
+    exponential: "exp expm1 logistic logistic_slope sech_squared sinh cosh tanh",
+    logarithm: "log log1p asinh acosh atanh",
+    power: "pow pow_less_one cbrt",
+    trigonometric: "sin cos tan asin acos atan atan2",
+    error_function: "erf erfc",
+    zeta: "hurwitz_zeta",
+    lanewise: "lgamma digamma erf_inv bessel_i0e bessel_i1e igamma igammac betainc",
 }
+# For each name, what emits the body.
+_FUNCTIONS = {name: getattr(module, name) for module, names in _MODULES.items() for name in names.split()}
 
 NAMES = frozenset(_FUNCTIONS)
 # A function and its slope share most of their work. The function "f_and_g" gives the lanes of f and then of g.
@@ -66,7 +41,7 @@ def call(name: str, *operands: Operand, register_bytes: int, pair: Sequence[str]
     Given the `pair` that it is in, the calls are those that its partner makes too.
     """
     function, type = operands[0].function, operands[0].type
-    assert len(operands) == _FUNCTIONS[name][0], (name, len(operands))
+    assert len(operands) == OPERATIONS[name].arity, (name, len(operands))
     assert type.kind == "f" and all(x.type == type for x in operands), (name, [x.type for x in operands])
     lanes, register = type.lanes, register_bytes * 8 // type.bits
     result = operands[0]
@@ -89,9 +64,9 @@ def call(name: str, *operands: Operand, register_bytes: int, pair: Sequence[str]
 
 def definition(name: str, type: Type) -> Module:
     """The module that defines one function or pair at one type and width."""
-    parts, module = [_FUNCTIONS[part] for part in name.split("_and_")], Module()
+    parts, module = name.split("_and_"), Module()
     joint = type.times(len(parts) * type.lanes)
-    function = module.function(f"maths.{name}.{type.suffix}", joint, [type] * parts[0][0])
-    first, *others = (emit(*function.parameters) for _, emit in parts)
+    function = module.function(f"maths.{name}.{type.suffix}", joint, [type] * OPERATIONS[parts[0]].arity)
+    first, *others = (_FUNCTIONS[part](*function.parameters) for part in parts)
     function.give(first.followed_by(*others) if others else first)
     return module

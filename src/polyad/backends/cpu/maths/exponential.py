@@ -12,16 +12,9 @@ import math
 from typing import NamedTuple
 
 from polyad.backends.cpu.llvm.operands import Operand
+from polyad.backends.cpu.maths import floats
 from polyad.backends.cpu.maths.coefficients import EXP, LN2
-from polyad.backends.cpu.maths.floats import (
-    clamp,
-    constant,
-    format_of,
-    multiply_add,
-    nearest_integer,
-    polynomial,
-    power_of_two,
-)
+from polyad.backends.cpu.maths.floats import clamp, constant, format_of, multiply_add
 
 
 class Reduced(NamedTuple):
@@ -39,11 +32,11 @@ class Reduced(NamedTuple):
 def reduce(x: Operand, x_low: Operand | None = None, *, accuracy: int | None = None) -> Reduced:
     """Split exp(x + x_low), for a clamped x. `accuracy` names a narrower float whose polynomial will do."""
     ln2_high, ln2_low = LN2[x.type.bits]
-    k, word = nearest_integer(x, 1 / math.log(2))
+    k, word = floats.nearest_integer(x, 1 / math.log(2))
     head = multiply_add(k, -ln2_high, x)
     low = k * -ln2_low if x_low is None else multiply_add(k, -ln2_low, x_low)
     r = head + low
-    square, series = r * r, polynomial(r, EXP[accuracy or x.type.bits])
+    square, series = r * r, floats.polynomial(r, EXP[accuracy or x.type.bits])
     return Reduced(word, multiply_add(square, series, r), head, multiply_add(square, series, low))
 
 
@@ -82,7 +75,7 @@ def _negligible(x: Operand) -> float:
 def scaled_expm1(x: Operand, halvings: int = 0) -> Operand:
     """expm1(x) / 2^halvings, where 2^(k - halvings) is a normal number."""
     reduced = reduce(x)
-    power = power_of_two(reduced.k - halvings)
+    power = floats.power_of_two(reduced.k - halvings)
     return multiply_add(power, reduced.tail, multiply_add(power, reduced.head, power - 0.5**halvings))
 
 

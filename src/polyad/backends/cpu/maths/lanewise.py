@@ -42,6 +42,10 @@ def from_scipy(name: str) -> Callable[..., Operand]:
     return emit
 
 
+digamma, erf_inv, bessel_i0e, bessel_i1e = map(from_scipy, ("psi", "erfinv", "i0e", "i1e"))
+igamma, igammac, betainc = map(from_scipy, ("gammainc", "gammaincc", "betainc"))
+
+
 def lgamma(x: Operand) -> Operand:
     """SciPy forms gamma(x), which overflows at a subnormal float64. That close to zero, it is 1/x."""
     usual = from_scipy("gammaln")(x)

@@ -13,20 +13,10 @@ from __future__ import annotations
 import math
 
 from polyad.backends.cpu.llvm.operands import F32, F64, Operand
+from polyad.backends.cpu.maths import floats
 from polyad.backends.cpu.maths.coefficients import CBRT, LN2, POW_LOG, TWO_THIRDS
 from polyad.backends.cpu.maths.exponential import reduce, saturation, scale
-from polyad.backends.cpu.maths.floats import (
-    clamp,
-    constant,
-    exact_product,
-    exact_sum,
-    format_of,
-    multiply_add,
-    nearest_integer,
-    patch,
-    polynomial,
-    power_of_two,
-)
+from polyad.backends.cpu.maths.floats import constant, exact_product, exact_sum, multiply_add, polynomial
 from polyad.backends.cpu.maths.logarithm import split, split_subnormal
 
 # With an exponent this large, every base but 1 overflows or underflows. It stands in for infinity.
@@ -57,7 +47,7 @@ def _long_log(x: Operand) -> tuple[Operand, Operand]:
 def _positive_pow64(x: Operand, y: Operand) -> Operand:
     log, log_low = _long_log(x)
     product, low = exact_product(y, log)
-    clamped = clamp(product, *saturation(x))
+    clamped = floats.clamp(product, *saturation(x))
     reduced = reduce(clamped, clamped.eq(product).select(multiply_add(y, log_low, low), 0))
     leading, leading_low = exact_sum(constant(1, x), reduced.head)
     return scale(leading + (leading_low + reduced.tail), reduced.k)
@@ -67,8 +57,8 @@ def _positive_pow32(x: Operand, y: Operand) -> Operand:
     k, m = split(x.to(F64))
     s = (m - 1) / (m + 1)
     log = multiply_add(s, polynomial(s * s, [2, 2 / 3, *POW_LOG[32]]), k * math.log(2))
-    reduced = reduce(clamp(y.to(F64) * log, *saturation(x)), accuracy=32)
-    return ((reduced.excess + 1) * power_of_two(reduced.k)).to(F32)
+    reduced = reduce(floats.clamp(y.to(F64) * log, *saturation(x)), accuracy=32)
+    return ((reduced.excess + 1) * floats.power_of_two(reduced.k)).to(F32)
 
 
 def is_integer(x: Operand) -> Operand:
@@ -78,7 +68,7 @@ def is_integer(x: Operand) -> Operand:
 def pow(x: Operand, y: Operand) -> Operand:
     a = abs(x)
     positive_pow = _positive_pow64 if x.type.bits == 64 else _positive_pow32
-    usual = positive_pow(a, clamp(y, -_HUGE_EXPONENT, _HUGE_EXPONENT))
+    usual = positive_pow(a, floats.clamp(y, -_HUGE_EXPONENT, _HUGE_EXPONENT))
 
     def unusual() -> Operand:
         limit = (a.eq(0) ^ (y > 0)).select(constant(math.inf, x), 0)
@@ -87,19 +77,19 @@ def pow(x: Operand, y: Operand) -> Operand:
         undefined = x.ne(x) | y.ne(y) | ((x < 0) & (x > -math.inf) & ~is_integer(y))
         return (x.eq(1) | y.eq(0)).select(1, undefined.select(math.nan, result))
 
-    return patch(usual, ~((x > 0) & (x < math.inf) & y.eq(y)), unusual)
+    return floats.patch(usual, ~((x > 0) & (x < math.inf) & y.eq(y)), unusual)
 
 
 def pow_less_one(x: Operand, y: Operand, power: Operand) -> Operand:
     """x^(y - 1), given x^y. That is out of range only if y - 1 is exact or the result is out of range too."""
-    usable = (abs(power) >= format_of(x).smallest_normal) & (abs(power) < math.inf) & x.ne(0)
-    return patch(power / x, ~usable, lambda: pow(x, y - 1))
+    usable = (abs(power) >= floats.format_of(x).smallest_normal) & (abs(power) < math.inf) & x.ne(0)
+    return floats.patch(power / x, ~usable, lambda: pow(x, y - 1))
 
 
 def cbrt(x: Operand) -> Operand:
     a = abs(x)
     k, m = split_subnormal(a)
-    third, word = nearest_integer(k, 1 / 3)
+    third, word = floats.nearest_integer(k, 1 / 3)
     left = multiply_add(third, -3, k)
 
     def raised(base: float) -> Operand:
@@ -110,4 +100,4 @@ def cbrt(x: Operand) -> Operand:
     guess = polynomial(m - 1, CBRT[x.type.bits]) * raised(math.cbrt(2))
     square = guess * guess
     root = guess - square.intrinsic("fma", guess, -cube) / (square * 3)
-    return ((a > 0) & (a < math.inf)).select((root * power_of_two(word)).intrinsic("copysign", x), x)
+    return ((a > 0) & (a < math.inf)).select((root * floats.power_of_two(word)).intrinsic("copysign", x), x)

@@ -12,7 +12,9 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import operator
 from collections.abc import Callable, Sequence
+from ctypes import c_char_p, c_int, c_void_p
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,10 +53,8 @@ class _Writer:
     def __init__(self, module: Module) -> None:
         self.function = function = module.function("enter", PTR, [PTR, PTR, I64])
         self.bound, self.arguments, self.count = function.parameters
-        self.known = {
-            name: function.load(PTR, function.address("known").offset(k, I64))
-            for k, name in enumerate(layout.Known._fields)
-        }
+        table = function.address("known")
+        self.known = {name: function.load(PTR, table.offset(k, I64)) for k, name in enumerate(layout.Known._fields)}
         self.cursor = function.variable(PTR, function.call("PyBytes_AsString", PTR, self.item(self.bound, 0)))
         self.header = header = _Header(*(self.word() for _ in _Header._fields))
         self.arrays, self.data, self.numbers = (self.words(header.inputs) for _ in range(3))
@@ -77,7 +77,7 @@ class _Writer:
 
     def is_a(self, thing: Operand, *names: str) -> Operand:
         cls = self.field(thing, layout.TYPE)
-        return functools.reduce(Operand.__or__, (cls.eq(self.known[name]) for name in names))
+        return functools.reduce(operator.or_, (cls.eq(self.known[name]) for name in names))
 
     def require(self, condition: Operand) -> None:
         self.function.jump("mismatch", ~condition)
@@ -194,44 +194,24 @@ class _Writer:
 
         owner = new("PyCapsule_New", block, null, function.address("release_owner"))
         function.run("Py_IncRef", dtype)
-        array = new(
-            known["new_from_descr"],
-            known["ndarray"],
-            dtype,
-            rank.to(I32),
-            shape,
-            null,
-            block,
-            function.operand(0, I32),
-            null,
-        )
+        flags = function.operand(0, I32)
+        array = new(known["new_from_descr"], known["ndarray"], dtype, rank.to(I32), shape, null, block, flags, null)
         function.call(known["set_base_object"], I32, array, owner)
-        value, handle = (
-            new("PyType_GenericAlloc", known[name], function.operand(0, I64)) for name in ("computed", "array")
-        )
+        no_items = function.operand(0, I64)
+        value, handle = (new("PyType_GenericAlloc", known[name], no_items) for name in ("computed", "array"))
         function.run("Py_IncRef", weak)
-        for thing, offset, field in (
-            (value, "data_offset", array),
-            (value, "weak_offset", weak),
-            (handle, "value_offset", value),
-        ):
-            function.store(thing.offset(known[offset].to(I64)), field)
+        for thing, name, field in (value, "data", array), (value, "weak", weak), (handle, "value", value):
+            function.store(thing.offset(known[f"{name}_offset"].to(I64)), field)
         return handle
 
 
 def _define_release_owner(function: Function) -> None:
-    function.run(
-        "memory.release", function.call("PyCapsule_GetPointer", PTR, function.parameters[0], function.operand(0, PTR))
-    )
+    block = function.call("PyCapsule_GetPointer", PTR, function.parameters[0], function.operand(0, PTR))
+    function.run("memory.release", block)
 
 
 class _MethodDef(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("method", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    )
+    _fields_ = ("name", c_char_p), ("method", c_void_p), ("flags", c_int), ("doc", c_char_p)
 
 
 @functools.cache
@@ -246,7 +226,7 @@ def _binder() -> Callable[[tuple[Any, ...]], Any]:
     (ctypes.c_int64 * len(known)).from_address(library["known"])[:] = list(known)
     definition = _MethodDef(b"compiled", library["enter"], _METH_FASTCALL, None)
     linker.keep_forever(definition)
-    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.py_object, c_void_p)
     new_function = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
     return lambda bound: new_function(ctypes.addressof(definition), bound, None)
 

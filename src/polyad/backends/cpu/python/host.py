@@ -54,9 +54,8 @@ def define_call(module: Module) -> None:
     message = function.call("PyBytes_FromStringAndSize", PTR, words, 8 * count)
     result = function.variable(PTR, 0)
     with function.when(message.ne(0)):
-        result.set(
-            function.call("PyObject_CallOneArg", PTR, function.load(PTR, report.offset(status.CONTEXT, I64)), message)
-        )
+        context = function.load(PTR, report.offset(status.CONTEXT, I64))
+        result.set(function.call("PyObject_CallOneArg", PTR, context, message))
     for reference in message, result.get():
         function.run("Py_DecRef", reference)
     function.run("PyGILState_Release", held)

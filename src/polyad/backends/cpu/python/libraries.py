@@ -38,10 +38,11 @@ def address(name: str) -> int:
     match name.split("."):
         case "memory", function:
             return _memory()[function]
-        case "pool", function:
-            return _pool()[function]
-        case "keys", function:
-            return _keys()[function]
+        case "pool", "run":
+            idle = np.array([min(thread_count(), MOST_CHUNKS) - 1, *[0] * (pool.WORDS - 1)], np.int64)
+            return with_state(pool.definition(), idle.tobytes)["run"]
+        case "keys", "take":
+            return with_state(fresh_keys.definition(), lambda: os.urandom(fresh_keys.STATE_BYTES))["take"]
         case "nans", function:
             return load_forever(nan_search.definition())[function]
         case "sort", dtype:
@@ -52,9 +53,8 @@ def address(name: str) -> int:
             lanes, _, bits = type.removeprefix("v").partition("f")
             return load_forever(maths.definition(function, Type("f", int(bits), int(lanes or 1))))[name]
         case ("blas" | "lapack") as library, routine:  # SciPy is slow to import, and most programs do without it.
-            return linker.capsule_pointer(
-                importlib.import_module(f"scipy.linalg.cython_{library}").__pyx_capi__[routine]
-            )
+            exports = importlib.import_module(f"scipy.linalg.cython_{library}").__pyx_capi__
+            return linker.capsule_pointer(exports[routine])
         case "special", function:
             return _from_scipy_special(function)
     raise AssertionError(f"the run time has no {name}")
@@ -83,11 +83,6 @@ def with_state(module: Module, state: Callable[[], bytes]) -> linker.Library:
     return library
 
 
-@functools.cache
-def _keys() -> linker.Library:
-    return with_state(fresh_keys.definition(), lambda: os.urandom(fresh_keys.STATE_BYTES))
-
-
 def thread_count() -> int:
     chosen = os.environ.get("POLYAD_NUM_THREADS")
     if not chosen:
@@ -95,12 +90,6 @@ def thread_count() -> int:
     if not chosen.isdecimal() or int(chosen) < 1:
         raise ValueError(f"POLYAD_NUM_THREADS must be a positive integer, not {chosen!r}")
     return int(chosen)
-
-
-@functools.cache
-def _pool() -> linker.Library:
-    idle = np.array([min(thread_count(), MOST_CHUNKS) - 1, *[0] * (pool.WORDS - 1)], np.int64)
-    return with_state(pool.definition(), idle.tobytes)
 
 
 @functools.cache

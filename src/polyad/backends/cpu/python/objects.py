@@ -54,14 +54,10 @@ def _slot_offset(cls: type, name: str) -> int:
 def known() -> Known:
     sample = np.zeros((3, 5), ">f4")
     array, dtype = id(sample), id(sample.dtype)
-    expected = {
-        array + TYPE: id(np.ndarray),
-        array + DATA: sample.ctypes.data,
-        array + DTYPE: dtype,
-        dtype + ITEM_SIZE: 4,
-    }
+    expected = {array + TYPE: id(np.ndarray), array + DATA: sample.ctypes.data, array + DTYPE: dtype}
     if not (
         all(_word(address) == value for address, value in expected.items())
+        and _word(dtype + ITEM_SIZE) == 4
         and ctypes.c_int.from_address(array + NDIM).value == 2
         and ctypes.c_int.from_address(array + FLAGS).value == sample.flags.num
         and ctypes.string_at(dtype + KIND, 3) == b"ff>"

@@ -99,9 +99,8 @@ def _define_reserve(module: Module, name: str, growing: bool) -> None:
     block = function.call("obtain", PTR, size)
     with function.when(block.ne(0)):
         capacity = _capacity(function, block)
-        function.atomic(
-            "max", _counter(function, PEAK), function.atomic("add", _counter(function, LIVE), capacity) + capacity
-        )
+        peak, live = _counter(function, PEAK), _counter(function, LIVE)
+        function.atomic("max", peak, function.atomic("add", live, capacity) + capacity)
         function.atomic("add", _counter(function, ALLOCATIONS), 1)
         if growing:
             function.copy(block, old, _capacity(function, old))

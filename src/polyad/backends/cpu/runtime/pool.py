@@ -33,9 +33,8 @@ def _define_drain(module: Module) -> None:
     with function.forever() as end:
         left = function.atomic_load(_word(function, _LEFT))
         function.jump(end, ~_has_work(left))
-        with function.when(
-            function.compare_and_swap(_word(function, _LEFT), left, backwards.select(left - 1, left + (1 << 32)))
-        ):
+        claimed = backwards.select(left - 1, left + (1 << 32))
+        with function.when(function.compare_and_swap(_word(function, _LEFT), left, claimed)):
             job, environment = (function.load(PTR, _word(function, k)) for k in (_FUNCTION, _ENVIRONMENT))
             function.run(job, environment, backwards.select((left & 0xFFFFFFFF) - 1, left >> 32))
             function.atomic("add", _word(function, _FINISHED), 1)
@@ -63,10 +62,8 @@ def _define_run(module: Module) -> None:
     job, environment, chunks, report = function.parameters
     null, mutex, wake, started = (function.operand(0, PTR), *(_word(function, k) for k in (_MUTEX, _WAKE, _STARTED)))
     wanted = function.load(I64, _word(function, _WANTED))
-    with (
-        function.when((chunks > 1) & (wanted > 0)),
-        function.when(function.compare_and_swap(_word(function, _BUSY), 0, 1)),
-    ):
+    can_share = (chunks > 1) & (wanted > 0)
+    with function.when(can_share), function.when(function.compare_and_swap(_word(function, _BUSY), 0, 1)):
         with function.when(function.load(I64, started).eq(0)):
             function.call("pthread_mutex_init", I32, mutex, null)
             function.call("pthread_cond_init", I32, wake, null)

@@ -35,6 +35,9 @@ _THINNING_RATIO = 16
 _CHUNK_ELEMENTS = 4096
 
 
+_KeyAt = Callable[[Operand], Operand]
+
+
 class _Job(NamedTuple):
     """The words that a chunk of rows is sorted from. `flip` is -1 for descending order, and otherwise 0."""
 
@@ -135,7 +138,7 @@ def _insertion_sort(function: Function, items: Operand, length: Operand) -> None
         function.store(items.offset(hole.get(), _ITEM), item)
 
 
-def _rank_row(function: Function, job: _Job, key_at: Callable[[Operand], Operand], order: Operand) -> None:
+def _rank_row(function: Function, job: _Job, key_at: _KeyAt, order: Operand) -> None:
     """An element's place is the number of those that come before it."""
     wide = I64.times(_LANES)
     keys, ranks, positions = (function.stack(I64, _LONGEST_RANKED, align=64) for _ in range(3))
@@ -155,7 +158,7 @@ def _rank_row(function: Function, job: _Job, key_at: Callable[[Operand], Operand
         function.store(order.offset(place, I64), function.load(I64, positions.offset(place, I64)))
 
 
-def _bound_on_wanted(function: Function, job: _Job, key_at: Callable[[Operand], Operand]) -> Operand:
+def _bound_on_wanted(function: Function, job: _Job, key_at: _KeyAt) -> Operand:
     """A key that no wanted element exceeds: the greatest of the minima of that many parts of the row."""
     bound, part = function.variable(I64, _GREATEST), job.length / job.wanted.max(1)
     with function.when(part >= _THINNING_RATIO):
@@ -168,9 +171,7 @@ def _bound_on_wanted(function: Function, job: _Job, key_at: Callable[[Operand], 
     return bound.get()
 
 
-def _split_row(
-    function: Function, job: _Job, key_at: Callable[[Operand], Operand], order: Operand, items: Operand
-) -> None:
+def _split_row(function: Function, job: _Job, key_at: _KeyAt, order: Operand, items: Operand) -> None:
     bound, kept = _bound_on_wanted(function, job, key_at), function.variable(I64, 0)
     with function.loop(0, job.length) as position:
         key, item = key_at(position), items.offset(kept.get(), _ITEM)
@@ -197,7 +198,7 @@ def _define_chunk(module: Module, dtype: DType) -> None:
     job, number = _load_job(function), function.parameters[1]
     first, last = (job.rows * k / job.chunks for k in (number, number + 1))
 
-    def keys_and_order(row: Operand) -> tuple[Callable[[Operand], Operand], Operand]:
+    def keys_and_order(row: Operand) -> tuple[_KeyAt, Operand]:
         elements = job.elements.offset(row * job.length * dtype.itemsize)
         return lambda k: _key(function, elements, k, dtype) ^ job.flip, job.order.offset(row * job.wanted, I64)
 
