@@ -11,9 +11,11 @@ from pathlib import Path
 PAGE = Path(__file__).parent.parent / "docs" / "from-jax.md"
 MARK = "<!-- scripts/missing_names.py writes the rest of this page. -->"
 MODULES = """
-    jax jax.debug jax.dtypes jax.flatten_util jax.lax jax.lax.linalg jax.nn jax.nn.initializers jax.numpy
-    jax.numpy.fft jax.numpy.linalg jax.ops jax.random jax.scipy jax.scipy.linalg jax.scipy.sparse.linalg
-    jax.scipy.special jax.scipy.stats jax.tree jax.tree_util jax.typing
+    jax jax.debug jax.dtypes jax.flatten_util jax.image jax.lax jax.lax.linalg jax.nn jax.nn.initializers jax.numpy
+    jax.numpy.fft jax.numpy.linalg jax.ops jax.random jax.scipy jax.scipy.cluster.vq jax.scipy.fft jax.scipy.integrate
+    jax.scipy.interpolate jax.scipy.linalg jax.scipy.ndimage jax.scipy.optimize jax.scipy.signal
+    jax.scipy.sparse.linalg jax.scipy.spatial.transform jax.scipy.special jax.scipy.stats jax.tree jax.tree_util
+    jax.typing
 """
 
 

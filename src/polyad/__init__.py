@@ -31,18 +31,18 @@ from polyad.version import VERSION as _VERSION
 
 if TYPE_CHECKING:
     from polyad import (
-        compat, distributed, dtypes, flatten_util, nn, objects, random, scipy, sparse, te, tree_util, typing,
+        compat, distributed, dtypes, flatten_util, image, nn, objects, random, scipy, sparse, te, tree_util, typing,
     )
 
 __version__ = _VERSION
 __all__ = [
     "Array", "Ragged", "ShapeDtypeStruct", "ShapeError", "block_until_ready", "checkpoint", "compat", "config",
     "custom_inverse", "custom_jvp", "custom_vjp", "debug", "debug_nans", "device_get", "device_put", "devices",
-    "disable_jit", "distributed", "dtypes", "eval_shape", "extend", "flatten_util", "grad", "hessian", "inverse",
-    "invertible", "jacfwd", "jacobian", "jacrev", "jit", "jvp", "lax", "linear_transpose", "linearize", "make_program",
-    "mask", "nn", "numpy", "objects", "pmap", "process_count", "process_index", "profile", "pure_callback", "random",
-    "remat", "scipy", "shapecheck", "shapes", "sparse", "te", "test_util", "tree", "tree_util", "typing",
-    "value_and_grad", "vjp", "vmap",
+    "disable_jit", "distributed", "dtypes", "eval_shape", "extend", "flatten_util", "grad", "hessian", "image",
+    "inverse", "invertible", "jacfwd", "jacobian", "jacrev", "jit", "jvp", "lax", "linear_transpose", "linearize",
+    "make_program", "mask", "nn", "numpy", "objects", "pmap", "process_count", "process_index", "profile",
+    "pure_callback", "random", "remat", "scipy", "shapecheck", "shapes", "sparse", "te", "test_util", "tree",
+    "tree_util", "typing", "value_and_grad", "vjp", "vmap",
 ]
 
 

@@ -13,7 +13,7 @@ from polyad.compat import arrays, closures, compiling, keys, segments, settings,
 from polyad.core.errors import ConcretizationTypeError, UnexpectedTracerError
 
 _VERSION = (0, 10, 2)  # The JAX whose interface this is. Libraries choose their code by it.
-_NAMESPACES = "dtypes", "flatten_util", "lax.linalg", "nn", "random", "scipy", "tree_util", "typing"
+_NAMESPACES = "dtypes", "flatten_util", "image", "lax.linalg", "nn", "random", "scipy", "tree_util", "typing"
 _CLOSURES = {"closure_convert": closures.closure_convert, "custom_gradient": closures.custom_gradient}
 _FLOAT0 = np.dtype([("float0", np.void, 0)])
 

@@ -3,7 +3,10 @@
 import importlib
 from types import ModuleType
 
-__all__ = ["linalg", "sparse", "special", "stats"]
+__all__ = [
+    "cluster", "fft", "integrate", "interpolate", "linalg", "ndimage", "optimize", "signal", "sparse", "spatial",
+    "special", "stats",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> ModuleType:

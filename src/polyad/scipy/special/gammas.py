@@ -68,7 +68,7 @@ def gammaln(x: Any) -> Array:
     return apply("gammaln", lgamma, x)
 
 
-def _sign(x: Value) -> Value:
+def sign_of_gamma(x: Value) -> Value:
     positive = (1 / x >= 0) & (x >= 0) | (x < 0) & (sin_pi(x) > 0)
     return select(eq(x, x) & ~(is_pole(x) & (x < 0)), select(positive, number(1, x), -1), math.nan)
 
@@ -76,7 +76,7 @@ def _sign(x: Value) -> Value:
 @boundary
 def gammasgn(x: Any) -> Array:
     """The sign of the gamma function, and NaN at negative integers."""
-    return apply("gammasgn", _sign, x)
+    return apply("gammasgn", sign_of_gamma, x)
 
 
 @boundary
@@ -119,8 +119,8 @@ def _ratio(end: Value, z: Value, m: Value) -> Value:
     """gamma(end) / gamma(z), where end is z + m. A ratio of two poles is that of their reflections, up to sign."""
     poles = is_pole(z) & is_pole(end)
     end, z, odd = select(poles, 1 - z, end), select(poles, 1 - end, z), poles & (floor(m / 2) < m / 2)
-    mirrored = times_or_zero(sin_pi(z), _sign(end) * exp(lgamma(end) + lgamma(1 - z)) / math.pi)
-    large = select(is_pole(z), mirrored, _sign(end) * _sign(z) * exp(log_rising(z, m)))
+    mirrored = times_or_zero(sin_pi(z), sign_of_gamma(end) * exp(lgamma(end) + lgamma(1 - z)) / math.pi)
+    large = select(is_pole(z), mirrored, sign_of_gamma(end) * sign_of_gamma(z) * exp(log_rising(z, m)))
     direct = select(z < 0.5, special.gamma(end) * _reciprocal_gamma(z), special.gamma(end) / special.gamma(z))
     result = select(maximum(absolute(z), absolute(end)) < _IN_RANGE, direct, large)
     result = select(poles, select(odd, -result, result) + without_slope(m), result)
@@ -150,7 +150,8 @@ def betaln(a: Any, b: Any) -> Array:
 @Piecewise
 def _beta(a: Value, b: Value) -> Value:
     small, large = in_order(a, b)
-    by_logarithm = _sign(a) * _sign(b) * select(is_pole(a + b), 1, _sign(a + b)) * exp(log_beta(a, b))
+    sign = sign_of_gamma(a) * sign_of_gamma(b) * select(is_pole(a + b), 1, sign_of_gamma(a + b))
+    by_logarithm = sign * exp(log_beta(a, b))
     in_range = maximum(absolute(large), absolute(a + b)) < _IN_RANGE
     result = select(in_range, special.gamma(large) * _ratio(small, a + b, -large), by_logarithm)
     return select(is_pole(large), math.inf + without_slope(large), result)

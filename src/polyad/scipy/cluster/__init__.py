@@ -1,0 +1,5 @@
+"""Clustering."""
+
+from polyad.scipy.cluster import vq
+
+__all__ = ["vq"]

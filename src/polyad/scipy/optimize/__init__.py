@@ -1,0 +1,5 @@
+"""Minimising a smooth function of a vector."""
+
+from polyad.scipy.optimize.bfgs import OptimizeResults, minimize
+
+__all__ = ["OptimizeResults", "minimize"]

@@ -1,0 +1,1 @@
+"""The hypergeometric functions, as solutions of their differential equations."""
