@@ -57,7 +57,7 @@ gpu-bench: $(GPU_SETUP)
 	$(ON_GPU) benchmarks/run.py --only xla
 
 optax: .venv/test.installed
-	$(BIN)/python scripts/optax_suite.py
+	$(BIN)/python scripts/library_suites.py optax
 
 clean:
 	rm -rf .venv build dist site

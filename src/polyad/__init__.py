@@ -13,7 +13,7 @@ from polyad.api.checkpointing import checkpoint, remat
 from polyad.api.custom_rules import custom_jvp, custom_vjp
 from polyad.api.derivatives import grad, jvp, linearize, value_and_grad, vjp
 from polyad.api.devices import block_until_ready, device_get, device_put, devices
-from polyad.api.inspection import eval_shape, make_program
+from polyad.api.inspection import ensure_compile_time_eval, eval_shape, make_program
 from polyad.api.inverses import custom_inverse, inverse, invertible
 from polyad.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from polyad.api.jit import disable_jit, jit
@@ -38,11 +38,11 @@ __version__ = _VERSION
 __all__ = [
     "Array", "Ragged", "ShapeDtypeStruct", "ShapeError", "block_until_ready", "checkpoint", "compat", "config",
     "custom_inverse", "custom_jvp", "custom_vjp", "debug", "debug_nans", "device_get", "device_put", "devices",
-    "disable_jit", "distributed", "dtypes", "eval_shape", "extend", "flatten_util", "grad", "hessian", "image",
-    "inverse", "invertible", "jacfwd", "jacobian", "jacrev", "jit", "jvp", "lax", "linear_transpose", "linearize",
-    "make_program", "mask", "nn", "numpy", "objects", "pmap", "process_count", "process_index", "profile",
-    "pure_callback", "random", "remat", "scipy", "shapecheck", "shapes", "sparse", "te", "test_util", "tree",
-    "tree_util", "typing", "value_and_grad", "vjp", "vmap",
+    "disable_jit", "distributed", "dtypes", "ensure_compile_time_eval", "eval_shape", "extend", "flatten_util", "grad",
+    "hessian", "image", "inverse", "invertible", "jacfwd", "jacobian", "jacrev", "jit", "jvp", "lax",
+    "linear_transpose", "linearize", "make_program", "mask", "nn", "numpy", "objects", "pmap", "process_count",
+    "process_index", "profile", "pure_callback", "random", "remat", "scipy", "shapecheck", "shapes", "sparse", "te",
+    "test_util", "tree", "tree_util", "typing", "value_and_grad", "vjp", "vmap",
 ]
 
 

@@ -5,9 +5,9 @@ import numpy as np
 from laws.case import FLOAT, INEXACT, Case
 from polyad.control.call import Call
 from polyad.core.array import Array, as_value
+from polyad.core.constants import embed
 from polyad.core.staging import stage_closed
 from polyad.core.values import Concrete
-from polyad.primitives.constants import embed
 from polyad.primitives.transcendental import pow_less_one, power
 
 

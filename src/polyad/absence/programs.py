@@ -24,7 +24,7 @@ from polyad.core.values import Value
 from polyad.custom.compute import Compute
 from polyad.custom.linear_map import LinearMap
 from polyad.custom.linear_solve import LinearSolve
-from polyad.custom.rules import Custom
+from polyad.custom.rules import WithRules
 from polyad.diagnostics.lines import at_line
 from polyad.primitives.markers import Marker, MetNan, Seed
 from polyad.primitives.products import Contract
@@ -106,7 +106,7 @@ def through(primitive: Primitive, operands: Sequence[Flow]) -> list[Flow]:
     """Apply any primitive under the current trace, which nothing may transform any further."""
     given = _kinds(operands)
     match primitive:
-        case Custom(program) | LinearSolve(solve=program):
+        case WithRules(program) | LinearSolve(solve=program):
             return _interpret(program, operands)
         case LinearMap():
             return _interpret(primitive.forward.program(), operands)

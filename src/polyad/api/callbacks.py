@@ -83,7 +83,8 @@ def call_python(
 def declared_type(leaf: Any) -> ArrayType:
     if not (hasattr(leaf, "shape") and hasattr(leaf, "dtype")):
         raise TypeError(f"expected a ShapeDtypeStruct(shape, dtype) or an array, but got {leaf!r}")
-    return type_of(ShapeDtypeStruct(leaf.shape, leaf.dtype))
+    exact = leaf if isinstance(leaf, ShapeDtypeStruct) else ShapeDtypeStruct(leaf.shape, leaf.dtype)
+    return type_of(exact)._replace(weak=False)
 
 
 @boundary
@@ -101,3 +102,12 @@ def pure_callback(
         raise ValueError(f"vmap_method is one of {', '.join(map(repr, _VMAP_METHODS))}, not {vmap_method!r}")
     results, structure = convert_leaves(result_shape_dtypes, "result_shape_dtypes", declared_type)
     return from_values(structure, call_python(callback, args, kwargs, results, vmap_method=vmap_method))
+
+
+@boundary
+def io_callback(callback: Callable[..., Any], result_shape_dtypes: Any, *args: Any, **kwargs: Any) -> Any:
+    """As `pure_callback`, for a function with effects. It runs just once for each call, and in order."""
+    check_callable("io_callback", callback)
+    results, structure = convert_leaves(result_shape_dtypes, "result_shape_dtypes", declared_type)
+    effect = Effect.READS if results else Effect.WRITES
+    return from_values(structure, call_python(callback, args, kwargs, results, effect))

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from polyad.api.pickling import importable_name
-from polyad.api.rule_results import blaming, derivatives, pair
+from polyad.api.rule_results import blaming, derivatives, pair, sparse_derivatives
+from polyad.api.symbolic_zeros import CustomVJPPrimal, each_array, with_zeros
 from polyad.api.variables import Variables
 from polyad.control.higher_order import merge
 from polyad.core import dtypes
@@ -28,11 +29,12 @@ from polyad.custom.rules import CustomCall
 from polyad.diagnostics.lines import current_line, in_rule
 from polyad.diagnostics.tracebacks import with_boundaries
 from polyad.dispatch.arguments import as_positions, check_callable, matching, positional_names, resolve_positions, wraps
-from polyad.primitives.views import tangent_of, zeros
+from polyad.primitives.views import tangent_of
 from polyad.transforms.jvp import pair_up
 from polyad.trees import Structure, flatten, from_values, holds_no_tracer, leaves_like, to_values
 
 Function = Callable[..., Any]
+_Derived = tuple[list[Value], list[Value | None]]
 # Takes the static arguments, a tuple of the others, and their tangents' leaves, None where zero.
 _Forward = Callable[[Sequence[Any], tuple[Any, ...], Sequence[Value | None]], Any]
 
@@ -57,14 +59,20 @@ class _WithRules:
         self._nondiff = sorted({*as_positions(nondiff_argnums), *map(names.index, named)})
         self._jvp: _Forward | None = None
         self._vjp: tuple[Function, Function] | None = None
+        self._symbolic = False
 
     def defjvp(self, jvp: Function, symbolic_zeros: bool = False) -> Function:
-        """Set the rule `jvp(*nondiff, primals, tangents) -> (result, tangent)`. It can be used as a decorator."""
+        """Set the rule `jvp(*nondiff, primals, tangents) -> (result, tangent)`. It can be used as a decorator.
+
+        With `symbolic_zeros`, a tangent that is known to be zero is a `SymbolicZero`, and the rule may return those.
+        """
         check_callable("defjvp", jvp)
-        _refuse_symbolic_zeros(symbolic_zeros)
+        self._symbolic = symbolic_zeros
 
         def forward(static: Sequence[Any], primals: tuple[Any, ...], tangents: Sequence[Value | None]) -> Any:
             values, structure = to_values(primals, "primals")
+            if symbolic_zeros:
+                return jvp(*static, primals, with_zeros(structure, [value.type for value in values], tangents))
             return jvp(*static, primals, from_values(structure, map(tangent_of, map(Dual, values, tangents))))
 
         self._jvp = forward
@@ -101,11 +109,13 @@ class _WithRules:
 
         `bwd` gives a tuple with an entry for each other argument, in which None is zero. `optimize_remat` is
         not used, since residuals that nothing needs are never computed.
+
+        With `symbolic_zeros`, each array that `fwd` gets is in a `CustomVJPPrimal`, and a cotangent that is known to
+        be zero is a `SymbolicZero`.
         """
         check_callable("defvjp", fwd)
         check_callable("defvjp", bwd)
-        _refuse_symbolic_zeros(symbolic_zeros)
-        self._vjp = fwd, bwd
+        self._vjp, self._symbolic = (fwd, bwd), symbolic_zeros
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -121,7 +131,9 @@ class _WithRules:
             setter = type(self).__name__.replace("custom_", "def")
             raise AttributeError(f"{self._name} has no derivative rule yet; give it one with {setter}")
         call = _Call(self, self._positional(args, kwargs))
-        results = CustomCall(call.function, call.rule, self, self._name, current_line())(*call.operands)
+        results = CustomCall(call.function, call.rule, self, self._name, current_line(), not self._symbolic)(
+            *call.operands
+        )
         return from_values(call.result, results)
 
     def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -151,14 +163,6 @@ class custom_vjp(_WithRules):
     """
 
 
-def _refuse_symbolic_zeros(asked: bool) -> None:
-    if asked:
-        raise NotImplementedError(
-            "polyad has no symbolic_zeros: a rule gets arrays of zeros. Leave the option out, or use defjvps, "
-            "which calls the rules of only those arguments that have a tangent."
-        )
-
-
 def _add_trees(a: Any, b: Any) -> Any:
     leaves, structure = flatten(a)
     return structure.unflatten(map(operator.add, leaves, leaves_like(structure, b, "a tangent", "another")))
@@ -171,6 +175,7 @@ class _Call:
 
     def __init__(self, custom: _WithRules, args: Sequence[Any]) -> None:
         self.fun, self.name, self.jvp, self.vjp = custom._fun, custom._name, custom._jvp, custom._vjp
+        self.symbolic = custom._symbolic
         if not self.jvp and isinstance(self.fun, _WithRules) and self.fun._nondiff == custom._nondiff:
             self.jvp = self.fun._jvp
         positions = resolve_positions("nondiff_argnums", custom._nondiff, len(args))
@@ -205,22 +210,27 @@ class _Call:
     def function(self, *values: Value) -> list[Value]:
         return self._settle(self.fun(*self._args(values)))
 
-    def rule(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> tuple[list[Value], list[Value]]:
+    def rule(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> _Derived:
         with self.variables.restored():
             return (self._by_vjp if self.vjp else self._by_jvp)(primals, tangents)
 
-    def _by_jvp(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> tuple[list[Value], list[Value]]:
+    def _by_jvp(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> _Derived:
         assert self.jvp
         who = f"the JVP rule of {self.name}"
         returned = self.jvp(self.static, from_values(self.arguments, primals), tangents)
         result, tangent = pair(returned, who, "result, tangent")
         results = self._results(result, who)
-        return results, derivatives(tangent, self.result, [x.type for x in results], who, "tangent", "result")
+        return results, sparse_derivatives(tangent, self.result, [x.type for x in results], who, "tangent", "result")
 
-    def _by_vjp(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> tuple[list[Value], list[Value]]:
+    def _by_vjp(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> _Derived:
         assert self.vjp
         (fwd, bwd), who, line = self.vjp, f"the forward pass of {self.name}", current_line()
-        result, residuals = pair(in_rule(line.forward, fwd, *self._args(primals)), who, "result, residuals")
+        perturbed = [tangent is not None and dtypes.is_inexact(tangent.dtype) for tangent in tangents]
+        args = self._args(primals)
+        if self.symbolic:
+            wrapped = each_array(self.arguments, primals, lambda k, array: CustomVJPPrimal(array, perturbed[k]))
+            args = merge(self.fixed, wrapped, self.static)
+        result, residuals = pair(in_rule(line.forward, fwd, *args), who, "result, residuals")
         results = self._results(result, who)
         # Residuals other than arrays, such as shapes and functions, reach the backward pass as they are.
         leaves, outline = flatten(residuals, holds_no_tracer)
@@ -230,29 +240,33 @@ class _Call:
         count, types = len(saved), [x.type for x in results]
         fixed = [*saved, *(primals if self.jvp else ())]
         start = len(fixed)
-        perturbed = [tangent is not None and dtypes.is_inexact(tangent.dtype) for tangent in tangents]
 
-        def backward(*values: Value) -> list[Value]:
+        def backward(*values: Value, given: Sequence[bool] = (True,) * len(types)) -> list[Any]:
             residuals = outline.unflatten(merge(is_array, others, map(Array, values[:count])))
+            present = [
+                c if has and (not self.symbolic or c.type.kind in "fc") else None
+                for c, has in zip(values[start:], given, strict=True)
+            ]
             with self.variables.restored():
-                cotangents = bwd(*self.static, residuals, from_values(self.result, values[start:]))
+                cotangents = bwd(*self.static, residuals, with_zeros(self.result, types, present))
             return list(compress(self._cotangents(cotangents), perturbed))
 
         def forward(*values: Value) -> list[Value]:
             duals = pair_up(values[count:start], values[start:], perturbed)
             with self.variables.restored():
-                return self._by_jvp(values[count:start], [dual.tangent for dual in duals])[1]
+                return list(map(tangent_of, map(Dual, *self._by_jvp(values[count:start], [d.tangent for d in duals]))))
 
         linear = [tangent for tangent in compress(tangents, perturbed) if tangent is not None]
         if not linear:
-            return results, list(map(zeros, types))
-        return results, linear_map(fixed, linear, types, backward, forward if self.jvp else None)
+            return results, [None] * len(types)
+        return results, [*linear_map(fixed, linear, types, backward, forward if self.jvp else None, self.symbolic)]
 
-    def _cotangents(self, returned: Any) -> list[Value]:
+    def _cotangents(self, returned: Any) -> Sequence[Value | None]:
         who, count = f"the backward pass of {self.name}", self.arguments.num_children
         if not isinstance(returned, tuple | list) or len(returned) != count:
             raise TypeError(
                 f"{who} must return a tuple of {count} cotangents, one for each argument that is not in "
                 f"nondiff_argnums, but returned {returned!r}"
             )
-        return derivatives(tuple(returned), self.arguments, self.argument_types, who, "cotangents", "primals")
+        read = sparse_derivatives if self.symbolic else derivatives
+        return read(tuple(returned), self.arguments, self.argument_types, who, "cotangents", "primals")

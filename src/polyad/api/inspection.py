@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from polyad.api.static import stage_call
 from polyad.core.array import ShapeDtypeStruct, describe, type_of
+from polyad.core.early import EarlyTrace
 from polyad.core.program import Program
+from polyad.core.trace import ROOT, context, under
 from polyad.diagnostics.tracebacks import boundary, with_boundaries
 from polyad.dispatch.arguments import as_positions, check_callable, wraps
 
@@ -51,3 +54,10 @@ def make_program(
         return (shown, result.unflatten(shown.out_avals)) if return_shape else shown
 
     return traced
+
+
+@contextlib.contextmanager
+def ensure_compile_time_eval() -> Iterator[None]:
+    """Inside, an operation whose operands are all known runs at once, even while a function is being traced."""
+    with contextlib.nullcontext() if context.trace is ROOT else under(EarlyTrace()):
+        yield

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, overload
 
 from polyad import trees
-from polyad.absence.programs import attempt
+from polyad.absence.programs import attempt, to_run
 from polyad.api.devices import backend_names, devices
 from polyad.api.lowered import Lowered
 from polyad.api.pickling import FunctionLike
@@ -80,7 +80,30 @@ class Jitted(FunctionLike):
         """Trace for these arguments, which may be `ShapeDtypeStruct`s, without running."""
         arguments = Arguments(self._dispatcher.signature, args, kwargs)
         variant, sizes = self._dispatcher.find(arguments, arguments.converted(type_of))
-        return Lowered(variant, variant.free(sizes))
+        return Lowered(variant, variant.free(sizes), functools.partial(self._compiled, arguments, variant))
+
+    def _compiled(self, example: Arguments, variant: Variant) -> Callable[..., Any]:
+        if not variant.reusable:
+            raise TypeError(f"{self!r} closes over traced arrays, so compile it outside jit, grad and vmap")
+        device, no_static = self._device(variant.captured), Signature(self._fun, None, None)
+        self._prepare(variant, to_run(variant.program), device)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            arguments = Arguments(no_static, args, kwargs)
+            values = arguments.converted(borrow)
+            given = [value.type for value in values]
+            names = [place for place in example.dynamic if isinstance(place, str)]
+            if arguments.structure != example.structure or list(kwargs) != names or not variant.serves(given):
+                raise TypeError(
+                    f"the function was compiled for {example.structure} of {list(variant.types)}, "
+                    f"but got {arguments.structure} of {given}"
+                )
+            if context.trace is not ROOT or not all(isinstance(value, Concrete) for value in values):
+                raise TypeError("a compiled function cannot be transformed; use the jitted one")
+            run = functools.partial(self._run, variant, device, values)
+            return trees.from_values(variant.result, attempt(variant.program, run)[1])
+
+        return call
 
     def __repr__(self) -> str:
         return f"jit({self._fun!r})"
@@ -133,16 +156,18 @@ class Jitted(FunctionLike):
     def _run(
         self, variant: Variant, device: Device, values: Sequence[Concrete], program: Program
     ) -> tuple[Callable[..., Any] | None, Sequence[Concrete]]:
-        if (program, device) not in variant.compiled and self._dispatcher.compile(
-            variant, program, backend_named(device.backend), device
-        ):
-            self._on_new_code(variant)
+        self._prepare(variant, program, device)
         executable, constants, entry = variant.compiled[program, device]
         before = executable.generated
         try:
             return entry, executable.run(device, [*constants, *values])
         finally:
             self._dispatcher.compiles += executable.generated - before
+
+    def _prepare(self, variant: Variant, program: Program, device: Device) -> None:
+        backend = backend_named(device.backend)
+        if (program, device) not in variant.compiled and self._dispatcher.compile(variant, program, backend, device):
+            self._on_new_code(variant)
 
     def _on_new_code(self, variant: Variant) -> None:
         self._pinned_compiles += bool(variant.notes)

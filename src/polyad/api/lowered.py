@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from polyad.absence.programs import to_run
 from polyad.backends.registry import MODULES, backend_named
@@ -12,11 +13,28 @@ from polyad.shapes.polynomial import Dim, Symbol
 
 
 @with_boundaries
+class Compiled:
+    """A function that is never traced again. It takes the arguments that are not static, at any size it serves."""
+
+    def __init__(self, call: Callable[..., Any], text: Callable[[], str]) -> None:
+        self._call, self.as_text = call, text
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+
+@with_boundaries
 class Lowered:
     """A function traced for some arguments."""
 
-    def __init__(self, variant: Variant, sizes: Mapping[Symbol, Dim]) -> None:
-        self._variant, self._sizes = variant, sizes
+    def __init__(
+        self, variant: Variant, sizes: Mapping[Symbol, Dim], compile: Callable[[], Callable[..., Any]]
+    ) -> None:
+        self._variant, self._sizes, self._compile = variant, sizes, compile
+
+    def compile(self) -> Compiled:
+        """Generate the code now."""
+        return Compiled(self._compile(), lambda: self.as_text("asm"))
 
     def as_text(self, dialect: str = "program", *, after: str | None = None) -> str:
         """One of "program", "tensor", "loops", "llvm", "asm" and "stablehlo".

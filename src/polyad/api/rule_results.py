@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import optree
 
 from polyad.api.derivatives import tangents_for
+from polyad.api.symbolic_zeros import SymbolicZero, Unknown
 from polyad.core.array import Array
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
@@ -36,14 +37,30 @@ def derivatives(
     tree: Any, structure: Structure, types: Sequence[ArrayType], who: str, name: str, other: str
 ) -> list[Value]:
     """Tangents or cotangents for a tree of these types. None stands for zeros, in place of any subtree."""
+    make, found = (
+        absent if name == "cotangents" else zeros,
+        sparse_derivatives(tree, structure, types, who, name, other),
+    )
+    return [make(type) if value is None else value for value, type in zip(found, types, strict=True)]
+
+
+def sparse_derivatives(
+    tree: Any, structure: Structure, types: Sequence[ArrayType], who: str, name: str, other: str
+) -> list[Value | None]:
+    """The same with None for those zeros, and for each `SymbolicZero`."""
     entries, outline = optree.tree_flatten(tree, none_is_leaf=True, namespace=PARAMETERS)
+    is_zero, missing = [entry is None or isinstance(entry, SymbolicZero) for entry in entries], set[int]()
+
+    def zeros_like(slots: Any) -> Any:
+        leaves, part = flatten(slots)
+        missing.update(slot.position for slot in leaves)
+        return part.unflatten(Array(Unknown(types[slot.position])) for slot in leaves)
+
     with blaming(who):
-        if any(entry is None for entry in entries):
-            tree = outline.unflatten(
-                _zeros_like(slots, types, absent if name == "cotangents" else zeros) if entry is None else entry
-                for entry, slots in zip(entries, _subtrees(outline, structure), strict=True)
-            )
-        return tangents_for(tree, structure, types, name, other)
+        if any(is_zero):
+            rows = zip(entries, is_zero, _subtrees(outline, structure), strict=True)
+            tree = outline.unflatten(zeros_like(slots) if zero else entry for entry, zero, slots in rows)
+        return [None if k in missing else x for k, x in enumerate(tangents_for(tree, structure, types, name, other))]
 
 
 def _subtrees(outline: Structure, structure: Structure) -> list[Any]:
@@ -52,8 +69,3 @@ def _subtrees(outline: Structure, structure: Structure) -> list[Any]:
         return outline.flatten_up_to(template_of(structure))
     except ValueError:
         return [None] * outline.num_leaves
-
-
-def _zeros_like(slots: Any, types: Sequence[ArrayType], make: Callable[[ArrayType], Value]) -> Any:
-    leaves, structure = flatten(slots)
-    return structure.unflatten(Array(make(types[slot.position])) for slot in leaves)

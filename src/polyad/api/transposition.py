@@ -19,6 +19,7 @@ from polyad.dispatch.arguments import check_callable, matching
 from polyad.primitives.checks import check
 from polyad.primitives.elementwise import eq, ne
 from polyad.primitives.views import zeros
+from polyad.settings import config
 from polyad.transforms.partial_eval import PartialEvalTrace, silenced_program
 from polyad.transforms.transpose import transpose_program
 from polyad.trees import PARAMETERS, FlatFunction, convert_leaves, from_values
@@ -47,14 +48,15 @@ def _check_linear(program: Program, fixed: Sequence[Value]) -> None:
         if not kinds:
             continue
         made = {var.type.kind for var in equation.results}
-        if "b" in made or (kinds <= {"f", "c"} and not made <= {"f", "c"}):
+        reports = isinstance(equation.primitive, HigherOrder) and not made.isdisjoint("fc")  # As a solver's status.
+        if not reports and ("b" in made or (kinds <= {"f", "c"} and not made <= {"f", "c"})):
             raise TypeError(
                 f"linear_transpose: the function is not linear, since it applies {equation.primitive.name} "
                 f"to its argument (at {equation.line})"
             )
         doubtful = doubtful or _may_add_a_constant(equation, linear)
         linear.update(equation.results)
-    if doubtful or not linear.issuperset(program.outputs):
+    if not config.follows_jax and (doubtful or not linear.issuperset(program.outputs)):  # It would run a solver twice.
         quiet = silenced_program(program)
         origin = map(zeros, program.input_types[len(fixed) :])
         for output in replay(quiet, [*fixed, *origin]):

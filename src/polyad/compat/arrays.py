@@ -1,24 +1,42 @@
-"""Questions about arrays that JAX asks in its own terms."""
+"""Questions about arrays that JAX asks in its own terms. An *aval* is an array's shape and dtype."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
-from polyad import trees
+import numpy as np
+
+from polyad import tree, trees
 from polyad.compat.sharding import UNSHARDED
-from polyad.core.array import Array, ShapeDtypeStruct, type_of
-from polyad.core.values import Concrete
-from polyad.ir.expressions import DType
-from polyad.random.keys import Key
+from polyad.core import dtypes
+from polyad.core.array import Array, ShapeDtypeStruct, describe, type_of
+from polyad.core.types import ArrayType
+from polyad.core.values import Concrete, Value
+from polyad.random.keys import Key, key_dtype
+
+FLOAT0 = np.dtype([("float0", np.void, 0)])
 
 
-class _IsTraced(type):
-    def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, Array) and not isinstance(trees.flatten(instance)[0][0]._value, Concrete)
+def is_key(x: object) -> bool:
+    return isinstance(x, Key)
 
 
-class Tracer(metaclass=_IsTraced):
+def value_in(array: Array) -> Value:
+    return (array._words if isinstance(array, Key) else array)._value
+
+
+def class_of_arrays(name: str, test: Callable[[Value], bool]) -> type:
     """For `isinstance`. In polyad, traced and concrete arrays have the same class."""
+
+    class Asking(type):
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, Array) and test(value_in(instance))
+
+    return Asking(name, (), {})
+
+
+Tracer = class_of_arrays("Tracer", lambda value: not isinstance(value, Concrete))
 
 
 class ShapedArray(ShapeDtypeStruct):
@@ -27,20 +45,43 @@ class ShapedArray(ShapeDtypeStruct):
     __slots__ = ()
     sharding = UNSHARDED
 
+    def __init__(self, shape: Any, dtype: Any, weak_type: bool = False, *, sharding: Any = None) -> None:
+        super().__init__(shape, dtype, weak_type=weak_type, sharding=sharding)
 
-class _ShapedKeys(Key):
-    __slots__ = ()
-    sharding = UNSHARDED
+    def update(self, **changes: Any) -> ShapedArray:
+        return ShapedArray(**{"shape": self.shape, "dtype": self.dtype, "weak_type": self.weak_type} | changes)
+
+    def strip_weak_type(self) -> ShapedArray:
+        return self.update(weak_type=False)
+
+    def to_tangent_aval(self) -> ShapedArray:
+        return self if self.dtype.names is None and dtypes.is_inexact(self.dtype) else ShapedArray(self.shape, FLOAT0)
+
+    def __repr__(self) -> str:
+        return f"ShapedArray({self.dtype.name}[{','.join(map(str, self.shape))}]{', weak_type=True' * self.weak_type})"
 
 
-def typeof(x: Any) -> Any:
+def aval_of(type: ArrayType, of_keys: bool = False) -> ShapedArray:
+    return ShapedArray(type.shape, key_dtype() if of_keys else type.dtype, type.weak)
+
+
+def typeof(x: Any) -> ShapedArray:
     """The shape, dtype and sharding of an array."""
-    if isinstance(x, Key):
-        return _ShapedKeys(typeof(trees.flatten(x)[0][0]))
-    shape, dtype, weak = type_of(x)
-    return ShapedArray(shape, dtype, weak_type=weak)
+    if isinstance(x, Key) or getattr(x, "dtype", None) is FLOAT0:
+        return ShapedArray(x.shape, x.dtype)
+    return aval_of(type_of(x))
 
 
-def dtype(x: Any) -> DType:
-    """The dtype of an array or a number."""
-    return type_of(x).dtype
+def with_key_structs(x: Any) -> Any:
+    """Polyad describes an array of keys as a `Key` around the struct of its words, and JAX as a struct of keys."""
+    leaves, structure = trees.flatten(x, is_key)
+    return structure.unflatten(ShapeDtypeStruct(leaf.shape, leaf.dtype) if is_key(leaf) else leaf for leaf in leaves)
+
+
+def without_key_structs(x: Any) -> Any:
+    def changed(leaf: Any) -> Any:
+        if isinstance(leaf, ShapeDtypeStruct) and leaf.dtype == key_dtype():
+            return Key(describe(ArrayType(leaf._type.shape, np.dtype(np.uint64))))
+        return leaf
+
+    return tree.map(changed, x) if any(changed(leaf) is not leaf for leaf in tree.leaves(x)) else x

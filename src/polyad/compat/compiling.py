@@ -1,4 +1,4 @@
-"""`jit` and `cond`, with the options and the habits of JAX that polyad's own do without."""
+"""`jit` and `pmap`, with the options and the habits of JAX that polyad's own do without."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from polyad import lax
 from polyad.api import jit as ours
 from polyad.api import pmap as replicating
 from polyad.compat.settings import config
@@ -60,14 +59,6 @@ def clear_caches() -> None:
     """Forget the traces of every jitted function."""
     for jitted in list(_made):
         jitted.clear_cache()
-
-
-def cond(*args: Any, **kwargs: Any) -> Any:
-    """`lax.cond`, or its older form `cond(pred, true_operand, true_fun, false_operand, false_fun)`."""
-    if len(args) == 5 and not kwargs and callable(args[2]) and callable(args[4]) and not callable(args[1]):
-        pred, true_operand, true_fun, false_operand, false_fun = args
-        return lax.cond(pred, lambda x, _: true_fun(x), lambda _, y: false_fun(y), true_operand, false_operand)
-    return lax.cond(*args, **kwargs)
 
 
 def named_call(fun: Callable[..., Any], *, name: str | None = None) -> Callable[..., Any]:

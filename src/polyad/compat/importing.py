@@ -1,19 +1,32 @@
 """The modules that stand in for JAX's.
 
-Each forwards to the `__all__` of polyad's module of the same name, so a function that polyad gains appears here by
-itself. `names` says where JAX's differ. Nothing is looked up until it is asked for.
+Each has the `__all__` of its namesake under `compat/jax`, and then that of polyad's module of the same name. So a
+function that polyad gains appears here by itself. Nothing is looked up until it is asked for.
 """
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.abc
 import importlib.machinery
+import importlib.util
+import pkgutil
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from polyad.compat import names
+from polyad.compat import keys, sharding
+
+_NAMESPACES = "dtypes", "flatten_util", "image", "lax.linalg", "nn", "random", "scipy", "tree_util", "typing"
+# The module of polyad behind each of JAX's. Modules in the `__all__` of these follow by themselves.
+_SOURCES = {
+    "jax": "polyad",
+    **{f"jax.{name}": f"polyad.{name}" for name in _NAMESPACES},
+    "jax._src.flatten_util": "polyad.flatten_util",  # blackjax imports this.
+}
+# Polyad's has nothing in common with JAX's.
+_DIFFERENT = "jax.extend"
 
 
 def _lacking(name: str) -> str:
@@ -22,38 +35,57 @@ def _lacking(name: str) -> str:
 
 def _exported(source: object) -> list[str]:
     if isinstance(source, ModuleType):
-        return list(source.__all__)
+        return list(getattr(source, "__all__", ()))
     return [name for name in dir(source) if not name.startswith("_")]
 
 
 def _source(name: str) -> object:
     """What a module of JAX forwards to, or None. A distribution, which is a module in JAX, is an object here."""
-    if name in names.SOURCES:
-        return importlib.import_module(names.SOURCES[name])
+    if name in _SOURCES:
+        return importlib.import_module(_SOURCES[name])
     parent, _, last = name.rpartition(".")
-    if not parent or name in names.DIFFERENT or last not in _exported(source := _source(parent)):
+    if not parent or name == _DIFFERENT or last not in _exported(source := _source(parent)):
         return None
     found = getattr(source, last)
     return found if isinstance(found, ModuleType) or (parent == "jax.scipy.stats" and not callable(found)) else None
 
 
+@functools.cache
+def _translations(package: str) -> list[str]:
+    """The modules that `compat/jax` has inside this one of JAX's."""
+    spec = importlib.util.find_spec(f"polyad.compat.{package}") if _is_translated(package) else None
+    return [module.name for module in pkgutil.iter_modules((spec and spec.submodule_search_locations) or [])]
+
+
+def _is_translated(name: str) -> bool:
+    parent, _, last = name.rpartition(".")
+    return last in _translations(parent) if parent else name == "jax"
+
+
+def _translation(name: str) -> object:
+    return importlib.import_module(f"polyad.compat.{name}") if _is_translated(name) else None
+
+
 def _is_module(name: str) -> bool:
-    return name in names.ADDED or _source(name) is not None
+    return _is_translated(name) or _source(name) is not None
+
+
+def _adapted(name: str, ours: Any) -> Any:
+    """What JAX's `name` is, given polyad's."""
+    if name in keys.MOVED:
+        return keys.moving_keys(ours, keys.MOVED[name])
+    return sharding.taking_out_sharding(ours) if name.startswith("jax.random.") else ours
 
 
 class StandIn(ModuleType):
-    def _forwarded(self) -> list[str]:
-        return [name for name in _exported(_source(self.__name__)) if f"{self.__name__}.{name}" not in names.DIFFERENT]
-
     def __getattr__(self, name: str) -> Any:
-        full, source = f"{self.__name__}.{name}", _source(self.__name__)
-        added = names.ADDED.get(self.__name__, {})
-        if _is_module(full):
-            found: Any = importlib.import_module(full)
-        elif name in self._forwarded():
-            found = names.adapted(full, getattr(source, name))
-        elif name in added:
-            found = added[name]
+        full = f"{self.__name__}.{name}"
+        if name in _exported(translation := _translation(self.__name__)):
+            found = getattr(translation, name)
+        elif _is_module(full):
+            found = importlib.import_module(full)
+        elif name in _exported(source := _source(self.__name__)):
+            found = _adapted(full, getattr(source, name))
         elif name == "__all__":
             found = [public for public in dir(self) if not public.startswith("_")]
         else:
@@ -62,9 +94,9 @@ class StandIn(ModuleType):
         return found
 
     def __dir__(self) -> list[str]:
-        modules = [module.rpartition(".") for module in (*names.SOURCES, *names.ADDED)]
-        children = [last for parent, _, last in modules if parent == self.__name__]
-        return sorted({*children, *self._forwarded(), *names.ADDED.get(self.__name__, ())})
+        name = self.__name__
+        children = [last for parent, _, last in (module.rpartition(".") for module in _SOURCES) if parent == name]
+        return sorted({*children, *_translations(name), *_exported(_translation(name)), *_exported(_source(name))})
 
 
 class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):

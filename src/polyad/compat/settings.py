@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from polyad.core.trace import context
@@ -19,19 +19,20 @@ _OURS = "debug_nans", "disable_jit", "enable_x64", "traceback_filtering"
 _FIXED: dict[str, tuple[Any, ...]] = {
     "debug_infs": (False,),
     "default_prng_impl": ("threefry2x32",),
-    "num_cpu_devices": (-1, 1),
-    "numpy_dtype_promotion": ("standard",),
-    "numpy_rank_promotion": ("allow",),
     "platform_name": ("", "cpu"),
     "platforms": (None, "", "cpu"),
     "threefry_partitionable": (True,),
 }
-# Settings that take any value, and their defaults. A matrix product always has the full precision of its dtype.
+# Settings that take any value, and their defaults. A matrix product always has the full precision of its dtype,
+# there is one CPU device, and what strict promotion would refuse has its usual result.
 _FREE: dict[str, Any] = {
     "compilation_cache_dir": None,
     "default_matmul_precision": None,
     "enable_compilation_cache": True,
     "log_compiles": False,
+    "num_cpu_devices": -1,
+    "numpy_dtype_promotion": "standard",
+    "numpy_rank_promotion": "allow",
     "persistent_cache_min_compile_time_secs": 1.0,
     "persistent_cache_min_entry_size_bytes": 0,
 }
@@ -106,10 +107,7 @@ class Config:
 
 config = Config()
 
-CONTEXTS = {
-    name: functools.partial(config.set, f"jax_{name}")
-    for name in (
-        *("default_matmul_precision", "default_prng_impl", "enable_x64", "log_compiles"),
-        *("numpy_dtype_promotion", "numpy_rank_promotion", "threefry_partitionable"),
-    )
-}
+
+def setting(name: str) -> Callable[..., contextlib.AbstractContextManager[None]]:
+    """JAX's context manager of this name."""
+    return functools.partial(config.set, f"jax_{name}")

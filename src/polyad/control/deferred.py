@@ -11,16 +11,16 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import cast
 
 from polyad.core.axes import within_axes
 from polyad.core.program import Program
 from polyad.core.size import showing
 from polyad.core.staging import RULE, StagingTrace, replay, stage, stage_closed
-from polyad.core.trace import ROOT, Tracer, context, escaped, under
+from polyad.core.trace import ROOT, context, under
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, NDArray, Value, contents
-from polyad.primitives.constants import embed
-from polyad.shapes.guards import pin, scope_of
+from polyad.shapes.guards import SizeScope, pin, scope_of
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
 
 Function = Callable[..., Sequence[Value]]
@@ -65,6 +65,13 @@ def open_symbols(types: Sequence[ArrayType]) -> list[Symbol]:
     return [s for s in _symbols(types) if (scope := scope_of(s)) and scope.open and scope.observed]
 
 
+def skip_scouting(types: Sequence[ArrayType]) -> tuple[list[Value], frozenset[Symbol]]:
+    """For rules that must run only when needed. They may then ask anything of sizes, so derivatives get plain ints."""
+    for symbol in open_symbols(types):
+        cast(SizeScope, scope_of(symbol)).has_unscouted_rules = True
+    return [], frozenset()
+
+
 def scout(
     function: Function, types: Sequence[ArrayType], owner: object = None
 ) -> tuple[list[Value], frozenset[Symbol]]:
@@ -104,24 +111,12 @@ def defer(
 
         def run(*values: Value) -> list[Value]:
             given = dict(zip(captured, values, strict=False))
-            operands = [given[value] if value in given else _embedded(value) for value in found]
+            operands = [given.get(value, value) for value in found]
             return replay(program, [*operands, *values[len(captured) :]])
 
         return stage_closed(run, inputs)
 
     return Deferred(build, symbols | _symbols(inputs))
-
-
-def _embedded(value: Value) -> Value:
-    if isinstance(value, Tracer):
-        error = escaped(value)
-        error.add_note(
-            "A derivative rule closes over it. Rules run when a derivative needs them, so the variables that they "
-            "use must not change after the call. Pass the array as an argument instead."
-        )
-        raise error
-    assert isinstance(value, Concrete)
-    return embed(value)
 
 
 def run_rule(function: Function, *operands: Value) -> list[Value]:

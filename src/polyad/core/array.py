@@ -58,6 +58,11 @@ class Array:
         return self._value.ndim
 
     @property
+    def aval(self) -> ShapeDtypeStruct:
+        """Its shape and dtype."""
+        return ShapeDtypeStruct(self.shape, self.dtype, weak_type=self.weak_type)
+
+    @property
     def size(self) -> int:
         return as_size(product(self._value.shape))
 
@@ -198,14 +203,27 @@ class ShapeDtypeStruct:
 
     __slots__ = ("_type",)
 
-    def __init__(self, shape: Any, dtype: Any, *, weak_type: bool = False) -> None:
-        self._type = ArrayType(as_shape(shape), dtypes.canonical(dtype), weak_type)
+    sharding: Any = None
+
+    def __init__(self, shape: Any, dtype: Any, *, sharding: Any = None, weak_type: bool = False) -> None:
+        if not getattr(sharding, "is_fully_replicated", sharding is None):
+            raise NotImplementedError("polyad takes no sharding: an array lives on one device")
+        is_number = not (isinstance(dtype, np.dtype) and dtype.names)  # A key is none.
+        self._type = ArrayType(as_shape(shape), dtypes.canonical(dtype) if is_number else dtype, weak_type)
 
     shape = property(lambda self: tuple(map(as_size, self._type.shape)))
     dtype = property(lambda self: self._type.dtype)
     weak_type = property(lambda self: self._type.weak)
     ndim = property(lambda self: self._type.ndim)
     size = property(lambda self: as_size(product(self._type.shape)))
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of a scalar array")
+        return pin(self._type.shape[0])
+
+    def __bool__(self) -> bool:
+        return True
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ShapeDtypeStruct) and self._type == other._type
@@ -218,7 +236,9 @@ class ShapeDtypeStruct:
 
 
 def describe(type: ArrayType) -> ShapeDtypeStruct:
-    return ShapeDtypeStruct(type.shape, type.dtype, weak_type=type.weak)
+    struct = object.__new__(ShapeDtypeStruct)
+    struct._type = type  # The words of a key have 64 bits, whatever the settings.
+    return struct
 
 
 def type_of(x: Any) -> ArrayType:

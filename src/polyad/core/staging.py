@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from polyad.core.choices import Choices, Orders
+from polyad.core.constants import Constant
 from polyad.core.errors import ConcretizationTypeError
 from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.sameness import same_computation
-from polyad.core.trace import Trace, Tracer, context, escaped, under
+from polyad.core.trace import CustomJvpCall, Trace, Tracer, context, escaped, under
 from polyad.core.types import ArrayType
-from polyad.core.values import Literal, NDArray, Value, owned
+from polyad.core.values import Concrete, Literal, NDArray, Value, owned
 from polyad.diagnostics.lines import call_at, current_line, line_of
 from polyad.diagnostics.source import NOWHERE, Line
 from polyad.limits import MOST_NESTED_PROGRAMS, MOST_OPERATIONS, RECURSION_ADVICE, too_deep
@@ -87,6 +88,8 @@ class StagingTrace(Trace):
     input_name: Callable[[int], str] | None = None
     # Set if its function is run again for each order that a dict may have.
     choices: Choices | None = None
+    # Whether the program can take no further inputs, so that arrays from outside become part of it.
+    is_closed = False
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -104,8 +107,10 @@ class StagingTrace(Trace):
             return value.var
         if type(value) is Literal:
             return value
+        if self.is_closed and isinstance(value, Concrete):
+            return self.term(*self.record(Constant(value.type, value.data.tobytes()), ()))
         if value not in self.captured:
-            if isinstance(value, Tracer) and value.trace.finished and not self.late:
+            if isinstance(value, Tracer) and value.trace.finished and not (self.late or self.is_closed):
                 raise escaped(value)
             self.captured[value] = Var(value.type)
         return self.captured[value]
@@ -121,11 +126,15 @@ class StagingTrace(Trace):
                 f"the function has more than {MOST_OPERATIONS:,} operations, which is polyad's limit. Python's loops "
                 "are unrolled, so write long ones with lax.scan, lax.fori_loop or array operations."
             )
-        self.equations.append(Equation(primitive, tuple(map(self.term, operands)), results, line))
+        equation = Equation(primitive, tuple(map(self.term, operands)), results, line)
+        self.equations.append(equation)
         return [Staged(self, var, line) for var in results]
 
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
         return self.record(primitive, operands)
+
+    def process_custom_jvp(self, call: CustomJvpCall, operands: Sequence[Value]) -> Sequence[Value]:
+        return call.staged(*operands)
 
     def finish(self, outputs: Iterable[Value]) -> Closure:
         terms = tuple(map(self.term, outputs))
@@ -153,14 +162,16 @@ def one_of(who: str, options: Mapping[Orders, T]) -> T:
     return choices.choose(who, options) if choices else next(iter(options.values()))
 
 
-def stage(function: Callable[..., Sequence[Value]], types: Iterable[ArrayType], name: str) -> Closure:
+def stage(
+    function: Callable[..., Sequence[Value]], types: Iterable[ArrayType], name: str, closed: bool = False
+) -> Closure:
     """If the function meets a dict whose order is open, it runs several times, and this is the last of them."""
     # What is traced once and kept cannot leave that to the function around it.
     types, choices = list(types), Choices() if name in ("jit", RULE) or not open_choices() else None
 
     def run() -> Closure:
         trace = StagingTrace(name)
-        trace.choices = choices
+        trace.choices, trace.is_closed = choices, closed
         with under(trace):
             return trace.finish(function(*map(trace.new_input, types)))
 
@@ -174,9 +185,16 @@ def stage(function: Callable[..., Sequence[Value]], types: Iterable[ArrayType], 
 
 
 def stage_closed(function: Callable[..., Sequence[Value]], types: Iterable[ArrayType]) -> Program:
-    """Record one of our own functions, which closes over no arrays."""
-    program, captured = stage(function, types, "a transformation")
-    assert not captured
+    """Record a function that closes over no traced array."""
+    program, captured = stage(function, types, "a transformation", closed=True)
+    for value in captured:
+        assert isinstance(value, Tracer)
+        error = escaped(value)
+        error.add_note(
+            "A derivative rule closes over it. Rules run when a derivative needs them, so the variables that they "
+            "use must not change after the call. Pass the array as an argument instead."
+        )
+        raise error
     return program
 
 

@@ -30,7 +30,9 @@ class CustomJvpCall(Protocol):
     """A Python function with its own derivative rule."""
 
     def function(self, *operands: Value) -> list[Value]: ...
-    def rule(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> tuple[list[Value], list[Value]]: ...
+    def rule(self, primals: Sequence[Value], tangents: Sequence[Value | None]) -> Sequence[Any]:
+        """The results, as `Dual`s."""
+
     def staged(self, *operands: Value) -> list[Value]: ...
 
 

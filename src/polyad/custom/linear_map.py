@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar, cast
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -19,10 +19,11 @@ from polyad.core.staging import RULE, replay, stage
 from polyad.core.trace import Trace, Tracer, context, under
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
+from polyad.custom.rules import nonzero
 from polyad.diagnostics.lines import current_line, in_rule
 from polyad.ir.tensors import Tensor
 from polyad.primitives.markers import Relay, absent, marked
-from polyad.primitives.views import ints, mapped, tangent_of
+from polyad.primitives.views import ints, mapped, tangent_of, zeros
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.transforms.batch import batch_program
 from polyad.transforms.jvp import JVPTrace, JVPTracer, jvp
@@ -36,7 +37,7 @@ class LinearMap(Primitive):
     """Linear in all but its first `fixed` operands.
 
     `forward` takes the operands to the results. `backward` takes the fixed operands and a cotangent per
-    result to a cotangent per linear operand.
+    result to a cotangent per linear operand. If `symbolic`, it has a case for each set of cotangents that are `given`.
     """
 
     multiple_results: ClassVar[bool] = True
@@ -45,6 +46,7 @@ class LinearMap(Primitive):
     types: tuple[ArrayType, ...]
     forward: Deferred
     backward: Deferred
+    symbolic: bool = False
 
     def infer(self, *operands: ArrayType) -> list[ArrayType]:
         return list(self.types)
@@ -67,10 +69,20 @@ class LinearMap(Primitive):
         if any(isinstance(operand, Accumulator) for operand in fixed):
             super().transpose()
         pairs = zip(self.types, cotangents, strict=True)
-        given = [absent(type) if c is None else marked(Relay(), [c])[0] for type, c in pairs]
-        for operand, cotangent in zip(linear, marked(Relay(), self.backward(*fixed, *given)), strict=True):
-            if isinstance(operand, Accumulator):
+        if self.symbolic:
+            given = [zeros(type) if c is None else c for type, c in pairs]
+            pulled = self._pull_symbolically([*fixed, *given], tuple(c is not None for c in cotangents))
+        else:
+            given = [absent(type) if c is None else marked(Relay(), [c])[0] for type, c in pairs]
+            pulled = [*marked(Relay(), self.backward(*fixed, *given))]
+        for operand, cotangent in zip(linear, pulled, strict=True):
+            if isinstance(operand, Accumulator) and cotangent is not None:
                 operand.add(cotangent)
+
+    def _pull_symbolically(self, operands: Sequence[Value], given: tuple[bool, ...]) -> list[Value | None]:
+        if self.backward.function:
+            return list(self.backward.function(*operands, given=given))
+        return nonzero(program := self.backward.program(given=given), replay(program, operands))
 
     def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
         fixed, linear = chop(operands, self.fixed)
@@ -80,7 +92,9 @@ class LinearMap(Primitive):
             return batch_program(program, size, varying, [True] * len(program.outputs))[0]
 
         types = tuple(type.with_shape((size, *type.shape)) for type in self.types)
-        primitive = LinearMap(self.fixed, types, self.forward.map(batched, size), self.backward.map(batched, size))
+        primitive = replace(
+            self, types=types, forward=self.forward.map(batched, size), backward=self.backward.map(batched, size)
+        )
         results = primitive.bind(*(operand.value for operand in fixed), *(mapped(size, x) for x in linear))
         return [Batched(result, True) for result in results]
 
@@ -104,13 +118,15 @@ def _seeing_primals(function: Function) -> Function:
         over = type(value) is JVPTracer and value.trace.finished
         return primal(cast(JVPTracer, value).dual.primal) if over else value
 
-    def run(*operands: Value) -> Sequence[Value]:
+    def run(*operands: Value, **case: Any) -> Sequence[Value]:
         if context.trace.concrete:
             try:
-                return list(map(primal, function(*operands)))
+                return list(map(primal, function(*operands, **case)))
             except UnexpectedTracerError as error:
-                if not isinstance(error.trace, JVPTrace):
+                if not isinstance(error.trace, JVPTrace) or case:
                     raise
+        elif case:
+            return function(*operands, **case)
         program, captured = stage(function, [operand.type for operand in operands], RULE)
         return replay(program, [*map(primal, captured), *operands])
 
@@ -127,17 +143,26 @@ def linear_map(
     types: Sequence[ArrayType],
     backward: Function,
     forward: Function | None = None,
+    symbolic: bool = False,
 ) -> list[Value]:
-    """Apply a linear function with results of `types`. Without `forward`, it is the transpose of `backward`."""
+    """Apply a linear function with results of `types`. Without `forward`, it is the transpose of `backward`.
+
+    If `symbolic`, that is told which cotangents are `given`, may give None for zero, and is not scouted.
+    """
     count, concrete, line = len(fixed), context.trace.concrete, current_line()
-    backward = functools.partial(in_rule, line.in_derivative("backward", line.operation), backward)
+    pulled = [x.type for x in linear]
+    rule, pulling = backward, line.in_derivative("backward", line.operation)
+    backward = lambda *values, **case: in_rule(pulling, functools.partial(rule, **case), *values)
     forward = forward and functools.partial(in_rule, line, forward)
     if concrete:
         backward, forward = _seeing_primals(backward), forward and _seeing_primals(forward)
 
+    def dense(*values: Value, **case: Any) -> list[Value]:
+        return [c or zeros(type) for c, type in zip(backward(*values, **case), pulled, strict=True)]
+
     def derived(*values: Value) -> list[Value]:
         try:
-            return transposed(lambda *cotangents: backward(*values[:count], *cotangents), types, values[count:])
+            return transposed(lambda *cotangents: dense(*values[:count], *cotangents), types, values[count:])
         except TypeError as error:
             raise TypeError(
                 f"forward mode through a VJP rule transposes its backward pass, which failed: {error}. "
@@ -146,10 +171,10 @@ def linear_map(
 
     signatures = [
         (forward or derived, [x.type for x in (*fixed, *linear)]),
-        (backward, [*(x.type for x in fixed), *types]),
+        (dense, [*(x.type for x in fixed), *types]),
     ]
     # A plain first derivative has nothing traced to close over, and runs the user's code just once, on numbers.
-    scouting = not concrete or _inside_derivative(context.trace)
+    scouting = not symbolic and (not concrete or _inside_derivative(context.trace))
     scouted = [scout(f, inputs) for f, inputs in signatures if scouting and f is not derived]
     used = dict.fromkeys(value for found, _ in scouted for value in found)
     closed = [value for value in used if not concrete or isinstance(value, Tracer)]
@@ -157,5 +182,6 @@ def linear_map(
     push, pull = (defer(function, closed, inputs, symbols) for function, inputs in signatures)
     if concrete:
         push.function = None if closed else forward or derived
-        pull.function = lambda *values: backward(*values[len(closed) :])
-    return LinearMap(len(closed) + count, tuple(types), push, pull).bind(*closed, *fixed, *linear)
+    if concrete or symbolic:
+        pull.function = lambda *values, **case: backward(*values[len(closed) :], **case)
+    return LinearMap(len(closed) + count, tuple(types), push, pull, symbolic).bind(*closed, *fixed, *linear)

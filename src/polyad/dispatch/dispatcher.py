@@ -15,7 +15,7 @@ from polyad.core.origins import inherit, origin_of, stands_for_numpy
 from polyad.core.program import Program
 from polyad.core.size import showing
 from polyad.core.staging import StagingTrace
-from polyad.core.trace import context
+from polyad.core.trace import ROOT, context
 from polyad.core.types import ArrayType
 from polyad.core.values import Borrowed, Concrete
 from polyad.diagnostics.lines import at_line
@@ -122,7 +122,7 @@ class Dispatcher:
         def trace(types: Sequence[ArrayType], scope: SizeScope | None) -> Variant:
             return Variant(FlatFunction(body, arguments.structure), types, scope)
 
-        def choose() -> Found:
+        def choose(plain: bool) -> Found:
             found = self._declaration and self._find_declared(self._declaration, key, arguments, given, trace)
             sizes = [size for type in given for size in type.shape]
             if self._static:
@@ -130,14 +130,14 @@ class Dispatcher:
                     if (scope := scope_of(size)) and scope.observed:
                         pin(size)
             # Inside another function that is being compiled, that one's sizes serve.
-            if self._automatic and not context.trace.compiling and not symbols_of(*sizes):
+            if self._automatic and not (context.trace.compiling or plain or symbols_of(*sizes)):
                 family = self._families.get((key, tuple((t.ndim, *t[1:]) for t in given)), lambda: Family(given))
                 found = family.find(given, trace, arguments.leaf_name)
             return found or (trace(given, None), {})
 
-        def find_anew() -> Found:
+        def find_anew(plain: bool = False) -> Found:
             with recording_loans() as loans:
-                variant, sizes = choose()
+                variant, sizes = choose(plain)
             if variant not in self._descriptions:
                 self._descriptions[variant] = list(map(arguments.leaf_name, range(len(given))))
                 if variant.reusable:
@@ -148,7 +148,11 @@ class Dispatcher:
 
         if showing.disguised:  # The caller is being tested, so this must really run, and leave no mark.
             return trace(given, None), {}
-        return self._found.get((key, tuple(given)), find_anew, lambda found: found[0].reusable)
+        is_kept = lambda found: found[0].reusable
+        found = self._found.get((key, tuple(given)), find_anew, is_kept)
+        if context.trace is not ROOT and found[0].scope and found[0].scope.has_unscouted_rules:
+            return self._found.get((key, tuple(given), "plain"), lambda: find_anew(plain=True), is_kept)
+        return found
 
     def _find_declared(
         self, declaration: Declaration, key: Hashable, arguments: Arguments, given: Sequence[ArrayType], trace: Tracing

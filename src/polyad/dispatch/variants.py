@@ -16,8 +16,10 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Concrete
 from polyad.dispatch.surroundings import Surroundings
 from polyad.settings import config
+from polyad.shapes.bounds import nonnegative
 from polyad.shapes.guards import Guard, SizeScope, decide_for_large
 from polyad.shapes.polynomial import Dim, Symbol, split_multiples, substitute, symbols_of
+from polyad.shapes.spec import solve
 from polyad.trees import FlatFunction, flatten, leaf_names
 from polyad.trees.outlines import CannotOpen
 
@@ -60,6 +62,14 @@ class Variant:
 
     def accepts(self, sizes: Mapping[Symbol, Dim]) -> bool:
         return self.scope is None or all(decide_for_large(guard.at(sizes)) for guard in self.scope.guards)
+
+    def serves(self, given: Sequence[ArrayType]) -> bool:
+        if [(t.ndim, t.dtype) for t in given] != [(t.ndim, t.dtype) for t in self.types]:
+            return False
+        own, theirs = ([size for type in types for size in type.shape] for types in (self.types, given))
+        sizes = solve(own, theirs)
+        fits = [substitute(size, sizes) for size in own] == theirs and all(map(nonnegative, sizes.values()))
+        return fits and self.accepts(sizes)
 
     def free(self, sizes: Mapping[Symbol, Dim]) -> dict[Symbol, Dim]:
         """Those of the sizes that the program is written in."""

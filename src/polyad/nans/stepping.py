@@ -15,7 +15,7 @@ from polyad.core.values import Value, contents
 from polyad.custom.compute import Compute
 from polyad.custom.linear_map import LinearMap
 from polyad.custom.linear_solve import LinearSolve
-from polyad.custom.rules import Custom
+from polyad.custom.rules import WithRules
 from polyad.primitives.slicing import concatenate, slice_axis
 from polyad.primitives.views import reshape, witness, zeros
 from polyad.shapes.guards import pin
@@ -31,7 +31,7 @@ def has_steps(primitive: Primitive, operands: Sequence[Value]) -> bool:
         return all(estimate(*var.type.shape) <= _LARGEST_GRID for var in made)
     if isinstance(primitive, LinearMap):  # For zeros, it must not need its `forward`.
         return any(contents(x).any() for x in operands[primitive.fixed :])
-    return isinstance(primitive, Call | Cond | Custom | LinearSolve | Scan | While)
+    return isinstance(primitive, Call | Cond | WithRules | LinearSolve | Scan | While)
 
 
 def step_through(primitive: Primitive, operands: Sequence[Value], on_trip: Callable[[int], None]) -> list[Value]:
@@ -39,7 +39,7 @@ def step_through(primitive: Primitive, operands: Sequence[Value], on_trip: Calla
     match primitive:
         case Call(program, sizes):
             return replay(program, operands, dict(sizes))
-        case Custom(program) | LinearSolve(solve=program):
+        case WithRules(program) | LinearSolve(solve=program):
             return replay(program, operands)
         case LinearMap():
             return primitive.forward(*operands)

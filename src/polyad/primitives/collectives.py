@@ -15,12 +15,12 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from polyad.core import dtypes
+from polyad.core.constants import embed
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.ranks import world
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
 from polyad.diagnostics.source import Line
-from polyad.primitives.constants import embed
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.gather import Gather, Scatter, as_count, is_chosen
 from polyad.primitives.messages import AsOwn, Exchange, SumOverRanks, from_every_rank

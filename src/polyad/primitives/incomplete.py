@@ -22,9 +22,9 @@ from typing import Any
 import numpy as np
 
 from polyad.core import dtypes
+from polyad.core.constants import embed
 from polyad.core.values import Concrete, NDArray, Value
 from polyad.primitives.arithmetic import StopGradient, absolute, maximum, minimum, sqrt
-from polyad.primitives.constants import embed
 from polyad.primitives.elementwise import FLOAT, Rule, Scalar, convert, eq, scalar, select
 from polyad.primitives.formulas import Composite, Formula, composite, in_precision, number, polynomial
 from polyad.primitives.logarithms import xlogy

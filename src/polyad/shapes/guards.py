@@ -68,6 +68,7 @@ class SizeScope:
         self.pins: dict[Symbol, Pin] = {}
         self.open = True
         self.shown = False  # Whether Python has been handed a size.
+        self.has_unscouted_rules = False  # If so, the trace can be compiled but not transformed.
         self.for_reading = False  # Whether the trace is only to be read, as a formula.
 
     def declare(self, name: str, observed: Dim | None = None) -> Symbol:

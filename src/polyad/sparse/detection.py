@@ -27,7 +27,7 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Literal, NDArray
 from polyad.custom.linear_map import LinearMap
 from polyad.custom.linear_solve import LinearSolve
-from polyad.custom.rules import Custom
+from polyad.custom.rules import WithRules
 from polyad.ir.expressions import Source
 from polyad.ir.tensors import Tensor, building
 from polyad.linalg.solves import Solver
@@ -106,7 +106,7 @@ def _apply(
     match primitive:
         case Call():
             return follow(primitive.program.with_sizes(dict(primitive.sizes)), operands, bundles)
-        case Custom():
+        case WithRules():
             return follow(primitive.program, operands, bundles)
         case Cond():
             return _branch(primitive, *operands)

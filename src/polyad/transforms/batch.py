@@ -15,7 +15,7 @@ from polyad.core.hooks import hooks
 from polyad.core.primitive import Batched, Primitive
 from polyad.core.program import Equation, Program, Term, Var, symbols_in
 from polyad.core.staging import Environment, open_choices, stage, stage_closed
-from polyad.core.trace import under
+from polyad.core.trace import CustomJvpCall, under
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.diagnostics.lines import call_at
@@ -40,6 +40,9 @@ class _ExampleTrace(PartialEvalTrace):
                 self.bound.add(primitive.binds)
             return self.record(primitive, operands)
         return self.delegate(primitive, operands)
+
+    def process_custom_jvp(self, call: CustomJvpCall, operands: Sequence[Value]) -> Sequence[Value]:
+        return call.staged(*operands)
 
 
 def example_type(x: Batched) -> ArrayType:

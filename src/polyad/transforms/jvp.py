@@ -63,7 +63,7 @@ class JVPTrace(Trace):
             return super().process_custom_jvp(call, operands)
         primals, tangents = zip(*map(self.dual, operands), strict=True)
         with under(self.parent):
-            return list(map(self.lift, map(Dual, *call.rule(primals, tangents))))
+            return list(map(self.lift, call.rule(primals, tangents)))
 
 
 def jvp(function: Callable[..., Sequence[Value]], inputs: Sequence[Dual]) -> list[Dual]:

@@ -14,7 +14,7 @@ from polyad.core.lists import opposite
 from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Equation, Program, Term, Var, symbols_in
 from polyad.core.staging import Staged, StagingTrace, replay, stage_closed
-from polyad.core.trace import Tracer, context, escaped, under
+from polyad.core.trace import CustomJvpCall, Trace, Tracer, context, escaped, under
 from polyad.core.values import Value
 
 
@@ -33,6 +33,9 @@ class PartialEvalTrace(StagingTrace):
         ):
             raise escaped(value)
         return super().term(value)
+
+    def process_custom_jvp(self, call: CustomJvpCall, operands: Sequence[Value]) -> Sequence[Value]:
+        return Trace.process_custom_jvp(self, call, operands)
 
     def is_unknown(self, value: Value | None) -> bool:
         return type(value) is Staged and value.trace is self

@@ -10,7 +10,7 @@ REFUSED = {
     "jax.make_mesh": "has no jax.make_mesh",
     "jnp.absent": "has no jax.numpy.absent",
     "from jax.lax import absent": "has no jax.lax.absent",
-    "import jax.interpreters.ad": "has no jax.interpreters",
+    "import jax.experimental.pallas": "has no jax.experimental.pallas",
     "import jax.extend": "has no jax.extend",
     "import jaxlib": "has no jaxlib",
     "PartitionSpec('x')": "one device",

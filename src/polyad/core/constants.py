@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from polyad.core.primitive import Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, NDArray, Value
 from polyad.ir.tensors import Routine, Tensor, perform
-from polyad.primitives.views import ints
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Constant(Primitive):
         return self.type
 
     def evaluate(self) -> NDArray:
-        return np.frombuffer(self.raw, self.type.dtype).reshape(ints(self.type.shape))
+        return np.frombuffer(self.raw, self.type.dtype).reshape(cast(Any, self.type.shape))
 
     def lower(self) -> Tensor:
         return perform(Routine([], [Tensor(self.type.shape, self.type.dtype)], "constant", (self.raw,)))[0]

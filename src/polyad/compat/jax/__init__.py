@@ -1,0 +1,52 @@
+"""What JAX's modules have beyond polyad's of the same names, or have differently. Each file here stands for one."""
+
+from polyad.api.devices import devices
+from polyad.compat.arrays import FLOAT0 as float0
+from polyad.compat.arrays import typeof
+from polyad.compat.callbacks import pure_callback
+from polyad.compat.closures import closure_convert, custom_gradient
+from polyad.compat.compiling import clear_caches, jit, named_call, named_scope, pmap
+from polyad.compat.programs import eval_shape, make_jaxpr
+from polyad.compat.settings import config, setting
+from polyad.compat.sharding import NamedSharding, shard_map
+from polyad.compat.sharding import PartitionSpec as P
+
+__all__ = [
+    "Device", "NamedSharding", "P", "__version__", "__version_info__", "clear_caches", "closure_convert", "config",
+    "custom_gradient", "default_backend", "default_matmul_precision", "default_prng_impl", "device_count",
+    "effects_barrier", "enable_x64", "eval_shape", "float0", "jit", "local_device_count", "local_devices",
+    "log_compiles", "make_jaxpr", "named_call", "named_scope", "numpy_dtype_promotion", "numpy_rank_promotion", "pmap",
+    "pure_callback", "shard_map", "threefry_partitionable", "typeof",
+]  # fmt: skip
+
+__version_info__ = 0, 10, 2  # The JAX whose interface this is. Libraries choose their code by it.
+__version__ = ".".join(map(str, __version_info__))
+
+Device = type(devices()[0])
+
+default_matmul_precision = setting("default_matmul_precision")
+default_prng_impl = setting("default_prng_impl")
+enable_x64 = setting("enable_x64")
+log_compiles = setting("log_compiles")
+numpy_dtype_promotion = setting("numpy_dtype_promotion")
+numpy_rank_promotion = setting("numpy_rank_promotion")
+threefry_partitionable = setting("threefry_partitionable")
+
+
+def default_backend() -> str:
+    return devices()[0].platform
+
+
+def local_devices(*, backend: str | None = None) -> object:
+    return devices(backend)
+
+
+def device_count(backend: str | None = None) -> int:
+    return len(devices(backend))
+
+
+local_device_count = device_count
+
+
+def effects_barrier() -> None:
+    """Effects are complete when a call returns."""

@@ -1,0 +1,1 @@
+"""The few of JAX's private names that libraries use."""

@@ -1,0 +1,1 @@
+"""Libraries import this, and ask it for what only XLA needs."""

@@ -1,0 +1,12 @@
+"""`jax.core`."""
+
+from __future__ import annotations
+
+from polyad.compat.arrays import ShapedArray, Tracer
+from polyad.compat.arrays import typeof as get_aval
+from polyad.compat.programs import eval_jaxpr
+from polyad.core.program import Term as Atom
+
+__all__ = ["AbstractValue", "Atom", "ShapedArray", "Tracer", "eval_jaxpr", "get_aval"]
+
+AbstractValue = ShapedArray

@@ -1,0 +1,1 @@
+"""`jax.extend`, which has nothing in common with `polyad.extend`."""

@@ -1,0 +1,35 @@
+"""`jax.extend.core`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from polyad.compat.arrays import ShapedArray
+from polyad.compat.primitives import Primitive
+from polyad.compat.programs import ClosedJaxpr, Jaxpr, JaxprEqn, eval_jaxpr
+from polyad.core.program import Var
+from polyad.core.trace import Trace, context
+from polyad.core.values import Literal
+
+__all__ = [
+    "ClosedJaxpr", "Jaxpr", "JaxprEqn", "Literal", "Primitive", "Var", "find_top_trace", "jaxpr_as_fun", "mapped_aval",
+    "unmapped_aval",
+]  # fmt: skip
+
+
+def jaxpr_as_fun(closed_jaxpr: ClosedJaxpr) -> Callable[..., Any]:
+    return functools.partial(eval_jaxpr, closed_jaxpr.jaxpr, closed_jaxpr.consts)
+
+
+def find_top_trace(_: object = ()) -> Trace:
+    return context.trace
+
+
+def mapped_aval(size: int, axis: int | None, aval: ShapedArray) -> ShapedArray:
+    return aval if axis is None else aval.update(shape=aval.shape[:axis] + aval.shape[axis + 1 :])
+
+
+def unmapped_aval(size: int, axis: int | None, aval: ShapedArray) -> ShapedArray:
+    return aval if axis is None else aval.update(shape=(*aval.shape[:axis], size, *aval.shape[axis:]))

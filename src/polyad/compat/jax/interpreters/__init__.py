@@ -1,0 +1,1 @@
+"""The tables in which a `Primitive` keeps its rules."""

@@ -1,0 +1,37 @@
+"""`jax.lax`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from polyad import lax
+from polyad.compat import primitives
+from polyad.compat.sharding import check_unsharded
+from polyad.core.array import type_of
+from polyad.ir.expressions import DType
+
+__all__ = ["cond", "dtype", "stop_gradient_p", "with_sharding_constraint"]
+
+
+def cond(*args: Any, **kwargs: Any) -> Any:
+    """`lax.cond`, or its older form `cond(pred, true_operand, true_fun, false_operand, false_fun)`."""
+    if len(args) == 5 and not kwargs and callable(args[2]) and callable(args[4]) and not callable(args[1]):
+        pred, true_operand, true_fun, false_operand, false_fun = args
+        return lax.cond(pred, lambda x, _: true_fun(x), lambda _, y: false_fun(y), true_operand, false_operand)
+    return lax.cond(*args, **kwargs)
+
+
+def dtype(x: Any) -> DType:
+    """The dtype of an array or a number."""
+    return type_of(x).dtype
+
+
+def with_sharding_constraint(x: Any, shardings: Any) -> Any:
+    check_unsharded("shardings", shardings)
+    return x
+
+
+stop_gradient_p = primitives.Primitive("stop_gradient")
+primitives.lowerings[stop_gradient_p] = stop_gradient_p.def_impl(lax.stop_gradient)
+primitives.jvps[stop_gradient_p] = lambda primals, _: (lax.stop_gradient(*primals), None)
+primitives.batchers[stop_gradient_p] = lambda operands, axes: (lax.stop_gradient(*operands), *axes)

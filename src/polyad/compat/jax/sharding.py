@@ -1,0 +1,5 @@
+"""`jax.sharding`."""
+
+from polyad.compat.sharding import NamedSharding, PartitionSpec, Sharding
+
+__all__ = ["NamedSharding", "PartitionSpec", "Sharding"]

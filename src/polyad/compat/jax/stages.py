@@ -1,0 +1,5 @@
+"""`jax.stages`."""
+
+from polyad.api.lowered import Compiled, Lowered
+
+__all__ = ["Compiled", "Lowered"]
