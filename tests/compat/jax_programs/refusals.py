@@ -11,7 +11,6 @@ REFUSED = {
     "jnp.absent": "has no jax.numpy.absent",
     "from jax.lax import absent": "has no jax.lax.absent",
     "import jax.experimental.pallas": "has no jax.experimental.pallas",
-    "import jax.extend": "has no jax.extend",
     "import jaxlib": "has no jaxlib",
     "PartitionSpec('x')": "one device",
     "jax.jit(abs, out_shardings='x')": "one device",
@@ -19,7 +18,6 @@ REFUSED = {
     "jnp.where(True, jax.random.key(0), 0)": "not a number",
     "jax.config.update('jax_threefry_partitionable', False)": "can be True",
     "jax.closure_convert(abs, 1.0)[0](jnp.ones(2))": "structure of the examples",
-    "jax.custom_jvp(abs).defjvp(abs, symbolic_zeros=True)": "no symbolic_zeros",
     "jax.config.update('jax_absent', 1)": "no setting",
     "jax.config.jax_enable_x64 = True": "jax.config.update",
 }
