@@ -10,7 +10,7 @@ import numpy as np
 
 from polyad import trees
 from polyad.absence.programs import attempt
-from polyad.backends.devices import CPU, Device, device_of
+from polyad.backends.devices import CPU, Device, as_device, device_of
 from polyad.backends.registry import MODULES, backend_named
 from polyad.control.call import Call
 from polyad.core.array import Array
@@ -53,9 +53,9 @@ def _each_array(function: Callable[[Any], Any], tree: Any) -> Any:
 
 
 @boundary
-def device_put(x: Any, device: Device | None = None) -> Any:
+def device_put(x: Any, device: Any = None) -> Any:
     """A tree of arrays on a device, or where each already is. Inside a transformation, it moves no traced array."""
-    if device is not None and not isinstance(device, Device):
+    if (device := as_device(device)) is not None and not isinstance(device, Device):
         raise TypeError(f"device_put takes one of pa.devices(...), but got {device!r}")
     values, structure = trees.to_values(x, "x", tied=True)
     return trees.from_values(structure, (_placed(value, device) if device else value for value in values))

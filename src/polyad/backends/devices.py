@@ -7,6 +7,7 @@ import math
 import queue
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from polyad.core.values import NDArray, Resident, contents
@@ -68,6 +69,29 @@ class Device:
 
 
 CPU = Device()
+
+
+class Sharding:
+    """How an array is spread over devices, which here is never at all."""
+
+    __slots__ = ()
+    is_fully_replicated = is_fully_addressable = True
+    num_devices = 1
+
+
+@dataclass(frozen=True)
+class SingleDeviceSharding(Sharding):
+    """What `x.sharding` gives. It can stand wherever its device can."""
+
+    device: Device
+
+    @property
+    def device_set(self) -> set[Device]:
+        return {self.device}
+
+
+def as_device(where: Any) -> Any:
+    return where.device if isinstance(where, SingleDeviceSharding) else where
 
 
 def device_of(values: Iterable[object]) -> Device:

@@ -3,40 +3,73 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any, NoReturn
+
+from polyad.backends.devices import CPU, Sharding, SingleDeviceSharding
 
 _ADVICE = "an array lives on one device. Use vmap or pmap."
 
 
-class Sharding:
-    """Its one instance describes every array."""
+class PartitionSpec:
+    """The names of an array's axes. Libraries keep them beside their parameters, whether or not there is a mesh."""
 
-    mesh = SimpleNamespace(are_all_axes_explicit=False, axis_names=(), empty=True)
-    spec = ()
-    is_fully_replicated = is_fully_addressable = True
+    __slots__ = ("_partitions",)
+    UNCONSTRAINED = object()
+
+    def __init__(self, *partitions: Any) -> None:
+        self._partitions = tuple(tuple(names) if isinstance(names, list) else names for names in partitions)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._partitions[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._partitions)
+
+    def __len__(self) -> int:
+        return len(self._partitions)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PartitionSpec | tuple) and self._partitions == tuple(other)
+
+    def __hash__(self) -> int:
+        return hash(self._partitions)
+
+    def __repr__(self) -> str:
+        return f"P{self._partitions}"
 
 
-UNSHARDED = Sharding()
+NO_MESH = SimpleNamespace(are_all_axes_explicit=False, axis_names=(), axis_sizes=(), empty=True)
+
+
+class _Unsharded(Sharding):
+    """Its one instance describes every aval."""
+
+    mesh, spec = NO_MESH, PartitionSpec()
+
+
+UNSHARDED = _Unsharded()
 
 
 class Refused:
     """The base of each name that exists only to be imported."""
 
+    _advice: str
+
     def __new__(cls, *args: Any, **kwargs: Any) -> NoReturn:
-        raise NotImplementedError(f"polyad has no {cls.__name__}: {_ADVICE}")
+        raise NotImplementedError(f"polyad has no {cls.__name__}: {cls._advice}")
 
 
-def refusing(name: str) -> type[Refused]:
-    return type(name, (Refused,), {})
+def refusing(name: str, advice: str = _ADVICE) -> type[Refused]:
+    return type(name, (Refused,), {"_advice": advice})
 
 
-NamedSharding, PartitionSpec, shard_map = map(refusing, ("NamedSharding", "PartitionSpec", "shard_map"))
+NamedSharding, set_mesh, shard_map = map(refusing, ("NamedSharding", "set_mesh", "shard_map"))
 
 
 def check_unsharded(name: str, sharding: object) -> None:
-    if sharding is not None and sharding is not UNSHARDED:
+    if sharding not in (None, UNSHARDED, SingleDeviceSharding(CPU)):
         raise NotImplementedError(f"polyad takes no {name}: {_ADVICE}")
 
 

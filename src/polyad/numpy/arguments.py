@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from polyad.api.devices import device_put
-from polyad.backends.devices import CPU, Device, device_of
+from polyad.backends.devices import CPU, Device, as_device, device_of
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, type_of
 from polyad.core.size import as_shape
@@ -42,7 +42,7 @@ def check_device(function: str, device: Any) -> None:
 
 def placed(function: str, x: Array, device: Any) -> Array:
     """A result on the device that was asked for, if any."""
-    check_device(function, device)
+    check_device(function, device := as_device(device))
     wanted = CPU if device == "cpu" else device
     return x if wanted is None or wanted is device_of([x._value]) else device_put(x, wanted)
 

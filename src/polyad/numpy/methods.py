@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from polyad.backends.devices import device_of
+from polyad.backends.devices import SingleDeviceSharding, device_of
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.hooks import add_operators, hooks
@@ -171,6 +171,10 @@ _MEMBERS: dict[str, Any] = {
     "__array_function__": array_function,
     "device": property(lambda self: device_of([self._value])),
     "devices": lambda self: {self.device},
+    "sharding": property(lambda self: SingleDeviceSharding(self.device)),
+    "is_fully_addressable": True,
+    "is_fully_replicated": True,
+    "is_deleted": lambda self: False,
     "platform": lambda self: self.device.platform,
     "is_ready": lambda self: not isinstance(self._value, Resident) or self._value.is_ready(),
     "copy_to_host_async": lambda self: None,

@@ -6,17 +6,47 @@ from polyad.compat.arrays import typeof
 from polyad.compat.callbacks import pure_callback
 from polyad.compat.closures import closure_convert, custom_gradient
 from polyad.compat.compiling import clear_caches, jit, named_call, named_scope, pmap
+from polyad.compat.jax.experimental.hijax import Ref, new_ref
 from polyad.compat.programs import eval_shape, make_jaxpr
 from polyad.compat.settings import config, setting
-from polyad.compat.sharding import NamedSharding, shard_map
+from polyad.compat.sharding import NamedSharding, set_mesh, shard_map
 from polyad.compat.sharding import PartitionSpec as P
 
 __all__ = [
-    "Device", "NamedSharding", "P", "__version__", "__version_info__", "clear_caches", "closure_convert", "config",
-    "custom_gradient", "default_backend", "default_matmul_precision", "default_prng_impl", "device_count",
-    "effects_barrier", "enable_x64", "eval_shape", "float0", "jit", "local_device_count", "local_devices",
-    "log_compiles", "make_jaxpr", "named_call", "named_scope", "numpy_dtype_promotion", "numpy_rank_promotion", "pmap",
-    "pure_callback", "shard_map", "threefry_partitionable", "typeof",
+    "Device",
+    "NamedSharding",
+    "P",
+    "Ref",
+    "__version__",
+    "__version_info__",
+    "clear_caches",
+    "closure_convert",
+    "config",
+    "custom_gradient",
+    "default_backend",
+    "default_matmul_precision",
+    "default_prng_impl",
+    "device_count",
+    "effects_barrier",
+    "enable_x64",
+    "eval_shape",
+    "float0",
+    "jit",
+    "local_device_count",
+    "local_devices",
+    "log_compiles",
+    "make_jaxpr",
+    "named_call",
+    "named_scope",
+    "new_ref",
+    "numpy_dtype_promotion",
+    "numpy_rank_promotion",
+    "pmap",
+    "pure_callback",
+    "set_mesh",
+    "shard_map",
+    "threefry_partitionable",
+    "typeof",
 ]  # fmt: skip
 
 __version_info__ = 0, 10, 2  # The JAX whose interface this is. Libraries choose their code by it.

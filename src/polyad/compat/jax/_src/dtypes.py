@@ -1,6 +1,13 @@
 """`jax._src.dtypes`."""
 
-__all__ = ["TypePromotionError"]
+from polyad.dtypes import extended, finfo
+from polyad.ir.expressions import DType
+
+__all__ = ["DType", "ExtendedDType", "TypePromotionError", "extended", "finfo"]
+
+
+class ExtendedDType:
+    """Libraries define dtypes of their own on this. No array can have one."""
 
 
 class TypePromotionError(ValueError):

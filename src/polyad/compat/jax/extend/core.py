@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 from polyad.compat.arrays import ShapedArray
 from polyad.compat.primitives import Primitive
 from polyad.compat.programs import ClosedJaxpr, Jaxpr, JaxprEqn, eval_jaxpr
+from polyad.core.early import EarlyTrace
 from polyad.core.program import Var
 from polyad.core.trace import Trace, context
 from polyad.core.values import Literal
 
 __all__ = [
-    "ClosedJaxpr", "Jaxpr", "JaxprEqn", "Literal", "Primitive", "Var", "find_top_trace", "jaxpr_as_fun", "mapped_aval",
-    "unmapped_aval",
+    "ClosedJaxpr", "Effect", "Jaxpr", "JaxprEqn", "Literal", "Primitive", "Var", "find_top_trace",
+    "get_opaque_trace_state", "jaxpr_as_fun", "mapped_aval", "unmapped_aval",
 ]  # fmt: skip
 
 
@@ -25,6 +27,18 @@ def jaxpr_as_fun(closed_jaxpr: ClosedJaxpr) -> Callable[..., Any]:
 
 def find_top_trace(_: object = ()) -> Trace:
     return context.trace
+
+
+def get_opaque_trace_state(convention: str | None = None) -> object:
+    """Equal for two calls only if both are made directly inside the same run of a transformation."""
+    trace = context.trace
+    while isinstance(trace, EarlyTrace):
+        trace = trace.parent
+    return weakref.ref(trace)
+
+
+class Effect:
+    """Libraries subclass it, to describe what only hijax does."""
 
 
 def mapped_aval(size: int, axis: int | None, aval: ShapedArray) -> ShapedArray:

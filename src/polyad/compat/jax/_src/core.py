@@ -1,0 +1,5 @@
+"""`jax._src.core`."""
+
+from polyad.compat.arrays import ShapedArray
+
+__all__ = ["ShapedArray"]

@@ -1,0 +1,15 @@
+"""`jax._src.tree_util`."""
+
+from polyad.diagnostics.tracebacks import without_boundary
+from polyad.tree_util import flatten_one_level, is_tree_node
+
+__all__ = ["_registry", "flatten_one_level"]
+
+
+class _Registry:
+    """The types that are nodes, for `in`."""
+
+    __contains__ = staticmethod(without_boundary(is_tree_node))
+
+
+_registry = _Registry()
