@@ -115,7 +115,7 @@ def main():
     parser.add_argument("--failed", action="store_true", help="keep the passes of the last run")
     parser.add_argument("--without-jax", action="store_true", help="count every failure")
     parser.add_argument("--reports", type=Path, default=platformdirs.user_cache_path("polyad") / "suites")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     tests = (options.tests or Path(importlib.util.find_spec(options.library).origin).parent).resolve()
     folder = options.reports.resolve() / f"{options.library}-{importlib.metadata.version(options.library)}"
     passed = total = 0

@@ -32,8 +32,8 @@ class Lowered:
     ) -> None:
         self._variant, self._sizes, self._compile = variant, sizes, compile
 
-    def compile(self) -> Compiled:
-        """Generate the code now."""
+    def compile(self, compiler_options: Any = None) -> Compiled:
+        """Generate the code now. The options are XLA's, which cannot change a result, and are not used."""
         return Compiled(self._compile(), lambda: self.as_text("asm"))
 
     def as_text(self, dialect: str = "program", *, after: str | None = None) -> str:

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 from polyad.diagnostics.tracebacks import boundary, with_boundaries
+from polyad.settings import config
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -56,6 +57,13 @@ class _Transformed(FunctionLike):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._closure(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        """JAX's transformations copy the attributes of a callable object."""
+        fields = getattr(getattr(self.__dict__.get("_closure"), "__wrapped__", None), "__dict__", {})
+        if not config.follows_jax or name not in fields:
+            raise AttributeError(f"a transformed function has no attribute {name!r}")
+        return fields[name]
 
     def __repr__(self) -> str:
         return repr(self._closure)

@@ -10,7 +10,7 @@ import numpy as np
 from polyad import tree, trees
 from polyad.compat.sharding import UNSHARDED
 from polyad.core import dtypes
-from polyad.core.array import Array, ShapeDtypeStruct, describe, type_of
+from polyad.core.array import Array, ShapeDtypeStruct, as_value, describe, type_of
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
 from polyad.random.keys import Key, key_dtype
@@ -24,6 +24,14 @@ def is_key(x: object) -> bool:
 
 def value_in(array: Array) -> Value:
     return (array._words if isinstance(array, Key) else array)._value
+
+
+def operand(x: Any) -> Value:
+    return value_in(x) if isinstance(x, Array) else as_value(x)
+
+
+def array_of(value: Value, of_keys: bool = False) -> Array:
+    return Key(Array(value)) if of_keys else Array(value)
 
 
 def class_of_arrays(name: str, test: Callable[[Value], bool]) -> type:

@@ -11,8 +11,7 @@ import numpy as np
 import polyad.numpy as pnp
 from polyad.api.callbacks import pure_callback
 from polyad.api.symbolic_zeros import SymbolicZero
-from polyad.compat.arrays import FLOAT0, ShapedArray, aval_of, typeof, value_in
-from polyad.compat.programs import array_of, operand
+from polyad.compat.arrays import FLOAT0, ShapedArray, array_of, aval_of, operand, typeof, value_in
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.primitive import Batched, Dual
@@ -74,8 +73,11 @@ class Primitive:
         self.abstract_eval = abstract_eval
         return abstract_eval
 
+    def get_bind_params(self, params: dict[str, Any]) -> dict[str, Any]:
+        return params
+
     def bind(self, *args: Any, **params: Any) -> Any:
-        application = _Application(self, params, [isinstance(x, Key) for x in args])
+        application = Application(self, params, [isinstance(x, Key) for x in args])
         results = apply_defined(application, list(map(operand, args)))
         arrays = list(map(array_of, results, application.keys_out))
         return arrays if self.multiple_results else arrays[0]
@@ -94,7 +96,7 @@ def _derivative(x: Any, like: ArrayType, who: str) -> Value | None:
     return value
 
 
-class _Application:
+class Application:
     """A primitive with its parameters. It remembers which operands and results are keys."""
 
     keys_out: Sequence[bool]
@@ -125,9 +127,10 @@ class _Application:
         arrays = self._arrays(operands)
         if self.primitive in lowerings:
             return self._results(lowerings[self.primitive](*arrays, **self.params))
-        # With no lowering, all that is known of it is how to run it on numbers.
+        # Without a lowering in other operations, all that is known of it is how to run it on numbers.
         avals = self._rule(self.primitive.abstract_eval, "Abstract evaluation")(*map(typeof, arrays))
-        return self._results(pure_callback(self._rule(self.primitive.impl, "Evaluation"), avals, *arrays))
+        impl = self._rule(self.primitive.impl, "Evaluation")
+        return self._results(pure_callback(lambda *xs: impl(*map(pnp.asarray, xs)), avals, *arrays))
 
     def jvp(self, operands: Sequence[Dual]) -> list[Dual]:
         primals = self._arrays([primal for primal, _ in operands])

@@ -1,85 +1,30 @@
-"""Jaxprs: polyad's programs, for libraries that keep one to run later, or read which results depend on what."""
+"""Jaxprs: polyad's programs, for libraries that keep one to run later."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from polyad import trees
 from polyad.api import inspection
 from polyad.api.static import stage_call
-from polyad.compat.arrays import ShapedArray, aval_of, value_in, with_key_structs, without_key_structs
-from polyad.core.array import Array, ShapeDtypeStruct, as_value, describe, type_of
-from polyad.core.primitive import Primitive
-from polyad.core.program import Program, Term
+from polyad.compat.arrays import array_of, operand, with_key_structs, without_key_structs
+from polyad.compat.equations import ClosedJaxpr, Jaxpr
+from polyad.core.array import Array, ShapeDtypeStruct, describe, type_of
 from polyad.core.staging import Closure, replay
-from polyad.core.values import Value
 from polyad.dispatch.arguments import as_positions
 from polyad.primitives.views import zeros
 from polyad.random.keys import Key
 from polyad.settings import config
-from polyad.threads import cached_property
-
-
-def operand(x: Any) -> Value:
-    return value_in(x) if isinstance(x, Array) else as_value(x)
-
-
-def array_of(value: Value, is_key: bool) -> Array:
-    return Key(Array(value)) if is_key else Array(value)
 
 
 def are_keys(structure: trees.Structure) -> list[bool]:
     """For each array that compiled code sees in such a tree, whether it is the words of keys."""
     is_key = lambda x: isinstance(x, Key)
     return list(map(is_key, trees.flatten(structure.unflatten([0] * structure.num_leaves), is_key)[0]))
-
-
-class JaxprEqn(NamedTuple):
-    primitive: Primitive
-    invars: Sequence[Term]
-    outvars: Sequence[Term]
-    params: dict[str, Any]
-
-
-class Jaxpr:
-    """A program whose first `count` inputs are constants. Two are equal only if they are the same."""
-
-    __slots__ = ("__dict__", "__weakref__")
-
-    def __init__(self, program: Program, count: int, keys_out: Sequence[bool]) -> None:
-        self._program, self._keys_out = program, keys_out
-        self.constvars, self.invars = list(program.inputs[:count]), list(program.inputs[count:])
-        self.outvars = list(program.outputs)
-
-    @cached_property
-    def eqns(self) -> list[JaxprEqn]:
-        return [JaxprEqn(e.primitive, e.operands, e.results, e.primitive.parameters) for e in self._program.equations]
-
-    def __repr__(self) -> str:
-        return repr(self._program)
-
-
-class ClosedJaxpr:
-    def __init__(self, jaxpr: Jaxpr, consts: Sequence[Any]) -> None:
-        self.jaxpr, self.consts = jaxpr, list(consts)
-
-    eqns = property(lambda self: self.jaxpr.eqns)
-    literals = property(lambda self: self.consts)
-
-    @property
-    def in_avals(self) -> list[ShapedArray]:
-        return [aval_of(var.type) for var in self.jaxpr.invars]
-
-    @property
-    def out_avals(self) -> list[ShapedArray]:
-        return list(map(aval_of, self.jaxpr._program.output_types, self.jaxpr._keys_out))
-
-    def __repr__(self) -> str:
-        return repr(self.jaxpr)
 
 
 def closed_jaxpr(closure: Closure, keys_out: Sequence[bool]) -> ClosedJaxpr:
@@ -90,13 +35,11 @@ def closed_jaxpr(closure: Closure, keys_out: Sequence[bool]) -> ClosedJaxpr:
 
 
 def eval_jaxpr(jaxpr: Jaxpr, consts: Sequence[Any], *args: Any, propagate_source_info: bool = True) -> list[Array]:
-    program, values = jaxpr._program, list(map(operand, (*consts, *args)))
+    program, values = jaxpr.program, list(map(operand, (*consts, *args)))
     given = [value.type for value in values]
-    if len(given) != len(program.inputs) or not all(
-        a.matches(b) for a, b in zip(given, program.input_types, strict=False)
-    ):
+    if [type.dtype for type in given] != [type.dtype for type in program.input_types]:
         raise TypeError(f"eval_jaxpr: the program takes {program.input_types}, but got {given}")
-    return list(map(array_of, replay(program, values), jaxpr._keys_out))
+    return list(map(array_of, replay(program, values), jaxpr.keys_out))
 
 
 def make_jaxpr(

@@ -66,6 +66,10 @@ class Array:
     def size(self) -> int:
         return as_size(product(self._value.shape))
 
+    @property
+    def _trace(self) -> Trace:
+        return getattr(self._value, "trace", ROOT)
+
     def block_until_ready(self) -> Array:
         """This array, once it has been computed. Only an XLA device returns before that."""
         if isinstance(self._value, Resident):

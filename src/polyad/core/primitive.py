@@ -81,7 +81,7 @@ class Primitive:
 
     @property
     def name(self) -> str:
-        return _snake_case(type(self).__name__)
+        return snake_case(type(self).__name__)
 
     @property
     def effect(self) -> Effect:
@@ -178,7 +178,7 @@ class Primitive:
 
 
 @functools.cache
-def _snake_case(name: str) -> str:
+def snake_case(name: str) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
 
 

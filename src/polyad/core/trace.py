@@ -57,6 +57,11 @@ class Trace:
         self.concrete = self.concrete and self.parent.concrete
         self.late = self.parent.late
 
+    @property
+    def main(self) -> Trace:
+        """With `Array._trace`, this is how equinox asks which derivative an array belongs to."""
+        return self
+
     def remembered(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` gave for this key under this trace or one around it, or else gives now."""
         trace = self

@@ -30,7 +30,9 @@ def check_callable(transformation: str, function: Any) -> None:
 
 def wraps(function: Any) -> Callable[[F], F]:
     """Take a function's name and documentation, but not its attributes, which may be a `jit`'s own state."""
-    return functools.partial(functools.update_wrapper, wrapped=function, updated=())  # type: ignore[return-value]
+    is_named = isinstance(getattr(function, "__name__", ""), str)  # An object may answer to any attribute.
+    assigned = functools.WRAPPER_ASSIGNMENTS if is_named else ()
+    return functools.partial(functools.update_wrapper, wrapped=function, assigned=assigned, updated=())  # type: ignore[return-value]
 
 
 def as_positions(numbers: int | Iterable[int] | None) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ products when it is large, and every derivative follows.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from polyad.core.values import Value
 from polyad.custom.compute import as_one_operator
 from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import index_variable
+from polyad.ir.tensors import identity_of
 from polyad.lax.general_reduce import reduce
 from polyad.lax.operands import same_dtype, unsharded
 from polyad.lax.shapes import pad, padtype_to_pads
@@ -290,6 +292,8 @@ def reduce_window(
 ) -> Any:
     """`reduce` over each position of a sliding window. Padding holds `init_value`, which should be an identity."""
     arrays, structure = to_values(operand, "operand")
+    if isinstance(init_value, float) and math.isinf(init_value) and arrays[0].type.kind in "iu":
+        init_value = identity_of("max" if init_value < 0 else "min", arrays[0].dtype).value  # As in pooling.
     initial, found = to_values(init_value, "init_value")
     if not arrays or found != structure:
         raise ValueError(f"reduce_window: the operand is {structure}, but init_value is {found}")

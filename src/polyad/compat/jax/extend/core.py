@@ -8,12 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from polyad.compat.arrays import ShapedArray
+from polyad.compat.equations import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
 from polyad.compat.primitives import Primitive
-from polyad.compat.programs import ClosedJaxpr, Jaxpr, JaxprEqn, eval_jaxpr
+from polyad.compat.programs import eval_jaxpr
 from polyad.core.early import EarlyTrace
-from polyad.core.program import Var
 from polyad.core.trace import Trace, context
-from polyad.core.values import Literal
 
 __all__ = [
     "ClosedJaxpr", "Effect", "Jaxpr", "JaxprEqn", "Literal", "Primitive", "Var", "find_top_trace",

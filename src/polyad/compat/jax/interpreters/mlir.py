@@ -1,8 +1,8 @@
-"""`jax.interpreters.mlir`. The only lowering that polyad can use is a function of arrays."""
+"""`jax.interpreters.mlir`. Polyad compiles a lowering by `lower_fun`. For any other, it calls back to the `impl`."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from polyad.compat.primitives import Primitive, Rule, lowerings
 
@@ -18,9 +18,6 @@ def lower_fun(fun: Rule, multiple_results: bool = True) -> _Function:
 
 
 def register_lowering(prim: Primitive, rule: Any, platform: str | None = None, **_: Any) -> Any:
-    def refuse(*_: Any, **__: Any) -> NoReturn:
-        raise NotImplementedError(f"polyad cannot compile {prim.name}, whose lowering writes MLIR. Use mlir.lower_fun.")
-
-    if platform in (None, "cpu"):
-        lowerings[prim] = rule.function if isinstance(rule, _Function) else refuse
+    if platform in (None, "cpu") and isinstance(rule, _Function):
+        lowerings[prim] = rule.function
     return rule

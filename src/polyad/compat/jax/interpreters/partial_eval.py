@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
-from polyad.compat.arrays import ShapedArray, is_key, typeof, value_in, without_key_structs
-from polyad.compat.programs import Jaxpr, array_of, closed_jaxpr, operand
+from polyad.compat.arrays import ShapedArray, array_of, is_key, operand, typeof, value_in, without_key_structs
+from polyad.compat.equations import Jaxpr
+from polyad.compat.programs import closed_jaxpr
 from polyad.compat.wrapped import WrappedFun
 from polyad.core.array import Array, type_of
 from polyad.core.trace import under
