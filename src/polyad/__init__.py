@@ -7,9 +7,9 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from polyad import debug, extend, lax, numpy, shapes, test_util, tree
+from polyad import checkpoint_policies, debug, extend, lax, numpy, shapes, test_util, tree
 from polyad.api.callbacks import pure_callback
-from polyad.api.checkpointing import checkpoint, remat
+from polyad.api.checkpointing import checkpoint, checkpoint_name, remat
 from polyad.api.custom_rules import custom_jvp, custom_vjp
 from polyad.api.derivatives import grad, jvp, linearize, value_and_grad, vjp
 from polyad.api.devices import block_until_ready, device_get, device_put, devices
@@ -36,7 +36,8 @@ if TYPE_CHECKING:
 
 __version__ = _VERSION
 __all__ = [
-    "Array", "Ragged", "ShapeDtypeStruct", "ShapeError", "block_until_ready", "checkpoint", "compat", "config",
+    "Array", "Ragged", "ShapeDtypeStruct", "ShapeError", "block_until_ready", "checkpoint", "checkpoint_name",
+    "checkpoint_policies", "compat", "config",
     "custom_inverse", "custom_jvp", "custom_vjp", "debug", "debug_nans", "device_get", "device_put", "devices",
     "disable_jit", "distributed", "dtypes", "ensure_compile_time_eval", "eval_shape", "extend", "flatten_util", "grad",
     "hessian", "image", "inverse", "invertible", "jacfwd", "jacobian", "jacrev", "jit", "jvp", "lax",

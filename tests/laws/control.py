@@ -38,13 +38,15 @@ PYTHON = SimpleNamespace(
     while_loop=python_while,
     fori_loop=python_fori,
     jit=lambda f: f,
-    checkpoint=lambda f: f,
+    checkpoint=lambda f, policy=None: f,
+    name=lambda x, _: x,
     put=lambda x, i, value: np.where(np.arange(len(x)) == i, value, x),
 )
 POLYAD = SimpleNamespace(
     **{name: getattr(lax, name) for name in ["cond", "switch", "scan", "map", "while_loop", "fori_loop"]},
     jit=pa.jit,
     checkpoint=pa.checkpoint,
+    name=pa.checkpoint_name,
     put=lambda x, i, value: x.at[i].set(value),
 )
 
@@ -129,6 +131,12 @@ def nested_loops(flow, rows, trips):
 @case("T[n]; T[n]")
 def checkpoint(flow, x, y):
     return flow.checkpoint(lambda x: x * y * (x * x).sum())(x * y)
+
+
+@case("T[n]; T[n]")
+def checkpoint_with_a_policy(flow, x, y):
+    policy = pa.checkpoint_policies.save_only_these_names("kept")
+    return flow.checkpoint(lambda x: x * flow.name(x * x, "kept") * flow.name(y, "not"), policy=policy)(x * y)
 
 
 @case("T[n]; T[]")

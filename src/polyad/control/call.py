@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
@@ -22,11 +22,12 @@ from polyad.control.higher_order import (
     thread_sums,
 )
 from polyad.core import dtypes
+from polyad.core.array import describe
 from polyad.core.dead_code import used_inputs
 from polyad.core.hooks import hooks
 from polyad.core.lists import opposite
 from polyad.core.primitive import Accumulator, Batched, Dual, Effect, Primitive
-from polyad.core.program import Program, Var
+from polyad.core.program import Equation, Program, Var
 from polyad.core.staging import replay
 from polyad.core.trace import context
 from polyad.core.types import ArrayType, witness_type
@@ -144,14 +145,28 @@ def call(program: Program, operands: Sequence[Value], sizes: Mapping[Symbol, Dim
     return (Placed(program, known, device) if device else Call(program, known)).bind(*operands)
 
 
+Policy = Callable[..., bool]
+
+
+def saves(policy: Policy | None, equation: Equation) -> bool:
+    """Whether the policy chooses this equation, or any inside it."""
+    primitive = equation.primitive
+    if policy is None:
+        return False
+    if isinstance(primitive, HigherOrder):
+        return any(saves(policy, inner) for program in primitive.programs for inner in program.equations)
+    return bool(policy(primitive, *(describe(term.type) for term in equation.operands), **primitive.parameters))
+
+
 @dataclass(frozen=True)
 class Checkpoint(Call):
-    """A call whose derivative saves only the operands, and computes the rest again.
+    """A call whose derivative saves only the operands and what `policy` chooses, and computes the rest again.
 
     The copy that does so is `sealed` in a block of its own, or the compiler would merge it with the first.
     """
 
     sealed: bool = False
+    policy: Policy | None = None
 
     @property
     def handed_on(self) -> slice:
@@ -161,8 +176,8 @@ class Checkpoint(Call):
         return evaluate(lambda *values: replay(self.program, values), operands)
 
     def stages(self, unknown: Sequence[bool]) -> tuple[PartialEval, Call]:
-        stages = recompute(partial_eval_program(self.program, unknown), lambda _: True)
-        return stages, Checkpoint(stages.second, sealed=True)
+        stages = recompute(partial_eval_program(self.program, unknown), lambda e: not saves(self.policy, e))
+        return stages, Checkpoint(stages.second, sealed=True, policy=self.policy)
 
     def lower(self, *operands: Tensor) -> list[Tensor]:
         if not self.sealed:
@@ -171,5 +186,7 @@ class Checkpoint(Call):
         return perform(Branch([only, *operands], placeholders(self.program.outputs), [lower_block(self.program)]))
 
 
-def checkpoint(program: Program, operands: Sequence[Value]) -> list[Value]:
-    return Checkpoint(program).bind(*operands) if _keeps_its_sizes(program) else replay(program, operands)
+def checkpoint(program: Program, operands: Sequence[Value], policy: Policy | None = None) -> list[Value]:
+    if not _keeps_its_sizes(program):
+        return replay(program, operands)
+    return Checkpoint(program, policy=policy).bind(*operands)

@@ -1,4 +1,4 @@
-"""Where a derivative begins and ends. These are the identity, and only `polyad.absence` reads more into them."""
+"""Marks on values, all of them the identity. `polyad.absence` reads those where a derivative begins and ends."""
 
 from __future__ import annotations
 
@@ -31,6 +31,16 @@ class Marker(Elementwise):
 
     def element(self, x: Expr) -> Expr:
         return x
+
+
+@dataclass(frozen=True)
+class Named(Marker):
+    """A value that the policy of a checkpoint can ask for."""
+
+    label: str
+
+    def transpose(self, cotangent: Value, x: Accumulator) -> None:
+        x.add(cotangent)
 
 
 @dataclass(frozen=True)
