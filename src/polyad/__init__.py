@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from polyad import checkpoint_policies, debug, extend, lax, numpy, shapes, test_util, tree
-from polyad.api.callbacks import pure_callback
+from polyad.api.callbacks import io_callback, pure_callback
 from polyad.api.checkpointing import checkpoint, checkpoint_name, remat
 from polyad.api.custom_rules import custom_jvp, custom_vjp
 from polyad.api.derivatives import grad, jvp, linearize, value_and_grad, vjp
@@ -31,19 +31,20 @@ from polyad.version import VERSION as _VERSION
 
 if TYPE_CHECKING:
     from polyad import (
-        compat, distributed, dtypes, flatten_util, image, nn, objects, random, scipy, sparse, te, tree_util, typing,
+        checkify, compat, distributed, dtypes, flatten_util, image, nn, objects, random, scipy, sparse, te, tree_util,
+        typing,
     )
 
 __version__ = _VERSION
 __all__ = [
-    "Array", "Ragged", "ShapeDtypeStruct", "ShapeError", "block_until_ready", "checkpoint", "checkpoint_name",
-    "checkpoint_policies", "compat", "config",
-    "custom_inverse", "custom_jvp", "custom_vjp", "debug", "debug_nans", "device_get", "device_put", "devices",
-    "disable_jit", "distributed", "dtypes", "ensure_compile_time_eval", "eval_shape", "extend", "flatten_util", "grad",
-    "hessian", "image", "inverse", "invertible", "jacfwd", "jacobian", "jacrev", "jit", "jvp", "lax",
-    "linear_transpose", "linearize", "make_program", "mask", "nn", "numpy", "objects", "pmap", "process_count",
-    "process_index", "profile", "pure_callback", "random", "remat", "scipy", "shapecheck", "shapes", "sparse", "te",
-    "test_util", "tree", "tree_util", "typing", "value_and_grad", "vjp", "vmap",
+    "Array", "Ragged", "ShapeDtypeStruct", "ShapeError", "block_until_ready", "checkify", "checkpoint",
+    "checkpoint_name", "checkpoint_policies", "compat", "config", "custom_inverse", "custom_jvp", "custom_vjp", "debug",
+    "debug_nans", "device_get", "device_put", "devices", "disable_jit", "distributed", "dtypes",
+    "ensure_compile_time_eval", "eval_shape", "extend", "flatten_util", "grad", "hessian", "image", "inverse",
+    "invertible", "io_callback", "jacfwd", "jacobian", "jacrev", "jit", "jvp", "lax", "linear_transpose", "linearize",
+    "make_program", "mask", "nn", "numpy", "objects", "pmap", "process_count", "process_index", "profile",
+    "pure_callback", "random", "remat", "scipy", "shapecheck", "shapes", "sparse", "te", "test_util", "tree",
+    "tree_util", "typing", "value_and_grad", "vjp", "vmap",
 ]
 
 

@@ -23,6 +23,8 @@ _NAMESPACES = "dtypes", "flatten_util", "image", "lax.linalg", "nn", "random", "
 _SOURCES = {
     "jax": "polyad",
     **{f"jax.{name}": f"polyad.{name}" for name in _NAMESPACES},
+    "jax._src.checkify": "polyad.checkify",
+    "jax.experimental.checkify": "polyad.checkify",
     "jax._src.flatten_util": "polyad.flatten_util",  # blackjax imports this.
 }
 # Polyad's has nothing in common with JAX's.

@@ -12,6 +12,8 @@ from polyad.core.values import Concrete, Value
 class EarlyTrace(Trace):
     """Runs at once whatever needs no traced array, and leaves the rest to its parent."""
 
+    transparent = True
+
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
         if primitive.symbols or not all(isinstance(operand, Concrete) for operand in operands):
             return self.delegate(primitive, operands)

@@ -46,6 +46,8 @@ class Trace:
     # Whether this trace or an ancestor records a custom rule, which may close over the tracers of a finished one.
     late = False
     finished = False
+    # Whether it has no tracers and records nothing, so that its arrays are simply its parent's.
+    transparent = False
 
     def __init__(self) -> None:
         self.parent = context.trace
@@ -70,6 +72,11 @@ class Trace:
                 return trace.memory[key]  # type: ignore[no-any-return]
             trace = trace.parent
         return make() if self is trace else self.memory.setdefault(key, make())
+
+    @property
+    def home(self) -> Trace:
+        """The trace that its arrays belong to. Only there may they be assigned to."""
+        return ROOT if self.parent is self else self.parent.home if self.transparent else self
 
     def descends_from(self, other: Trace) -> bool:
         return self is other or (self.parent is not self and self.parent.descends_from(other))

@@ -121,7 +121,7 @@ def _window(who: str, x: Value, start_indices: Any, window: Shape, negative: boo
     for extent, size in zip(window, x.shape, strict=True):
         require([0, extent, size], ShapeError, message)
     axes = tuple(k for k in range(x.ndim) if window[k] != x.shape[k])
-    clamped = tuple(bounded(starts[k], k, x.shape[k], "clip", wrap=wraps[k], window=window[k]) for k in axes)
+    clamped = tuple(bounded(starts[k], k, x.shape[k], "clamp", wrap=wraps[k], window=window[k]) for k in axes)
     return Windows(axes, clamped, (), window, distinct=True)
 
 

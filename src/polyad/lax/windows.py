@@ -19,7 +19,7 @@ from polyad.ir.expressions import DType
 from polyad.lax.loops import scan
 from polyad.lax.operands import operand
 from polyad.primitives.arithmetic import maximum, minimum
-from polyad.primitives.checks import Check, WrapCheck, check
+from polyad.primitives.checks import BoundsCheck, Trusted, WrapCheck
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.gather import Gather, Scatter
 from polyad.primitives.scattered_products import ScatterProduct
@@ -30,8 +30,9 @@ from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim, Shape, product
 from polyad.transforms.grid import Gridded, GridTrace
 
-# What becomes of an index out of range. A dropped read gives the fill value.
-Policy: TypeAlias = Literal["raise", "clip", "drop"]
+# What becomes of an index out of range. A dropped read gives the fill value. One that is clamped is clipped
+# although nobody asked for that, so it may be a mistake.
+Policy: TypeAlias = Literal["raise", "clip", "clamp", "drop"]
 
 LARGEST_INDEX = (1 << 63) - 1
 
@@ -72,7 +73,7 @@ def policy_of(mode: Mode, *, writing: bool, unchecked: str = "promise_in_bounds"
     if chosen is GatherScatterMode.ONE_HOT:
         raise NotImplementedError("the indexing mode 'one_hot' is not supported; use 'fill' with fill_value=0")
     if chosen is GatherScatterMode.PROMISE_IN_BOUNDS:  # A broken promise must still stay inside the array.
-        return "drop" if writing else "clip"
+        return "drop" if writing else "clamp"
     return "clip" if chosen is GatherScatterMode.CLIP else "drop"
 
 
@@ -118,16 +119,18 @@ def bounded(index: Value, axis: int, size: Dim, policy: Policy, *, wrap: bool, w
     what = "index {0}" if window == 1 else "a window of size {2} at index {0}"
     message = f"{what} is out of bounds for axis {axis} with size {{1}}"
     if policy == "raise" and isinstance(index, Gridded) and isinstance(index.trace, GridTrace):
-        return index.trace.bounded(index, Check(IndexError, message, (size, window), current_line()))
+        return index.trace.bounded(index, BoundsCheck(IndexError, message, (size, window), current_line()))
     start = select(index < 0, index + size_value(size), index) if wrap else index
-    if policy == "clip":
+    if policy in ("clamp", "drop") and not (config.settings.check_indices or isinstance(index, Gridded)):
+        start = Trusted(message, (size, window))(start)
+    if clips := policy in ("clip", "clamp"):
         start = minimum(maximum(start, 0), size_value(limit - 1))
-    if policy == "raise" or (policy == "clip" and not at_least(limit, 1)):  # There may be nothing to clip to.
+    if policy == "raise" or (clips and not at_least(limit, 1)):  # There may be nothing to clip to.
         failed = (start < 0) | (start >= size_value(limit))
         if policy == "raise" and wrap:
             WrapCheck(IndexError, message, (size, window), current_line()).bind(failed, index, start)
         else:
-            check(failed, index, IndexError, message, size, window)
+            BoundsCheck(IndexError, message, (size, window), current_line()).bind(failed, index)
     return start
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
-from polyad.core.trace import ROOT, EvalTrace, context
+from polyad.core.trace import ROOT, context
 from polyad.core.values import Value, owned
 from polyad.diagnostics.source import user_line
 from polyad.diagnostics.tracebacks import with_boundaries
@@ -222,7 +222,7 @@ def why_not_assignable(x: Array) -> str | None:
             "cannot assign to a reshaped or transposed view of another array, which would not change that array. "
             "Assign to that array itself, or to a copy: y = x.reshape(shape).copy()."
         )
-    if home is not context.trace and not (isinstance(home, EvalTrace) and isinstance(context.trace, EvalTrace)):
+    if home.home is not context.trace.home:
         return (
             "cannot assign to an array that was made outside the function or branch being traced. "
             "Use y = x.at[index].set(value), or assign to a copy, and return it."

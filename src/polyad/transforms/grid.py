@@ -24,7 +24,7 @@ from polyad.core.size import SizeValue, size_value
 from polyad.core.trace import Trace, Tracer, escaped, under
 from polyad.core.values import Concrete, Literal, NDArray, Value, literal
 from polyad.ir.expressions import IndexVariable, index_variable
-from polyad.primitives.checks import Check, WrapCheck
+from polyad.primitives.checks import BoundsCheck, Check, WrapCheck
 from polyad.primitives.elementwise import Convert, Scalar, Select, bitwise_and, bitwise_or, convert, ge, lt, select
 from polyad.primitives.gather import Gather
 from polyad.primitives.grids import index_grid
@@ -236,7 +236,7 @@ class GridTrace(Trace):
         """The index, with a fault for each end that it may lie beyond. The check has the axis's and window's sizes."""
         size, window = check.sizes
         advice = ". Indices in a te body do not wrap; pnp.where can discard the read"
-        limit, check = size - window + 1, Check(check.error, check.message + advice, check.sizes, check.line)
+        limit, check = size - window + 1, BoundsCheck(check.error, check.message + advice, check.sizes, check.line)
         result = Gridded(self, index.array, index.axes)
         result.faults = dict(index.faults)
         margins = (None, None) if index.index is None else (index.index, limit - 1 - index.index)

@@ -1,8 +1,9 @@
-"""`jax._src.checkify`."""
+"""`jax._src.checkify`, whose names flax uses in annotations."""
 
-from polyad.compat.sharding import refusing
+from typing import TypeVar
 
-__all__ = ["checkify", "user_checks"]
+from polyad.checkify import CheckError as JaxException
 
-checkify = refusing("checkify", "use debug.callback.")
-user_checks = frozenset[type]()
+__all__ = ["JaxException", "Out"]
+
+Out = TypeVar("Out")
