@@ -48,6 +48,22 @@ def test_general_convolutions(seed):
     agree(*(lambda x, w, m=m: m.conv_general_dilated(x, w, *arguments) for m in (lax, jax.lax)), x, w)
 
 
+@pytest.mark.parametrize(
+    ("numbers", "padding", "spread"), [(None, "SAME", None), (("WNHC", "WOHI", "CWNH"), [(2, 1), (0, 2)], (2, 1))]
+)
+def test_patches_and_filters_for_each_place(numbers, padding, spread):
+    rng, window, strides = np.random.default_rng(0), (2, 3), (2, 1)
+    x, rest = rng.normal(size=(5, 2, 4, 3)), (spread, (1, 2), numbers)
+    patches = lambda m: lambda x: m.conv_general_dilated_patches(x, window, strides, padding, *rest)
+    agree(patches(lax), patches(jax.lax), x)
+    _, filters, result = numbers or ("NCHW", "OIHW", "NCHW")
+    sizes = dict(zip(result.replace("C", "I"), patches(jax.lax)(x).shape, strict=True), O=2)
+    local = lambda m: lambda x, w: m.conv_general_dilated_local(x, w, strides, padding, window, *rest)
+    agree(local(lax), local(jax.lax), x, rng.normal(size=[sizes[k] for k in filters]))
+    with pytest.raises(pa.ShapeError, match="features and places"):
+        local(lax)(x, np.ones((1, 1, 1, 1)))
+
+
 @pytest.mark.parametrize("padding", ["SAME", "VALID", [(1, 2), (0, 1)]], ids=str)
 @pytest.mark.parametrize(("strides", "flag"), [((2, 1), False), ((4, 3), True)])
 def test_transposed_convolutions(padding, strides, flag):

@@ -30,6 +30,7 @@ from polyad.diagnostics.tracebacks import boundary, hide_our_frames
 from polyad.dispatch.arguments import check_callable, wraps
 from polyad.dispatch.dispatcher import Dispatcher
 from polyad.dispatch.signatures import Arguments, Signature
+from polyad.dispatch.surroundings import Surroundings
 from polyad.dispatch.variants import Variant
 from polyad.primitives.markers import MetNan
 from polyad.settings import config
@@ -87,21 +88,30 @@ class Jitted(FunctionLike):
             raise TypeError(f"{self!r} closes over traced arrays, so compile it outside jit, grad and vmap")
         device, no_static = self._device(variant.captured), Signature(self._fun, None, None)
         self._prepare(variant, to_run(variant.program), device)
+        names, structure = [place for place in example.dynamic if isinstance(place, str)], example.structure
+        shortcuts: list[Callable[..., Any]] = []
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            arguments = Arguments(no_static, args, kwargs)
+            if sorted(kwargs) != sorted(names):
+                raise TypeError(f"the function was compiled for the keywords {names}, but got {list(kwargs)}")
+            args = (*args, *map(kwargs.get, names))
+            with contextlib.suppress(MetNan):
+                if shortcuts and context.trace is ROOT and (result := shortcuts[0](*args)) is not None:
+                    return result
+            arguments = Arguments(no_static, args, {})
             values = arguments.converted(borrow)
             given = [value.type for value in values]
-            names = [place for place in example.dynamic if isinstance(place, str)]
-            if arguments.structure != example.structure or list(kwargs) != names or not variant.serves(given):
+            if arguments.structure != structure or not variant.serves(given):
                 raise TypeError(
-                    f"the function was compiled for {example.structure} of {list(variant.types)}, "
+                    f"the function was compiled for {structure} of {list(variant.types)}, "
                     f"but got {arguments.structure} of {given}"
                 )
             if context.trace is not ROOT or not all(isinstance(value, Concrete) for value in values):
                 raise TypeError("a compiled function cannot be transformed; use the jitted one")
-            run = functools.partial(self._run, variant, device, values)
-            return trees.from_values(variant.result, attempt(variant.program, run)[1])
+            entry, results = attempt(variant.program, functools.partial(self._run, variant, device, values))
+            if entry and variant.result.num_leaves:
+                shortcuts[:] = [arguments.shortcut(entry, variant.result, Surroundings(), by_kind=False)]
+            return trees.from_values(variant.result, results)
 
         return call
 

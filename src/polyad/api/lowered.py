@@ -7,6 +7,7 @@ from typing import Any
 
 from polyad.absence.programs import to_run
 from polyad.backends.registry import MODULES, backend_named
+from polyad.core.array import describe
 from polyad.diagnostics.tracebacks import with_boundaries
 from polyad.dispatch.variants import Variant
 from polyad.shapes.polynomial import Dim, Symbol
@@ -32,8 +33,14 @@ class Lowered:
     ) -> None:
         self._variant, self._sizes, self._compile = variant, sizes, compile
 
-    def compile(self, compiler_options: Any = None) -> Compiled:
-        """Generate the code now. The options are XLA's, which cannot change a result, and are not used."""
+    @property
+    def out_info(self) -> Any:
+        """The result, with a `ShapeDtypeStruct` for each array."""
+        types = self._variant.program.output_types
+        return self._variant.result.unflatten(describe(type.with_sizes(self._sizes)) for type in types)
+
+    def compile(self) -> Compiled:
+        """Generate the code now."""
         return Compiled(self._compile(), lambda: self.as_text("asm"))
 
     def as_text(self, dialect: str = "program", *, after: str | None = None) -> str:

@@ -1,4 +1,4 @@
-"""`jit` and `pmap`, with the options and the habits of JAX that polyad's own do without."""
+"""`jit`, `vmap` and `pmap`, with the options and the habits of JAX that polyad's own do without."""
 
 from __future__ import annotations
 
@@ -10,10 +10,14 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from polyad import tree
 from polyad.api import jit as ours
 from polyad.api import pmap as replicating
+from polyad.api import vmap as mapping
+from polyad.compat.arrays import without_key_structs
 from polyad.compat.settings import config
 from polyad.compat.sharding import check_unsharded
+from polyad.compat.stages import Traced
 from polyad.dispatch.recent import Recent
 from polyad.dispatch.variants import Variant
 
@@ -27,6 +31,16 @@ _remembered: Recent[ours.Jitted] = Recent(_MOST_REMEMBERED)
 
 
 class Jitted(ours.Jitted):
+    def trace(self, /, *args: Any, **kwargs: Any) -> Traced:
+        args, kwargs = without_key_structs((args, kwargs))
+        return Traced(super().lower(*args, **kwargs))
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.trace(*args, **kwargs).lower()
+
+    def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.trace(*args, **kwargs).out_info
+
     def _on_new_code(self, variant: Variant) -> None:
         super()._on_new_code(variant)
         if config.jax_log_compiles:
@@ -38,7 +52,8 @@ def jit(fun: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     if fun is None:
         return functools.partial(jit, **options)
     for name in "in_shardings", "out_shardings":
-        check_unsharded(name, options.pop(name, None))
+        for sharding in tree.leaves(options.pop(name, None)):
+            check_unsharded(name, sharding)
     kept = {name: value for name, value in options.items() if name not in _HINTS and value is not None}
 
     def make() -> ours.Jitted:
@@ -48,6 +63,11 @@ def jit(fun: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
     # A bound method is a new object each time, and its instance may have changed.
     return _remembered.get((fun, repr(kept)), make) if isinstance(fun, types.FunctionType) else make()
+
+
+def vmap(*args: Any, spmd_axis_name: Any = None, **kwargs: Any) -> Any:
+    """`polyad.vmap`. With no mesh, there is no axis for `spmd_axis_name` to shard over."""
+    return mapping.vmap(*args, **kwargs)
 
 
 def pmap(*args: Any, donate_argnums: Any = (), **kwargs: Any) -> Any:

@@ -76,6 +76,8 @@ def _adapted(name: str, ours: Any) -> Any:
     """What JAX's `name` is, given polyad's."""
     if name in keys.MOVED:
         return keys.moving_keys(ours, keys.MOVED[name])
+    if name in keys.ASKING:
+        return keys.asking_about_keys(ours)
     return sharding.taking_out_sharding(ours) if name.startswith("jax.random.") else ours
 
 

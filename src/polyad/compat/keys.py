@@ -31,6 +31,11 @@ MOVED = {
 }
 
 
+# Those that only ask whether keys are equal, or for their dtype.
+ASKING = {f"jax.numpy.{name}" for name in ("allclose", "array_equal", "equal", "isclose", "not_equal", "result_type")}
+_AS_EQUALITY = {pnp.allclose: pnp.array_equal, pnp.isclose: pnp.equal}
+
+
 def _word(x: Any, position: int) -> Any:
     if isinstance(x, Key):
         return random.key_data(x)[..., position]
@@ -53,5 +58,17 @@ def moving_keys(function: Callable[..., Any], positions: Sequence[int]) -> Calla
                 raise
         calls = (tree.map(functools.partial(_word, position=k), (args, kwargs)) for k in range(2))
         return tree.map(_joined, *(function(*positional, **named) for positional, named in calls))
+
+    return extended
+
+
+def asking_about_keys(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def extended(*args: Any, **kwargs: Any) -> Any:
+        if {type(x) for x in args} != {Key}:
+            return function(*args, **kwargs)
+        if function is pnp.result_type:
+            return random.key_dtype()
+        return _AS_EQUALITY.get(function, function)(*(x._words for x in args))
 
     return extended

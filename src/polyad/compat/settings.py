@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,8 +25,10 @@ _FIXED: dict[str, tuple[Any, ...]] = {
     "threefry_partitionable": (True,),
 }
 # Settings that take any value, and their defaults. A matrix product always has the full precision of its dtype,
-# there is one CPU device, and what strict promotion would refuse has its usual result.
+# there is one CPU device, a leaked array raises when it is used, and what strict promotion would refuse has its usual
+# result.
 _FREE: dict[str, Any] = {
+    "check_tracer_leaks": False,
     "compilation_cache_dir": None,
     "default_matmul_precision": None,
     "enable_compilation_cache": True,
@@ -48,8 +51,16 @@ class Config:
         """Take JAX's defaults, and the settings that it would take from the environment."""
         ours.update("check_indices", False)
         ours.update("enable_x64", False)
+        self._take(lambda name: os.environ.get(name.upper()))
+
+    def parse_flags_with_absl(self) -> None:
+        """Take settings from the command line, as in `--jax_enable_x64` or `--jax_traceback_filtering=off`."""
+        flags = {name: value or "true" for name, _, value in (argument.partition("=") for argument in sys.argv[1:])}
+        self._take(lambda name: "false" if f"--no{name}" in flags else flags.get(f"--{name}"))
+
+    def _take(self, text_for: Callable[[str], str | None]) -> None:
         for name in (f"jax_{short}" for short in (*_OURS, *self._values)):
-            given, default = os.environ.get(name.upper()), self.read(name)
+            given, default = text_for(name), self.read(name)
             if given and isinstance(default, bool):
                 self.update(name, given.lower() in ("1", "on", "t", "true", "y", "yes"))
             elif given and isinstance(default, str):

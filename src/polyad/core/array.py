@@ -258,6 +258,8 @@ def borrow(x: Any) -> Value:
         return literal(x, dtypes.default(kind), weak=kind != "b")
     if isinstance(x, Size):
         return size_value(x.dim, dtypes.default("i"))
+    if type(x) is not np.ndarray and hasattr(type(x), "__jax_array__"):  # It wraps an array that may be traced.
+        return borrow(x.__jax_array__())
     data = _as_numpy(x)
     dtype = dtypes.canonical(data.dtype)
     if data.dtype == dtype and not isinstance(x, np.generic):

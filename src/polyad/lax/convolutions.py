@@ -74,7 +74,7 @@ def _steps(who: str, name: str, steps: Sequence[int] | None, count: int) -> tupl
     return found
 
 
-def _axes(who: str, shape: Shape, window: Shape, padding: Padding, **steps: Sequence[int] | None) -> list[_Axis]:
+def sliding_axes(who: str, shape: Shape, window: Shape, padding: Padding, **steps: Sequence[int] | None) -> list[_Axis]:
     strides, dilations, spreads = (_steps(who, name, given, len(shape)) for name, given in steps.items())
     if isinstance(padding, str):
         spans = [as_size(_span(size, dilation)) for size, dilation in zip(window, dilations, strict=True)]
@@ -95,7 +95,7 @@ def _starts(batch: Shape, counts: Shape, axes: Sequence[_Axis], strides: Sequenc
     return starts
 
 
-def _windows(x: Value, axes: Sequence[_Axis], batched: int, filler: Value) -> Value:
+def windows(x: Value, axes: Sequence[_Axis], batched: int, filler: Value) -> Value:
     """The axes after the `batched` ones become positions and then offsets. Any further axes stay last."""
     rest = x.shape[batched + len(axes) :]
     if not axes:
@@ -115,7 +115,7 @@ def _correlate(x: Value, w: Value, axes: Sequence[_Axis]) -> Value:
     group, inner, outer = range(2 * count + 1, 2 * count + 4)
     if all(axis.spread == 1 for axis in axes) or any(axis.stride > 1 for axis in axes):
         product = Contract((*places, *offsets, group, inner), (*offsets, group, inner, outer), (*places, group, outer))
-        return product(_windows(x, axes, 1, zeros(ArrayType((), x.dtype, weak=True))), w)
+        return product(windows(x, axes, 1, zeros(ArrayType((), x.dtype, weak=True))), w)
     # Most of a spread array is zeros. So each real element adds to the results whose windows hold it.
     product = Contract((*places, group, inner), (*offsets, group, inner, outer), (*places, *offsets, group, outer))
     terms = product(x, Flip(tuple(range(count)))(w))
@@ -181,7 +181,7 @@ def conv_general_dilated(
         raise ValueError("conv: with lhs_dilation, give the padding as numbers, or use lax.conv_transpose")
     shape, window, last = tuple(x.shape[k] for k in spatial), tuple(w.shape[k] for k in offsets), len(spatial)
     steps = {"window_strides": window_strides, "rhs_dilation": rhs_dilation, "lhs_dilation": lhs_dilation}
-    axes = _axes("conv", shape, window, padding, **steps)
+    axes = sliding_axes("conv", shape, window, padding, **steps)
 
     def convolve() -> list[Value]:
         data = transpose(x, (batch, *spatial, feature))
@@ -301,11 +301,11 @@ def reduce_window(
     if len(window) != rank:
         raise ShapeError(f"reduce_window: a window of shape {window} does not fit {arrays[0].type}")
     steps = {"window_strides": window_strides, "window_dilation": window_dilation, "base_dilation": base_dilation}
-    axes = _axes("reduce_window", arrays[0].shape, window, padding, **steps)
+    axes = sliding_axes("reduce_window", arrays[0].shape, window, padding, **steps)
 
     def slide() -> list[Value]:
-        windows = [_windows(x, axes, 0, start) for x, start in zip(arrays, initial, strict=True)]
-        result = reduce(from_values(structure, windows), init_value, computation, range(rank, 2 * rank))
+        seen = [windows(x, axes, 0, start) for x, start in zip(arrays, initial, strict=True)]
+        result = reduce(from_values(structure, seen), init_value, computation, range(rank, 2 * rank))
         return to_values(result, "result")[0]
 
     return from_values(structure, as_one_operator(slide, "reduce_window"))

@@ -5,7 +5,7 @@ from polyad.compat.arrays import FLOAT0 as float0
 from polyad.compat.arrays import typeof
 from polyad.compat.callbacks import pure_callback
 from polyad.compat.closures import closure_convert, custom_gradient
-from polyad.compat.compiling import clear_caches, jit, named_call, named_scope, pmap
+from polyad.compat.compiling import clear_caches, jit, named_call, named_scope, pmap, vmap
 from polyad.compat.jax.experimental.hijax import Ref, new_ref
 from polyad.compat.programs import eval_shape, make_jaxpr
 from polyad.compat.settings import config, setting
@@ -13,40 +13,12 @@ from polyad.compat.sharding import NamedSharding, set_mesh, shard_map
 from polyad.compat.sharding import PartitionSpec as P
 
 __all__ = [
-    "Device",
-    "NamedSharding",
-    "P",
-    "Ref",
-    "__version__",
-    "__version_info__",
-    "clear_caches",
-    "closure_convert",
-    "config",
-    "custom_gradient",
-    "default_backend",
-    "default_matmul_precision",
-    "default_prng_impl",
-    "device_count",
-    "effects_barrier",
-    "enable_x64",
-    "eval_shape",
-    "float0",
-    "jit",
-    "local_device_count",
-    "local_devices",
-    "log_compiles",
-    "make_jaxpr",
-    "named_call",
-    "named_scope",
-    "new_ref",
-    "numpy_dtype_promotion",
-    "numpy_rank_promotion",
-    "pmap",
-    "pure_callback",
-    "set_mesh",
-    "shard_map",
-    "threefry_partitionable",
-    "typeof",
+    "Device", "NamedSharding", "P", "Ref", "__version__", "__version_info__", "check_tracer_leaks", "checking_leaks",
+    "clear_caches", "closure_convert", "config", "custom_gradient", "default_backend", "default_matmul_precision",
+    "default_prng_impl", "device_count", "effects_barrier", "enable_x64", "eval_shape", "float0", "jit",
+    "local_device_count", "local_devices", "log_compiles", "make_jaxpr", "named_call", "named_scope", "new_ref",
+    "numpy_dtype_promotion", "numpy_rank_promotion", "pmap", "pure_callback", "set_mesh", "shard_map",
+    "threefry_partitionable", "typeof", "vmap",
 ]  # fmt: skip
 
 __version_info__ = 0, 10, 2  # The JAX whose interface this is. Libraries choose their code by it.
@@ -54,6 +26,7 @@ __version__ = ".".join(map(str, __version_info__))
 
 Device = type(devices()[0])
 
+check_tracer_leaks = checking_leaks = setting("check_tracer_leaks")
 default_matmul_precision = setting("default_matmul_precision")
 default_prng_impl = setting("default_prng_impl")
 enable_x64 = setting("enable_x64")

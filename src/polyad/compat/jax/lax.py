@@ -10,7 +10,7 @@ from polyad.compat.sharding import check_unsharded
 from polyad.core.array import type_of
 from polyad.ir.expressions import DType
 
-__all__ = ["cond", "dtype", "stop_gradient_p", "with_sharding_constraint"]
+__all__ = ["cond", "dtype", "scan", "stop_gradient_p", "with_sharding_constraint"]
 
 
 def cond(*args: Any, **kwargs: Any) -> Any:
@@ -19,6 +19,11 @@ def cond(*args: Any, **kwargs: Any) -> Any:
         pred, true_operand, true_fun, false_operand, false_fun = args
         return lax.cond(pred, lambda x, _: true_fun(x), lambda _, y: false_fun(y), true_operand, false_operand)
     return lax.cond(*args, **kwargs)
+
+
+def scan(*args: Any, _split_transpose: bool = False, **kwargs: Any) -> Any:
+    """`lax.scan`. The last argument says how XLA should arrange the backward pass."""
+    return lax.scan(*args, **kwargs)
 
 
 def dtype(x: Any) -> DType:

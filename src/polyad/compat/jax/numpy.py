@@ -9,11 +9,12 @@ from ml_dtypes import float8_e4m3fn, float8_e4m3fnuz, float8_e5m2, float8_e5m2fn
 
 import polyad.numpy as pnp
 from polyad.compat.arrays import value_in
+from polyad.compat.einsum import einsum
 from polyad.compat.keys import moving_keys
 from polyad.core.array import Array
 
 # No array can have one of the float8 types. Libraries name them in their defaults.
-__all__ = ["asarray", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"]
+__all__ = ["asarray", "einsum", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"]
 
 _asarray = moving_keys(pnp.asarray, [0])
 

@@ -4,10 +4,11 @@ from polyad.backends.devices import Sharding, SingleDeviceSharding
 from polyad.compat.sharding import NO_MESH, NamedSharding, PartitionSpec, refusing
 
 __all__ = [
-    "AbstractMesh", "Mesh", "NamedSharding", "PartitionSpec", "Sharding", "SingleDeviceSharding", "get_abstract_mesh",
+    "AbstractMesh", "AxisType", "Mesh", "NamedSharding", "PartitionSpec", "Sharding", "SingleDeviceSharding",
+    "get_abstract_mesh", "reshard",
 ]  # fmt: skip
 
-AbstractMesh, Mesh = refusing("AbstractMesh"), refusing("Mesh")
+AbstractMesh, AxisType, Mesh, reshard = map(refusing, ("AbstractMesh", "AxisType", "Mesh", "reshard"))
 
 
 def get_abstract_mesh() -> object:

@@ -1,5 +1,5 @@
 """`jax.stages`."""
 
-from polyad.api.lowered import Compiled, Lowered
+from polyad.compat.stages import Compiled, Lowered, Traced
 
-__all__ = ["Compiled", "Lowered"]
+__all__ = ["Compiled", "Lowered", "Traced"]

@@ -2,6 +2,6 @@
 
 from polyad.compat.sharding import refusing
 
-__all__ = ["Format"]
+__all__ = ["Format", "Layout"]
 
-Format = refusing("Format", "the compiler chooses the layout of every array.")
+Format, Layout = (refusing(name, "the compiler chooses the layout of every array.") for name in __all__)
