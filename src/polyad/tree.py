@@ -14,7 +14,7 @@ import optree
 from polyad import trees
 from polyad.diagnostics.tracebacks import boundary
 from polyad.trees import PARAMETERS, Structure
-from polyad.trees.paths import Path, step_of
+from polyad.trees.paths import Path, paths_of
 
 __all__ = [
     *("all", "broadcast", "flatten", "flatten_with_path", "leaves", "leaves_with_path", "map"),
@@ -130,8 +130,7 @@ def flatten_with_path(
         found = treedef.flatten_up_to(tree)
     else:
         found, treedef = flatten(tree, is_leaf)
-    paths = [tuple(step_of(entry) for entry in accessor) for accessor in treedef.accessors()]
-    return list(zip(paths, found, strict=True)), treedef
+    return list(zip(paths_of(treedef), found, strict=True)), treedef
 
 
 @boundary

@@ -70,7 +70,9 @@ class ShapedArray(ShapeDtypeStruct):
 
 
 def aval_of(type: ArrayType, of_keys: bool = False) -> ShapedArray:
-    return ShapedArray(type.shape, key_dtype() if of_keys else type.dtype, type.weak)
+    aval = object.__new__(ShapedArray)  # Libraries ask for many on each call, and a type needs no checking.
+    aval._type = type._replace(dtype=key_dtype()) if of_keys else type
+    return aval
 
 
 def typeof(x: Any) -> ShapedArray:

@@ -33,7 +33,7 @@ MOVED = {
 
 # Those that only ask whether keys are equal, or for their dtype.
 ASKING = {f"jax.numpy.{name}" for name in ("allclose", "array_equal", "equal", "isclose", "not_equal", "result_type")}
-_AS_EQUALITY = {pnp.allclose: pnp.array_equal, pnp.isclose: pnp.equal}
+_AS_EQUALITY: dict[Any, Callable[..., Any]] = {pnp.allclose: pnp.array_equal, pnp.isclose: pnp.equal}
 
 
 def _word(x: Any, position: int) -> Any:

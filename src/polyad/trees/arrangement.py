@@ -16,6 +16,7 @@ import optree
 
 from polyad.core.array import Array
 from polyad.limits import MOST_NESTED_OBJECTS, too_deep
+from polyad.settings import config
 from polyad.trees.instances import PLAIN, Kind, fields_of, is_instance, kind_of
 
 _LEAVES = frozenset([Array, np.ndarray, float, *PLAIN])
@@ -90,9 +91,15 @@ def nodes(tree: Any, view: str) -> Iterator[tuple[Any, Any]]:
                 yield x, None
 
 
+def _is_exacting() -> bool:
+    """JAX promises a registered class that what it keeps is compared by its `==`, and libraries keep much there."""
+    return not config.follows_jax
+
+
 def arrangement(tree: Any, view: str) -> tuple[Any, ...]:
     """It is equal for two trees of equal structure if a function cannot tell them apart but by their leaves."""
-    return tuple([exactly(kept) for _, kept in nodes(tree, view) if kept is not None])
+    found = nodes(tree, view)
+    return tuple([exactly(kept) for x, kept in found if kept is not None and (type(x) in _DICTS or _is_exacting())])
 
 
 def orders(tree: Any, view: str) -> tuple[Any, ...]:
@@ -157,7 +164,8 @@ def arranged_like(tree: Any, view: str) -> Callable[[Any], bool] | None:
     places, checked = _places(tree, view), list[_Place]()
     for place in places:
         is_dict = type(place.value) in _DICTS
-        if (is_dict or place.is_kept) and ((is_dict and len(place.value) > 1) or not _are(_NAMES, place.value)):
+        is_checked = _is_exacting() if place.is_kept else is_dict
+        if is_checked and ((is_dict and len(place.value) > 1) or not _are(_NAMES, place.value)):
             checked.append(place)
             up: _Place | None = place
             while up and not up.is_needed:

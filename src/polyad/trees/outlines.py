@@ -29,7 +29,7 @@ from polyad.limits import MOST_NESTED_OBJECTS
 from polyad.trees.annotations import float_fields
 from polyad.trees.arrangement import exactly
 from polyad.trees.instances import PLAIN, Kind, blank, fields_of, is_instance, kind_of, set_fields
-from polyad.trees.paths import GetAttrKey, step_of
+from polyad.trees.paths import GetAttrKey, paths_of
 from polyad.trees.reach import Belongings, NoRoute, Route, is_self_contained
 from polyad.trees.stand_ins import Detached, NoSlope, StandIn
 from polyad.trees.wrappers import Shell, Unwrapped, as_holder, as_reference, contents_of
@@ -217,7 +217,7 @@ class Opener:
             leaves, structure = optree.tree_flatten(x, lambda y: y is not x and _not_bare(y), namespace=self.view)
         cls: Any = type(x)
         if cls not in _BARE and (declared := set(map(GetAttrKey, float_fields(cls)))):
-            fields = (step_of(accessor[0]) for accessor in structure.accessors())
+            fields = (path[0] for path in paths_of(structure))
             leaves = [_as_floats(y) if field in declared else y for field, y in zip(fields, leaves, strict=True)]
         return Container(structure, self._children(leaves, lambda: _steps(structure)))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -61,16 +62,34 @@ class GivenEntry(optree.PyTreeEntry):
         return f"{node}{self.entry}"
 
 
-def step_of(entry: optree.PyTreeEntry) -> Any:
-    if isinstance(entry, GivenEntry):
-        return entry.entry
-    if isinstance(entry, optree.NamedTupleEntry | optree.StructSequenceEntry):
-        return GetAttrKey(entry.field)
-    if isinstance(entry, optree.GetAttrEntry):
-        return GetAttrKey(entry.name)
-    if isinstance(entry, optree.FlattenedEntry):
-        return FlattenedIndexKey(entry.entry)
-    return DictKey(entry.entry) if isinstance(entry, optree.MappingEntry) else SequenceKey(entry.entry)
+_STEPS = {GivenEntry: None, optree.GetAttrEntry: GetAttrKey, optree.FlattenedEntry: FlattenedIndexKey}
+_NAMED_TUPLES = {
+    optree.PyTreeKind.NAMEDTUPLE: optree.namedtuple_fields,
+    optree.PyTreeKind.STRUCTSEQUENCE: optree.structseq_fields,
+}
+
+
+def _steps(node: optree.PyTreeSpec) -> Iterable[Any]:
+    """From the root to each of its children."""
+    cls, kind = node.type, node.kind
+    if kind in _NAMED_TUPLES:
+        return map(GetAttrKey, _NAMED_TUPLES[kind](cls))
+    if kind != optree.PyTreeKind.CUSTOM:
+        return map(DictKey if issubclass(cls, dict) else SequenceKey, node.entries())
+    step = _STEPS.get(optree.register_pytree_node.get(cls, namespace=node.namespace).path_entry_type, SequenceKey)
+    return map(step, node.entries()) if step else node.entries()
+
+
+def paths_of(structure: optree.PyTreeSpec) -> list[Path]:
+    """The path to each leaf. Going by optree's accessors takes three times as long."""
+    found, remaining = list[Path](), list[tuple[Path, optree.PyTreeSpec]]([((), structure)])
+    while remaining:
+        path, node = remaining.pop()
+        if node.is_leaf():
+            found.append(path)
+        elif node.num_leaves:
+            remaining += zip([(*path, step) for step in _steps(node)], node.children(), strict=True)
+    return found[::-1]
 
 
 @boundary
