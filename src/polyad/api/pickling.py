@@ -60,10 +60,12 @@ class _Transformed(FunctionLike):
 
     def __getattr__(self, name: str) -> Any:
         """JAX's transformations copy the attributes of a callable object."""
-        fields = getattr(getattr(self.__dict__.get("_closure"), "__wrapped__", None), "__dict__", {})
-        if not config.follows_jax or name not in fields:
-            raise AttributeError(f"a transformed function has no attribute {name!r}")
-        return fields[name]
+        inner = getattr(self.__dict__.get("_closure"), "__wrapped__", None)
+        while isinstance(inner, types.FunctionType) and hasattr(inner, "__wrapped__"):
+            inner = inner.__wrapped__
+        if config.follows_jax and (isinstance(inner, _Transformed) or name in getattr(inner, "__dict__", ())):
+            return getattr(inner, name)
+        raise AttributeError(f"a transformed function has no attribute {name!r}")
 
     def __repr__(self) -> str:
         return repr(self._closure)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import fields
+from typing import Any, NamedTuple, cast
 
+from polyad.compat import primitives
 from polyad.compat.arrays import ShapedArray, array_of, aval_of, operand
-from polyad.compat.primitives import Application
 from polyad.core import program as ours
 from polyad.core.primitive import Effect, Primitive, snake_case
 from polyad.custom.defined import Defined
@@ -57,13 +58,12 @@ class Jaxpr:
     @cached_property
     def eqns(self) -> list[JaxprEqn]:
         found = []
-        shown: Any
         for primitive, operands, results, _ in self.program.equations:
-            if isinstance(primitive, Defined) and isinstance(primitive.definition, Application):
+            if isinstance(primitive, Defined) and isinstance(primitive.definition, primitives.Application):
                 shown, params = primitive.definition.primitive, primitive.definition.params
             else:
-                shown = builtin(type(primitive), primitive.name if isinstance(primitive, Scalar) else None)
-                params = {name: _shown(value) for name, value in primitive.parameters.items()}
+                shown = builtin(cast(Any, type(primitive)), primitive.name if isinstance(primitive, Scalar) else None)
+                params = {field.name: _shown(getattr(primitive, field.name)) for field in fields(primitive)}
             effects = frozenset([primitive.effect]) - {Effect.NONE}
             found.append(JaxprEqn(shown, self._atoms(operands), self._atoms(results), params, effects))
         return found
@@ -99,22 +99,17 @@ def _taken(parameter: Any) -> Any:
     return parameter.jaxpr.program if isinstance(parameter, ClosedJaxpr) else parameter
 
 
-class Builtin:
+class Builtin(primitives.Primitive):
     """One of polyad's primitives. Its name and parameters are polyad's, and not those of JAX's nearest one."""
 
     def __init__(self, cls: type[Primitive], name: str) -> None:
-        self._cls, self.name, self.multiple_results = cls, name, cls.multiple_results
-
-    def get_bind_params(self, params: dict[str, Any]) -> dict[str, Any]:
-        return params
+        super().__init__(name)
+        self._cls, self.multiple_results = cls, cls.multiple_results
 
     def bind(self, *args: Any, **params: Any) -> Any:
         primitive = self._cls(**{name: _taken(value) for name, value in params.items()})
         results = list(map(array_of, primitive.bind(*map(operand, args))))
         return results if self.multiple_results else results[0]
-
-    def __repr__(self) -> str:
-        return self.name
 
 
 @functools.cache

@@ -22,6 +22,7 @@ from polyad.custom.defined import apply_defined
 from polyad.primitives.elementwise import convert
 from polyad.random.keys import Key
 from polyad.shapes.polynomial import Dim
+from polyad.tree_util import register_pytree_node
 
 Rule = Callable[..., Any]
 
@@ -49,6 +50,10 @@ class UndefinedPrimal:
 
     def __init__(self, aval: ShapedArray) -> None:
         self.aval = aval
+
+
+for _cls in Zero, UndefinedPrimal:  # They pass through transformations, as trees with no arrays.
+    register_pytree_node(_cls, lambda x: ((), x.aval), lambda aval, _, cls=_cls: cls(aval))  # type: ignore[misc]
 
 
 def instantiate_zeros(x: Any) -> Any:

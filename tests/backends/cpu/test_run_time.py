@@ -1,5 +1,6 @@
 """The allocator, the thread pool and the linker."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -12,6 +13,9 @@ from numpy.testing import assert_allclose
 import polyad as pa
 import polyad.numpy as pnp
 from polyad import lax
+from polyad.backends.cpu.llvm.builder import Module
+from polyad.backends.cpu.llvm.operands import F64, PTR
+from polyad.backends.cpu.python import libraries
 from polyad.backends.cpu.python.libraries import memory_usage
 
 PROGRAM = """
@@ -97,3 +101,16 @@ for k in range(1, 8):
 print(pa.jit(lambda x: x * 2.5 + 0.25)(np.ones(3)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[2.75 2.75 2.75]\n"
+
+
+def test_a_variable_that_vectors_fill_out_of_order():
+    """LLVM's SROA makes invalid code of this, on which its code generator ends the process."""
+    module, pair = Module(), F64.times(2)
+    function = module.function("reverse", None, [PTR])
+    (data,), whole = function.parameters, function.stack(F64.times(8))
+    for k in range(4):
+        function.store(whole.offset(3 - k, pair), function.load(pair, data.offset(k, pair)))
+    function.store(data, function.load(F64.times(8), whole))
+    library, x = libraries.load(module)[0], np.arange(8.0)
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(library["reverse"])(x.ctypes.data)
+    assert x.tolist() == [6, 7, 4, 5, 2, 3, 0, 1]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import re
 from typing import Any
 
 from polyad.compiler.target import Target
@@ -33,12 +35,26 @@ def assembly(text: str, target: Target) -> str:
 
 
 def _prepared(text: str, target: Target) -> Any:
+    """The module with its variables in registers.
+
+    Where vector stores in one basic block fill a variable out of order, LLVM 22's SROA joins their values before some
+    exist, and the code generator aborts. So if the result is invalid, each such store gets a block of its own.
+    """
+    try:
+        return _in_registers(text, target)
+    except RuntimeError:
+        labels = (f"br label %apart{k}\napart{k}:\n" for k in itertools.count())
+        return _in_registers(re.sub(r"(?m)^(?=  store <)", lambda _: next(labels), text), target)
+
+
+def _in_registers(text: str, target: Target) -> Any:
     binding, machine = llvm(), _machine(target)
     # A context of its own, so that its types and constants are freed with the module.
     module = binding.parse_assembly(text, binding.create_context())
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     module.verify()  # Invalid text would otherwise compile silently.
     _passes().run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
+    module.verify()
     return module
 
 
