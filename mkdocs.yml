@@ -16,6 +16,7 @@ nav:
       - control-flow.md
       - indexing.md
       - custom-rules.md
+      - taylor.md
       - objects.md
       - index-notation.md
       - sparse.md

@@ -16,6 +16,7 @@ from polyad.api.devices import block_until_ready, device_get, device_put, device
 from polyad.api.inspection import ensure_compile_time_eval, eval_shape, make_program
 from polyad.api.inverses import custom_inverse, inverse, invertible
 from polyad.api.jacobians import hessian, jacfwd, jacobian, jacrev
+from polyad.api.jet import jet
 from polyad.api.jit import disable_jit, jit
 from polyad.api.masking import mask, shapecheck
 from polyad.api.pmap import pmap, process_count, process_index
@@ -41,8 +42,8 @@ __all__ = [
     "checkpoint_name", "checkpoint_policies", "compat", "config", "custom_inverse", "custom_jvp", "custom_vjp", "debug",
     "debug_nans", "device_get", "device_put", "devices", "disable_jit", "distributed", "dtypes",
     "ensure_compile_time_eval", "eval_shape", "extend", "flatten_util", "grad", "hessian", "image", "inverse",
-    "invertible", "io_callback", "jacfwd", "jacobian", "jacrev", "jit", "jvp", "lax", "linear_transpose", "linearize",
-    "make_program", "mask", "nn", "numpy", "objects", "pmap", "process_count", "process_index", "profile",
+    "invertible", "io_callback", "jacfwd", "jacobian", "jacrev", "jet", "jit", "jvp", "lax", "linear_transpose",
+    "linearize", "make_program", "mask", "nn", "numpy", "objects", "pmap", "process_count", "process_index", "profile",
     "pure_callback", "random", "remat", "scipy", "shapecheck", "shapes", "sparse", "te", "test_util", "tree",
     "tree_util", "typing", "value_and_grad", "vjp", "vmap",
 ]
