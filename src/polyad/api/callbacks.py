@@ -1,4 +1,4 @@
-"""`pure_callback`: a Python function of NumPy arrays, inside transformed and compiled code."""
+"""`pure_callback` and `io_callback`: a Python function of NumPy arrays, inside transformed and compiled code."""
 
 from __future__ import annotations
 

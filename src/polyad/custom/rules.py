@@ -147,7 +147,7 @@ class CustomCall:
 
     def _apply(self, *operands: Value) -> list[Value]:
         trace = context.trace
-        if trace.concrete or not self.scouted:
+        if trace.concrete or trace.transparent or not self.scouted:
             # Python runs on real numbers here, so the functions may branch on them or hand them to NumPy.
             try:
                 return list(trace.process_custom_jvp(self, operands))
