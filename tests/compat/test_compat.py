@@ -76,3 +76,8 @@ def test_info_and_cache_clear(tmp_path, monkeypatch, capsys):
     assert f"{tmp_path} (1 entries" in shown and shown.split()[:2] == ["polyad", pa.__version__]
     main(["cache", "clear"])
     assert os.listdir(tmp_path) == ["notes.txt"]
+
+
+@pytest.mark.parametrize("name", ["assertions", "checkpoints", "plain_parameters"])
+def test_chex_pickles_and_objects_in_optax(name):
+    run(PROGRAMS / f"{name}.py")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import logging
+import sys
 import types
 import weakref
 from collections.abc import Callable, Iterator
@@ -14,10 +16,12 @@ from polyad import tree
 from polyad.api import jit as ours
 from polyad.api import pmap as replicating
 from polyad.api import vmap as mapping
+from polyad.backends.devices import Device
 from polyad.compat.arrays import without_key_structs
 from polyad.compat.settings import config
 from polyad.compat.sharding import check_unsharded
 from polyad.compat.stages import Traced
+from polyad.core.program import Program
 from polyad.dispatch.recent import Recent
 from polyad.dispatch.variants import Variant
 
@@ -30,7 +34,13 @@ _made: weakref.WeakSet[ours.Jitted] = weakref.WeakSet()
 _remembered: Recent[ours.Jitted] = Recent(_MOST_REMEMBERED)
 
 
-class Jitted(ours.Jitted):
+class PjitFunction(ours.Jitted):
+    """chex knows a jitted function by the name of its class."""
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self._fun)
+
     def trace(self, /, *args: Any, **kwargs: Any) -> Traced:
         args, kwargs = without_key_structs((args, kwargs))
         return Traced(super().lower(*args, **kwargs))
@@ -40,6 +50,11 @@ class Jitted(ours.Jitted):
 
     def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.trace(*args, **kwargs).out_info
+
+    def _prepare(self, variant: Variant, program: Program, device: Device) -> None:
+        if (program, device) not in variant.compiled and (compiler := sys.modules.get("jax._src.compiler")):
+            compiler.backend_compile_and_load(device)
+        super()._prepare(variant, program, device)
 
     def _on_new_code(self, variant: Variant) -> None:
         super()._on_new_code(variant)
@@ -57,7 +72,7 @@ def jit(fun: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     kept = {name: value for name, value in options.items() if name not in _HINTS and value is not None}
 
     def make() -> ours.Jitted:
-        jitted = Jitted(fun, **kept)
+        jitted = PjitFunction(fun, **kept)
         _made.add(jitted)
         return jitted
 

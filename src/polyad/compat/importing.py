@@ -16,15 +16,18 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from polyad.compat import keys, sharding
+from polyad.compat import keys, optimisers, sharding
 
 _NAMESPACES = "dtypes", "flatten_util", "image", "lax.linalg", "nn", "random", "scipy", "tree_util", "typing"
+# The modules that a pickle of JAX's arrays and keys names. Older versions have keys in the second.
+_PICKLED = [f"jax._src.{name}" for name in ("array", "prng", "random", "random.prng", "random.threefry2x32")]
 # The module of polyad behind each of JAX's. Modules in the `__all__` of these follow by themselves.
 _SOURCES = {
     "jax": "polyad",
     **{f"jax.{name}": f"polyad.{name}" for name in _NAMESPACES},
     "jax._src.checkify": "polyad.checkify",
     "jax.experimental.checkify": "polyad.checkify",
+    **dict.fromkeys(_PICKLED, "polyad.compat.pickles"),
     "jax._src.flatten_util": "polyad.flatten_util",  # blackjax imports this.
 }
 # Polyad's has nothing in common with JAX's.
@@ -78,6 +81,8 @@ def _adapted(name: str, ours: Any) -> Any:
         return keys.moving_keys(ours, keys.MOVED[name])
     if name in keys.ASKING:
         return keys.asking_about_keys(ours)
+    if name in optimisers.TREE_FUNCTIONS:
+        return optimisers.opening_objects(ours)
     return sharding.taking_out_sharding(ours) if name.startswith("jax.random.") else ours
 
 

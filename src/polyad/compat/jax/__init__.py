@@ -1,6 +1,6 @@
 """What JAX's modules have beyond polyad's of the same names, or have differently. Each file here stands for one."""
 
-from polyad.api.devices import devices
+from polyad.backends.devices import CPU, Device
 from polyad.compat.arrays import FLOAT0 as float0
 from polyad.compat.arrays import typeof
 from polyad.compat.callbacks import pure_callback
@@ -15,7 +15,7 @@ from polyad.compat.sharding import PartitionSpec as P
 __all__ = [
     "Device", "NamedSharding", "P", "Ref", "__version__", "__version_info__", "check_tracer_leaks", "checking_leaks",
     "clear_caches", "closure_convert", "config", "custom_gradient", "default_backend", "default_matmul_precision",
-    "default_prng_impl", "device_count", "effects_barrier", "enable_x64", "eval_shape", "float0", "jit",
+    "default_prng_impl", "device_count", "devices", "effects_barrier", "enable_x64", "eval_shape", "float0", "jit",
     "local_device_count", "local_devices", "log_compiles", "make_jaxpr", "named_call", "named_scope", "new_ref",
     "numpy_dtype_promotion", "numpy_rank_promotion", "pmap", "pure_callback", "set_mesh", "shard_map",
     "threefry_partitionable", "typeof", "vmap",
@@ -24,7 +24,6 @@ __all__ = [
 __version_info__ = 0, 10, 2  # The JAX whose interface this is. Libraries choose their code by it.
 __version__ = ".".join(map(str, __version_info__))
 
-Device = type(devices()[0])
 
 check_tracer_leaks = checking_leaks = setting("check_tracer_leaks")
 default_matmul_precision = setting("default_matmul_precision")
@@ -34,6 +33,13 @@ log_compiles = setting("log_compiles")
 numpy_dtype_promotion = setting("numpy_dtype_promotion")
 numpy_rank_promotion = setting("numpy_rank_promotion")
 threefry_partitionable = setting("threefry_partitionable")
+
+
+def devices(backend: str | None = None) -> list[Device]:
+    """Other devices need jaxlib, which is hidden here."""
+    if backend not in (None, "cpu"):
+        raise RuntimeError(f"Unknown backend {backend!r}: where polyad stands in for JAX, there is only 'cpu'")
+    return [CPU]
 
 
 def default_backend() -> str:

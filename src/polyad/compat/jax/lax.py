@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 from polyad import lax
@@ -10,7 +11,7 @@ from polyad.compat.sharding import check_unsharded
 from polyad.core.array import type_of
 from polyad.ir.expressions import DType
 
-__all__ = ["cond", "dtype", "scan", "stop_gradient_p", "with_sharding_constraint"]
+__all__ = ["cond", "dtype", "pswapaxes", "scan", "stop_gradient_p", "with_sharding_constraint"]
 
 
 def cond(*args: Any, **kwargs: Any) -> Any:
@@ -29,6 +30,11 @@ def scan(*args: Any, _split_transpose: bool = False, **kwargs: Any) -> Any:
 def dtype(x: Any) -> DType:
     """The dtype of an array or a number."""
     return type_of(x).dtype
+
+
+def pswapaxes(x: Any, axis_name: Hashable, axis: int, *, axis_index_groups: None = None) -> Any:
+    """Swap an axis of `x` with that of the replicas."""
+    return lax.all_to_all(x, axis_name, axis, axis, axis_index_groups=axis_index_groups)
 
 
 def with_sharding_constraint(x: Any, shardings: Any) -> Any:
