@@ -71,12 +71,14 @@ _NAMED_TUPLES = {
 
 def _steps(node: optree.PyTreeSpec) -> Iterable[Any]:
     """From the root to each of its children."""
-    cls, kind = node.type, node.kind
+    cls: Any = node.type
+    kind = node.kind
     if kind in _NAMED_TUPLES:
         return map(GetAttrKey, _NAMED_TUPLES[kind](cls))
     if kind != optree.PyTreeKind.CUSTOM:
         return map(DictKey if issubclass(cls, dict) else SequenceKey, node.entries())
-    step = _STEPS.get(optree.register_pytree_node.get(cls, namespace=node.namespace).path_entry_type, SequenceKey)
+    registered: Any = optree.register_pytree_node.get(cls, namespace=node.namespace)
+    step = _STEPS.get(registered.path_entry_type, SequenceKey)
     return map(step, node.entries()) if step else node.entries()
 
 

@@ -1,5 +1,7 @@
 """`jax.sharding`."""
 
+import enum
+
 from polyad.backends.devices import Sharding, SingleDeviceSharding
 from polyad.compat.sharding import NO_MESH, NamedSharding, PartitionSpec, refusing
 
@@ -8,7 +10,8 @@ __all__ = [
     "get_abstract_mesh", "reshard",
 ]  # fmt: skip
 
-AbstractMesh, AxisType, Mesh, reshard = map(refusing, ("AbstractMesh", "AxisType", "Mesh", "reshard"))
+AbstractMesh, Mesh, reshard = map(refusing, ("AbstractMesh", "Mesh", "reshard"))
+AxisType = enum.Enum("AxisType", "Auto Explicit Manual")
 
 
 def get_abstract_mesh() -> object:
