@@ -71,3 +71,16 @@ def test_errors_and_singular_derivatives_are_as_under_jit():
         pick(X, 3)
     slope = pa.jit(pa.grad(lambda x: pnp.where(x > 0, pnp.sqrt(x), 0.0))).lower(1.0).compile()
     assert [slope(4.0), slope(-4.0), slope(4.0)] == [0.25, 0, 0.25]
+
+
+def test_arithmetic_is_counted():
+    flops = lambda f, *args: pa.jit(f).lower(*args).cost_analysis()["flops"]
+    x, w = np.ones((5, 7)), np.ones((7, 7))
+    layer = lambda x, _=None: (pnp.tanh(x @ w + 1), None)
+    assert flops(layer, x) == 2 * 5 * 7 * 7 + 2 * 5 * 7
+    assert flops(lambda x: pa.lax.scan(layer, x, length=4), x) == 4 * flops(layer, x)
+    assert flops(lambda x: (pnp.sin(x), x.T.astype(int) + 1)[1], x) == 0
+    assert pa.jit(pnp.exp, shapes=("(n,)",)).lower(X).cost_analysis() == {"flops": 3}
+    for f in lambda x: x[x > 0].sum(), lambda x: pa.lax.cond(x[0, 0] > 0, pnp.sin, pnp.cos, x), pnp.linalg.eigh:
+        with pytest.raises(NotImplementedError, match="cannot count"):
+            flops(f, w)

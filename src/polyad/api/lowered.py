@@ -7,6 +7,8 @@ from typing import Any
 
 from polyad.absence.programs import to_run
 from polyad.backends.registry import MODULES, backend_named
+from polyad.compiler import pipeline
+from polyad.compiler.flops import flops
 from polyad.core.array import describe
 from polyad.diagnostics.tracebacks import with_boundaries
 from polyad.dispatch.variants import Variant
@@ -38,6 +40,13 @@ class Lowered:
         """The result, with a `ShapeDtypeStruct` for each array."""
         types = self._variant.program.output_types
         return self._variant.result.unflatten(describe(type.with_sizes(self._sizes)) for type in types)
+
+    def cost_analysis(self) -> dict[str, int]:
+        """Under "flops", the operations on floats that one call does."""
+        block = pipeline.lower(self._variant.program.with_sizes(self._sizes))
+        if not isinstance(count := flops(block), int):
+            raise NotImplementedError(f"cannot count the arithmetic, which is {count} and so depends on the data")
+        return {"flops": count}
 
     def compile(self) -> Compiled:
         """Generate the code now."""

@@ -16,7 +16,7 @@ from polyad import tree
 from polyad.api import jit as ours
 from polyad.api import pmap as replicating
 from polyad.api import vmap as mapping
-from polyad.backends.devices import Device
+from polyad.backends.devices import CPU, Device
 from polyad.compat.arrays import without_key_structs
 from polyad.compat.settings import config
 from polyad.compat.sharding import check_unsharded
@@ -85,8 +85,10 @@ def vmap(*args: Any, spmd_axis_name: Any = None, **kwargs: Any) -> Any:
     return mapping.vmap(*args, **kwargs)
 
 
-def pmap(*args: Any, donate_argnums: Any = (), **kwargs: Any) -> Any:
+def pmap(*args: Any, devices: Any = None, donate_argnums: Any = (), **kwargs: Any) -> Any:
     """`polyad.pmap`. An argument that is donated stays valid."""
+    if devices is not None and set(devices) != {CPU}:
+        raise NotImplementedError(f"polyad's pmap takes no devices but the CPU, and got {devices}. Give it a backend.")
     return replicating.pmap(*args, **kwargs)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -29,6 +29,12 @@ class PartitionSpec:
 
     def __len__(self) -> int:
         return len(self._partitions)
+
+    def __add__(self, other: Iterable[Any]) -> PartitionSpec:
+        return PartitionSpec(*self, *other)
+
+    def index(self, names: Any) -> int:
+        return self._partitions.index(names)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, PartitionSpec | tuple) and self._partitions == tuple(other)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import Any
 
 from polyad import tree
 from polyad.api import lowered
@@ -25,8 +25,8 @@ class _Stage:
     def out_tree(self) -> Structure:
         return tree.structure(self.out_info)
 
-    def cost_analysis(self) -> NoReturn:
-        raise NotImplementedError("polyad has no cost_analysis, which is XLA's. Use polyad.profile to time each line.")
+    def cost_analysis(self) -> dict[str, int]:
+        return self._ours.cost_analysis()
 
 
 class Compiled(_Stage):

@@ -83,6 +83,15 @@ def _is_users(cls: Any) -> bool:
     return not _is_installed(getattr(sys.modules.get(cls.__module__), "__dict__", {"__name__": cls.__module__}))
 
 
+def _is_node(cls: type) -> bool:
+    return optree.register_pytree_node.get(cls, namespace=ARRAYS) is not None
+
+
+def _is_private(cls: type) -> bool:
+    """Of an installed class. JAX's libraries count on nobody's watching their objects, which change on each call."""
+    return config.follows_jax and not _is_node(cls) and not is_library(cls.__module__)
+
+
 def _is_same(now: Any, then: Any) -> bool:
     if now is then:
         return True
@@ -186,7 +195,7 @@ class Reachable:
             yield from (Link(part, state) for part in then if type(part) not in PLAIN and type(part) is not float)
             if not issubclass(cls, tuple):
                 yield Link(x, state, functools.partial(_has_entries, x, len(x), then))
-        if kind_of(cls) is Kind.INSTANCE or _is_users(cls):
+        if (kind_of(cls) is Kind.INSTANCE and not _is_private(cls)) or _is_users(cls):
             # JAX's users count on a closure's being read once.
             self._namespaces.append((x, state or not config.follows_jax, set()))
             yield Link(cls)
@@ -239,9 +248,8 @@ class Reachable:
             yield Link(member) if is_class and _is_code(member) else _link(get, x, name, member, state)
 
     def _is_read_whole(self, cls: type) -> bool:
-        is_node = optree.register_pytree_node.get(cls, namespace=ARRAYS) is not None
         is_container = issubclass(cls, Collection) and any(is_library(c.__module__) for c in cls.__mro__[:-1])
-        return is_node or is_container or cls in self._opened or not self.users_names.isdisjoint(_ANY_NAME)
+        return _is_node(cls) or is_container or cls in self._opened or not self.users_names.isdisjoint(_ANY_NAME)
 
 
 def _class_members(cls: type) -> dict[str, Any]:

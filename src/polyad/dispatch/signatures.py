@@ -8,7 +8,8 @@ from typing import Any
 from polyad import trees
 from polyad.dispatch.arguments import argument_name, as_positions, positional_names
 from polyad.dispatch.surroundings import Surroundings
-from polyad.trees.arrangement import arranged_like, arrangement, exactly, nodes
+from polyad.settings import config
+from polyad.trees.arrangement import arranged_like, arrangement, beyond_equality, nodes
 from polyad.trees.instances import is_instance
 from polyad.trees.outlines import ARRAYS, CannotOpen
 
@@ -20,7 +21,9 @@ class Signature:
         self.names = positional_names(function)
         names = [static_argnames] if isinstance(static_argnames, str) else static_argnames or ()
         self.static: set[int | str] = {*as_positions(static_argnums), *names}
-        for position, name in enumerate(self.names):
+        # Given both, JAX looks at no signature, and libraries pass it functions whose signature is another's.
+        is_literal = config.follows_jax and static_argnums is not None and static_argnames is not None
+        for position, name in enumerate(() if is_literal else self.names):
             if not self.static.isdisjoint([position, name]):
                 self.static |= {position, name}
 
@@ -53,7 +56,7 @@ class Arguments:
             raise
 
     def key(self) -> Hashable:
-        static = tuple((place, exactly(x), x) for place, x in self.static.items())
+        static = tuple((place, beyond_equality(x), x) for place, x in self.static.items())
         for place, argument in self.static.items():
             try:
                 hash(argument)
@@ -99,7 +102,7 @@ class Arguments:
         leaves_of = None if self.structure.is_one_level() else trees.reader(self._data)
         is_arranged = leaves_of and arranged_like(self._data, ARRAYS)
         places: list[int | str] = [*range(self.count), *self.keywords]
-        static = [(places.index(place), exactly(argument), argument) for place, argument in self.static.items()]
+        static = [(places.index(place), (beyond_equality(x), x)) for place, x in self.static.items()]
         dynamic = list(map(places.index, self.dynamic))
         count, is_watched = len(places), not surroundings.is_empty
         classes = list(map(type, self.leaves)) if by_kind else None
@@ -111,7 +114,7 @@ class Arguments:
                 return None
             try:
                 if static:
-                    if len(args) != count or any((exactly(args[k]), args[k]) != (key, x) for k, key, x in static):
+                    if len(args) != count or any((beyond_equality(args[k]), args[k]) != then for k, then in static):
                         return None
                     args = tuple([args[place] for place in dynamic])
                 leaves = leaves_of(args) if leaves_of else args

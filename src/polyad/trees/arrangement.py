@@ -92,8 +92,13 @@ def nodes(tree: Any, view: str) -> Iterator[tuple[Any, Any]]:
 
 
 def _is_exacting() -> bool:
-    """JAX promises a registered class that what it keeps is compared by its `==`, and libraries keep much there."""
+    """JAX compares static values, and what a registered class keeps, by `==`. Its libraries count on that."""
     return not config.follows_jax
+
+
+def beyond_equality(static: Any) -> object:
+    """What must be equal for two static arguments besides themselves."""
+    return exactly(static) if _is_exacting() else type(static)
 
 
 def arrangement(tree: Any, view: str) -> tuple[Any, ...]:

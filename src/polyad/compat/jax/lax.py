@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
+
 from polyad import lax
 from polyad.compat import primitives
+from polyad.compat.arrays import typeof
 from polyad.compat.sharding import check_unsharded
-from polyad.core.array import type_of
+from polyad.core import dtypes
 from polyad.ir.expressions import DType
 
 __all__ = ["cond", "dtype", "pswapaxes", "scan", "stop_gradient_p", "with_sharding_constraint"]
@@ -28,8 +31,8 @@ def scan(*args: Any, _split_transpose: bool = False, **kwargs: Any) -> Any:
 
 
 def dtype(x: Any) -> DType:
-    """The dtype of an array or a number."""
-    return type_of(x).dtype
+    """The dtype of an array or a number, or the one that a type stands for."""
+    return dtypes.canonical(x) if isinstance(x, np.dtype | type) else typeof(x).dtype
 
 
 def pswapaxes(x: Any, axis_name: Hashable, axis: int, *, axis_index_groups: None = None) -> Any:
