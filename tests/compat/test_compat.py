@@ -29,7 +29,7 @@ def test_a_program_gives_what_it_does_on_jax():
     assert ours == theirs
 
 
-@pytest.mark.parametrize("name", ["debugging", "refusals", "solve", "sample"])
+@pytest.mark.parametrize("name", ["debugging", "networks", "refusals", "solve", "sample"])
 def test_program(name):
     run(PROGRAMS / f"{name}.py")
 

@@ -68,6 +68,35 @@ for _view in ARRAYS, PARAMETERS:
     )
 
 
+@dataclass
+class _Wrapped:
+    """An array of keys is a leaf among parameters. A derivative opens it, and treats what is inside as any integer."""
+
+    array: Array
+
+
+class _Inside(optree.PyTreeEntry):
+    def codify(self, node: str = "") -> str:
+        return node
+
+
+def _is_wrapped(leaf: Any) -> bool:
+    return isinstance(leaf, Array) and type(leaf) is not Array
+
+
+def _unwrapped(leaf: Any) -> Any:
+    return containers(leaf)[0][0] if _is_wrapped(leaf) else leaf
+
+
+optree.register_pytree_node(
+    _Wrapped,  # type: ignore[arg-type]
+    lambda node: ([0], containers(node.array)[1]),  # type: ignore[attr-defined]
+    lambda structure, inside: structure.unflatten(inside),  # type: ignore[union-attr]
+    path_entry_type=_Inside,
+    namespace=PARAMETERS,
+)
+
+
 def containers(tree: Any, is_leaf: IsLeaf = None, view: str = ARRAYS) -> tuple[list[Any], Structure]:
     """Flatten as JAX does, where an object of a class that is not registered is a leaf."""
     try:
@@ -164,6 +193,9 @@ def convert_leaves(
 ) -> tuple[list[Any], Structure]:
     """Flatten and convert. If a leaf is no array, the error says which."""
     leaves, structure = flatten(tree, is_leaf, view, tied, root)
+    if view == PARAMETERS and any(map(_is_wrapped, leaves)):
+        parts = iter([containers(_Wrapped(x) if _is_wrapped(x) else 0, view=view)[1] for x in leaves])
+        leaves, structure = list(map(_unwrapped, leaves)), structure.transform(None, lambda _: next(parts))
     name = lambda: leaf_names(structure, root)[len(found)]
     found: list[Any] = []
     for leaf in leaves:
@@ -212,7 +244,8 @@ def leaves_like(structure: Structure, tree: Any, name: str, other: str) -> list[
     if closed == structure:
         return leaves
     try:
-        pairs = [(x.position, y) for x, y in side_by_side(template_of(structure), tree, view) if type(x) is Slot]
+        opened = (map(_unwrapped, pair) for pair in side_by_side(template_of(structure), tree, view))
+        pairs = [(x.position, y) for x, y in opened if type(x) is Slot]
         if not optree.all_leaves([leaf for _, leaf in pairs], namespace=view):
             raise ValueError
         if len({position for position, _ in pairs}) < structure.num_leaves:
