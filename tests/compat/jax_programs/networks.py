@@ -38,9 +38,8 @@ variables = dense.lazy_init(key, jax.ShapeDtypeStruct((5, 3), jnp.float32))
 states = [TrainState.create(apply_fn=dense.apply, params=variables, tx=optax.sgd(0.1))]
 kernel = lambda: states[-1].params["params"]["kernel"]
 check_training(lambda x: states.append(linen_step(states[-1], x)), kernel, linen_step)
-assert_allclose(
-    serialization.from_bytes(variables, serialization.to_bytes(states[-1].params))["params"]["kernel"], kernel()
-)
+restored = serialization.from_bytes(variables, serialization.to_bytes(states[-1].params))
+assert_allclose(restored["params"]["kernel"], kernel())
 
 
 @nnx.jit

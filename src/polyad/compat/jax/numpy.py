@@ -8,7 +8,7 @@ from typing import Any
 from ml_dtypes import float8_e4m3fn, float8_e4m3fnuz, float8_e5m2, float8_e5m2fnuz
 
 import polyad.numpy as pnp
-from polyad.compat.arrays import value_in
+from polyad.compat.arrays import is_key, value_in
 from polyad.compat.einsum import einsum
 from polyad.compat.keys import moving_keys
 from polyad.core.array import Array
@@ -22,6 +22,8 @@ _asarray = moving_keys(pnp.asarray, [0])
 @functools.wraps(pnp.asarray)
 def asarray(a: Any, *args: Any, **kwargs: Any) -> Any:
     """Polyad's gives a new handle, which may be assigned to. JAX's gives back an array that needs no converting."""
+    if is_key(a) and not args and not kwargs:
+        return a
     result = _asarray(a, *args, **kwargs)
     is_ours = isinstance(a, Array) and not hasattr(a, "_origin")
     return a if is_ours and not kwargs.get("copy") and value_in(result) is value_in(a) else result
