@@ -138,7 +138,7 @@ IMPURE |= dict.fromkeys(["ReduceReplicas", "AllGather", "AllToAll", "Permute"], 
 IMPURE |= dict.fromkeys(["ReplicasBefore", "SumOverRanks", "AsOwn", "Exchange"], "test_ranks.py")
 # Classes that only hold what their subclasses share.
 ABSTRACT = {"Primitive", "Linear", "Elementwise", "Composite", "HigherOrder", "Derived", "Lapack", "Solver"}
-ABSTRACT |= {"LoopPrimitive", "Watched", "Collective", "Message", "OnFactored", "Strided"}
+ABSTRACT |= {"LoopPrimitive", "Watched", "Collective", "Message", "OnFactored", "Strided", "WithRules"}
 
 
 def equations(program):

@@ -110,7 +110,7 @@ class StagingTrace(Trace):
         if self.is_closed and isinstance(value, Concrete):
             return self.term(*self.record(Constant(value.type, value.data.tobytes()), ()))
         if value not in self.captured:
-            if isinstance(value, Tracer) and value.trace.finished and not (self.late or self.is_closed):
+            if isinstance(value, Tracer) and not (self.late or self.is_closed or self.descends_from(value.trace)):
                 raise escaped(value)
             self.captured[value] = Var(value.type)
         return self.captured[value]

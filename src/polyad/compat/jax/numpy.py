@@ -12,11 +12,22 @@ from polyad.compat.arrays import is_key, value_in
 from polyad.compat.einsum import einsum
 from polyad.compat.keys import moving_keys
 from polyad.core.array import Array
+from polyad.core.trace import context
+from polyad.core.values import Literal
+from polyad.primitives.views import Reshape
 
 # No array can have one of the float8 types. Libraries name them in their defaults.
-__all__ = ["asarray", "einsum", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"]
+__all__ = ["array", "asarray", "einsum", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"]
 
-_asarray = moving_keys(pnp.asarray, [0])
+_array, _asarray = moving_keys(pnp.array, [0]), moving_keys(pnp.asarray, [0])
+
+
+@functools.wraps(pnp.array)
+def array(object: Any, *args: Any, **kwargs: Any) -> Any:
+    """Under `jit`, JAX's is always traced. So a jaxpr that closes over it has a constant for it, and not a literal."""
+    result = _array(object, *args, **kwargs)
+    is_literal = context.trace.compiling and type(result) is Array and type(result._value) is Literal
+    return Array(Reshape(())(result._value)) if is_literal else result
 
 
 @functools.wraps(pnp.asarray)
