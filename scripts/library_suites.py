@@ -84,6 +84,8 @@ def run(file, launcher, report, options, only=None):
         with report.with_suffix(".log").open("a") as log:
             command = [sys.executable, *launcher, *pytest, file]
             status = subprocess.run(command, cwd=report.parent, env=environment, stdout=log, stderr=log).returncode
+        if status not in (0, 5) and not outcomes(report):
+            return {"": "failed: pytest did not start"}
         if status >= 0 or list(outcomes(report)) == done:
             break
     return outcomes(report)
