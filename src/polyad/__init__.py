@@ -32,8 +32,8 @@ from polyad.version import VERSION as _VERSION
 
 if TYPE_CHECKING:
     from polyad import (
-        checkify, compat, distributed, dtypes, flatten_util, image, nn, objects, random, scipy, sparse, te, tree_util,
-        typing,
+        checkify, compat, distributed, dtypes, flatten_util, image, nn, objects, ode, random, scipy, sparse, te,
+        tree_util, typing,
     )
 
 __version__ = _VERSION
@@ -43,8 +43,8 @@ __all__ = [
     "debug_nans", "device_get", "device_put", "devices", "disable_jit", "distributed", "dtypes",
     "ensure_compile_time_eval", "eval_shape", "extend", "flatten_util", "grad", "hessian", "image", "inverse",
     "invertible", "io_callback", "jacfwd", "jacobian", "jacrev", "jet", "jit", "jvp", "lax", "linear_transpose",
-    "linearize", "make_program", "mask", "nn", "numpy", "objects", "pmap", "process_count", "process_index", "profile",
-    "pure_callback", "random", "remat", "scipy", "shapecheck", "shapes", "sparse", "te", "test_util", "tree",
+    "linearize", "make_program", "mask", "nn", "numpy", "objects", "ode", "pmap", "process_count", "process_index",
+    "profile", "pure_callback", "random", "remat", "scipy", "shapecheck", "shapes", "sparse", "te", "test_util", "tree",
     "tree_util", "typing", "value_and_grad", "vjp", "vmap",
 ]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -40,8 +41,10 @@ tree_reduce, tree_reduce_associative = _tree.reduce, _tree.reduce_associative
 
 
 def _register(nodetype: Any, flatten: Callable[[Any], Any], unflatten: Unflatten, entry: type[Any]) -> None:
-    for view in ARRAYS, PARAMETERS:
-        optree.register_pytree_node(nodetype, flatten, unflatten, path_entry_type=entry, namespace=view)
+    with warnings.catch_warnings():  # A named tuple is a node already, and may be given another way to flatten.
+        warnings.filterwarnings("ignore", "PyTree type .* is already registered in the global namespace")
+        for view in ARRAYS, PARAMETERS:
+            optree.register_pytree_node(nodetype, flatten, unflatten, path_entry_type=entry, namespace=view)
 
 
 @boundary

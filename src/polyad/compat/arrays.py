@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -45,6 +46,12 @@ def class_of_arrays(name: str, test: Callable[[Value], bool]) -> type:
 
 
 Tracer = class_of_arrays("Tracer", lambda value: not isinstance(value, Concrete))
+
+
+def live_arrays(platform: str | None = None) -> list[Array]:
+    """Every array with contents that Python still holds."""
+    arrays = (x for x in gc.get_objects() if issubclass(type(x), Array))
+    return [x for x in arrays if isinstance(value_in(x), Concrete)]
 
 
 class ShapedArray(ShapeDtypeStruct):

@@ -2,7 +2,7 @@
 
 from polyad.backends.devices import CPU, Device
 from polyad.compat.arrays import FLOAT0 as float0
-from polyad.compat.arrays import typeof
+from polyad.compat.arrays import live_arrays, typeof
 from polyad.compat.callbacks import pure_callback
 from polyad.compat.closures import closure_convert, custom_gradient
 from polyad.compat.compiling import clear_caches, jit, named_call, named_scope, pmap, vmap
@@ -16,8 +16,8 @@ __all__ = [
     "Device", "NamedSharding", "P", "Ref", "__version__", "__version_info__", "check_tracer_leaks", "checking_leaks",
     "clear_caches", "closure_convert", "config", "custom_gradient", "default_backend", "default_matmul_precision",
     "default_prng_impl", "device_count", "devices", "effects_barrier", "enable_x64", "eval_shape", "float0", "jit",
-    "local_device_count", "local_devices", "log_compiles", "make_jaxpr", "named_call", "named_scope", "new_ref",
-    "numpy_dtype_promotion", "numpy_rank_promotion", "pmap", "pure_callback", "set_mesh", "shard_map",
+    "live_arrays", "local_device_count", "local_devices", "log_compiles", "make_jaxpr", "named_call", "named_scope",
+    "new_ref", "numpy_dtype_promotion", "numpy_rank_promotion", "pmap", "pure_callback", "set_mesh", "shard_map",
     "threefry_partitionable", "typeof", "vmap",
 ]  # fmt: skip
 

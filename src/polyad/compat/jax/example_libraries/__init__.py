@@ -1,0 +1,1 @@
+"""Small libraries of optimisers and layers, which numpyro and many older programs are written on."""

@@ -1,0 +1,5 @@
+"""`jax.experimental.ode`."""
+
+from polyad.ode import odeint
+
+__all__ = ["odeint"]
