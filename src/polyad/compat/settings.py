@@ -32,6 +32,7 @@ _FREE: dict[str, Any] = {
     "compilation_cache_dir": None,
     "default_matmul_precision": None,
     "enable_compilation_cache": True,
+    "enable_custom_prng": False,
     "log_compiles": False,
     "num_cpu_devices": -1,
     "numpy_dtype_promotion": "standard",
