@@ -30,6 +30,7 @@ nav:
       - primitives.md
       - linear-algebra.md
       - scipy.md
+      - ode.md
       - random.md
       - interop.md
   - Measurements:

@@ -157,7 +157,7 @@ def _integrate(field: Field, state: Array, times: Array, limits: _Limits) -> Arr
             kept = tree.map(functools.partial(pnp.where, is_good & ~is_lost), step, last)
             return kept, pnp.where(is_lost, math.nan, following), count + 1
 
-        def goes_on(carry: tuple[_Step, Array, Array]) -> Array:
+        def goes_on(carry: tuple[_Step, Array, Array]) -> Any:
             return is_short(carry[0]) & (carry[1] >= 0) & (carry[2] < limits.mxstep)
 
         step, wanted, _ = lax.while_loop(goes_on, attempt, (*progress, pnp.asarray(0)))

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import polyad as pa
@@ -29,7 +30,14 @@ def test_a_program_gives_what_it_does_on_jax():
     assert ours == theirs
 
 
-@pytest.mark.parametrize("name", ["debugging", "networks", "refusals", "solve", "sample"])
+def test_the_example_libraries_give_what_those_of_jax_do():
+    ours, theirs = (json.loads(launch(PROGRAMS / "example_libraries.py").stdout) for launch in (run, python))
+    for name, arrays in theirs.items():
+        for found, expected in zip(ours[name], arrays, strict=True):
+            np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("name", ["debugging", "inference", "networks", "refusals", "solve", "sample"])
 def test_program(name):
     run(PROGRAMS / f"{name}.py")
 

@@ -23,6 +23,7 @@ from polyad.compat.sharding import check_unsharded
 from polyad.compat.stages import Traced
 from polyad.core.program import Program
 from polyad.dispatch.recent import Recent
+from polyad.dispatch.shared_code import SharedCode
 from polyad.dispatch.variants import Variant
 
 # These say what XLA may do with memory, or how it should arrange its work. None changes a result.
@@ -32,6 +33,8 @@ _MOST_REMEMBERED = 64
 
 _made: weakref.WeakSet[ours.Jitted] = weakref.WeakSet()
 _remembered: Recent[ours.Jitted] = Recent(_MOST_REMEMBERED)
+# Libraries also jit a new closure for each run, as numpyro does for each fit. Those of one `def` share machine code.
+_code: Recent[SharedCode] = Recent(_MOST_REMEMBERED)
 
 
 class PjitFunction(ours.Jitted):
@@ -74,6 +77,8 @@ def jit(fun: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     def make() -> ours.Jitted:
         jitted = PjitFunction(fun, **kept)
         _made.add(jitted)
+        if isinstance(fun, types.FunctionType):
+            jitted._dispatcher.shared = _code.get(fun.__code__, SharedCode)
         return jitted
 
     # A bound method is a new object each time, and its instance may have changed.
@@ -94,6 +99,7 @@ def pmap(*args: Any, devices: Any = None, donate_argnums: Any = (), **kwargs: An
 
 def clear_caches() -> None:
     """Forget the traces of every jitted function."""
+    _code.discard(lambda _: True)
     for jitted in list(_made):
         jitted.clear_cache()
 

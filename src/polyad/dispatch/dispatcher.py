@@ -61,7 +61,7 @@ class Dispatcher:
         self._kinds: tuple[bool, ...] | None = None
         caches: list[Recent[Any]] = [self._found, self._families, self._declared]
         self._watcher = Watcher(MOST_VARIANTS, functools.partial(_forget, caches))
-        self._shared = SharedCode()
+        self.shared = SharedCode()
         self._descriptions: dict[Variant, list[str]] = weakref.WeakKeyDictionary()  # type: ignore[assignment]
         # The settings and keywords of the last call, and the quick way to its code.
         self.last: tuple[object, tuple[str, ...], Callable[..., Any]] = None, (), self._fun
@@ -78,7 +78,7 @@ class Dispatcher:
     def compile(self, variant: Variant, program: Program, backend: Backend, device: Device) -> bool:
         """Fill in `variant.compiled`, and say if that took new code."""
         if self._automatic:
-            executable, arguments, is_new = self._shared.find(backend, program, variant.guards)
+            executable, arguments, is_new = self.shared.find(backend, program, variant.guards)
         else:
             executable, arguments, is_new = backend.compile(program, variant.guards), [], True
         self.compiles += is_new and executable.generated

@@ -25,7 +25,9 @@ from polyad.shapes.polynomial import Shape, product
 
 @boundary
 def shape(a: Any) -> tuple[int, ...]:
-    """The shape of an array, a number or nested lists."""
+    """The shape of an array, a number, nested lists, or anything else that has one, such as a sparse matrix."""
+    if not isinstance(a, Array) and isinstance(own := getattr(a, "shape", None), tuple):
+        return own
     return tuple(map(as_size, type_of(asarray(a) if isinstance(a, list | tuple) else a).shape))
 
 
