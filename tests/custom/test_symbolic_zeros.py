@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import polyad as pa
-import polyad.numpy as pnp
 from polyad import lax
 from polyad.api.symbolic_zeros import SymbolicZero
 

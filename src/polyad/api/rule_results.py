@@ -15,6 +15,7 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.primitives.markers import absent
 from polyad.primitives.views import zeros
+from polyad.settings import config
 from polyad.trees import PARAMETERS, Structure, flatten, template_of
 
 
@@ -56,10 +57,18 @@ def sparse_derivatives(
         missing.update(slot.position for slot in leaves)
         return part.unflatten(Array(Unknown(types[slot.position])) for slot in leaves)
 
+    def spread(entry: Any, slots: Any) -> Any:
+        """For JAX an array too stands for a whole subtree, which nnx uses for its variables."""
+        if not may_spread or slots is None or not isinstance(entry, Array):
+            return entry
+        part = flatten(slots)[1]
+        return part.unflatten([entry] * part.num_leaves)
+
+    may_spread = config.follows_jax and name == "cotangents" and outline.num_nodes != structure.num_nodes
     with blaming(who):
-        if any(is_zero):
+        if any(is_zero) or may_spread:
             rows = zip(entries, is_zero, _subtrees(outline, structure), strict=True)
-            tree = outline.unflatten(zeros_like(slots) if zero else entry for entry, zero, slots in rows)
+            tree = outline.unflatten(zeros_like(slots) if zero else spread(x, slots) for x, zero, slots in rows)
         return [None if k in missing else x for k, x in enumerate(tangents_for(tree, structure, types, name, other))]
 
 

@@ -19,6 +19,7 @@ _OURS = "debug_nans", "disable_jit", "enable_x64", "traceback_filtering"
 # Each setting's values that hold here, with the default first.
 _FIXED: dict[str, tuple[Any, ...]] = {
     "debug_infs": (False,),
+    "debug_key_reuse": (False,),
     "default_prng_impl": ("threefry2x32",),
     "platform_name": ("", "cpu"),
     "platforms": (None, "", "cpu"),

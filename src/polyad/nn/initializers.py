@@ -32,12 +32,12 @@ class Initializer(Protocol):
 
 
 def _initializer(make: Callable[[Any, tuple[int, ...], DType], Array], default: Any) -> Initializer:
-    def initialize(key: Any, shape: Sequence[int], dtype: Any = None) -> Array:
+    def init(key: Any, shape: Sequence[int], dtype: Any = None) -> Array:
         dtype = default if dtype is None else dtype
         dtype = dtypes.canonical(float if dtype is None else dtype)
         return pnp.astype(make(key, tuple(shape), dtype), dtype)
 
-    return initialize
+    return init
 
 
 @boundary

@@ -27,8 +27,9 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, estimate
 
 # A letter's label is its position here. The axes under an ellipsis get the next labels, last axis first.
-_LETTERS = string.ascii_uppercase + string.ascii_lowercase
-_TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
+_LETTERS = string.digits + string.ascii_uppercase + string.ascii_lowercase
+_NUMBERED = _LETTERS[10:]
+_TERM = re.compile(r"([0-9a-zA-Z]*)(\.\.\.)?([0-9a-zA-Z]*)")
 
 
 class Term(NamedTuple):
@@ -37,15 +38,15 @@ class Term(NamedTuple):
 
 
 def _spelled(sublist: Sequence[Any]) -> str:
-    if not all(label is ... or 0 <= operator.index(label) < len(_LETTERS) for label in sublist):
+    if not all(label is ... or 0 <= operator.index(label) < len(_NUMBERED) for label in sublist):
         raise ValueError(f"einsum: a label is an integer from 0 to 51 or an ellipsis, but got {sublist}")
-    return "".join("..." if label is ... else _LETTERS[label] for label in sublist)
+    return "".join("..." if label is ... else _NUMBERED[label] for label in sublist)
 
 
 def _read_term(term: str, rank: int | None, hidden: int = 0) -> Labels:
     """The labels of an operand with `rank` axes, or of a result whose ellipsis hides so many."""
     if not (match := _TERM.fullmatch(term)):
-        raise ValueError(f"einsum: {term!r} is not letters with at most one ellipsis")
+        raise ValueError(f"einsum: {term!r} is not letters and digits with at most one ellipsis")
     before, dots, after = match.groups()
     if rank is not None:
         hidden = rank - len(before + after)

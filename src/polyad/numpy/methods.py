@@ -80,7 +80,7 @@ _OPERANDS = (Array, float, int, np.ndarray, np.generic, complex, Size, list, tup
 
 
 def _is_operand(x: Any) -> bool:
-    return isinstance(x, _OPERANDS) or is_array_like(x)
+    return isinstance(x, _OPERANDS) or is_array_like(x) or hasattr(type(x), "__jax_array__")
 
 
 def _operator(function: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Array, Any], Any]:

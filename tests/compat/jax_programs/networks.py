@@ -87,3 +87,10 @@ doubled = lambda *args, **options: 2 * jax.lax.dot_general(*args, **options)
 assert_allclose(jnp.einsum("ik,jk->ji", x, x[:2], _dot_general=doubled), 2 * x[:2] @ x.T, atol=1e-5)
 assert jnp.asarray(final) is final and jnp.asarray(key) is key and jnp.array_equal(key, jax.random.key(0))
 assert jax.device_put(final, final.sharding).sharding.device_set == set(jax.devices()) and not final.is_deleted()
+assert_allclose(jnp.einsum("i1,j1->ij", x, x), x @ x.T, atol=1e-5)
+assert_allclose(final + nnx.Variable(1.0), expected + 1, atol=1e-5)
+
+# The cotangent of a variable may be a bare array.
+square = jax.custom_vjp(lambda variable: variable[...] ** 2)
+square.defvjp(lambda variable: (square(variable), variable[...]), lambda x, cotangent: (2 * x * cotangent,))
+assert jax.grad(square)(nnx.Param(jnp.array(3.0)))[...] == 6

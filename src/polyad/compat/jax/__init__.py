@@ -14,11 +14,11 @@ from polyad.compat.sharding import PartitionSpec as P
 
 __all__ = [
     "Device", "NamedSharding", "P", "Ref", "__version__", "__version_info__", "check_tracer_leaks", "checking_leaks",
-    "clear_caches", "closure_convert", "config", "custom_gradient", "default_backend", "default_matmul_precision",
-    "default_prng_impl", "device_count", "devices", "effects_barrier", "enable_custom_prng", "enable_x64", "eval_shape",
-    "float0", "jit", "live_arrays", "local_device_count", "local_devices", "log_compiles", "make_jaxpr", "named_call",
-    "named_scope", "new_ref", "numpy_dtype_promotion", "numpy_rank_promotion", "pmap", "pure_callback", "set_mesh",
-    "shard_map", "threefry_partitionable", "typeof", "vmap",
+    "clear_caches", "closure_convert", "config", "custom_gradient", "debug_key_reuse", "default_backend",
+    "default_matmul_precision", "default_prng_impl", "device_count", "devices", "effects_barrier", "enable_custom_prng",
+    "enable_x64", "eval_shape", "float0", "jit", "live_arrays", "local_device_count", "local_devices", "log_compiles",
+    "make_jaxpr", "named_call", "named_scope", "new_ref", "numpy_dtype_promotion", "numpy_rank_promotion", "pmap",
+    "pure_callback", "set_mesh", "shard_map", "threefry_partitionable", "typeof", "vmap",
 ]  # fmt: skip
 
 __version_info__ = 0, 10, 2  # The JAX whose interface this is. Libraries choose their code by it.
@@ -26,6 +26,7 @@ __version__ = ".".join(map(str, __version_info__))
 
 
 check_tracer_leaks = checking_leaks = setting("check_tracer_leaks")
+debug_key_reuse = setting("debug_key_reuse")
 default_matmul_precision = setting("default_matmul_precision")
 default_prng_impl = setting("default_prng_impl")
 enable_custom_prng = setting("enable_custom_prng")
