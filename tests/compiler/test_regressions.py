@@ -118,3 +118,15 @@ def test_a_product_with_a_slice_of_the_scanned_array_in_a_long_block(monkeypatch
     ws = np.random.default_rng(0).normal(size=(2, 40, 40)) / 10
     run = pa.jit(lambda ws: lax.scan(lambda x, w: (pnp.tanh(x @ w), None), pnp.eye(40), ws)[0])
     assert_allclose(run(ws), np.tanh(np.tanh(ws[0]) @ ws[1]), atol=1e-14)
+
+
+def test_an_array_that_a_branch_gets_twice_is_updated_in_place():
+    def filled(rows):
+        step = lambda i, rows: pa.lax.cond(i > 1, lambda x, _: x.at[i].set(i), lambda _, y: y, rows, rows)
+        return pa.lax.fori_loop(0, 5, step, rows)
+
+    assert pa.jit(filled)(np.ones(5)).tolist() == [1, 1, 2, 3, 4]
+    loop = pa.jit(filled).lower(np.ones(77)).as_text("loops", after="buffers").partition("repeat")[2]
+    assert loop and "< 77" not in loop
+    both = lambda x, y: x.at[0].set(5) + y[::-1]
+    assert pa.jit(lambda p, x: pa.lax.cond(p, both, pnp.add, *[x + 1] * 2))(True, np.zeros(2)).tolist() == [6, 2]

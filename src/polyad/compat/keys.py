@@ -18,7 +18,7 @@ MOVED = {
     f"jax.{module}.{name}": positions
     for module, positions, listed in [
         ("numpy", [0], "array array_split astype atleast_1d atleast_2d broadcast_to concatenate copy"),
-        ("numpy", [0], "empty_like expand_dims flip hstack moveaxis ndim ravel repeat reshape roll shape size split"),
+        ("numpy", [0], "empty_like expand_dims flip hstack moveaxis ndim ravel repeat roll shape size split"),
         ("numpy", [0], "squeeze stack swapaxes take take_along_axis tile transpose unstack vstack zeros_like"),
         ("numpy", [0, 1], "append"),
         ("numpy", [1, 2], "where"),

@@ -27,13 +27,13 @@ from polyad.core.program import Program, Term, Var
 from polyad.core.staging import replay, stage_closed
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
-from polyad.ir.tensors import Branch, Tensor, perform
+from polyad.ir.tensors import Block, Branch, Tensor, building, perform
 from polyad.primitives.elementwise import Elementwise, eq, select
 from polyad.primitives.views import Broadcast, Reshape, zeros
 from polyad.shapes.polynomial import Dim
 from polyad.transforms.batch import batch_program, example_type, replay_batched
 from polyad.transforms.jvp import jvp_program, pair_up
-from polyad.transforms.lower import lower_block, placeholders
+from polyad.transforms.lower import lower_program, placeholders
 from polyad.transforms.partial_eval import partial_eval_program
 from polyad.transforms.transpose import transpose_program
 
@@ -131,9 +131,18 @@ class Cond(HigherOrder):
         needed = either(map(used_inputs, branches))
         return Cond(tuple(keeping_inputs(branch, needed) for branch in branches)), [True, *needed], list(used)
 
-    def lower(self, *operands: Tensor) -> list[Tensor]:
+    def lower(self, index: Tensor, *operands: Tensor) -> list[Tensor]:
+        """An operand that is given twice is handed over once, so that a branch can update it in place."""
+        distinct = list(dict.fromkeys(operands))
+
+        def lowered(branch: Program) -> Block:
+            with building([Tensor(x.shape, x.dtype) for x in distinct]) as block:
+                parameters = dict(zip(distinct, block.parameters, strict=True))
+                block.results = lower_program(branch, [parameters[x] for x in operands])
+            return block
+
         results = placeholders(self.branches[0].outputs)
-        return perform(Branch(list(operands), results, list(map(lower_block, self.branches))))
+        return perform(Branch([index, *distinct], results, list(map(lowered, self.branches))))
 
 
 def _cheap(branches: Sequence[Program]) -> bool:

@@ -49,6 +49,7 @@ for infer in sample, fit:
 assert get_dependencies(model, (np.ones(3),))["prior_dependencies"]["y"].keys() == {"y", "mean"}
 assert dist.CAR(0.0, 0.5, 1.0, scipy.sparse.csr_matrix(1 - np.eye(3)), is_sparse=True).event_shape == (3,)
 np.testing.assert_allclose(odeint(lambda y, t: -y, 1.0, jnp.arange(3.0)), np.exp(-np.arange(3)), rtol=1e-5)
+assert jax.jit(lambda: 1 if dist.constraints.real_vector(np.ones(2)) else 0)() == 1
 with jax.enable_custom_prng():
     assert jax.random.PRNGKey(0).shape == ()
 assert any(x is key for x in jax.live_arrays())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+import numpy as np
 from ml_dtypes import float8_e4m3fn, float8_e4m3fnuz, float8_e5m2, float8_e5m2fnuz
 
 import polyad.numpy as pnp
@@ -17,9 +18,11 @@ from polyad.core.values import Literal
 from polyad.primitives.views import Reshape
 
 # No array can have one of the float8 types. Libraries name them in their defaults.
-__all__ = ["array", "asarray", "einsum", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"]
+__all__ = [
+    "array", "asarray", "einsum", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "reshape",
+]  # fmt: skip
 
-_array, _asarray = moving_keys(pnp.array, [0]), moving_keys(pnp.asarray, [0])
+_array, _asarray, _reshape = (moving_keys(function, [0]) for function in (pnp.array, pnp.asarray, pnp.reshape))
 
 
 @functools.wraps(pnp.array)
@@ -38,3 +41,11 @@ def asarray(a: Any, *args: Any, **kwargs: Any) -> Any:
     result = _asarray(a, *args, **kwargs)
     is_ours = isinstance(a, Array) and not hasattr(a, "_origin")
     return a if is_ours and not kwargs.get("copy") and value_in(result) is value_in(a) else result
+
+
+@functools.wraps(pnp.reshape)
+def reshape(a: Any, shape: Any, *args: Any, **kwargs: Any) -> Any:
+    """JAX's leaves a NumPy array to NumPy, so under `jit` Python can still read it. numpyro's checks rely on it."""
+    sizes = shape if isinstance(shape, tuple | list) else [shape]
+    is_plain = type(a) is np.ndarray and not (args or kwargs) and all(type(size) is int for size in sizes)
+    return a.reshape(shape) if is_plain else _reshape(a, shape, *args, **kwargs)
