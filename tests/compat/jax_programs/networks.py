@@ -60,6 +60,13 @@ except Exception as error:
 else:
     raise AssertionError("a variable was changed from another trace")
 
+try:
+    nnx.Param(jnp.ones(2), hijax=True)
+except NotImplementedError as error:
+    assert "no hijax" in str(error), error
+else:
+    raise AssertionError("hijax did not refuse")
+
 
 class Cell(nn.Module):
     @nn.jit

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from polyad.compat.arrays import ShapedArray as AbstractValue
-from polyad.compat.primitives import Primitive
+from polyad.compat.primitives import Primitive, instantiate_zeros
 from polyad.compat.sharding import refusing
 
 __all__ = [
     "AbstractValue", "HiPrimitive", "MutableHiType", "aval_method", "aval_property", "control_flow_allowed_effects",
-    "register_hitype",
+    "instantiate_zeros", "register_hitype",
 ]  # fmt: skip
 
 _ADVICE = "a transformed function cannot change its arguments. Return the new values."
