@@ -1,6 +1,6 @@
 """Figures other than a workload's time. A measure takes the number of rounds and yields `Result`s."""
 
-from measures import devices, loops, operators, overheads, scaling, sizes
+from measures import devices, ecosystem, loops, operators, overheads, scaling, sizes
 
 MEASURES = {
     "warm-call": overheads.warm_call,
@@ -23,4 +23,5 @@ MEASURES = {
     "adjoint": operators.adjoint,
     "layer": operators.layer,
     "sparse": operators.sparse_jacobian,
+    "libraries": ecosystem.programs,
 }
