@@ -44,6 +44,7 @@ AS_IN_JAX = split("""
     ll.tridiagonal_solve(*A[0, :3], B[0, 0]); ll.hessenberg(A); ll.tridiagonal(P); ll.tridiagonal(P, lower=False)
     ll.schur(A); ll.householder_product(qr(T, "raw")[0].mT, qr(T, "raw")[1]); ll.qdwh(T[0])[:2]
     ll.ormqr(qr(T, "raw")[0].mT, qr(T, "raw")[1], W, left=False, transpose=True)
+    ll.ormqr(qr(T, "raw")[0].mT, qr(T, "raw")[1], T); ll.ormqr(qr(T, "raw")[0].mT, qr(T, "raw")[1], T, transpose=True)
     ll.symmetric_product(W[0].real, L[:4].real, alpha=2.0, beta=0.5, symmetrize_output=True)
     ll.cholesky_update(cholesky(P[0].real, upper=True), v.real)
 """)

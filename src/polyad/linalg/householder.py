@@ -19,6 +19,7 @@ from polyad.linalg.matrices import (
     adjoint,
     as_matrix,
     columns,
+    conjugate,
     diagonal,
     identity,
     magnitude,
@@ -30,6 +31,7 @@ from polyad.linalg.matrices import (
     transposed,
     triangle,
 )
+from polyad.linalg.solves import TriangularSolve
 from polyad.primitives.elementwise import select
 from polyad.primitives.formulas import is_complex
 from polyad.primitives.reductions import reduce_axes
@@ -67,6 +69,18 @@ class HouseholderProduct(Lapack):
 
     def reference(self, a: NDArray, scalars: NDArray) -> list[NDArray]:
         return [lapack("orgqr", a, scalars, lwork=_BLOCK * a.shape[1])[0]]
+
+
+def reflect(packed: Value, scalars: Value, x: Value, back: bool) -> Value:
+    """`Q x`, or with `back` `Q' x`, for the product Q of the reflectors in `packed`, whose scalars are a column.
+
+    Q is not formed. It is `I - V T V'`, where the inverse of T is the upper triangle of `V' V` with the reciprocals
+    of the scalars on its diagonal (Puglisi, 1992).
+    """
+    v = columns(packed, scalars.shape[-2])
+    v, scalars = select(on_diagonal(v), 1, triangle(v, lower=True)), conjugate(scalars) if back else scalars
+    solver = TriangularSolve(transposed=False, lower_triangle=back, unit=True)
+    return x - product(v, solver(scalars * product(adjoint(v), v), scalars * product(adjoint(v), x)))
 
 
 def leaving_span(basis: Value, x: Value, within: Value) -> Value | None:

@@ -97,7 +97,9 @@ def issubdtype(arg1: Any, arg2: Any) -> builtins.bool:
 
 
 def _element_type(x: Any) -> Any:
-    return dtypes.parse(x) if isinstance(x, type | str | np.dtype) else type_of(x).dtype
+    if isinstance(x, type | str | np.dtype):
+        return dtypes.parse(x)
+    return x.dtype if isinstance(x, Array) else type_of(x).dtype
 
 
 class _FloatLimits:

@@ -60,6 +60,7 @@ seen["segments"] = [[f(x, ids).tolist(), f(ids, ids, 2).tolist()] for f in reduc
 seen["top"] = [y.tolist() for f in (lax.approx_max_k, lax.approx_min_k) for y in f(x, 2)]
 seen["older cond"] = [lax.cond(flag, x, jnp.sum, 2.0, jnp.negative).item() for flag in (True, False)]
 seen["dtype is complex"] = [jnp.iscomplexobj(jnp.complex64), jnp.iscomplexobj(jnp.float32)]
+seen["key is complex"] = jnp.iscomplexobj(jax.random.key(0))
 
 
 @jax.custom_gradient

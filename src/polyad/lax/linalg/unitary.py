@@ -8,8 +8,8 @@ from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.linalg.operands import arrays, floats, in_one_batch, matrices, squares, with_rows
-from polyad.linalg.householder import Hessenberg, HouseholderProduct, Qr, Schur, Tridiagonal
-from polyad.linalg.matrices import adjoint, as_row, columns, padded, product, transposed
+from polyad.linalg.householder import Hessenberg, HouseholderProduct, Qr, Schur, Tridiagonal, reflect
+from polyad.linalg.matrices import adjoint, as_column, as_row
 from polyad.primitives.checks import require
 from polyad.primitives.views import reshape
 from polyad.shapes.errors import ShapeError
@@ -40,14 +40,14 @@ def householder_product(a: Any, taus: Any) -> Array:
 
 @boundary
 def ormqr(a: Any, taus: Any, c: Any, *, left: bool = True, transpose: bool = False) -> Array:
-    """`Q @ c`, or `c @ Q`, where Q is the square product of reflectors or with `transpose` its adjoint. Q is formed."""
+    """`Q @ c`, or `c @ Q`, where Q is the square product of reflectors or with `transpose` its adjoint."""
     packed, scalars, other = floats("ormqr", a, taus, c)
     packed, scalars = _reflectors("ormqr", packed, scalars)
-    m, other = packed.shape[-2], matrices("ormqr", other)
-    q = HouseholderProduct()(padded(columns(packed, scalars.shape[-1]), m, m), scalars)
-    q = adjoint(q) if transpose else q
-    side = (lambda x: x) if left else transposed
-    return Array(side(product(*in_one_batch("ormqr", side(q), with_rows("ormqr", side(other), m, packed)))))
+    side = (lambda x: x) if left else adjoint
+    other = with_rows("ormqr", side(matrices("ormqr", other)), packed.shape[-2], packed)
+    return Array(
+        side(reflect(*in_one_batch("ormqr", packed, as_column(scalars), other), back=bool(left) == bool(transpose)))
+    )
 
 
 @boundary
