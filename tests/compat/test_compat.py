@@ -37,7 +37,9 @@ def test_the_example_libraries_give_what_those_of_jax_do():
             np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5, err_msg=name)
 
 
-@pytest.mark.parametrize("name", ["debugging", "inference", "networks", "refusals", "solve", "sample"])
+@pytest.mark.parametrize(
+    "name", ["debugging", "equations", "inference", "modules", "networks", "refusals", "roots", "sample", "solve"]
+)
 def test_program(name):
     run(PROGRAMS / f"{name}.py")
 

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import gc
 import json
 import math
 import numbers
@@ -174,6 +175,19 @@ def test_pinned_sizes_trace_again_but_reuse_their_code(f):
     jitted = pa.jit(f)
     for n in range(10, 60, 7):
         assert_same(outcome(jitted, data(n)), outcome(f, data(n)))
+    assert jitted.stats().compiles <= 2 < jitted.stats().traces
+
+
+def test_traces_that_share_code_call_their_own_callbacks():
+    def f(x):
+        n = len(x)
+        shifted = lambda v: pa.pure_callback(lambda v: v + n, v, v)
+        return lax.scan(lambda total, v: (total + shifted(v), None), pnp.zeros(()), x)[0], shifted(x)
+
+    jitted = pa.jit(f)
+    for n in 2 * [*range(10, 60, 7)]:
+        gc.collect()
+        assert_same(outcome(jitted, data(n)), outcome(lambda x: (np.sum(x + len(x)), x + len(x)), data(n)))
     assert jitted.stats().compiles <= 2 < jitted.stats().traces
 
 

@@ -1,8 +1,9 @@
-"""One program for many traces that differ only in their sizes and literals.
+"""One program for many traces that differ only in their sizes, literals and callbacks.
 
 `x.sum() / len(x)` has to be traced for each length, but the traces have one *skeleton*. Two of them show which
 sizes and literals vary. A template has a symbol for each varying size and an input for each varying
 literal, and stands for every trace that is an instance of it, so its code is right for each by construction.
+A callback's function counts as a literal, its ticket.
 """
 
 from __future__ import annotations
@@ -18,6 +19,8 @@ from polyad.core.primitive import Primitive
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.types import ArrayType, witness_type
 from polyad.core.values import Concrete, Literal, literal
+from polyad.dispatch.tickets import by_ticket, ticket
+from polyad.primitives.callbacks import Callback
 from polyad.shapes.guards import Guard
 from polyad.shapes.polynomial import Dim, Symbol
 
@@ -47,6 +50,10 @@ def _refill(program: Program, size: Callable[[int], Dim], constant: Callable[[Li
             case Equation():
                 inside: dict[Var, None] = {}
                 primitive, (operands, results) = rebuilt(part.primitive, inside), rebuilt(part[1:3], needed)
+                if isinstance(part.primitive, Callback):
+                    own = ticket(part.primitive, program)
+                    if (term := rebuilt(own, needed)) is not own:
+                        primitive, operands = by_ticket(primitive), (term, *operands)
                 if inside:
                     needed.update(inside)
                     primitive, operands = primitive.with_constants(tuple(inside), operands)
@@ -54,8 +61,8 @@ def _refill(program: Program, size: Callable[[int], Dim], constant: Callable[[Li
             case Program():
                 return Program(*rebuilt((part.inputs, part.equations, part.outputs), needed))
             case Primitive() if part.parameters:
-                own, given = part.size_parameters, part.parameters.items()
-                return replace(part, **{k: sizes(v) if k in own else rebuilt(v, needed) for k, v in given})
+                sized, given = part.size_parameters, part.parameters.items()
+                return replace(part, **{k: sizes(v) if k in sized else rebuilt(v, needed) for k, v in given})
         return tuple(rebuilt(x, needed) for x in part) if type(part) is tuple else part
 
     return rebuilt(program, {})  # type: ignore[no-any-return]
