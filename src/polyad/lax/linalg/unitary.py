@@ -45,9 +45,8 @@ def ormqr(a: Any, taus: Any, c: Any, *, left: bool = True, transpose: bool = Fal
     packed, scalars = _reflectors("ormqr", packed, scalars)
     side = (lambda x: x) if left else adjoint
     other = with_rows("ormqr", side(matrices("ormqr", other)), packed.shape[-2], packed)
-    return Array(
-        side(reflect(*in_one_batch("ormqr", packed, as_column(scalars), other), back=bool(left) == bool(transpose)))
-    )
+    packed, scalars, other = in_one_batch("ormqr", packed, as_column(scalars), other)
+    return Array(side(reflect(packed, scalars, other, back=bool(left) == bool(transpose))))
 
 
 @boundary
