@@ -92,7 +92,7 @@ def vmap(*args: Any, spmd_axis_name: Any = None, **kwargs: Any) -> Any:
 
 def pmap(*args: Any, devices: Any = None, donate_argnums: Any = (), **kwargs: Any) -> Any:
     """`polyad.pmap`. An argument that is donated stays valid."""
-    if devices is not None and set(devices) != {CPU}:
+    if devices is not None and {device.backend for device in devices} != {CPU.backend}:
         raise NotImplementedError(f"polyad's pmap takes no devices but the CPU, and got {devices}. Give it a backend.")
     return replicating.pmap(*args, **kwargs)
 

@@ -26,8 +26,7 @@ _FIXED: dict[str, tuple[Any, ...]] = {
     "threefry_partitionable": (True,),
 }
 # Settings that take any value, and their defaults. A matrix product always has the full precision of its dtype,
-# there is one CPU device, a leaked array raises when it is used, and what strict promotion would refuse has its usual
-# result.
+# a leaked array raises when it is used, and what strict promotion would refuse has its usual result.
 _FREE: dict[str, Any] = {
     "check_tracer_leaks": False,
     "compilation_cache_dir": None,
@@ -65,8 +64,8 @@ class Config:
             given, default = text_for(name), self.read(name)
             if given and isinstance(default, bool):
                 self.update(name, given.lower() in ("1", "on", "t", "true", "y", "yes"))
-            elif given and isinstance(default, str):
-                self.update(name, given)
+            elif given and isinstance(default, str | int):
+                self.update(name, type(default)(given))
 
     def read(self, name: str) -> Any:
         short = name.removeprefix("jax_")

@@ -46,6 +46,12 @@ for infer in sample, fit:
         counts.append(len(compiles))
     assert counts[0] and counts[1] == counts[3] == counts[4] == 0, counts
 
+numpyro.set_host_device_count(2)
+chains = MCMC(NUTS(model), num_warmup=200, num_samples=2000, num_chains=2, progress_bar=False)
+chains.run(key, np.ones(9, np.float32))
+assert chains.chain_method == "parallel" and [device.id for device in jax.devices()] == [0, 1]
+np.testing.assert_allclose(chains.get_samples(group_by_chain=True)["mean"].mean(1), [0.9, 0.9], atol=0.05)
+
 assert get_dependencies(model, (np.ones(3),))["prior_dependencies"]["y"].keys() == {"y", "mean"}
 assert dist.CAR(0.0, 0.5, 1.0, scipy.sparse.csr_matrix(1 - np.eye(3)), is_sparse=True).event_shape == (3,)
 np.testing.assert_allclose(odeint(lambda y, t: -y, 1.0, jnp.arange(3.0)), np.exp(-np.arange(3)), rtol=1e-5)

@@ -1,11 +1,12 @@
 """What JAX's modules have beyond polyad's of the same names, or have differently. Each file here stands for one."""
 
-from polyad.backends.devices import CPU, Device
+from polyad.backends.devices import Device
 from polyad.compat.arrays import FLOAT0 as float0
 from polyad.compat.arrays import live_arrays, typeof
 from polyad.compat.callbacks import pure_callback
 from polyad.compat.closures import closure_convert, custom_gradient
 from polyad.compat.compiling import clear_caches, jit, named_call, named_scope, pmap, vmap
+from polyad.compat.devices import default_backend, device_count, devices, local_devices
 from polyad.compat.jax.experimental.hijax import Ref, new_ref
 from polyad.compat.programs import eval_shape, make_jaxpr
 from polyad.compat.settings import config, setting
@@ -35,25 +36,6 @@ log_compiles = setting("log_compiles")
 numpy_dtype_promotion = setting("numpy_dtype_promotion")
 numpy_rank_promotion = setting("numpy_rank_promotion")
 threefry_partitionable = setting("threefry_partitionable")
-
-
-def devices(backend: str | None = None) -> list[Device]:
-    """Other devices need jaxlib, which is hidden here."""
-    if backend not in (None, "cpu"):
-        raise RuntimeError(f"Unknown backend {backend!r}: where polyad stands in for JAX, there is only 'cpu'")
-    return [CPU]
-
-
-def default_backend() -> str:
-    return devices()[0].platform
-
-
-def local_devices(*, backend: str | None = None) -> object:
-    return devices(backend)
-
-
-def device_count(backend: str | None = None) -> int:
-    return len(devices(backend))
 
 
 local_device_count = device_count
