@@ -12,14 +12,15 @@ from typing import Any
 
 from polyad.api.extension import Definition, Rule
 from polyad.api.rule_results import pair
+from polyad.api.symbolic_zeros import SymbolicZero
 from polyad.core.array import Array
 from polyad.diagnostics.tracebacks import boundary, with_boundaries
 from polyad.dispatch.arguments import check_callable
 from polyad.numpy import zeros_like
 
 __all__ = [
-    "Primitive", "defbatch", "defbilinear", "definverse", "defjvp", "defjvp2", "defjvp_zero", "deflinear", "defvjp",
-    "defvjp2", "defvjp_all",
+    "Primitive", "SymbolicZero", "defbatch", "defbilinear", "definverse", "defjvp", "defjvp2", "defjvp_zero",
+    "deflinear", "defvjp", "defvjp2", "defvjp_all",
 ]  # fmt: skip
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import polyad as pa
 from polyad import lax
-from polyad.api.symbolic_zeros import SymbolicZero
+from polyad.extend import SymbolicZero
 
 X, Y = np.array([1.0, 2.0]), np.array([3.0, 5.0])
 # Each puts the rule in another place: run at once, recorded and then differentiated, in a loop, and batched.

@@ -94,7 +94,9 @@ def pmap(*args: Any, devices: Any = None, donate_argnums: Any = (), **kwargs: An
     """`polyad.pmap`. An argument that is donated stays valid."""
     if devices is not None and {device.backend for device in devices} != {CPU.backend}:
         raise NotImplementedError(f"polyad's pmap takes no devices but the CPU, and got {devices}. Give it a backend.")
-    return replicating.pmap(*args, **kwargs)
+    parallel: Any = replicating.pmap(*args, **kwargs)
+    parallel.lower = PjitFunction(parallel, static_argnums=kwargs.get("static_broadcasted_argnums")).lower
+    return parallel
 
 
 def clear_caches() -> None:

@@ -18,12 +18,14 @@ from polyad.core.array import Array, borrow
 from polyad.core.trace import Tracer
 from polyad.core.values import Value, owned
 from polyad.limits import too_deep
+from polyad.settings import config
 from polyad.threads import cached_property
 from polyad.trees.arrangement import orders
 from polyad.trees.instances import Slot, fields_of, is_instance
 from polyad.trees.outlines import ARRAYS as ARRAYS
 from polyad.trees.outlines import PARAMETERS as PARAMETERS
 from polyad.trees.outlines import CannotOpen, Fixed, Opener, Outline, filled, places
+from polyad.trees.sorting import with_sorted_keys
 from polyad.trees.wrappers import as_holder
 
 Structure: TypeAlias = optree.PyTreeSpec
@@ -100,9 +102,10 @@ optree.register_pytree_node(
 def containers(tree: Any, is_leaf: IsLeaf = None, view: str = ARRAYS) -> tuple[list[Any], Structure]:
     """Flatten as JAX does, where an object of a class that is not registered is a leaf."""
     try:
-        return optree.tree_flatten(tree, is_leaf, namespace=view)
+        leaves, structure = optree.tree_flatten(tree, is_leaf, namespace=view)
     except RecursionError:
         raise too_deep("containers", optree.MAX_RECURSION_DEPTH, "Does one contain itself?") from None
+    return leaves, with_sorted_keys(structure) if config.follows_jax else structure
 
 
 def flatten(

@@ -1,5 +1,6 @@
 """Prints what must be the same on JAX and on polyad."""
 
+import collections
 import functools
 import json
 import logging
@@ -60,6 +61,18 @@ seen["segments"] = [[f(x, ids).tolist(), f(ids, ids, 2).tolist()] for f in reduc
 seen["top"] = [y.tolist() for f in (lax.approx_max_k, lax.approx_min_k) for y in f(x, 2)]
 seen["older cond"] = [lax.cond(flag, x, jnp.sum, 2.0, jnp.negative).item() for flag in (True, False)]
 seen["dtype is complex"] = [jnp.iscomplexobj(jnp.complex64), jnp.iscomplexobj(jnp.float32)]
+unsorted = {"w": 1.0, "b": collections.defaultdict(list, z=2.0, a=3.0), "o": collections.OrderedDict(z=4.0, a=5.0)}
+order = lambda tree: [*tree, *tree["b"], *tree["o"]]
+seen["order of keys"] = [
+    order(jax.tree.map(abs, unsorted)),
+    order(jax.tree.map_with_path(lambda _, x: x, unsorted)),
+    order(jax.grad(lambda tree: tree["w"])(unsorted)),
+    *(order(jax.jit(lambda tree: tree)(unsorted)) for _ in range(3)),
+    order(jax.lax.scan(lambda tree, _: (tree, None), unsorted, length=2)[0]),
+    order(jax.lax.cond(True, lambda: unsorted, lambda: unsorted)),
+    order(jax.vmap(lambda _: unsorted)(jnp.ones(2))),
+    jax.jit(lambda tree: jnp.stack([*tree["b"].values()]))(unsorted).tolist(),
+]
 seen["key is complex"] = jnp.iscomplexobj(jax.random.key(0))
 
 
