@@ -20,7 +20,8 @@ def _sorted(node: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def with_sorted_keys(structure: PyTreeSpec) -> PyTreeSpec:
     """An equal structure, which makes dicts whose keys are in the order of the leaves."""
-    nodes, *rest = structure.__getstate__()  # type: ignore[misc]
+    state: Any = structure.__getstate__()
+    nodes, *rest = state
     changed = {k: new for k, node in enumerate(nodes) if node[_FIRST_ORDER] and (new := _sorted(node)) is not node}
     if not changed:
         return structure
