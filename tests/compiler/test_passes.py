@@ -59,7 +59,8 @@ CASES = {
     "parallelize": (least_squares, "parallel .* chunks"),
     "fuel": (lowered(lambda x: lax.while_loop(lambda y: y < 9, lambda y: y + 1, x), 1.0), r"fuel \d+"),
     "partials": (least_squares, r"float64\[2\] x 4 lanes"),
-    "subroutines": (lowered(many_steps, VECTOR), "subroutine"),
+    "outline": (lowered(lambda xs: [pnp.sqrt(x) for x in xs], [np.ones(500)] * 30), "subroutine"),
+    "subroutines": (lowered(many_steps, VECTOR), r"subroutine:\s+subroutine:"),
     "unroll": (least_squares, "let k1 = 1"),
     "peel": (least_squares, "masked from stop"),
 }
@@ -78,6 +79,19 @@ def test_a_pass_alone(position):
     after = shown(pipeline.run([PASSES[position]], given, AVX2))
     assert re.search(pattern, after) and not re.search(pattern, before), after
     assert shown(given) == before
+
+
+def test_equal_kernels_are_generated_once():
+    def update(xs, rates):
+        return [(x - rate * pnp.tanh(x), (x * x).sum()) for x, rate in zip(xs, rates, strict=True)]
+
+    def functions(count):
+        xs, rates = [np.linspace(0, k, 300) for k in range(count)], list(np.arange(1.0, count + 1))
+        for (found, total), x, rate in zip(pa.jit(update)(xs, rates), xs, rates, strict=True):
+            np.testing.assert_allclose([*found, total], [*(x - rate * np.tanh(x)), x @ x], atol=1e-12)
+        return pa.jit(update).lower(xs, rates).as_text("llvm").count("define ")
+
+    assert 1 < functions(30) == functions(40) < 6
 
 
 def test_as_text_stops_after_a_pass_and_refuses_other_names():

@@ -185,9 +185,10 @@ def test_traces_that_share_code_call_their_own_callbacks():
         return lax.scan(lambda total, v: (total + shifted(v), None), pnp.zeros(()), x)[0], shifted(x)
 
     jitted = pa.jit(f)
-    for n in 2 * [*range(10, 60, 7)]:
-        gc.collect()
-        assert_same(outcome(jitted, data(n)), outcome(lambda x: (np.sum(x + len(x)), x + len(x)), data(n)))
+    for _ in range(2):
+        for n in range(10, 60, 7):
+            assert_same(outcome(jitted, data(n)), outcome(lambda x: (np.sum(x + len(x)), x + len(x)), data(n)))
+        gc.collect(1)
     assert jitted.stats().compiles <= 2 < jitted.stats().traces
 
 

@@ -10,7 +10,18 @@ from unittest import mock
 
 from polyad.backends.cpu.emit import elements, frame
 from polyad.backends.cpu.python import executable
-from polyad.compiler.loop_passes import cold, fuel, fuse, parallelize, partials, peel, subroutines, unroll, vectorize
+from polyad.compiler.loop_passes import (
+    cold,
+    fuel,
+    fuse,
+    outline,
+    parallelize,
+    partials,
+    peel,
+    subroutines,
+    unroll,
+    vectorize,
+)
 from polyad.compiler.tensor_passes import gathers, inline, products
 from polyad.control import cond
 from polyad.primitives import slicing
@@ -44,6 +55,9 @@ TUNINGS = [
     (elements, {"_STREAMING_BYTES": 0}),
     (slicing, {"_LEAST_RATIO": 1}),
     (frame, {"_MOST_STACK_BUFFER": 16, "REGISTER_SIZED": 8}),
+    (outline, {"LEAST_HEAVY": 1, "LEAST_WORK": 1, "LEAST_WORK_IN_LOOP": 1}),
+    (outline, {"LEAST_HEAVY": 2, "LEAST_WORK": 20, "_GLUE_SHARE": 1}),
+    (frame, {"_MOST_SLOTS_IN_REGISTERS": 0}),
     (subroutines, {"LONGEST_BLOCK": 6, "PART": 3}),
     (subroutines, {"LONGEST_BLOCK": 2, "PART": 1}),
     (fuel, {"FUEL": 2, "LIGHT_TRIP": 0, "FEW_TRIPS": 0}),

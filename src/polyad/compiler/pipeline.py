@@ -11,6 +11,7 @@ from polyad.compiler.loop_passes.contract import contract
 from polyad.compiler.loop_passes.fuel import add_fuel
 from polyad.compiler.loop_passes.fuse import fuse
 from polyad.compiler.loop_passes.lifetimes import free
+from polyad.compiler.loop_passes.outline import outline
 from polyad.compiler.loop_passes.parallelize import parallelize
 from polyad.compiler.loop_passes.partials import add_partials
 from polyad.compiler.loop_passes.peel import peel
@@ -63,6 +64,7 @@ LOOP_PASSES = [
     Pass("parallelize", parallelize, is_tuned=True),
     Pass("fuel", add_fuel, is_tuned=True),
     Pass("partials", add_partials, is_tuned=True),
+    Pass("outline", outline),
     Pass("subroutines", cut_long_blocks),
     Pass("unroll", unroll),
     Pass("peel", peel, is_tuned=True),

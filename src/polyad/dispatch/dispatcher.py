@@ -139,7 +139,7 @@ class Dispatcher:
             with recording_loans() as loans:
                 variant, sizes = choose(plain)
             if variant not in self._descriptions:
-                self._descriptions[variant] = list(map(arguments.leaf_name, range(len(given))))
+                self._descriptions[variant] = arguments.leaf_names
                 if variant.reusable:
                     variant.surroundings, (static, classes) = surroundings, arguments.behaviour()
                     surroundings.note([self._fun, *static], classes, loans, variant.captured)

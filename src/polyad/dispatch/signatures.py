@@ -9,6 +9,7 @@ from polyad import trees
 from polyad.dispatch.arguments import argument_name, as_positions, positional_names
 from polyad.dispatch.surroundings import Surroundings
 from polyad.settings import config
+from polyad.threads import cached_property
 from polyad.trees.arrangement import arranged_like, arrangement, beyond_equality, nodes
 from polyad.trees.instances import is_instance
 from polyad.trees.outlines import ARRAYS, CannotOpen
@@ -71,9 +72,13 @@ class Arguments:
         found = list(nodes(self._data, ARRAYS))
         return [*self.static.values(), *(kept for _, kept in found)], {type(x) for x, _ in found if is_instance(x)}
 
-    def leaf_name(self, position: int) -> str:
+    @cached_property
+    def leaf_names(self) -> list[str]:
         parts = zip(self.dynamic, self.structure.children(), strict=True)
-        return [name for place, part in parts for name in trees.leaf_names(part, self.signature.name(place))][position]
+        return [name for place, part in parts for name in trees.leaf_names(part, self.signature.name(place))]
+
+    def leaf_name(self, position: int) -> str:
+        return self.leaf_names[position]
 
     def converted(self, convert: Callable[[Any], Any]) -> list[Any]:
         converted = []

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from polyad.backends.cpu.emit.frame import Emit, Frame
 from polyad.backends.cpu.emit.scalars import OPERATIONS
-from polyad.backends.cpu.llvm.builder import Variable
+from polyad.backends.cpu.llvm.builder import Function, Variable
 from polyad.backends.cpu.llvm.operands import I64, PTR, U8, Operand
 from polyad.compiler.loop_passes.parallelize import MOST_CHUNKS
 from polyad.ir.loops import Buffer, Parallel, Private
@@ -60,7 +60,7 @@ def _define(
     outer: Frame, loop: Parallel, passed: list[Operand], symbols: list[Symbol], buffers: list[Buffer], emit: Emit
 ) -> str:
     unit, privates = outer.unit, loop.privates
-    function = unit.module.function(f"chunk{len(unit.module.functions)}", None, [PTR, I64])
+    function = Function(unit.module, "chunk", None, [PTR, I64])
     environment, chunk = function.parameters
     status, steps, *rest = function.unpack(environment, passed)
     frame = Frame(unit, function, status)
@@ -89,7 +89,7 @@ def _define(
     frame.finish()
     for private, slot in slots.items():
         function.store(rows[private], slot.get())
-    return function.name
+    return unit.module.add(function)
 
 
 def _row_bytes(private: Private) -> int:

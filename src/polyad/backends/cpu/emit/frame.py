@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -29,6 +29,8 @@ from polyad.threads import cached_property
 
 _MOST_STACK_BUFFER, _MOST_STACK = 4 << 10, 96 << 10
 _IMPOSSIBLE_BYTES = 1 << 60
+# Each exit hands over every slot that is in a register, so with many the code would grow quadratically.
+_MOST_SLOTS_IN_REGISTERS = 16
 
 Emit: TypeAlias = Callable[["Frame", Body], None]
 
@@ -40,6 +42,7 @@ class Unit:
     target: Target
     module: Module = field(default_factory=Module)
     failures: list[Callable[..., Exception]] = field(default_factory=list)
+    allocations: dict[Hashable, int] = field(default_factory=dict)  # Like ones share a failure, and so may their code.
     host_calls: list[Perform] = field(default_factory=list)
     shapes_at_risk: dict[Symbol, list[Shape]] = field(default_factory=dict)  # See `overflow`.
     probed: dict[Statement, int] = field(default_factory=dict)
@@ -172,10 +175,12 @@ class Frame:
     def _failure(self, shape: Shape, dtype: DType) -> Operand:
         """What the allocator is to report if it fails. A few stores ahead of it compile faster than a branch after."""
         function, words, sizes = self.function, self._failure_words, symbolic_sizes(shape)
-        function.store(words, function.operand(status.FIRST_FAILURE + len(self.unit.failures), I64))
+        key = tuple(size if isinstance(size, int) else ~sizes.index(size) for size in shape), dtype
+        if (number := self.unit.allocations.setdefault(key, len(self.unit.failures))) == len(self.unit.failures):
+            self.unit.failures.append(functools.partial(_no_memory, shape, dtype, sizes))
+        function.store(words, function.operand(status.FIRST_FAILURE + number, I64))
         for position, size in enumerate(sizes):
             function.store(words.offset(status.DETAILS + position, I64), self.size(size))
-        self.unit.failures.append(functools.partial(_no_memory, shape, dtype, sizes))
         return words
 
     def free(self, buffer: Buffer) -> None:
@@ -252,5 +257,6 @@ class Frame:
             self.function.label(self.exit_at_nan)
             self.fail(status.MET_NAN)
         self.function.label("leave")
+        get = Variable.get if len(self._slots) <= _MOST_SLOTS_IN_REGISTERS else Variable.get_from_memory
         for slot in self._slots:
-            self.function.run("memory.release", slot.get())
+            self.function.run("memory.release", get(slot))

@@ -7,16 +7,33 @@ addresses, so a part fills, swaps and frees them as it does its own.
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 from polyad.backends.cpu.emit.frame import Emit, Frame
-from polyad.backends.cpu.llvm.builder import Variable
-from polyad.backends.cpu.llvm.operands import I64, PTR
+from polyad.backends.cpu.llvm.builder import Function, Variable
+from polyad.backends.cpu.llvm.operands import I64, PTR, Operand
 from polyad.ir.loops import Allocate, Free, Statement, Subroutine, walk
 from polyad.shapes.polynomial import symbols_of
 
 
 def _flat(statement: Statement) -> list[Statement]:
     return [s for inner in statement.body for s in _flat(inner)] if isinstance(statement, Subroutine) else [statement]
+
+
+@contextmanager
+def _in_registers(frame: Frame, part: Subroutine) -> Iterator[None]:
+    """Inside, the part has its own copy of each of the caller's small buffers."""
+    function, written = frame.function, {buffer for statement in walk(part.body) for buffer in statement.outputs}
+    small = [buffer for buffer, place in frame.places.items() if buffer.fits_registers and isinstance(place, Operand)]
+    theirs = {buffer: frame.pointer(buffer) for buffer in small}
+    for buffer, place in theirs.items():
+        del frame.places[buffer]
+        frame.allocate(buffer)
+        function.copy(frame.pointer(buffer), place, frame.bytes(buffer))
+    yield
+    for buffer in filter(written.__contains__, small):
+        function.copy(theirs[buffer], frame.pointer(buffer), frame.bytes(buffer))
 
 
 def call(outer: Frame, part: Subroutine, emit: Emit) -> None:
@@ -33,20 +50,21 @@ def call(outer: Frame, part: Subroutine, emit: Emit) -> None:
     passed += [place.address if isinstance(place, Variable) else place for place in places.values()]
 
     module = outer.unit.module
-    function = module.function(f"part{len(module.functions)}", None, [PTR, PTR])
+    function = Function(module, "part", None, [PTR, PTR])
     report, words = function.parameters
     frame, given = Frame(outer.unit, function, report), function.unpack(words, passed)
     frame.sizes.update(zip(symbols, given, strict=False))
     for (buffer, place), address in zip(places.items(), given[len(symbols) :], strict=True):
         frame.places[buffer] = Variable(function, PTR, address) if isinstance(place, Variable) else address
     function.optimize, frame.is_driver = not part.is_driver, part.is_driver
-    emit(frame, part.body)
+    with _in_registers(frame, part) if len(part.body) == 1 else nullcontext():
+        emit(frame, part.body)
     for position, symbol in enumerate(bound):
         function.store(words.offset(len(passed) + position, I64), frame.sizes[symbol])
     frame.finish()
 
     with outer.function.briefly(len(passed) + len(bound)) as words:
-        outer.function.run(function.name, outer.status, outer.function.pack(passed, words))
+        outer.function.run(module.add(function), outer.status, outer.function.pack(passed, words))
         for position, symbol in enumerate(bound):
             outer.sizes[symbol] = outer.function.load(I64, words.offset(len(passed) + position, I64))
     outer.leave_if_failed()

@@ -27,14 +27,23 @@ class Module:
         self.functions: dict[str, Function] = {}
         self.globals: dict[str, str] = {}
         self.declarations: dict[str, str] = {}
+        self._names: dict[str, str] = {}
 
     def function(self, name: str, result: Type | None, parameters: Sequence[Type]) -> Function:
         self.functions[name] = Function(self, name, result, parameters)
         return self.functions[name]
 
+    def add(self, function: Function) -> str:
+        """The name for a finished function that nothing calls yet. If the module has an equal one, it is that one's."""
+        name = self._names.setdefault(str(function), f"{function.name}{len(self.functions)}")
+        if name not in self.functions:
+            function.name, self.functions[name] = name, function
+        return name
+
     def constant(self, raw: bytes) -> str:
         """Define a read-only global, and give its name."""
-        name, text = f"constant{len(self.globals)}", "".join(f"\\{byte:02x}" for byte in raw)
+        text = "".join(f"\\{byte:02x}" for byte in raw)
+        name = self._names.setdefault(text, f"constant{len(self.globals)}")
         self.globals[name] = f'@{name} = constant [{len(raw)} x i8] c"{text}"'
         return name
 
@@ -67,6 +76,10 @@ class Variable:
 
     def get(self) -> Operand:
         return self.function.load(self.type, self.address)
+
+    def get_from_memory(self) -> Operand:
+        """Also keeps the variable out of registers, everywhere."""
+        return self.function.effect(self.type, f"load volatile {self.type}, {self.address}")
 
     def set(self, value: Like) -> None:
         self.function.store(self.address, self.function.operand(value, self.type).splat(self.type.lanes))
