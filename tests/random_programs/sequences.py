@@ -191,9 +191,9 @@ def by_model(f):
 
 
 def compare(f, expected, *args, **options):
-    # The second call takes the fast path. A finite difference is as good for a small slope as for the largest.
+    # The second call takes the fast path. A finite difference of a sum of 8,000 terms is good to about 1e-7.
     found = [numbers(f(*args, **options)) for _ in range(2)]
-    assert_near(found, [numbers(expected(*args, **options))] * 2, rtol=1e-9, of_largest=1e-9)
+    assert_near(found, [numbers(expected(*args, **options))] * 2, rtol=1e-9, of_largest=1e-9, terms=100)
 
 
 def apart(rng, *shape):
