@@ -9,6 +9,7 @@ MEASURES = {
     "import": overheads.importing,
     "interrupt": overheads.interrupt,
     "unrolled": scaling.unrolled,
+    "large": scaling.four_times_the_program,
     "sum-memory": scaling.sum_memory,
     "threads": scaling.threads,
     "ranks": devices.ranks,

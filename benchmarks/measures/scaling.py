@@ -5,9 +5,10 @@ import os
 
 import numpy as np
 from catalogue import WORKLOADS
+from libraries import LIBRARIES, jitted, load
 from processes import in_child
-from results import Result, listed
-from timing import steady, timed
+from results import Result, listed, speedup
+from timing import race, steady, timed
 
 import polyad as pa
 import polyad.numpy as pnp
@@ -76,3 +77,17 @@ def unrolled(rounds):
             seconds[f"{size:,}"] = timed(functools.partial(gradient, np.ones(50)))[0]
         short, long = seconds.values()
         yield Result(f"first call per operation, {name}, 10n against n", long / short / 10, 1.5, True, listed(seconds))
+
+
+def four_times_the_program(rounds):
+    """Run once whatever `rounds` is, since a second call would not compile."""
+    for name, small in ("wide", 30), ("deep", 3), ("carries", 40):
+        first = {}
+        for count in small, 4 * small:
+            programs = {library: getattr(load("measures.large_programs", library), name) for library in LIBRARIES}
+            calls = {library: jitted(library, *program(count)) for library, program in programs.items()}
+            first[count] = race(name, calls, 0)[0]
+        ours = {f"n={count}": seconds["polyad"] for count, seconds in first.items()}
+        ratio = first[4 * small]["polyad"] / first[small]["polyad"]
+        yield Result(f"first call, {name}, 4n against n", ratio, 4.5, at_most=True, detail=listed(ours))
+        yield speedup(f"first call, {name}, n={4 * small}, against JAX", first[4 * small], target=1)
