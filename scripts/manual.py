@@ -1,4 +1,4 @@
-"""MkDocs hooks, which add two kinds of page to docs/: the reference, and the source files that pages link to.
+"""MkDocs hooks, which add two kinds of page to docs/: the reference, and the other files that pages link to.
 
 The reference is read from the imported package, since many public functions are made by a call and have no `def`.
 It has a page for `polyad` and for each module that an `__all__` leads to.
@@ -17,6 +17,7 @@ import polyad.numpy as pnp
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE_LINK = re.compile(r"\]\(\.\./([\w/]+\.py)\)")
+README_LINK = re.compile(r"\]\(\.\./(\w+)/README\.md\)")
 
 
 def namespaces(module=polyad):
@@ -98,9 +99,11 @@ def on_files(files, config):
     for page in files.documentation_pages():
         for path in SOURCE_LINK.findall(page.content_string):
             pages[f"source/{path}.md"] = f"# `{path}`\n\n````python\n{(ROOT / path).read_text()}````"
+        for folder in README_LINK.findall(page.content_string):
+            pages[f"source/{folder}.md"] = (ROOT / folder / "README.md").read_text().replace("](../docs/", "](../")
     for uri, content in pages.items():
         files.append(File.generated(config, uri, content=content))
 
 
 def on_page_markdown(markdown, **_):
-    return SOURCE_LINK.sub(r"](source/\1.md)", markdown)
+    return README_LINK.sub(r"](source/\1.md)", SOURCE_LINK.sub(r"](source/\1.md)", markdown))
