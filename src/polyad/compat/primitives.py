@@ -11,7 +11,7 @@ import numpy as np
 import polyad.numpy as pnp
 from polyad.api.callbacks import pure_callback
 from polyad.api.symbolic_zeros import SymbolicZero
-from polyad.compat.arrays import FLOAT0, ShapedArray, array_of, aval_of, operand, typeof, value_in
+from polyad.compat.arrays import FLOAT0, ShapedArray, array_of, aval_of, is_key, operand, typeof, value_in
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.primitive import Batched, Dual
@@ -20,7 +20,6 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.custom.defined import apply_defined
 from polyad.primitives.elementwise import convert
-from polyad.random.keys import Key
 from polyad.shapes.polynomial import Dim
 from polyad.tree_util import register_pytree_node
 
@@ -82,7 +81,7 @@ class Primitive:
         return params
 
     def bind(self, *args: Any, **params: Any) -> Any:
-        application = Application(self, params, [isinstance(x, Key) for x in args])
+        application = Application(self, params, list(map(is_key, args)))
         results = apply_defined(application, list(map(operand, args)))
         arrays = list(map(array_of, results, application.keys_out))
         return arrays if self.multiple_results else arrays[0]
@@ -122,7 +121,7 @@ class Application:
 
     def _results(self, result: Any) -> list[Value]:
         results = self._listed(result)
-        self.keys_out = [isinstance(x, Key) for x in results]
+        self.keys_out = list(map(is_key, results))
         return list(map(operand, results))
 
     def evaluate(self, *operands: Value) -> list[Value]:
@@ -150,8 +149,8 @@ class Application:
         self, cotangents: Sequence[Value | ArrayType], operands: Sequence[Value | ArrayType]
     ) -> list[Value | None]:
         given = [
-            UndefinedPrimal(aval_of(x)) if isinstance(x, ArrayType) else array_of(x, is_key)
-            for x, is_key in zip(operands, self.keys_in, strict=True)
+            UndefinedPrimal(aval_of(x)) if isinstance(x, ArrayType) else array_of(x, of_keys)
+            for x, of_keys in zip(operands, self.keys_in, strict=True)
         ]
         arrays = [Zero(aval_of(c).to_tangent_aval()) if isinstance(c, ArrayType) else Array(c) for c in cotangents]
         found = self._rule(transposes.get(self.primitive), "Transpose")(

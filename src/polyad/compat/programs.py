@@ -11,19 +11,17 @@ import numpy as np
 from polyad import trees
 from polyad.api import inspection
 from polyad.api.static import stage_call
-from polyad.compat.arrays import array_of, operand, with_key_structs, without_key_structs
+from polyad.compat.arrays import array_of, is_key, operand, with_key_structs, without_key_structs
 from polyad.compat.equations import ClosedJaxpr, Jaxpr
 from polyad.core.array import Array, ShapeDtypeStruct, describe, type_of
 from polyad.core.staging import Closure, replay
 from polyad.dispatch.arguments import as_positions
 from polyad.primitives.views import zeros
-from polyad.random.keys import Key
 from polyad.settings import config
 
 
 def are_keys(structure: trees.Structure) -> list[bool]:
     """For each array that compiled code sees in such a tree, whether it is the words of keys."""
-    is_key = lambda x: isinstance(x, Key)
     return list(map(is_key, trees.flatten(structure.unflatten([0] * structure.num_leaves), is_key)[0]))
 
 

@@ -14,9 +14,9 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from polyad.core.errors import UnexpectedTracerError
+from polyad.core.errors import ConcretizationTypeError, UnexpectedTracerError
 from polyad.core.hooks import hooks
-from polyad.core.values import Borrowed, Concrete, Resident, Tangent, Value
+from polyad.core.values import Borrowed, Concrete, NDArray, Resident, Tangent, Value, contents
 from polyad.diagnostics.source import Line
 from polyad.limits import MOST_NESTED_TRACES, RECURSION_ADVICE, too_deep
 from polyad.shapes.capacity import check_possible
@@ -119,6 +119,17 @@ class Tracer(Value):
     __slots__ = ("line", "trace")
     trace: Trace
     line: Line  # Where it was made, if its kind keeps that.
+
+    def _peek_at(self, primal: Value, numbers: bool, carried: str) -> NDArray:
+        """`peek`, for a kind that carries something beside its primal."""
+        if self.trace.finished:
+            raise escaped(self)
+        if numbers:
+            raise ConcretizationTypeError(
+                f"converting a {self.type} array to a Python number or a NumPy array would drop its {carried}. "
+                "Compute with polyad.numpy, or call lax.stop_gradient first if that is what you mean."
+            )
+        return contents(primal, numbers)
 
 
 class EvalTrace(Trace):

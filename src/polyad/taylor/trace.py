@@ -25,12 +25,11 @@ from polyad.control.scan import LoopPrimitive, Scan
 from polyad.control.while_loop import While
 from polyad.core import dtypes
 from polyad.core.dead_code import prune
-from polyad.core.errors import ConcretizationTypeError
 from polyad.core.primitive import Dual, Effect, Primitive
 from polyad.core.program import Program, Var
 from polyad.core.staging import replay, stage_closed
-from polyad.core.trace import CustomJvpCall, Trace, Tracer, escaped, under
-from polyad.core.values import Literal, NDArray, Value, contents
+from polyad.core.trace import CustomJvpCall, Trace, Tracer, under
+from polyad.core.values import Literal, NDArray, Value
 from polyad.custom.compute import Compute
 from polyad.custom.linear_map import LinearMap
 from polyad.custom.piecewise import Partial
@@ -69,14 +68,7 @@ class SeriesTracer(Tracer):
         self.trace, self.series, self.type = trace, series, series.primal.type
 
     def peek(self, numbers: bool) -> NDArray:
-        if self.trace.finished:
-            raise escaped(self)
-        if numbers:
-            raise ConcretizationTypeError(
-                f"converting a {self.type} array to a Python number or a NumPy array would drop its series. "
-                "Compute with polyad.numpy, or call lax.stop_gradient first if that is what you mean."
-            )
-        return contents(self.series.primal, numbers)
+        return self._peek_at(self.series.primal, numbers, "series")
 
 
 class TaylorTrace(Trace):

@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 
 from polyad.core import dtypes
-from polyad.core.errors import ConcretizationTypeError
 from polyad.core.primitive import Dual, Primitive
 from polyad.core.program import Program
 from polyad.core.staging import replay, stage_closed
-from polyad.core.trace import CustomJvpCall, Trace, Tracer, context, escaped, under
-from polyad.core.values import NDArray, Value, contents
+from polyad.core.trace import CustomJvpCall, Trace, Tracer, context, under
+from polyad.core.values import NDArray, Value
 from polyad.diagnostics.lines import current_line, in_jvp, line_of
 from polyad.diagnostics.source import Line
 from polyad.primitives.views import tangent_of
@@ -24,14 +23,7 @@ class JVPTracer(Tracer):
         self.trace, self.dual, self.type, self.line = trace, dual, dual.primal.type, line
 
     def peek(self, numbers: bool) -> NDArray:
-        if self.trace.finished:
-            raise escaped(self)
-        if numbers:
-            raise ConcretizationTypeError(
-                f"converting a {self.type} array to a Python number or a NumPy array would drop its derivative. "
-                "Compute with polyad.numpy, or call lax.stop_gradient first if that is what you mean."
-            )
-        return contents(self.dual.primal, numbers)
+        return self._peek_at(self.dual.primal, numbers, "derivative")
 
 
 class JVPTrace(Trace):
