@@ -79,12 +79,57 @@ def gru(weights, hidden, sequence):
     return torch.gru(sequence, hidden[None], cell, True, 1, 0.0, True, False, False)[0].square().mean()
 
 
-def _gradient(objective, count=1):
+def transformer(parameters, tokens, heads):
+    def dense(x, w, b):
+        return functional.linear(x, w.T, b)
+
+    def normed(x, scale, bias):
+        return functional.layer_norm(x, scale.shape, scale, bias)
+
+    x = functional.embedding(tokens[:, :-1], parameters["embedding"]) + parameters["position"]
+    for layer in parameters["layers"]:
+        q, k, v = dense(normed(x, *layer["norm1"]), *layer["qkv"]).unflatten(2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + dense(mixed.transpose(1, 2).flatten(2), *layer["out"])
+        hidden = functional.gelu(dense(normed(x, *layer["norm2"]), *layer["up"]), approximate="tanh")
+        x = x + dense(hidden, *layer["down"])
+    logits = functional.linear(normed(x, *parameters["norm"]), parameters["embedding"])
+    return functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten().long())
+
+
+def convnet(parameters, x, labels):
+    x = x.permute(0, 3, 1, 2)  # The same memory, which PyTorch calls channels-last.
+    for w, b in parameters["convolutions"]:
+        w = w.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
+        x = functional.max_pool2d(functional.conv2d(x, w, b, padding=1).relu(), 2)
+    (w1, b1), (w2, b2) = parameters["head"]
+    hidden = torch.addmm(b1, x.permute(0, 2, 3, 1).flatten(1), w1).relu()
+    return functional.cross_entropy(torch.addmm(b2, hidden, w2), labels.long())
+
+
+def batched_lstm(parameters, sequence, labels):
+    """`torch.lstm` is what `nn.LSTM` calls."""
+    (w, b), u, (w_out, b_out) = parameters["input"], parameters["hidden"], parameters["output"]
+    cell, zeros = (
+        [w.T.contiguous(), u.T.contiguous(), b, torch.zeros_like(b)],
+        torch.zeros(1, sequence.shape[1], len(u)),
+    )
+    hidden = torch.lstm(sequence, (zeros, zeros), cell, True, 1, 0.0, True, False, False)[0]
+    return functional.cross_entropy(torch.addmm(b_out, hidden.flatten(0, 1), w_out), labels.flatten().long())
+
+
+def _gradient(objective, count=1, with_value=False):
     """With respect to the first `count` arguments."""
 
     def prepare(*arguments):
         leaves = [leaf.requires_grad_() for leaf in pa.tree.leaves(arguments[:count])]
-        return lambda: torch.autograd.grad(objective(*arguments), leaves)
+
+        def call():
+            value = objective(*arguments)
+            gradient = torch.autograd.grad(value, leaves)
+            return (value.detach(), gradient) if with_value else gradient
+
+        return call
 
     return prepare
 
@@ -96,6 +141,7 @@ def _as_is(derivative):
 # By the name of the workload's module.
 VERSIONS = {
     **{f.__name__: _gradient(f) for f in (lse, gmm, curve_fit, forces, stencil, dense, attention, gru)},
+    **{f.__name__: _gradient(f, with_value=True) for f in (transformer, convnet, batched_lstm)},
     "softmax": _gradient(functional.cross_entropy),
     "graph": _gradient(graph, count=2),
     "kmeans": _as_is(kmeans),

@@ -1,27 +1,30 @@
 """Measure polyad against JAX, PyTorch and C in one run, and print each ratio beside its target."""
 
 import argparse
+import contextlib
 import importlib.metadata
 import importlib.util
 import json
 import os
 import platform
 import re
+import shutil
 import sys
 import tempfile
 import traceback
 from pathlib import Path
 
 import in_c
+import old_jax
 import table
-from catalogue import WORKLOADS
+from catalogue import GROUPS, WORKLOADS
 from measures import MEASURES
 from processes import can_measure_memory
 from timing import warm_up
 
 import polyad
 
-PARTS = "jax", "torch", "c", "memory"
+PARTS = "jax", "old-jax", "torch", "c", "memory"
 
 
 def _names(known):
@@ -35,7 +38,7 @@ def _names(known):
 
 
 def _options():
-    known = [*WORKLOADS, *MEASURES, "workloads", "measures"]
+    known = [*WORKLOADS, *MEASURES, *GROUPS, "workloads", "measures"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="fewer rounds, and no peak memory")
     parser.add_argument("--only", type=_names(known), metavar="NAME,...", help=f"of {', '.join(known)}")
@@ -44,6 +47,12 @@ def _options():
         type=_names(PARTS),
         metavar="PART,...",
         help=f"columns of the table to leave out, of {', '.join(PARTS)}; with --only, the default is torch,memory",
+    )
+    parser.add_argument(
+        "--old-jax",
+        default=os.environ.get("OLD_JAX_PYTHON"),
+        metavar="PYTHON",
+        help=f"a Python that has JAX {old_jax.VERSION}, by default $OLD_JAX_PYTHON; without one, its column is left out",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures there")
     options = parser.parse_args()
@@ -63,6 +72,7 @@ def _machine(parts):
         "python": platform.python_version(),
         "polyad": polyad.__version__,
         **{name: importlib.metadata.version(name) for name in packages},
+        **({"old-jax": old_jax.VERSION} if "old-jax" in parts else {}),
     }
 
 
@@ -89,12 +99,35 @@ class Report:
             print(result, flush=True)
 
 
-def run(options):
-    available = {"torch": importlib.util.find_spec("torch"), "c": in_c.compiler(), "memory": can_measure_memory()}
-    parts = [part for part in PARTS if part not in options.without and available.get(part, True)]
+def _run_table(report, groups, parts, old_python, rounds):
+    """Whole models take longer, so they get half the rounds, and their memory is not measured."""
     weighed = ["polyad", "jax", "torch"] if "memory" in parts else []
+    settings = {"kernels": (weighed, rounds), "models": ([], max(rounds // 2, 3))}
+    with old_jax.started(old_python) if "old-jax" in parts else contextlib.nullcontext() as worker:
+        for group, names in groups.items():
+            print(f"\n{table.heading(group)}")
+            for name in names:
+                report.attempt(name, report.add_row, parts, worker, *settings[group])
+    print()
+    report.add_results("workloads", table.summary(report.rows))
+    for name in in_c.VERSIONS:
+        if "c" in parts and name in report.rows:
+            report.attempt("c", report.add_results, table.against_c(name, rounds))
+
+
+def run(options):
+    available = {
+        "old-jax": options.old_jax and shutil.which(options.old_jax),
+        "torch": importlib.util.find_spec("torch"),
+        "memory": can_measure_memory(),
+    }
+    parts = [part for part in PARTS if part not in options.without and available.get(part, True)]
     rounds = 3 if options.quick else 10
-    workloads = [name for name in WORKLOADS if {name, "workloads"} & {*options.only}]
+    groups = {
+        group: chosen
+        for group, names in GROUPS.items()
+        if (chosen := [name for name in names if {name, group, "workloads"} & {*options.only}])
+    }
     measures = [name for name in MEASURES if {name, "measures"} & {*options.only}]
 
     machine, report = _machine(parts), Report()
@@ -102,14 +135,8 @@ def run(options):
     warm_up("polyad")
     if "jax" in parts or measures:
         warm_up("jax")
-    if workloads:
-        print(f"\n{table.HEADING}")
-        for name in workloads:
-            report.attempt(name, report.add_row, parts, weighed, rounds)
-        print()
-        report.add_results("workloads", table.summary(report.rows))
-        if "c" not in options.without:
-            report.add_results("c", table.against_c(report.rows))
+    if groups:
+        _run_table(report, groups, parts, options.old_jax, rounds)
     if measures:
         print()
         for name in measures:

@@ -3,35 +3,37 @@
 import importlib
 
 import in_c
-from catalogue import WORKLOADS
+import old_jax
+from catalogue import GROUPS, WORKLOADS
 from processes import first_run_memory, in_child, peak_growth
 from results import Result, duration, listed, megabytes, speedup, times
 from timing import geometric_mean, race
 
-_WIDTHS = 12, 11, 10, 8, 10, 8, 11, 10, 8, 11, 10, 10
+# By group, the targets for the geometric means against JAX.
+TARGETS = {"kernels": {"steady": 6, "first": 5}, "models": {"steady": 4.5, "first": 3.5}}
+COLUMNS = {"steady": "steady time", "first": "first call"}
+_WIDTHS = 13, 10, 10, 8, 10, 8, 10, 8, 11, 10, 8, 11, 10, 10
 
 
 def _line(first, *cells):
     return first.ljust(_WIDTHS[0]) + "".join(map(str.rjust, cells, _WIDTHS[1:]))
 
 
-HEADING = "\n".join(
-    [
-        f"{'':12}{'steady time':-^47} {'first call':-^28} {'peak memory':-^30}",
-        _line("", "polyad", "JAX", "ratio", "PyTorch", "ratio", "polyad", "JAX", "ratio", "polyad", "JAX", "PyTorch"),
-    ]
-)
+def heading(group):
+    steady = "polyad", "JAX", "ratio", old_jax.VERSION, "ratio", "PyTorch", "ratio"
+    columns = _line(group, *steady, "polyad", "JAX", "ratio", "polyad", "JAX", "PyTorch")
+    return f"{'':13}{'steady time':-^64} {'first call':-^28} {'peak memory':-^30}\n{columns}"
 
 
-def _calls(name, rivals):
+def _calls(name, rivals, worker):
     workload = WORKLOADS[name]
     calls = {"polyad": workload.call("polyad")}
     if "jax" in rivals and workload.on_jax:
         calls["jax"] = workload.call("jax")
+    if worker and workload.on_jax:
+        calls["old-jax"] = worker.prepare(workload.path(), workload.inputs(), workload.static())
     if "torch" in rivals and workload.module in (in_torch := importlib.import_module("in_torch")).VERSIONS:
         calls["torch"] = in_torch.call(workload)
-    if "c" in rivals and name in in_c.VERSIONS:
-        calls["c"] = in_c.VERSIONS[name](*workload.inputs())
     return calls
 
 
@@ -44,11 +46,12 @@ def peak_memory(name, library):
     return first_run_memory(library, workload.source(library).derivative, workload.inputs(), workload.static())
 
 
-def measure(name, rivals, weighed, rounds):
+def measure(name, rivals, worker, weighed, rounds):
     """A row: seconds or bytes by library. `weighed` names the libraries whose memory is wanted."""
-    first, steady = race(name, _calls(name, rivals), rounds)
+    first, steady = race(name, _calls(name, rivals, worker), rounds)
     memory = {library: in_child(peak_memory, name, library) for library in weighed if library in steady}
-    return {"sizes": WORKLOADS[name].sizes, "steady": steady, "first": first, "memory": memory}
+    group = next(group for group, names in GROUPS.items() if name in names)
+    return {"group": group, "sizes": WORKLOADS[name].sizes, "steady": steady, "first": first, "memory": memory}
 
 
 def show(name, row):
@@ -58,40 +61,60 @@ def show(name, row):
     def against(column, library):
         return cell(column, library), cell(column, library, lambda x: times(x / row[column]["polyad"]))
 
-    steady = cell("steady", "polyad"), *against("steady", "jax"), *against("steady", "torch")
+    steady = (
+        cell("steady", "polyad"),
+        *against("steady", "jax"),
+        *against("steady", "old-jax"),
+        *against("steady", "torch"),
+    )
     memory = (cell("memory", library, megabytes) for library in ("polyad", "jax", "torch"))
     return _line(name, *steady, cell("first", "polyad"), *against("first", "jax"), *memory)
 
 
-def _compile_seconds(row, library):
-    return row["first"][library] - row["steady"][library]
+def _ratios(rows, rivals, column="steady"):
+    """Against the fastest of the rivals, in each row that has them all."""
+    timed = {name: row[column] for name, row in rows.items() if row[column].keys() >= {*rivals}}
+    return {name: min(seconds[rival] for rival in rivals) / seconds["polyad"] for name, seconds in timed.items()}
+
+
+def _overall(title, ratios, target=None):
+    """The geometric mean. If that has a target, then no case may be under 1x either."""
+    if ratios:
+        yield Result(title, geometric_mean(ratios.values()), target, detail=f"geometric mean of {len(ratios)}")
+    if ratios and target:
+        worst = sorted(ratios, key=ratios.get)
+        losses = {name: ratios[name] for name in worst if ratios[name] < 1}
+        yield Result(f"{title}, at worst", ratios[worst[0]], 1, detail=listed(losses, times) or worst[0])
 
 
 def summary(rows):
-    def ratios(rival, seconds=lambda row, library: row["steady"][library]):
-        both = {name: row for name, row in rows.items() if rival in row["steady"]}
-        return {name: seconds(row, rival) / seconds(row, "polyad") for name, row in both.items()}
-
-    def mean(name, ratios, target=None):
-        return Result(name, geometric_mean(ratios.values()), target, detail=f"geometric mean of {len(ratios)}")
-
-    if on_jax := ratios("jax"):
-        yield mean("steady time, against JAX", on_jax, 3)
-        worst = min(on_jax, key=on_jax.get)
-        yield Result("steady time, against JAX, at worst", on_jax[worst], 0.9, detail=worst)
-        yield mean("trace and compile, against JAX", ratios("jax", _compile_seconds), 3)
-    if on_torch := ratios("torch"):
-        yield mean("steady time, against PyTorch", on_torch)
+    groups = {group: {name: rows[name] for name in names if name in rows} for group, names in GROUPS.items()}
+    for group, found in groups.items():
+        for column, title in COLUMNS.items():
+            yield from _overall(
+                f"{group}, {title}, against JAX", _ratios(found, ["jax"], column), TARGETS[group][column]
+            )
+    for group, found in groups.items():
+        yield from _overall(f"{group}, steady time, against the faster JAX", _ratios(found, ["jax", "old-jax"]))
+    yield from _overall("steady time, against the faster JAX", _ratios(rows, ["jax", "old-jax"]), 3.3)
+    yield from _overall("kernels, steady time, against PyTorch", _ratios(groups["kernels"], ["torch"]))
+    for name in _ratios(groups["models"], ["torch"]):
+        yield speedup(f"{name}, against PyTorch", rows[name]["steady"], "torch", target=1.1)
     for name, title in ("lse", "gradient of logsumexp"), ("digits", "gradient of the demo's objective"):
-        if name in on_jax:
+        if name in _ratios(rows, ["jax"]):
             yield speedup(f"{title}, against JAX", rows[name]["steady"], target=1)
 
 
-def against_c(rows):
-    for name in filter(rows.__contains__, in_c.VERSIONS):
-        title, seconds = f"{name}, in multiples of C's time on one thread", rows[name]["steady"]
-        if "c" in seconds:
-            pair = {"polyad": seconds["polyad"], "C": seconds["c"]}
-            yield Result(title, seconds["polyad"] / seconds["c"], 1.5, at_most=True, detail=listed(pair))
-        else:
-            yield Result(title, None, 1.5, at_most=True, detail="" if in_c.compiler() else "no C compiler")
+def seconds_with_c(name, rounds):
+    workload = WORKLOADS[name]
+    return race(name, {"polyad": workload.call("polyad"), "C": in_c.VERSIONS[name](*workload.inputs())}, rounds)[1]
+
+
+def against_c(name, rounds):
+    """The C has one thread, so polyad runs in a process where it has one too."""
+    title = f"{name}, in multiples of C's time, on one thread"
+    if not in_c.compiler():
+        yield Result(title, None, 1.25, at_most=True, detail="no C compiler")
+        return
+    seconds = in_child(seconds_with_c, name, rounds, POLYAD_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    yield Result(title, seconds["polyad"] / seconds["C"], 1.25, at_most=True, detail=listed(seconds))

@@ -18,11 +18,13 @@ from polyad.backends.cpu.python import libraries
 SETTLE_SECONDS = 0.02
 # Calls are timed in batches at least this long, so that reading the clock does not count.
 BATCH_SECONDS = 1e-3
-TOLERANCES = {np.dtype("float64"): 1e-9, np.dtype("float32"): 1e-4}
+TOLERANCES = {np.dtype("float64"): 1e-9, np.dtype("complex128"): 1e-9, np.dtype("float32"): 1e-4}
 
 
 def timed(call, count=1):
-    """The seconds per call, and the last result."""
+    """The seconds per call, and the last result. A rival in another process has its own `timed`."""
+    if hasattr(call, "timed"):
+        return call.timed(count)
     start = time.perf_counter()
     for _ in range(count - 1):
         call()
