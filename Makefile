@@ -4,7 +4,7 @@ BIN := .venv/bin
 UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 # An older JAX is a rival too, in an environment of its own.
 OLD_JAX_PYTHON ?= .venv/old-jax/bin/python
-BENCH := $(UNTUNED) $(BIN)/python benchmarks/run.py --old-jax $(OLD_JAX_PYTHON)
+BENCH := $(UNTUNED) $(BIN)/python benchmarks/run.py --old-jax="$(OLD_JAX_PYTHON)"
 
 # A Python that already has JAX's plugin for the card is used as it is, so `make gpu` needs no network.
 HAS_PLUGIN := $(if $(filter gpu%,$(MAKECMDGOALS)),$(shell $(PYTHON) -c "import jax_plugins" 2>/dev/null && echo yes))
@@ -70,7 +70,7 @@ $(BIN)/python:
 # That release has wheels up to Python 3.12. If it cannot be installed, the benchmark goes without it.
 .venv/old-jax/bin/python: | $(BIN)/python
 	$(PYTHON) -m venv .venv/old-jax
-	$@ -m pip install --quiet jax==0.4.31 jaxlib==0.4.31 "numpy<2.2" "scipy<1.15" || rm -r .venv/old-jax
+	$@ -m pip install --quiet jax==0.4.31 jaxlib==0.4.31 "numpy<2.2" "scipy<1.15" scikit-learn || rm -r .venv/old-jax
 
 .venv/%.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"

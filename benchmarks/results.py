@@ -46,3 +46,9 @@ def speedup(name, seconds, rival="jax", target=None):
     """How many times faster polyad is than the rival."""
     pair = {library: seconds[library] for library in ("polyad", rival)}
     return Result(name, seconds[rival] / seconds["polyad"], target, detail=listed(pair))
+
+
+def slowdown(name, seconds, target):
+    """The second of two times, in multiples of the first."""
+    base, other = seconds.values()
+    return Result(name, other / base, target, at_most=True, detail=listed(seconds))

@@ -52,7 +52,7 @@ def _options():
         "--old-jax",
         default=os.environ.get("OLD_JAX_PYTHON"),
         metavar="PYTHON",
-        help=f"a Python that has JAX {old_jax.VERSION}, by default $OLD_JAX_PYTHON; without one, its column is left out",
+        help=f"a Python that has JAX {old_jax.VERSION}, by default $OLD_JAX_PYTHON; without one, it is left out",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures there")
     options = parser.parse_args()

@@ -12,7 +12,7 @@ from timing import geometric_mean
 
 PROGRAMS = "nuts", "svi", "ode_fit", "stiff_ode", "least_squares", "training"
 LAUNCHERS = {"polyad": ["-m", "polyad", "run"], "jax": []}
-TARGETS = {"first call": 3, "later calls": 4}
+TARGETS = {"first call": 4, "later calls": 4}
 
 
 def _ask(process):

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from libraries import LIBRARIES, awaited, load, own_arrays
 from processes import python
-from results import Result, duration, listed, speedup
+from results import Result, duration, listed, slowdown, speedup
 from timing import check_agreement, race, steady
 
 import polyad
@@ -37,10 +37,23 @@ def warm_call(rounds):
         for library, package in _packages():
             function = getattr(load("measures.programs", library), name)
             calls[library] = awaited(library, package.jit(package.grad(function)), argument)
-        yield speedup(f"warm call on {title}, against JAX", race(title, calls, rounds)[1], target=8)
+        yield speedup(f"warm call on {title}, against JAX", race(title, calls, rounds)[1], target=12)
     calls["polyad"] = awaited("polyad", polyad.jit(polyad.grad(lambda x: function_of_dict(vars(x)))), _Model(argument))
     check_agreement("object", {"polyad": vars(calls["polyad"]()), "jax": calls["jax"]()})
     yield speedup("warm call on an object of ten such, against JAX's dict", steady(calls, rounds), target=1)
+
+
+def jit_again(rounds):
+    """`jit(g)(x)` written inside a loop. The margin over keeping `jit(g)` is for noise."""
+    rng, g = np.random.default_rng(0), pa.grad(load("measures.programs", "polyad").recurrence)
+    arguments = rng.random(8), rng.random(8), rng.normal(size=(10_000, 8))
+    calls = {"kept": functools.partial(pa.jit(g), *arguments), "again": lambda: pa.jit(g)(*arguments)}
+    yield slowdown("jit(g)(x) each time, against keeping jit(g)", race("jit again", calls, rounds)[1], 1.1)
+    calls = {}
+    for library, package in _packages():
+        small = package.grad(load("measures.programs", library).small)
+        calls[library] = awaited(library, lambda jit, g, x: jit(g)(x), package.jit, small, np.linspace(0, 1, 10))
+    yield speedup("jit(g)(x) each time on an array of 10, against JAX", race("jit again", calls, rounds)[1], target=1)
 
 
 def eager_gradient(rounds):
@@ -54,7 +67,7 @@ def eager_gradient(rounds):
     _, seconds = race("grad without jit", calls, rounds)
     yield speedup("grad without jit, against JAX", seconds, target=10)
     title = "grad without jit, against autograd"
-    yield speedup(title, seconds, "autograd") if "autograd" in seconds else Result(title, None)
+    yield speedup(title, seconds, "autograd", target=1) if "autograd" in seconds else Result(title, None, 1)
 
 
 def masks(rounds):

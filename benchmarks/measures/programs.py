@@ -107,3 +107,28 @@ def guarded(w, x):
 
 def padded(weights, x):
     return pnp.where(x[:, :1] > 0, pnp.tanh(pnp.tanh(x @ weights[0]) @ weights[1]) ** 2, 0).sum()
+
+
+def history(x, guard):
+    """Each step writes one element. With `guard`, it does so through `where`, if its input is positive."""
+
+    def step(i, h):
+        written = h.at[i].set(pnp.sin(h[i - 1]) + x[i])
+        return pnp.where(x[i] > 0, written, h) if guard else written
+
+    return lax.fori_loop(1, len(x), step, pnp.zeros_like(x))
+
+
+def oscillators(state, matrix, wrap, steps):
+    """Each step is under `wrap`. The matrix couples them, and if it is None, each is tied to the next."""
+
+    def step(state, matrix):
+        q, p = state
+        p = p - 0.01 * pnp.tanh(pnp.roll(q, 1) if matrix is None else matrix @ q)
+        return q + 0.01 * p, p
+
+    return lax.fori_loop(0, steps, lambda _, state: wrap(step)(state, matrix), state)[0].sum()
+
+
+def products(w, x):
+    return lax.fori_loop(0, 10, lambda _, x: w @ x, x)
