@@ -1,8 +1,10 @@
-"""From a scalar primitive to the `lax` function of the same name."""
+"""From a scalar primitive to the public function of the same name."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
+from inspect import Parameter, Signature
 from typing import Any
 
 from polyad.core.array import Array, type_of
@@ -46,3 +48,20 @@ def with_accuracy(function: Scalar, doc: str) -> Callable[..., Array]:
         return apply(function, x)
 
     return named_boundary(wrapper, function.name, doc, "polyad.lax")
+
+
+def spelled(call: str, evaluate: Callable[..., Array], doc: str, module: str) -> Callable[..., Array]:
+    """The function that `call` spells, such as "zeta(x, q)". It gives `evaluate` its name and then its arguments."""
+    name, *names = re.findall(r"\w+", call)
+    parameters = [Parameter(each, Parameter.POSITIONAL_OR_KEYWORD, annotation="Any") for each in names]
+    signature = Signature(parameters, return_annotation="Array")
+
+    def function(*args: Any, **kwargs: Any) -> Array:
+        try:
+            arrays = signature.bind(*args, **kwargs).args if kwargs or len(args) != len(names) else args
+        except TypeError as error:
+            raise TypeError(f"{call}: {error}") from None
+        return evaluate(name, *arrays)
+
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    return named_boundary(function, name, doc, module)

@@ -10,17 +10,15 @@ import numpy as np
 from polyad import lax
 from polyad.core import dtypes
 from polyad.core.array import Array
+from polyad.custom.bessels import bessel_i0
 from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy.arguments import refuse
-from polyad.numpy.creation import asarray, astype, common, full_like
+from polyad.numpy.creation import asarray, astype, common
 from polyad.numpy.elementwise import nextafter, power, trunc
 from polyad.numpy.logic import equal, isfinite, isinf, not_equal, signbit, where
-from polyad.numpy.maths import exp, exp2, log1p
-from polyad.primitives.formulas import polynomial
+from polyad.numpy.maths import exp2, log1p
+from polyad.primitives.formulas import in_precision
 from polyad.primitives.support import check_kind
-
-# i0 as a polynomial in x*x. For abs(x) < 1, this leaves the first six derivatives exact to rounding.
-_I0_SERIES = [0.25**k / math.factorial(k) ** 2 for k in range(13)]
 
 
 def _floats(function: str, *arrays: Any) -> list[Array]:
@@ -93,10 +91,4 @@ def logaddexp2(x1: Any, x2: Any, /) -> Array:
 @boundary
 def i0(x: Any) -> Array:
     """The modified Bessel function of the first kind and of order 0."""
-    (given,) = _floats("i0", x)
-    x = astype(given, dtypes.promote((given.dtype, False), (dtypes.FLOAT32, False))[0])
-    # The scaled function has a kink at 0, which i0 has not. Half the scale at a time keeps clear of overflow.
-    near = abs(x) < 1
-    small, large = where(near, x, 0), where(near, 1, abs(x))
-    far = where(isinf(x), math.inf, exp(large / 2) * lax.bessel_i0e(large) * exp(large / 2))
-    return full_like(given, where(near, Array(polynomial((small * small)._value, _I0_SERIES)), far))
+    return Array(in_precision(dtypes.FLOAT32, bessel_i0)(_floats("i0", x)[0]._value))

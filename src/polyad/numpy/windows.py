@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable
+from math import pi
 from typing import Any
 
 from polyad.core.array import Array
-from polyad.diagnostics.tracebacks import boundary
+from polyad.diagnostics.tracebacks import boundary, named_boundary
 from polyad.numpy.creation import asarray
 from polyad.numpy.elementwise import maximum
 from polyad.numpy.floats import i0
@@ -22,32 +23,17 @@ def _points(count: Any) -> Array:
 
 
 @boundary
-def bartlett(M: Any) -> Array:
-    """The triangular window."""
-    return 1 - abs(_points(M))
-
-
-@boundary
-def hanning(M: Any) -> Array:
-    """The raised cosine that falls to 0."""
-    return 0.5 + 0.5 * cos(math.pi * _points(M))
-
-
-@boundary
-def hamming(M: Any) -> Array:
-    """The raised cosine that falls to 0.08."""
-    return 0.54 + 0.46 * cos(math.pi * _points(M))
-
-
-@boundary
-def blackman(M: Any) -> Array:
-    """Blackman's sum of three cosines."""
-    angle = math.pi * _points(M)
-    return 0.42 + 0.5 * cos(angle) + 0.08 * cos(2 * angle)
-
-
-@boundary
 def kaiser(M: Any, beta: Any) -> Array:
     """Kaiser's window, which narrows as `beta` grows."""
     beta = asarray(beta, float)
     return i0(beta * sqrt(1 - _points(M) ** 2)) / i0(beta)
+
+
+def _window(name: str, curve: Callable[[Array], Array], doc: str) -> Callable[..., Array]:
+    return named_boundary(lambda M: curve(_points(M)), name, doc)
+
+
+bartlett = _window("bartlett", lambda x: 1 - abs(x), "The triangular window.")
+hanning = _window("hanning", lambda x: 0.5 + 0.5 * cos(pi * x), "The raised cosine that falls to 0.")
+hamming = _window("hamming", lambda x: 0.54 + 0.46 * cos(pi * x), "The raised cosine that falls to 0.08.")
+blackman = _window("blackman", lambda x: 0.42 + 0.5 * cos(pi * x) + 0.08 * cos(2 * pi * x), "A sum of three cosines.")

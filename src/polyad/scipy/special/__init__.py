@@ -4,8 +4,7 @@
 # fmt: off
 
 from polyad.numpy.maths import cbrt, exp2, expm1, log1p, sinc
-from polyad.scipy.special.bessels import i0, i0e, i1, i1e
-from polyad.scipy.special.cylinders import bessel_jn
+from polyad.scipy.special.cylinders import bessel_jn, i0, i0e, i1, i1e
 from polyad.scipy.special.distributions import betaincc, chdtr, chdtrc, fdtrc, stdtr
 from polyad.scipy.special.errors import (
     dawsn, erf, erfc, erfcinv, erfcx, erfinv, fresnel, log_ndtr, ndtr, ndtri, owens_t, wofz,

@@ -1,4 +1,4 @@
-"""The Bessel functions of the first kind, of all whole orders up to some one.
+"""The Bessel functions of the first kind, of all whole orders up to some one, and the modified ones of orders 0 and 1.
 
 The recurrence between orders is stable upwards while the order is below the argument, and downwards everywhere. So
 beyond the highest order it starts from the asymptotic series of orders 0 and 1. Elsewhere the ratios of neighbours
@@ -20,15 +20,17 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
+from polyad.custom.bessels import bessel_i0, bessel_i1
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.shapes import concatenate
 from polyad.primitives.arithmetic import absolute, floor, sqrt
+from polyad.primitives.bessel import bessel_i0e, bessel_i1e
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.formulas import polynomial
 from polyad.primitives.transcendental import cos, sin
 from polyad.primitives.views import full
 from polyad.scipy.special.flow import scan
-from polyad.scipy.special.operands import reals
+from polyad.scipy.special.operands import of_reals, reals
 
 # From here on, so many terms of the asymptotic series reach rounding.
 _FAR, _TERMS = 25, 22
@@ -91,3 +93,9 @@ def bessel_jn(z: Any, *, v: int, n_iter: int = 50) -> Array:
         raise ValueError(f"bessel_jn: the highest order cannot be negative, but is {v}")
     result: Array = _bessel(highest, Array(*reals("bessel_jn", z)))
     return result
+
+
+i0 = of_reals("i0(x)", bessel_i0, "The modified Bessel function of the first kind and order 0.")
+i1 = of_reals("i1(x)", bessel_i1, "The modified Bessel function of the first kind and order 1.")
+i0e = of_reals("i0e(x)", bessel_i0e, "`exp(-abs(x)) * i0(x)`")
+i1e = of_reals("i1e(x)", bessel_i1e, "`exp(-abs(x)) * i1(x)`")

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 from polyad.core import dtypes
-from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.custom.gamma_ratios import log_rising
 from polyad.custom.incomplete_beta import beta_tail
 from polyad.custom.piecewise import Piecewise, slope_of
-from polyad.diagnostics.tracebacks import boundary
 from polyad.primitives.arithmetic import absolute, sqrt
 from polyad.primitives.elementwise import eq, select
 from polyad.primitives.formulas import Formula, in_precision, number, polynomial
@@ -21,25 +18,7 @@ from polyad.primitives.normal import ndtr
 from polyad.primitives.special import ASYMPTOTIC, STIRLING, lgamma, undefined_unless
 from polyad.primitives.stirling import deviance
 from polyad.primitives.transcendental import exp, log, log1p
-from polyad.scipy.special.operands import apply, in_float64
-
-
-@boundary
-def betaincc(a: Any, b: Any, x: Any) -> Array:
-    """`1 - betainc(a, b, x)`, accurate in the tail."""
-    return in_float64("betaincc", lambda a, b, x: beta_tail(b, a, 1 - x, x), a, b, x)
-
-
-@boundary
-def chdtr(v: Any, x: Any) -> Array:
-    """The distribution function of chi-squared with v degrees of freedom."""
-    return apply("chdtr", lambda v, x: igamma(v / 2, x / 2), v, x)
-
-
-@boundary
-def chdtrc(v: Any, x: Any) -> Array:
-    """`1 - chdtr(v, x)`, accurate in the tail."""
-    return apply("chdtrc", lambda v, x: igammac(v / 2, x / 2), v, x)
+from polyad.scipy.special.operands import of_doubles, of_reals
 
 
 def shares(odds: Value) -> tuple[Value, Value]:
@@ -50,12 +29,6 @@ def shares(odds: Value) -> tuple[Value, Value]:
 @Piecewise
 def _upper_f(first: Value, second: Value, x: Value) -> Value:
     return undefined_unless(x >= 0, beta_tail(second / 2, first / 2, *shares(first * x / second)))
-
-
-@boundary
-def fdtrc(dfn: Any, dfd: Any, x: Any) -> Array:
-    """The upper tail of the F distribution."""
-    return in_float64("fdtrc", _upper_f, dfn, dfd, x)
 
 
 def log1p_square(x: Value) -> Value:
@@ -111,7 +84,14 @@ student = Piecewise(
 )
 
 
-@boundary
-def stdtr(df: Any, t: Any) -> Array:
-    """The distribution function of Student's t."""
-    return in_float64("stdtr", student, df, t)
+betaincc = of_doubles(
+    "betaincc(a, b, x)", lambda a, b, x: beta_tail(b, a, 1 - x, x), "`1 - betainc(a, b, x)`, accurate in the tail."
+)
+chdtr = of_reals(
+    "chdtr(v, x)",
+    lambda v, x: igamma(v / 2, x / 2),
+    "The distribution function of chi-squared with v degrees of freedom.",
+)
+chdtrc = of_reals("chdtrc(v, x)", lambda v, x: igammac(v / 2, x / 2), "`1 - chdtr(v, x)`, accurate in the tail.")
+fdtrc = of_doubles("fdtrc(dfn, dfd, x)", _upper_f, "The upper tail of the F distribution.")
+stdtr = of_doubles("stdtr(df, t)", student, "The distribution function of Student's t.")

@@ -24,7 +24,7 @@ from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.transcendental import exp
 from polyad.primitives.vanishing import times_or_zero
 from polyad.primitives.views import reshape
-from polyad.scipy.special.operands import apply, in_float64, pair_in_float64
+from polyad.scipy.special.operands import apply, of_doubles, of_reals, pair_in_float64
 
 _COMPLEX128 = np.dtype(np.complex128)
 # The degree of Weideman's approximation that reaches float64's precision, and the width that suits it.
@@ -35,51 +35,9 @@ _SETTLED = 1e100
 
 
 @boundary
-def erf(x: Any) -> Array:
-    """The error function."""
-    return apply("erf", special.erf, x)
-
-
-@boundary
-def erfc(x: Any) -> Array:
-    """`1 - erf(x)`, accurate in the tail."""
-    return apply("erfc", special.erfc, x)
-
-
-@boundary
-def erfcx(x: Any) -> Array:
-    """`exp(x**2) * erfc(x)`, which does not underflow."""
-    return apply("erfcx", normal.erfcx, x)
-
-
-@boundary
-def erfinv(x: Any) -> Array:
-    """The inverse of `erf`."""
-    return apply("erfinv", special.erf_inv, x)
-
-
-@boundary
-def erfcinv(y: Any) -> Array:
-    """The inverse of `erfc`."""
-    return in_float64("erfcinv", lambda p: (0 - normal.ndtri(p / 2)) / math.sqrt(2), y)
-
-
-@boundary
-def ndtr(x: Any) -> Array:
-    """The distribution function of the standard normal distribution."""
-    return apply("ndtr", normal.ndtr, x)
-
-
-@boundary
 def log_ndtr(x: Any, series_order: int = 3) -> Array:
     """The logarithm of `ndtr`. It has full precision in both tails, whatever `series_order` is."""
     return apply("log_ndtr", normal.log_ndtr, x)
-
-
-@boundary
-def ndtri(p: Any) -> Array:
-    """The inverse of `ndtr`."""
-    return apply("ndtri", normal.ndtri, p)
 
 
 @functools.cache
@@ -117,12 +75,6 @@ def wofz(z: Any) -> Array:
 def _dawson(x: Value) -> Value:
     series = x * polynomial(x * x, [(-2) ** k / math.prod(range(1, 2 * k + 2, 2)) for k in range(20)])
     return select(absolute(x) < 1, series, imag(_above_axis(convert(x, _COMPLEX128))) * (math.sqrt(math.pi) / 2))
-
-
-@boundary
-def dawsn(x: Any) -> Array:
-    """Dawson's integral: `exp(-x**2)` times the integral of `exp(t**2)` from 0 to x."""
-    return in_float64("dawsn", _dawson, x)
 
 
 @Piecewise
@@ -181,8 +133,16 @@ def _owen_in_a(h: Value, a: Value) -> Value:
 
 _owens_t = Piecewise(_owen, {0: _owen_in_h, 1: _owen_in_a})
 
-
-@boundary
-def owens_t(h: Any, a: Any) -> Array:
-    """The probability that X > h and 0 < Y < a X, for independent standard normal X and Y."""
-    return in_float64("owens_t", _owens_t, h, a)
+erf = of_reals("erf(x)", special.erf, "The error function.")
+erfc = of_reals("erfc(x)", special.erfc, "`1 - erf(x)`, accurate in the tail.")
+erfcx = of_reals("erfcx(x)", normal.erfcx, "`exp(x**2) * erfc(x)`, which does not underflow.")
+erfinv = of_reals("erfinv(x)", special.erf_inv, "The inverse of `erf`.")
+erfcinv = of_doubles("erfcinv(y)", lambda p: (0 - normal.ndtri(p / 2)) / math.sqrt(2), "The inverse of `erfc`.")
+ndtr = of_reals("ndtr(x)", normal.ndtr, "The distribution function of the standard normal distribution.")
+ndtri = of_reals("ndtri(p)", normal.ndtri, "The inverse of `ndtr`.")
+dawsn = of_doubles(
+    "dawsn(x)", _dawson, "Dawson's integral: `exp(-x**2)` times the integral of `exp(t**2)` from 0 to x."
+)
+owens_t = of_doubles(
+    "owens_t(h, a)", _owens_t, "The probability that X > h and 0 < Y < a X, for independent standard normal X and Y."
+)

@@ -23,7 +23,7 @@ from polyad.primitives.formulas import in_precision, is_complex, number
 from polyad.primitives.special import is_pole, lgamma, sin_pi, undefined_unless, without_slope
 from polyad.primitives.transcendental import exp, expm1, log
 from polyad.primitives.vanishing import times_or_zero
-from polyad.scipy.special.operands import apply, in_float64
+from polyad.scipy.special.operands import apply, in_float64, of_doubles, of_reals
 
 # Up to here, gamma and its reciprocal are normal float64 numbers.
 _IN_RANGE = 170
@@ -45,9 +45,9 @@ def _complex_loggamma(z: Value) -> Value:
     return select(below, conj(result), result)
 
 
-def _real_or_complex(x: Any, of_reals: Callable[[Value], Value], otherwise: Callable[[Value], Value]) -> Array:
+def _real_or_complex(x: Any, if_real: Callable[[Value], Value], otherwise: Callable[[Value], Value]) -> Array:
     (z,) = promoted(x, inexact=True)
-    return Array(in_precision(dtypes.parse(complex), otherwise)(z) if is_complex(z) else of_reals(z))
+    return Array(in_precision(dtypes.parse(complex), otherwise)(z) if is_complex(z) else if_real(z))
 
 
 @boundary
@@ -62,21 +62,9 @@ def loggamma(x: Any) -> Array:
     return _real_or_complex(x, lambda z: undefined_unless(~(z < 0), lgamma(z)), _complex_loggamma)
 
 
-@boundary
-def gammaln(x: Any) -> Array:
-    """The logarithm of the absolute value of the gamma function."""
-    return apply("gammaln", lgamma, x)
-
-
 def sign_of_gamma(x: Value) -> Value:
     positive = (1 / x >= 0) & (x >= 0) | (x < 0) & (sin_pi(x) > 0)
     return select(eq(x, x) & ~(is_pole(x) & (x < 0)), select(positive, number(1, x), -1), math.nan)
-
-
-@boundary
-def gammasgn(x: Any) -> Array:
-    """The sign of the gamma function, and NaN at negative integers."""
-    return apply("gammasgn", sign_of_gamma, x)
 
 
 @boundary
@@ -106,15 +94,6 @@ def _reciprocal_gamma(x: Value) -> Value:
     return select(x < 0.5, times_or_zero(sin_pi(x), mirrored) / math.pi, positive)
 
 
-_rgamma = Piecewise(_reciprocal_gamma)
-
-
-@boundary
-def rgamma(z: Any) -> Array:
-    """`1 / gamma(z)`, which is zero at the poles."""
-    return in_float64("rgamma", _rgamma, z)
-
-
 def _ratio(end: Value, z: Value, m: Value) -> Value:
     """gamma(end) / gamma(z), where end is z + m. A ratio of two poles is that of their reflections, up to sign."""
     poles = is_pole(z) & is_pole(end)
@@ -132,21 +111,6 @@ def _poch(z: Value, m: Value) -> Value:
     return _ratio(z + m, z, m)
 
 
-@boundary
-def poch(z: Any, m: Any) -> Array:
-    """The rising factorial, `gamma(z + m) / gamma(z)`."""
-    return in_float64("poch", _poch, z, m)
-
-
-_betaln = Piecewise(log_beta)
-
-
-@boundary
-def betaln(a: Any, b: Any) -> Array:
-    """The logarithm of the absolute value of `beta`, accurate for large arguments too."""
-    return in_float64("betaln", _betaln, a, b)
-
-
 @Piecewise
 def _beta(a: Value, b: Value) -> Value:
     small, large = in_order(a, b)
@@ -155,12 +119,6 @@ def _beta(a: Value, b: Value) -> Value:
     in_range = maximum(absolute(large), absolute(a + b)) < _IN_RANGE
     result = select(in_range, special.gamma(large) * _ratio(small, a + b, -large), by_logarithm)
     return select(is_pole(large), math.inf + without_slope(large), result)
-
-
-@boundary
-def beta(a: Any, b: Any) -> Array:
-    """`gamma(a) * gamma(b) / gamma(a + b)`"""
-    return in_float64("beta", _beta, a, b)
 
 
 def _binomial(n: Value, k: Value) -> Value:
@@ -175,12 +133,6 @@ def _binomial(n: Value, k: Value) -> Value:
 @Piecewise
 def _binom(n: Value, k: Value) -> Value:
     return undefined_unless(~is_pole(n + 1), _binomial(n, k))
-
-
-@boundary
-def binom(x: Any, y: Any) -> Array:
-    """The binomial coefficient, continued to real numbers. For a negative integer x it is NaN."""
-    return in_float64("binom", _binom, x, y)
 
 
 @Piecewise
@@ -200,15 +152,6 @@ def comb(N: Any, k: Any, *, repetition: bool = False) -> Array:
 
 
 @boundary
-def digamma(x: Any) -> Array:
-    """The derivative of `gammaln`."""
-    return apply("digamma", special.digamma, x)
-
-
-psi = digamma
-
-
-@boundary
 def polygamma(n: Any, x: Any) -> Array:
     """The n-th derivative of `digamma`, for integers n."""
     order = as_value(n)
@@ -217,19 +160,20 @@ def polygamma(n: Any, x: Any) -> Array:
     return apply("polygamma", lambda z: special.polygamma(convert(order, z.dtype, weak=True), z), x)
 
 
-@boundary
-def gammainc(a: Any, x: Any) -> Array:
-    """The regularised lower incomplete gamma function."""
-    return apply("gammainc", incomplete.igamma, a, x)
-
-
-@boundary
-def gammaincc(a: Any, x: Any) -> Array:
-    """`1 - gammainc(a, x)`, accurate in the tail."""
-    return apply("gammaincc", incomplete.igammac, a, x)
-
-
-@boundary
-def betainc(a: Any, b: Any, x: Any) -> Array:
-    """The regularised incomplete beta function."""
-    return apply("betainc", incomplete_beta.betainc, a, b, x)
+gammaln = of_reals("gammaln(x)", lgamma, "The logarithm of the absolute value of the gamma function.")
+gammasgn = of_reals("gammasgn(x)", sign_of_gamma, "The sign of the gamma function, and NaN at negative integers.")
+rgamma = of_doubles("rgamma(z)", Piecewise(_reciprocal_gamma), "`1 / gamma(z)`, which is zero at the poles.")
+poch = of_doubles("poch(z, m)", _poch, "The rising factorial, `gamma(z + m) / gamma(z)`.")
+betaln = of_doubles(
+    "betaln(a, b)",
+    Piecewise(log_beta),
+    "The logarithm of the absolute value of `beta`, accurate for large arguments too.",
+)
+beta = of_doubles("beta(a, b)", _beta, "`gamma(a) * gamma(b) / gamma(a + b)`")
+binom = of_doubles(
+    "binom(x, y)", _binom, "The binomial coefficient, continued to real numbers. For a negative integer x it is NaN."
+)
+digamma = psi = of_reals("digamma(x)", special.digamma, "The derivative of `gammaln`.")
+gammainc = of_reals("gammainc(a, x)", incomplete.igamma, "The regularised lower incomplete gamma function.")
+gammaincc = of_reals("gammaincc(a, x)", incomplete.igammac, "`1 - gammainc(a, x)`, accurate in the tail.")
+betainc = of_reals("betainc(a, b, x)", incomplete_beta.betainc, "The regularised incomplete beta function.")

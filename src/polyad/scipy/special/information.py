@@ -21,19 +21,13 @@ from polyad.primitives.logarithms import logaddexp
 from polyad.primitives.special import undefined_unless
 from polyad.primitives.transcendental import atanh, exp, expm1, log, log1p, logistic, power
 from polyad.primitives.vanishing import times_or_zero
-from polyad.scipy.special.operands import apply
+from polyad.scipy.special.operands import apply, of_reals
 
 
 @boundary
 def expit(x: Any) -> Array:
     """The logistic function, `1 / (1 + exp(-x))`."""
     return Array(logistic(*promoted(x, inexact=True)))
-
-
-@boundary
-def log_expit(x: Any) -> Array:
-    """The logarithm of `expit`, which stays finite where that underflows."""
-    return apply("log_expit", lambda z: -logaddexp(0, -z), x)
 
 
 def log1mexp(x: Value) -> Value:
@@ -69,12 +63,6 @@ def xlog1py(x: Any, y: Any) -> Array:
     return Array(logarithms.xlog1py(*promoted(x, y, inexact=True)))
 
 
-@boundary
-def entr(x: Any) -> Array:
-    """`-x * log(x)`, and minus infinity for a negative x."""
-    return apply("entr", lambda p: select(p < 0, -math.inf, 0 - logarithms.xlogy(p, p)), x)
-
-
 def _rel_entr(p: Value, q: Value) -> Value:
     near, direct = log1p((p - q) / q), log(p / q)
     log_ratio = select(absolute(direct) < 0.5, near, select(absolute(direct) < 80, direct, log(p) - log(q)))
@@ -95,24 +83,12 @@ class _Weighted(Partial):
 _relative_entropy = _Weighted(Piecewise(_rel_entr), ())
 
 
-@boundary
-def rel_entr(p: Any, q: Any) -> Array:
-    """`p * log(p / q)`, 0 where p is 0, and infinity where either is negative."""
-    return apply("rel_entr", _relative_entropy, p, q)
-
-
 @Piecewise
 def _divergence(p: Value, q: Value) -> Value:
     """Where p is close to q the terms cancel, so it is a series in their relative difference."""
     d = (p - q) / q
     series = q * d * d * polynomial(-d, [1 / ((k + 1) * (k + 2)) for k in range(16)])
     return select((absolute(d) < 0.1) & (q > 0), series, _rel_entr(p, q) + (q - p))
-
-
-@boundary
-def kl_div(p: Any, q: Any) -> Array:
-    """`rel_entr(p, q) - p + q`"""
-    return apply("kl_div", _divergence, p, q)
 
 
 def _box_cox(base: Value, logarithm: Value, exponent: Value) -> Value:
@@ -132,24 +108,23 @@ def _boxcox1p(step: Value, exponent: Value) -> Value:
     return _box_cox(1 + step, log1p(step), exponent)
 
 
-@boundary
-def boxcox(x: Any, lmbda: Any) -> Array:
-    """`(x**lmbda - 1) / lmbda`, and its limit `log(x)` where lmbda is 0."""
-    return apply("boxcox", _boxcox, x, lmbda)
-
-
-@boundary
-def boxcox1p(x: Any, lmbda: Any) -> Array:
-    """`boxcox(1 + x, lmbda)`, accurate for a small x."""
-    return apply("boxcox1p", _boxcox1p, x, lmbda)
-
-
 @Piecewise
 def relative_exp(x: Value) -> Value:
     return select(eq(x, math.inf), x * x, _box_cox(number(math.e, x), number(1, x), x))
 
 
-@boundary
-def exprel(x: Any) -> Array:
-    """`(exp(x) - 1) / x`, and 1 at zero."""
-    return apply("exprel", relative_exp, x)
+log_expit = of_reals(
+    "log_expit(x)", lambda z: -logaddexp(0, -z), "The logarithm of `expit`, which stays finite where that underflows."
+)
+entr = of_reals(
+    "entr(x)",
+    lambda p: select(p < 0, -math.inf, 0 - logarithms.xlogy(p, p)),
+    "`-x * log(x)`, and minus infinity for a negative x.",
+)
+rel_entr = of_reals(
+    "rel_entr(p, q)", _relative_entropy, "`p * log(p / q)`, 0 where p is 0, and infinity where either is negative."
+)
+kl_div = of_reals("kl_div(p, q)", _divergence, "`rel_entr(p, q) - p + q`")
+boxcox = of_reals("boxcox(x, lmbda)", _boxcox, "`(x**lmbda - 1) / lmbda`, and its limit `log(x)` where lmbda is 0.")
+boxcox1p = of_reals("boxcox1p(x, lmbda)", _boxcox1p, "`boxcox(1 + x, lmbda)`, accurate for a small x.")
+exprel = of_reals("exprel(x)", relative_exp, "`(exp(x) - 1) / x`, and 1 at zero.")

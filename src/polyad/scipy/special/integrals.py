@@ -19,25 +19,7 @@ from polyad.primitives.formulas import number, polynomial
 from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.transcendental import exp, log
 from polyad.primitives.views import reshape
-from polyad.scipy.special.operands import apply, pair_in_float64
-
-
-@boundary
-def expn(n: Any, x: Any) -> Array:
-    """The integral of `exp(-x * t) / t**n` from 1 on, for whole numbers n >= 0 and x >= 0."""
-    return apply("expn", exponential_integrals.expn, n, x)
-
-
-@boundary
-def exp1(x: Any) -> Array:
-    """`expn(1, x)`"""
-    return apply("exp1", lambda z: exponential_integrals.expn(1, z), x)
-
-
-@boundary
-def expi(x: Any) -> Array:
-    """The principal value of the integral of `exp(t) / t` up to x."""
-    return apply("expi", exponential_integrals.expi, x)
+from polyad.scipy.special.operands import of_reals, pair_in_float64
 
 
 @functools.cache
@@ -68,3 +50,12 @@ def _trigonometric(x: Value) -> tuple[Value, Value]:
 def sici(x: Any) -> tuple[Array, Array]:
     """The sine and cosine integrals. For a negative x, the second is its real part."""
     return pair_in_float64("sici", _trigonometric, x)
+
+
+expn = of_reals(
+    "expn(n, x)",
+    exponential_integrals.expn,
+    "The integral of `exp(-x * t) / t**n` from 1 on, for whole numbers n >= 0 and x >= 0.",
+)
+exp1 = of_reals("exp1(x)", lambda z: exponential_integrals.expn(1, z), "`expn(1, x)`")
+expi = of_reals("expi(x)", exponential_integrals.expi, "The principal value of the integral of `exp(t) / t` up to x.")

@@ -9,8 +9,9 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
+from polyad.lax.wrapping import spelled
 from polyad.primitives.elementwise import convert
-from polyad.primitives.formulas import in_precision
+from polyad.primitives.formulas import Formula, in_precision
 from polyad.primitives.support import check_kind
 
 
@@ -27,7 +28,6 @@ def apply(name: str, function: Callable[..., Value], *arrays: Any) -> Array:
 
 
 def in_float64(name: str, formula: Callable[..., Value], *arrays: Any) -> Array:
-    """For a formula whose series and thresholds are made for float64, or whose terms cancel."""
     return apply(name, in_precision(dtypes.FLOAT64, formula), *arrays)
 
 
@@ -36,3 +36,13 @@ def pair_in_float64(name: str, formula: Callable[[Value], tuple[Value, Value]], 
     (value,) = reals(name, x)
     sine, cosine = (Array(convert(part, value.dtype)) for part in formula(convert(value, dtypes.FLOAT64)))
     return sine, cosine
+
+
+def of_reals(call: str, formula: Formula, doc: str) -> Callable[..., Array]:
+    """The public function that `call` spells, such as "beta(a, b)"."""
+    return spelled(call, lambda name, *arrays: apply(name, formula, *arrays), doc, "polyad.scipy.special")
+
+
+def of_doubles(call: str, formula: Formula, doc: str) -> Callable[..., Array]:
+    """For a formula whose series and thresholds are made for float64, or whose terms cancel."""
+    return of_reals(call, in_precision(dtypes.FLOAT64, formula), doc)

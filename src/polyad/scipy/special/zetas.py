@@ -19,7 +19,7 @@ from polyad.primitives.formulas import polynomial
 from polyad.primitives.special import ASYMPTOTIC, BERNOULLI, lgamma, sin_pi
 from polyad.primitives.transcendental import exp, log, log1p, power
 from polyad.primitives.vanishing import times_or_zero
-from polyad.scipy.special.operands import apply, in_float64
+from polyad.scipy.special.operands import apply, in_float64, of_reals
 
 
 @Piecewise
@@ -68,7 +68,6 @@ def _spence(x: Value) -> Value:
     return select(x > 2, -result - log(x) * log(x) / 2, result)
 
 
-@boundary
-def spence(x: Any) -> Array:
-    """The integral of `log(t) / (1 - t)` from 1 to x, which is the dilogarithm of 1 - x."""
-    return apply("spence", _spence, x)
+spence = of_reals(
+    "spence(x)", _spence, "The integral of `log(t) / (1 - t)` from 1 to x, which is the dilogarithm of 1 - x."
+)

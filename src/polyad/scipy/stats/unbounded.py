@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from polyad.core import dtypes
 from polyad.core.values import Value
+from polyad.custom.bessels import bessel_i0
 from polyad.custom.incomplete_beta import log_far_beta_tail
 from polyad.custom.piecewise import Piecewise
 from polyad.primitives.arithmetic import absolute
@@ -19,7 +20,6 @@ from polyad.primitives.normal import log_ndtr, ndtr, ndtri
 from polyad.primitives.special import lgamma
 from polyad.primitives.transcendental import atan2, exp, expm1, log, log1p, power, sin, tan, tanh
 from polyad.primitives.transcendental import logistic as expit
-from polyad.scipy.special.bessels import bessel_i0
 from polyad.scipy.special.distributions import log1p_square, log_power_tail, shares, student, student_log_density
 from polyad.scipy.special.information import log1mexp, log_odds, relative_exp
 from polyad.scipy.stats.distribution import INF, Continuous, Symmetric, exp_of_log

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
-from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.custom.piecewise import Piecewise
-from polyad.diagnostics.tracebacks import boundary
 from polyad.primitives.arithmetic import absolute
 from polyad.primitives.bessel import bessel_i0e, bessel_i1e
 from polyad.primitives.elementwise import eq, select
 from polyad.primitives.formulas import polynomial
 from polyad.primitives.transcendental import exp
-from polyad.scipy.special.operands import apply
 
 
 def _unscaled(order: int, x: Value) -> Value:
@@ -28,27 +24,3 @@ def _unscaled(order: int, x: Value) -> Value:
 
 
 bessel_i0, bessel_i1 = (Piecewise(functools.partial(_unscaled, order), name=f"i{order}") for order in (0, 1))
-
-
-@boundary
-def i0(x: Any) -> Array:
-    """The modified Bessel function of the first kind and order 0."""
-    return apply("i0", bessel_i0, x)
-
-
-@boundary
-def i1(x: Any) -> Array:
-    """The modified Bessel function of the first kind and order 1."""
-    return apply("i1", bessel_i1, x)
-
-
-@boundary
-def i0e(x: Any) -> Array:
-    """`exp(-abs(x)) * i0(x)`"""
-    return apply("i0e", bessel_i0e, x)
-
-
-@boundary
-def i1e(x: Any) -> Array:
-    """`exp(-abs(x)) * i1(x)`"""
-    return apply("i1e", bessel_i1e, x)
