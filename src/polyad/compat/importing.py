@@ -12,8 +12,8 @@ import importlib.abc
 import importlib.machinery
 import importlib.util
 import pkgutil
-from collections.abc import Sequence
-from types import ModuleType
+from collections.abc import Iterable, Sequence
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from polyad.compat import keys, optimisers, sharding
@@ -30,6 +30,21 @@ _SOURCES = {
     **dict.fromkeys(_PICKLED, "polyad.compat.pickles"),
     "jax._src.flatten_util": "polyad.flatten_util",  # blackjax imports this.
 }
+# The modules that need no file under `compat/jax`, since each only has a few names from one module of polyad.
+_EXCERPTS = {
+    "jax._src.ad_util": "polyad.compat.jax.lax: stop_gradient_p",
+    "jax._src.state": "polyad.compat.jax.experimental.hijax:",
+    "jax._src.state.types": "polyad.compat.jax.experimental.hijax: AbstractRef",
+    "jax.ad_checkpoint": "polyad: checkpoint checkpoint_name checkpoint_policies remat",
+    "jax.api_util": "polyad.compat.wrapped: debug_info flatten_fun flatten_fun_nokwargs",
+    "jax.experimental.jet": "polyad.api.jet: jet",
+    "jax.experimental.ode": "polyad.ode: odeint",
+    "jax.extend.linear_util": "polyad.compat.wrapped: WrappedFun wrap_init",
+    "jax.extend.source_info_util": "polyad.compat.jax._src.traceback_util: register_exclusion",
+    "jax.lib": "polyad.compat.jax: __version__",
+    "jax.stages": "polyad.compat.stages: Compiled Lowered Traced",
+    "jax.version": "polyad.compat.jax: __version__ __version_info__",
+}
 # Polyad's has nothing in common with JAX's.
 _DIFFERENT = "jax.extend"
 
@@ -41,6 +56,8 @@ def _lacking(name: str) -> str:
 def _exported(source: object) -> list[str]:
     if isinstance(source, ModuleType):
         return list(getattr(source, "__all__", ()))
+    if isinstance(source, SimpleNamespace):
+        return list(vars(source))
     return [name for name in dir(source) if not name.startswith("_")]
 
 
@@ -55,11 +72,17 @@ def _source(name: str) -> object:
     return found if isinstance(found, ModuleType) or (parent == "jax.scipy.stats" and not callable(found)) else None
 
 
+def _children(package: str, modules: Iterable[str]) -> list[str]:
+    return [last for parent, _, last in (module.rpartition(".") for module in modules) if parent == package]
+
+
 @functools.cache
 def _translations(package: str) -> list[str]:
-    """The modules that `compat/jax` has inside this one of JAX's."""
-    spec = importlib.util.find_spec(f"polyad.compat.{package}") if _is_translated(package) else None
-    return [module.name for module in pkgutil.iter_modules((spec and spec.submodule_search_locations) or [])]
+    """The modules that `compat/jax` and the excerpts have inside this one of JAX's."""
+    has_file = _is_translated(package) and package not in _EXCERPTS
+    spec = importlib.util.find_spec(f"polyad.compat.{package}") if has_file else None
+    files = pkgutil.iter_modules((spec and spec.submodule_search_locations) or [])
+    return [module.name for module in files] + _children(package, _EXCERPTS)
 
 
 def _is_translated(name: str) -> bool:
@@ -68,7 +91,10 @@ def _is_translated(name: str) -> bool:
 
 
 def _translation(name: str) -> object:
-    return importlib.import_module(f"polyad.compat.{name}") if _is_translated(name) else None
+    if name not in _EXCERPTS:
+        return importlib.import_module(f"polyad.compat.{name}") if _is_translated(name) else None
+    source, _, names = _EXCERPTS[name].partition(":")
+    return SimpleNamespace(**{each: getattr(importlib.import_module(source), each) for each in names.split()})
 
 
 def _is_module(name: str) -> bool:
@@ -104,8 +130,8 @@ class StandIn(ModuleType):
 
     def __dir__(self) -> list[str]:
         name = self.__name__
-        children = [last for parent, _, last in (module.rpartition(".") for module in _SOURCES) if parent == name]
-        return sorted({*children, *_translations(name), *_exported(_translation(name)), *_exported(_source(name))})
+        modules = [*_children(name, _SOURCES), *_translations(name)]
+        return sorted({*modules, *_exported(_translation(name)), *_exported(_source(name))})
 
 
 class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):

@@ -1,5 +1,0 @@
-"""`jax._src.state.types`."""
-
-from polyad.compat.jax.experimental.hijax import AbstractRef
-
-__all__ = ["AbstractRef"]

@@ -1,5 +1,0 @@
-"""`jax.experimental.jet`."""
-
-from polyad.api.jet import jet
-
-__all__ = ["jet"]

@@ -1,5 +1,0 @@
-"""`jax.experimental.ode`."""
-
-from polyad.ode import odeint
-
-__all__ = ["odeint"]

@@ -1,5 +1,0 @@
-"""`jax.stages`."""
-
-from polyad.compat.stages import Compiled, Lowered, Traced
-
-__all__ = ["Compiled", "Lowered", "Traced"]
