@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,7 @@ from polyad.core.types import ArrayType, same_shape
 from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary, with_boundaries
 from polyad.primitives.elementwise import convert
-from polyad.primitives.slicing import concatenate, slice_axis
+from polyad.primitives.slicing import concatenate, split_axis
 from polyad.primitives.views import reshape, zeros
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import product
@@ -37,12 +36,8 @@ class _Unravel:
             raise ShapeError(f"this tree is made from a vector like {self.vector}, but got {x.type}")
         if mixed and x.dtype != self.vector.dtype:
             raise TypeError(f"a tree of several dtypes is made from a vector like {self.vector}, but got {x.type}")
-        sizes = [product(leaf.shape) for leaf in self.leaves]
-        pieces = [
-            convert(reshape(slice_axis(x, 0, start, size), leaf.shape), leaf.dtype if mixed else x.dtype)
-            for leaf, size, start in zip(self.leaves, sizes, itertools.accumulate(sizes, initial=0), strict=False)
-        ]
-        return from_values(self.structure, pieces)
+        types = [leaf if mixed else leaf._replace(dtype=x.dtype) for leaf in self.leaves]
+        return from_values(self.structure, unraveled(x, types))
 
 
 @boundary
@@ -59,3 +54,8 @@ def raveled(leaves: list[Value], structure: Structure) -> tuple[Array, Callable[
     dtype, _ = dtypes.promote(*((x.dtype, False) for x in filled))
     vector = concatenate([reshape(convert(x, dtype), (product(x.shape),)) for x in filled], 0)
     return Array(vector), _Unravel(structure, tuple(x.type for x in leaves), vector.type)
+
+
+def unraveled(vector: Value, types: Sequence[ArrayType]) -> list[Value]:
+    pieces = split_axis(vector, 0, [product(type.shape) for type in types])
+    return [convert(reshape(x, type.shape), type.dtype) for x, type in zip(pieces, types, strict=True)]

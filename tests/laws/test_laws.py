@@ -137,7 +137,17 @@ IMPURE |= {"ReversibleJvp": "test_inverses.py"}
 IMPURE |= dict.fromkeys(["ReduceReplicas", "AllGather", "AllToAll", "Permute"], "test_pmap.py")
 IMPURE |= dict.fromkeys(["ReplicasBefore", "SumOverRanks", "AsOwn", "Exchange"], "test_ranks.py")
 # Classes that only hold what their subclasses share.
-ABSTRACT = {"Primitive", "Linear", "Elementwise", "Composite", "HigherOrder", "Derived", "Lapack", "Solver"}
+ABSTRACT = {
+    "Primitive",
+    "Linear",
+    "Elementwise",
+    "Composite",
+    "HigherOrder",
+    "Derived",
+    "Lapack",
+    "Solver",
+    "Unchanged",
+}
 ABSTRACT |= {"LoopPrimitive", "Watched", "Collective", "Message", "OnFactored", "Strided", "WithRules"}
 
 

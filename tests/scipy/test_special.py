@@ -1,5 +1,6 @@
 """`polyad.scipy.special` against mpmath in the tails, and against SciPy at the edges."""
 
+import inspect
 import itertools
 import math
 
@@ -213,3 +214,10 @@ def test_refusals():
         special.polygamma(0.5, 1.0)
     with pytest.raises(NotImplementedError, match=r"math\.factorial"):
         special.factorial(3, exact=True)
+
+
+def test_a_function_from_a_table_has_its_own_parameters():
+    assert list(inspect.signature(special.poch).parameters) == ["z", "m"]
+    np.testing.assert_allclose(special.poch(m=2.0, z=3.0), 3 * 4)
+    with pytest.raises(TypeError, match=r"poch\(z, m\): missing .*'m'"):
+        special.poch(3.0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -47,11 +47,6 @@ def _placed(value: Value, device: Device) -> Value:
     return backend_named(device.backend).place(value, device) if isinstance(value, Concrete) else value
 
 
-def _each_array(function: Callable[[Any], Any], tree: Any) -> Any:
-    leaves, structure = trees.flatten(tree, tied=True, root="x")
-    return structure.unflatten(map(function, leaves))
-
-
 @boundary
 def device_put(x: Any, device: Any = None) -> Any:
     """A tree of arrays on a device, or where each already is. Inside a transformation, it moves no traced array."""
@@ -64,7 +59,7 @@ def device_put(x: Any, device: Any = None) -> Any:
 @boundary
 def device_get(x: Any) -> Any:
     """The tree with a NumPy array in place of each `Array`."""
-    return _each_array(lambda leaf: np.array(contents(leaf._value)) if isinstance(leaf, Array) else leaf, x)
+    return trees.map_leaves(lambda a: np.array(contents(a._value)) if isinstance(a, Array) else a, x, root="x")
 
 
 @boundary

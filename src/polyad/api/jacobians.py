@@ -24,7 +24,7 @@ from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable, of_chosen, wraps
 from polyad.primitives.elementwise import convert, eq
 from polyad.primitives.markers import Seed, Settle, marked
-from polyad.primitives.slicing import slice_axis
+from polyad.primitives.slicing import split_axis
 from polyad.primitives.views import Iota, mapped, move_axis, reshape, tangent_of
 from polyad.shapes.polynomial import Dim, product
 from polyad.transforms import batch
@@ -36,19 +36,12 @@ from polyad.trees.slopes import only_slopes
 
 def _unit_vectors(types: Sequence[ArrayType]) -> tuple[Dim, list[Batched]]:
     """A batch with a one in each element of these arrays in turn, and its size."""
-    total, starts = _starts(types)
+    sizes = [product(type.shape) for type in types]
+    *starts, total = itertools.accumulate(sizes, operator.add, initial=0)
     rows = reshape(Iota(total, dtypes.INT64)(), (total, 1))
-    ones = [
-        eq(rows, Iota(product(t.shape), dtypes.INT64)() + size_value(s)) for t, s in zip(types, starts, strict=True)
-    ]
-    return total, [
-        Batched(reshape(convert(x, t.dtype), (total, *t.shape)), True) for x, t in zip(ones, types, strict=True)
-    ]
-
-
-def _starts(types: Sequence[ArrayType]) -> tuple[Dim, list[Dim]]:
-    ends: list[Dim] = list(itertools.accumulate((product(type.shape) for type in types), operator.add, initial=0))
-    return ends[-1], ends[:-1]
+    ones = [eq(rows, Iota(n, dtypes.INT64)() + size_value(start)) for n, start in zip(sizes, starts, strict=True)]
+    units = [reshape(convert(x, t.dtype), (total, *t.shape)) for x, t in zip(ones, types, strict=True)]
+    return total, [Batched(x, True) for x in units]
 
 
 def _images(apply: Linear, types: Sequence[ArrayType], program: Program, residuals: Sequence[Value]) -> list[Value]:
@@ -63,7 +56,7 @@ def _images(apply: Linear, types: Sequence[ArrayType], program: Program, residua
 
 def _pieces(image: Value, types: Sequence[ArrayType]) -> list[Value]:
     """The image of the unit vectors, with the rows for each array apart."""
-    return [slice_axis(image, 0, s, product(t.shape)) for t, s in zip(types, _starts(types)[1], strict=True)]
+    return split_axis(image, 0, [product(type.shape) for type in types])
 
 
 def assemble(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,7 +18,7 @@ from polyad.primitives.checks import check
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, ne
 from polyad.primitives.reductions import reduce_sum
-from polyad.primitives.slicing import concatenate, pad_axis, slice_axis
+from polyad.primitives.slicing import concatenate, pad_axis, slice_axis, split_axis
 from polyad.primitives.views import zeros
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least
@@ -102,9 +101,7 @@ class Ragged:
     def to_list(self) -> list[Array]:
         """The rows. Their lengths must be known, so this is for use outside `jit`."""
         values, lengths = checked(self.values, self.lengths)
-        sizes = Array(lengths).tolist()
-        starts = itertools.accumulate(sizes, initial=0)
-        return [Array(slice_axis(values, 0, start, size)) for start, size in zip(starts, sizes, strict=False)]
+        return list(map(Array, split_axis(values, 0, Array(lengths).tolist())))
 
     def __len__(self) -> int:
         return len(self.lengths)

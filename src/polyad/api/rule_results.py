@@ -38,10 +38,8 @@ def derivatives(
     tree: Any, structure: Structure, types: Sequence[ArrayType], who: str, name: str, other: str
 ) -> list[Value]:
     """Tangents or cotangents for a tree of these types. None stands for zeros, in place of any subtree."""
-    make, found = (
-        absent if name == "cotangents" else zeros,
-        sparse_derivatives(tree, structure, types, who, name, other),
-    )
+    make = absent if name == "cotangents" else zeros
+    found = sparse_derivatives(tree, structure, types, who, name, other)
     return [make(type) if value is None else value for value, type in zip(found, types, strict=True)]
 
 

@@ -7,7 +7,6 @@ call runs compiled even outside `jit`, and a derivative computes them again rath
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
 from polyad.control.call import Call
 from polyad.control.cond import Cond
@@ -34,7 +33,6 @@ def _largest(terms: Iterable[Term]) -> float:
     return max((estimate(*term.type.shape) for term in terms), default=0)
 
 
-@dataclass(frozen=True)
 class Compute(Call):
     def evaluate(self, *operands: NDArray) -> list[NDArray]:
         made = (var for equation in self.program.equations for var in equation.results)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from polyad.core import dtypes
@@ -14,7 +14,7 @@ from polyad.core.types import same_size
 from polyad.core.values import Value, literal
 from polyad.diagnostics.lines import current_line
 from polyad.diagnostics.tracebacks import boundary
-from polyad.lax.operands import one_axis
+from polyad.lax.operands import numeric, one_axis
 from polyad.lax.shapes import collapse
 from polyad.primitives import collectives
 from polyad.primitives.collectives import Counts, own_row
@@ -25,7 +25,7 @@ from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim, Shape, product
-from polyad.trees import flatten
+from polyad.trees import map_leaves
 
 
 def _axes(axis_name: Any, groups: Any = None) -> list[NamedAxis]:
@@ -53,20 +53,10 @@ def _grid(axis_name: Any, groups: Any = None) -> tuple[list[_Replicas], Shape]:
     return grid, tuple(replicas.size for replicas in grid)
 
 
-def _each(function: Callable[[Any], Any], tree: Any) -> Any:
-    leaves, structure = flatten(tree, tied=True)
-    return structure.unflatten(map(function, leaves))
-
-
 def _reduced(combine: str, x: Value, axes: Sequence[NamedAxis]) -> Value:
     for axis in axes:
         x = collectives.ReduceReplicas(axis.ranks and axis.ranks.counts, current_line(), combine)(x, axis.number)
     return x
-
-
-def _summand(x: Any) -> Value:
-    value = as_value(x)
-    return convert(value, dtypes.INT32) if value.dtype == dtypes.BOOL else value
 
 
 @boundary
@@ -91,8 +81,12 @@ def axis_index(axis_name: Hashable) -> Array:
 def psum(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
     """The sum over the replicas. For a Python number, it is that number times `axis_size`."""
     axes = _axes(axis_name, axis_index_groups)
-    total = lambda x: x * axis_size(axis_name) if type(x) in (int, float) else Array(_reduced("add", _summand(x), axes))
-    return _each(total, x)
+
+    def total(leaf: Any) -> Any:
+        is_number = type(leaf) in (int, float)
+        return leaf * axis_size(axis_name) if is_number else Array(_reduced("add", numeric(as_value(leaf)), axes))
+
+    return map_leaves(total, x)
 
 
 @boundary
@@ -110,19 +104,19 @@ def pmean(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any
         total = _reduced("add", convert(value, at_least_single(dtype), weak), axes)
         return Array(convert(total / convert(count, total.dtype, weak), dtype, weak))
 
-    return _each(mean, x)
+    return map_leaves(mean, x)
 
 
 @boundary
 def pmax(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
     """The maximum over the replicas. Ties share its derivative."""
-    return _each(lambda leaf: Array(_reduced("max", as_value(leaf), _axes(axis_name, axis_index_groups))), x)
+    return map_leaves(lambda leaf: Array(_reduced("max", as_value(leaf), _axes(axis_name, axis_index_groups))), x)
 
 
 @boundary
 def pmin(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
     """The minimum over the replicas. Ties share its derivative."""
-    return _each(lambda leaf: Array(_reduced("min", as_value(leaf), _axes(axis_name, axis_index_groups))), x)
+    return map_leaves(lambda leaf: Array(_reduced("min", as_value(leaf), _axes(axis_name, axis_index_groups))), x)
 
 
 def _as_rows(who: str, x: Value, axis: int, sizes: Shape, tiled: bool) -> Value:
@@ -163,7 +157,7 @@ def all_gather(
 ) -> Any:
     """The values of all replicas, stacked along a new `axis`, or if `tiled` joined along an old one."""
     grid, _ = _grid(axis_name, axis_index_groups)
-    return _each(lambda leaf: _from_rows(_gathered(as_value(leaf), grid), axis, tiled), x)
+    return map_leaves(lambda leaf: _from_rows(_gathered(as_value(leaf), grid), axis, tiled), x)
 
 
 @boundary
@@ -174,10 +168,10 @@ def psum_scatter(
     grid, sizes = _grid(axis_name, axis_index_groups)
 
     def share(leaf: Any) -> Array:
-        rows = _as_rows("psum_scatter", _summand(leaf), scatter_dimension, sizes, tiled)
+        rows = _as_rows("psum_scatter", numeric(as_value(leaf)), scatter_dimension, sizes, tiled)
         return Array(_own(_reduced("add", rows, _axes(axis_name)), grid))
 
-    return _each(share, x)
+    return map_leaves(share, x)
 
 
 @boundary
@@ -199,7 +193,7 @@ def all_to_all(
             rows = move_axis(collectives.AllToAll(counts, current_line())(move_axis(rows, k, 0), axis.number), 0, k)
         return _from_rows(_flattened(rows, sizes), concat_axis, tiled)
 
-    return _each(dealt, x)
+    return map_leaves(dealt, x)
 
 
 @boundary
@@ -222,4 +216,4 @@ def ppermute(x: Any, axis_name: Hashable, perm: Sequence[tuple[int, int]]) -> An
         rows = collectives.Permute(None, current_line(), pairs).across(_gathered(as_value(leaf), grid))
         return Array(_own(reshape(rows, sizes + rows.shape[1:]), grid))
 
-    return _each(permuted, x)
+    return map_leaves(permuted, x)

@@ -95,8 +95,7 @@ def conj(x: Any) -> Array:
 @boundary
 def abs(x: Any) -> Array:
     """The absolute value or modulus. Its slope at a real zero is 1."""
-    value = as_value(x)
-    return Array((parts.complex_abs if value.dtype.kind == "c" else arithmetic.absolute)(value))
+    return Array(arithmetic.magnitude(as_value(x)))
 
 
 @boundary

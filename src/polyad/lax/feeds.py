@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from polyad.api.callbacks import declared_type
 from polyad.backends.devices import CPU, Message
 from polyad.core import dtypes
-from polyad.core.array import Array, ShapeDtypeStruct, type_of
+from polyad.core.array import Array, type_of
 from polyad.core.primitive import Effect
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray
@@ -77,12 +78,6 @@ class _Outfeed:
         return []
 
 
-def _declared_type(leaf: Any) -> ArrayType:
-    if not (hasattr(leaf, "shape") and hasattr(leaf, "dtype")):
-        raise TypeError(f"infeed needs a ShapeDtypeStruct(shape, dtype) here, not {leaf!r}")
-    return type_of(ShapeDtypeStruct(leaf.shape, leaf.dtype))
-
-
 @boundary
 def infeed(token: Any, shape: Any) -> tuple[Any, Array]:
     """Wait for the next value from the device's `transfer_to_infeed`, and give it with a new token.
@@ -90,7 +85,7 @@ def infeed(token: Any, shape: Any) -> tuple[Any, Array]:
     `shape` is a `ShapeDtypeStruct` or a tree of them. A value that differs from it is dropped, and raises.
     """
     _check_token("infeed", token)
-    types, structure = convert_leaves(shape, "shape", _declared_type)
+    types, structure = convert_leaves(shape, "shape", declared_type)
     read = Callback(_Infeed(structure, tuple(type.dtype for type in types)), tuple(types), Effect.READS)
     values = read.bind(*(zeros(ArrayType((*type.shape, 0), dtypes.BOOL)) for type in types))
     return from_values(structure, values), create_token()

@@ -14,7 +14,7 @@ from polyad.lax.operands import many_axes, same_dtype
 from polyad.lax.windows import Mode, Policy, Windows, as_indices, bounded, filler, policy_of
 from polyad.primitives.checks import require
 from polyad.primitives.division import remainder
-from polyad.primitives.slicing import slice_axis
+from polyad.primitives.slicing import unstack
 from polyad.primitives.support import check_axes, without
 from polyad.primitives.views import inverse, reshape, transpose
 from polyad.shapes.errors import ShapeError
@@ -96,8 +96,7 @@ class _Layout:
         table = transpose(self.indices, (*self.position_order, len(self.positions)))
         positions, window = table.shape[:-1], tuple(sizes.get(axis, 1) for axis in self.free)
         starts = []
-        for column, axis in enumerate(self.indexed):
-            start = reshape(slice_axis(table, len(positions), column, 1), positions)
+        for axis, start in zip(self.indexed, unstack(table, len(positions)), strict=True):
             starts.append(bounded(start, axis, x.shape[axis], policy, wrap=False, window=sizes.get(axis, 1)))
         for axis in sorted(set(self.collapsed) - set(self.indexed)):
             require([1, x.shape[axis]], ShapeError, f"{self.who}: axis {axis} of shape {x.shape} is empty")

@@ -67,6 +67,11 @@ def same_dtype(name: str, *arrays: Any) -> list[Value]:
     return promoted_values(values)
 
 
+def numeric(x: Value) -> Value:
+    """Booleans as 0 and 1."""
+    return convert(x, dtypes.INT32) if x.dtype == dtypes.BOOL else x
+
+
 def unsharded(name: str, sharding: object) -> None:
     """JAX's libraries pass their `sharding=None` along, so the parameter exists."""
     if sharding is not None:

@@ -24,7 +24,7 @@ from polyad.primitives.arithmetic import is_finite
 from polyad.primitives.bits import shift_right_logical
 from polyad.primitives.elementwise import REAL, bitwise_and, convert, eq, select
 from polyad.primitives.randomness import UINT32, UINT64, FreshKey, halves, joined, philox, threefry
-from polyad.primitives.slicing import concatenate, slice_axis
+from polyad.primitives.slicing import slice_axis, stack, unstack
 from polyad.primitives.support import check_kind
 from polyad.primitives.views import iota, reshape
 from polyad.shapes.atoms import floordiv
@@ -40,14 +40,6 @@ class RandomAlgorithm(enum.IntEnum):
     RNG_PHILOX = 2
 
 
-def _unstack(x: Value, count: int) -> list[Value]:
-    return [reshape(slice_axis(x, 0, position, 1), ()) for position in range(count)]
-
-
-def _stack(words: Sequence[Value]) -> Value:
-    return concatenate([reshape(word, (*word.shape, 1)) for word in words], words[0].ndim)
-
-
 def _count(size: Dim) -> Value:
     return size_value(size, UINT64)
 
@@ -60,7 +52,7 @@ def _philox_bits(seed: Value, start: Value, shape: Shape, dtype: DType) -> tuple
     # The hash's counter has 128 bits, whose upper half starts as the seed.
     words = philox(halves(seed), [*halves(counter), *halves(seed + convert(counter < start, UINT64))])
     parts = [joined(*words[:2]), joined(*words[2:])] if dtype == UINT64 else words
-    flat = reshape(_stack([convert(part, dtype) for part in parts]), (blocks * per_block,))
+    flat = reshape(stack([convert(part, dtype) for part in parts], 1), (blocks * per_block,))
     return reshape(slice_axis(flat, 0, 0, size), shape), _count(blocks)
 
 
@@ -112,12 +104,12 @@ def rng_bit_generator(
     narrow = state.type.matches(ArrayType((4,), UINT32))
     if not narrow and not state.type.matches(ArrayType((2,), UINT64)):
         raise ShapeError(f"rng_bit_generator takes a key of type uint32[4] or uint64[2], not {state.type}")
-    words = _unstack(state, 4 if narrow else 2)
+    words = unstack(state, 0)
     seed, start = (joined(*words[:2]), joined(*words[2:])) if narrow else words
     generate = _threefry_bits if RandomAlgorithm(algorithm) == RandomAlgorithm.RNG_THREE_FRY else _philox_bits
     bits, blocks = generate(seed, start, as_shape(shape), dtype)
     following = [*words[:2], *halves(start + blocks)] if narrow else [seed, start + blocks]
-    return Array(_stack(following)), Array(bits)
+    return Array(stack(following, 0)), Array(bits)
 
 
 def _high_product(x: Value, y: Value) -> Value:
@@ -155,7 +147,7 @@ def rng_uniform(a: Any, b: Any, shape: Any) -> Array:
     check_kind("rng_uniform", first.type, REAL)
     if first.shape or limit.shape:
         raise ShapeError(f"rng_uniform takes scalar bounds, but got {first.type} and {limit.type}")
-    shape, (seed, stream) = as_shape(shape), _unstack(FreshKey()(first, limit), 2)
+    shape, (seed, stream) = as_shape(shape), unstack(FreshKey()(first, limit), 0)
     words = philox(halves(seed), [*halves(iota((product(shape),), 0, UINT64)), *halves(stream)])
     if first.type.kind == "f":
         flat = _uniform_floats(first, limit, joined(*words[:2]))

@@ -20,7 +20,7 @@ from polyad.primitives.checks import require
 from polyad.primitives.elementwise import NUMBER, select
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, larger, pin
+from polyad.shapes.guards import at_least, larger
 from polyad.shapes.polynomial import product
 
 
@@ -54,7 +54,7 @@ def broadcast_to_rank(x: Any, rank: int) -> Array:
 
 
 @boundary
-def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
+def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:
     """The shape that arrays of these shapes broadcast to."""
     return tuple(map(as_size, support.broadcast_shapes("broadcast_shapes", *map(as_shape, shapes))))
 
@@ -130,9 +130,7 @@ def stack(operands: Sequence[Any], axis: int = 0) -> Array:
 def unstack(x: Any, axis: int = 0) -> tuple[Array, ...]:
     """The slices along an axis, each without that axis."""
     whole = as_value(x)
-    axis = one_axis(axis, whole.ndim)
-    shape, count = support.without(whole.shape, [axis]), pin(whole.shape[axis])
-    return tuple(Array(views.reshape(slicing.slice_axis(whole, axis, k, 1), shape)) for k in range(count))
+    return tuple(map(Array, slicing.unstack(whole, one_axis(axis, whole.ndim))))
 
 
 @boundary
@@ -140,13 +138,12 @@ def split(operand: Any, sizes: Sequence[int], axis: int = 0) -> list[Array]:
     """Cut an array into consecutive pieces of the given sizes along an axis."""
     x, lengths = as_value(operand), as_dims(sizes)
     axis = one_axis(axis, x.ndim)
-    starts = list(itertools.accumulate(lengths, operator.add, initial=0))
     message = f"cannot split axis {axis} of {x.type} into pieces of sizes {lengths}"
-    if not same_size(starts[-1], x.shape[axis]):
+    if not same_size(sum(lengths), x.shape[axis]):
         raise ShapeError(message)
     for length in lengths:
         require([0, length], ShapeError, message)
-    return [Array(slicing.slice_axis(x, axis, *cut)) for cut in zip(starts, lengths, strict=False)]
+    return list(map(Array, slicing.split_axis(x, axis, lengths)))
 
 
 @boundary

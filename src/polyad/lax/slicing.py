@@ -14,12 +14,12 @@ from polyad.lax.operands import one_axis, same_dtype
 from polyad.lax.windows import Windows, as_indices, bounded
 from polyad.primitives.checks import require
 from polyad.primitives.gather import Gather
-from polyad.primitives.slicing import Slice, slice_axis
+from polyad.primitives.slicing import Slice, slice_axis, unstack
 from polyad.primitives.support import replaced, without
 from polyad.primitives.views import Iota, move_axis, reshape
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import at_least, pin
+from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim, Shape
 
 
@@ -105,7 +105,7 @@ def _starts(who: str, start_indices: Any) -> list[Value]:
     if isinstance(start_indices, Sequence):
         starts = [as_indices(who, start) for start in start_indices]
     elif (vector := as_indices(who, start_indices)).ndim == 1:
-        starts = [reshape(slice_axis(vector, 0, k, 1), ()) for k in range(pin(vector.shape[0]))]
+        starts = unstack(vector, 0)
     else:
         raise ShapeError(f"{who}: start_indices must be a sequence or a vector, but has shape {vector.shape}")
     if any(start.ndim for start in starts):

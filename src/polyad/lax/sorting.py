@@ -14,7 +14,7 @@ from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import one_axis
 from polyad.primitives.checks import check
-from polyad.primitives.complex import imag, real
+from polyad.primitives.complex import components
 from polyad.primitives.elementwise import FLOAT, ORDERED, convert
 from polyad.primitives.sorting import Argsort, lexicographic_order, permute
 from polyad.primitives.support import check_kind
@@ -36,7 +36,7 @@ def _sort(operands: Sequence[Any], dimension: int, num_keys: int) -> tuple[Array
         raise ShapeError(f"sort takes operands of one shape, but got {[x.type for x in values]}")
     axis, last = one_axis(dimension, values[0].ndim), values[0].ndim - 1
     rows = [move_axis(x, axis, last) for x in values]
-    keys = [part for x in rows[:num_keys] for part in ((real(x), imag(x)) if x.type.kind == "c" else (x,))]
+    keys = [part for x in rows[:num_keys] for part in components(x)]
     order = lexicographic_order(keys)
     return tuple(Array(move_axis(permute(x, order), last, axis)) for x in rows)
 

@@ -20,6 +20,7 @@ from polyad.lax.loops import scan
 from polyad.lax.operands import operand
 from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.checks import BoundsCheck, Trusted, WrapCheck
+from polyad.primitives.combiners import ON_BOOLEANS
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.gather import Gather, Scatter
 from polyad.primitives.scattered_products import ScatterProduct
@@ -174,8 +175,8 @@ class Windows(NamedTuple):
         return select(reshape(inside, inside.shape + (1,) * len(self.window)), windows, fill)
 
     def write(self, x: Value, values: Value, combine: str | None = None) -> Value:
-        if x.dtype == dtypes.BOOL:
-            combine = {"add": "or", "max": "or", "mul": "and", "min": "and", None: None}[combine]
+        if combine and x.dtype == dtypes.BOOL:
+            combine = ON_BOOLEANS[combine]
         kind = ScatterProduct if combine == "mul" else Scatter
         scatter = kind(combine, self.axes, x.ndim - len(self.window), self.distinct)
         return scatter(x, convert(values, x.dtype, x.type.weak), *self._operands())

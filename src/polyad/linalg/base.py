@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,7 +24,6 @@ from polyad.shapes.polynomial import Dim, Shape
 _LEAST_UNROLLED_BATCH = 64
 
 
-@dataclass(frozen=True)
 class Lapack(Derived):
     """A routine of the back end, named as the primitive is. Small matrices of constant size may have a formula.
 
@@ -68,6 +66,13 @@ class Lapack(Derived):
             return super().lower(*operands)
         results = [Tensor(type.shape, type.dtype) for type in self.infer(*types_of(operands))]
         return perform(Routine(list(operands), results, self.name, tuple(self.parameters.values())))
+
+
+class LikeOperand:
+    """For a primitive whose one result has the shape and dtype of its first operand."""
+
+    def infer(self, *operands: ArrayType) -> list[ArrayType]:
+        return [operands[0]._replace(weak=False)]
 
 
 def _stand_in(like: NDArray, empty: bool) -> Any:

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from polyad.core.primitive import Accumulator, Dual
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
 from polyad.linalg import unrolled
-from polyad.linalg.base import is_small, stacked, unless
+from polyad.linalg.base import LikeOperand, is_small, stacked, unless
 from polyad.linalg.elimination import Lu, factored, solve
 from polyad.linalg.exponents import Split, branching_product, product_of, product_of_others
 from polyad.linalg.householder import Qr
@@ -32,20 +31,17 @@ from polyad.linalg.matrices import (
     as_column,
     as_matrix,
     as_row,
-    conjugate,
     diagonal,
     identity,
-    magnitude,
     on_diagonal,
     permuted,
     product,
-    real_part,
     total,
     transposed,
 )
 from polyad.linalg.solves import LuSolve, TriangularSolve
-from polyad.primitives.arithmetic import is_finite, sign
-from polyad.primitives.complex import complex_, imag
+from polyad.primitives.arithmetic import is_finite, magnitude, sign
+from polyad.primitives.complex import complex_, conjugate, imag, real_part
 from polyad.primitives.elementwise import eq, select
 from polyad.primitives.formulas import is_complex, number
 from polyad.primitives.reductions import reduce_axes, reduce_sum
@@ -84,7 +80,6 @@ def slogdet(a: Value) -> list[Value]:
     return Slogdet().bind(a, *factored(a))
 
 
-@dataclass(frozen=True)
 class Det(Derived):
     """The operands are A and the results of `Lu`, as for the next two."""
 
@@ -103,7 +98,6 @@ class Det(Derived):
         return [Dual(self(a, *factors), total(tangent_of(operands[0]) * slopes))]
 
 
-@dataclass(frozen=True)
 class Slogdet(Derived):
     """The sign of the determinant, and the logarithm of its magnitude."""
 
@@ -141,11 +135,7 @@ def _mended(usual: Value, sound: Value, a: Value) -> Value:
     return select(sound, usual, unit * product(conjugate(q) * as_row(product_of_others(d)), transposed(w)))
 
 
-@dataclass(frozen=True)
-class Cofactors(Derived):
-    def infer(self, a: ArrayType, *_: ArrayType) -> list[ArrayType]:
-        return [stacked(a, *a.shape[-2:])]
-
+class Cofactors(LikeOperand, Derived):
     def formula(self, a: Value, lu: Value, pivots: Value, order: Value) -> list[Value]:
         if is_small(a.shape, Lu.unrolled):
             unit = as_matrix(_product(select(_swaps(pivots), number(-1, a), 1)))
@@ -163,12 +153,8 @@ class Cofactors(Derived):
         return [Dual(self(a.primal, *(x.primal for x in factors)), tangent)]
 
 
-@dataclass(frozen=True)
-class DetCurvature(Derived):
+class DetCurvature(LikeOperand, Derived):
     """The Hessian of the determinant at A, applied to E. It is symmetric, and so its own transpose."""
-
-    def infer(self, a: ArrayType, e: ArrayType) -> list[ArrayType]:
-        return [stacked(a, *a.shape[-2:])]
 
     def formula(self, a: Value, e: Value) -> list[Value]:
         d, q, w, unit = _diagonalised(a)

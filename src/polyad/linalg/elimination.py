@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -15,7 +14,7 @@ from polyad.core.size import size_value
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.linalg import unrolled
-from polyad.linalg.base import Lapack, lapack, stacked, unless
+from polyad.linalg.base import Lapack, LikeOperand, lapack, stacked, unless
 from polyad.linalg.matrices import (
     adjoint,
     as_row,
@@ -23,7 +22,6 @@ from polyad.linalg.matrices import (
     diagonal,
     height,
     identity,
-    magnitude,
     on_diagonal,
     padded,
     permuted,
@@ -34,22 +32,19 @@ from polyad.linalg.matrices import (
 )
 from polyad.linalg.rounding import largest, noise, rounding
 from polyad.linalg.solves import LuSolve, TriangularSolve
-from polyad.primitives.arithmetic import StopGradient
+from polyad.primitives.arithmetic import StopGradient, magnitude
 from polyad.primitives.elementwise import eq, select
 from polyad.primitives.formulas import number
 from polyad.primitives.reductions import reduce_axes
+from polyad.primitives.support import WithoutSlope
 from polyad.primitives.views import iota, tangent_of
 from polyad.shapes.atoms import minimum
 
 
-@dataclass(frozen=True)
-class Cholesky(Lapack):
+class Cholesky(LikeOperand, Lapack):
     """The lower triangular L with `L L' = A`, for a Hermitian A. It fails unless A is positive definite."""
 
     unrolled: ClassVar[int] = 6
-
-    def infer(self, a: ArrayType) -> list[ArrayType]:
-        return [stacked(a, *a.shape[-2:])]
 
     def formula(self, a: Value) -> list[Value]:
         return [unrolled.cholesky(a)]
@@ -72,8 +67,7 @@ def over_upper(b: Value, upper: Value) -> Value:
     return transposed(TriangularSolve(True, False)(upper, transposed(b)))
 
 
-@dataclass(frozen=True)
-class LostPivots(Derived):
+class LostPivots(WithoutSlope, Derived):
     """Which pivots are only rounding errors. The operands are U, and Y and A with `U = Y' A`."""
 
     def infer(self, upper: ArrayType, *_: ArrayType) -> list[ArrayType]:
@@ -83,9 +77,6 @@ class LostPivots(Derived):
         sizes, scale = magnitude(diagonal(upper)), largest(reduce_axes("max", magnitude(a), [a.ndim - 2]))
         doubtful = sizes <= scale * float(np.finfo(a.dtype).eps) ** 0.5
         return [unless(reduce_axes("or", doubtful, range(sizes.ndim)), doubtful, _confirmed, upper, y, a)]
-
-    def jvp(self, *operands: Dual) -> list[Dual]:
-        return [Dual(self(*(operand.primal for operand in operands)), None)]
 
 
 def _confirmed(doubtful: Value, upper: Value, y: Value, a: Value) -> Value:
@@ -112,7 +103,6 @@ def unpacked(lu: Value) -> tuple[Value, Value]:
     return select(on_diagonal(left), 1, triangle(left, lower=True)), triangle(rows(lu, k), lower=False)
 
 
-@dataclass(frozen=True)
 class Lu(Lapack):
     """L and U in one matrix, the row that each was swapped with in turn, and the order with `A[order] = L U`."""
 

@@ -13,10 +13,10 @@ import numpy as np
 from polyad.core.size import size_value
 from polyad.core.values import Value
 from polyad.linalg.base import unless
-from polyad.linalg.matrices import as_column, like, magnitude
-from polyad.primitives.arithmetic import StopGradient, absolute, is_finite, maximum, minimum, round_to_even
+from polyad.linalg.matrices import as_column, like
+from polyad.primitives.arithmetic import StopGradient, absolute, is_finite, magnitude, maximum, minimum, round_to_even
 from polyad.primitives.bits import bitcast, shift_left, shift_right_logical
-from polyad.primitives.complex import complex_, imag, real
+from polyad.primitives.complex import by_parts, imag, real
 from polyad.primitives.cumulative import Cumulative, previous
 from polyad.primitives.elementwise import eq, select
 from polyad.primitives.formulas import is_complex, number
@@ -51,7 +51,7 @@ def _normal(exponent: Value, x: Value) -> Value:
 def _shifted(x: Value, exponent: Value) -> Value:
     limits = np.finfo(x.dtype)
     power = bitcast(shift_left(exponent + (int(limits.maxexp) - 1), int(limits.nmant)), limits.dtype)
-    return complex_(real(x) * power, imag(x) * power) if is_complex(x) else x * power
+    return by_parts(lambda part: part * power, x)
 
 
 def split(x: Value) -> Split:

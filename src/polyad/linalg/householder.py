@@ -13,16 +13,14 @@ from polyad.core.primitive import Dual
 from polyad.core.size import size_value
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
-from polyad.linalg.base import Lapack, lapack, scipy_linalg, stacked
+from polyad.linalg.base import Lapack, LikeOperand, lapack, scipy_linalg, stacked
 from polyad.linalg.elimination import as_divisor, factored, over_upper, solve
 from polyad.linalg.matrices import (
     adjoint,
     as_matrix,
     columns,
-    conjugate,
     diagonal,
     identity,
-    magnitude,
     on_diagonal,
     padded,
     permuted,
@@ -32,6 +30,8 @@ from polyad.linalg.matrices import (
     triangle,
 )
 from polyad.linalg.solves import TriangularSolve
+from polyad.primitives.arithmetic import magnitude
+from polyad.primitives.complex import conjugate
 from polyad.primitives.elementwise import select
 from polyad.primitives.formulas import is_complex
 from polyad.primitives.reductions import reduce_axes
@@ -60,12 +60,8 @@ class Reflectors(Lapack):
         return [*packed, order[0] if order else np.arange(a.shape[1])]
 
 
-@dataclass(frozen=True)
-class HouseholderProduct(Lapack):
+class HouseholderProduct(LikeOperand, Lapack):
     """The first columns of a product of reflectors. The matrix is not wide, nor narrower than they are many."""
-
-    def infer(self, a: ArrayType, scalars: ArrayType) -> list[ArrayType]:
-        return [stacked(a, *a.shape[-2:])]
 
     def reference(self, a: NDArray, scalars: NDArray) -> list[NDArray]:
         return [lapack("orgqr", a, scalars, lwork=_BLOCK * a.shape[1])[0]]
@@ -164,7 +160,6 @@ class Qr(Derived):
         return [Dual(whole_q, dq), Dual(whole_r, dr), Dual(order, None)]
 
 
-@dataclass(frozen=True)
 class Hessenberg(Lapack):
     """The upper Hessenberg form with the reflectors below it, and their scalars."""
 
@@ -194,7 +189,6 @@ class Tridiagonal(Lapack):
         return lapack(name, a, lower=self.lower_triangle, lwork=_BLOCK * len(a))[:4]
 
 
-@dataclass(frozen=True)
 class Schur(Lapack):
     """T and a unitary Z with `A = Z T Z'`. T is upper triangular, but for 2 by 2 blocks if it is real."""
 

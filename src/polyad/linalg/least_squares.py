@@ -10,7 +10,6 @@ They are those of the function as computed, which drops the small singular value
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from polyad.control.derived import Derived
@@ -20,7 +19,8 @@ from polyad.core.size import size_value
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.linalg.base import stacked
-from polyad.linalg.matrices import adjoint, as_column, as_matrix, as_row, conjugate, like, product, transposed
+from polyad.linalg.matrices import adjoint, as_column, as_matrix, as_row, like, product, transposed
+from polyad.primitives.complex import conjugate
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.reductions import reduce_axes, reduce_sum
 from polyad.primitives.views import move_axis, reshape, tangent_of
@@ -58,7 +58,6 @@ class Factored(NamedTuple):
         return Remainder()(*self, b)
 
 
-@dataclass(frozen=True)
 class OnFactored(Derived):
     """The operands are those of `Factored`, and then B, in which it is linear."""
 
@@ -106,7 +105,6 @@ def _less(db: Value | None, x: Value) -> Value:
     return -x if db is None else db - x
 
 
-@dataclass(frozen=True)
 class PseudoSolve(OnFactored):
     """The shortest X that minimises `A X - B`."""
 
@@ -129,7 +127,6 @@ class PseudoSolve(OnFactored):
         return f.flipped.conjugated.solve(cotangent)
 
 
-@dataclass(frozen=True)
 class Remainder(OnFactored):
     """The part of B outside the range of A. If there is none it is exactly zero, since its noise would be amplified."""
 
@@ -145,7 +142,6 @@ class Remainder(OnFactored):
         return f.remainder(_less(db, product(change, f.solve(b)))) - f.flipped.solve(product(adjoint(change), result))
 
 
-@dataclass(frozen=True)
 class Truncation(OnFactored):
     """The change E of what is kept of A, when A changes by B. It is B if what is dropped is zero.
 

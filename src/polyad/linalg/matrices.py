@@ -6,8 +6,7 @@ import functools
 
 from polyad.core import dtypes
 from polyad.core.values import Value
-from polyad.primitives.arithmetic import absolute
-from polyad.primitives.complex import complex_abs, conj, real
+from polyad.primitives.complex import conjugate, real
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.formulas import is_complex
 from polyad.primitives.gather import Gather, Scatter
@@ -25,20 +24,8 @@ def transposed(x: Value) -> Value:
     return move_axis(x, x.ndim - 1, x.ndim - 2)
 
 
-def conjugate(x: Value) -> Value:
-    return conj(x) if is_complex(x) else x
-
-
 def adjoint(x: Value) -> Value:
     return conjugate(transposed(x))
-
-
-def real_part(x: Value) -> Value:
-    return real(x) if is_complex(x) else x
-
-
-def magnitude(x: Value) -> Value:
-    return complex_abs(x) if is_complex(x) else absolute(x)
 
 
 def like(x: Value, other: Value) -> Value:

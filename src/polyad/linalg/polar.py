@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from polyad.control.derived import Derived
 from polyad.core.primitive import Batched, Dual
-from polyad.core.types import ArrayType
 from polyad.core.values import Value
-from polyad.linalg.base import stacked
+from polyad.linalg.base import LikeOperand
 from polyad.linalg.elimination import solve
 from polyad.linalg.matrices import adjoint, as_column, as_row, like, product, transposed
 from polyad.linalg.rounding import cleared
@@ -21,7 +18,6 @@ from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim
 
 
-@dataclass(frozen=True)
 class AnticommutatorSolve(Solver):
     """The X with `H X + X H = B`, for a Hermitian H. In the basis of its eigenvectors, that is a division."""
 
@@ -39,12 +35,8 @@ class AnticommutatorSolve(Solver):
         return Derived.batch(self, size, *operands)  # The columns of X are not independent.
 
 
-@dataclass(frozen=True)
-class UnitaryFactor(Derived):
+class UnitaryFactor(LikeOperand, Derived):
     """The Q of `A = Q H`. Its derivative is NaN unless A has full rank."""
-
-    def infer(self, a: ArrayType) -> list[ArrayType]:
-        return [stacked(a, *a.shape[-2:])]
 
     def formula(self, a: Value) -> list[Value]:
         return [product(*Svd(True).bind(a)[1:])]

@@ -16,8 +16,8 @@ from collections.abc import Callable
 import numpy as np
 
 from polyad.core.values import Value
-from polyad.linalg.matrices import as_column, as_row, dots, magnitude, product
-from polyad.primitives.arithmetic import StopGradient, minimum
+from polyad.linalg.matrices import as_column, as_row, dots, product
+from polyad.primitives.arithmetic import StopGradient, magnitude, minimum
 from polyad.primitives.elementwise import select
 from polyad.primitives.reductions import reduce_axes
 

@@ -90,7 +90,6 @@ class TriangularSolve(Solver, Lapack):
         return [trsm(1, a, b, lower=self.lower_triangle, trans_a=self.transposed, diag=self.unit)]
 
 
-@dataclass(frozen=True)
 class LuSolve(Solver):
     """The operands are A, its LU factors, their permutation, and B."""
 
@@ -110,7 +109,6 @@ def _shifted(x: Value, down: int) -> Value:
     return pad_axis(x, x.ndim - 2, down, -down)
 
 
-@dataclass(frozen=True)
 class TridiagonalSolve(Solver, Lapack):
     """A is given as three rows, which hold `A[i + 1, i]`, `A[i, i]` and `A[i, i + 1]`. Any last entry is spare."""
 

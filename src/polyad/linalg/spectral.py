@@ -21,10 +21,10 @@ from polyad.linalg import matrices
 from polyad.linalg.base import Lapack, scipy_linalg, stacked
 from polyad.linalg.elimination import solve
 from polyad.linalg.householder import completed, leaving_span
-from polyad.linalg.matrices import adjoint, as_column, as_row, dots, like, magnitude, on_diagonal, product
+from polyad.linalg.matrices import adjoint, as_column, as_row, dots, like, on_diagonal, product
 from polyad.linalg.rounding import cleared, gaps, largest, noise
-from polyad.primitives.arithmetic import StopGradient
-from polyad.primitives.complex import complex_, complex_abs, imag, real
+from polyad.primitives.arithmetic import StopGradient, magnitude
+from polyad.primitives.complex import by_parts, complex_, complex_abs, conjugate, imag, real, real_part
 from polyad.primitives.elementwise import eq, select
 from polyad.primitives.formulas import is_complex, number
 from polyad.primitives.reductions import ArgReduce, reduce_axes, reduce_sum
@@ -33,7 +33,7 @@ from polyad.shapes.atoms import minimum
 
 
 def _over_real(x: Value, divisor: Value) -> Value:
-    return complex_(real(x) / divisor, imag(x) / divisor) if is_complex(x) else x / divisor
+    return by_parts(lambda part: part / divisor, x)
 
 
 def _over_gaps(x: Value, differences: Value) -> Value:
@@ -66,7 +66,7 @@ class Eigh(Lapack):
     def jvp(self, a: Dual) -> list[Dual]:
         w, v = Eigh(True).bind(a.primal)
         moved = product(tangent_of(a), v)
-        values = Dual(w, matrices.real_part(dots(v, moved)))
+        values = Dual(w, real_part(dots(v, moved)))
         if not self.vectors:
             return [values]
         turn = _over_gaps(product(adjoint(v), moved), gaps(w, eigenvalue_errors(a.primal, w, v)))
@@ -126,7 +126,7 @@ class Eig(Lapack):
             return [Dual(x, None) for x in (w, *left, *[v] * self.right)]
         matrix, change = like(a.primal, w), like(tangent_of(a), w)
         slopes, turned = eigenpair_slopes(matrix, w, v, change)
-        sides = [(u, eigenpair_slopes(adjoint(matrix), matrices.conjugate(w), u, adjoint(change))[1]) for u in left]
+        sides = [(u, eigenpair_slopes(adjoint(matrix), conjugate(w), u, adjoint(change))[1]) for u in left]
         return [Dual(w, slopes), *(Dual(x, _keeping_form(x, dx)) for x, dx in sides + [(v, turned)] * self.right)]
 
 
@@ -155,7 +155,7 @@ class Svd(Lapack):
         change, whole_v = tangent_of(a), adjoint(whole_vh)
         u, v = matrices.columns(whole_u, s.shape[-1]), matrices.columns(whole_v, s.shape[-1])
         moved = product(change, v)
-        slopes = matrices.real_part(dots(u, moved))
+        slopes = real_part(dots(u, moved))
         if not self.vectors:
             return [Dual(s, slopes)]
         inner = product(adjoint(u), moved)

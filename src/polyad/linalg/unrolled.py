@@ -17,12 +17,12 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
-from polyad.linalg.matrices import as_column, as_matrix, conjugate, like, real_part, rows
+from polyad.linalg.matrices import as_matrix, like, rows
 from polyad.primitives.arithmetic import absolute, is_finite, sqrt
-from polyad.primitives.complex import imag, real
+from polyad.primitives.complex import conjugate, imag, real, real_part
 from polyad.primitives.elementwise import eq, select
 from polyad.primitives.formulas import is_complex, number
-from polyad.primitives.slicing import Slice, concatenate
+from polyad.primitives.slicing import Slice, concatenate, stack
 from polyad.primitives.support import without
 from polyad.primitives.views import full, ints, reshape
 
@@ -38,16 +38,9 @@ def _entries(a: Value) -> Entries:
     return [[entry(i, j) for j in range(n)] for i in range(m)]
 
 
-def _vector(entries: Sequence[Value]) -> Value:
-    return concatenate(list(map(as_column, entries)), entries[0].ndim)
-
-
 def _matrix(entries: Entries) -> Value:
-    return reshape(_vector([x for row in entries for x in row]), (*entries[0][0].shape, len(entries), len(entries[0])))
-
-
-def _filled(batch: Value, value: int) -> Value:
-    return full(batch.type, value)
+    batch = entries[0][0].shape
+    return reshape(stack([x for row in entries for x in row], len(batch)), (*batch, len(entries), len(entries[0])))
 
 
 def cholesky(a: Value) -> Value:
@@ -58,7 +51,7 @@ def cholesky(a: Value) -> Value:
         positive.append(real_part(row[j]) > 0)
         row[j] = like(sqrt(real_part(row[j])), a)
         for i in range(j + 1, len(x)):
-            x[i][j], row[i] = x[i][j] / row[j], _filled(row[j], 0)
+            x[i][j], row[i] = x[i][j] / row[j], full(row[j].type, 0)
     failure = number(complex(math.nan, math.nan) if is_complex(a) else math.nan, a)
     return select(as_matrix(functools.reduce(operator.and_, positive)), _matrix(x), failure)
 
@@ -101,7 +94,7 @@ def lu(a: Value) -> list[Value]:
         for row in x[j + 1 :]:
             row[j] = row[j] / divisor
             row[j + 1 : n] = [row[k] - row[j] * x[j][k] for k in range(j + 1, n)]
-    return [_matrix([row[:n] for row in x]), _vector(pivots), _vector([row[n] for row in x])]
+    return [_matrix([row[:n] for row in x]), stack(pivots, a.ndim - 2), stack([row[n] for row in x], a.ndim - 2)]
 
 
 def _product(*factors: Value) -> Value:
@@ -147,7 +140,7 @@ def cofactors(a: Value) -> Value:
     @functools.cache
     def minor(down: tuple[int, ...], across: tuple[int, ...]) -> Value:
         if len(down) <= 1:
-            return x[down[0]][across[0]] if down else _filled(x[0][0], 1)
+            return x[down[0]][across[0]] if down else full(x[0][0].type, 1)
         terms = [x[down[0]][j] * minor(down[1:], across[:k] + across[k + 1 :]) for k, j in enumerate(across)]
         return functools.reduce(lambda later, term: term - later, reversed(terms))
 

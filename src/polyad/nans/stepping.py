@@ -16,7 +16,7 @@ from polyad.custom.compute import Compute
 from polyad.custom.linear_map import LinearMap
 from polyad.custom.linear_solve import LinearSolve
 from polyad.custom.rules import WithRules
-from polyad.primitives.slicing import concatenate, slice_axis
+from polyad.primitives.slicing import slice_axis, stack
 from polyad.primitives.views import reshape, witness, zeros
 from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import estimate
@@ -63,10 +63,9 @@ def _loop(
         if isinstance(loop, While) and not contents(replay(loop.condition, [*constants, *carried])[0]):
             break
         slices = [reshape(slice_axis(x, 0, position, 1), x.shape[1:]) for x in arrays]
-        carried, emitted = loop.body.outputs(replay(loop.program, [*constants, *carried, *slices]))
-        rows[position] = [reshape(y, (1, *y.shape)) for y in emitted]
+        carried, rows[position] = loop.body.outputs(replay(loop.program, [*constants, *carried, *slices]))
     stacked = [
-        concatenate([rows[k][column] for k in sorted(rows)], 0) if rows else zeros(type.with_shape((0, *type.shape)))
+        stack([rows[k][column] for k in sorted(rows)], 0) if rows else zeros(type.with_shape((0, *type.shape)))
         for column, type in enumerate(loop.body.outputs(loop.program.output_types)[1])
     ]
     return [witness(len(rows)), *carried, *stacked]

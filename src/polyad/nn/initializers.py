@@ -13,6 +13,7 @@ from polyad.core.array import Array
 from polyad.diagnostics.tracebacks import boundary, named_boundary, with_boundaries
 from polyad.ir.expressions import DType
 from polyad.lax.operands import many_axes, one_axis
+from polyad.numpy.arguments import check_choice
 from polyad.shapes.errors import ShapeError
 
 __all__ = [
@@ -126,9 +127,8 @@ def variance_scaling(
     `mode` is "fan_in", "fan_out", "fan_avg" or "fan_geo_avg", and `distribution` is "normal", "truncated_normal" or
     "uniform". The axes that are not named, such as those of a convolution's window, count towards both fans.
     """
-    for name, given, table in ("mode", mode, _FANS), ("distribution", distribution, _OF_UNIT_VARIANCE):
-        if given not in table:
-            raise ValueError(f"{name} is one of {list(table)}, not {given!r}")
+    check_choice("variance_scaling", "mode", mode, tuple(_FANS))
+    check_choice("variance_scaling", "distribution", distribution, tuple(_OF_UNIT_VARIANCE))
 
     def make(key: Any, shape: tuple[int, ...], dtype: DType) -> Array:
         if len(shape) < 2 and in_axis == -2:

@@ -11,6 +11,7 @@ from polyad import lax
 from polyad.core.array import Array, as_value
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import one_axis, promoted
+from polyad.numpy.arguments import check_choice
 from polyad.scipy import special
 from polyad.scipy.special.normalising import widened
 
@@ -61,8 +62,7 @@ def standardize(
 
     The variance is `mean(x**2) - mean**2`, or with `algorithm="stable"` the mean of `(x - mean)**2`.
     """
-    if algorithm not in ("fast", "stable"):
-        raise ValueError(f"algorithm is 'fast' or 'stable', not {algorithm!r}")
+    check_choice("standardize", "algorithm", algorithm, ("fast", "stable"))
     given, moments = as_value(x), [moment for moment in (mean, variance) if moment is not None]
     x = Array(widened(given))
     average = functools.partial(pnp.mean, axis=axis, keepdims=True, where=where)

@@ -14,6 +14,7 @@ from numpy import (
 )
 from numpy.exceptions import ComplexWarning
 
+from polyad.lax.shapes import broadcast_shapes
 from polyad.numpy import methods  # noqa: F401 (it fills in the operators of `Array`)
 from polyad.numpy.calculus import ediff1d, gradient, trapezoid, unwrap
 from polyad.numpy.convolution import convolve, correlate
@@ -78,7 +79,7 @@ from polyad.numpy.scalar_types import (
 from polyad.numpy.searching import digitize, interp, searchsorted
 from polyad.numpy.sets import intersect1d, isin, setdiff1d, setxor1d, union1d
 from polyad.numpy.shapes import (
-    atleast_1d, atleast_2d, atleast_3d, broadcast_arrays, broadcast_shapes, broadcast_to, expand_dims, flip, fliplr,
+    atleast_1d, atleast_2d, atleast_3d, broadcast_arrays, broadcast_to, expand_dims, flip, fliplr,
     flipud, matrix_transpose, moveaxis, ndim, permute_dims, ravel, reshape, rollaxis, rot90, shape, size, squeeze,
     swapaxes, transpose,
 )

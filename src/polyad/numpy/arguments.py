@@ -15,7 +15,7 @@ from polyad.lax.data_sizes import dynamic_size
 from polyad.lax.operands import one_axis
 from polyad.primitives.arithmetic import integer_pow
 from polyad.primitives.checks import check, require
-from polyad.primitives.complex import conj, imag, real
+from polyad.primitives.complex import imag, real
 from polyad.primitives.elementwise import convert
 from polyad.primitives.views import reshape
 from polyad.shapes.errors import ShapeError
@@ -85,10 +85,6 @@ def along(x: Value, axis: Any) -> tuple[Value, int]:
 
 def times(x: Value, y: Value) -> Value:
     return x & y if x.dtype == dtypes.BOOL else x * y
-
-
-def conjugated(x: Value) -> Value:
-    return conj(x) if x.type.kind == "c" else x
 
 
 def squared_magnitude(x: Value) -> Value:

@@ -19,7 +19,7 @@ from polyad.lax.operands import promoted
 from polyad.numpy.arguments import placed, refuse, requested_shape
 from polyad.primitives import views
 from polyad.primitives.elementwise import convert
-from polyad.primitives.slicing import concatenate
+from polyad.primitives.slicing import stack
 from polyad.shapes.capacity import check_rank
 from polyad.shapes.errors import ShapeError
 
@@ -50,7 +50,7 @@ def _stacked(nest: Any, dtype: DType) -> Value:
     for row in rows:
         if not same_shape(row.shape, rows[0].shape):
             raise ShapeError(f"cannot make one array of items with shapes {rows[0].shape} and {row.shape}")
-    return concatenate([views.reshape(row, (1, *row.shape)) for row in rows], 0)
+    return stack(rows, 0)
 
 
 def _value_of(x: Any, dtype: DType | None) -> Value:

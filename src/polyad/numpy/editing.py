@@ -15,6 +15,7 @@ from polyad.core.types import same_size
 from polyad.core.values import Concrete
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import many_axes
+from polyad.lax.shapes import broadcast_shapes
 from polyad.lax.windows import Mode, as_indices, policy_of
 from polyad.numpy import reductions
 from polyad.numpy.arguments import along, check_choice, dims, forbid, refuse, requested_shape, require_vector
@@ -27,7 +28,7 @@ from polyad.numpy.joining import stack
 from polyad.numpy.logic import not_equal, where
 from polyad.numpy.ranges import arange
 from polyad.numpy.selection import broadcast_values
-from polyad.numpy.shapes import broadcast_arrays, broadcast_shapes, broadcast_to, expand_dims, moveaxis, reshape
+from polyad.numpy.shapes import broadcast_arrays, broadcast_to, expand_dims, moveaxis, reshape
 from polyad.numpy.sorting import argsort
 from polyad.primitives import views
 from polyad.primitives.support import replaced, without

@@ -12,11 +12,11 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Literal, Value
 from polyad.diagnostics.tracebacks import boundary
-from polyad.lax.operands import promoted
-from polyad.numpy.arguments import conjugated, refuse, strong, times
+from polyad.lax.operands import numeric, promoted
+from polyad.numpy.arguments import refuse, strong, times
 from polyad.numpy.creation import asarray
 from polyad.numpy.logic import sign_bit
-from polyad.numpy.promoting import binary, choosing, extreme, numeric, on_numbers, ordered, unary, without_wrapping
+from polyad.numpy.promoting import binary, choosing, extreme, on_numbers, ordered, unary, without_wrapping
 from polyad.primitives import arithmetic, division, transcendental
 from polyad.primitives import complex as parts
 from polyad.primitives import elementwise as basic
@@ -38,7 +38,7 @@ def _fmod(x: Value, y: Value) -> Value:
 
 
 def _absolute(x: Value) -> Value:
-    return x if x.type.kind in "bu" else parts.complex_abs(x) if is_complex(x) else arithmetic.absolute(x)
+    return x if x.type.kind in "bu" else arithmetic.magnitude(x)
 
 
 def _copysign(x: Value, y: Value) -> Value:
@@ -72,9 +72,9 @@ heaviside = binary("heaviside", _heaviside, "0 where x < 0, y where x == 0, and 
 nextafter = binary("nextafter", arithmetic.nextafter, "The next float after x toward y.", inexact=True)
 maximum = choosing("maximum", arithmetic.maximum, "min", "The larger, or NaN if either is. A tie shares the slope.")
 minimum = choosing("minimum", arithmetic.minimum, "max", "The smaller, or NaN if either is. A tie shares the slope.")
-real = unary("real", lambda z: parts.real(z) if is_complex(z) else z, "The real part.")
+real = unary("real", parts.real_part, "The real part.")
 imag = unary("imag", lambda z: parts.imag(z) if is_complex(z) else zeros(z.type), "The imaginary part.")
-conjugate = conj = unary("conjugate", conjugated, "The complex conjugate.")
+conjugate = conj = unary("conjugate", parts.conjugate, "The complex conjugate.")
 
 
 @boundary
@@ -131,10 +131,6 @@ def clip(arr: Any, /, min: Any = None, max: Any = None) -> Array:
     return x if max is None else minimum(x, max)
 
 
-def _by_parts(operation: Callable[[Value], Value], z: Value) -> Value:
-    return parts.complex_(operation(parts.real(z)), operation(parts.imag(z))) if is_complex(z) else operation(z)
-
-
 def _unless_whole(operation: Callable[[Value], Value]) -> Callable[[Value], Value]:
     return lambda x: operation(x) if dtypes.is_inexact(x.dtype) else x
 
@@ -146,7 +142,7 @@ def _trunc(x: Value) -> Value:
 def _rint(x: Value) -> Value:
     if not dtypes.is_inexact(x.dtype):
         return convert(x, dtypes.default("f"))
-    return _by_parts(arithmetic.round_to_even, x)
+    return parts.by_parts(arithmetic.round_to_even, x)
 
 
 floor = unary("floor", _unless_whole(arithmetic.floor), "Round toward minus infinity.")
@@ -174,8 +170,8 @@ def round(a: Any, decimals: int = 0, out: None = None) -> Array:
         return select(arithmetic.is_finite(part * unit), arithmetic.round_to_even(part * unit) / unit, part)
 
     if not places:
-        return Array(_by_parts(arithmetic.round_to_even, x))
-    return Array(_by_parts(in_precision(dtypes.FLOAT32, rounded), strong(x)))
+        return Array(parts.by_parts(arithmetic.round_to_even, x))
+    return Array(parts.by_parts(in_precision(dtypes.FLOAT32, rounded), strong(x)))
 
 
 around = round
@@ -195,4 +191,4 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
             result = select(found, asarray(default if given is None else given, part.dtype)._value, result)
         return result
 
-    return Array(_by_parts(_unless_whole(replaced), as_value(x)))
+    return Array(parts.by_parts(_unless_whole(replaced), as_value(x)))

@@ -12,6 +12,7 @@ from polyad.diagnostics.tracebacks import boundary, named_boundary
 from polyad.lax import fourier
 from polyad.lax.fourier import FftType
 from polyad.lax.operands import many_axes, one_axis
+from polyad.numpy.arguments import check_choice
 from polyad.numpy.elementwise import conj
 from polyad.numpy.logic import where
 from polyad.numpy.padding import roll
@@ -38,8 +39,7 @@ _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward"
 
 def _transform(kind: FftType, a: Any, s: Any, axes: Any, norm: str | None) -> Array:
     x = as_value(a)
-    if norm not in _OPPOSITE:
-        raise ValueError(f'norm is "backward", "ortho" or "forward", not {norm!r}')
+    check_choice("fft", "norm", norm, tuple(_OPPOSITE))
     chosen = many_axes(range(-len(s), 0) if axes is None and s is not None else axes, x.ndim)
     if s is not None and len(s) != len(chosen):
         raise ShapeError(f"the lengths {tuple(s)} and the axes {chosen} of a Fourier transform differ in number")

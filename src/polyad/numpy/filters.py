@@ -23,7 +23,7 @@ from polyad.primitives.checks import bind_size, check, narrowed, require
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.reductions import reduce_sum
-from polyad.primitives.slicing import concatenate
+from polyad.primitives.slicing import stack
 from polyad.primitives.support import replaced
 from polyad.primitives.views import Broadcast, Iota, broadcast_to, full, reshape, zeros
 from polyad.shapes.errors import ShapeError
@@ -87,7 +87,7 @@ def argwhere(a: Any, *, size: int | None = None, fill_value: Any = None) -> Arra
     (count,) = columns[0].shape
     if not mask.ndim:
         return Array(zeros(ArrayType((count, 0), dtypes.default("i"))))
-    return as_index_array("argwhere", concatenate([reshape(x, (count, 1)) for x in columns], 1), product(mask.shape))
+    return as_index_array("argwhere", stack(columns, 1), product(mask.shape))
 
 
 @boundary

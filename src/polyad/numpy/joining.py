@@ -19,7 +19,6 @@ from polyad.numpy.arguments import flat, refuse, several
 from polyad.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, expand_dims
 from polyad.primitives import slicing, views
 from polyad.primitives.elementwise import convert
-from polyad.primitives.support import interleaved
 from polyad.shapes.atoms import floordiv, minimum, mod
 from polyad.shapes.capacity import check_rank
 from polyad.shapes.errors import ShapeError
@@ -78,8 +77,7 @@ def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Ar
     for piece in pieces:
         if not same_shape(piece.shape, shape):
             raise ShapeError(f"stack takes arrays of one shape, but got {shape} and {piece.shape}")
-    axis = one_axis(axis, len(shape) + 1)
-    return Array(slicing.concatenate([views.reshape(x, interleaved(shape, [axis], [1])) for x in pieces], axis))
+    return Array(slicing.stack(pieces, one_axis(axis, len(shape) + 1)))
 
 
 @boundary

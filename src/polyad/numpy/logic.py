@@ -20,10 +20,10 @@ from polyad.numpy import reductions
 from polyad.numpy.arguments import refuse, several, truth
 from polyad.numpy.creation import asarray, common
 from polyad.numpy.filters import nonzero
-from polyad.numpy.promoting import Binary, binary, comparison, on_numbers, ordered, unary
+from polyad.numpy.promoting import Binary, binary, comparison, logical, on_numbers, ordered, unary
 from polyad.primitives import bits, elementwise
-from polyad.primitives.arithmetic import absolute, is_finite
-from polyad.primitives.complex import complex_abs, imag, real
+from polyad.primitives.arithmetic import absolute, is_finite, magnitude
+from polyad.primitives.complex import imag, real
 from polyad.primitives.elementwise import ORDERED, Scalar, convert, eq, ge, gt, le, lt, ne
 from polyad.primitives.formulas import is_complex
 from polyad.primitives.reductions import reduce_axes
@@ -106,27 +106,6 @@ def isreal(x: Any) -> Array:
     return ~iscomplex(x)
 
 
-@boundary
-def logical_not(x: Any, /) -> Array:
-    """Whether x is zero."""
-    return Array(~truth(x))
-
-
-def logical_and(x: Any, y: Any, /) -> Array:
-    """Whether both are non-zero."""
-    return Array(truth(x) & truth(y))
-
-
-def logical_or(x: Any, y: Any, /) -> Array:
-    """Whether either is non-zero."""
-    return Array(truth(x) | truth(y))
-
-
-def logical_xor(x: Any, y: Any, /) -> Array:
-    """Whether exactly one is non-zero."""
-    return Array(ne(truth(x), truth(y)))
-
-
 def _right_shift(x: Value, count: Value) -> Value:
     return (bits.shift_right_logical if x.type.kind == "u" else bits.shift_right_arithmetic)(x, count)
 
@@ -135,6 +114,10 @@ def _bit_count(x: Value) -> Value:
     return convert(bits.population_count(absolute(x) if x.type.kind == "i" else x), np.dtype(np.uint8))
 
 
+logical_not = unary("logical_not", lambda x: ~convert(x, dtypes.BOOL), "Whether x is zero.")
+logical_and = logical("logical_and", elementwise.bitwise_and, "Whether both are non-zero.")
+logical_or = logical("logical_or", elementwise.bitwise_or, "Whether either is non-zero.")
+logical_xor = logical("logical_xor", ne, "Whether exactly one is non-zero.")
 bitwise_and = binary("bitwise_and", elementwise.bitwise_and, "x & y")
 bitwise_or = binary("bitwise_or", elementwise.bitwise_or, "x | y")
 bitwise_xor = binary("bitwise_xor", elementwise.bitwise_xor, "x ^ y")
@@ -177,7 +160,6 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: boo
     x, y = promoted(a, b)
     if not dtypes.is_inexact(x.dtype):
         x, y = (convert(as_value(z), dtypes.FLOAT64) for z in (a, b))
-    magnitude = complex_abs if is_complex(x) else absolute
     relative, floor = (convert(as_value(tolerance), dtypes.real_part(x.dtype)) for tolerance in (rtol, atol))
     near = (magnitude(x - y) <= floor + relative * magnitude(y)) & _is_finite(x) & _is_finite(y)
     return Array(near | _same(x, y, equal_nan))

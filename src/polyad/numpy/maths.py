@@ -14,7 +14,7 @@ from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy import promoting
 from polyad.numpy.arguments import strong
 from polyad.primitives import arithmetic, logarithms, transcendental
-from polyad.primitives.complex import complex_, complex_abs, imag, real
+from polyad.primitives.complex import by_parts, complex_, complex_abs, imag, real
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.formulas import in_precision, is_complex, polynomial
 from polyad.primitives.support import check_kind
@@ -30,8 +30,7 @@ def _logarithm(of_reals: Callable[[Value], Value], base: int) -> Callable[[Value
     def logarithm(x: Value) -> Value:
         if not is_complex(x):
             return strong(of_reals(x))
-        natural = transcendental.log(x)
-        return complex_(real(natural) / math.log(base), imag(natural) / math.log(base))
+        return by_parts(lambda part: part / math.log(base), transcendental.log(x))
 
     return logarithm
 
@@ -44,7 +43,7 @@ def _hypot(x: Value, y: Value) -> Value:
 def _sinc(x: Value) -> Value:
     """The derivatives of the quotient cancel near zero, and not only at it."""
     t = math.pi * strong(x)
-    near = (complex_abs if is_complex(t) else arithmetic.absolute)(t) < 1
+    near = arithmetic.magnitude(t) < 1
     small, large = select(near, t, 0), select(near, 1, t)
     return select(near, polynomial(small * small, _SINC_SERIES), transcendental.sin(large) / large)
 

@@ -14,7 +14,7 @@ from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import many_axes
 from polyad.numpy import reductions
-from polyad.numpy.arguments import flat, placed, requested_shape, strong
+from polyad.numpy.arguments import check_choice, flat, placed, requested_shape, strong
 from polyad.numpy.creation import asarray
 from polyad.numpy.filters import nonzero
 from polyad.numpy.ranges import arange
@@ -159,8 +159,7 @@ def triu_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
 @boundary
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> list[Array]:
     """Each vector spread over the grid that they span. With "xy", the first two axes are exchanged."""
-    if indexing not in ("xy", "ij"):
-        raise ValueError(f'meshgrid: indexing is "xy" or "ij", not {indexing!r}')
+    check_choice("meshgrid", "indexing", indexing, ("xy", "ij"))
     lines = list(map(as_value, xi))
     if any(line.ndim != 1 for line in lines):
         raise ShapeError(f"meshgrid takes vectors, but got {', '.join(str(line.type) for line in lines)}")

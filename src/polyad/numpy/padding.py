@@ -33,7 +33,7 @@ from polyad.shapes.guards import at_least, larger, smaller
 from polyad.shapes.polynomial import Dim
 
 # For each mode, the element that shows at position i of the endless extension of an axis of size n.
-_SOURCES: dict[str, Callable[[Value, Value], Value]] = {
+SOURCES: dict[str, Callable[[Value, Value], Value]] = {
     "edge": lambda i, n: arithmetic.minimum(arithmetic.maximum(i, 0), n - 1),
     "wrap": remainder,
     "reflect": lambda i, n: arithmetic.minimum(remainder(i, 2 * n - 2), remainder(-i, 2 * n - 2)),
@@ -79,7 +79,7 @@ def _pad_with_constants(x: Value, widths: list[tuple[Dim, ...]], constants: Any)
 def _copied(x: Value, axis: int, positions: Value, mode: str, odd: bool) -> Value:
     """The endless extension of an axis, at some positions."""
     n = size_value(x.shape[axis])
-    copies = take_axis(x, _SOURCES[mode](positions, n), axis)
+    copies = take_axis(x, SOURCES[mode](positions, n), axis)
     if not odd:
         return copies
     # Each odd reflection takes what it reflects from twice an edge, so both edges build up with every period.
@@ -95,7 +95,7 @@ def _copied(x: Value, axis: int, positions: Value, mode: str, odd: bool) -> Valu
 def _margin(x: Value, axis: int, after: bool, width: Dim, mode: str, setting: Any) -> Value:
     """What goes before or after an axis. `setting` is that end's value of the mode's option."""
     size = x.shape[axis]
-    if mode in _SOURCES:
+    if mode in SOURCES:
         check_choice("pad", "reflect_type", setting, (None, "even", "odd"))
         return _copied(x, axis, _positions(width) + size_value(size if after else -width), mode, setting == "odd")
     count = 1 if mode == "linear_ramp" else size if setting is None else smaller(as_dim(setting), size)
@@ -142,7 +142,7 @@ def pad(array: Any, pad_width: Any, mode: str | Callable[..., Any] = "constant",
         raise ValueError(f"pad does not support {kwargs} in mode {mode!r}")
     if mode in ("constant", "empty"):
         return Array(_pad_with_constants(x, widths, 0 if setting is None else setting))
-    settings = [(setting, setting)] * x.ndim if mode in _SOURCES else _pairs(setting, x.ndim, option)
+    settings = [(setting, setting)] * x.ndim if mode in SOURCES else _pairs(setting, x.ndim, option)
     for axis, (low, high) in enumerate(widths):
         if low == high == 0:
             continue

@@ -16,6 +16,7 @@ from polyad.core.array import Array
 from polyad.core.size import as_size
 from polyad.core.types import same_shape
 from polyad.diagnostics.tracebacks import boundary
+from polyad.lax.shapes import broadcast_shapes
 from polyad.numpy import reductions
 from polyad.numpy.arguments import dims, requested_shape, require_at_least, require_vector
 from polyad.numpy.convolution import convolve
@@ -28,7 +29,7 @@ from polyad.numpy.logic import equal, not_equal, where
 from polyad.numpy.matrices import eye
 from polyad.numpy.padding import pad, roll
 from polyad.numpy.ranges import arange
-from polyad.numpy.shapes import atleast_1d, broadcast_shapes, broadcast_to, flip
+from polyad.numpy.shapes import atleast_1d, broadcast_to, flip
 from polyad.numpy.sorting import argsort
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import larger

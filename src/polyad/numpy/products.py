@@ -13,10 +13,11 @@ from polyad.core.types import same_size
 from polyad.core.values import Value, literal
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import many_axes, one_axis, promoted
-from polyad.numpy.arguments import conjugated, flat, refuse, strong, times
+from polyad.numpy.arguments import flat, refuse, strong, times
+from polyad.primitives.complex import conjugate
 from polyad.primitives.elementwise import convert
 from polyad.primitives.products import Contract, Labels
-from polyad.primitives.slicing import concatenate, slice_axis
+from polyad.primitives.slicing import stack, unstack
 from polyad.primitives.support import broadcast_shapes, interleaved, without
 from polyad.primitives.views import move_axis, reshape
 from polyad.shapes.errors import ShapeError
@@ -101,7 +102,7 @@ def inner(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any 
 def vdot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """The dot product of the flattened arrays, the first of them conjugated."""
     x, y = map(flat, factors(a, b, preferred_element_type=preferred_element_type))
-    return Array(_contract(conjugated(x), y, (0,), (0,)))
+    return Array(_contract(conjugate(x), y, (0,), (0,)))
 
 
 @boundary
@@ -112,7 +113,7 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1, precision: Any = None, prefer
     if not same_size(x.shape[-1], y.shape[-1]):
         raise ShapeError(f"vecdot: shapes {values[0].shape} and {values[1].shape} differ on axis {axis}")
     batch = broadcast_shapes("vecdot", x.shape[:-1], y.shape[:-1])
-    (x, left), (y, right) = (_labelled(z, batch, len(batch)) for z in (conjugated(x), y))
+    (x, left), (y, right) = (_labelled(z, batch, len(batch)) for z in (conjugate(x), y))
     return Array(Contract(left, right, tuple(range(len(batch))))(x, y))
 
 
@@ -134,7 +135,7 @@ def matvec(x1: Any, x2: Any, /) -> Array:
 def vecmat(x1: Any, x2: Any, /) -> Array:
     """Each vector, conjugated, times its matrix, while the leading axes broadcast."""
     vectors, matrices = _at_least("vecmat", x1, 1), _at_least("vecmat", x2, 2)
-    return matvec(Array(move_axis(matrices, matrices.ndim - 2, matrices.ndim - 1)), Array(conjugated(vectors)))
+    return matvec(Array(move_axis(matrices, matrices.ndim - 2, matrices.ndim - 1)), Array(conjugate(vectors)))
 
 
 @boundary
@@ -176,7 +177,7 @@ def _components(x: Value, axis: int) -> list[Value]:
     axis = one_axis(axis, x.ndim)
     if (count := pin(x.shape[axis])) not in (2, 3):
         raise ShapeError(f"cross takes vectors of 2 or 3 components, but axis {axis} of {x.type} has {count}")
-    return [reshape(slice_axis(x, axis, k, 1), without(x.shape, [axis])) for k in range(count)]
+    return unstack(x, axis)
 
 
 @boundary
@@ -189,5 +190,4 @@ def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axi
         return Array(u[0] * v[1] - u[1] * v[0])
     u, v = ([*w, literal(0, w[0].dtype, weak=True)] for w in (u, v))
     parts = [u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))]
-    axis = one_axis(axisc, parts[0].ndim + 1)
-    return Array(concatenate([reshape(part, interleaved(part.shape, [axis], [1])) for part in parts], axis))
+    return Array(stack(parts, one_axis(axisc, parts[0].ndim + 1)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,18 +12,13 @@ from polyad.core.array import Array, as_value, type_of
 from polyad.core.values import Literal, Value, literal
 from polyad.diagnostics.tracebacks import named_boundary
 from polyad.lax.comparing import compared, may_wrap
-from polyad.lax.operands import operand, promoted
+from polyad.lax.operands import numeric, operand, promoted
+from polyad.numpy.arguments import truth
 from polyad.primitives.elementwise import convert
 
 F = TypeVar("F", bound=Callable[..., Array])
-
-
-class Unary(Protocol):
-    def __call__(self, x: Any, /) -> Array: ...
-
-
-class Binary(Protocol):
-    def __call__(self, x: Any, y: Any, /) -> Array: ...
+Unary = Callable[[Any], Array]
+Binary = Callable[[Any, Any], Array]
 
 
 def _named(function: F, name: str, doc: str) -> F:
@@ -62,6 +57,10 @@ def comparison(name: str, relation: Callable[[Value, Value], Value], doc: str) -
     return _named(lambda x, y, /: Array(compared(relation, x, y)), name, doc)
 
 
+def logical(name: str, operation: Callable[[Value, Value], Value], doc: str) -> Binary:
+    return _named(lambda x, y, /: Array(operation(truth(x), truth(y))), name, doc)
+
+
 def extreme(choose: Callable[[Value, Value], Value], end: str, a: Any, b: Any) -> Value:
     """A maximum or minimum. An integer past the other's `end`, "min" or "max", is never chosen, so need not fit."""
 
@@ -85,11 +84,6 @@ def choosing(name: str, choose: Callable[[Value, Value], Value], end: str, doc: 
 def ordered(name: str, operation: Callable[[Value, Value], Value], doc: str) -> Binary:
     """A function that depends on how large its integer operands are, and not only on their low bits."""
     return _named(lambda x, y, /: Array(without_wrapping(operation, x, y)), name, doc)
-
-
-def numeric(x: Value) -> Value:
-    """Booleans as 0 and 1."""
-    return convert(x, dtypes.INT32) if x.dtype == dtypes.BOOL else x
 
 
 def on_numbers(operation: Callable[..., Value]) -> Callable[..., Value]:

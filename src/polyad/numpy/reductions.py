@@ -16,13 +16,12 @@ from polyad.lax.reductions import reduce_max, reduce_min
 from polyad.numpy.arguments import along, refuse, require_at_least, strong, truth
 from polyad.numpy.creation import asarray
 from polyad.primitives.checks import narrowed
-from polyad.primitives.combiners import numpy_identity
+from polyad.primitives.combiners import ON_BOOLEANS, numpy_identity
 from polyad.primitives.elementwise import Scalar, convert, eq, ne, select
 from polyad.primitives.reductions import ArgReduce, keep_axes, reduce_axes
 from polyad.primitives.views import broadcast_to
 from polyad.shapes.errors import ShapeError
 
-_ON_BOOLEANS = {"add": "or", "mul": "and", "max": "or", "min": "and"}
 # Complex numbers are ordered by real and then imaginary part. These are the reductions, and their identities.
 _OF_COMPLEX = {"max": (reduce_max, complex(-np.inf, -np.inf)), "min": (reduce_min, complex(np.inf, np.inf))}
 
@@ -37,7 +36,7 @@ def mask_for(x: Value, where: Any) -> Value:
 def reduced(combine: str, x: Value, axis: Any, keepdims: bool, initial: Any = None, where: Any = None) -> Value:
     axes = many_axes(axis, x.ndim)
     if x.dtype == dtypes.BOOL:
-        combine = _ON_BOOLEANS.get(combine, combine)
+        combine = ON_BOOLEANS.get(combine, combine)
     by_parts = x.type.kind == "c" and combine in _OF_COMPLEX
     if where is not None:
         identity = np.array(_OF_COMPLEX[combine][1], x.dtype) if by_parts else numpy_identity(combine, x.dtype)

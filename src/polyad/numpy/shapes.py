@@ -12,7 +12,6 @@ from polyad.core.size import as_dims, as_shape, as_size
 from polyad.core.types import same_size
 from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary
-from polyad.lax import shapes as lax_shapes
 from polyad.lax.operands import many_axes, one_axis
 from polyad.numpy.arguments import flat, refuse, requested_shape, require_at_least
 from polyad.numpy.creation import asarray
@@ -186,12 +185,6 @@ def broadcast_to(array: Any, shape: Any, *, out_sharding: None = None) -> Array:
     """Repeat along new leading axes and axes of size 1."""
     refuse("broadcast_to", out_sharding=out_sharding)
     return Array(views.broadcast_to(as_value(array), requested_shape(shape)))
-
-
-@boundary
-def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:
-    """The shape to which these shapes broadcast."""
-    return lax_shapes.broadcast_shapes(*shapes)
 
 
 @boundary

@@ -22,7 +22,7 @@ from polyad.primitives.complex import imag, real
 from polyad.primitives.cumulative import Cumulative, previous
 from polyad.primitives.elementwise import convert, eq, ne, select
 from polyad.primitives.reductions import reduce_axes
-from polyad.primitives.slicing import concatenate, slice_axis
+from polyad.primitives.slicing import concatenate, unstack
 from polyad.primitives.sorting import Argsort, lexicographic_order, permute
 from polyad.primitives.views import Iota, broadcast_to, full, move_axis, reshape, zeros
 from polyad.shapes.polynomial import product
@@ -45,7 +45,7 @@ def _keys(rows: Value) -> Value:
 def _order(keys: Value) -> Value:
     width, count = keys.shape
     if isinstance(width, int) and 0 < width <= _MOST_UNROLLED_KEYS:
-        return lexicographic_order([reshape(slice_axis(keys, 0, k, 1), (count,)) for k in range(width)])
+        return lexicographic_order(unstack(keys, 0))
 
     def refine(order: Array, key: Array) -> tuple[Array, None]:
         so_far = as_value(order)

@@ -20,14 +20,9 @@ from polyad.numpy.elementwise import power
 from polyad.numpy.index_terms import Term, Terms, array_like, is_mask, parse
 from polyad.numpy.indexing import read
 from polyad.numpy.selection import broadcast_values, check_mask, select_windows
-from polyad.primitives.elementwise import Scalar, convert, select
+from polyad.primitives.combiners import ON_BOOLEANS
+from polyad.primitives.elementwise import Scalar, convert, converted_like, select
 from polyad.primitives.views import full, reshape
-
-_ON_BOOLEANS = {"add": "or", "mul": "and"}
-
-
-def _like(value: Value, x: Value) -> Value:
-    return convert(value, x.dtype, x.type.weak)
 
 
 def _new_values(values: Any, x: Value) -> Value:
@@ -41,12 +36,14 @@ def _common(x: Value, values: Value) -> DType:
 def _combined(operation: str | None, old: Value, values: Value) -> Value:
     """The new elements. As in NumPy's `x[i] += v`, they are computed at the common dtype and then cast."""
     if operation is None:
-        return _like(values, old)
+        return converted_like(values, old)
     dtype = _common(old, values)
     x, y = convert(old, dtype), convert(values, dtype)
     if operation == "pow":
-        return _like(convert(as_value(power(Array(x), Array(y))), dtype), old)
-    return _like(Scalar(_ON_BOOLEANS.get(operation, operation) if dtype == dtypes.BOOL else operation)(x, y), old)
+        return converted_like(convert(as_value(power(Array(x), Array(y))), dtype), old)
+    return converted_like(
+        Scalar(ON_BOOLEANS.get(operation, operation) if dtype == dtypes.BOOL else operation)(x, y), old
+    )
 
 
 def _is_whole(term: Term) -> bool:
@@ -80,7 +77,7 @@ def _scattered(x: Value, windows: Windows, values: Value, operation: str | None)
     else:
         result = windows.write(wide, values, operation)
         if dtype == x.dtype:
-            return _like(result, x)
+            return converted_like(result, x)
     return windows.write(x, windows.read(result))  # The other elements must stay exactly as they are.
 
 
@@ -102,7 +99,7 @@ def update(x: Value, index: Any, values: Value, operation: str | None, policy: P
     if (result := _masked(x, parsed, values, operation)) is not None:
         return result
     if operation is None or _common(x, values) == x.dtype:
-        values = _like(values, x)
+        values = converted_like(values, x)
     selection = select_windows(x.shape, parsed, policy, wrap)
     result = _scattered(reshape(x, selection.source), selection.windows, selection.spread(values), operation)
     return reshape(result, x.shape)

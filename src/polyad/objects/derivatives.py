@@ -47,9 +47,10 @@ def _wrapped(x: Any, wrapper: Wrapper, root: str, replacements: Iterable[Array] 
 
 
 def _each_number(function: Function, tree: Any) -> Any:
-    leaves, structure = trees.flatten(tree, view=PARAMETERS, tied=True)
-    is_number = [kind_of(type(leaf)) in (Kind.ARRAY, Kind.NUMBER) or type(leaf) is int for leaf in leaves]
-    return structure.unflatten(function(x) if wanted else x for x, wanted in zip(leaves, is_number, strict=True))
+    def changed(x: Any) -> Any:
+        return function(x) if kind_of(type(x)) in (Kind.ARRAY, Kind.NUMBER) or type(x) is int else x
+
+    return trees.map_leaves(changed, tree, PARAMETERS)
 
 
 def _blocks_in_place(x: Any, y: Any, d: Callable[[Any, Any], Array]) -> Any:

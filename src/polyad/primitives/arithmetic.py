@@ -13,13 +13,13 @@ from polyad.core import dtypes
 from polyad.core.primitive import Dual
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
-from polyad.ir.expressions import DType, Expr
+from polyad.ir.expressions import DType
 from polyad.primitives import elementwise
 from polyad.primitives.bits import bitcast, unsigned
-from polyad.primitives.complex import direction, imag, real
+from polyad.primitives.complex import complex_abs, direction, imag, real
 from polyad.primitives.elementwise import FLOAT, INEXACT, REAL, Rule, Scalar, eq, ne, scalar, select
 from polyad.primitives.formulas import Composite, composite, extended, in_precision, is_complex, number
-from polyad.primitives.support import check_kind
+from polyad.primitives.support import WithoutSlope, check_kind
 
 
 def _share(tangent: Value, result: Value, x: Value, other: Value) -> Value:
@@ -111,20 +111,16 @@ _cbrt_slope: Scalar = composite(
 )
 
 
+def magnitude(x: Value) -> Value:
+    return (complex_abs if is_complex(x) else absolute)(x)
+
+
 def sign(x: Value) -> Value:
     return (direction if is_complex(x) else _real_sign)(x)
 
 
-@dataclass(frozen=True)
-class StopGradient(elementwise.Elementwise):
-    def evaluate(self, x: NDArray) -> NDArray:
-        return x
-
-    def jvp(self, *operands: Dual) -> Dual:
-        return Dual(self(operands[0].primal), None)
-
-    def element(self, x: Expr) -> Expr:
-        return x
+class StopGradient(WithoutSlope, elementwise.Unchanged):
+    """A constant to every derivative."""
 
 
 def _repeated_squaring(x: Value, exponent: int) -> Value:
@@ -172,7 +168,6 @@ class IntegerPow(Composite):
         return self.exponent * integer_pow(x, self.exponent - 1)
 
 
-@dataclass(frozen=True)
 class EvenPow(IntegerPow):
     """Whatever is computed from it is even in x."""
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from polyad.core import dtypes
-from polyad.core.primitive import Accumulator, Dual
+from polyad.core.primitive import Accumulator
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.ir.expressions import DType, Expr, apply
 from polyad.primitives.elementwise import INTEGER, REAL, Elementwise, Rule, bitwise_and, ne, scalar, select
 from polyad.primitives.formulas import Composite
-from polyad.primitives.support import check_kind
+from polyad.primitives.support import WithoutSlope, check_kind
 
 
 def unsigned(dtype: DType) -> DType:
@@ -57,7 +57,7 @@ clz = scalar("clz", INTEGER, _numpy_clz)
 
 
 @dataclass(frozen=True)
-class Bitcast(Elementwise):
+class Bitcast(WithoutSlope, Elementwise):
     """The same bits as another type of the same width."""
 
     dtype: DType
@@ -69,9 +69,6 @@ class Bitcast(Elementwise):
 
     def evaluate(self, x: NDArray) -> NDArray:
         return x.view(self.dtype)
-
-    def jvp(self, *operands: Dual) -> Dual:
-        return Dual(self(operands[0].primal), None)
 
     def element(self, x: Expr) -> Expr:
         # A 16-bit float sits in a register as a float32, so the operation must say which it was.

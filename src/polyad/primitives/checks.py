@@ -23,9 +23,9 @@ from polyad.core.values import Concrete, NDArray, Value
 from polyad.diagnostics.lines import current_line
 from polyad.diagnostics.source import Line
 from polyad.ir import tensors
-from polyad.ir.expressions import DType, Expr, constant, index_value, select
+from polyad.ir.expressions import DType, constant, index_value, select
 from polyad.ir.tensors import Tensor, compute, identity_of, perform, reduce
-from polyad.primitives.elementwise import Elementwise, convert
+from polyad.primitives.elementwise import Unchanged, convert
 from polyad.primitives.views import broadcast_to, ints, mapped
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import ShapeError
@@ -72,12 +72,10 @@ class Check(Primitive):
         return perform(tensors.Fail([any_failed, worst], [], self.failure, self.sizes))
 
 
-@dataclass(frozen=True)
 class BoundsCheck(Check):
     """The check of an index for a `Gather` or a `Scatter`, which stay inside their array even without it."""
 
 
-@dataclass(frozen=True)
 class WrapCheck(BoundsCheck):
     """The check of an index that counts from the end if it is negative, with the position as a third operand.
 
@@ -86,7 +84,7 @@ class WrapCheck(BoundsCheck):
 
 
 @dataclass(frozen=True)
-class Trusted(Elementwise):
+class Trusted(Unchanged):
     """An index that would be checked if `check_indices` were on. It is the identity, and only `checkify` looks at it.
 
     `message` and `sizes` are those of the check.
@@ -95,12 +93,6 @@ class Trusted(Elementwise):
     message: str
     sizes: Shape
     size_parameters = ("sizes",)
-
-    def evaluate(self, index: NDArray) -> NDArray:
-        return index
-
-    def element(self, index: Expr) -> Expr:
-        return index
 
 
 def check(failed: Value, shown: Value, error: type[Exception], message: str, *sizes: Dim) -> None:

@@ -8,7 +8,6 @@ like any value, so they need to know nothing of names.
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NoReturn
 
@@ -21,11 +20,11 @@ from polyad.core.ranks import world
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
 from polyad.diagnostics.source import Line
-from polyad.primitives.elementwise import convert, select
-from polyad.primitives.gather import Gather, Scatter, as_count, is_chosen
+from polyad.primitives.elementwise import convert, converted_like, select
+from polyad.primitives.gather import Gather, Scatter, is_chosen
 from polyad.primitives.messages import AsOwn, Exchange, SumOverRanks, from_every_rank
 from polyad.primitives.reductions import reduce_axes
-from polyad.primitives.slicing import concatenate, slice_axis
+from polyad.primitives.slicing import concatenate, slice_axis, split_axis
 from polyad.primitives.views import broadcast_to, mapped, move_axis, reshape, zeros
 from polyad.shapes.polynomial import Dim
 
@@ -105,7 +104,7 @@ class ReduceReplicas(Collective):
         assert x.tangent is not None
         result, total = self(x.primal, number.primal), replace(self, combine="add")
         chosen = is_chosen(x.primal, result)
-        count = total(as_count(chosen, result), number.primal)
+        count = total(converted_like(chosen, result), number.primal)
         return [Dual(result, total(select(chosen, x.tangent, 0), number.primal) / count)]
 
     def transpose(self, cotangents: list[Value], x: Accumulator, number: Value) -> None:
@@ -114,7 +113,6 @@ class ReduceReplicas(Collective):
         x.add(self(cotangents[0], number))
 
 
-@dataclass(frozen=True)
 class ReplicasBefore(Collective):
     """The number of replicas on the ranks before this one. Its operand is 1."""
 
@@ -148,7 +146,6 @@ class AllGather(Collective):
         x.add(own_row(ReduceReplicas(self.counts, self.line, "add")(cotangents[0], number), number, self.counts))
 
 
-@dataclass(frozen=True)
 class AllToAll(Collective):
     """Row j of replica i becomes row i of replica j. It is its own transpose."""
 
@@ -158,9 +155,8 @@ class AllToAll(Collective):
         if not self.counts:
             return move_axis(x, 0, 1)
         own, total, rest = self.counts[world().rank], sum(self.counts), x.shape[2:]
-        sizes, ends = tuple(own * count for count in self.counts), itertools.accumulate(self.counts)
-        cuts = zip(self.counts, ends, strict=True)
-        blocks = [reshape(slice_axis(x, 1, end - n, n), (own * n, *rest)) for n, end in cuts]
+        sizes = tuple(own * count for count in self.counts)
+        blocks = [reshape(part, (own * part.shape[1], *rest)) for part in split_axis(x, 1, self.counts)]
         return move_axis(reshape(Exchange(self.label, sizes, sizes)(concatenate(blocks, 0)), (total, own, *rest)), 0, 1)
 
     def inside(self, x: Value, number: Value) -> Value:

@@ -23,6 +23,7 @@ COMBINERS: dict[str, tuple[np.ufunc, str]] = {
     "xor": (np.bitwise_xor, BITS),
 }
 
+ON_BOOLEANS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 # A float32 sum of more terms than this runs in float64. A million terms of 0.3 drift by 5e-4 otherwise.
 _MOST_SINGLE_TERMS = 256
 # A matrix product would take twice as long in float64, so it may add this many, which drift by 1e-5 at worst.

@@ -16,7 +16,7 @@ from polyad.core import dtypes
 from polyad.core.values import NDArray, Value
 from polyad.ir.expressions import DType
 from polyad.primitives.elementwise import FLOAT, Scalar, add, eq, linear_in_each, ne, scalar, select
-from polyad.primitives.formulas import composite, number
+from polyad.primitives.formulas import composite, is_complex, number
 
 
 def _complex_dtype(part: DType) -> DType:
@@ -73,3 +73,22 @@ complex_: Scalar = scalar(
 conj: Scalar = scalar("conj", "c", np.conj, lambda t, r, z: conj(t), transpose=linear_in_each(lambda c: conj(c)))
 complex_abs: Scalar = scalar("complex_abs", "c", np.abs, _stretch, result=dtypes.real_part)
 direction: Scalar = composite("complex_sign", "c", _direction_formula, _turn)
+
+
+# These take real numbers too.
+
+
+def conjugate(x: Value) -> Value:
+    return conj(x) if is_complex(x) else x
+
+
+def real_part(x: Value) -> Value:
+    return real(x) if is_complex(x) else x
+
+
+def components(x: Value) -> list[Value]:
+    return [real(x), imag(x)] if is_complex(x) else [x]
+
+
+def by_parts(operation: Callable[[Value], Value], x: Value) -> Value:
+    return complex_(operation(real(x)), operation(imag(x))) if is_complex(x) else operation(x)

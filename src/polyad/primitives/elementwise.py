@@ -35,7 +35,6 @@ Rule: TypeAlias = Callable[..., Value]
 ANY, NUMBER, REAL, INEXACT, FLOAT, INTEGER, BITS, ORDERED = ("biufc", "iufc", "iuf", "fc", "f", "iu", "biu", "biuf")
 
 
-@dataclass(frozen=True)
 class Elementwise(Primitive):
     def __call__(self, *operands: Value | complex) -> Value:
         """Python numbers take the dtype of the last array."""
@@ -92,6 +91,16 @@ class Elementwise(Primitive):
         columns = itertools.zip_longest(*[operand.shape[::-1] for operand in operands], fillvalue=1)
         shape = tuple(next((size for size in column if size != 1), 1) for column in columns)[::-1]
         return compute(shape, lambda i: self.element(*[x[i[len(i) - len(x.shape) :]] for x in operands]))
+
+
+class Unchanged(Elementwise):
+    """The same numbers as its operand. It matters only to the transformations that look for it."""
+
+    def evaluate(self, x: NDArray) -> NDArray:
+        return x
+
+    def element(self, x: Expr) -> Expr:
+        return x
 
 
 @dataclass(frozen=True)
@@ -332,7 +341,6 @@ bitwise_or = scalar("or", BITS, np.bitwise_or)
 bitwise_xor = scalar("xor", BITS, np.bitwise_xor)
 
 
-@dataclass(frozen=True)
 class Select(Elementwise):
     """`where(condition, if_true, if_false)`"""
 
@@ -396,6 +404,10 @@ def convert(x: Value, dtype: DType, weak: bool = False) -> Value:
         with np.errstate(all="ignore"):
             return Literal(np.asarray(Convert(dtype, weak).evaluate(x.data)), weak)
     return Convert(dtype, weak)(x)
+
+
+def converted_like(x: Value, other: Value) -> Value:
+    return convert(x, other.dtype, other.type.weak)
 
 
 _BINARY = {"add": add, "sub": sub, "mul": mul, "truediv": div, "and": bitwise_and, "or": bitwise_or}

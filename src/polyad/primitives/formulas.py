@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from polyad.core import dtypes
@@ -102,7 +101,6 @@ def extended(
     return scalar(name, kinds, evaluate, *rules, element=element, terms=terms)
 
 
-@dataclass(frozen=True)
 class Composite(Elementwise):
     """A function whose formula has parameters. Its operands and result have one dtype."""
 

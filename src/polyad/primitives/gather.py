@@ -29,7 +29,7 @@ from polyad.ir import expressions
 from polyad.ir.expressions import TRUE, DType, Expr, as_index, index_variables, read, variables_in, within
 from polyad.ir.tensors import Tensor, Update, Widened, add_tensor, compute
 from polyad.primitives.combiners import COMBINERS, MOST_CONVERTED, working_dtype
-from polyad.primitives.elementwise import convert, eq, ne, select
+from polyad.primitives.elementwise import converted_like, eq, ne, select
 from polyad.primitives.support import Linear, check_kind, check_same_dtype, shifted
 from polyad.primitives.views import Iota, broadcast_to, ints, mapped, reshape, tangent_of, zeros
 from polyad.shapes.polynomial import Dim, Shape, estimate, product
@@ -86,10 +86,6 @@ def _window_element(
 def is_chosen(x: Value, extreme: Value) -> Value:
     """Where `x` is what a maximum or minimum came from. If that is NaN, the NaNs are."""
     return eq(x, extreme) | ne(x, x)
-
-
-def as_count(condition: Value, like: Value) -> Value:
-    return convert(condition, like.dtype, like.type.weak)
 
 
 @dataclass(frozen=True)
@@ -201,7 +197,9 @@ class Scatter(Primitive):
         kept = is_chosen(x.primal, result)
         chosen = is_chosen(windows.primal, self._gather(result, windows.primal, starts))
         total = add(select(kept, tangent_of(x), 0), select(chosen, tangent_of(windows), 0), *starts)
-        return Dual(result, total / add(as_count(kept, x.primal), as_count(chosen, windows.primal), *starts))
+        return Dual(
+            result, total / add(converted_like(kept, x.primal), converted_like(chosen, windows.primal), *starts)
+        )
 
     def transpose(self, cotangent: Value, x: Value | Accumulator, windows: Value | Accumulator, *starts: Value) -> None:
         if self.combine not in ("add", None):

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from polyad.core import dtypes
 from polyad.core.primitive import Accumulator, Dual
 from polyad.core.types import ArrayType
-from polyad.core.values import NDArray, Value
-from polyad.ir.expressions import Expr
-from polyad.primitives.elementwise import Elementwise
+from polyad.core.values import Value
+from polyad.primitives.elementwise import Unchanged
 from polyad.primitives.views import zeros
 
 
@@ -18,19 +17,12 @@ class MetNan(Exception):
     """Plain code has found a NaN in a derivative, and its careful form must run instead."""
 
 
-@dataclass(frozen=True)
-class Marker(Elementwise):
+class Marker(Unchanged):
     """The same numbers as another value."""
-
-    def evaluate(self, x: NDArray) -> NDArray:
-        return x
 
     def jvp(self, *operands: Dual) -> Dual:
         """The new tangent belongs to an outer derivative, which neither begins nor ends here."""
         return Dual(self(operands[0].primal), operands[0].tangent)
-
-    def element(self, x: Expr) -> Expr:
-        return x
 
 
 @dataclass(frozen=True)
@@ -43,7 +35,6 @@ class Named(Marker):
         x.add(cotangent)
 
 
-@dataclass(frozen=True)
 class Seed(Marker):
     """The tangent or cotangent that a derivative starts from. Its zeros are absent."""
 
@@ -53,12 +44,10 @@ class Seed(Marker):
         x.add(Settle()(cotangent))
 
 
-@dataclass(frozen=True)
 class Watched(Marker):
     """Here a back end looks for a NaN, and raises `MetNan`."""
 
 
-@dataclass(frozen=True)
 class Settle(Watched):
     """The result of a derivative. From here on its zeros are plain numbers."""
 
@@ -66,7 +55,6 @@ class Settle(Watched):
         x.add(Seed()(cotangent))
 
 
-@dataclass(frozen=True)
 class Relay(Watched):
     """A tangent or cotangent that goes to or comes from the user's code, which may hide a NaN or make a new array."""
 

@@ -36,7 +36,6 @@ class Message(Linear):
         return perform(HostCall([x], [result], lambda operands, _: [self.evaluate(*operands)], ordered=True))[0]
 
 
-@dataclass(frozen=True)
 class SumOverRanks(Message):
     def infer(self, x: ArrayType) -> ArrayType:
         return x

@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from polyad.core.primitive import Dual, Effect, Primitive
+from polyad.core.primitive import Effect, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.ir.tensors import Routine, Tensor, perform
 from polyad.primitives.bits import shift_left, shift_right_logical
 from polyad.primitives.elementwise import bitwise_xor, convert
+from polyad.primitives.support import WithoutSlope
 
 UINT32, UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
 
@@ -58,8 +58,7 @@ def philox(key: Sequence[Value], counter: Sequence[Value]) -> list[Value]:
     return words
 
 
-@dataclass(frozen=True)
-class FreshKey(Primitive):
+class FreshKey(WithoutSlope, Primitive):
     """Two uint64 words that differ on every run. The operands serve only to give each example its own."""
 
     effect = Effect.READS
@@ -69,9 +68,6 @@ class FreshKey(Primitive):
 
     def evaluate(self, *operands: NDArray) -> NDArray:
         return np.frombuffer(os.urandom(16), UINT64)
-
-    def jvp(self, *operands: Dual) -> Dual:
-        return Dual(self(*(operand.primal for operand in operands)), None)
 
     def lower(self, *operands: Tensor) -> Tensor:
         return perform(Routine([], [Tensor((2,), UINT64)], "fresh_key"))[0]

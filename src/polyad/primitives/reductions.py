@@ -19,7 +19,7 @@ from polyad.primitives.combiners import COMBINERS, at_least_single, numpy_identi
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import ORDERED, convert, select
 from polyad.primitives.gather import is_chosen
-from polyad.primitives.support import check_axes, check_kind, interleaved, shifted, without
+from polyad.primitives.support import WithoutSlope, check_axes, check_kind, interleaved, shifted, without
 from polyad.primitives.views import Broadcast, inverse, reshape, transpose
 from polyad.shapes.polynomial import Dim, Shape, product
 
@@ -97,7 +97,7 @@ def reduce_sum(x: Value, axes: Sequence[int]) -> Value:
 
 
 @dataclass(frozen=True)
-class ArgReduce(Primitive):
+class ArgReduce(WithoutSlope, Primitive):
     """The first position of the maximum or minimum along a non-empty axis, or else of the first NaN."""
 
     combine: str
@@ -111,9 +111,6 @@ class ArgReduce(Primitive):
     def evaluate(self, x: NDArray) -> Any:
         x = x.astype(np.float32) if dtypes.is_bfloat16(x.dtype) else x
         return (np.argmax if self.combine == "max" else np.argmin)(x, self.axis)
-
-    def jvp(self, x: Dual) -> Dual:
-        return Dual(self(x.primal), None)
 
     def batch(self, size: Dim, x: Batched) -> Value:
         return ArgReduce(self.combine, self.axis + 1)(x.value)

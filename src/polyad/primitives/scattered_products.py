@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from polyad.core import dtypes
 from polyad.core.primitive import Dual
@@ -18,7 +17,6 @@ from polyad.primitives.views import Iota, full, reshape, tangent_of, zeros
 from polyad.shapes.polynomial import Shape, product
 
 
-@dataclass(frozen=True)
 class ScatterProduct(Scatter):
     name = "scatter"
 

@@ -18,10 +18,11 @@ from polyad.core.values import NDArray, Value
 from polyad.ir.expressions import TRUE, Expr, constant, holds, read, select, variables_in, within
 from polyad.ir.tensors import Tensor, Update, compute, declare
 from polyad.primitives.gather import Scatter
-from polyad.primitives.support import Linear, check_axes, check_same_dtype, replaced, without
-from polyad.primitives.views import ints, mapped, tangent_of
+from polyad.primitives.support import Linear, check_axes, check_same_dtype, interleaved, replaced, without
+from polyad.primitives.views import ints, mapped, reshape, tangent_of
 from polyad.shapes.atoms import floordiv, mod
 from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import Dim, Shape, estimate
 
 # A piece of a concatenation that is this many times as long as the others together has them for borders.
@@ -45,7 +46,6 @@ class Strided(Linear):
         return type(self)((0, *self.starts), (size, *self.shape), (1, *self.strides))(x.value)
 
 
-@dataclass(frozen=True)
 class Slice(Strided):
     """`result[i] = x[starts + strides*i]`. The caller sees to it that this stays inside `x`."""
 
@@ -67,7 +67,6 @@ class Slice(Strided):
         return compute(self.shape, lambda i: x[[start + stride * i[k] for k, (start, stride) in enumerate(lines)]])
 
 
-@dataclass(frozen=True)
 class Embed(Strided):
     """`result[starts + strides*i] = x[i]`, with zeros elsewhere. What falls outside the result is cut off."""
 
@@ -168,3 +167,18 @@ def pad_axis(x: Value, axis: int, low: Dim, high: Dim) -> Value:
 
 def concatenate(pieces: Sequence[Value], axis: int) -> Value:
     return pieces[0] if len(pieces) == 1 and 0 <= axis < pieces[0].ndim else Concatenate(axis)(*pieces)
+
+
+def stack(pieces: Sequence[Value], axis: int) -> Value:
+    return concatenate([reshape(x, interleaved(x.shape, [axis], [1])) for x in pieces], axis)
+
+
+def unstack(x: Value, axis: int) -> list[Value]:
+    shape = without(x.shape, [axis])
+    return [reshape(slice_axis(x, axis, k, 1), shape) for k in range(pin(x.shape[axis]))]
+
+
+def split_axis(x: Value, axis: int, sizes: Sequence[Dim]) -> list[Value]:
+    """Consecutive pieces of these sizes."""
+    starts = itertools.accumulate(sizes, operator.add, initial=0)
+    return [slice_axis(x, axis, start, size) for start, size in zip(starts, sizes, strict=False)]

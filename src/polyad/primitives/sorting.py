@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 
 from polyad.core import dtypes
-from polyad.core.primitive import Batched, Dual, Primitive
+from polyad.core.primitive import Batched, Primitive
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.ir.tensors import Routine, Tensor, perform
 from polyad.primitives.elementwise import ORDERED
 from polyad.primitives.gather import Gather
-from polyad.primitives.support import check_kind
+from polyad.primitives.support import WithoutSlope, check_kind
 from polyad.primitives.views import reshape
 from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import Dim
 
 
 @dataclass(frozen=True)
-class Argsort(Primitive):
+class Argsort(WithoutSlope, Primitive):
     """The positions of the first `count` elements of each row, in sorted order. Rows are the last axis.
 
     Equal elements keep their order, also when `descending`. NaN is above infinity, and -0.0 equals 0.0.
@@ -43,9 +43,6 @@ class Argsort(Primitive):
         else:
             order = np.argsort(x, kind="stable")
         return order[..., : pin(self.count)]
-
-    def jvp(self, x: Dual) -> Dual:
-        return Dual(self(x.primal), None)
 
     def batch(self, size: Dim, x: Batched) -> Value:
         return self(x.value)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from polyad.core.primitive import Dual, Primitive
 from polyad.core.types import ArrayType, same_size
@@ -17,7 +16,6 @@ T = TypeVar("T")
 _KIND_NAMES = {"b": "boolean", "i": "signed integer", "u": "unsigned integer", "f": "floating", "c": "complex"}
 
 
-@dataclass(frozen=True)
 class Linear(Primitive):
     """Linear in its first operand. Any others are indices."""
 
@@ -25,6 +23,14 @@ class Linear(Primitive):
         assert x.tangent is not None
         rest = [index.primal for index in indices]
         return Dual(self(x.primal, *rest), self(x.tangent, *rest))
+
+
+class WithoutSlope:
+    """For a primitive whose results do not move when its operands do."""
+
+    def jvp(self: Any, *operands: Dual) -> Any:
+        results = [Dual(result, None) for result in self.bind(*(operand.primal for operand in operands))]
+        return results if self.multiple_results else results[0]
 
 
 def check_kind(name: str, x: ArrayType, kinds: str) -> None:

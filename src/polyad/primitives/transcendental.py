@@ -16,7 +16,7 @@ import numpy as np
 from polyad.core.primitive import Dual
 from polyad.core.values import Literal, NDArray, Value
 from polyad.primitives.arithmetic import absolute, is_finite, maximum, sqrt
-from polyad.primitives.complex import complex_, complex_abs, imag, real
+from polyad.primitives.complex import complex_, complex_abs, components, imag, real
 from polyad.primitives.elementwise import INEXACT, Scalar, by_constant, convert, eq, ne, scalar, select, with_factor
 from polyad.primitives.formulas import composite, extended, is_complex, number
 from polyad.primitives.vanishing import times_or_zero
@@ -236,7 +236,7 @@ atanh = scalar("atanh", INEXACT, np.arctanh, lambda t, r, x: t * _atanh_slope(x)
 
 def _balance(*operands: Value) -> Value:
     """A power of two that brings the largest operand to where its square is a normal number."""
-    parts = [part for x in operands for part in ((real(x), imag(x)) if is_complex(x) else (x,))]
+    parts = [part for x in operands for part in components(x)]
     largest, limit = functools.reduce(maximum, map(absolute, parts)), np.finfo(parts[0].dtype).maxexp
     safe, step = 2.0 ** (limit // 2 - 4), 2.0 ** (limit * 11 // 16)
     factor = select(largest > safe, 1 / step, select(largest < 1 / safe, step, number(1, largest)))

@@ -7,7 +7,6 @@ still the second, and is infinite where that is. A `select` of the constant 0 wo
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from polyad.core.primitive import Dual
 from polyad.core.values import Value
@@ -19,7 +18,6 @@ def _unless_zero(x: Value, result: Value) -> Value:
     return select(eq(x, 0) & ne(result, result), 0, result)
 
 
-@dataclass(frozen=True)
 class TimesOrZero(Composite):
     def formula(self, x: Value, y: Value) -> Value:
         return _unless_zero(x, x * y)

@@ -30,7 +30,7 @@ from polyad.ir.expressions import DType
 from polyad.primitives.bits import unsigned
 from polyad.primitives.elementwise import bitwise_xor, convert
 from polyad.primitives.randomness import UINT32, UINT64, halves, joined, threefry
-from polyad.primitives.slicing import concatenate, slice_axis
+from polyad.primitives.slicing import slice_axis, stack
 from polyad.primitives.views import iota, reshape
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Shape, product
@@ -141,7 +141,7 @@ def _words(keys: Any) -> Value:
 
 
 def _raw(words: Value) -> Array:
-    return Array(concatenate([reshape(half, (*words.shape, 1)) for half in halves(words)[::-1]], words.ndim))
+    return Array(stack(halves(words)[::-1], words.ndim))
 
 
 def _like(key: Any, words: Value) -> Array:

@@ -26,6 +26,7 @@ from polyad.primitives.transcendental import exp, log, log1p
 from polyad.primitives.views import broadcast_to, reshape
 from polyad.random.continuous import open_fraction
 from polyad.random.keys import hashed, stream
+from polyad.scipy.special.flow import branch, repeat
 from polyad.shapes.polynomial import Shape, product
 
 # Hörmann's constants hold from this mean upwards. Below it, a search takes few steps.
@@ -48,13 +49,8 @@ def _for_each_element(sample: Callable[..., Value]) -> Callable[..., Value]:
     return mapped
 
 
-def _while(goes_on: Callable[..., Value], step: Callable[..., tuple[Value, ...]], *start: Value) -> list[Value]:
-    end = lax.while_loop(
-        lambda state: Array(goes_on(*map(as_value, state))),
-        lambda state: list(map(Array, step(*map(as_value, state)))),
-        list(map(Array, start)),
-    )
-    return list(map(as_value, end))
+def _while(goes_on: Callable[..., Value], step: Callable[..., tuple[Value, ...]], *start: Value) -> tuple[Value, ...]:
+    return repeat(lambda state: goes_on(*state), lambda state: step(*state), start)
 
 
 def _uniform(key: Value, counter: Value | int) -> Value:
@@ -124,7 +120,7 @@ def _transformed_rejection(key: Value, a: Value, b: Value, c: Value, log_ratio: 
 
 def _by_mean(mean: Value, small: Callable[[], Value], large: Callable[[], Value]) -> Value:
     rejecting = (mean >= _LEAST_MEAN_FOR_REJECTION) & is_finite(mean)
-    return as_value(lax.cond(Array(rejecting), lambda: Array(large()), lambda: Array(small())))
+    return branch(rejecting, large, small)
 
 
 @_for_each_element

@@ -3,33 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import polyad.numpy as pnp
 from polyad import lax
-from polyad.core.array import Array
+from polyad.core.array import Array, as_value
+from polyad.core.size import as_dim, size_value
 from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy.arguments import check_choice, dims, forbid, require_at_least
 from polyad.numpy.creation import common
+from polyad.numpy.padding import SOURCES
 from polyad.scipy.corners import Neighbour, blend
 from polyad.shapes.errors import ShapeError
 
 __all__ = ["map_coordinates"]
 
 
-def _mirrored(index: Array, size: int) -> Array:
-    period = pnp.maximum(2 * size - 2, 1)
-    folded: Array = pnp.minimum(index % period, period - index % period)
-    return folded
-
-
-# For each mode that repeats the array, the element that stands at an index.
-_PERIODIC: dict[str, Callable[[Array, int], Array]] = {
-    "wrap": lambda index, size: index % size,
-    "mirror": _mirrored,
-    "reflect": lambda index, size: pnp.minimum(index % (2 * size), 2 * size - 1 - index % (2 * size)),
-}
+# For each mode that repeats the array, its name in `pad`.
+_PERIODIC = {"wrap": "wrap", "mirror": "reflect", "reflect": "symmetric"}
 
 
 def _neighbours(given: Any, size: int, order: int, mode: str, exact: bool) -> list[Neighbour]:
@@ -47,7 +38,7 @@ def _neighbours(given: Any, size: int, order: int, mode: str, exact: bool) -> li
     first = pnp.astype(pnp.where(lost, 0, whole), int)
 
     def neighbour(index: Array, weight: Array) -> Neighbour:
-        position = _PERIODIC[mode](index, size) if mode in _PERIODIC else pnp.clip(index, 0, size - 1)
+        position = Array(SOURCES[_PERIODIC.get(mode, "edge")](as_value(index), size_value(as_dim(size), index.dtype)))
         return Neighbour(position, weight, pnp.equal(position, index) if mode == "constant" else None)
 
     if order:

@@ -133,6 +133,12 @@ def flatten(
     return leaves, structure.transform(None, lambda _: next(remaining))
 
 
+def map_leaves(function: Callable[[Any], Any], tree: Any, view: str = ARRAYS, root: str = "tree") -> Any:
+    """It opens objects, and keeps their ties."""
+    leaves, structure = flatten(tree, view=view, tied=True, root=root)
+    return structure.unflatten(map(function, leaves))
+
+
 def holds_no_tracer(x: Any) -> bool:
     """An `is_leaf` for what only passes through: an object stays itself, unless arrays in it must be replaced."""
     try:

@@ -14,12 +14,11 @@ from polyad.lax.linalg.operands import arrays, floats, in_one_batch, matrices, s
 from polyad.lax.loops import scan
 from polyad.linalg.elimination import Cholesky, Lu
 from polyad.linalg.householder import Qr
-from polyad.linalg.matrices import as_column, as_row, conjugate, diagonal, hermitian, product, transposed, triangle
+from polyad.linalg.matrices import as_column, as_row, diagonal, hermitian, product, transposed, triangle
 from polyad.linalg.solves import TriangularSolve, TridiagonalSolve
 from polyad.primitives.checks import require
-from polyad.primitives.complex import real
+from polyad.primitives.complex import conjugate, real_part
 from polyad.primitives.elementwise import convert, eq, select
-from polyad.primitives.formulas import is_complex
 from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.slicing import concatenate, pad_axis
 from polyad.primitives.support import check_kind
@@ -41,8 +40,7 @@ def cholesky_update(r_matrix: Any, w_vector: Any) -> Array:
     if not same_shape(w.shape, r.shape[:-1]):
         raise ShapeError(f"cholesky_update takes a matrix and a vector of one size, but got {r.type} and {w.type}")
     _, factor, _ = Qr(False).bind(concatenate([triangle(r, lower=False), as_row(w)], r.ndim - 2))
-    entries = diagonal(factor)
-    return Array(select(as_column(real(entries) if is_complex(r) else entries) < 0, -factor, factor))
+    return Array(select(as_column(real_part(diagonal(factor))) < 0, -factor, factor))
 
 
 @boundary

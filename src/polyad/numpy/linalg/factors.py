@@ -11,6 +11,7 @@ from polyad.lax.linalg.operands import arrays, matrices, squares
 from polyad.linalg import matrices as algebra
 from polyad.linalg.householder import Reflectors
 from polyad.linalg.spectral import Eigh
+from polyad.numpy.arguments import check_choice
 from polyad.numpy.indexing import take_along_axis
 from polyad.numpy.logic import where
 from polyad.numpy.sorting import argsort, sort
@@ -51,8 +52,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     if mode == "raw":
         packed, scalars, _ = Reflectors(pivoting=False).bind(matrices("qr", a))
         return QRResult(Array(algebra.transposed(packed)), Array(scalars))
-    if mode not in ("reduced", "complete", "r", "full"):
-        raise ValueError(f'qr: mode is "reduced", "complete", "r" or "raw", not {mode!r}')
+    check_choice("qr", "mode", mode, ("reduced", "complete", "r", "raw", "full"))
     q, r = linalg.qr(a, full_matrices=mode == "complete")
     return r if mode == "r" else QRResult(q, r)
 
@@ -70,8 +70,7 @@ def eigvals(a: Any) -> Array:
 
 
 def _eigh(a: Any, triangle: str | None, symmetrize: bool, vectors: bool) -> tuple[Array, ...]:
-    if triangle not in (None, "L", "U", "l", "u"):
-        raise ValueError(f'UPLO is "L" or "U", not {triangle!r}')
+    check_choice("eigh", "UPLO", triangle, (None, "L", "U", "l", "u"))
     return arrays(Eigh(vectors).bind(algebra.hermitian(squares("eigh", a), triangle not in ("U", "u"), symmetrize)))
 
 

@@ -16,7 +16,7 @@ from polyad.lax.operands import many_axes
 from polyad.linalg import determinants, elimination
 from polyad.linalg.matrices import as_column, identity, product
 from polyad.numpy import reductions
-from polyad.numpy.arguments import flat
+from polyad.numpy.arguments import check_choice, flat
 from polyad.numpy.linalg.factors import svdvals
 from polyad.numpy.linalg.norms import matrix_norm
 from polyad.numpy.logic import isnan, where
@@ -76,8 +76,7 @@ def det(a: Any) -> Array:
 @boundary
 def slogdet(a: Any, *, method: str | None = None) -> SlogdetResult:
     """The sign of the determinant, and the logarithm of its magnitude. Either `method` is computed by LU."""
-    if method not in (None, "lu", "qr"):
-        raise ValueError(f'slogdet: method is "lu" or "qr", not {method!r}')
+    check_choice("slogdet", "method", method, (None, "lu", "qr"))
     return SlogdetResult(*arrays(determinants.slogdet(squares("slogdet", a))))
 
 

@@ -22,16 +22,12 @@ from polyad.numpy.logic import equal, isfinite, not_equal, where
 from polyad.numpy.reductions import reduced
 from polyad.numpy.shapes import moveaxis, squeeze
 from polyad.primitives.arithmetic import StopGradient, sqrt
-from polyad.primitives.complex import complex_, imag, real
+from polyad.primitives.complex import by_parts, components
 from polyad.primitives.elementwise import add, convert, mul, select
-from polyad.primitives.formulas import is_complex, number
+from polyad.primitives.formulas import number
 from polyad.shapes.errors import ShapeError
 
 Axes = tuple[int, ...]
-
-
-def _parts(x: Value) -> tuple[Value, ...]:
-    return (real(x), imag(x)) if is_complex(x) else (x,)
 
 
 def _dominant(magnitudes: Array, ord: float, axes: Axes) -> Array:
@@ -53,8 +49,7 @@ def _in_units(x: Value, ord: float, axes: Axes) -> tuple[Value, Value]:
     large, small = plain > float(limits.max), plain < float(limits.tiny / limits.eps)
     boost = 2.0 ** (3 * limits.maxexp // 4)
     factor, unit = (select(large, number(1 / k, plain), select(small, number(k, plain), 1)) for k in (boost, 1 / boost))
-    parts = [part * factor for part in _parts(x)]
-    return complex_(*parts) if is_complex(x) else parts[0], unit
+    return by_parts(lambda part: part * factor, x), unit
 
 
 def _by_formula(x: Array, ord: float, axes: Axes) -> Array:
@@ -82,9 +77,9 @@ _pointed.defjvps(lambda change, _, length: change * _one_but_for_apex(length))
 
 def _plain_slope(ord: float, axes: Axes, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     length = _plain_norm(*primals, ord, axes)
-    shares = [_share(Array(part), length)._value for part in _parts(primals[0]._value)]
+    shares = [_share(Array(part), length)._value for part in components(primals[0]._value)]
     slopes = shares if ord == 2 else [power(Array(shares[0]), ord - 1)._value]
-    terms = functools.reduce(add, map(mul, _parts(tangents[0]._value), slopes))
+    terms = functools.reduce(add, map(mul, components(tangents[0]._value), slopes))
     return length, Array(reduced("add", terms, axes, keepdims=True))
 
 

@@ -13,10 +13,11 @@ from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.linalg import lu_pivots_to_permutation
 from polyad.lax.linalg.operands import in_one_batch
 from polyad.linalg import elimination
-from polyad.linalg.matrices import adjoint, conjugate, height, hermitian, transposed
+from polyad.linalg.matrices import adjoint, height, hermitian, transposed
 from polyad.linalg.solves import TriangularSolve, solve_factored
 from polyad.numpy.arguments import check_choice
 from polyad.numpy.linalg.inverses import solving
+from polyad.primitives.complex import conjugate
 from polyad.primitives.elementwise import select
 from polyad.primitives.views import broadcast_to
 from polyad.shapes.errors import ShapeError

@@ -10,7 +10,6 @@ Derivatives are those of the exact solution, and take another solve. `x0`, `atol
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 import operator
 from typing import Any
@@ -21,17 +20,16 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
 from polyad.core.types import ArrayType, same_shape
 from polyad.diagnostics.tracebacks import boundary
+from polyad.flatten_util import unraveled
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.operands import promoted
 from polyad.lax.solvers import linear_solve
-from polyad.numpy.arguments import flat
+from polyad.numpy.arguments import check_choice, flat
 from polyad.primitives.elementwise import convert
-from polyad.primitives.slicing import concatenate, slice_axis
-from polyad.primitives.views import reshape
+from polyad.primitives.slicing import concatenate
 from polyad.scipy.sparse import krylov
 from polyad.scipy.sparse.krylov import Method, Operator
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.polynomial import product
 from polyad.trees import from_values, to_values
 
 __all__ = ["bicgstab", "cg", "gmres"]
@@ -59,11 +57,7 @@ class _Vectors:
         return Array(concatenate([convert(flat(x), self.dtype) for x in values], 0))
 
     def tree(self, vector: Array) -> Any:
-        sizes = [product(type.shape) for type in self.types]
-        starts = itertools.accumulate(sizes, operator.add, initial=0)
-        pieces = [slice_axis(as_value(vector), 0, start, size) for start, size in zip(starts, sizes, strict=False)]
-        leaves = [convert(reshape(x, t.shape), t.dtype) for x, t in zip(pieces, self.types, strict=True)]
-        return from_values(self.structure, leaves)
+        return from_values(self.structure, unraveled(as_value(vector), self.types))
 
     def operator(self, a: Any, name: str) -> Operator:
         if not callable(a) and not hasattr(a, "__matmul__"):
@@ -127,8 +121,7 @@ def gmres(
     solve_method: str = "batched",
 ) -> tuple[Any, None]:
     """Minimise the residual over `restart` directions at a time, up to `maxiter` times. Both methods stop early."""
-    if solve_method not in ("batched", "incremental"):
-        raise ValueError(f'gmres: solve_method is "batched" or "incremental", not {solve_method!r}')
+    check_choice("gmres", "solve_method", solve_method, ("batched", "incremental"))
     if operator.index(restart) < 1:
         raise ValueError(f"gmres: restart must be positive, but is {restart}")
     return _solve(functools.partial(krylov.minimal_residuals, restart), A, b, x0, tol, atol, maxiter, M)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import polyad.numpy as pnp
 from polyad.core.array import Array
+from polyad.primitives.formulas import polynomial
 
 # Below this square, the series are exact to rounding, and above it the closed forms have accurate slopes.
 _SMALL, _TERMS = 0.01, 9
@@ -23,7 +24,7 @@ def _square(v: Array) -> Array:
 
 
 def _series(x: Array, coefficients: Sequence[float]) -> Array:
-    return functools.reduce(lambda total, c: total * x + c, reversed(coefficients), pnp.zeros_like(x))
+    return Array(polynomial(x._value, coefficients))
 
 
 def _parts(q: Array) -> list[Array]:

@@ -16,8 +16,8 @@ from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import DType
 from polyad.lax.operands import many_axes, promoted
 from polyad.numpy.arguments import truth
-from polyad.primitives.arithmetic import StopGradient, absolute, is_finite, sign
-from polyad.primitives.complex import complex_abs, real
+from polyad.primitives.arithmetic import StopGradient, is_finite, magnitude, sign
+from polyad.primitives.complex import real_part
 from polyad.primitives.elementwise import convert, eq, ne, select
 from polyad.primitives.formulas import Formula, is_complex, number
 from polyad.primitives.peaks import PinPeak, count_peaks, ones_at_peaks, share
@@ -29,8 +29,7 @@ from polyad.primitives.views import broadcast_to
 
 def _peak(x: Value, axes: Sequence[int]) -> Value:
     """The largest real part, or zero if that is not finite."""
-    held = StopGradient()(x)
-    largest = reduce_axes("max", real(held) if is_complex(x) else held, axes)
+    largest = reduce_axes("max", real_part(StopGradient()(x)), axes)
     return convert(select(is_finite(largest), largest, 0), x.dtype)
 
 
@@ -51,16 +50,16 @@ def _unless_empty(logarithm: Formula, total: Value, empty: Value) -> Value:
 
 def _weighted_total(centred: Value, weights: Value, axes: Sequence[int], of_size: bool) -> tuple[Value, Value]:
     """The sum, and its logarithm or that of its size."""
-    size, held = complex_abs if is_complex(centred) else absolute, StopGradient()(weights)
-    head = select(eq(centred, 0) & is_finite(size(held)), held, 0)
+    held = StopGradient()(weights)
+    head = select(eq(centred, 0) & is_finite(magnitude(held)), held, 0)
     first, others = reduce_sum(head, axes), reduce_sum(times_or_zero(weights, exp(centred)) - head, axes)
     total = first + others
     if of_size and is_complex(total):
-        return total, log(size(total))
+        return total, log(magnitude(total))
     if of_size:
         first, others = (select(total < 0, -part, part) for part in (first, others))
     excess, empty = (first - 1) + others, reduce_axes("and", eq(centred, -math.inf), axes)
-    near = size(excess) < 0.5
+    near = magnitude(excess) < 0.5
     return total, select(near, log1p(select(near, excess, 0)), _unless_empty(log, first + others, empty))
 
 
@@ -103,8 +102,7 @@ def logsumexp(
 
     if not return_sign:
         return finished(logarithm + peak, dtype)
-    size = logarithm + (real(peak) if is_complex(x) else peak)
-    return finished(size, dtypes.real_part(dtype)), finished(sign(total), dtype)
+    return finished(logarithm + real_part(peak), dtypes.real_part(dtype)), finished(sign(total), dtype)
 
 
 def _normalised(formula: Callable[[Value, tuple[int, ...]], Value], x: Any, axis: Any) -> Array:

@@ -144,10 +144,8 @@ def _at_one(a: Value, b: Value, c: Value) -> Value:
     kept = select(is_pole(a) | is_pole(b), is_pole(a) & (~is_pole(b) | (a >= b)), absolute(a) <= absolute(b))
     a, b = select(kept, a, b), select(kept, b, a)
     minus_a, minus_b, lower = (Wide.of(StopGradient()(p)) for p in (-a, -b, c))
-    first, second = (
-        _gamma_ratio(c - a, a, lower + minus_a, lower),
-        _gamma_ratio(c - b, -a, lower + minus_b, lower + minus_b + minus_a),
-    )
+    first = _gamma_ratio(c - a, a, lower + minus_a, lower)
+    second = _gamma_ratio(c - b, -a, lower + minus_b, lower + minus_b + minus_a)
     return times_or_zero(first[1] * second[1], exp(first[0] + second[0]))
 
 
