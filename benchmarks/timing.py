@@ -79,9 +79,8 @@ def _link_maths():
     """Each function is compiled once per installation, at three widths."""
     names = ["exp", "log", "log1p", *(name for pair in maths.PAIRS for name in (*pair, "_and_".join(pair)))]
     for name, bits, registers in itertools.product(names, (32, 64), range(3)):
-        libraries.load_forever(
-            maths.definition(name, Type("f", bits, max(1, registers * 8 * host().register_bytes // bits)))
-        )
+        type = Type("f", bits, max(1, registers * 8 * host().register_bytes // bits))
+        libraries.load_forever(f"maths.{name}.{type.suffix}", maths.definition, name, type)
 
 
 def geometric_mean(ratios):

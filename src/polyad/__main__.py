@@ -10,7 +10,7 @@ import runpy
 import sys
 
 from polyad.backends.cpu.llvm import machine
-from polyad.backends.cpu.python import disk_cache, libraries
+from polyad.backends.cpu.python import cores, disk_cache
 
 
 def _run(program: str, arguments: list[str], is_module: bool) -> None:
@@ -43,7 +43,7 @@ def _info() -> None:
         **{name: importlib.metadata.version(name) for name in ("polyad", "numpy", "scipy", "llvmlite")},
         "python": platform.python_version(),
         "target": f"{host.triple}, {host.cpu}, {8 * host.register_bytes}-bit vectors",
-        "threads": libraries.thread_count(),
+        "threads": cores.thread_count(),
         "cache": _cache(),
     }
     for name, fact in facts.items():

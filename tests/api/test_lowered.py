@@ -47,7 +47,7 @@ def test_symbolic_sizes_serve_every_length_that_meets_the_guards():
 
 @pytest.mark.parametrize("other", [X[:2], X.astype(np.float32), X[None], (X,), {"x": X}])
 def test_other_arguments_are_refused_before_and_after_a_call(other):
-    compiled = pa.jit(pnp.cumsum).lower(X).compile()
+    compiled = pa.jit(lambda x: x.cumsum()).lower(X).compile()
     for _ in range(2):
         with pytest.raises(TypeError, match="was compiled for"):
             compiled(other)

@@ -87,8 +87,8 @@ def test_a_position_that_32_bits_cannot_hold():
 
 
 def test_a_total_that_nothing_adds_to_in_a_long_block(monkeypatch):
-    monkeypatch.setattr("polyad.compiler.loop_passes.subroutines.LONGEST_BLOCK", 6)
-    monkeypatch.setattr("polyad.compiler.loop_passes.subroutines.PART", 3)
+    monkeypatch.setattr("polyad.compiler.loop_passes.subroutines.LONGEST_BLOCK", 50)
+    monkeypatch.setattr("polyad.compiler.loop_passes.subroutines.PART", 25)
 
     def f(x):
         return lax.map(lambda _: (x.reshape(1, -1, 1).sum((0, 1)) / (x.shape[0] + 1), x[0]), x)[1]

@@ -136,6 +136,7 @@ IMPURE |= dict.fromkeys(["Assert", "Trusted"], "test_checkify.py")
 IMPURE |= {"ReversibleJvp": "test_inverses.py"}
 IMPURE |= dict.fromkeys(["ReduceReplicas", "AllGather", "AllToAll", "Permute"], "test_pmap.py")
 IMPURE |= dict.fromkeys(["ReplicasBefore", "SumOverRanks", "AsOwn", "Exchange"], "test_ranks.py")
+IMPURE |= {"Shared": "test_repeats.py", "Function": "test_repeats.py", "_Linear": "test_tape.py"}
 # Classes that only hold what their subclasses share.
 ABSTRACT = {
     "Primitive",

@@ -12,7 +12,7 @@ from unittest import mock
 import numpy as np
 
 from polyad.backends.cpu.llvm.operands import I32, I64, PTR, U8
-from polyad.backends.cpu.python import libraries
+from polyad.backends.cpu.python import libraries, linker
 from polyad.backends.cpu.runtime import memory
 
 PAGE, CANARY = mmap.PAGESIZE, 0xFF
@@ -68,6 +68,7 @@ def install(at_end):
     assert not libraries._memory.cache_info().currsize
     obtain = functools.partial(_define_obtain, at_end=at_end)
     mock.patch.multiple(memory, _define_obtain=obtain, _capacity=_capacity, _free=_free, _LEAST_KEPT=2**62).start()
+    linker._SOURCE += f" fenced {at_end}"  # This allocator must not be taken for the real one in the cache.
     Fences.at_end = at_end
 
 

@@ -9,6 +9,7 @@ import random
 from unittest import mock
 
 from polyad.backends.cpu.emit import elements, frame
+from polyad.backends.cpu.llvm import compilation
 from polyad.backends.cpu.python import executable
 from polyad.compiler.loop_passes import (
     cold,
@@ -22,6 +23,7 @@ from polyad.compiler.loop_passes import (
     unroll,
     vectorize,
 )
+from polyad.compiler.program_passes import repeats
 from polyad.compiler.tensor_passes import gathers, inline, products
 from polyad.control import cond
 from polyad.primitives import slicing
@@ -30,7 +32,7 @@ from polyad.primitives import slicing
 def for_target(**fields):
     """Schedule for another machine. LLVM still compiles that for this one."""
     generate = executable.generate
-    changed = lambda program, guards, host, *rest: generate(program, guards, dataclasses.replace(host, **fields), *rest)
+    changed = lambda source, host, *rest: generate(source, dataclasses.replace(host, **fields), *rest)
     return executable, {"generate": changed}
 
 
@@ -41,7 +43,7 @@ TUNINGS = [
     (products, {"LEAST_SIDE": 1, "LEAST_WORK": 1}),
     (products, {"LEAST_SIDE": 1, "LEAST_WORK": 1, "LEAST_BLAS_SIDE": 2}),
     (cold, {"_COLD_SHARE": 0.3}),
-    (parallelize, {"_is_glue": lambda *_: True}),
+    (subroutines, {"_is_glue": lambda *_: True}),
     (fuse, {"WINDOW": 5}),
     for_target(first_cache_bytes=64, second_cache_bytes=64),
     (gathers, {"MOST_EXTRA_WORK": 1000}),
@@ -56,10 +58,13 @@ TUNINGS = [
     (slicing, {"_LEAST_RATIO": 1}),
     (frame, {"_MOST_STACK_BUFFER": 16, "REGISTER_SIZED": 8}),
     (outline, {"LEAST_HEAVY": 1, "LEAST_WORK": 1, "LEAST_WORK_IN_LOOP": 1}),
-    (outline, {"LEAST_HEAVY": 2, "LEAST_WORK": 20, "_GLUE_SHARE": 1}),
+    (outline, {"LEAST_HEAVY": 2, "LEAST_WORK": 20}),
     (frame, {"_MOST_SLOTS_IN_REGISTERS": 0}),
-    (subroutines, {"LONGEST_BLOCK": 6, "PART": 3}),
-    (subroutines, {"LONGEST_BLOCK": 2, "PART": 1}),
+    (subroutines, {"LONGEST_BLOCK": 50, "PART": 25, "LONGEST_PROCEDURE": 50, "OUTER_PART": 25}),
+    (subroutines, {"LONGEST_BLOCK": 2, "PART": 1, "LONGEST_PROCEDURE": 2, "OUTER_PART": 1}),
+    (repeats, {"LEAST_SIZE": 1, "LEAST_SAVED": 1, "is_cheap_to_call": lambda *_: True}),
+    (repeats, {"LEAST_SIZE": 2, "LEAST_SAVED": 2, "is_cheap_to_call": lambda *_: True}),
+    (compilation, {"LEAST_PART": 1}),
     (fuel, {"FUEL": 2, "LIGHT_TRIP": 0, "FEW_TRIPS": 0}),
     (frame, {"_MOST_STACK_BUFFER": -1, "REGISTER_SIZED": -1}),
     (cond, {"_MOST_SELECTED_EQUATIONS": 0}),

@@ -21,7 +21,8 @@ from polyad.core.runner import as_program
 from polyad.core.trace import ROOT
 from polyad.core.values import Concrete, NDArray, Value, contents, owned
 from polyad.diagnostics.tracebacks import boundary
-from polyad.dispatch.shared_code import SharedCode
+from polyad.dispatch.compile_time import announced, summary
+from polyad.dispatch.shared_code import Code, SharedCode
 from polyad.primitives.callbacks import Callback
 from polyad.trees.outlines import CannotOpen
 
@@ -77,8 +78,12 @@ _outside_jit = SharedCode()
 
 
 def _run(program: Program, device: Device, values: Sequence[Concrete]) -> Sequence[Concrete]:
+    def code_for(program: Program) -> Code:
+        with announced(lambda: f"compiling {summary(program)}"):
+            return _outside_jit.find(backend_named(device.backend), program)
+
     def run(program: Program) -> Sequence[Concrete]:
-        code = program.derived(device.backend, lambda: _outside_jit.find(backend_named(device.backend), program))
+        code = program.derived(device.backend, lambda: code_for(program))
         return code.executable.run(device, [*code.arguments, *values])
 
     return attempt(program, run)

@@ -7,9 +7,12 @@ declines are they flattened and cleaned in Python, and the right variant found o
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import FunctionType, NoneType
 from typing import Any, NamedTuple, overload
 
 from polyad import trees
@@ -34,9 +37,12 @@ from polyad.dispatch.surroundings import Surroundings
 from polyad.dispatch.variants import Variant
 from polyad.primitives.markers import MetNan
 from polyad.settings import config
+from polyad.threads import cached_property
 
 # A function is warned about when pinned axes have made it compile this often.
 _COMPILES_BEFORE_WARNING = 8
+_MOST_EARLIER = 3
+_PLAIN = frozenset([NoneType, int, str, tuple, list])
 
 
 class Stats(NamedTuple):
@@ -63,7 +69,18 @@ class Jitted(FunctionLike):
         self._backend = backend
         wraps(fun)(self)
         self._fun, self._pinned_compiles = fun, 0
-        self._dispatcher = Dispatcher(fun, Signature(fun, static_argnums, static_argnames), shapes)
+        self._signature, self._shapes = Signature(fun, static_argnums, static_argnames), shapes
+        self._latest = [self._new_dispatcher()]  # The copies that `jitted` makes share this list.
+
+    def _new_dispatcher(self) -> Dispatcher:
+        return Dispatcher(self._signature, self._shapes)
+
+    @cached_property
+    def _dispatcher(self) -> Dispatcher:
+        """From the first use on. Earlier traces serve if tracing anew could give nothing else, or always in JAX."""
+        if not (config.follows_jax or self._latest[0].is_untouched()):
+            self._latest[0] = self._new_dispatcher()
+        return self._latest[0]
 
     def clear_cache(self) -> None:
         """Forget every trace."""
@@ -73,14 +90,17 @@ class Jitted(FunctionLike):
         return Stats(self._dispatcher.traces, self._dispatcher.compiles)
 
     def explain(self) -> str:
-        """Each variant with its shapes, and the line behind each guard and each pinned axis."""
+        """Each variant with its shapes, and the line behind each guard and each pinned axis.
+
+        Then comes the time that it took to trace and compile, and the lines that most of that went to.
+        """
         return self._dispatcher.explain()
 
     @boundary
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Trace for these arguments, which may be `ShapeDtypeStruct`s, without running."""
-        arguments = Arguments(self._dispatcher.signature, args, kwargs)
-        variant, sizes = self._dispatcher.find(arguments, arguments.converted(type_of))
+        arguments = Arguments(self._signature, args, kwargs)
+        variant, sizes = self._dispatcher.find(self._fun, arguments, arguments.converted(type_of))
         return Lowered(variant, variant.free(sizes), functools.partial(self._compiled, arguments, variant))
 
     def _compiled(self, example: Arguments, variant: Variant) -> Callable[..., Any]:
@@ -140,9 +160,9 @@ class Jitted(FunctionLike):
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if context.interpreting:
             return self._fun(*args, **kwargs)
-        arguments = Arguments(self._dispatcher.signature, args, kwargs)
+        arguments = Arguments(self._signature, args, kwargs)
         values: list[Value] = arguments.converted(borrow)
-        variant, sizes = self._dispatcher.find(arguments, [value.type for value in values])
+        variant, sizes = self._dispatcher.find(self._fun, arguments, [value.type for value in values])
         concrete = [value for value in values if isinstance(value, Concrete) and type(value) is not Tangent]
         if context.trace is not ROOT or len(concrete) < len(values) or not variant.reusable:
             operands, free = list(map(owned, [*variant.captured, *values])), variant.free(sizes)
@@ -176,7 +196,9 @@ class Jitted(FunctionLike):
 
     def _prepare(self, variant: Variant, program: Program, device: Device) -> None:
         backend = backend_named(device.backend)
-        if (program, device) not in variant.compiled and self._dispatcher.compile(variant, program, backend, device):
+        if (program, device) not in variant.compiled and self._dispatcher.compile(
+            self._fun, variant, program, backend, device
+        ):
             self._on_new_code(variant)
 
     def _on_new_code(self, variant: Variant) -> None:
@@ -187,15 +209,41 @@ class Jitted(FunctionLike):
             warnings.warn_explicit(message, UserWarning, *user_line()[:2])
 
 
+class _Earlier(list[tuple[weakref.ref[Any], tuple[Any, ...], dict[str, Any]]]):
+    """What `jit` has made of a function. It is among its attributes and does not hold it, so the two die at once."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, ()
+
+
 def traced_for(jitted: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, list[Concrete]]:
     """The trace that serves a call, and the values for its program."""
-    arguments = Arguments(jitted._dispatcher.signature, args, kwargs)
+    arguments = Arguments(jitted._signature, args, kwargs)
     values = arguments.converted(borrow)
-    variant, _ = jitted._dispatcher.find(arguments, [value.type for value in values])
+    variant, _ = jitted._dispatcher.find(jitted._fun, arguments, [value.type for value in values])
     concrete = [value for value in (*variant.captured, *values) if isinstance(value, Concrete)]
     if len(concrete) < len(variant.captured) + len(values):
         raise TypeError(f"{jitted!r} must be run on real arrays here, so do this outside jit, grad and vmap")
     return variant, concrete
+
+
+def jitted(kind: type[Jitted], fun: Callable[..., Any], *options: Any) -> Jitted:
+    """`kind(fun, *options)`, which is copied if the function has been jitted so before."""
+    if type(fun) is not FunctionType and type(fun) is not functools.partial:
+        return kind(fun, *options)
+    earlier = fun.__dict__.get("_jitted") or ()
+    key = kind, config.follows_jax, options
+    for function, its_key, attributes in earlier:
+        if its_key == key and function() is fun:  # `wraps` copies attributes.
+            made: Jitted = object.__new__(kind)
+            made.__dict__ = dict(attributes, _fun=fun, __wrapped__=fun, _again=functools.partial(kind, fun, *options))
+            return made
+    made = kind(fun, *options)
+    if _PLAIN.issuperset(map(type, options)):
+        attributes = vars(made) | {"_fun": None, "__wrapped__": None, "_again": None}
+        own = [known for known in earlier if known[0]() is fun][:_MOST_EARLIER]
+        fun.__dict__["_jitted"] = _Earlier([(weakref.ref(fun), copy.deepcopy(key), attributes), *own])
+    return made
 
 
 @overload
@@ -229,10 +277,12 @@ def jit(
     such as "(n, 3)", or a tree of them, for each argument, or be "static" for one trace per shape.
 
     The function runs where its arguments are, unless `backend` is "cpu", "gpu", or "xla" for XLA's best device.
+
+    Jitting a function again reuses its traces, unless something that it reads has changed.
     """
     if fun is None:
-        return lambda fun: Jitted(fun, static_argnums, static_argnames, shapes, backend)
-    return Jitted(fun, static_argnums, static_argnames, shapes, backend)
+        return lambda fun: jitted(Jitted, fun, static_argnums, static_argnames, shapes, backend)
+    return jitted(Jitted, fun, static_argnums, static_argnames, shapes, backend)
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ from polyad.checkify.failures import (
     Site,
     anywhere,
 )
-from polyad.control.call import Call, Checkpoint, Placed
+from polyad.control.call import Call, Checkpoint, Placed, Shared
 from polyad.control.cond import Cond
 from polyad.control.higher_order import HigherOrder, keeping_outputs
 from polyad.control.scan import Scan
@@ -195,7 +195,7 @@ class CheckTrace(Trace):
                 return self._scan(primitive, operands)
             case While():
                 return self._while(primitive, operands)
-            case Call() if type(primitive) in (Call, Checkpoint, Compute, Placed):
+            case Call() if type(primitive) in (Call, Checkpoint, Compute, Placed, Shared):
                 return self._call(primitive, operands)
         return self._with_rules(primitive, operands)
 

@@ -22,6 +22,7 @@ from polyad.compat.settings import config
 from polyad.compat.sharding import check_unsharded
 from polyad.compat.stages import Traced
 from polyad.core.program import Program
+from polyad.dispatch.dispatcher import Dispatcher
 from polyad.dispatch.recent import Recent
 from polyad.dispatch.shared_code import SharedCode
 from polyad.dispatch.variants import Variant
@@ -29,10 +30,10 @@ from polyad.dispatch.variants import Variant
 # These say what XLA may do with memory, or how it should arrange its work. None changes a result.
 _HINTS = ("compiler_options", "donate_argnames", "donate_argnums", "inline", "keep_unused")
 # JAX keeps traces with the function, so its users write `jit(f)(x)` in loops. This many functions are remembered.
+_OPTIONS = "static_argnums", "static_argnames", "shapes", "backend"
 _MOST_REMEMBERED = 64
 
-_made: weakref.WeakSet[ours.Jitted] = weakref.WeakSet()
-_remembered: Recent[ours.Jitted] = Recent(_MOST_REMEMBERED)
+_made: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
 # Libraries also jit a new closure for each run, as numpyro does for each fit. Those of one `def` share machine code.
 _code: Recent[SharedCode] = Recent(_MOST_REMEMBERED)
 
@@ -43,6 +44,12 @@ class PjitFunction(ours.Jitted):
     @property
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self._fun)
+
+    def _new_dispatcher(self) -> Dispatcher:
+        _made.add(dispatcher := super()._new_dispatcher())
+        if isinstance(self._fun, types.FunctionType):
+            dispatcher.shared = _code.get(self._fun.__code__, SharedCode)
+        return dispatcher
 
     def trace(self, /, *args: Any, **kwargs: Any) -> Traced:
         args, kwargs = without_key_structs((args, kwargs))
@@ -73,16 +80,9 @@ def jit(fun: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         for sharding in tree.leaves(options.pop(name, None)):
             check_unsharded(name, sharding)
     kept = {name: value for name, value in options.items() if name not in _HINTS and value is not None}
-
-    def make() -> ours.Jitted:
-        jitted = PjitFunction(fun, **kept)
-        _made.add(jitted)
-        if isinstance(fun, types.FunctionType):
-            jitted._dispatcher.shared = _code.get(fun.__code__, SharedCode)
-        return jitted
-
-    # A bound method is a new object each time, and its instance may have changed.
-    return _remembered.get((fun, repr(kept)), make) if isinstance(fun, types.FunctionType) else make()
+    if unknown := kept.keys() - _OPTIONS:
+        raise TypeError(f"jit() got an unexpected keyword argument {min(unknown)!r}")
+    return ours.jitted(PjitFunction, fun, *map(kept.get, _OPTIONS))
 
 
 def vmap(*args: Any, spmd_axis_name: Any = None, **kwargs: Any) -> Any:
@@ -102,8 +102,8 @@ def pmap(*args: Any, devices: Any = None, donate_argnums: Any = (), **kwargs: An
 def clear_caches() -> None:
     """Forget the traces of every jitted function."""
     _code.discard(lambda _: True)
-    for jitted in list(_made):
-        jitted.clear_cache()
+    for dispatcher in list(_made):
+        dispatcher.clear()
 
 
 def named_call(fun: Callable[..., Any], *, name: str | None = None) -> Callable[..., Any]:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from polyad.ir.expressions import Apply, Expr, Read, nodes_of
 from polyad.ir.loops import Counted, For, Parallel, Perform, Statement, Store, walk
 from polyad.ir.operations import LIBRARY_CALL, OPERATIONS
-from polyad.ir.tensors import Routine
+from polyad.ir.tensors import Invoke, Routine
 from polyad.shapes.atoms import FloorDiv, Mod, floordiv
-from polyad.shapes.polynomial import Dim, atoms_of, substitute, symbols_of
+from polyad.shapes.polynomial import Dim, atoms_of, product, substitute, symbols_of
 
 INDEX_DIVISION = 6
 # What the trips of a `while` and the work of a routine are taken to be.
@@ -22,6 +22,14 @@ def divides(index: Dim) -> bool:
 
 def arithmetic(*roots: Expr) -> int:
     """The cost of computing the expressions, given the elements that they read."""
+    if len(roots := tuple([root for root in roots if root.children or type(root) is Read])) == 1:
+        if (known := roots[0].cost) is None:
+            known = roots[0].cost = _arithmetic(roots)
+        return known
+    return _arithmetic(roots)
+
+
+def _arithmetic(roots: Sequence[Expr]) -> int:
     total = 0
     for node in nodes_of(*roots):
         if isinstance(node, Apply):
@@ -38,9 +46,15 @@ def work_of(statements: Iterable[Statement], most_lanes: int = 1) -> Dim:
         match statement:
             case Store():
                 total += arithmetic(*statement.expressions) + len(statement.reads) + 1
+            case Perform(step=Invoke(work=work)):
+                total += work
+            case Perform(step=Routine(name="matmul", options=options)):
+                total += _ROUTINE_WORK + floordiv(product(options.sizes), 4 * most_lanes)  # type: ignore[attr-defined]
             case Perform():
                 total += _ROUTINE_WORK
-            case For(runs_once=True) | Parallel():
+            case For(bounds=(start, stop)) if isinstance(trips := stop - start, int):
+                total += trips * work_of(statement.body, most_lanes)
+            case Parallel():
                 total += work_of(statement.body, most_lanes)
             case Counted():
                 lanes = min(statement.lanes, most_lanes) if isinstance(statement, For) else 1

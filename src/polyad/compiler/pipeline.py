@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from polyad.compiler.loop_passes.buffers import assign_buffers
@@ -18,6 +19,7 @@ from polyad.compiler.loop_passes.peel import peel
 from polyad.compiler.loop_passes.subroutines import cut_long_blocks
 from polyad.compiler.loop_passes.unroll import unroll
 from polyad.compiler.loop_passes.vectorize import vectorize
+from polyad.compiler.program_passes.repeats import share_repeats
 from polyad.compiler.target import Target
 from polyad.compiler.tensor_passes.gathers import gather_where_better, gather_where_sizes_suit
 from polyad.compiler.tensor_passes.inline import simplify
@@ -27,11 +29,11 @@ from polyad.compiler.tensor_passes.seeds import follow_seeds
 from polyad.compiler.tensor_passes.watches import search_stored_results, watched
 from polyad.compiler.tensor_passes.windows import tune_windows
 from polyad.core.dead_code import prune
-from polyad.core.program import Program
+from polyad.core.program import Program, check_program
 from polyad.ir.check_loops import check_procedure
 from polyad.ir.check_tensors import check_block
 from polyad.ir.loops import Procedure
-from polyad.ir.tensors import Block
+from polyad.ir.tensors import Block, functions_of
 from polyad.primitives.markers import Watched
 from polyad.transforms import lower as lowering
 
@@ -44,6 +46,7 @@ class Pass(NamedTuple):
     is_tuned: bool = False
 
 
+PROGRAM_PASSES = [Pass("repeats", share_repeats)]
 TENSOR_PASSES = [
     Pass("inline", simplify),
     Pass("seeds", follow_seeds),
@@ -65,18 +68,23 @@ LOOP_PASSES = [
     Pass("fuel", add_fuel, is_tuned=True),
     Pass("partials", add_partials, is_tuned=True),
     Pass("outline", outline),
-    Pass("subroutines", cut_long_blocks),
     Pass("unroll", unroll),
     Pass("peel", peel, is_tuned=True),
+    Pass("subroutines", cut_long_blocks),
 ]
 
 # Whether to check the program before the first pass and after each. The tests and the fuzzer do.
 checking = False
+_CHECKERS: dict[type, Callable[[Any], None]] = {Program: check_program, Block: check_block, Procedure: check_procedure}
 
 
-def lower(program: Program, rules: lowering.Rules | None = None, origins: bool = False) -> Block:
-    """The tensors that the first pass takes. A back end may give `rules` of its own for some primitives."""
-    return lowering.lower(prune(program), {Watched: watched, **(rules or {})}, origins)
+def lower(program: Program, rules: lowering.Rules | None = None, origins: bool = False, whole: bool = True) -> Block:
+    """The tensors that the first pass over them takes. A back end may give `rules` of its own for some primitives.
+
+    One that can `Invoke` functions need not take the program `whole`.
+    """
+    program = prune(program) if whole else run(PROGRAM_PASSES, prune(program))
+    return lowering.lower(program, {Watched: watched, **(rules or {})}, origins)
 
 
 def run(passes: Sequence[Pass], ir: Any, target: Target | None = None, after: str | None = None) -> Any:
@@ -93,14 +101,18 @@ def run(passes: Sequence[Pass], ir: Any, target: Target | None = None, after: st
     return ir
 
 
-def _check(ir: Block | Procedure, when: str) -> None:
+def _check(ir: Program | Block | Procedure, when: str) -> None:
     try:
-        check_block(ir) if isinstance(ir, Block) else check_procedure(ir)
+        _CHECKERS[type(ir)](ir)
     except AssertionError as error:
         error.add_note(f"The program is ill formed {when}.")
         raise
 
 
 def to_loops(block: Block, target: Target, after: str | None = None) -> Procedure:
-    procedure: Procedure = run(LOOP_PASSES, run(TENSOR_PASSES, block, target), target, after)
-    return procedure
+    """Each function that the block invokes goes through the passes once."""
+
+    def compiled(block: Block) -> Procedure:
+        return run(LOOP_PASSES, run(TENSOR_PASSES, block, target), target, after)  # type: ignore[no-any-return]
+
+    return replace(compiled(block), functions={function: compiled(function) for function in functions_of(block)})

@@ -1,7 +1,8 @@
-"""Calls of a program: a compiled function under an eager transformation, and `checkpoint`."""
+"""Calls of a program: a compiled function under an eager transformation, one that is called often, and `checkpoint`."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -28,7 +29,7 @@ from polyad.core.hooks import hooks
 from polyad.core.lists import opposite
 from polyad.core.primitive import Accumulator, Batched, Dual, Effect, Primitive
 from polyad.core.program import Equation, Program, Var
-from polyad.core.staging import replay
+from polyad.core.staging import replay, stage_closed
 from polyad.core.trace import context
 from polyad.core.types import ArrayType, witness_type
 from polyad.core.values import NDArray, Value
@@ -37,10 +38,14 @@ from polyad.ir.tensors import Branch, Tensor, declare, perform
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.threads import cached_property
 from polyad.transforms.batch import batch_program
-from polyad.transforms.jvp import jvp_program, pair_up
+from polyad.transforms.jvp import jvp, jvp_program, pair_up
 from polyad.transforms.lower import lower_block, lower_program, placeholders
 from polyad.transforms.partial_eval import PartialEval, partial_eval_program, recompute
+from polyad.transforms.residuals import worth_repeating
 from polyad.transforms.transpose import transpose_program
+
+# In equations: a smaller function is always inlined, and any is until it has given this many.
+_LEAST_SHARED, _MOST_INLINED = 6, 40
 
 
 @dataclass(frozen=True)
@@ -130,6 +135,49 @@ class Placed(Call):
         return self.where
 
 
+@dataclass(frozen=True)
+class Shared(Call):
+    """A call of a function that its caller has called before. So it is transformed once, and may be compiled once.
+
+    A loop gets the equations themselves, since it hoists some and chooses which to save.
+    """
+
+    @property
+    def handed_on(self) -> slice:
+        return slice(None)
+
+    def bind(self, *operands: Value) -> list[Value]:
+        return super().bind(*operands) if context.trace.keeps_calls else replay(self.program, operands)
+
+    def jvp(self, *operands: Dual) -> list[Dual]:
+        if self.program.bound_symbols:  # The residuals of a `while_loop` could not leave the call.
+            return jvp(lambda *values: replay(self.program, values), operands)
+        return super().jvp(*operands)
+
+    def stages(self, unknown: Sequence[bool]) -> tuple[PartialEval, Call]:
+        def derive() -> PartialEval:
+            stages = partial_eval_program(self.program, unknown)
+            at_hand = {*stages.first.inputs, *stages.first.outputs[: stages.known_count]}
+            again = worth_repeating(stages.first, stages.residuals, at_hand)
+            return recompute(stages, lambda equation: not again.isdisjoint(equation.results))
+
+        stages = self.program.derived(("fewest residuals", tuple(unknown)), derive)
+        return stages, self.on(stages.second)
+
+    def lower(self, *operands: Tensor) -> list[Tensor]:
+        """Each copy binds sizes of its own."""
+        program = self.program
+        if program.bound_symbols:
+            program = stage_closed(lambda *values: replay(self.program, values), program.input_types)
+        return lower_program(program, operands)
+
+
+def _is_repeated(program: Program) -> bool:
+    """Count a call of it, and say whether the earlier ones have made inlining too costly."""
+    earlier = next(context.trace.remembered(("calls", program), itertools.count))
+    return program.weight >= _LEAST_SHARED and earlier * program.weight >= _MOST_INLINED
+
+
 def _keeps_its_sizes(program: Program) -> bool:
     """Whether no size that is bound inside need leave: in a result, or in input that a derivative must save."""
     if program.effect is Effect.READS:
@@ -138,7 +186,10 @@ def _keeps_its_sizes(program: Program) -> bool:
 
 
 def call(program: Program, operands: Sequence[Value], sizes: Mapping[Symbol, Dim], device: Any = None) -> list[Value]:
-    """Apply a jitted function's program. If the caller is being compiled too, the two become one."""
+    """Apply a jitted function's program. If the caller is being compiled too, the two may become one."""
+    if context.trace.compiling and _keeps_its_sizes(program) and _is_repeated(program):
+        sized = context.trace.remembered((program, *sizes.items()), lambda: program.with_sizes(sizes))
+        return Shared(sized).bind(*operands)
     known = tuple((symbol, size) for symbol, size in sizes.items() if isinstance(size, int))
     if context.trace.compiling or len(known) < len(sizes) or not _keeps_its_sizes(program):
         return replay(program, operands, sizes)

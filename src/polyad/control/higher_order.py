@@ -16,6 +16,7 @@ from polyad.core.staging import Closure
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.markers import Settle
+from polyad.threads import cached_property
 
 T = TypeVar("T")
 Stage = Callable[[Primitive, Sequence[Value]], list[Value]]
@@ -25,7 +26,7 @@ Stage = Callable[[Primitive, Sequence[Value]], list[Value]]
 class HigherOrder(Primitive):
     multiple_results: ClassVar[bool] = True
 
-    @property
+    @cached_property
     def programs(self) -> list[Program]:
         fields = [value if isinstance(value, tuple) else (value,) for value in self.parameters.values()]
         return [part for field in fields for part in field if isinstance(part, Program)]
@@ -53,6 +54,10 @@ class HigherOrder(Primitive):
         return 1 + max(program.depth for program in self.programs)
 
     @property
+    def weight(self) -> int:
+        return 1 + sum(program.weight for program in self.programs)
+
+    @property
     def makes_tangents(self) -> bool:
         return any(program.derived("leaks", functools.partial(_leaks_tangents, program)) for program in self.programs)
 
@@ -70,11 +75,14 @@ def _leaks_tangents(program: Program) -> bool:
 
 
 def all_equations(program: Program) -> Iterator[Equation]:
-    """Those of the programs inside it too."""
-    for equation in program.equations:
-        yield equation
-        for inner in equation.primitive.programs if isinstance(equation.primitive, HigherOrder) else ():
-            yield from all_equations(inner)
+    """Those of the programs inside it too, each program once however often it is called."""
+    waiting, seen = [program], {program}
+    for holder in waiting:
+        for equation in holder.equations:
+            yield equation
+            for inner in equation.primitive.programs if isinstance(equation.primitive, HigherOrder) else ():
+                waiting += [inner] * (inner not in seen)
+                seen.add(inner)
 
 
 def sharing_constants(closures: Sequence[Closure]) -> tuple[list[Program], list[Value]]:

@@ -38,7 +38,7 @@ class Array:
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, value: Value) -> None:
-        self._value = owned(value)
+        self._value = value if type(value) is not Borrowed else owned(value)
         self._home: Trace | None = context.trace
 
     @property

@@ -93,8 +93,14 @@ def canonical(dtype: Any) -> DType:
     return found if config.settings.enable_x64 else _NARROWED.get(found, found)
 
 
+_DEFAULTS = {
+    wide: {kind: np.dtype(x) if wide else _NARROWED.get(np.dtype(x), np.dtype(x)) for kind, x in _WIDEST.items()}
+    for wide in (False, True)
+}
+
+
 def default(of_kind: str) -> DType:
-    return canonical(_WIDEST[of_kind])
+    return _DEFAULTS[config.settings.enable_x64][of_kind]
 
 
 def real_part(dtype: DType) -> DType:

@@ -103,6 +103,11 @@ class Primitive:
         return 0
 
     @property
+    def weight(self) -> int:
+        """How many equations it stands for, with those of the programs that it holds."""
+        return 1
+
+    @property
     def handed_on(self) -> slice:
         """The operands that are the first inputs of each program that it holds, and that it has no other use for."""
         return slice(0)
@@ -127,6 +132,10 @@ class Primitive:
 
     def evaluate(self, *operands: Any, **_: Any) -> Any:
         raise NotImplementedError
+
+    def on_numpy(self, *operands: ArrayType) -> Callable[..., Any]:
+        """`evaluate` for operands of these types, or a quicker way to the same bits, for those who keep it."""
+        return self.evaluate
 
     def lower(self, *operands: Any, **_: Any) -> Any:
         raise NotImplementedError

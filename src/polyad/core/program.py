@@ -66,6 +66,10 @@ class Program:
         return max([equation.primitive.depth for equation in self.equations], default=0)
 
     @cached_property
+    def weight(self) -> int:
+        return sum([equation.primitive.weight for equation in self.equations])
+
+    @cached_property
     def bound_symbols(self) -> frozenset[Symbol]:
         return frozenset(e.primitive.binds for e in self.equations if e.primitive.binds is not None)
 
@@ -143,6 +147,9 @@ def _lines(program: Program, names: dict[Var, str]) -> list[str]:
 
 def check_program(program: Program, outer: frozenset[Symbol] | None = None) -> None:
     """Assert that variables and sizes are defined before use, and that every type is the inferred one."""
+    if program.__dict__.get("_is_checked"):  # It may be called from many places.
+        return
+    program.__dict__["_is_checked"] = True
     defined = set(program.inputs)
     sizes = set(program.symbols if outer is None else outer)
     assert len(defined) == len(program.inputs), "an input appears twice"

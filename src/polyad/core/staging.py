@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 # The name of the trace that records a custom rule.
 RULE = "a custom rule"
+# And of one that records what a transformation makes of a program.
+_DERIVED = "a transformation"
 
 
 class Staged(Tracer):
@@ -94,6 +96,7 @@ class StagingTrace(Trace):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.name, self.late = name, self.late or name == RULE
+        self.keeps_calls = self.keeps_calls or name in ("jit", _DERIVED)
         self.inputs: list[Var] = []
         self.equations: list[Equation] = []
         self.captured: dict[Value, Var] = {}
@@ -186,7 +189,7 @@ def stage(
 
 def stage_closed(function: Callable[..., Sequence[Value]], types: Iterable[ArrayType]) -> Program:
     """Record a function that closes over no traced array."""
-    program, captured = stage(function, types, "a transformation", closed=True)
+    program, captured = stage(function, types, _DERIVED, closed=True)
     for value in captured:
         assert isinstance(value, Tracer)
         error = escaped(value)

@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import contextvars
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -48,6 +47,8 @@ class Trace:
     finished = False
     # Whether it has no tracers and records nothing, so that its arrays are simply its parent's.
     transparent = False
+    # Whether a call of a jitted function may stay a call under it. Most traces need to see inside.
+    keeps_calls = False
 
     def __init__(self) -> None:
         self.parent = context.trace
@@ -157,7 +158,7 @@ class EvalTrace(Trace):
                 results = primitive.evaluate(*arrays)
         else:
             try:
-                result = _QUIET.copy().run(primitive.evaluate, *arrays)
+                result = QUIET.copy().run(primitive.evaluate, *arrays)
             except (ValueError, OverflowError):  # NumPy has several ways to refuse a shape, and none shows it.
                 check_possible(types.shape)
                 raise
@@ -175,8 +176,8 @@ class EvalTrace(Trace):
 
 
 # A context in which NumPy warns of nothing. Entering it takes a sixth of the time of `np.errstate`.
-_QUIET = contextvars.Context()
-_QUIET.run(np.seterr, all="ignore")
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
 
 
 def escaped(tracer: Tracer) -> UnexpectedTracerError:
@@ -204,10 +205,14 @@ class _Context(threading.local):
 context = _Context()
 
 
-@contextmanager
-def under(trace: Trace) -> Iterator[None]:
-    outer, context.trace = context.trace, trace
-    try:
-        yield
-    finally:
-        context.trace = outer
+class under:
+    """Makes a trace the current one. As a generator this would take three times as long."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+
+    def __enter__(self) -> None:
+        self.outer, context.trace = context.trace, self.trace
+
+    def __exit__(self, *_: object) -> None:
+        context.trace = self.outer

@@ -115,7 +115,7 @@ def _seeing_primals(function: Function) -> Function:
     """A backward pass runs when its derivative is over, so a value that it closed over stands for its primal."""
 
     def primal(value: Value) -> Value:
-        over = type(value) is JVPTracer and value.trace.finished
+        over = isinstance(value, JVPTracer) and value.trace.finished
         return primal(cast(JVPTracer, value).dual.primal) if over else value
 
     def run(*operands: Value, **case: Any) -> Sequence[Value]:

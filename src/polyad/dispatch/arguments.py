@@ -36,13 +36,13 @@ def wraps(function: Any) -> Callable[[F], F]:
 
 
 def as_positions(numbers: int | Iterable[int] | None) -> tuple[int, ...]:
-    if numbers is None:
-        return ()
+    if numbers is None or type(numbers) is int:
+        return () if numbers is None else (numbers,)
     return tuple(map(operator.index, numbers if isinstance(numbers, Iterable) else [numbers]))
 
 
 def resolve_positions(what: str, numbers: Sequence[int], count: int) -> list[int]:
-    if not all(-count <= number < count for number in numbers):
+    if numbers and not -count <= min(numbers) <= max(numbers) < count:
         raise TypeError(f"{what} is {tuple(numbers)}, but the function was called with {count} positional arguments")
     positions = [number % count for number in numbers]
     if len(set(positions)) < len(positions):
@@ -56,9 +56,15 @@ def of_chosen(
     """The function of the arguments at `positions` alone, with the others fixed."""
 
     def partial(*chosen: Any) -> Any:
+        trees = [args[k] for k in positions]
+        if {Array}.issuperset(map(type, chosen)):
+            inherit(chosen, trees)
+        else:
+            handles, leaves = (flatten(x, view=PARAMETERS, tied=True)[0] for x in (chosen, trees))
+            inherit(handles, leaves)
+        if len(args) == 1 == len(chosen) and not kwargs:
+            return function(*chosen)
         given = dict(zip(positions, chosen, strict=True))
-        handles, leaves = (flatten(x, view=PARAMETERS, tied=True)[0] for x in (chosen, [args[k] for k in positions]))
-        inherit(handles, leaves)
         merged = [given[k] if k in given else passed_on(argument) for k, argument in enumerate(args)]
         return function(*merged, **{name: passed_on(argument) for name, argument in kwargs.items()})
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, cast
@@ -20,6 +21,8 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Borrowed, Concrete
 from polyad.diagnostics.lines import at_line
 from polyad.diagnostics.source import user_line
+from polyad.dispatch.arguments import function_name
+from polyad.dispatch.compile_time import announced, by_lines, summary
 from polyad.dispatch.declared import Declaration
 from polyad.dispatch.families import Family, Tracing
 from polyad.dispatch.recent import Recent
@@ -30,11 +33,13 @@ from polyad.dispatch.variants import Compiled, Variant
 from polyad.settings import config
 from polyad.shapes.guards import SizeScope, pin, scope_of
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
+from polyad.threads import without_collections
 from polyad.trees import FlatFunction
 from polyad.trees.arrangement import nodes
 from polyad.trees.reach import pin_sizes
 
 Found = tuple[Variant, dict[Symbol, Dim]]
+_NO_SHORTCUT = None, (), callable
 
 
 def _forget(caches: Sequence[Recent[Any]], state: Surroundings) -> None:
@@ -43,8 +48,10 @@ def _forget(caches: Sequence[Recent[Any]], state: Surroundings) -> None:
 
 
 class Dispatcher:
-    def __init__(self, fun: Callable[..., Any], signature: Signature, shapes: Any) -> None:
-        self._fun, self.signature = fun, signature
+    """It is handed its function with each call, and so does not keep that alive."""
+
+    def __init__(self, signature: Signature, shapes: Any) -> None:
+        self.signature = signature
         self._automatic, self._static = shapes is None, isinstance(shapes, str) and shapes == "static"
         self._declaration = None if self._automatic or self._static else Declaration(shapes)
         self.traces = self.compiles = 0
@@ -62,9 +69,13 @@ class Dispatcher:
         caches: list[Recent[Any]] = [self._found, self._families, self._declared]
         self._watcher = Watcher(MOST_VARIANTS, functools.partial(_forget, caches))
         self.shared = SharedCode()
-        self._descriptions: dict[Variant, list[str]] = weakref.WeakKeyDictionary()  # type: ignore[assignment]
+        self._descriptions: weakref.WeakKeyDictionary[Variant, list[str]] = weakref.WeakKeyDictionary()
         # The settings and keywords of the last call, and the quick way to its code.
-        self.last: tuple[object, tuple[str, ...], Callable[..., Any]] = None, (), self._fun
+        self.last: tuple[object, tuple[str, ...], Callable[..., Any]] = _NO_SHORTCUT
+
+    def is_untouched(self) -> bool:
+        """Whether all that its traces could read is as it was."""
+        return all(variant.is_untouched() for reference in self._descriptions.keyrefs() if (variant := reference()))
 
     def explain(self) -> str:
         lines = []
@@ -72,15 +83,22 @@ class Dispatcher:
             arguments = ", ".join(f"{name}: {type}" for name, type in zip(names, variant.types, strict=True))
             guards = variant.scope.guards if variant.scope else {}
             lines += [f"variant {number}: {arguments}", *(f"  if {guard}, from {at}" for guard, at in guards.items())]
-            lines += [f"  {note}" for note in variant.notes]
+            lines += [
+                f"  {note}" for note in variant.notes + by_lines(variant.program, variant.tracing, variant.compiling)
+            ]
         return "\n".join(lines) or "not traced yet"
 
-    def compile(self, variant: Variant, program: Program, backend: Backend, device: Device) -> bool:
+    def compile(
+        self, fun: Callable[..., Any], variant: Variant, program: Program, backend: Backend, device: Device
+    ) -> bool:
         """Fill in `variant.compiled`, and say if that took new code."""
-        if self._automatic:
-            executable, arguments, is_new = self.shared.find(backend, program, variant.guards)
-        else:
-            executable, arguments, is_new = backend.compile(program, variant.guards), [], True
+        start = time.perf_counter()
+        with announced(lambda: f"compiling {function_name(fun)}, which has {summary(program)}"):
+            if self._automatic:
+                executable, arguments, is_new = self.shared.find(backend, program, variant.guards)
+            else:
+                executable, arguments, is_new = backend.compile(program, variant.guards), [], True
+        variant.compiling += time.perf_counter() - start
         self.compiles += is_new and executable.generated
         fixed = [x for x in (*arguments, *variant.captured) if isinstance(x, Concrete)]
         # One that is read in place goes to the device with each call.
@@ -101,7 +119,7 @@ class Dispatcher:
         kinds = self._kinds and tuple(map(stands_for_numpy, arguments.leaves))
         return None if kinds == self._kinds else kinds
 
-    def find(self, arguments: Arguments, given: Sequence[ArrayType]) -> Found:
+    def find(self, fun: Callable[..., Any], arguments: Arguments, given: Sequence[ArrayType]) -> Found:
         """The trace that serves this call, and the sizes that its symbols take."""
         settings = config.settings, tuple(axis.key for axis in context.axes)
         given_key = arguments.key(), settings
@@ -114,7 +132,7 @@ class Dispatcher:
             inherit(trees.flatten(dynamic, tied=True)[0], arguments.leaves, functools.partial(self._depends_on, kinds))
             cast(StagingTrace, context.trace).input_name = arguments.leaf_name
             with at_line(None):  # The trace will serve other callers than this one.
-                result = arguments.call(self._fun, dynamic)
+                result = arguments.call(fun, dynamic)
             self._before_tracing.get((arguments.key(), settings), lambda: call_key)
             pin_sizes([kept for _, kept in nodes(result, trees.ARRAYS)], every=not context.trace.parent.compiling)
             return result
@@ -136,14 +154,16 @@ class Dispatcher:
             return found or (trace(given, None), {})
 
         def find_anew(plain: bool = False) -> Found:
-            with recording_loans() as loans:
+            start = time.perf_counter()
+            with recording_loans() as loans, without_collections(), announced(lambda: f"tracing {function_name(fun)}"):
                 variant, sizes = choose(plain)
             if variant not in self._descriptions:
+                variant.tracing = time.perf_counter() - start
                 self._descriptions[variant] = arguments.leaf_names
                 if variant.reusable:
                     variant.surroundings, (static, classes) = surroundings, arguments.behaviour()
-                    surroundings.note([self._fun, *static], classes, loans, variant.captured)
-                    self.last = None, (), self._fun  # It may not have had anything to watch.
+                    variant.is_untouched = surroundings.note([fun, *static], classes, loans, variant.captured)
+                    self.last = _NO_SHORTCUT  # It may not have had anything to watch.
             return variant, sizes
 
         if showing.disguised:  # The caller is being tested, so this must really run, and leave no mark.

@@ -27,12 +27,24 @@ class Code(NamedTuple):
 class SharedCode:
     def __init__(self) -> None:
         self._skeletons: Recent[list[tuple[Template, Executable]]] = Recent(MOST_VARIANTS)
+        # Most functions only ever have one program, so the first is not taken apart until a second comes.
+        self._first: list[tuple[Backend, Program, Sequence[Guard], Executable]] | None = None
+
+    def _latest(self, backend: Backend, instance: Instance) -> list[tuple[Template, Executable]]:
+        types = *instance.program.input_types, *instance.program.output_types
+        weakness = tuple(type.weak for type in types)  # An entry checks it.
+        return self._skeletons.get((id(backend), instance.skeleton, weakness), list)
 
     def find(self, backend: Backend, program: Program, guards: Sequence[Guard] = ()) -> Code:
         """Code for the program. If an earlier one had its skeleton, this compiles what the two have in common."""
-        instance = Instance.of(program, guards)
-        weakness = tuple(type.weak for type in (*program.input_types, *program.output_types))  # An entry checks it.
-        latest = self._skeletons.get((id(backend), instance.skeleton, weakness), list)
+        if self._first is None:
+            self._first = [(backend, program, guards, executable := backend.compile(program, guards))]
+            return Code(executable, [], True)
+        waiting, self._first = self._first, []
+        for first_backend, first, first_guards, executable in waiting:
+            instance = Instance.of(first, first_guards)
+            self._latest(first_backend, instance)[:] = [(Template([instance]), executable)]
+        latest = self._latest(backend, instance := Instance.of(program, guards))
         known = latest[-1:]
         for template, executable in known:
             if template.covers(instance):

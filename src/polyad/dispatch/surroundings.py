@@ -6,6 +6,7 @@ Each link on the way to an array is watched, and so are the array's contents and
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import warnings
 import zlib
@@ -110,8 +111,11 @@ class Surroundings:
         for ledger in ledgers.open:
             _merge(self._taken, ledger)
 
-    def note(self, own: Iterable[Any], others: Iterable[Any], ledger: Ledger, constants: list[Value]) -> None:
-        """Take stock after a trace, which may itself have changed something. Large `constants` become borrowed."""
+    def note(self, own: Iterable[Any], others: Iterable[Any], ledger: Ledger, constants: list[Value]) -> Test:
+        """Take stock after a trace, which may itself have changed something. Large `constants` become borrowed.
+
+        Gives a stricter test, which also watches the numbers and functions in globals and closures.
+        """
         _merge(ledger, taken := self._taken)
         found = Reachable([*(Link(x, True) for x in own), *map(Link, others)], taken.opened)
         later = Reachable(map(Link, taken.callbacks))
@@ -130,6 +134,9 @@ class Surroundings:
         self._all = [*self._to_arrays, *self._fields, *contents]
         if compared > _LARGE or len(self._all) > _MANY:
             self._all.append(_warning(_COSTLY.format(compared >> 20, len(self._all))))
+        return functools.partial(
+            _hold, [link.holds for links in found.into.values() for link, _ in links if link.holds]
+        )
 
     def _needs_comparing(self, array: NDArray) -> bool:
         if array.nbytes <= _SMALL:

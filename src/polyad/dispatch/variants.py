@@ -47,7 +47,9 @@ class Variant:
         if any(result != self.result for result in self.results.values()):
             raise TypeError("jit: the structure of the result depends on the order in which branches write their keys")
         self.notes: list[str] = []
+        self.tracing = self.compiling = 0.0  # In seconds.
         self.surroundings = Surroundings()
+        self.is_untouched: Callable[[], bool] = lambda: True  # Whether all that the trace could read is as it was.
         # For the program or its careful form, on a device.
         self.compiled: dict[tuple[Program, Device], Compiled] = {}
         guards = list(scope.guards) if scope else []

@@ -6,7 +6,7 @@ bound where it is used. Ranks and dtypes agree. Trips that run at once, in chunk
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from polyad.ir import loops
 from polyad.ir.check_expressions import check_alike, check_bound, check_types, check_write
@@ -18,16 +18,16 @@ Sizes = frozenset[Symbol]
 
 
 def check_procedure(procedure: Procedure) -> None:
-    checker = _Checker(procedure.parameters)
+    checker = _Checker(procedure.parameters, procedure.donated)
     checker.in_order(procedure.body, symbols_of(*(size for x in procedure.parameters for size in x.shape)))
     checker.read(procedure.results)
-    assert len({*procedure.results} - {*procedure.parameters}) == len(procedure.results), "a result is not its own"
+    assert len({*procedure.results} - checker.given) == len(procedure.results), "a result is not its own"
 
 
 class _Checker:
-    def __init__(self, parameters: Iterable[Buffer]) -> None:
-        self.given = frozenset(parameters)
-        self.live, self.written = set(self.given), set(self.given)
+    def __init__(self, parameters: Collection[Buffer], donated: Iterable[Buffer]) -> None:
+        self.given = frozenset(parameters).difference(donated)
+        self.live, self.written = set(parameters), set(parameters)
         self.own: set[Buffer] = set()  # Those that the present body has allocated.
         self.in_kernel = False
 
@@ -101,9 +101,9 @@ class _Checker:
                 self.branches(cases, sizes)
             case loops.Parallel():
                 self.parallel(statement, sizes)
-            case loops.Perform(_, operands, results):
+            case loops.Perform(_, operands):
                 self.read(operands)
-                self.write(results)
+                self.write(statement.outputs)
             case loops.Move(target, source, swap):
                 check_alike([source], [target], "the buffers of a move")
                 self.read([source, target] if swap else [source])

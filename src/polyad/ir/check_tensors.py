@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from polyad.ir.check_expressions import check_alike, check_bound, check_types, check_write
 from polyad.ir.expressions import BOOL, TRUE, Expr, Source, extents, variables_in
-from polyad.ir.tensors import Block, Branch, Loop, Step, Tensor
+from polyad.ir.tensors import Block, Branch, Invoke, Loop, Step, Tensor
 from polyad.shapes.polynomial import Symbol, symbols_of
 
 
@@ -82,6 +82,9 @@ class _Checker:
                 self.block(branch, sizes)
                 check_alike(branch.parameters, step.operands[1:], "the parameters of a branch")
                 check_alike(branch.results, step.results, "the results of a branch")
+        elif isinstance(step, Invoke):
+            check_alike(step.function.parameters, step.operands, "the parameters of a function")
+            check_alike(step.function.results, step.results, "the results of a function")
         for result in step.results:
             assert not result.expressions, "the result of a step has an expression"
             self.define(result, after)

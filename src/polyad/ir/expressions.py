@@ -96,6 +96,7 @@ class Expr:
     """A node knows its free symbols, the reads below it and its depth, so that passes need not walk it."""
 
     is_checked = False
+    cost: int | None = None  # Kept here once `compiler.costs` has worked it out.
 
     def __init__(self, dtype: DType, children: tuple[Expr, ...] = (), dims: Sequence[Dim] = ()) -> None:
         symbols, depth = symbols_of(*dims), 0
@@ -395,16 +396,16 @@ class Rewriter:
         return (index_value if isinstance(node, IndexValue) else holds)(self.index(node.index))
 
 
+def _visit(node: Expr, seen: dict[Expr, None]) -> None:
+    for child in node.children:
+        if child not in seen:
+            _visit(child, seen)
+    seen[node] = None
+
+
 def nodes_of(*roots: Expr) -> list[Expr]:
     """Every distinct node, each after its children."""
     seen: dict[Expr, None] = {}
-
-    def visit(node: Expr) -> None:
-        for child in node.children:
-            if child not in seen:
-                visit(child)
-        seen[node] = None
-
     for root in roots:
-        visit(root)
+        _visit(root, seen)
     return list(seen)

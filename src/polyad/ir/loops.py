@@ -6,13 +6,14 @@ Statements never change. A pass makes new ones, and shares those that it leaves 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
+from itertools import compress
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from polyad.ir import expressions
 from polyad.ir.expressions import TRUE, DType, Expr, IndexVariable, Read, Rewriter, Source, index_value, read
 from polyad.ir.layout import flatten
-from polyad.ir.tensors import Origins, Step
+from polyad.ir.tensors import Block, Invoke, Origins, Step
 from polyad.shapes.polynomial import Dim, Shape, Symbol, product, symbols_of
 from polyad.threads import cached_property
 
@@ -321,10 +322,10 @@ class Switch(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Subroutine(Compound):
-    """Its body, as a function of its own. It is no scope. A driver holds only others, and calls them in turn."""
+    """Its body, as a function of its own. It is no scope. For `is_glue`, see `Procedure`."""
 
     body: Body
-    is_driver: bool = False
+    is_glue: bool = False
 
     @property
     def binds(self) -> Sequence[Symbol]:
@@ -345,6 +346,8 @@ class Perform(Statement):
 
     @property
     def outputs(self) -> Sequence[Buffer]:
+        if isinstance(self.step, Invoke):
+            return (*self.results, *compress(self.operands, self.step.donations))
         return self.results
 
     @property
@@ -371,10 +374,14 @@ class Move(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Allocate(Statement):
-    """The buffer lives until its `Free`, or to the end of the body. One that is `growing` starts with no rows."""
+    """The buffer lives until its `Free`, or to the end of the body. One that is `growing` starts with no rows.
+
+    If it is `for_result` of a function, that may be left to find the memory.
+    """
 
     buffer: Buffer
     growing: bool = False
+    for_result: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -384,12 +391,17 @@ class Free(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Procedure:
-    """It `is_glue` if nearly all its work is in parallel loops, so that its own code need not be good."""
+    """It `is_glue` if nearly all its work is in parallel loops, or calls, so that its own code need not be good.
+
+    It may write to the parameters that are `donated`. A whole program has the procedures for all its `functions`.
+    """
 
     parameters: tuple[Buffer, ...]
     body: Body
     results: tuple[Buffer, ...]
     is_glue: bool = False
+    donated: tuple[Buffer, ...] = ()
+    functions: Mapping[Block, Procedure] = field(default_factory=dict)
 
     def rewritten(self, change: Change) -> Procedure:
         body = rewritten(self.body, change)

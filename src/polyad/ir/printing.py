@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from polyad.ir import loops
 from polyad.ir.expressions import TRUE, Apply, Expr, IndexVariable, Read, Source, nodes_of
 from polyad.ir.loops import Buffer, Procedure, Statement
 from polyad.ir.operations import INFIX
-from polyad.ir.tensors import Block, Loop, Routine, Step, Tensor
+from polyad.ir.tensors import Block, Invoke, Loop, Routine, Step, Tensor
 from polyad.shapes.polynomial import Shape
 
 
@@ -23,7 +23,8 @@ def _ranges(variables: Sequence[IndexVariable]) -> str:
 
 
 class _Printer:
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, prefix: str, functions: Iterable[Block]) -> None:
+        self.titles = {function: f"function{k}" for k, function in enumerate(functions)}
         self._names = (f"{prefix}{k}" for k in itertools.count())
         self._named: set[Source] = set()
 
@@ -65,6 +66,7 @@ class _Printer:
 
     def call(self, step: Step, operands: Sequence[Source], results: Sequence[Source]) -> str:
         name = step.name if isinstance(step, Routine) else type(step).__name__.lower()
+        name = self.titles.get(step.function, name) if isinstance(step, Invoke) else name
         bound = f" binding {step.binds}" if step.binds else ""
         return f"{self.typed(results)}{' = ' * bool(results)}{name}({self.names(operands)}){bound}"
 
@@ -142,12 +144,16 @@ class _Printer:
                 yield f"free {self.name(buffer)}"
 
 
-def show_block(block: Block) -> str:
-    return "\n".join(_Printer("a").block(block, "tensors"))
+def show_block(block: Block, functions: Mapping[Block, Block] | None = None) -> str:
+    """`functions` has what has become of each one that the block invokes."""
+    printer = _Printer("a", functions := functions or {})
+    titled = [(block, "tensors"), *((functions[function], title) for function, title in printer.titles.items())]
+    return "\n".join(line for pair in titled for line in printer.block(*pair))
 
 
 def show_procedure(procedure: Procedure) -> str:
-    printer = _Printer("b")
-    head = f"loops({printer.typed(procedure.parameters)}):"
-    body = _indent(printer.statements(procedure.body))
-    return "\n".join([head, *body, f"  return {printer.names(procedure.results)}"])
+    printer, lines = _Printer("b", procedure.functions), []
+    for part, title in (procedure, "loops"), *zip(procedure.functions.values(), printer.titles.values(), strict=True):
+        lines += [f"{title}({printer.typed(part.parameters)}):", *_indent(printer.statements(part.body))]
+        lines.append(f"  return {printer.names(part.results)}")
+    return "\n".join(lines)

@@ -60,6 +60,8 @@ class Tensor(Source):
     """With no `body`, the elements start undefined or come from outside."""
 
     origins: Origins = frozenset()
+    # Said of a function's parameter whose buffer the caller gives up, so that it can be updated in place.
+    is_donated = False
 
     def __init__(self, shape: Shape, dtype: DType, body: Expr | None = None) -> None:
         super().__init__(shape, dtype)
@@ -165,7 +167,8 @@ class Loop(Step):
     @property
     def is_ordered(self) -> bool:
         """Whether the body calls Python, which happens in order and on the caller's thread."""
-        return any(isinstance(node, HostCall) for _, node in all_nodes(self.body))
+        blocks = self.body, *functions_of(self.body)
+        return any(isinstance(node, HostCall) for block in blocks for _, node in all_nodes(block))
 
     @property
     def binds(self) -> Symbol | None:
@@ -249,6 +252,26 @@ class HostCall(Step):
         return self.ordered
 
 
+@dataclass(eq=False)
+class Invoke(Step):
+    """A call of a block that other steps call too, which is compiled once. It does about this much `work`.
+
+    The function reads nothing from outside. Its sizes are the caller's, and each is in the shape of a parameter.
+    """
+
+    function: Block
+    work: int
+    is_effectful: bool
+
+    @property
+    def has_effect(self) -> bool:
+        return self.is_effectful
+
+    @property
+    def donations(self) -> list[bool]:
+        return [parameter.is_donated for parameter in self.function.parameters]
+
+
 Node: TypeAlias = Tensor | Step
 
 
@@ -272,6 +295,16 @@ def all_nodes(block: Block) -> Iterator[tuple[Block, Node]]:
         yield block, node
         for inner in node.blocks if isinstance(node, Step) else ():
             yield from all_nodes(inner)
+
+
+def functions_of(block: Block) -> list[Block]:
+    """Each function that the block invokes, directly or not."""
+    found = {block: None}
+    for caller in (waiting := [block]):
+        called = dict.fromkeys(node.function for _, node in all_nodes(caller) if type(node) is Invoke)
+        waiting += [function for function in called if function not in found]
+        found |= called
+    return waiting[1:]
 
 
 def replace_tensors(

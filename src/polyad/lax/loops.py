@@ -26,6 +26,7 @@ from polyad.core.values import Concrete, Value, owned
 from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable
 from polyad.lax.bodies import as_arrays, check_sizes_stay_inside, common_type, with_output_dtypes
+from polyad.lax.drafts import Draft, drafted, enclosing_draft, has_settled, roughly_at
 from polyad.lax.operands import promoted
 from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate, slice_axis
@@ -106,12 +107,15 @@ def _stage_body(
         state.note(carry, found)
         return [returned[k] for k in order] + emitted
 
-    def trace(given: Structure) -> Closure:
-        return stage(functools.partial(body, given), [*(value.type for value in carried), *slices], who)
+    def trace(given: Structure, draft: Draft | None = None) -> Closure:
+        return stage(functools.partial(drafted, draft, body, given), [*(value.type for value in carried), *slices], who)
 
+    is_first_round = True
     while True:  # Each round makes some weak type stronger, so this ends.
         before = [value.type for value in carried]
-        program, captured = first = trace(structure)
+        around = enclosing_draft()
+        draft = Draft() if around is None and is_first_round and any(type.weak for type in before) else None
+        program, captured = first = trace(structure, draft)
         check_sizes_stay_inside(who, program)
         common = [common_type(pair) for pair in zip(before, program.output_types, strict=False)]
         if None in common:
@@ -122,10 +126,14 @@ def _stage_body(
                 f"{who}: {name} enters the body as {before[k]} and leaves as {program.output_types[k]}{made}. "
                 f"A carry keeps its shape and dtype. {_carry_advice(who, before[k], program.output_types[k])}"
             )
-        if common == before:
+        if common == before and not (draft and draft.is_rough):
             state.check("body", first, trace)
             return Closure(with_output_dtypes(program, before), captured), carried, state, extra[-1]
         carried = [convert(value, type.dtype, type.weak) for value, type in zip(carried, common, strict=True) if type]
+        is_first_round, after = False, [value.type for value in carried]
+        if around and has_settled(program, len(captured), after):
+            around.is_rough = True
+            return Closure(roughly_at(program, len(captured), after), captured), carried, state, extra[-1]
 
 
 def _length(who: str, arrays: Sequence[Value], length: Any) -> Dim:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from polyad.core import dtypes
-from polyad.core.array import as_value, type_of
+from polyad.core.array import Array, as_value, type_of
 from polyad.core.values import Value, literal
 from polyad.ir.expressions import DType
 from polyad.primitives.elementwise import convert
@@ -45,8 +47,28 @@ def _operands(arrays: Sequence[Any]) -> list[Value]:
     return list(map(as_value, arrays))
 
 
+@functools.lru_cache(64)
+def _number(value: float, _sign: float, dtype: DType, weak: bool) -> Value:
+    return literal(value, dtype, weak)
+
+
 def promoted(*arrays: Any, inexact: bool = False) -> list[Value]:
     """The values at their common dtype, or with `inexact` at the float type that goes with it."""
+    if len(arrays) <= 2:  # Most calls have a float array, and its like or a Python number. Those skip the general rule.
+        first, last = arrays[0], arrays[-1]
+        array, other = (first, last) if type(first) is Array else (last, first)
+        if type(array) is Array and (dtype := array._value.type.dtype).kind == "f":
+            if type(other) is Array:
+                if other._value.type.dtype == dtype:
+                    return [first._value, last._value][: len(arrays)]
+            elif type(other) in (float, int) and abs(other) < 1 << 24 and dtype.itemsize > 2:
+                is_weak, is_default = array._value.type.weak, dtype == dtypes.default("f")
+                if is_weak and not is_default:
+                    return promoted_values(_operands(arrays), inexact)
+                number = _number(
+                    other, math.copysign(1, other), dtype, is_default and (is_weak or type(other) is float)
+                )
+                return [array._value, number] if array is first else [number, array._value]
     return promoted_values(_operands(arrays), inexact)
 
 

@@ -84,7 +84,7 @@ def along(x: Value, axis: Any) -> tuple[Value, int]:
 
 
 def times(x: Value, y: Value) -> Value:
-    return x & y if x.dtype == dtypes.BOOL else x * y
+    return x & y if x.type.dtype.kind == "b" else x * y
 
 
 def squared_magnitude(x: Value) -> Value:

@@ -12,7 +12,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Literal, Value
 from polyad.diagnostics.tracebacks import boundary
-from polyad.lax.operands import numeric, promoted
+from polyad.lax.operands import is_oversized, numeric, promoted
 from polyad.numpy.arguments import refuse, strong, times
 from polyad.numpy.creation import asarray
 from polyad.numpy.logic import sign_bit
@@ -30,7 +30,7 @@ _EXACT_POWERS = (-1, 0, 1, 2)
 
 
 def _plus(x: Value, y: Value) -> Value:
-    return x | y if x.dtype == dtypes.BOOL else basic.add(x, y)
+    return x | y if x.type.dtype.kind == "b" else basic.add(x, y)
 
 
 def _fmod(x: Value, y: Value) -> Value:
@@ -105,6 +105,8 @@ def _whole_power(x: Value, y: Value) -> Value:
 @boundary
 def power(x1: Any, x2: Any, /) -> Array:
     """`x1 ** x2`. A constant integer exponent is applied by repeated squaring."""
+    if type(x2) is int and not is_oversized(x2):
+        return Array(arithmetic.integer_pow(numeric(*promoted(x1)), x2))
     (base,), (exponent,) = promoted(x1), promoted(x2)
     if exponent.type.kind in "iu":
         if type(exponent) is Literal:

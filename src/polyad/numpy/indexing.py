@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from types import EllipsisType, NoneType
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
+from polyad.core.primitive import Primitive
 from polyad.core.size import size_value
 from polyad.core.trace import ROOT, context
 from polyad.core.values import Borrowed, Concrete, Resident, Value
@@ -16,14 +18,16 @@ from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.windows import Mode, Policy, Windows, as_indices, bounded, filler, policy_of
 from polyad.numpy.arguments import along, refuse
 from polyad.numpy.index_terms import WHOLE, Term, Terms, integers_like, is_mask, parse
-from polyad.numpy.selection import select_windows, view
+from polyad.numpy.selection import select_windows, steps_of_view, view
 from polyad.primitives.arithmetic import rem
 from polyad.primitives.elementwise import convert
 from polyad.primitives.support import broadcast_shapes, replaced
 from polyad.primitives.views import Iota, reshape
 from polyad.shapes.errors import ShapeError
+from polyad.shapes.polynomial import Shape
 
-_BASIC = frozenset([int, slice, NoneType, EllipsisType])
+_PLAIN = frozenset([int, NoneType, EllipsisType])
+_BASIC = _PLAIN | {slice}
 
 
 def _numpy_view(x: Value, index: Any) -> Value | None:
@@ -38,6 +42,25 @@ def _numpy_view(x: Value, index: Any) -> Value | None:
         return None
 
 
+@functools.lru_cache(1 << 10)
+def _steps(shape: Shape, *entries: Any) -> list[Primitive] | None:
+    index = tuple(slice(*entry) if type(entry) is tuple else entry for entry in entries)
+    return steps_of_view(shape, parse(index, shape), wrap=True)
+
+
+def _remembered_view(x: Value, index: Any) -> Value | None:
+    """The same for traced code. With plain ints throughout, working out the primitives once is enough."""
+    entries, numbers = [], list(x.type.shape)
+    for entry in index if type(index) is tuple else (index,):
+        entries.append(parts := (entry.start, entry.stop, entry.step) if type(entry) is slice else entry)
+        numbers += parts if type(entry) is slice else (entry,)
+    if not _PLAIN.issuperset(map(type, numbers)) or (steps := _steps(x.type.shape, *entries)) is None:
+        return None
+    for step in steps:
+        x = step(x)
+    return x
+
+
 def read(x: Value, index: Terms, policy: Policy, fill_value: Any = None, wrap: bool = True) -> Value:
     if (result := view(x, index, wrap)) is not None:
         return result
@@ -48,7 +71,7 @@ def read(x: Value, index: Terms, policy: Policy, fill_value: Any = None, wrap: b
 def getitem(x: Any, index: Any) -> Array:
     """`x[index]`, with NumPy's meaning."""
     value, copied = as_value(x), False
-    if (found := _numpy_view(value, index)) is None:
+    if (found := _numpy_view(value, index) or _remembered_view(value, index)) is None:
         parsed = parse(index, value.shape)
         found = read(value, parsed, policy_of(None, writing=False))
         copied = any(isinstance(term, Value) and (term.ndim or is_mask(term)) for term in parsed.terms)

@@ -6,9 +6,11 @@ slice with another step, as an axis of positions of its own.
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 from polyad.core import dtypes
+from polyad.core.primitive import Primitive
 from polyad.core.size import size_value
 from polyad.core.types import same_size
 from polyad.core.values import Value
@@ -17,7 +19,7 @@ from polyad.lax.windows import LARGEST_INDEX, Policy, Windows, bounded
 from polyad.numpy.index_terms import Cut, Terms, axes_taken, cut, is_mask, scalar_of
 from polyad.primitives.slicing import Slice
 from polyad.primitives.support import broadcast_shapes
-from polyad.primitives.views import Flip, Iota, broadcast_to, inverse, reshape, transpose
+from polyad.primitives.views import Flip, Iota, Reshape, broadcast_to, inverse, reshape, transpose
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least
 from polyad.shapes.polynomial import Dim, Shape, product
@@ -32,6 +34,11 @@ def _static_index(index: Dim, size: Dim, wrap: bool) -> Dim | None:
 
 def view(x: Value, index: Terms, wrap: bool) -> Value | None:
     """The result of an index of slices and integers, if all of it is known from the shapes."""
+    steps = steps_of_view(x.shape, index, wrap)
+    return None if steps is None else functools.reduce(lambda x, step: step(x), steps, x)
+
+
+def steps_of_view(whole: Shape, index: Terms, wrap: bool) -> list[Primitive] | None:
     if any(isinstance(term, Value) for term in index.terms):
         return None
     starts: list[Dim] = []
@@ -44,9 +51,9 @@ def view(x: Value, index: Terms, wrap: bool) -> Value | None:
             shape.append(1)
             continue
         if isinstance(term, slice):
-            start, size, step = cut(term, x.shape[len(starts)])
+            start, size, step = cut(term, whole[len(starts)])
             shape.append(size)
-        elif (position := _static_index(term, x.shape[len(starts)], wrap)) is not None:
+        elif (position := _static_index(term, whole[len(starts)], wrap)) is not None:
             start, size, step = position, 1, 1
         else:
             return None
@@ -55,10 +62,9 @@ def view(x: Value, index: Terms, wrap: bool) -> Value | None:
         starts.append(start if step > 0 else start + step * (size - 1))
         sizes.append(size)
         steps.append(step)
-    if tuple(sizes) != x.shape:
-        x = Slice(tuple(starts), tuple(sizes), tuple(map(abs, steps)))(x)
     flipped = tuple(axis for axis, step in enumerate(steps) if step < 0)
-    return reshape(Flip(flipped)(x) if flipped else x, tuple(shape))
+    cutting: list[Primitive] = [Slice(tuple(starts), tuple(sizes), tuple(map(abs, steps)))] * (tuple(sizes) != whole)
+    return cutting + [Flip(flipped)] * bool(flipped) + [Reshape(tuple(shape))] * (shape != sizes)
 
 
 class Selection(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -185,5 +186,10 @@ def is_ordinary(x: Value) -> Value:
     return eq(x - x, 0)
 
 
+@functools.lru_cache(64)
+def _integer_pow(exponent: int) -> IntegerPow:
+    return (EvenPow if exponent > 0 and exponent % 2 == 0 else IntegerPow)(exponent)
+
+
 def integer_pow(x: Value, exponent: int) -> Value:
-    return x if exponent == 1 else (EvenPow if exponent > 0 and exponent % 2 == 0 else IntegerPow)(exponent)(x)
+    return x if exponent == 1 else _integer_pow(exponent)(x)

@@ -40,8 +40,8 @@ class Elementwise(Primitive):
         """Python numbers take the dtype of the last array."""
         for operand in operands:
             if not isinstance(operand, Value):
-                dtype = next(x.dtype for x in reversed(operands) if isinstance(x, Value))
-                operands = tuple(x if isinstance(x, Value) else literal(x, dtype, weak=True) for x in operands)
+                dtype = [x for x in operands if isinstance(x, Value)][-1].type.dtype
+                operands = tuple([x if isinstance(x, Value) else literal(x, dtype, True) for x in operands])
                 break
         return context.trace.process(self, operands)[0]  # type: ignore[arg-type]
 
@@ -150,6 +150,9 @@ class Scalar(Elementwise):
 
     def evaluate(self, *operands: NDArray) -> Any:
         return SCALAR_FUNCTIONS[self.function].numpy(*operands)
+
+    def on_numpy(self, *operands: ArrayType) -> Callable[..., Any]:
+        return SCALAR_FUNCTIONS[self.function].numpy
 
     def rules(self) -> Sequence[Rule | None]:
         return SCALAR_FUNCTIONS[self.function].rules
@@ -412,5 +415,5 @@ def converted_like(x: Value, other: Value) -> Value:
 
 _BINARY = {"add": add, "sub": sub, "mul": mul, "truediv": div, "and": bitwise_and, "or": bitwise_or}
 _OPERATORS = {**_BINARY, "lt": lt, "le": le, "gt": gt, "ge": ge, "neg": neg, "invert": bitwise_not}
-add_operators(Value, {f"__{name}__": lambda *operands, f=f: f(*operands) for name, f in _OPERATORS.items()})
+add_operators(Value, {f"__{name}__": lambda *operands, f=f.__call__: f(*operands) for name, f in _OPERATORS.items()})
 add_operators(Value, {f"__r{name}__": lambda x, y, f=f: f(y, x) for name, f in _BINARY.items()})

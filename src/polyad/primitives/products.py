@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +18,7 @@ from polyad.primitives.elementwise import add, as_primal, by_even, is_square
 from polyad.primitives.markers import Marker
 from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.support import check_same_dtype
+from polyad.primitives.views import ints
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, Shape, product
 
@@ -58,6 +58,18 @@ class Contract(Primitive):
     def _summed(self) -> Labels:
         return tuple(label for label in self.left if label not in self.result)
 
+    @property
+    def _kept(self) -> tuple[list[int], list[int], list[int]]:
+        """The labels of the batch, the rows and the columns."""
+        batch = [label for label in self.result if label in self.left and label in self.right]
+        rows = [label for label in self.left if label not in self.right]
+        return batch, rows, [label for label in self.right if label not in self.left]
+
+    def sides(self, x: Shape, y: Shape) -> list[Dim]:
+        """As a batch of matrix products: how many, and their rows, columns and inner axis."""
+        sizes = self._sizes(x, y)
+        return [product(sizes[label] for label in group) for group in (*self._kept, self._summed)]
+
     def infer(self, x: ArrayType, y: ArrayType) -> ArrayType:
         check_same_dtype("a matrix product", x, y)
         sizes = self._sizes(x.shape, y.shape)
@@ -70,21 +82,25 @@ class Contract(Primitive):
         return ArrayType(tuple(sizes[label] for label in self.result), x.dtype, x.weak and y.weak)
 
     def evaluate(self, x: NDArray, y: NDArray) -> Any:
-        sizes: dict[int, Any] = self._sizes(x.shape, y.shape)
-        batch = [label for label in self.result if label in self.left and label in self.right]
-        rows = [label for label in self.left if label not in self.right]
-        columns = [label for label in self.right if label not in self.left]
+        return self.on_numpy(ArrayType(x.shape, x.dtype), ArrayType(y.shape, y.dtype))(x, y)
 
-        def as_matrices(array: NDArray, labels: Labels, *groups: Sequence[int]) -> NDArray:
-            moved = array.transpose([labels.index(label) for group in groups for label in group])
-            shape = [math.prod(sizes[label] for label in group) for group in groups]
-            return moved.reshape(shape).astype(working_dtype("add", x.dtype, 1), copy=False)
+    def on_numpy(self, *operands: ArrayType) -> Callable[..., Any]:
+        (x, dtype, _), (y, *_) = operands
+        (batch, rows, columns), inner, sizes = self._kept, list(self._summed), self._sizes(x, y)
+        left, right = (
+            list(map(self.left.index, batch + rows + inner)),
+            list(map(self.right.index, batch + inner + columns)),
+        )
+        order, working = batch + rows + columns, working_dtype("add", dtype, 1)
+        count, height, width, length = ints(tuple(self.sides(x, y)))
+        shape, back = ints(tuple(sizes[label] for label in order)), list(map(order.index, self.result))
 
-        a = as_matrices(x, self.left, batch, rows, self._summed)
-        b = as_matrices(y, self.right, batch, self._summed, columns)
-        order = batch + rows + columns
-        result = _numpy_product(a, b).astype(x.dtype, copy=False).reshape([sizes[label] for label in order])
-        return result.transpose([order.index(label) for label in self.result])
+        def multiply(x: NDArray, y: NDArray) -> NDArray:
+            a = x.transpose(left).reshape(count, height, length).astype(working, copy=False)
+            b = y.transpose(right).reshape(count, length, width).astype(working, copy=False)
+            return _numpy_product(a, b).astype(dtype, copy=False).reshape(shape).transpose(back)
+
+        return multiply
 
     def jvp(self, x: Dual, y: Dual) -> Dual:
         is_in_order = self.left == self.right and self.result == tuple(k for k in self.left if k in self.result)

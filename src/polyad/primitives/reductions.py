@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,9 +46,14 @@ class Reduce(Primitive):
         return tuple(shape[axis] for axis in self.axes)
 
     def evaluate(self, x: NDArray) -> Any:
-        working = working_dtype(self.combine, x.dtype, product(self._extents(x.shape)))
-        initial = {} if x.size else {"initial": numpy_identity(self.combine, working)[()]}
-        return COMBINERS[self.combine][0].reduce(x, self.axes, working, **initial).astype(x.dtype, copy=False)
+        return self.on_numpy(ArrayType(x.shape, x.dtype))(x)
+
+    def on_numpy(self, *operands: ArrayType) -> Callable[..., Any]:
+        shape, dtype, _ = operands[0]
+        working = working_dtype(self.combine, dtype, product(self._extents(shape)))
+        initial = {"initial": numpy_identity(self.combine, working)[()]} if 0 in shape else {}
+        total = functools.partial(COMBINERS[self.combine][0].reduce, axis=self.axes, dtype=working, **initial)
+        return total if working == dtype else lambda x: total(x).astype(dtype)
 
     def jvp(self, x: Dual) -> Dual:
         assert x.tangent is not None

@@ -5,9 +5,8 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -50,9 +49,13 @@ class Slice(Strided):
     """`result[i] = x[starts + strides*i]`. The caller sees to it that this stays inside `x`."""
 
     def evaluate(self, x: NDArray) -> NDArray:
+        return self.on_numpy()(x)
+
+    def on_numpy(self, *operands: ArrayType) -> Callable[..., NDArray]:
         cuts = zip(ints(self.starts), ints(self.shape), self.strides, strict=True)
-        index: list[Any] = [slice(start, start + size * stride, stride) for start, size, stride in cuts]
-        return x[(*index, ...)]
+        return operator.itemgetter(
+            (*(slice(start, start + size * stride, stride) for start, size, stride in cuts), ...)
+        )
 
     def transpose(self, cotangent: Value, x: Accumulator) -> None:
         # Padded terms fuse into one pass, which suits a stencil. Small pieces must not each cost a pass.
@@ -71,14 +74,24 @@ class Embed(Strided):
     """`result[starts + strides*i] = x[i]`, with zeros elsewhere. What falls outside the result is cut off."""
 
     def evaluate(self, x: NDArray) -> NDArray:
-        result, source, target = np.zeros(ints(self.shape), x.dtype), [], []
-        for start, stride, size, room in zip(ints(self.starts), self.strides, x.shape, result.shape, strict=True):
+        return self.on_numpy(ArrayType(x.shape, x.dtype))(x)
+
+    def on_numpy(self, *operands: ArrayType) -> Callable[..., NDArray]:
+        shape, source, target = ints(self.shape), [], []
+        for start, stride, size, room in zip(
+            ints(self.starts), self.strides, ints(operands[0].shape), shape, strict=True
+        ):
             first = max(0, -(start // stride))
             count = max(0, min(size, -((start - room) // stride)) - first)
             source.append(slice(first, first + count))
             target.append(slice(start + first * stride, start + (first + count) * stride, stride))
-        result[tuple(target)] = x[tuple(source)]
-        return result
+
+        def embed(x: NDArray) -> NDArray:
+            result = np.zeros(shape, x.dtype)
+            result[tuple(target)] = x[tuple(source)]
+            return result
+
+        return embed
 
     def transpose(self, cotangent: Value, x: Accumulator) -> None:
         # Give the cotangent zeros for whatever was cut off, and the rest is a slice.

@@ -22,7 +22,7 @@ from polyad.shapes.polynomial import Dim, Shape, product
 
 
 def ints(shape: Shape) -> tuple[int, ...]:
-    return tuple(map(pin, shape))
+    return shape if {int}.issuperset(map(type, shape)) else tuple(map(pin, shape))  # type: ignore[return-value]
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,13 @@ class Broadcast(Linear):
         return x.with_shape(self.shape)
 
     def evaluate(self, x: NDArray) -> NDArray:
-        sizes = dict(zip(self.axes, x.shape, strict=True))
-        return np.broadcast_to(x.reshape([sizes.get(k, 1) for k in range(len(self.shape))]), ints(self.shape))
+        shape, strides = ints(self.shape), [0] * len(self.shape)
+        if not x.flags.c_contiguous or x.dtype.kind == "V":
+            sizes = dict(zip(self.axes, x.shape, strict=True))
+            return np.broadcast_to(x.reshape([sizes.get(k, 1) for k in range(len(shape))]), shape)
+        for axis, size, stride in zip(self.axes, x.shape, x.strides, strict=True):
+            strides[axis] = stride * (size != 1)
+        return np.ndarray(shape, x.dtype, x, 0, strides)  # A quarter of the time.
 
     def transpose(self, cotangent: Value, x: Accumulator) -> None:
         sizes = dict(zip(self.axes, x.type.shape, strict=True))

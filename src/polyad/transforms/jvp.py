@@ -30,6 +30,7 @@ class JVPTrace(Trace):
     """A value of any other trace is a constant here, so nested derivatives cannot mix."""
 
     name = "a derivative"
+    keeps_calls = True
 
     def dual(self, value: Value) -> Dual:
         return value.dual if type(value) is JVPTracer and value.trace is self else Dual(value, None)
@@ -58,8 +59,10 @@ class JVPTrace(Trace):
             return list(map(self.lift, call.rule(primals, tangents)))
 
 
-def jvp(function: Callable[..., Sequence[Value]], inputs: Sequence[Dual]) -> list[Dual]:
-    trace, line = JVPTrace(), current_line()
+def jvp(
+    function: Callable[..., Sequence[Value]], inputs: Sequence[Dual], kind: type[JVPTrace] = JVPTrace
+) -> list[Dual]:
+    trace, line = kind(), current_line()
     try:
         with under(trace):
             return list(map(trace.dual, function(*[trace.lift(dual, line) for dual in inputs])))

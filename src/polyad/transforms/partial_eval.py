@@ -23,6 +23,7 @@ class PartialEvalTrace(StagingTrace):
 
     compiling = False
     concrete = True
+    keeps_calls = True
 
     def term(self, value: Value) -> Term:
         if (

@@ -25,13 +25,16 @@ class Sum(Accumulator):
         self.type, self.total = type, total
         self.updates: list[Callable[[Value], Value]] = []
 
+    def reduced(self, cotangent: Value, aligned: Shape | None) -> Value:
+        if cotangent.type.shape == (shape := self.type.shape):
+            return cotangent
+        aligned = (1,) * (cotangent.ndim - len(shape)) + shape if aligned is None else aligned
+        axes = [k for k, size in enumerate(aligned) if size == 1 and cotangent.shape[k] != 1]
+        return reshape(reduce_sum(cotangent, axes), shape)
+
     def add(self, cotangent: Value, aligned: Shape | None = None) -> None:
-        shape = self.type.shape
-        if cotangent.shape != shape:
-            aligned = (1,) * (cotangent.ndim - len(shape)) + shape if aligned is None else aligned
-            axes = [k for k, size in enumerate(aligned) if size == 1 and cotangent.shape[k] != 1]
-            cotangent = reshape(reduce_sum(cotangent, axes), shape)
-        self.total = cotangent if self.total is None else add(self.total, cotangent)
+        term = self.reduced(cotangent, aligned)
+        self.total = term if self.total is None else add(self.total, term)
 
     def add_at(self, update: Callable[[Value], Value]) -> None:
         self.updates.append(update)

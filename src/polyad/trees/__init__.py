@@ -212,7 +212,12 @@ def convert_leaves(
     return found, structure
 
 
+_ONE_ARRAY = optree.treespec_leaf()
+
+
 def to_values(tree: Any, root: str, view: str = ARRAYS, tied: bool = False) -> tuple[list[Value], Structure]:
+    if type(tree) is Array:
+        return [tree._value], _ONE_ARRAY
     return convert_leaves(tree, root, lambda leaf: owned(borrow(leaf)), view, tied=tied)
 
 

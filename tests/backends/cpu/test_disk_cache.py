@@ -60,7 +60,7 @@ def test_the_key_has_the_version_and_the_cpu(compiles, monkeypatch, changed):
     compiles()
     host = linker.host()
     if changed == "version":
-        monkeypatch.setattr(linker, "VERSION", "another")
+        monkeypatch.setattr(linker, "_SOURCE", "another")
     else:
         other = {"cpu": "generic", "features": host.features.partition(",")[2]}[changed]
         monkeypatch.setattr(linker, "host", lambda: dataclasses.replace(host, **{changed: other}))
@@ -114,7 +114,7 @@ def test_a_read_only_cache_is_still_read(folder, compiles, monkeypatch):
         for name in "open", "utime", "mkdir", "replace", "unlink":
             patched.setattr(os, name, refuse)
         assert not compiles()
-        patched.setattr(linker, "VERSION", "another")
+        patched.setattr(linker, "_SOURCE", "another")
         assert [compiles(), compiles()] == [True, True]
 
 

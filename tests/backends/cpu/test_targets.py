@@ -11,7 +11,7 @@ from random_programs.oracles import declared, draw_arguments, load, program_for
 import polyad as pa
 import polyad.numpy as pnp
 from polyad.backends.cpu import maths
-from polyad.backends.cpu.emit.codegen import generate
+from polyad.backends.cpu.emit.codegen import Source, generate
 from polyad.backends.cpu.llvm.machine import assembly, object_code
 from polyad.backends.cpu.llvm.operands import Type
 from polyad.backends.cpu.runtime import matrix_products
@@ -26,7 +26,7 @@ TARGETS = {
 
 def unit_for(target, jitted, *arguments):
     variant = jitted.lower(*arguments)._variant
-    return generate(variant.program, variant.guards, target)
+    return generate(Source.of(variant.program, variant.guards), target)
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -49,10 +49,11 @@ def test_loops_maths_and_products_use_the_widest_registers(name):
 
 
 RUN_TIME = """
-import json, numpy as np, polyad as pa
+import json, os, numpy as np, polyad as pa
 from polyad.backends.cpu.python import linker
-texts, load = [], linker.load
-linker.load = lambda module, *rest: texts.append(str(module)) or load(module, *rest)
+os.environ["POLYAD_CACHE_DIR"] = ""
+texts, compiled = [], linker.compiled
+linker.compiled = lambda module: texts.append(str(module)) or compiled(module)
 pa.jit(lambda x: pa.numpy.linalg.solve(x, pa.numpy.sort(x * x)).astype("float16"), shapes=("n, n",))(np.eye(9))
 print(json.dumps(texts))
 """

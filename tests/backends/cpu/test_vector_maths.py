@@ -70,7 +70,9 @@ def evaluate_on_baseline_cpu(name, *arrays):
     module.functions |= definition.functions
     module.declarations |= definition.declarations
     code = object_code(str(module), Target(host().triple, "generic", ""))
-    return run(linker.Library(module, code, libraries.address), 4, arrays)
+    return run(
+        linker.Library(linker.Code([code], module.imports, list(module.functions)), libraries.address), 4, arrays
+    )
 
 
 def exact_erfc(x):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from polyad.backends.cpu.emit.codegen import generate
+from polyad.backends.cpu.emit.codegen import Source, generate
 from polyad.backends.cpu.llvm import machine
 from polyad.backends.cpu.python.executable import NativeExecutable
 from polyad.backends.devices import CPU, Device
@@ -12,6 +12,7 @@ from polyad.compiler import pipeline
 from polyad.core.program import Program
 from polyad.core.values import Concrete, Resident
 from polyad.ir.printing import show_block, show_procedure
+from polyad.ir.tensors import functions_of
 from polyad.shapes.guards import Guard
 from polyad.shapes.polynomial import Dim, Symbol
 
@@ -31,11 +32,12 @@ def place(value: Concrete, device: Device) -> Concrete:
 
 
 def text(form: str, program: Program, guards: Sequence[Guard], sizes: Mapping[Symbol, Dim], after: str | None) -> str:
-    target = machine.host()
+    target, source = machine.host(), Source.of(program, guards)
     if form == "tensor":
-        block = pipeline.lower(program)
-        return show_block(block if after == "lower" else pipeline.run(pipeline.TENSOR_PASSES, block, target, after))
+        _, *functions = blocks = source.block, *functions_of(source.block)
+        done = [x if after == "lower" else pipeline.run(pipeline.TENSOR_PASSES, x, target, after) for x in blocks]
+        return show_block(done[0], dict(zip(functions, done[1:], strict=True)))
     if form == "loops":
-        return show_procedure(pipeline.to_loops(pipeline.lower(program), target, after))
-    llvm = str(generate(program, guards, target).module)
+        return show_procedure(pipeline.to_loops(source.block, target, after))
+    llvm = str(generate(source, target).module)
     return llvm if form == "llvm" else machine.assembly(llvm, target)

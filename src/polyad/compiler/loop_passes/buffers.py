@@ -6,36 +6,32 @@ owns what it carries, so an update of a carried array touches only the elements 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
 
+from polyad.compiler.tensor_passes.inline import bases
 from polyad.ir.expressions import Constant, Rewriter, Source, index_variables, read, variables_in
 from polyad.ir.loops import Allocate, Body, Buffer, Move, Perform, Procedure, Repeat, Statement, Store, Sweep, Switch
-from polyad.ir.tensors import Block, Branch, Loop, Node, Step, Tensor, produced_by, read_by, read_inside
+from polyad.ir.tensors import Block, Branch, Invoke, Loop, Node, Step, Tensor, produced_by, read_by, read_inside
 from polyad.shapes.polynomial import Shape
 
 
 def assign_buffers(block: Block) -> Procedure:
     parameters = tuple(Buffer(tensor.shape, tensor.dtype) for tensor in block.parameters)
-    plan = _Plan(block, dict(zip(block.parameters, parameters, strict=True)), owned=[])
+    donated = tuple(compress(parameters, (tensor.is_donated for tensor in block.parameters)))
+    plan = _Plan(block, dict(zip(block.parameters, parameters, strict=True)), owned=donated)
     results = plan.owned_results(block.results)
-    return Procedure(parameters, tuple(plan.body), tuple(results))
-
-
-def _bases(node: Node) -> list[Tensor]:
-    """The tensors whose buffers a node would like to take over."""
-    if isinstance(node, Tensor):
-        return [node.copy_of] if node.updates and node.copy_of else []
-    return node.operands if isinstance(node, Loop | Branch) else []
+    return Procedure(parameters, tuple(plan.body), tuple(results), donated=donated)
 
 
 def _readers_first(nodes: list[Node]) -> list[Node]:
     """Put off each update until whatever else reads the old value, and can run without it, has run."""
     nodes, reads = list(nodes), {node: set(read_by(node)) for node in nodes}
     last = {tensor: position for position, node in enumerate(nodes) for tensor in reads[node]}
-    for node in [node for position, node in enumerate(nodes) if any(last[base] > position for base in _bases(node))]:
+    for node in [node for position, node in enumerate(nodes) if any(last[base] > position for base in bases(node))]:
         start = nodes.index(node)
-        stop = 1 + max(k for k in range(start, len(nodes)) if not reads[nodes[k]].isdisjoint(_bases(node)))
+        stop = 1 + max(k for k in range(start, len(nodes)) if not reads[nodes[k]].isdisjoint(bases(node)))
         early: list[Node] = []
         late: list[Node] = []
         waiting: set[Source] = set()
@@ -68,8 +64,8 @@ class _Plan:
             else:
                 self.step(node)
 
-    def fresh(self, like: Source, growing: bool = False) -> Buffer:
-        self.body.append(Allocate(buffer := Buffer(like.shape, like.dtype), growing))
+    def fresh(self, like: Source, growing: bool = False, for_result: bool = False) -> Buffer:
+        self.body.append(Allocate(buffer := Buffer(like.shape, like.dtype), growing, for_result))
         self.owned.add(buffer)
         return buffer
 
@@ -100,7 +96,8 @@ class _Plan:
     def step(self, step: Step) -> None:
         operands = [self.buffers[tensor] for tensor in step.operands]
         needed = {tensor for block in step.blocks for tensor in read_inside(block)}
-        handed = [self.dies_at(t, step) and t not in needed and step.operands.count(t) == 1 for t in step.operands]
+        counts = Counter(step.operands)
+        handed = [self.dies_at(t, step) and t not in needed and counts[t] == 1 for t in step.operands]
         statement: Statement
         if isinstance(step, Loop):
             carried = [b if ours else self.copy(b, self.fresh(b)) for b, ours in zip(operands, handed, strict=True)]
@@ -111,7 +108,9 @@ class _Plan:
             cases = (self.inner(case, operands[1:], given).returning(case.results, results) for case in step.branches)
             statement = Switch(operands[0], tuple(cases))
         else:
-            results = list(map(self.fresh, step.results))
+            for k in compress(range(len(operands)), step.donations) if isinstance(step, Invoke) else ():
+                operands[k] = operands[k] if handed[k] else self.copy(operands[k], self.fresh(operands[k]))
+            results = [self.fresh(result, for_result=isinstance(step, Invoke)) for result in step.results]
             statement = Perform(step, tuple(operands), tuple(results))
         self.buffers.update(zip(step.results, results, strict=True))
         self.body.append(statement)

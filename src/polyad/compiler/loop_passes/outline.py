@@ -9,27 +9,24 @@ from __future__ import annotations
 from collections.abc import Set
 from dataclasses import replace
 
-from polyad.compiler.costs import modest, work_of
-from polyad.ir.loops import Body, Buffer, Procedure, Repeat, Statement, Subroutine, Switch, inside
+from polyad.compiler.costs import work_of
+from polyad.ir.loops import Body, Buffer, Perform, Procedure, Repeat, Statement, Subroutine, Switch, inside
+from polyad.ir.tensors import Invoke
 
 LEAST_HEAVY = 24
 # The work that hides the cost of a call. In a loop, a function also has to allocate its scratch again at each trip.
 LEAST_WORK, LEAST_WORK_IN_LOOP = 300, 5000
-# What is left between the calls needs no good code if it is at most this share of the work.
-_GLUE_SHARE = 0.002
 
 
 def outline(procedure: Procedure) -> Procedure:
     body = _outlined(procedure.body, LEAST_WORK, frozenset(procedure.parameters))
-    if body == procedure.body:
-        return procedure
-    rest = work_of(statement for statement in body if not isinstance(statement, Subroutine))
-    is_glue = isinstance(rest, int) and rest <= _GLUE_SHARE * modest(work_of(body))
-    return replace(procedure, body=body, is_glue=procedure.is_glue or is_glue)
+    return procedure if body == procedure.body else replace(procedure, body=body)
 
 
 def _outlined(block: Body, least: int, parameters: Set[Buffer]) -> Body:
     def is_heavy(statement: Statement) -> bool:
+        if isinstance(statement, Perform) and isinstance(statement.step, Invoke):
+            return False
         work, own = work_of([statement]), parameters.isdisjoint(statement.buffers)
         stays_in_registers = own and all(buffer.fits_registers for buffer in statement.buffers)
         return not stays_in_registers and (not isinstance(work, int) or work >= least)

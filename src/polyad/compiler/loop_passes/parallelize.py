@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from polyad.compiler.costs import from_outside, modest, work_of
+from polyad.compiler.costs import from_outside, work_of
 from polyad.compiler.loop_passes.partials import partials_of
 from polyad.compiler.loop_passes.vectorize import vectorized
 from polyad.compiler.target import Target
@@ -22,10 +22,6 @@ CHUNK_WORK = 150_000
 MOST_CHUNKS = 32
 # A chunk clears its own copy of a total and merges it, which should stay a small part of the work.
 _WORK_PER_PRIVATE_ELEMENT = 40
-# Glue is taken to be some three times slower than good code, so it may do this share of the work, up to a limit.
-_GLUE_SHARE, _MOST_GLUE_WORK = 0.02, 300_000
-# A merge reads what other cores wrote, which takes longer than its instructions suggest.
-_MERGE_WEIGHT = 4
 
 
 def parallelize(procedure: Procedure, target: Target) -> Procedure:
@@ -43,8 +39,7 @@ def parallelize(procedure: Procedure, target: Target) -> Procedure:
                 return [_in_chunks(statement, work, dict.fromkeys(totals, "add"), target) or statement]
         return None
 
-    procedure = procedure.rewritten(change)
-    return replace(procedure, is_glue=True) if _is_glue(procedure.body, target) else procedure
+    return procedure.rewritten(change)
 
 
 def _kernel(loop: For, target: Target) -> Parallel | None:
@@ -78,14 +73,3 @@ def _private(total: Buffer, combine: str, target: Target) -> Private:
 
     clear = everywhere(Store(total, indices, neutral_of(combine, total.dtype)))
     return Private(total, copy, clear, everywhere(Store(total, indices, copy[indices], combine)))
-
-
-def _is_glue(body: Body, target: Target) -> bool:
-    shared, lanes = [statement for statement in body if isinstance(statement, Parallel)], target.gain_of_lanes
-    if not shared:
-        return False
-    own = work_of((statement for statement in body if not isinstance(statement, Parallel)), lanes)
-    for loop in shared:
-        merges = (statement for private in loop.privates for statement in private.merge)
-        own += work_of(merges, lanes) * (_MERGE_WEIGHT * modest(loop.chunks))
-    return isinstance(own, int) and own <= min(_GLUE_SHARE * modest(work_of(shared, lanes)), _MOST_GLUE_WORK)

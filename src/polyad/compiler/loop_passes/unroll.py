@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from polyad.compiler.costs import work_of
-from polyad.ir.loops import Body, For, Kernel, Procedure, Statement
+from polyad.compiler.costs import modest, work_of
+from polyad.ir.dependence import accesses
+from polyad.ir.loops import Body, For, Kernel, Procedure, Statement, Store
+from polyad.shapes.polynomial import split_multiples
 
 # A loop is unrolled if it then costs no more than the first of these, or with very few trips, the second.
 _MOST_UNROLLED_COST, _MOST_TINY_COST, _TINY = 64, 400, 3
@@ -15,16 +17,26 @@ def unroll(procedure: Procedure) -> Procedure:
     return procedure.rewritten(lambda s: [Kernel(_unrolled(s.body)[0])] if isinstance(s, Kernel) else None)
 
 
-def _unrolled(body: Body) -> tuple[Body, int]:
+def _size(store: Store, across: For | None) -> int:
+    """Where the lanes of the loop that it is in lie apart, each is loaded or stored by itself."""
+    size = modest(work_of([store]))
+    for buffer, places in accesses([store]).items() if across else ():
+        assert across is not None
+        strides = (split_multiples(buffer.position(indices), across.variable)[0] for indices in places)
+        size += across.lanes // 2 * sum(stride not in (0, 1, -1) for stride in strides)
+    return size
+
+
+def _unrolled(body: Body, across: For | None = None) -> tuple[Body, int]:
     """The new statements, and the size of their code. Each trip becomes a loop that runs once."""
     found: list[Statement] = []
     total = 0
     for statement in body:
         if not isinstance(statement, For) or statement.cold:
             found.append(statement)
-            total += isinstance(statement, For) or int(work_of([statement]))  # type: ignore[arg-type]
+            total += _size(statement, across) if isinstance(statement, Store) else isinstance(statement, For)
             continue
-        inner, size = _unrolled(statement.body)
+        inner, size = _unrolled(statement.body, statement if statement.lanes > 1 else across)
         if statement.lanes == 1 and statement.bounds is None and isinstance(extent := statement.variable.extent, int):
             tiny = extent <= _TINY and all(buffer.fits_registers for buffer in statement.buffers)
             if extent * size <= (_MOST_TINY_COST if tiny else _MOST_UNROLLED_COST):

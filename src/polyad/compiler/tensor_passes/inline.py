@@ -7,14 +7,15 @@ each element is then still computed about once. What is left shared is the busin
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 from polyad.compiler import costs
 from polyad.ir import expressions, tensors
 from polyad.ir.expressions import FALSE, TRUE, Apply, Expr, IndexVariable, Read, Rewriter, Source, read
-from polyad.ir.tensors import Block, Branch, Fail, Loop, Node, Step, Tensor, all_nodes, produced_by
+from polyad.ir.tensors import Block, Branch, Fail, Invoke, Loop, Node, Step, Tensor, all_nodes, produced_by
 from polyad.shapes.polynomial import Shape, estimate, symbols_of
 
 # Deeper expressions are cut into statements, so that no pass recurses far.
@@ -82,29 +83,43 @@ def _pays(tensor: Tensor, sites: list[_Site]) -> bool:
     return costs.arithmetic(tensor.body) <= MOST_REPEATED_COST and read_instead <= 1.5 * estimate(*tensor.shape)
 
 
-def _overwritten(top: Block) -> set[Source]:
+def bases(node: Node) -> list[Tensor]:
+    """The tensors whose buffers a node would like to take over."""
+    if isinstance(node, Tensor):
+        return [node.copy_of] if node.updates and node.copy_of else []
+    if isinstance(node, Invoke):
+        return list(compress(node.operands, node.donations))
+    return node.operands if isinstance(node, Loop | Branch) else []
+
+
+def overwritten(top: Block) -> set[Source]:
     """The tensors whose buffer something would like to update in place."""
     found: set[Source] = set()
-    for _, node in all_nodes(top):
-        if isinstance(node, Tensor):
-            bases = [node.copy_of] if node.updates else []
-        else:
-            bases = list(node.operands) if isinstance(node, Loop | Branch) else []
-        for base in bases:
+    for _, node in reversed(list(all_nodes(top))):
+        wanted: Iterable[Tensor | None] = bases(node)
+        if isinstance(node, Branch):
+            wanted = [
+                x
+                for case in node.branches
+                for x, own in zip(node.operands[1:], case.parameters, strict=True)
+                if own in found
+            ]
+        for base in wanted:
             while base is not None:
                 found.add(base)
                 base = None if base.updates else base.copy_of
-    return found.difference(top.parameters)
+    return found
 
 
 class _Inliner:
     def __init__(self, top: Block, wanted: Callable[[Tensor, Tensor], bool]) -> None:
         self.wanted = wanted
-        self.overwritten = _overwritten(top)
+        self.overwritten = overwritten(top).difference(x for x in top.parameters if not x.is_donated)
         self.renamed: dict[Source, Tensor] = {}
         self.inlined: set[Tensor] = set()
         self.rewrite = Rewriter({}, self.read)
         self.result = _without_dead(self.block(top, {}), set())
+        del self.rewrite, self.wanted  # The cycle would leave the collector all that was inlined.
 
     def new(self, tensor: Source) -> Tensor:
         assert isinstance(tensor, Tensor)

@@ -14,13 +14,14 @@ from polyad.backends.cpu.llvm.builder import Function, Variable
 from polyad.backends.cpu.llvm.operands import I64, PTR, U8, Operand
 from polyad.compiler.loop_passes.parallelize import MOST_CHUNKS
 from polyad.ir.loops import Buffer, Parallel, Private
+from polyad.shapes.atoms import floordiv
 from polyad.shapes.polynomial import Symbol
 
 
 def run(frame: Frame, loop: Parallel, emit: Emit) -> None:
     function, privates = frame.function, loop.privates
-    steps = (frame.size(loop.variable.extent) + (loop.step - 1)) / loop.step
-    chunks = _power_of_two_within(frame.size(loop.chunks).min(steps))
+    count = floordiv(loop.variable.extent + loop.step - 1, loop.step)
+    steps, chunks = frame.size(count), _power_of_two_within(frame.size(loop.chunks).min(frame.size(count)))
     tables = [function.stack(U8, MOST_CHUNKS * _row_bytes(private), 8) for private in privates]
     for private, table in zip(privates, tables, strict=True):
         if not private.buffer.fits_registers:

@@ -2,35 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from polyad.backends.cpu.emit import probes
 from polyad.backends.cpu.emit.frame import Frame, Unit
 from polyad.backends.cpu.emit.overflow import check_sizes, shapes_at_risk
 from polyad.backends.cpu.emit.statements import emit
-from polyad.backends.cpu.llvm.builder import Variable
+from polyad.backends.cpu.llvm.builder import Module, Variable
 from polyad.backends.cpu.llvm.operands import BOOL, I64, PTR, Operand
 from polyad.backends.cpu.runtime import status
 from polyad.compiler.pipeline import lower, to_loops
 from polyad.compiler.target import Target
 from polyad.core.program import Program
+from polyad.ir.tensors import Block
 from polyad.shapes.guards import Guard
-from polyad.shapes.polynomial import Polynomial, Symbol
+from polyad.shapes.polynomial import Polynomial, Shape, Symbol
 from polyad.shapes.spec import solve
 
 
-def generate(program: Program, guards: Iterable[Guard], target: Target, probed: bool = False) -> Unit:
+class Source(NamedTuple):
+    """All that the code of a program is made from, besides the target."""
+
+    block: Block
+    inputs: list[Shape]
+    outputs: list[Shape]
+    guards: Sequence[Guard]
+    at_risk: list[tuple[Symbol, list[Shape]]]
+
+    @staticmethod
+    def of(program: Program, guards: Sequence[Guard], origins: bool = False) -> Source:
+        inputs, outputs = ([type.shape for type in types] for types in (program.input_types, program.output_types))
+        at_risk = sorted(shapes_at_risk(program).items(), key=lambda pair: pair[0].key)
+        return Source(lower(program, origins=origins, whole=False), inputs, outputs, guards, at_risk)
+
+
+def generate(source: Source, target: Target, probed: bool = False, module: Module | None = None) -> Unit:
     """If `probed`, the code measures each of its kernels."""
-    procedure = to_loops(lower(program, origins=probed), target)
-    unit = Unit(target, shapes_at_risk=shapes_at_risk(program))
+    procedure = to_loops(source.block, target)
+    unit = Unit(target, procedure.functions, module=module or Module(), shapes_at_risk=dict(source.at_risk))
     if probed:
-        unit.probed = {kernel: k for k, kernel in enumerate(probes.kernels_in(procedure.body))}
+        bodies = (part.body for part in (procedure, *procedure.functions.values()))
+        unit.probed = {kernel: k for k, kernel in enumerate(itertools.chain(*map(probes.kernels_in, bodies)))}
         unit.module.reserve(probes.TABLE, 8 * len(probes.Row._fields) * max(len(unit.probed), 1))
     function = unit.module.function("program", None, [PTR] * 5)
     function.optimize = not procedure.is_glue
     report, inputs, input_sizes, outputs, output_sizes = function.parameters
     frame = Frame(unit, function, report)
-    _bind_sizes(frame, program, input_sizes, guards)
+    _bind_sizes(frame, source.inputs, input_sizes, source.guards)
     check_sizes(frame, list(frame.sizes))
     for position, buffer in enumerate(procedure.parameters):
         frame.places[buffer] = function.load(PTR, inputs.offset(position, PTR))
@@ -45,15 +65,15 @@ def generate(program: Program, guards: Iterable[Guard], target: Target, probed: 
     for position, slot in enumerate(slots):
         function.store(outputs.offset(position, PTR), slot.get())
         slot.set(0)
-    for position, size in enumerate(size for type in program.output_types for size in type.shape):
+    for position, size in enumerate(itertools.chain(*source.outputs)):
         function.store(output_sizes.offset(position, I64), frame.size(size))
     frame.finish()
     return unit
 
 
-def _bind_sizes(frame: Frame, program: Program, given: Operand, guards: Iterable[Guard]) -> None:
+def _bind_sizes(frame: Frame, inputs: Iterable[Shape], given: Operand, guards: Iterable[Guard]) -> None:
     """Solve the program's symbols from the sizes that arrived, and leave unless everything fits."""
-    patterns = [size for type in program.input_types for size in type.shape if isinstance(size, Polynomial)]
+    patterns = [size for shape in inputs for size in shape if isinstance(size, Polynomial)]
     arrived = [Symbol("arrived") for _ in patterns]
     for position, symbol in enumerate(arrived):
         frame.sizes[symbol] = frame.function.load(I64, given.offset(position, I64))

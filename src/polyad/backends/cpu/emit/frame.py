@@ -10,10 +10,10 @@ from __future__ import annotations
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from polyad.backends.cpu.emit.scalars import floor_divide, memory_type
 from polyad.backends.cpu.llvm.builder import Function, Module, Variable
@@ -21,7 +21,8 @@ from polyad.backends.cpu.llvm.operands import F64, I64, PTR, U8, Operand
 from polyad.backends.cpu.runtime import status
 from polyad.compiler.target import Target
 from polyad.ir.expressions import DType
-from polyad.ir.loops import REGISTER_SIZED, Body, Buffer, Perform, Statement
+from polyad.ir.loops import REGISTER_SIZED, Body, Buffer, Perform, Procedure, Statement
+from polyad.ir.tensors import Block
 from polyad.shapes.atoms import Binary, FloorDiv, Max, Min
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.polynomial import Atom, Dim, Polynomial, Shape, Symbol, estimate, terms_of
@@ -35,13 +36,22 @@ _MOST_SLOTS_IN_REGISTERS = 16
 Emit: TypeAlias = Callable[["Frame", Body], None]
 
 
+class Failure(NamedTuple):
+    """It raises `error` of this many of the status's details. If that is not the program's own, pickle can store it."""
+
+    error: Callable[..., Exception]
+    details: int
+
+
 @dataclass
 class Unit:
     """A module under construction, and the Python objects that its code refers to by number."""
 
     target: Target
+    procedures: Mapping[Block, Procedure] = field(default_factory=dict)
+    names: dict[Procedure, str] = field(default_factory=dict)  # Of those that are defined so far.
     module: Module = field(default_factory=Module)
-    failures: list[Callable[..., Exception]] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
     allocations: dict[Hashable, int] = field(default_factory=dict)  # Like ones share a failure, and so may their code.
     host_calls: list[Perform] = field(default_factory=list)
     shapes_at_risk: dict[Symbol, list[Shape]] = field(default_factory=dict)  # See `overflow`.
@@ -52,14 +62,24 @@ def symbolic_sizes(sizes: Iterable[Dim]) -> list[Dim]:
     return [size for size in dict.fromkeys(sizes) if not isinstance(size, int)]
 
 
-def filled_in(shape: Shape, sizes: Sequence[Dim], values: Sequence[int]) -> Shape:
-    return tuple(size if isinstance(size, int) else values[sizes.index(size)] for size in shape)
+def with_blanks(shape: Shape, sizes: Sequence[Dim]) -> tuple[int, ...]:
+    """The shape with `~k` for the symbolic size number k."""
+    return tuple(size if isinstance(size, int) else ~sizes.index(size) for size in shape)
 
 
-def _no_memory(shape: Shape, dtype: DType, sizes: Sequence[Dim], *values: int) -> MemoryError:
-    shape = filled_in(shape, sizes, values)
+def filled_in(shape: Sequence[int], values: Sequence[int]) -> Shape:
+    return tuple(size if size >= 0 else values[~size] for size in shape)
+
+
+def _no_memory(blanks: Sequence[int], dtype: DType, *values: int) -> MemoryError:
+    shape = filled_in(blanks, values)
     amount = estimate(*shape, dtype.itemsize) / 2**30
     return MemoryError(f"cannot allocate {amount:,.1f} GiB for an array of shape {shape} and dtype {dtype}")
+
+
+def is_small(buffer: Buffer) -> bool:
+    """Whether it may be on the stack."""
+    return isinstance(buffer.bytes, int) and buffer.bytes <= max(_MOST_STACK_BUFFER, REGISTER_SIZED)
 
 
 class Frame:
@@ -71,7 +91,6 @@ class Frame:
         self._idle: dict[tuple[Dim, DType], list[Operand | Variable]] = defaultdict(list)
         self._kept: dict[Variable, None] = {}  # Freed inside a loop, and still holding their blocks.
         self._stack_bytes = self._loop_depth = 0
-        self.is_driver = False  # See `subroutines`.
 
     # Sizes and indices.
 
@@ -140,8 +159,8 @@ class Frame:
         return self._slots[-1]
 
     def _place(self, size: Dim, dtype: DType) -> Operand | Variable:
-        # Sharing would keep a small one out of registers, where those of a driver cannot be anyway.
-        if not isinstance(size, int) or size > REGISTER_SIZED or self.is_driver:
+        # Sharing would keep a small one out of registers, where those of glue cannot be anyway.
+        if not isinstance(size, int) or size > REGISTER_SIZED or not self.function.optimize:
             if idle := self._idle[size, dtype]:
                 return idle.pop()
             if not isinstance(size, int) or size > min(_MOST_STACK_BUFFER, _MOST_STACK - self._stack_bytes):
@@ -154,8 +173,8 @@ class Frame:
             self.places[buffer] = self._place(buffer.bytes, buffer.dtype)
         return self.places[buffer]
 
-    def allocate(self, buffer: Buffer, growing: bool = False) -> None:
-        if isinstance(place := self.place(buffer), Variable):
+    def allocate(self, buffer: Buffer, growing: bool = False, for_result: bool = False) -> None:
+        if isinstance(place := self.place(buffer), Variable) and (not for_result or is_small(buffer)):
             self.reserve(place, self.function.operand(0, I64) if growing else buffer)
 
     def reserve(self, slot: Variable, wanted: Buffer | Operand, routine: str = "reserve") -> None:
@@ -175,9 +194,9 @@ class Frame:
     def _failure(self, shape: Shape, dtype: DType) -> Operand:
         """What the allocator is to report if it fails. A few stores ahead of it compile faster than a branch after."""
         function, words, sizes = self.function, self._failure_words, symbolic_sizes(shape)
-        key = tuple(size if isinstance(size, int) else ~sizes.index(size) for size in shape), dtype
+        key = with_blanks(shape, sizes), dtype
         if (number := self.unit.allocations.setdefault(key, len(self.unit.failures))) == len(self.unit.failures):
-            self.unit.failures.append(functools.partial(_no_memory, shape, dtype, sizes))
+            self.unit.failures.append(Failure(functools.partial(_no_memory, *key), len(sizes)))
         function.store(words, function.operand(status.FIRST_FAILURE + number, I64))
         for position, size in enumerate(sizes):
             function.store(words.offset(status.DETAILS + position, I64), self.size(size))
@@ -241,7 +260,7 @@ class Frame:
         """Leave with `error(*details)` if the condition holds."""
         with self.function.when(condition):
             self.fail(status.FIRST_FAILURE + len(self.unit.failures), details)
-        self.unit.failures.append(lambda *words: error(*words[: len(details)]))
+        self.unit.failures.append(Failure(error, len(details)))
 
     @cached_property
     def exit_at_nan(self) -> str:

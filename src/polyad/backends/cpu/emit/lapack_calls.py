@@ -6,6 +6,7 @@ its operand, calls a routine, and copies out the results. It is written for one 
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,8 +25,11 @@ _LARGEST_COUNT = 2**31 - 1
 
 def require_countable(frame: Frame, count: Operand, what: str) -> None:
     """BLAS and LAPACK count in 32 bits."""
-    error = lambda size: ValueError(f"{what} has {size} elements, and BLAS and LAPACK take at most {_LARGEST_COUNT}")
-    frame.fail_when(count > _LARGEST_COUNT, error, count)
+    frame.fail_when(count > _LARGEST_COUNT, functools.partial(_uncountable, what), count)
+
+
+def _uncountable(what: str, size: int) -> Exception:
+    return ValueError(f"{what} has {size} elements, and BLAS and LAPACK take at most {_LARGEST_COUNT}")
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from polyad.backends.cpu.emit.frame import Frame, filled_in, symbolic_sizes
+from polyad.backends.cpu.emit.frame import Frame, filled_in, symbolic_sizes, with_blanks
 from polyad.backends.cpu.llvm.operands import F64, Operand
 from polyad.backends.cpu.runtime import status
 from polyad.control.higher_order import all_equations
@@ -63,11 +63,13 @@ def _check_group(frame: Frame, shapes: Sequence[Shape]) -> None:
         factors = ((rough[size] > 1).select(rough[size], 1) for size in shape if size in rough)
         return functools.reduce(Operand.__mul__, factors) > MOST_ELEMENTS / span(shape)
 
-    def error(*words: int) -> Exception:
-        values = list(map(int, np.array(words, np.int64).view(np.float64).clip(0, 1e300)))
-        return too_many_elements(max((filled_in(shape, sizes, values) for shape in shapes), key=span))
-
+    error = functools.partial(_too_large, [with_blanks(shape, sizes) for shape in shapes])
     frame.fail_when(functools.reduce(operator.or_, map(is_too_large, shapes)), error, *rough.values())
+
+
+def _too_large(shapes: Sequence[Sequence[int]], *words: int) -> Exception:
+    values = list(map(int, np.array(words, np.int64).view(np.float64).clip(0, 1e300)))
+    return too_many_elements(max((filled_in(shape, values) for shape in shapes), key=span))
 
 
 def _as_float(frame: Frame, size: Dim) -> Operand:

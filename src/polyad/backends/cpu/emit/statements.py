@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 
-from polyad.backends.cpu.emit import chunks, polling, probes, routines, subroutines
+from polyad.backends.cpu.emit import chunks, functions, polling, probes, routines, subroutines
 from polyad.backends.cpu.emit.elements import Elements
 from polyad.backends.cpu.emit.frame import Frame
 from polyad.backends.cpu.emit.overflow import check_sizes
@@ -12,6 +12,7 @@ from polyad.backends.cpu.llvm.builder import Variable
 from polyad.backends.cpu.llvm.operands import I64
 from polyad.ir import loops
 from polyad.ir.loops import Body, Buffer, Statement
+from polyad.ir.tensors import Invoke
 from polyad.shapes.polynomial import Symbol
 
 
@@ -33,11 +34,13 @@ def _statement(frame: Frame, statement: Statement) -> None:
             for buffer in statement.allocated:
                 frame.free(buffer)
         case loops.Allocate():
-            frame.allocate(statement.buffer, statement.growing)
+            frame.allocate(statement.buffer, statement.growing, statement.for_result)
         case loops.Free():
             frame.free(statement.buffer)
         case loops.Move():
             frame.move(statement.target, statement.source, statement.swap)
+        case loops.Perform(step=Invoke()):
+            functions.call(frame, statement, emit)
         case loops.Perform():
             routines.perform(frame, statement)
         case loops.Repeat(flag=Buffer() as flag):

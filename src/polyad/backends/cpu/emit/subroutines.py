@@ -1,6 +1,6 @@
 """A `Subroutine` as a function, and the call of it.
 
-A driver calls the parts in turn. It has the slots of whatever one part leaves for another, and hands over their
+The caller has the slots of whatever one part leaves for another, and hands over their
 addresses, so a part fills, swaps and frees them as it does its own.
 """
 
@@ -13,7 +13,7 @@ from contextlib import contextmanager, nullcontext
 from polyad.backends.cpu.emit.frame import Emit, Frame
 from polyad.backends.cpu.llvm.builder import Function, Variable
 from polyad.backends.cpu.llvm.operands import I64, PTR, Operand
-from polyad.ir.loops import Allocate, Free, Statement, Subroutine, walk
+from polyad.ir.loops import Allocate, Free, Repeat, Statement, Subroutine, walk
 from polyad.shapes.polynomial import symbols_of
 
 
@@ -32,7 +32,7 @@ def _in_registers(frame: Frame, part: Subroutine) -> Iterator[None]:
         frame.allocate(buffer)
         function.copy(frame.pointer(buffer), place, frame.bytes(buffer))
     yield
-    for buffer in filter(written.__contains__, small):
+    for buffer in (buffer for buffer in small if buffer in written and buffer in frame.places):
         function.copy(theirs[buffer], frame.pointer(buffer), frame.bytes(buffer))
 
 
@@ -56,8 +56,9 @@ def call(outer: Frame, part: Subroutine, emit: Emit) -> None:
     frame.sizes.update(zip(symbols, given, strict=False))
     for (buffer, place), address in zip(places.items(), given[len(symbols) :], strict=True):
         frame.places[buffer] = Variable(function, PTR, address) if isinstance(place, Variable) else address
-    function.optimize, frame.is_driver = not part.is_driver, part.is_driver
-    with _in_registers(frame, part) if len(part.body) == 1 else nullcontext():
+    function.optimize = not part.is_glue
+    has_loops = len(part.body) == 1 or any(isinstance(statement, Repeat) for statement in part.body)
+    with _in_registers(frame, part) if has_loops and not part.is_glue else nullcontext():
         emit(frame, part.body)
     for position, symbol in enumerate(bound):
         function.store(words.offset(len(passed) + position, I64), frame.sizes[symbol])

@@ -29,6 +29,9 @@ class Module:
         self.declarations: dict[str, str] = {}
         self._names: dict[str, str] = {}
 
+    def on_added(self, function: Function) -> None:
+        """For a `Compilation` to replace."""
+
     def function(self, name: str, result: Type | None, parameters: Sequence[Type]) -> Function:
         self.functions[name] = Function(self, name, result, parameters)
         return self.functions[name]
@@ -38,6 +41,7 @@ class Module:
         name = self._names.setdefault(str(function), f"{function.name}{len(self.functions)}")
         if name not in self.functions:
             function.name, self.functions[name] = name, function
+            self.on_added(function)
         return name
 
     def constant(self, raw: bytes) -> str:
@@ -56,8 +60,18 @@ class Module:
         return [n for n in self.declarations if n not in self.functions and not n.startswith("llvm.")]
 
     def __str__(self) -> str:
-        declared = [text for name, text in self.declarations.items() if name not in self.functions]
-        return "\n".join([*self.globals.values(), *declared, *map(str, self.functions.values()), ""])
+        return self.text(list(self.functions.values()), has_globals=True)
+
+    def text(self, functions: Sequence[Function], has_globals: bool) -> str:
+        """Some of the functions as a module of their own, to be linked with the others."""
+        defined = {function.name for function in functions}
+        declared = self.declarations | {name: f"declare {function.head}" for name, function in self.functions.items()}
+        lines = (
+            list(self.globals.values()) if has_globals else [f"@{name} = external global i8" for name in self.globals]
+        )
+        return "\n".join(
+            [*lines, *(text for name, text in declared.items() if name not in defined), *map(str, functions), ""]
+        )
 
 
 @dataclass(slots=True)
@@ -94,11 +108,20 @@ class Function:
         self._count = 0
         self.optimize = True  # If not, LLVM generates its code quickly rather than well.
 
+    @property
+    def head(self) -> str:
+        return f"{self.result or 'void'} @{self.name}({', '.join(map(str, self.parameters))})"
+
+    @property
+    def lines(self) -> int:
+        return len(self._scopes[0].lines)
+
     def __str__(self) -> str:
-        head = f"define {self.result or 'void'} @{self.name}({', '.join(map(str, self.parameters))})"
         end = "unreachable" if self.result else "ret void"
         body = "\n  ".join([*self._entry, *self._scopes[0].lines, end])
-        return f"{head} nounwind {'' if self.optimize else 'optnone noinline '}{_ATTRIBUTES} {{\n  {body}\n}}"
+        return (
+            f"define {self.head} nounwind {'' if self.optimize else 'optnone noinline '}{_ATTRIBUTES} {{\n  {body}\n}}"
+        )
 
     def fresh(self, prefix: str) -> str:
         self._count += 1

@@ -13,6 +13,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from ctypes import c_char_p, c_int, c_void_p
 from typing import Any, NamedTuple
@@ -214,15 +215,21 @@ class _MethodDef(ctypes.Structure):
     _fields_ = ("name", c_char_p), ("method", c_void_p), ("flags", c_int), ("doc", c_char_p)
 
 
-@functools.cache
-def _binder() -> Callable[[tuple[Any, ...]], Any]:
-    known, module = layout.known(), Module()
-    module.reserve("known", 8 * len(known))
+def _definition() -> Module:
+    module = Module()
+    module.reserve("known", 8 * len(layout.Known._fields))
     _define_release_owner(module.function("release_owner", None, [PTR]))
     _Writer(module).write()
     host.define_poll(module)
     host.define_call(module)
-    library = libraries.with_state(module, host.state)
+    return module
+
+
+@functools.cache
+def _binder() -> Callable[[tuple[Any, ...]], Any]:
+    # The layouts of objects are those of this Python and this NumPy.
+    library = libraries.load_forever(f"entry {sys.version} {np.__version__}", _definition)
+    known, library = layout.known(), libraries.with_state(library, host.state)
     (ctypes.c_int64 * len(known)).from_address(library["known"])[:] = list(known)
     definition = _MethodDef(b"compiled", library["enter"], _METH_FASTCALL, None)
     linker.keep_forever(definition)

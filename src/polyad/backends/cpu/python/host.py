@@ -10,7 +10,8 @@ from __future__ import annotations
 import ctypes
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,7 @@ from polyad.backends.cpu.emit.probes import nanoseconds
 from polyad.backends.cpu.llvm.builder import Module
 from polyad.backends.cpu.llvm.operands import I32, I64, PTR
 from polyad.backends.cpu.runtime import status
-from polyad.ir.loops import Perform
-from polyad.ir.tensors import HostCall
+from polyad.ir.expressions import DType
 
 # Taking the GIL from a busy thread takes 5 ms.
 _NANOSECONDS_BETWEEN_CHECKS = 50_000_000
@@ -63,16 +63,23 @@ def define_call(module: Module) -> None:
         function.compare_and_swap(report, status.OK, status.INTERRUPTED)
 
 
-def serve(calls: Sequence[Perform], message: bytes) -> None:
+class HostFunction(NamedTuple):
+    """A callback, with the rank and dtype of each of its buffers. So many of those are its `operands`."""
+
+    function: Callable[..., Sequence[Any]]
+    buffers: list[tuple[int, DType]]
+    operands: int
+
+
+def serve(calls: Sequence[HostFunction], message: bytes) -> None:
     """Run a callback on views of native buffers."""
     table = memoryview(message).cast("q").tolist()
     call, arrays, position = calls[table[0]], [], 1
-    assert isinstance(call.step, HostCall)
-    for buffer in call.operands + call.results:
-        address, *shape = table[position : position + 1 + len(buffer.shape)]
-        position += 1 + len(shape)
-        raw = (ctypes.c_char * (math.prod(shape) * buffer.dtype.itemsize)).from_address(address)
-        arrays.append(np.ndarray(shape, buffer.dtype, memoryview(raw)))
-    operands, places = arrays[: len(call.operands)], arrays[len(call.operands) :]
-    for place, result in zip(places, call.step.function(operands, [p.shape for p in places]), strict=True):
+    for rank, dtype in call.buffers:
+        address, *shape = table[position : position + 1 + rank]
+        position += 1 + rank
+        raw = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
+        arrays.append(np.ndarray(shape, dtype, memoryview(raw)))
+    operands, places = arrays[: call.operands], arrays[call.operands :]
+    for place, result in zip(places, call.function(operands, [p.shape for p in places]), strict=True):
         place[...] = result

@@ -8,7 +8,7 @@ import importlib
 import os
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,17 +17,19 @@ from polyad.backends.cpu.llvm.builder import Module
 from polyad.backends.cpu.llvm.machine import host
 from polyad.backends.cpu.llvm.operands import Type
 from polyad.backends.cpu.python import linker
+from polyad.backends.cpu.python.cores import thread_count
 from polyad.backends.cpu.runtime import fresh_keys, matrix_products, memory, nan_search, pool, sorting
 from polyad.compiler.loop_passes.parallelize import MOST_CHUNKS
 
 
 def load(module: Module) -> tuple[linker.Library, bool]:
     """The module's code, linked to the run time, and whether it had to be generated."""
-    return linker.load(module, address)
+    return linker.load(str(module), lambda: linker.compiled(module), address)
 
 
-def load_forever(module: Module) -> linker.Library:
-    library, _ = load(module)
+def load_forever(name: str, define: Callable[..., Module], *arguments: Any) -> linker.Library:
+    """Fixed code, which depends on nothing but its name and the machine."""
+    library, _ = linker.load(name, lambda: linker.compiled(define(*arguments)), address)
     # Arrays and worker threads need this code until the process ends, so it must outlast the interpreter.
     linker.keep_forever(library)
     return library
@@ -40,18 +42,19 @@ def address(name: str) -> int:
             return _memory()[function]
         case "pool", "run":
             idle = np.array([min(thread_count(), MOST_CHUNKS) - 1, *[0] * (pool.WORDS - 1)], np.int64)
-            return with_state(pool.definition(), idle.tobytes)["run"]
+            return with_state(load_forever(name, pool.definition), idle.tobytes)["run"]
         case "keys", "take":
-            return with_state(fresh_keys.definition(), lambda: os.urandom(fresh_keys.STATE_BYTES))["take"]
+            library = load_forever(name, fresh_keys.definition)
+            return with_state(library, lambda: os.urandom(fresh_keys.STATE_BYTES))["take"]
         case "nans", function:
-            return load_forever(nan_search.definition())[function]
+            return load_forever("nans", nan_search.definition)[function]
         case "sort", dtype:
-            return load_forever(sorting.definition(np.dtype(dtype)))["argsort"]
+            return load_forever(name, sorting.definition, np.dtype(dtype))["argsort"]
         case "product", type:
-            return load_forever(matrix_products.definition(int(type[1:]), host().register_bytes))["run"]
+            return load_forever(name, matrix_products.definition, int(type[1:]), host().register_bytes)["run"]
         case "maths", function, type:
             lanes, _, bits = type.removeprefix("v").partition("f")
-            return load_forever(maths.definition(function, Type("f", int(bits), int(lanes or 1))))[name]
+            return load_forever(name, maths.definition, function, Type("f", int(bits), int(lanes or 1)))[name]
         case ("blas" | "lapack") as library, routine:  # SciPy is slow to import, and most programs do without it.
             exports = importlib.import_module(f"scipy.linalg.cython_{library}").__pyx_capi__
             return linker.capsule_pointer(exports[routine])
@@ -70,9 +73,8 @@ def _from_scipy_special(name: str) -> int:
     raise ImportError(f"this SciPy does not export a float64 {name} from scipy.special.cython_special")
 
 
-def with_state(module: Module, state: Callable[[], bytes]) -> linker.Library:
-    """Load a module and fill its global `state`, as each forked child does again."""
-    library = load_forever(module)
+def with_state(library: linker.Library, state: Callable[[], bytes]) -> linker.Library:
+    """Fill the library's global `state`, as each forked child does again."""
     place = library["state"]
 
     def fill() -> None:
@@ -83,18 +85,9 @@ def with_state(module: Module, state: Callable[[], bytes]) -> linker.Library:
     return library
 
 
-def thread_count() -> int:
-    chosen = os.environ.get("POLYAD_NUM_THREADS")
-    if not chosen:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not chosen.isdecimal() or int(chosen) < 1:
-        raise ValueError(f"POLYAD_NUM_THREADS must be a positive integer, not {chosen!r}")
-    return int(chosen)
-
-
 @functools.cache
 def _memory() -> linker.Library:
-    return load_forever(memory.definition())
+    return load_forever("memory", memory.definition)
 
 
 class Usage(NamedTuple):

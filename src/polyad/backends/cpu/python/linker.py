@@ -1,23 +1,28 @@
 """From a module to addresses in this process.
 
-Machine code is keyed by the module's text, so equal programs share it, in memory and on disk. An imported name
+Machine code is kept under a key, in memory and on disk, and its module is made only if neither has it. An imported name
 with a dot in it is one of ours, and any other is looked for in the process.
 """
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import hashlib
 import itertools
+import os
+import pickle
 import weakref
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
+from polyad import version
 from polyad.backends.cpu.llvm.builder import Module
-from polyad.backends.cpu.llvm.machine import host, llvm, lock, object_code
+from polyad.backends.cpu.llvm.compilation import Compilation
+from polyad.backends.cpu.llvm.machine import host, llvm, lock
 from polyad.backends.cpu.python import disk_cache
-from polyad.version import VERSION
+from polyad.backends.cpu.python.cores import thread_count
 
 _loaded: weakref.WeakValueDictionary[str, Library] = weakref.WeakValueDictionary()
 _serial = itertools.count()
@@ -28,17 +33,55 @@ _discarded: list[tuple[Any, Any]] = []
 _LIBRARIES_PER_SESSION = 16
 
 
+def _source_stamp() -> str:
+    """It changes when any of polyad's files does, which the version alone would miss."""
+    walked = os.walk(os.path.dirname(version.__file__))
+    paths = sorted(os.path.join(folder, name) for folder, _, names in walked for name in names if name.endswith(".py"))
+    files = [(path, (status := os.stat(path)).st_size, status.st_mtime_ns) for path in paths]
+    return hashlib.sha256(repr((version.VERSION, files)).encode()).hexdigest()
+
+
+# Taken now, since the files may change while this process goes on running what it imported.
+_SOURCE = _source_stamp()
+
+
+class Code(NamedTuple):
+    """A compiled module, with whatever `notes` its user needs to keep beside it."""
+
+    objects: list[bytes]
+    imports: list[str]
+    exports: list[str]
+    notes: Any = None
+
+
+@contextlib.contextmanager
+def compiling(module: Module) -> Iterator[Callable[..., Code]]:
+    """Inside, the module's functions are compiled as they are added. This gives a function of the notes, to finish."""
+
+    def finish(notes: Any = None) -> Code:
+        return Code(compilation.finish(), module.imports, [*module.functions, *module.globals], notes)
+
+    with lock, contextlib.closing(Compilation(module, host(), thread_count())) as compilation:
+        yield finish
+
+
+def compiled(module: Module) -> Code:
+    with compiling(module) as finish:
+        return finish()
+
+
 class Library:
     """Loaded code, which stays mapped while this object lives."""
 
-    def __init__(self, module: Module, code: bytes, address: Callable[[str], int]) -> None:
-        builder = llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name in module.imports:
+    def __init__(self, code: Code, address: Callable[[str], int]) -> None:
+        builder = functools.reduce(llvm().JITLibraryBuilder.add_object_img, code.objects, llvm().JITLibraryBuilder())
+        builder.add_current_process()
+        for name in code.imports:
             if "." in name:
                 builder.import_symbol(name, address(name))
-        for name in [*module.functions, *module.globals]:
+        for name in code.exports:
             builder.export_symbol(name)
-        number = next(_serial)
+        number, self.notes = next(_serial), code.notes
         self._session = _session(number // _LIBRARIES_PER_SESSION)
         self._tracker = builder.link(self._session, f"polyad{number}")
         # Not at exit, when other threads may still be running the code.
@@ -75,18 +118,15 @@ def capsule_pointer(capsule: object) -> int:
     return int(_capsule_pointer(capsule, capsule_name(capsule)))
 
 
-def load(module: Module, address: Callable[[str], int]) -> tuple[Library, bool]:
-    """The module's code, and whether it had to be generated."""
-    text = str(module)
-    key = hashlib.sha256(f"{VERSION} {host()} {llvm().llvm_version_info}\n{text}".encode()).hexdigest()
+def load(name: str, generate: Callable[[], Code], address: Callable[[str], int]) -> tuple[Library, bool]:
+    """The code that the name stands for, and whether it had to be generated."""
+    key = hashlib.sha256(f"{_SOURCE} {host()} {llvm().llvm_version_info}\n{name}".encode()).hexdigest()
+    if (library := _loaded.get(key)) is not None:
+        return library, False
+    if stored := disk_cache.read(key):
+        code = Code(*pickle.loads(stored))  # It is trusted exactly as far as the machine code in it.
+    else:
+        disk_cache.write(key, pickle.dumps(tuple(code := generate())))
     with lock:
         _unload_discarded()
-        if (library := _loaded.get(key)) is not None:
-            return library, False
-        code = disk_cache.read(key)
-        generated = code is None
-        if code is None:
-            code = object_code(text, host())
-            disk_cache.write(key, code)
-        library = _loaded[key] = Library(module, code, address)
-        return library, generated
+        return _loaded.get(key) or _loaded.setdefault(key, Library(code, address)), not stored

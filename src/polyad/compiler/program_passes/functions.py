@@ -1,0 +1,115 @@
+"""A part of a program that is compiled once and then called, and whether that costs any speed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from polyad.compiler.costs import UNKNOWN_TRIPS
+from polyad.compiler.program_passes.schedule import VIEWS
+from polyad.compiler.tensor_passes import products
+from polyad.compiler.tensor_passes.inline import overwritten
+from polyad.control.call import Call
+from polyad.control.derived import Derived
+from polyad.control.higher_order import HigherOrder, all_equations
+from polyad.control.scan import LoopPrimitive, Scan
+from polyad.core.dtypes import BOOL
+from polyad.core.program import Equation, Program, Term, symbols_in
+from polyad.ir.expressions import FALSE
+from polyad.ir.loops import REGISTER_SIZED
+from polyad.ir.operations import LIBRARY_CALL, OPERATIONS
+from polyad.ir.tensors import Block, Invoke, Tensor, declare, perform
+from polyad.primitives.elementwise import Scalar
+from polyad.primitives.fourier import Fft
+from polyad.primitives.gather import Gather, Scatter
+from polyad.primitives.products import Contract
+from polyad.primitives.sorting import Argsort
+from polyad.shapes.polynomial import Symbol, estimate
+from polyad.threads import cached_property
+from polyad.transforms.lower import lower_block
+
+# The work that hides the cost of a call. In a loop, a function also has to allocate its scratch again at each trip.
+LEAST_WORK, LEAST_WORK_IN_LOOP = 200, 4000
+# Fusion would keep the arrays between two calls out of memory. That gains little if they stay in the cache anyway,
+_CACHED_BYTES = 128 << 10
+# or if there is this much work for each of their elements, or if the function is as long as what fuses at a time.
+_WORK_PER_ELEMENT, _LONG = 200, 200
+
+
+@dataclass(frozen=True)
+class Function(Call):
+    """A call that stays one. All the calls of one function are the same object."""
+
+    @cached_property
+    def _lowered(self) -> tuple[Block, list[Tensor]]:
+        """The function, and for each output the parameter or result that it is."""
+        block = lower_block(self.program)
+        witnesses = [Tensor((symbol, 0), BOOL) for symbol in self._further_sizes]
+        for parameter in filter(overwritten(block).__contains__, block.parameters):
+            parameter.is_donated = _bytes(parameter) > REGISTER_SIZED
+        results = [x for x in dict.fromkeys(block.results) if x not in block.parameters]
+        return Block(block.parameters + witnesses, block.nodes, results), block.results
+
+    @cached_property
+    def _further_sizes(self) -> list[Symbol]:
+        return sorted(self.program.symbols - symbols_in(self.program.inputs), key=lambda symbol: symbol.key)
+
+    def lower(self, *operands: Tensor) -> list[Tensor]:
+        function, outputs = self._lowered
+        given = [*operands, *(declare((symbol, 0), BOOL, FALSE) for symbol in self._further_sizes)]
+        results = [Tensor(x.shape, x.dtype) for x in function.results]
+        perform(Invoke(given, results, function, int(_work(self.program)), bool(self.effect)))
+        outside = dict(zip(function.parameters + function.results, given + results, strict=True))
+        return [outside[x] for x in outputs]
+
+
+def _bytes(x: Tensor | Term) -> float:
+    type = x if isinstance(x, Tensor) else x.type
+    return estimate(*type.shape) * type.dtype.itemsize
+
+
+def _elements(terms: Iterable[Term]) -> list[float]:
+    return [estimate(*term.type.shape) for term in terms]
+
+
+def _sides(equation: Equation) -> list[float]:
+    product = equation.primitive
+    assert isinstance(product, Contract)
+    return [estimate(side) for side in product.sides(*(term.type.shape for term in equation.operands))]
+
+
+def _work_of(equation: Equation) -> float:
+    primitive, operands, results, _ = equation
+    match primitive:
+        case Scalar(name):
+            return _elements(results)[0] * (OPERATIONS[name].cost if name in OPERATIONS else 1)
+        case HigherOrder():
+            trips = estimate(primitive.length) if isinstance(primitive, Scan) else UNKNOWN_TRIPS
+            return sum(map(_work, primitive.programs)) * (trips if isinstance(primitive, LoopPrimitive) else 1)
+        case Contract():
+            return math.prod(_sides(equation))
+        case Gather() | Scatter():
+            return max(_elements(results if isinstance(primitive, Gather) else operands[1:]))
+    each = 0 if type(primitive) in VIEWS else LIBRARY_CALL if isinstance(primitive, Derived | Fft | Argsort) else 1
+    return each * max(_elements(operands + results), default=1)
+
+
+def _work(program: Program) -> float:
+    """Roughly, in simple instructions."""
+    return program.derived("work", lambda: sum(map(_work_of, program.equations)))
+
+
+def _stops_fusion(equation: Equation) -> bool:
+    if isinstance(equation.primitive, Contract):
+        return min(_sides(equation)[1:]) >= products.LEAST_SIDE
+    return isinstance(equation.primitive, LoopPrimitive | Fft | Argsort)
+
+
+def is_cheap_to_call(program: Program, crossing: list[Term], in_loop: bool) -> bool:
+    """`crossing` are the operands and results that only the call would put in memory."""
+    if (work := _work(program)) < (LEAST_WORK_IN_LOOP if in_loop else LEAST_WORK):
+        return False
+    if max(map(_bytes, crossing), default=0) <= _CACHED_BYTES or work >= _WORK_PER_ELEMENT * sum(_elements(crossing)):
+        return True
+    return program.weight >= _LONG or any(map(_stops_fusion, all_equations(program)))
