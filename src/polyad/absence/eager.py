@@ -16,11 +16,14 @@ from polyad.core.hooks import hooks
 from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Program
 from polyad.core.trace import ROOT, context
+from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Resident, Tangent, Value, contents, owned
 from polyad.custom.linear_map import LinearMap
 from polyad.primitives.callbacks import Callback
 from polyad.primitives.elementwise import Scalar, Weigh
 from polyad.primitives.markers import Marker, Seed, Settle, marked
+from polyad.transforms.tape import Recording
+from polyad.transforms.transpose import pull_back
 
 Linear = Callable[[Sequence[Value]], list[Value]]
 Applying = Callable[[Linear, Sequence[Value]], list[Value]]
@@ -81,15 +84,25 @@ def _with_tangents(primitive: Primitive, operands: Sequence[Value]) -> Sequence[
 hooks.run_with_tangents = _with_tangents
 
 
-def _is_repeatable(linear: Program) -> bool:
+def _is_repeatable(primitive: Primitive) -> bool:
     """Whether it can run unseeded, and then once more, without the user's code being any the wiser."""
-    observant = LinearMap, Callback, Marker
-    is_quiet = linear.effect <= Effect.RAISES
-    return is_quiet and not any(isinstance(equation.primitive, observant) for equation in all_equations(linear))
+    programs = primitive.programs if isinstance(primitive, HigherOrder) else ()
+    inside = (equation.primitive for program in programs for equation in all_equations(program))
+    is_observant = any(isinstance(x, LinearMap | Callback | Marker) for x in (primitive, *inside))
+    return primitive.effect <= Effect.RAISES and not is_observant
 
 
 def _has_nan(x: Value) -> bool:
-    return dtypes.is_inexact(x.dtype) and bool(np.isnan(contents(x)).any())
+    return dtypes.is_inexact(x.type.dtype) and bool(np.count_nonzero(np.isnan(contents(x))))
+
+
+def gradient(recording: Recording, types: Sequence[ArrayType], seed: Concrete) -> list[Value]:
+    """Of a recorded function whose inputs have these types. It first goes without masks."""
+    results = recording.pull(seed, lambda primitive: _is_repeatable(primitive) and not primitive.symbols)
+    if results is not None and not any(map(_has_nan, results)):
+        return results
+    program, residuals = recording.closure()
+    return derivative(lambda seeds: pull_back(program, residuals, types, seeds[: len(program.outputs)]), [seed])
 
 
 def derivative(apply: Linear, seeds: Sequence[Value]) -> list[Value]:
@@ -101,7 +114,7 @@ def derivative(apply: Linear, seeds: Sequence[Value]) -> list[Value]:
 def plainly_first(run: Callable[[Applying], list[Value]], linear: Program, given: Sequence[Value]) -> list[Value]:
     """`run(derivative)`, for a linear program of the `given` values. Outside `jit`, it first goes without masks."""
     on_host = all(isinstance(x, Concrete) and not isinstance(x, Tangent | Resident) for x in given)
-    if context.trace is ROOT and on_host and _is_repeatable(linear):
+    if context.trace is ROOT and on_host and all(_is_repeatable(e.primitive) for e in linear.equations):
         results = run(lambda apply, seeds: apply(seeds))
         if not any(map(_has_nan, results)):
             return results

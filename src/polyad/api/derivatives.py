@@ -10,14 +10,14 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from polyad import trees
-from polyad.absence.eager import Linear, differentiating, plainly_first
+from polyad.absence.eager import Linear, differentiating, gradient, plainly_first
 from polyad.api.pickling import picklable
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.lists import chop
 from polyad.core.primitive import Dual
 from polyad.core.staging import replay
-from polyad.core.trace import context
+from polyad.core.trace import ROOT, context
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value, literal
 from polyad.diagnostics.tracebacks import boundary, with_boundaries
@@ -39,6 +39,7 @@ from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
 from polyad.transforms import jvp as forward
 from polyad.transforms import linearize as staged
+from polyad.transforms.tape import Recording
 from polyad.transforms.transpose import pull_back
 from polyad.trees import PARAMETERS, Structure, from_values, leaf_names, sketch, to_values
 from polyad.trees.slopes import only_slopes
@@ -51,6 +52,8 @@ def checked_as(name: str) -> Callable[[F], F]:
         @boundary
         @wraps(function)
         def checked(*args: Any, **kwargs: Any) -> Any:
+            if context.trace is ROOT:
+                return function(*args, **kwargs)
             return context.trace.checked_call(name, lambda: function(*args, **kwargs), function, args, kwargs)
 
         return cast(F, checked)
@@ -74,14 +77,17 @@ class Differentiated:
                 raise TypeError(f"with has_aux=True the function must return a pair (result, aux), not {result!r}")
             result, aux = result
         outputs, self.result = to_values(result, "result", PARAMETERS)
+        if not self.has_aux:
+            return outputs
         self._leaves, self._aux = trees.flatten(aux, trees.holds_no_tracer, tied=True, root="aux")
         return outputs + [leaf._value for leaf in self._leaves if isinstance(leaf, Array)]
 
     def aux(self, outputs: Sequence[Value]) -> tuple[Any, ...]:
         """What to append to the results: the auxiliary data, if there is any."""
+        if not self.has_aux:
+            return ()
         arrays = map(Array, outputs[self.result.num_leaves :])
-        leaves = [next(arrays) if isinstance(leaf, Array) else leaf for leaf in self._leaves]
-        return (self._aux.unflatten(leaves),) if self.has_aux else ()
+        return (self._aux.unflatten(next(arrays) if isinstance(leaf, Array) else leaf for leaf in self._leaves),)
 
 
 def _is_nonzero(x: Any) -> bool:
@@ -220,10 +226,16 @@ def check_kinds(who: str, values: Sequence[Value], structure: Structure, root: s
             raise TypeError(f"{who}: {leaf_names(structure, root)[position]} is {value.type}. {advice}")
 
 
+_ONE_ARGUMENT = trees.flatten((0,), view=PARAMETERS)[1]
+
+
 def chosen_inputs(
     who: str, fun: Any, argnums: int | Sequence[int], args: Sequence[Any], holomorphic: bool, allow_int: bool
 ) -> tuple[list[int], list[Value], Structure]:
     """The positions, leaves and structure of the arguments to differentiate."""
+    x = args[argnums] if type(argnums) is int and 0 <= argnums < len(args) else None
+    if type(x) is Array and x._value.type.dtype.kind == "f" and not holomorphic:  # This is the usual case.
+        return [cast(int, argnums)], [x._value], _ONE_ARGUMENT
     positions = resolve_positions("argnums", as_positions(argnums), len(args))
 
     def checked(tree: Any, name: str) -> tuple[list[Value], Structure]:
@@ -255,17 +267,44 @@ def check_results(who: str, outputs: Sequence[Value], result: Structure, holomor
     check_kinds(who, outputs, result, "result", "c" if holomorphic else "f", advice)
 
 
-def _scalar_result(fun: Callable[..., Any], linear: Linearized) -> ArrayType:
-    if linear.result.is_leaf() and not linear.output_types[0].shape:
-        return linear.output_types[0]
+def _seed(fun: Callable[..., Any], outputs: Sequence[Value], result: Structure, holomorphic: bool) -> Concrete:
+    if result.is_leaf() and not (type := outputs[0].type).shape:
+        if holomorphic or type.dtype.kind != "f":
+            check_results("grad", outputs[:1], result, holomorphic)
+        return literal(1, type.dtype, type.weak)
     opening = f"grad needs a scalar, but {function_name(fun)} returned"
-    if linear.result.is_leaf():
+    if result.is_leaf():
         raise ShapeError(
-            f"{opening} {linear.output_types[0]}. Return its .sum() or .mean(). For the derivative of each element, "
+            f"{opening} {outputs[0].type}. Return its .sum() or .mean(). For the derivative of each element, "
             "use pa.jacobian(f), or pa.vmap(pa.grad(f)) if each depends on one example."
         )
     advice = "For extra results, return (loss, extras) and pass has_aux=True."
-    raise TypeError(f"{opening} {sketch(linear.result)}. {advice if linear.outputs else 'Does it lack a return?'}")
+    raise TypeError(f"{opening} {sketch(result)}. {advice if result.num_leaves else 'Does it lack a return?'}")
+
+
+def _value_and_grad(
+    fun: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool, holomorphic: bool, allow_int: bool
+) -> Callable[..., tuple[Any, Any]]:
+    check_callable("grad", fun)
+    is_one = isinstance(argnums, int | np.integer)
+
+    @wraps(fun)
+    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        positions, inputs, structure = chosen_inputs("grad", fun, argnums, args, holomorphic, allow_int)
+        chosen = of_chosen(fun, positions, args, kwargs)
+        if context.trace is ROOT:
+            recording = Recording(function := Differentiated(chosen, structure, has_aux), inputs)
+            outputs, aux = recording.outputs, function.aux(recording.outputs)
+            pulled = gradient(recording, [x.type for x in inputs], _seed(fun, outputs, function.result, holomorphic))
+        else:
+            linear = Linearized(chosen, inputs, structure, has_aux)
+            outputs, aux = linear.outputs, linear.aux
+            pulled = linear.derivative(linear.pull, [_seed(fun, outputs, linear.result, holomorphic)])
+        value, gradients = Array(outputs[0]), from_values(structure, pulled)
+        gradients = gradients if structure is _ONE_ARGUMENT else only_slopes(gradients)
+        return (value, *aux) if has_aux else value, gradients[0] if is_one else gradients
+
+    return both
 
 
 @picklable
@@ -280,21 +319,7 @@ def value_and_grad(
 
     With `has_aux`, `fun` returns `(value, aux)` and the result is `((value, aux), gradient)`.
     """
-    check_callable("grad", fun)
-
-    @checked_as("result")
-    @wraps(fun)
-    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        positions, inputs, structure = chosen_inputs("grad", fun, argnums, args, holomorphic, allow_int)
-        linear = Linearized(of_chosen(fun, positions, args, kwargs), inputs, structure, has_aux)
-        output = _scalar_result(fun, linear)
-        check_results("grad", linear.outputs, linear.result, holomorphic)
-        pulled = linear.derivative(linear.pull, [literal(1, output.dtype, output.weak)])
-        gradients = only_slopes(from_values(structure, pulled))
-        value = (linear.value, *linear.aux) if has_aux else linear.value
-        return value, gradients[0] if isinstance(argnums, int | np.integer) else gradients
-
-    return both
+    return checked_as("result")(_value_and_grad(fun, argnums, has_aux, holomorphic, allow_int))
 
 
 @picklable
@@ -309,12 +334,13 @@ def grad(
 
     With `has_aux`, `fun` returns `(value, aux)` and the result is `(gradient, aux)`.
     """
-    both = value_and_grad(fun, argnums, has_aux, holomorphic, allow_int)
+    both = _value_and_grad(fun, argnums, has_aux, holomorphic, allow_int)
+    checked = checked_as("result")(both)
 
     @checked_as("gradient")
     @wraps(fun)
-    def gradient(*args: Any, **kwargs: Any) -> Any:
-        value, gradients = both(*args, **kwargs)
+    def slopes(*args: Any, **kwargs: Any) -> Any:
+        value, gradients = (both if context.trace is ROOT else checked)(*args, **kwargs)
         return (gradients, value[1]) if has_aux else gradients
 
-    return gradient
+    return slopes
