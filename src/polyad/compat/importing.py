@@ -38,10 +38,14 @@ _EXCERPTS = {
     "jax.ad_checkpoint": "polyad: checkpoint checkpoint_name checkpoint_policies remat",
     "jax.api_util": "polyad.compat.wrapped: debug_info flatten_fun flatten_fun_nokwargs",
     "jax.experimental.jet": "polyad.api.jet: jet",
+    "jax.experimental.layout": "polyad.compat.sharding: Format Layout",
+    "jax.experimental.mesh_utils": "polyad.compat.sharding: create_device_mesh",
     "jax.experimental.ode": "polyad.ode: odeint",
     "jax.extend.linear_util": "polyad.compat.wrapped: WrappedFun wrap_init",
     "jax.extend.source_info_util": "polyad.compat.jax._src.traceback_util: register_exclusion",
     "jax.lib": "polyad.compat.jax: __version__",
+    "jax.sharding": "polyad.compat.sharding: AbstractMesh AxisType Mesh NamedSharding PartitionSpec Sharding "
+    "SingleDeviceSharding get_abstract_mesh reshard",
     "jax.stages": "polyad.compat.stages: Compiled Lowered Traced",
     "jax.version": "polyad.compat.jax: __version__ __version_info__",
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from types import SimpleNamespace
@@ -71,7 +72,14 @@ def refusing(name: str, advice: str = _ADVICE) -> type[Refused]:
     return type(name, (Refused,), {"_advice": advice})
 
 
-NamedSharding, set_mesh, shard_map = map(refusing, ("NamedSharding", "set_mesh", "shard_map"))
+NamedSharding, set_mesh, shard_map, reshard = map(refusing, ("NamedSharding", "set_mesh", "shard_map", "reshard"))
+AbstractMesh, Mesh, create_device_mesh = map(refusing, ("AbstractMesh", "Mesh", "create_device_mesh"))
+Format, Layout = (refusing(name, "the compiler chooses the layout of every array.") for name in ("Format", "Layout"))
+AxisType = enum.Enum("AxisType", "Auto Explicit Manual")
+
+
+def get_abstract_mesh() -> object:
+    return NO_MESH
 
 
 def check_unsharded(name: str, sharding: object) -> None:

@@ -107,11 +107,12 @@ def optimizer(opt_maker: Callable[..., _Functions]) -> Callable[..., Optimizer]:
     return make
 
 
-def _with_moments(count: int, update: Callable[..., tuple[Any, ...]]) -> _Functions:
+def _with_moments(count: int, step_size: Any, update: Callable[..., tuple[Any, ...]]) -> _Functions:
     """An optimiser whose state is the array and `count` more like it, which start at zero."""
+    schedule = make_schedule(step_size)
     return (
         lambda x: (x, *(pnp.zeros_like(x) for _ in range(count))),
-        lambda i, g, state: update(i, g, *state),
+        lambda i, g, state: update(i, schedule(i), g, *state),
         lambda state: state[0],
     )
 
@@ -138,87 +139,80 @@ def sgd(step_size: Any) -> _Functions:
 @optimizer
 def momentum(step_size: Any, mass: Any) -> _Functions:
     """Descent along a decaying sum of the gradients."""
-    rate = make_schedule(step_size)
 
-    def update(i: Any, g: Any, x: Any, velocity: Any) -> tuple[Any, ...]:
+    def update(i: Any, rate: Any, g: Any, x: Any, velocity: Any) -> tuple[Any, ...]:
         velocity = mass * velocity + g
-        return x - rate(i) * velocity, velocity
+        return x - rate * velocity, velocity
 
-    return _with_moments(1, update)
+    return _with_moments(1, step_size, update)
 
 
 @optimizer
 def nesterov(step_size: Any, mass: Any) -> _Functions:
     """`momentum` that looks one step ahead."""
-    rate = make_schedule(step_size)
 
-    def update(i: Any, g: Any, x: Any, velocity: Any) -> tuple[Any, ...]:
+    def update(i: Any, rate: Any, g: Any, x: Any, velocity: Any) -> tuple[Any, ...]:
         velocity = mass * velocity + g
-        return x - rate(i) * (mass * velocity + g), velocity
+        return x - rate * (mass * velocity + g), velocity
 
-    return _with_moments(1, update)
+    return _with_moments(1, step_size, update)
 
 
 @optimizer
 def adagrad(step_size: Any, momentum: Any = 0.9) -> _Functions:
     """Divides each gradient by the root of the sum of its squares so far."""
-    rate = make_schedule(step_size)
 
-    def update(i: Any, g: Any, x: Any, squares: Any, mean: Any) -> tuple[Any, ...]:
+    def update(i: Any, rate: Any, g: Any, x: Any, squares: Any, mean: Any) -> tuple[Any, ...]:
         squares = squares + g * g
         mean = _blend(mean, _over_root(g, squares), momentum)
-        return x - rate(i) * mean, squares, mean
+        return x - rate * mean, squares, mean
 
-    return _with_moments(2, update)
+    return _with_moments(2, step_size, update)
 
 
 @optimizer
 def rmsprop(step_size: Any, gamma: Any = 0.9, eps: Any = 1e-8) -> _Functions:
     """Divides each gradient by the root of a moving mean of its squares."""
-    rate = make_schedule(step_size)
 
-    def update(i: Any, g: Any, x: Any, squares: Any) -> tuple[Any, ...]:
+    def update(i: Any, rate: Any, g: Any, x: Any, squares: Any) -> tuple[Any, ...]:
         squares = _blend(squares, g * g, gamma)
-        return x - rate(i) * g / pnp.sqrt(squares + eps), squares
+        return x - rate * g / pnp.sqrt(squares + eps), squares
 
-    return _with_moments(1, update)
+    return _with_moments(1, step_size, update)
 
 
 @optimizer
 def rmsprop_momentum(step_size: Any, gamma: Any = 0.9, eps: Any = 1e-8, momentum: Any = 0.9) -> _Functions:
     """Moves by a decaying sum of the steps of `rmsprop`."""
-    rate = make_schedule(step_size)
 
-    def update(i: Any, g: Any, x: Any, squares: Any, velocity: Any) -> tuple[Any, ...]:
+    def update(i: Any, rate: Any, g: Any, x: Any, squares: Any, velocity: Any) -> tuple[Any, ...]:
         squares = _blend(squares, g * g, gamma)
-        velocity = momentum * velocity + rate(i) * g / pnp.sqrt(squares + eps)
+        velocity = momentum * velocity + rate * g / pnp.sqrt(squares + eps)
         return x - velocity, squares, velocity
 
-    return _with_moments(2, update)
+    return _with_moments(2, step_size, update)
 
 
 @optimizer
 def adam(step_size: Any, b1: Any = 0.9, b2: Any = 0.999, eps: Any = 1e-8) -> _Functions:
     """Divides a moving mean of the gradients by the root of one of their squares."""
-    rate = make_schedule(step_size)
 
-    def update(i: Any, g: Any, x: Any, mean: Any, squares: Any) -> tuple[Any, ...]:
+    def update(i: Any, rate: Any, g: Any, x: Any, mean: Any, squares: Any) -> tuple[Any, ...]:
         mean, squares = _blend(mean, g, b1), _blend(squares, g * g, b2)
-        return x - rate(i) * _unbiased(mean, b1, i) / (pnp.sqrt(_unbiased(squares, b2, i)) + eps), mean, squares
+        return x - rate * _unbiased(mean, b1, i) / (pnp.sqrt(_unbiased(squares, b2, i)) + eps), mean, squares
 
-    return _with_moments(2, update)
+    return _with_moments(2, step_size, update)
 
 
 @optimizer
 def adamax(step_size: Any, b1: Any = 0.9, b2: Any = 0.999, eps: Any = 1e-8) -> _Functions:
     """`adam`, with a decaying maximum for its divisor."""
-    rate = make_schedule(step_size)
 
-    def update(i: Any, g: Any, x: Any, mean: Any, peak: Any) -> tuple[Any, ...]:
+    def update(i: Any, rate: Any, g: Any, x: Any, mean: Any, peak: Any) -> tuple[Any, ...]:
         mean, peak = _blend(mean, g, b1), pnp.maximum(b2 * peak, pnp.abs(g))
-        return x - rate(i) * _unbiased(mean, b1, i) / (peak + eps), mean, peak
+        return x - rate * _unbiased(mean, b1, i) / (peak + eps), mean, peak
 
-    return _with_moments(2, update)
+    return _with_moments(2, step_size, update)
 
 
 @optimizer
