@@ -100,7 +100,8 @@ def solve_sylvester(A: Any, B: Any, C: Any, *, method: str = "schur", tol: float
     return _nan_if(pnp.any(singular, (-2, -1)), solution)
 
 
-def _root_by_columns(a: Array) -> Array:
+@custom_jvp
+def _root(a: Array) -> Array:
     """From `U U = T`, column j of U solves a triangular system in the columns before it."""
     (t, z), _ = _triangular_form(a)
     diagonal, positions = _on_diagonal(t), pnp.arange(t.shape[-1])
@@ -117,15 +118,12 @@ def _root_by_columns(a: Array) -> Array:
     return z @ root @ adjoint(z)
 
 
+@_root.defjvp
 def _root_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     """The root of a rounding error is too large to be known for one, so the matrix itself tells if it is singular."""
     root, ((t, _), errors) = _root(*primals), _triangular_form(*primals)
     singular = pnp.any(abs(pnp.linalg.diagonal(t)) <= errors, -1)
     return root, _nan_if(singular, solve_sylvester(root, root, *tangents, tol=0))
-
-
-_root = custom_jvp(_root_by_columns)
-_root.defjvp(_root_slope)
 
 
 @boundary
@@ -135,22 +133,20 @@ def sqrtm(A: Any, blocksize: int = 1) -> Array:
     return root
 
 
-def _eigenpairs_by_schur(a: Array) -> Form:
+@custom_jvp
+def _eigenpairs(a: Array) -> Form:
     """Unlike those of `eig`, the vectors of a normal matrix are orthogonal even where its eigenvalues repeat."""
     (t, z), _ = _triangular_form(a)
     w, v = pnp.linalg.eig(t)
     return w, z @ v
 
 
+@_eigenpairs.defjvp
 def _eigenpairs_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Form, Form]:
     w, v = _eigenpairs(*primals)
     a, change = (as_value(pnp.astype(x, w.dtype)) for x in (*primals, *tangents))
     dw, dv = arrays(eigenpair_slopes(a, as_value(w), as_value(v), change))
     return (w, v), (dw, dv)
-
-
-_eigenpairs = custom_jvp(_eigenpairs_by_schur)
-_eigenpairs.defjvp(_eigenpairs_slope)
 
 
 def _divided_differences(func: Callable[[Array], Any], w: Array) -> Array:
@@ -186,20 +182,19 @@ def funm(A: Any, func: Callable[[Array], Any], disp: bool = True) -> Any:
     eigenvalues repeat.
     """
 
+    @custom_jvp
     def applied(a: Array) -> tuple[Array, Array]:
         w, v = _eigenpairs(a)
         inverse, error = _with_inverse(v)
         return v * func(w)[..., None, :] @ inverse, error
 
-    function = custom_jvp(applied)
-
+    @applied.defjvp
     def slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Form, Form]:
         """The formula of Daleckii and Krein."""
-        (w, v), found = _eigenpairs(*primals), function(*primals)
+        (w, v), found = _eigenpairs(*primals), applied(*primals)
         inverse, error = _with_inverse(v)
         change = v @ (_divided_differences(func, w) * (inverse @ tangents[0] @ v)) @ inverse
         return found, (change, pnp.zeros_like(error))
 
-    function.defjvp(slope)
-    found = function(Array(squares("funm", A)))
+    found = applied(Array(squares("funm", A)))
     return found[0] if disp else found

@@ -30,11 +30,6 @@ def _joined(*parts: Array) -> Array:
     return pnp.concatenate([pnp.broadcast_to(part, (*batch, part.shape[-1])) for part in parts], -1)
 
 
-def _vectors(x: Any) -> Array:
-    vectors: Array = pnp.atleast_1d(x)
-    return vectors
-
-
 def _picked(entries: Array, positions: Array) -> Array:
     """Zero where a position is out of range."""
     return pnp.take(entries, pnp.where(positions < 0, entries.shape[-1], positions), -1, mode="fill", fill_value=0)
@@ -54,8 +49,8 @@ def block_diag(*arrs: Any) -> Array:
 @boundary
 def toeplitz(c: Any, r: Any = None) -> Array:
     """Constant diagonals, with first column `c` and first row `r`, by default its conjugate. `r[0]` is not read."""
-    column = _vectors(c)
-    row = pnp.conj(column) if r is None else _vectors(r)
+    column = pnp.atleast_1d(c)
+    row = pnp.conj(column) if r is None else pnp.atleast_1d(r)
     i, j = _grid(column.shape[-1], row.shape[-1])
     return _picked(_joined(column, row), pnp.where(i >= j, i - j, j - i + column.shape[-1]))
 
@@ -63,8 +58,8 @@ def toeplitz(c: Any, r: Any = None) -> Array:
 @boundary
 def hankel(c: Any, r: Any = None) -> Array:
     """Constant antidiagonals, with first column `c` and last row `r`, by default zeros. `r[0]` is not read."""
-    column = _vectors(c)
-    row = pnp.zeros_like(column) if r is None else _vectors(r)
+    column = pnp.atleast_1d(c)
+    row = pnp.zeros_like(column) if r is None else pnp.atleast_1d(r)
     i, j = _grid(column.shape[-1], row.shape[-1])
     return _picked(_joined(column, row[..., 1:]), i + j)
 
@@ -72,7 +67,7 @@ def hankel(c: Any, r: Any = None) -> Array:
 @boundary
 def circulant(c: Any) -> Array:
     """Each column is the one before it rolled down, and the first is `c`."""
-    column = _vectors(c)
+    column = pnp.atleast_1d(c)
     i, j = _grid(column.shape[-1], column.shape[-1])
     return _picked(column, pnp.where(i >= j, i - j, i - j + column.shape[-1]))
 
@@ -81,7 +76,7 @@ def circulant(c: Any) -> Array:
 def convolution_matrix(a: Any, n: Any, mode: str = "full") -> Array:
     """The matrix that takes a vector of `n` entries to its convolution with `a`."""
     check_choice("convolution_matrix", "mode", mode, ("full", "same", "valid"))
-    kernel = _vectors(a)
+    kernel = pnp.atleast_1d(a)
     sizes = as_value(kernel).shape[-1], as_dim(n)
     short, long = minimum(*sizes), maximum(*sizes)
     for size in sizes:
@@ -99,7 +94,7 @@ def _first_row_and_below(row: Array, below: Array) -> Array:
 @boundary
 def companion(a: Any) -> Array:
     """The matrix whose eigenvalues are the roots of a polynomial. The highest coefficient comes first."""
-    coefficients = _vectors(a)
+    coefficients = pnp.atleast_1d(a)
     require_at_least(as_value(coefficients).shape[-1], 2, "companion needs at least two coefficients")
     row = -coefficients[..., 1:] / coefficients[..., :1]
     return _first_row_and_below(row, pnp.ones_like(row))
@@ -108,7 +103,7 @@ def companion(a: Any) -> Array:
 @boundary
 def leslie(f: Any, s: Any) -> Array:
     """Fecundities `f` in the first row, and rates of survival `s` below the diagonal."""
-    row, below = _vectors(f), _vectors(s)
+    row, below = pnp.atleast_1d(f), pnp.atleast_1d(s)
     if not same_size(as_value(row).shape[-1], as_value(below).shape[-1] + 1):
         raise ShapeError(f"leslie takes n fecundities and n - 1 rates, but got shapes {row.shape} and {below.shape}")
     return _first_row_and_below(row, _joined(below, pnp.zeros_like(row[..., :1])))
@@ -117,7 +112,7 @@ def leslie(f: Any, s: Any) -> Array:
 @boundary
 def fiedler(a: Any) -> Array:
     """The distance between each two entries."""
-    x = _vectors(a)
+    x = pnp.atleast_1d(a)
     return pnp.abs(x[..., None] - x[..., None, :])
 
 

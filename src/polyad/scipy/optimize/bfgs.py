@@ -87,11 +87,11 @@ def _descend(objective: Objective, x: Array, maxiter: Any, norm: Any, gtol: Any,
     return last
 
 
-def _scaling_slopes(x: Array, factor: Array) -> Array:
+@custom_jvp
+def _with_slopes_times(x: Array, factor: Array) -> Array:
     return x
 
 
-_with_slopes_times = custom_jvp(_scaling_slopes)
 _with_slopes_times.defjvp(lambda primals, tangents: (_with_slopes_times(*primals), tangents[0] * primals[1]))
 
 

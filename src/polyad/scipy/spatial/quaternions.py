@@ -27,10 +27,6 @@ def _series(x: Array, coefficients: Sequence[float]) -> Array:
     return Array(polynomial(x._value, coefficients))
 
 
-def _parts(q: Array) -> list[Array]:
-    return [q[..., k] for k in range(4)]
-
-
 def unit(q: Array) -> Array:
     return q / pnp.linalg.norm(q, axis=-1, keepdims=True)
 
@@ -46,7 +42,7 @@ def multiply(p: Array, q: Array) -> Array:
 
 def canonical(q: Array) -> Array:
     """Of q and -q, which are one rotation, that whose first non-zero of w, x, y and z is positive."""
-    x, y, z, w = _parts(q)
+    x, y, z, w = pnp.unstack(q, axis=-1)
     leading = functools.reduce(lambda first, other: pnp.where(abs(first) > 0, first, other), [w, x, y, z])
     return pnp.where(leading[..., None] < 0, -q, q)
 
@@ -90,7 +86,7 @@ def from_matrix(m: Array) -> Array:
 
 
 def to_matrix(q: Array) -> Array:
-    x, y, z, w = _parts(q)
+    x, y, z, w = pnp.unstack(q, axis=-1)
     rows = [
         [w * w + x * x - y * y - z * z, 2 * (x * y - z * w), 2 * (x * z + y * w)],
         [2 * (x * y + z * w), w * w - x * x + y * y - z * z, 2 * (y * z - x * w)],

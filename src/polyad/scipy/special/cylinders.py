@@ -45,8 +45,9 @@ def _hankel(order: int, x: Value) -> Value:
     return (even * minus + odd * plus if order else even * plus - odd * minus) / sqrt(x) / math.sqrt(math.pi)
 
 
-@functools.partial(jit, static_argnums=0)
-def _orders(highest: int, z: Array) -> Array:
+@functools.partial(custom_jvp, nondiff_argnums=(0,))
+@jit(static_argnums=0)
+def _bessel(highest: int, z: Array) -> Array:
     value = as_value(z)
     x, turn = convert(value, dtypes.FLOAT64), max(highest, _FAR)
     is_far, zero = absolute(x) > turn, full(x.type, 0)
@@ -71,19 +72,11 @@ def _orders(highest: int, z: Array) -> Array:
     return Array(convert(scan(up, start, as_value(Array(ratios)[: highest + 1]))[1], value.dtype))
 
 
-def _of_orders(highest: int, z: Array) -> Array:
-    result: Array = _orders(highest, z)
-    return result
-
-
+@_bessel.defjvp
 def _slopes(highest: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     found = _bessel(highest + 1, *primals)
     below = concatenate([-found[1:2], found[:-2]], 0)
     return found[:-1], (below - found[1:]) / 2 * tangents[0]
-
-
-_bessel = custom_jvp(_of_orders, nondiff_argnums=(0,))
-_bessel.defjvp(_slopes)
 
 
 @boundary

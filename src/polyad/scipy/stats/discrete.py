@@ -47,9 +47,7 @@ class Bernoulli(Discrete):
     _interpolates = True
     _precision = dtypes.FLOAT32
     _range = 0, 1
-
-    def _valid(self, *shapes: Any) -> Any:
-        return _is_probability(*shapes)
+    _valid = staticmethod(_is_probability)
 
     def _log_density(self, k: Value, p: Value) -> Value:
         return _log_trials(k, 1 - k, p)

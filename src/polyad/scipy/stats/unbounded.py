@@ -107,14 +107,9 @@ def _log_gennorm(x: Value, beta: Value) -> Value:
 
 
 class GeneralisedNormal(Symmetric):
-    def _log_density(self, x: Value, beta: Value) -> Value:
-        return _log_gennorm_density(x, beta)
-
-    def _cdf(self, x: Value, beta: Value) -> Value:
-        return in_precision(dtypes.FLOAT64, _gennorm)(x, beta)
-
-    def _logcdf(self, x: Value, *shapes: Value) -> Value:
-        return in_precision(dtypes.FLOAT64, _log_gennorm)(x, *shapes)
+    _log_density = staticmethod(_log_gennorm_density)
+    _cdf = staticmethod(in_precision(dtypes.FLOAT64, _gennorm))
+    _logcdf = staticmethod(in_precision(dtypes.FLOAT64, _log_gennorm))
 
 
 def _log_student(x: Value, df: Value) -> Value:
@@ -126,14 +121,13 @@ def _log_student(x: Value, df: Value) -> Value:
 
 
 class Student(Symmetric):
+    _logcdf = staticmethod(in_precision(dtypes.FLOAT64, _log_student))
+
     def _log_density(self, x: Value, df: Value) -> Value:
         return student_log_density(df, x)
 
     def _cdf(self, x: Value, df: Value) -> Value:
         return in_precision(dtypes.FLOAT64, student)(df, x)
-
-    def _logcdf(self, x: Value, *shapes: Value) -> Value:
-        return in_precision(dtypes.FLOAT64, _log_student)(x, *shapes)
 
 
 class GumbelRight(Continuous):
@@ -164,25 +158,20 @@ class GumbelRight(Continuous):
         return -log(-log1p(-q))
 
 
+gumbel_r = GumbelRight("gumbel_r")
+
+
+def _mirrored(formula: Formula) -> Formula:
+    return lambda _, x: formula(-x)
+
+
 class GumbelLeft(Continuous):
     """The mirror image of that, the law of a minimum."""
 
     _log_slopes: ClassVar[dict[int, Formula]] = {0: lambda x: -expm1(x)}
-
-    def _log_density(self, x: Value) -> Value:
-        return gumbel_r._log_density(-x)
-
-    def _cdf(self, x: Value) -> Value:
-        return gumbel_r._sf(-x)
-
-    def _sf(self, x: Value) -> Value:
-        return gumbel_r._cdf(-x)
-
-    def _logcdf(self, x: Value, *_: Any) -> Value:
-        return gumbel_r._logsf(-x)
-
-    def _logsf(self, x: Value, *_: Any) -> Value:
-        return gumbel_r._logcdf(-x)
+    _log_density = _mirrored(gumbel_r._log_density)
+    _cdf, _sf = _mirrored(gumbel_r._sf), _mirrored(gumbel_r._cdf)
+    _logcdf, _logsf = _mirrored(gumbel_r._logsf), _mirrored(gumbel_r._logcdf)
 
     def _ppf(self, q: Value) -> Value:
         return -gumbel_r._isf(q)
@@ -205,4 +194,4 @@ class VonMises(Continuous):
 
 norm, logistic, cauchy, laplace = Normal("norm"), Logistic("logistic"), Cauchy("cauchy"), Laplace("laplace")
 gennorm, t, vonmises = GeneralisedNormal("gennorm"), Student("t"), VonMises("vonmises")
-gumbel_r, gumbel_l = GumbelRight("gumbel_r"), GumbelLeft("gumbel_l")
+gumbel_l = GumbelLeft("gumbel_l")
