@@ -14,15 +14,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from polyad.diagnostics.source import is_ours
+from polyad.trees.wrappers import contents_of
 
 _UNBOUND = object()
-
-
-def _content(cell: types.CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _UNBOUND
 
 
 def _fill(cell: types.CellType, value: Any) -> None:
@@ -49,7 +43,7 @@ class Variables:
             seen.add(id(x))
             if type(x) is types.FunctionType:
                 for name, cell in zip(x.__code__.co_freevars, x.__closure__ or (), strict=True):
-                    remaining.append(value := _content(cell))
+                    remaining.append(value := contents_of(cell, _UNBOUND))
                     if name in _assigned_by(x.__code__):
                         assigned.add(id(cell))
                     elif value is not _UNBOUND and not is_ours(x.__code__):
@@ -64,7 +58,7 @@ class Variables:
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
-        changed = [(cell, then, now) for cell, then in self._cells if (now := _content(cell)) is not then]
+        changed = [(cell, then, now) for cell, then in self._cells if (now := contents_of(cell, _UNBOUND)) is not then]
         for cell, then, _ in changed:
             _fill(cell, then)
         try:

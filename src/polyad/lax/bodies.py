@@ -15,16 +15,15 @@ from polyad.shapes.errors import ShapeError
 from polyad.trees import from_values, to_values
 
 
+def first_converted(values: Sequence[Value], types: Sequence[ArrayType]) -> list[Value]:
+    return [convert(x, t.dtype, t.weak) for x, t in zip(values, types, strict=False)] + [*values[len(types) :]]
+
+
 def with_output_dtypes(program: Program, types: Sequence[ArrayType]) -> Program:
     """Convert the first outputs, which are weak wherever they differ, to the dtypes of `types`."""
     if all(found.dtype == type.dtype for found, type in zip(program.output_types, types, strict=False)):
         return program
-
-    def converted(*values: Value) -> list[Value]:
-        outputs = replay(program, values)
-        return [convert(x, t.dtype, t.weak) for x, t in zip(outputs, types, strict=False)] + outputs[len(types) :]
-
-    return stage_closed(converted, program.input_types)
+    return stage_closed(lambda *values: first_converted(replay(program, values), types), program.input_types)
 
 
 def common_type(types: Sequence[ArrayType]) -> ArrayType | None:

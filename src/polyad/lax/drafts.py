@@ -14,8 +14,7 @@ from polyad.core.program import Program, Term
 from polyad.core.staging import replay, stage_closed
 from polyad.core.trace import context
 from polyad.core.types import ArrayType
-from polyad.core.values import Value
-from polyad.primitives.elementwise import convert
+from polyad.lax.bodies import first_converted
 
 T = TypeVar("T")
 
@@ -55,11 +54,7 @@ def has_settled(body: Program, constants: int, carried: Sequence[ArrayType]) -> 
 def roughly_at(body: Program, constants: int, carried: Sequence[ArrayType]) -> Program:
     """A body for carries of these types, which computes in the old ones."""
     types = body.input_types
-
-    def converted(values: Sequence[Value], types: Sequence[ArrayType]) -> list[Value]:
-        return [convert(x, t.dtype, t.weak) for x, t in zip(values, types, strict=False)] + [*values[len(types) :]]
-
     return stage_closed(
-        lambda *values: converted(replay(body, converted(values, types)), carried),
+        lambda *values: first_converted(replay(body, first_converted(values, types)), carried),
         [*types[:constants], *carried, *types[constants + len(carried) :]],
     )

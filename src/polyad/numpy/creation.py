@@ -23,7 +23,7 @@ from polyad.primitives.slicing import stack
 from polyad.shapes.capacity import check_rank
 from polyad.shapes.errors import ShapeError
 
-_NESTS = (list, tuple, range)
+NESTS = (list, tuple, range)
 _BUFFERS = (memoryview, bytearray, PackedArray)
 
 
@@ -35,14 +35,14 @@ def _leaves(nest: Any, rank: int = 1) -> Iterator[Any]:
         yield from (kind() for kind in kinds)
         return
     for item in nest:
-        if isinstance(item, _NESTS):
+        if isinstance(item, NESTS):
             yield from _leaves(item, rank + 1)
         else:
             yield item
 
 
 def _stacked(nest: Any, dtype: DType) -> Value:
-    if not isinstance(nest, _NESTS):
+    if not isinstance(nest, NESTS):
         return convert(as_value(nest), dtype) if isinstance(nest, Array | Size) else _value_of(nest, dtype)
     if not nest:
         return views.zeros(ArrayType((0,), dtype))
@@ -54,7 +54,7 @@ def _stacked(nest: Any, dtype: DType) -> Value:
 
 
 def _value_of(x: Any, dtype: DType | None) -> Value:
-    if isinstance(x, _NESTS):
+    if isinstance(x, NESTS):
         leaves = list(_leaves(x))
         if dtype is None:
             types = {type_of(leaf)[1:] for leaf in leaves}

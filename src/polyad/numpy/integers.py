@@ -15,10 +15,11 @@ from polyad.core.types import same_size
 from polyad.diagnostics.tracebacks import boundary
 from polyad.numpy import reductions
 from polyad.numpy.arguments import along, check_choice, dims
-from polyad.numpy.creation import asarray, astype, common, zeros
+from polyad.numpy.creation import asarray, astype, common
 from polyad.numpy.elementwise import fmod, imag, real
-from polyad.numpy.joining import concatenate, stack
+from polyad.numpy.joining import stack
 from polyad.numpy.logic import equal, not_equal, where
+from polyad.numpy.padding import pad
 from polyad.numpy.shapes import broadcast_arrays, flip, moveaxis, reshape
 from polyad.primitives.support import check_kind
 from polyad.shapes.atoms import floordiv
@@ -57,16 +58,6 @@ def _rows(a: Array, axis: int | None) -> tuple[Array, int]:
     return moveaxis(Array(x), axis, -1), axis
 
 
-def _joined(x: Array) -> Array:
-    """With the last two axes as one."""
-    *outer, m, n = dims(x)
-    return reshape(x, (*outer, m * n))
-
-
-def _zero_extended(x: Array, extra: Any) -> Array:
-    return concatenate([x, zeros((*dims(x)[:-1], extra), x.dtype)], -1)
-
-
 @boundary
 def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Array:
     """Each eight elements along an axis as the bits of a byte. The last byte is filled with zeros."""
@@ -75,7 +66,7 @@ def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Array:
     bits, axis = _rows(astype(not_equal(x, 0), _BYTE), axis)
     *outer, length = dims(bits)
     count = floordiv(length + 7, 8)
-    octets = reshape(lax.slice_in_dim(_zero_extended(bits, 7), 0, as_size(8 * count), axis=-1), (*outer, count, 8))
+    octets = reshape(lax.slice_in_dim(pad(bits, {-1: (0, 7)}), 0, as_size(8 * count), axis=-1), (*outer, count, 8))
     return moveaxis(reductions.sum(octets << _shifts("packbits", bitorder), -1, _BYTE), -1, axis)
 
 
@@ -85,9 +76,9 @@ def unpackbits(a: Any, axis: int | None = None, count: int | None = None, bitord
     if (x := asarray(a)).dtype != _BYTE:
         raise TypeError(f"unpackbits takes uint8, but got {x.dtype}")
     rows, axis = _rows(x, axis)
-    bits = _joined((rows[..., None] >> _shifts("unpackbits", bitorder)) & 1)
+    bits = lax.collapse((rows[..., None] >> _shifts("unpackbits", bitorder)) & 1, -2)
     if count is not None:
-        bits = bits[..., :count] if operator.index(count) < 0 else _zero_extended(bits, count)[..., :count]
+        bits = bits[..., :count] if operator.index(count) < 0 else pad(bits, {-1: (0, count)})[..., :count]
     return moveaxis(bits, -1, axis)
 
 
@@ -108,7 +99,7 @@ def view(self: Array, dtype: Any = None, type: None = None) -> Array:
     if not same_size(count * wide, length * narrow):
         raise ShapeError(f"a last axis of {length} {x.dtype} is not a whole number of {dtype}")
     if x.dtype.kind == "c":
-        return view(_joined(stack([real(x), imag(x)], -1)), dtype)
+        return view(lax.collapse(stack([real(x), imag(x)], -1), -2), dtype)
     if dtype.kind == "c":
         parts = reshape(view(x, dtypes.real_part(dtype)), (*outer, count, 2))
         return lax.complex(parts[..., 0], parts[..., 1])
@@ -123,4 +114,4 @@ def view(self: Array, dtype: Any = None, type: None = None) -> Array:
 def byteswap(self: Array) -> Array:
     """The elements with their bytes in reverse order. Each part of a complex number is swapped alone."""
     parts = view(self[..., None], dtypes.real_part(self.dtype))
-    return reshape(view(_joined(flip(view(parts[..., None], _BYTE), -1)), self.dtype), dims(self))
+    return reshape(view(lax.collapse(flip(view(parts[..., None], _BYTE), -1), -2), self.dtype), dims(self))

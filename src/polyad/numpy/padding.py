@@ -13,6 +13,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.size import Size, as_dim, as_dims, as_size, size_value
 from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary
+from polyad.lax import shapes as lax_shapes
 from polyad.lax.operands import one_axis, promoted
 from polyad.lax.slicing import take_axis
 from polyad.numpy import reductions
@@ -27,7 +28,7 @@ from polyad.primitives import arithmetic, views
 from polyad.primitives.division import floor_divide, remainder
 from polyad.primitives.elementwise import convert, ne, select
 from polyad.primitives.slicing import Embed, concatenate, slice_axis
-from polyad.primitives.support import check_kind, interleaved, replaced
+from polyad.primitives.support import check_kind, replaced
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least, larger, smaller
 from polyad.shapes.polynomial import Dim
@@ -185,12 +186,9 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
 @boundary
 def tile(A: Any, reps: Any) -> Array:
     """Repeat the whole array, `reps[k]` times along axis k. The shorter of the two gets leading ones."""
-    x, counts = as_value(A), requested_shape(reps)
-    rank = max(x.ndim, len(counts))
-    sizes, counts = ((1,) * (rank - len(shape)) + shape for shape in (x.shape, counts))
-    inner = tuple(range(1, 2 * rank, 2))
-    spread = views.Broadcast(interleaved(counts, inner, sizes), inner)(views.reshape(x, sizes))
-    return Array(views.reshape(spread, tuple(map(operator.mul, counts, sizes))))
+    counts = tuple(map(as_size, requested_shape(reps)))
+    x = lax_shapes.broadcast_to_rank(A, len(counts))
+    return lax_shapes.tile(x, (1,) * (x.ndim - len(counts)) + counts)
 
 
 @boundary

@@ -8,9 +8,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import itertools
-import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,9 +31,10 @@ from polyad.dispatch import arguments
 from polyad.dispatch.arguments import argument_name, check_callable, positional_names, wraps
 from polyad.dispatch.recent import Recent
 from polyad.dispatch.surroundings import Surroundings, Watcher
+from polyad.flatten_util import unraveled
 from polyad.nans.watching import NanTrace
 from polyad.primitives.elementwise import convert
-from polyad.primitives.slicing import concatenate, slice_axis
+from polyad.primitives.slicing import concatenate
 from polyad.primitives.views import ints, reshape
 from polyad.settings import config
 from polyad.shapes.errors import ShapeError
@@ -133,9 +131,7 @@ class _Call:
 
     def flat(self, function: Callable[..., Any], *values: Value) -> list[Value]:
         *others, x = values
-        ends = list(itertools.accumulate((math.prod(ints(t.shape)) for t in self.types), operator.add, initial=0))
-        pieces = (slice_axis(x, 0, start, end - start) for start, end in itertools.pairwise(ends))
-        chosen = [convert(reshape(y, t.shape), t.dtype, t.weak) for y, t in zip(pieces, self.types, strict=True)]
+        chosen = [convert(y, t.dtype, t.weak) for y, t in zip(unraveled(x, self.types), self.types, strict=True)]
         arrays = map(Array, others)
         rest: Any = self.rest.unflatten(next(arrays) if _is_data(leaf) else leaf for leaf in self.leaves)
         args, kwargs = rest

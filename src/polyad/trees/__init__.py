@@ -25,6 +25,7 @@ from polyad.trees.instances import Slot, fields_of, is_instance
 from polyad.trees.outlines import ARRAYS as ARRAYS
 from polyad.trees.outlines import PARAMETERS as PARAMETERS
 from polyad.trees.outlines import CannotOpen, Fixed, Opener, Outline, filled, places
+from polyad.trees.paths import leaf_names as leaf_names
 from polyad.trees.sorting import with_sorted_keys
 from polyad.trees.wrappers import as_holder
 
@@ -183,11 +184,6 @@ def register(cls: Any, view: str, fields: Sequence[str], kept: Callable[[Any], A
 
 def view_of(structure: Structure) -> str:
     return structure.namespace or ARRAYS
-
-
-def leaf_names(structure: Structure, root: str) -> list[str]:
-    """How the user would write each leaf, such as `params['bias']`."""
-    return [accessor.codify(root) for accessor in structure.accessors()]
 
 
 def converted(leaf: Any, convert: Callable[[Any], T], name: Callable[[], str]) -> T:

@@ -29,7 +29,7 @@ from polyad.limits import MOST_NESTED_OBJECTS
 from polyad.trees.annotations import float_fields
 from polyad.trees.arrangement import exactly
 from polyad.trees.instances import PLAIN, Kind, blank, fields_of, is_instance, kind_of, set_fields
-from polyad.trees.paths import GetAttrKey, paths_of
+from polyad.trees.paths import GetAttrKey, leaf_names, paths_of
 from polyad.trees.reach import Belongings, NoRoute, Route, is_self_contained
 from polyad.trees.stand_ins import Detached, NoSlope, StandIn
 from polyad.trees.wrappers import Shell, Unwrapped, as_holder, as_reference, contents_of
@@ -219,7 +219,7 @@ class Opener:
         if cls not in _BARE and (declared := set(map(GetAttrKey, float_fields(cls)))):
             fields = (path[0] for path in paths_of(structure))
             leaves = [_as_floats(y) if field in declared else y for field, y in zip(fields, leaves, strict=True)]
-        return Container(structure, self._children(leaves, lambda: _steps(structure)))
+        return Container(structure, self._children(leaves, lambda: leaf_names(structure, "")))
 
     def _check_depth(self) -> None:
         if max(len(self._inside), self._wrappers) == MOST_NESTED_OBJECTS:
@@ -323,10 +323,6 @@ def _why_refused(function: Any, met: str) -> str:
     )
 
 
-def _steps(structure: optree.PyTreeSpec) -> list[str]:
-    return [accessor.codify("") for accessor in structure.accessors()]
-
-
 def filled(outline: Outline, data: Sequence[Any], instead: Mapping[int, Any] | None = None) -> Any:
     """A new object with this outline and these data. `instead` has other values for some `Fixed`, by identity."""
     instances: list[Any] = []
@@ -354,7 +350,7 @@ def places(outline: Outline, path: str = "") -> Iterator[tuple[str, int | Fixed]
         case Instance():
             steps = [f".{name}" for name in outline.names]
         case Container():
-            steps = _steps(outline.structure)
+            steps = leaf_names(outline.structure, "")
         case Wrapper():
             steps = list(outline.steps)
         case Again():

@@ -94,6 +94,11 @@ def paths_of(structure: optree.PyTreeSpec) -> list[Path]:
     return found[::-1]
 
 
+def leaf_names(structure: optree.PyTreeSpec, root: str) -> list[str]:
+    """How the user would write each leaf, such as `params['bias']`."""
+    return [accessor.codify(root) for accessor in structure.accessors()]
+
+
 @boundary
 def keystr(keys: Path, *, simple: bool = False, separator: str = "") -> str:
     """A path as it is written in Python, or with `simple` its bare names and numbers."""

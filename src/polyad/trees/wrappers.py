@@ -81,11 +81,11 @@ _CELL = Shell(types.CellType, lambda parts: types.CellType(*parts))
 _TRANSFORMED = Shell("transformed", lambda parts: parts[0]())
 
 
-def contents_of(cell: types.CellType) -> Any:
+def contents_of(cell: types.CellType, unbound: Any = None) -> Any:
     try:
         return cell.cell_contents
     except ValueError:
-        return None
+        return unbound
 
 
 def recipe_of(x: Any) -> Any:

@@ -10,9 +10,7 @@ import numpy as np
 from polyad.core.array import Array
 from polyad.core.size import Size
 from polyad.core.trace import Tracer
-from polyad.numpy.creation import asarray
-
-NESTS = (list, tuple, range)
+from polyad.numpy.creation import NESTS, asarray
 
 
 def is_traced(x: Any) -> bool:

@@ -19,7 +19,8 @@ import numpy as np
 from polyad.core.array import Array
 from polyad.diagnostics.tracebacks import caller_of, without_boundary
 from polyad.numpy import creation, elementwise, in_place, logic, products, ufuncs
-from polyad.numpy.protocols.arguments import NESTS, as_numpy, as_operand, assign, counterpart, is_traced
+from polyad.numpy.creation import NESTS
+from polyad.numpy.protocols.arguments import as_numpy, as_operand, assign, counterpart, is_traced
 
 _OPERATORS: dict[Any, Callable[..., Any]] = {
     getattr(np, name): without_boundary(getattr(module, name))
