@@ -25,6 +25,9 @@ def llvm() -> Any:
 
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
+    if binding.get_process_triple().startswith("x86"):
+        # In LLVM 22 this pass aborts on a plain load that was once a masked one.
+        binding.set_option("polyad", "-x86-disable-avoid-SFB")
     return binding
 
 
