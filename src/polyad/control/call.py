@@ -19,6 +19,7 @@ from polyad.control.higher_order import (
     keeping_inputs,
     keeping_outputs,
     merge,
+    passed_inputs,
     perturbed_of,
     thread_sums,
 )
@@ -40,7 +41,7 @@ from polyad.threads import cached_property
 from polyad.transforms.batch import batch_program
 from polyad.transforms.jvp import jvp, jvp_program, pair_up
 from polyad.transforms.lower import lower_block, lower_program, placeholders
-from polyad.transforms.partial_eval import PartialEval, partial_eval_program, recompute
+from polyad.transforms.partial_eval import Flags, PartialEval, partial_eval_program, recompute
 from polyad.transforms.residuals import worth_repeating
 from polyad.transforms.transpose import transpose_program
 
@@ -63,6 +64,10 @@ class Call(HigherOrder):
     def symbols(self) -> frozenset[Symbol]:
         return self.program.symbols.difference(dict(self.sizes))
 
+    @property
+    def passed(self) -> Sequence[int | None]:
+        return passed_inputs(self.program)
+
     def on(self, program: Program) -> Call:
         return replace(self, program=program)
 
@@ -80,13 +85,8 @@ class Call(HigherOrder):
     def evaluate(self, *operands: NDArray) -> list[NDArray]:
         program, witnesses = self.with_witnesses()
 
-        def runnable() -> tuple[Program, list[int | None]]:
-            """Without the outputs that are inputs, which need no copy."""
-            positions = {var: position for position, var in enumerate(self.program.inputs)}
-            passed = [positions.get(term) if isinstance(term, Var) else None for term in program.outputs]
-            return keeping_outputs(program, [position is None for position in passed]), passed
-
-        computed, passed = program.derived("runnable", runnable)
+        passed = passed_inputs(self.program)  # These need no copy.
+        computed = keeping_outputs(program, [position is None for position in passed])
         results = iter(hooks.run_program(computed, [*witnesses, *operands]))
         return [next(results) if position is None else operands[position] for position in passed]
 
@@ -95,12 +95,12 @@ class Call(HigherOrder):
         results = self.on(joint).bind(*flatten_duals(operands))
         return pair_up(results[: len(nonzero)], results[len(nonzero) :], nonzero)
 
-    def stages(self, unknown: Sequence[bool]) -> tuple[PartialEval, Call]:
-        stages = partial_eval_program(self.program, unknown)
+    def stages(self, unknown: Flags, invariant: Flags) -> tuple[PartialEval, Call]:
+        stages = partial_eval_program(self.program, unknown, invariant=invariant)
         return stages, self.on(stages.second)
 
-    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
-        stages, second = self.stages(unknown)
+    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Flags, invariant: Flags) -> list[Value]:
+        stages, second = self.stages(unknown, invariant)
         known = self.on(stages.first).bind(*compress(operands, opposite(unknown)))
         late = stage(second, [*known[stages.known_count :], *compress(operands, unknown)])
         return merge(stages.unknown, known, late)
@@ -154,14 +154,14 @@ class Shared(Call):
             return jvp(lambda *values: replay(self.program, values), operands)
         return super().jvp(*operands)
 
-    def stages(self, unknown: Sequence[bool]) -> tuple[PartialEval, Call]:
+    def stages(self, unknown: Flags, invariant: Flags) -> tuple[PartialEval, Call]:
         def derive() -> PartialEval:
-            stages = partial_eval_program(self.program, unknown)
-            at_hand = {*stages.first.inputs, *stages.first.outputs[: stages.known_count]}
+            stages = partial_eval_program(self.program, unknown, invariant=invariant)
+            at_hand = {*stages.unsaved, *stages.first.inputs, *stages.first.outputs[: stages.known_count]}
             again = worth_repeating(stages.first, stages.residuals, at_hand)
             return recompute(stages, lambda equation: not again.isdisjoint(equation.results))
 
-        stages = self.program.derived(("fewest residuals", tuple(unknown)), derive)
+        stages = self.program.derived(("fewest residuals", tuple(unknown), tuple(invariant)), derive)
         return stages, self.on(stages.second)
 
     def lower(self, *operands: Tensor) -> list[Tensor]:
@@ -226,8 +226,9 @@ class Checkpoint(Call):
     def evaluate(self, *operands: NDArray) -> list[NDArray]:
         return evaluate(lambda *values: replay(self.program, values), operands)
 
-    def stages(self, unknown: Sequence[bool]) -> tuple[PartialEval, Call]:
-        stages = recompute(partial_eval_program(self.program, unknown), lambda e: not saves(self.policy, e))
+    def stages(self, unknown: Flags, invariant: Flags) -> tuple[PartialEval, Call]:
+        stages = partial_eval_program(self.program, unknown, invariant=invariant)
+        stages = recompute(stages, lambda e: not saves(self.policy, e))
         return stages, Checkpoint(stages.second, sealed=True, policy=self.policy)
 
     def lower(self, *operands: Tensor) -> list[Tensor]:

@@ -17,6 +17,7 @@ from polyad.control.higher_order import (
     keeping_inputs,
     keeping_outputs,
     merge,
+    passed_inputs,
     perturbed_of,
     thread_sums,
 )
@@ -34,7 +35,7 @@ from polyad.shapes.polynomial import Dim
 from polyad.transforms.batch import batch_program, example_type, replay_batched
 from polyad.transforms.jvp import jvp_program, pair_up
 from polyad.transforms.lower import lower_program, placeholders
-from polyad.transforms.partial_eval import partial_eval_program
+from polyad.transforms.partial_eval import Flags, partial_eval_program
 from polyad.transforms.transpose import transpose_program
 
 # Under vmap, branches of up to this many elementwise equations in all are computed for every example.
@@ -51,6 +52,11 @@ class Cond(HigherOrder):
     def handed_on(self) -> slice:
         return slice(1, None)
 
+    @property
+    def passed(self) -> Sequence[int | None]:
+        columns = zip(*map(passed_inputs, self.branches), strict=True)
+        return [None if first is None or set(others) - {first} else first + 1 for first, *others in columns]
+
     def infer(self, index: ArrayType, *operands: ArrayType) -> list[ArrayType]:
         for branch in self.branches:
             check_operands(branch.input_types, operands)
@@ -65,13 +71,13 @@ class Cond(HigherOrder):
         results = joint.bind(index.primal, *flatten_duals(operands))
         return pair_up(results[: len(nonzero)], results[len(nonzero) :], nonzero)
 
-    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
+    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Flags, invariant: Flags) -> list[Value]:
         """The first stage returns a place for every branch's residuals, and zeros in those of the others."""
         if unknown[0]:
             return stage(self, operands)
-        index, operands, unknown = operands[0], operands[1:], unknown[1:]
-        late = either(partial_eval_program(branch, unknown).unknown for branch in self.branches)
-        stages = [partial_eval_program(branch, unknown, late) for branch in self.branches]
+        index, operands, unknown, invariant = operands[0], operands[1:], unknown[1:], invariant[1:]
+        late = either(partial_eval_program(branch, unknown, invariant=invariant).unknown for branch in self.branches)
+        stages = [partial_eval_program(branch, unknown, late, invariant) for branch in self.branches]
         known = list(compress(operands, opposite(unknown)))
         # A residual that is an operand needs no place.
         saved = [[term for term in staged.residuals if term not in staged.first.inputs] for staged in stages]

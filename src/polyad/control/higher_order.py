@@ -13,6 +13,7 @@ from polyad.core.primitive import Accumulator, Dual, Effect, Primitive
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.runner import run_compiled
 from polyad.core.staging import Closure
+from polyad.core.trace import context
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.primitives.markers import Settle
@@ -61,8 +62,31 @@ class HigherOrder(Primitive):
     def makes_tangents(self) -> bool:
         return any(program.derived("leaks", functools.partial(_leaks_tangents, program)) for program in self.programs)
 
+    @property
+    def passed(self) -> Sequence[int | None]:
+        """For each result that is simply an operand, which one."""
+        return ()
+
+    def bind(self, *operands: Value) -> list[Value]:
+        """What only passes through stays the value that it was, so that a loop around can tell that it is unchanged."""
+        results = super().bind(*operands)
+        for k, position in enumerate(self.passed if context.trace.compiling else ()):
+            if position is not None and operands[position].type.weak == results[k].type.weak:
+                results[k] = operands[position]
+        return results
+
     def evaluate(self, *operands: NDArray) -> list[NDArray]:
         return run_compiled(self, operands)
+
+
+def passed_inputs(program: Program) -> list[int | None]:
+    """For each output that is an input, which one."""
+
+    def find() -> list[int | None]:
+        positions: dict[Term, int] = {var: position for position, var in enumerate(program.inputs)}
+        return list(map(positions.get, program.outputs))
+
+    return program.derived("passed", find)
 
 
 def _leaks_tangents(program: Program) -> bool:

@@ -25,7 +25,7 @@ from polyad.shapes.polynomial import Dim
 from polyad.transforms.batch import batch_program
 from polyad.transforms.grid import in_a_body
 from polyad.transforms.jvp import jvp_program, pair_up
-from polyad.transforms.partial_eval import partial_eval_program, recompute
+from polyad.transforms.partial_eval import Flags, partial_eval_program, recompute
 from polyad.transforms.residuals import worth_repeating
 
 T = TypeVar("T")
@@ -161,14 +161,16 @@ class PartialEvalBody(NamedTuple):
         return [*shared[0], *constants, *carried, *shared[1], *saved, *slices]
 
 
-def partial_eval_body(body: Body, flags: Sequence[bool]) -> PartialEvalBody:
-    unknown, wanted = body.settle(flags, lambda f: partial_eval_program(body.program, f).unknown)
-    stages = partial_eval_program(body.program, unknown, wanted)
+def partial_eval_body(body: Body, flags: Flags, outer: Flags = ()) -> PartialEvalBody:
+    """`outer` says which operands are invariants of a loop around. Their slices recur, and so count as invariant."""
+    same = [True] * body.constants + [False] * body.carried + body.inputs(outer or [False] * len(flags))[2]
+    unknown, wanted = body.settle(flags, lambda f: partial_eval_program(body.program, f, invariant=same).unknown)
+    stages = partial_eval_program(body.program, unknown, wanted, same)
     counts = [sum(group) for group in body.inputs(unknown)]
     first = Body(stages.first, body.constants - counts[0], body.carried - counts[1])
     # The second loop has the constants and slices anyway, and computes an invariant only once.
     invariant = {var for equation in first.invariants() for var in equation.results}
-    at_hand = invariant.union(*first.inputs(first.program.inputs)[::2])
+    at_hand = invariant.union(stages.unsaved, *first.inputs(first.program.inputs)[::2])
     again = invariant | worth_repeating(stages.first, stages.residuals, at_hand)
     stages = recompute(stages, lambda equation: not again.isdisjoint(equation.results))
 

@@ -30,6 +30,7 @@ from polyad.primitives.views import zeros
 from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import Dim, Symbol, estimate
 from polyad.transforms.lower import lower_program, placeholders
+from polyad.transforms.partial_eval import Flags
 from polyad.transforms.transpose import total_of, transpose_program
 
 # The elements of an array whose cotangent each trip may convert, although it reads only a few of them.
@@ -133,8 +134,8 @@ class Scan(LoopPrimitive):
         joint = jvp_body(self.body, operands)
         return joint.duals(self.on(joint.body).run(*joint.operands))
 
-    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
-        stages = partial_eval_body(self.body, unknown)
+    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Flags, invariant: Flags) -> list[Value]:
+        stages = partial_eval_body(self.body, unknown, invariant)
         known = self.on(stages.first).run(*compress(operands, opposite(stages.unknown)))
         return merge(
             stages.late, known, stage(self.on(stages.second), stages.second_operands(self.body, operands, known))

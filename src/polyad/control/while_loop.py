@@ -26,7 +26,7 @@ from polyad.ir.tensors import Tensor, building, declare, perform
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.transforms.batch import batch_program
 from polyad.transforms.lower import lower_program
-from polyad.transforms.partial_eval import partial_eval_program
+from polyad.transforms.partial_eval import Flags, partial_eval_program
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class While(LoopPrimitive):
         witness, *results = self.on(joint.body, self.condition.with_inputs(inputs)).run(*joint.operands)
         return [Dual(witness, None), *joint.duals(results)]
 
-    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
+    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Flags, invariant: Flags) -> list[Value]:
         stages = partial_eval_body(self.body, unknown)
         test = partial_eval_program(self.condition, stages.unknown)
         if test.unknown[0]:

@@ -159,8 +159,12 @@ class Primitive:
         stage: Callable[[Primitive, Sequence[Value]], list[Value]],
         operands: Sequence[Value],
         unknown: Sequence[bool],
+        invariant: Sequence[bool],
     ) -> Sequence[Value]:
-        """Run now whatever needs no unknown operand, and `stage` the rest. Only control flow can do any."""
+        """Run now whatever needs no unknown operand, and `stage` the rest. Only control flow can do any.
+
+        `invariant` says which operands are the same on every trip of a loop around. It is empty if there is none.
+        """
         return stage(self, operands)
 
     def pruned(self, used: Sequence[bool], operands: int) -> tuple[Primitive, list[bool], list[bool]] | None:

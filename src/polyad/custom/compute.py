@@ -23,7 +23,7 @@ from polyad.custom.rules import Custom
 from polyad.primitives.checks import WrapCheck
 from polyad.shapes.polynomial import estimate
 from polyad.transforms.grid import GridTrace
-from polyad.transforms.partial_eval import PartialEval, partial_eval_program, recompute
+from polyad.transforms.partial_eval import Flags, PartialEval, partial_eval_program, recompute
 
 # NumPy takes about a millisecond per operation on arrays of this size, where compiling takes some twenty.
 MOST_INTERPRETED = 1 << 16
@@ -40,11 +40,10 @@ class Compute(Call):
             return evaluate(lambda *values: replay(self.program, values), operands)
         return super().evaluate(*operands)
 
-    def stages(self, unknown: Sequence[bool]) -> tuple[PartialEval, Call]:
+    def stages(self, unknown: Flags, invariant: Flags) -> tuple[PartialEval, Call]:
         limit = _largest([*self.program.inputs, *self.program.outputs])
-        stages = recompute(
-            partial_eval_program(self.program, unknown), lambda equation: _largest(equation.results) > limit
-        )
+        stages = partial_eval_program(self.program, unknown, invariant=invariant)
+        stages = recompute(stages, lambda equation: _largest(equation.results) > limit)
         return stages, self.on(stages.second)
 
 

@@ -26,6 +26,11 @@ class Paired(Call):
     def symbols(self) -> frozenset[Symbol]:
         return frozenset().union(*(program.symbols for program in self.programs))
 
+    @property
+    def passed(self) -> Sequence[int | None]:
+        """The inverse takes all of the results, so each must stay in use."""
+        return ()
+
     def on(self, program: Program) -> Call:
         return Call(program)
 

@@ -34,6 +34,7 @@ from polyad.shapes.polynomial import Dim, Symbol
 from polyad.transforms.batch import batch_program
 from polyad.transforms.jvp import jvp, jvp_program, pair_up
 from polyad.transforms.linearize import linearize
+from polyad.transforms.partial_eval import Flags
 from polyad.transforms.transpose import Sum, total_of, transpose
 
 Targets = Sequence[Accumulator | None]
@@ -217,11 +218,14 @@ class ReversibleJvp(Call):
     def on(self, program: Program) -> Call:
         return Call(program)
 
-    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Sequence[bool]) -> list[Value]:
+    def pruned(self, used: Sequence[bool], operands: int) -> None:  # type: ignore[override]
+        """A loop prunes its body before the split, and a plain call would save all its states."""
+
+    def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Flags, invariant: Flags) -> list[Value]:
         assert self.original is not None
         primals, tangents = chop(operands, len(self.perturbed))
         if any(unknown[: len(primals)]):
-            return super().partial_eval(stage, operands, unknown)
+            return super().partial_eval(stage, operands, unknown, invariant)
         program, kept = simple(self.original.program), len(primals) - self.original.lost
         results, nonzero = self.original.bind(*primals), jvp_program(self.original.program, self.perturbed)[1]
         saved, original, line = [*primals, *results], self.original, current_line()

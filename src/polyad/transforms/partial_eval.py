@@ -1,6 +1,8 @@
 """Partial evaluation: run now whatever the known inputs determine, and stage the rest as a program.
 
-The known values that the staged program needs are its residuals.
+The known values that the staged program needs are its residuals. A loop stacks them, trip by trip. So it says which of
+its inputs are *invariant*, and no array that follows from those alone is a residual, however deep in calls, branches
+and other loops it is made. The second stage computes it again.
 """
 
 from __future__ import annotations
@@ -13,9 +15,15 @@ from polyad.core.dead_code import prune, used_inputs
 from polyad.core.lists import opposite
 from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Equation, Program, Term, Var, symbols_in
-from polyad.core.staging import Staged, StagingTrace, replay, stage_closed
+from polyad.core.staging import Environment, Staged, StagingTrace, stage_closed
 from polyad.core.trace import CustomJvpCall, Trace, Tracer, context, escaped, under
-from polyad.core.values import Value
+from polyad.core.values import Literal, Value
+from polyad.shapes.polynomial import estimate
+
+Flags = Sequence[bool]
+
+# An invariant of up to this many elements takes no more room than a trip's other residuals, and may be costly to make.
+_LARGEST_SAVED_INVARIANT = 64
 
 
 class PartialEvalTrace(StagingTrace):
@@ -24,6 +32,8 @@ class PartialEvalTrace(StagingTrace):
     compiling = False
     concrete = True
     keeps_calls = True
+    # Inside a loop, for each operand of the equation in hand.
+    invariant: Flags = ()
 
     def term(self, value: Value) -> Term:
         if (
@@ -46,7 +56,7 @@ class PartialEvalTrace(StagingTrace):
         context.trace = self.parent
         try:
             if True in unknown:
-                return primitive.partial_eval(self.record, operands, unknown)
+                return primitive.partial_eval(self.record, operands, unknown, self.invariant)
             return self.parent.process(primitive, operands)
         finally:
             context.trace = self
@@ -56,12 +66,14 @@ class PartialEval(NamedTuple):
     """A program in two stages.
 
     `first` takes the known inputs to the known outputs and then the residuals. `second` takes the residuals
-    and then the unknown inputs to the outputs that are `unknown`.
+    and then the unknown inputs to the outputs that are `unknown`. The variables of `first` that are `unsaved` are never
+    residuals.
     """
 
     first: Program
     second: Program
     unknown: list[bool]
+    unsaved: frozenset[Var]
 
     @property
     def known_count(self) -> int:
@@ -72,8 +84,18 @@ class PartialEval(NamedTuple):
         return self.first.outputs[self.known_count :]
 
 
+def _invariants(program: Program, inputs: Flags) -> set[Var]:
+    """The chosen inputs, and all that follows from them alone."""
+    same = set(compress(program.inputs, inputs))
+    for equation in program.equations:
+        fixed = all(type(term) is Literal or term in same for term in equation.operands)
+        if fixed and equation.primitive.effect <= Effect.RAISES and program.bound_symbols.isdisjoint(equation.symbols):
+            same.update(equation.results)
+    return same
+
+
 def partial_eval_program(
-    program: Program, unknown: Sequence[bool], wanted: Sequence[bool] | None = None
+    program: Program, unknown: Flags, wanted: Flags | None = None, invariant: Flags = ()
 ) -> PartialEval:
     """Split off what the known inputs determine. An output that is `wanted` comes second regardless."""
     forced = tuple(wanted or [False] * len(program.outputs))
@@ -86,19 +108,28 @@ def partial_eval_program(
             inputs = [
                 trace.new_input(t) if u else next(remaining) for t, u in zip(program.input_types, unknown, strict=True)
             ]
+            environment, same = Environment(), _invariants(program, invariant) if invariant else set()
+            environment.values.update(zip(program.inputs, inputs, strict=True))
             with under(trace):
-                outputs = replay(program, inputs)
+                for equation in program.equations:
+                    if invariant:
+                        trace.invariant = [type(term) is Literal or term in same for term in equation.operands]
+                    environment.run(equation)
+            outputs = [environment[term] for term in program.outputs]
             late[:] = [force or trace.is_unknown(output) for force, output in zip(forced, outputs, strict=True)]
             staged, residuals = trace.finish(compress(outputs, late))
             second.append(staged)
             return [*compress(outputs, opposite(late)), *residuals]
 
-        stages = PartialEval(stage_closed(first, compress(program.input_types, opposite(unknown))), second[0], late)
+        early = stage_closed(first, compress(program.input_types, opposite(unknown)))
+        same = _invariants(early, list(compress(invariant, opposite(unknown)))) if invariant else set()
+        unsaved = frozenset(var for var in same if estimate(*var.type.shape) > _LARGEST_SAVED_INVARIANT)
+        stages = PartialEval(early, second[0], late, unsaved)
         # A residual whose size was bound in here has no shape outside, so it is computed again.
         local = stages.first.bound_symbols
         return recompute(stages, lambda equation: not local.isdisjoint(equation.symbols))
 
-    return program.derived(("partial_eval", tuple(unknown), forced), derive)
+    return program.derived(("partial_eval", tuple(unknown), forced, tuple(invariant)), derive)
 
 
 def recompute(stages: PartialEval, again: Callable[[Equation], bool]) -> PartialEval:
@@ -113,7 +144,8 @@ def recompute(stages: PartialEval, again: Callable[[Equation], bool]) -> Partial
     repeated: list[Equation] = []
     for equation in reversed(first.equations):
         binds_needed = equation.primitive.binds in sizes
-        if not binds_needed and (needed.keys().isdisjoint(equation.results) or not again(equation)):
+        wanted = needed.keys() & equation.results
+        if not binds_needed and not (wanted and (wanted & stages.unsaved or again(equation))):
             continue
         if equation.primitive.effect is Effect.READS:
             if not first.bound_symbols.isdisjoint(equation.symbols):
@@ -134,6 +166,7 @@ def recompute(stages: PartialEval, again: Callable[[Equation], bool]) -> Partial
         prune(first.with_outputs([*first.outputs[: stages.known_count], *saved])),
         prune(Program((*saved, *second.inputs[count:]), equations, rename(second.outputs))),
         stages.unknown,
+        stages.unsaved,
     )
 
 

@@ -13,6 +13,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.primitives.elementwise import Convert, Scalar, Select, Weigh
+from polyad.primitives.gather import Gather
 from polyad.primitives.markers import Relay, Seed, Settle
 from polyad.primitives.slicing import Concatenate, Embed, Slice
 from polyad.primitives.views import Broadcast, Flip, Reshape, Transpose
@@ -23,7 +24,7 @@ _SAVING = 12
 _SIMPLE = "add sub mul square neg abs max min and or not eq ne lt le gt ge"
 _SCALARS = dict.fromkeys(_SIMPLE.split(), 1) | {"div": 5}
 _OTHERS: dict[type, int] = {Broadcast: 0, Reshape: 0, Transpose: 0, Flip: 0, Slice: 0}
-_OTHERS |= {Seed: 0, Settle: 0, Relay: 0, Weigh: 1, Select: 1, Convert: 1, Concatenate: 2, Embed: 2}
+_OTHERS |= {Seed: 0, Settle: 0, Relay: 0, Weigh: 1, Select: 1, Convert: 1, Concatenate: 2, Embed: 2, Gather: 4}
 
 
 def _elements(var: Var) -> int:
