@@ -10,6 +10,8 @@ import polyad as pa
 import polyad.numpy as pnp
 from polyad import lax
 from polyad.core.program import check_program
+from polyad.core.trace import under
+from polyad.nans.marking import Marking
 
 # Vector code runs 8 float64 or 16 float32 lanes wide, along any axis, so each size meets those widths.
 # The batch size is b.
@@ -236,14 +238,14 @@ def second_order_matches_differences(subject):
 
 
 def debug_nans_changes_nothing(subject):
-    """With its interpreter, a function and its derivatives give what they do without, and no false finding."""
+    """With its interpreter, a function and its derivatives give what they do without."""
     function, operands = subject.function, subject.operands
     if differentiable(subject):
         derivatives = Derivatives(subject)
         function, operands = derivatives.first, derivatives.operands
     for sizes, arrays in samples(operands, SHORT[1:4]):
         expected = eagerly(function, arrays, step_by_step=True)
-        with pa.debug_nans():
+        with under(Marking()):
             found = jit(function)(*arrays)
         assert_rounds_to(subject, arrays, found, expected, sizes)
 

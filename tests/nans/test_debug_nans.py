@@ -302,6 +302,7 @@ def test_effects_happen_once():
 def test_it_leaves_no_mark_behind():
     f, x, elsewhere = pa.jit(lambda x: pnp.where(x > 0, pnp.log(x), 0)), pnp.zeros(2), []
     f(X), f(X[:2])
+    expected = f(np.arange(-1.0, 4))
     before = f.stats()
     gc.collect()
     events = len(marks._events)
@@ -312,7 +313,7 @@ def test_it_leaves_no_mark_behind():
         thread.start(), thread.join()
     y[0] = 1
     assert f.stats() == before and len(marks._events) == events
-    assert results[-1][-1] == np.log(3) and np.isnan(elsewhere[0]) and np.isnan(pa.jit(pnp.log)(-1.0))
+    assert (results[-1] == expected).all() and np.isnan(elsewhere[0]) and np.isnan(pa.jit(pnp.log)(-1.0))
 
 
 def test_it_cannot_begin_inside_a_transformation():

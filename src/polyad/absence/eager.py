@@ -15,7 +15,7 @@ from polyad.core import dtypes
 from polyad.core.hooks import hooks
 from polyad.core.primitive import Effect, Primitive
 from polyad.core.program import Program
-from polyad.core.trace import ROOT, context
+from polyad.core.trace import ROOT, EvalTrace, context
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Resident, Tangent, Value, contents, owned
 from polyad.custom.linear_map import LinearMap
@@ -114,7 +114,7 @@ def derivative(apply: Linear, seeds: Sequence[Value]) -> list[Value]:
 def plainly_first(run: Callable[[Applying], list[Value]], linear: Program, given: Sequence[Value]) -> list[Value]:
     """`run(derivative)`, for a linear program of the `given` values. Outside `jit`, it first goes without masks."""
     on_host = all(isinstance(x, Concrete) and not isinstance(x, Tangent | Resident) for x in given)
-    if context.trace is ROOT and on_host and all(_is_repeatable(e.primitive) for e in linear.equations):
+    if isinstance(context.trace, EvalTrace) and on_host and all(_is_repeatable(e.primitive) for e in linear.equations):
         results = run(lambda apply, seeds: apply(seeds))
         if not any(map(_has_nan, results)):
             return results

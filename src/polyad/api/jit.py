@@ -139,15 +139,19 @@ class Jitted(FunctionLike):
         return f"jit({self._fun!r})"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        settings, keywords, shortcut = self._dispatcher.last
+        (settings, keywords, shortcut, program), trace = self._dispatcher.last, context.trace
         try:  # This is `boundary`, without the cost of its call.
-            if settings is config.settings and context.trace is ROOT and not context.interpreting:
+            if (
+                settings is config.settings
+                and (trace is ROOT or trace.runs_directly(program))
+                and not context.interpreting
+            ):
                 try:
                     if kwargs or keywords:
                         result = shortcut(*args, *kwargs.values()) if tuple(kwargs) == keywords else None
                     else:
                         result = shortcut(*args)
-                    if result is not None:
+                    if result is not None and (trace is ROOT or trace.accepts(program, result)):
                         return result
                 except MetNan:
                     pass
@@ -164,18 +168,23 @@ class Jitted(FunctionLike):
         values: list[Value] = arguments.converted(borrow)
         variant, sizes = self._dispatcher.find(self._fun, arguments, [value.type for value in values])
         concrete = [value for value in values if isinstance(value, Concrete) and type(value) is not Tangent]
-        if context.trace is not ROOT or len(concrete) < len(values) or not variant.reusable:
+
+        def in_the_trace() -> Any:
             operands, free = list(map(owned, [*variant.captured, *values])), variant.free(sizes)
             device = self._device(operands) if self._backend and not context.trace.compiling else None
             return trees.from_values(one_of("jit", variant.results), call(variant.program, operands, free, device))
+
+        if not context.trace.runs_directly(variant.program) or len(concrete) < len(values) or not variant.reusable:
+            return in_the_trace()
         device = self._device([*variant.captured, *values])
         entry, results = attempt(variant.program, functools.partial(self._run, variant, device, concrete))
         if entry and variant.result.num_leaves:
             shortcut = arguments.shortcut(
                 entry, variant.result, variant.surroundings, self._dispatcher.depends_on_kinds
             )
-            self._dispatcher.last = config.settings, arguments.keywords, shortcut
-        return trees.from_values(variant.result, results)
+            self._dispatcher.last = config.settings, arguments.keywords, shortcut, variant.program
+        result = trees.from_values(variant.result, results)
+        return result if context.trace.accepts(variant.program, result) else in_the_trace()
 
     def _device(self, values: Sequence[Value]) -> Device:
         if self._backend is None:

@@ -97,6 +97,14 @@ class Trace:
         """`run()`, which is a call of a jitted function or a derivative. `debug_nans` checks its result."""
         return run()
 
+    def runs_directly(self, program: Any) -> bool:
+        """Whether a jitted function's program may run as it does at the root, with no word to this trace."""
+        return self is ROOT
+
+    def accepts(self, program: Any, result: Any) -> bool:
+        """Whether the result of such a run stands. If not, the call is made again, through this trace."""
+        return True
+
     def reading(self, value: Value) -> None:
         """Python is about to take this value's numbers."""
 

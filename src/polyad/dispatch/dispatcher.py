@@ -39,7 +39,7 @@ from polyad.trees.arrangement import nodes
 from polyad.trees.reach import pin_sizes
 
 Found = tuple[Variant, dict[Symbol, Dim]]
-_NO_SHORTCUT = None, (), callable
+_NO_SHORTCUT = None, (), callable, None
 
 
 def _forget(caches: Sequence[Recent[Any]], state: Surroundings) -> None:
@@ -71,7 +71,7 @@ class Dispatcher:
         self.shared = SharedCode()
         self._descriptions: weakref.WeakKeyDictionary[Variant, list[str]] = weakref.WeakKeyDictionary()
         # The settings and keywords of the last call, and the quick way to its code.
-        self.last: tuple[object, tuple[str, ...], Callable[..., Any]] = _NO_SHORTCUT
+        self.last: tuple[object, tuple[str, ...], Callable[..., Any], Any] = _NO_SHORTCUT
 
     def is_untouched(self) -> bool:
         """Whether all that its traces could read is as it was."""

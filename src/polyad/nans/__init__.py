@@ -1,1 +1,1 @@
-"""`debug_nans`: an interpreter that knows, for each element, where its NaN came from."""
+"""`debug_nans`: code runs as usual, and an interpreter finds out afterwards where a NaN came from."""

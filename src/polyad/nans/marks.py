@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from polyad.core import dtypes
 from polyad.core.primitive import Primitive
 from polyad.core.values import Concrete, NDArray
 from polyad.diagnostics.source import Line
@@ -47,6 +48,7 @@ class Event:
     primitive: Primitive | None = None
     operands: Sequence[NDArray] = ()
     argument: str | None = None
+    is_elusive: bool = False  # Compiled code made the NaN, and the interpreter does not.
 
 
 # An event lives as long as a value that it has marked, so what `where` discards takes no memory.
@@ -70,12 +72,16 @@ def origin(mark: int) -> tuple[Event, tuple[int, ...]]:
 class Marked(Concrete):
     """Numbers and their marks. Each NaN among them has the mark of an event."""
 
-    __slots__ = ("__weakref__", "events", "marks")
+    __slots__ = ("events", "marks")
 
     def __init__(self, data: NDArray, weak: bool, marks: NDArray) -> None:
         super().__init__(data, weak)
         self.marks = marks
         self.events = [_events[key] for key in np.unique(marks[marks > PLAIN] >> _POSITION_BITS).tolist()]
+
+
+def has_nan(value: Concrete) -> bool:
+    return dtypes.is_inexact(value.data.dtype) and bool(np.count_nonzero(np.isnan(value.data)))
 
 
 def marks_of(value: Concrete) -> NDArray:

@@ -26,6 +26,10 @@ _LIMIT = (
     "A zero slope met an infinite one, so the true derivative is a limit that the chain rule cannot find. Write the "
     "formula so that no slope is infinite there, or give it a rule with custom_jvp."
 )
+_ELUSIVE = (
+    "Step by step on NumPy it does not appear, so it depends on rounding or on the order of a sum. Look for a value "
+    "that nearly overflows, or that lies at the edge of a function's domain."
+)
 
 
 def finding(value: Marked, name: str) -> FloatingPointError:
@@ -35,6 +39,8 @@ def finding(value: Marked, name: str) -> FloatingPointError:
     place = _element(reached, name)
     if event.argument:
         lines = [f"a NaN reached {place}. It came in with {_element(index, f'the argument {event.argument}')}."]
+    elif event.is_elusive:
+        lines = [f"a NaN reached {place}. It was made by compiled code", *_where(event), _ELUSIVE]
     elif event.primitive is None:
         source = _element(index, "an array from outside") if event.kind is Kind.GIVEN else "a constant"
         lines = [f"a NaN reached {place}. It came in with {source}, and was first seen", *_where(event)]

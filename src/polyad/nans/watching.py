@@ -1,128 +1,113 @@
 """The trace behind `debug_nans`. It takes the place of the root, so nothing else need ask whether it is on.
 
-It computes with NumPy as the root does, steps through what would run compiled, and marks what it computes. Everything
-runs once. A mark is harmless until it reaches a result, and only there is it looked at.
+Everything runs as it does at the root, and then its results are searched. A NaN is harmless until it reaches a result
+of the user's. Only then does the interpreter go over what led to it.
 """
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
-
-from polyad import trees
-from polyad.api.derivatives import LinearFunction
-from polyad.core import dtypes
+from polyad.backends.devices import CPU
+from polyad.control.higher_order import HigherOrder
 from polyad.core.array import Array
-from polyad.core.hooks import hooks
 from polyad.core.primitive import Primitive
-from polyad.core.trace import ROOT, EvalTrace, Trace, Tracer, context, escaped, under
-from polyad.core.values import Concrete, Literal, NDArray, Tangent, Value, owned
-from polyad.diagnostics.lines import at_line, current_line, line_of
+from polyad.core.program import Program
+from polyad.core.trace import ROOT, EvalTrace, Trace, context, under
+from polyad.core.values import Concrete, Resident, Value
+from polyad.diagnostics.lines import current_line, line_of
 from polyad.diagnostics.source import Line
 from polyad.diagnostics.tracebacks import with_boundaries
-from polyad.dispatch.arguments import argument_name, positional_names, wraps
-from polyad.nans.flow import inherited
-from polyad.nans.marks import PLAIN, Event, Kind, Marked, Trip, marks_for
+from polyad.dispatch.arguments import wraps
+from polyad.nans.backlog import Suspect, put_off, with_marks
+from polyad.nans.journal import Journal, can_be_noted, is_repeatable, noted, opened
+from polyad.nans.marking import NO_CALL, Marking, UsersCall, at_root, flattened, named_leaves
+from polyad.nans.marks import Marked, has_nan
 from polyad.nans.report import finding
-from polyad.nans.stepping import has_steps, step_through
-from polyad.trees.outlines import CannotOpen
+from polyad.nans.stepping import has_steps
 
 T = TypeVar("T")
 
 
-class NanTrace(EvalTrace):
+class NanTrace(Marking):
+    """It puts off all that `Marking` would do about a NaN."""
+
     def __init__(self) -> None:
         super().__init__()
         self.nesting = 0  # Of calls and loops. At 0, the user's own eager code is running.
-        self.trips: tuple[Trip, ...] = ()
-        self.call: tuple[Any, Sequence[Any], dict[str, Any]] = None, (), {}
         # What eager code has made and not used yet, and what it made last.
-        self.unused = weakref.WeakSet[Marked]()
+        self.unused = weakref.WeakSet[Suspect]()
         self.latest: Sequence[Value] = ()
+        self.doubted: Program | None = None  # The last that gave a NaN when it ran directly.
 
-    def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
-        if leaked := [x for x in operands if isinstance(x, Tracer)]:
-            raise escaped(leaked[0])
-        if primitive.makes_tangents or Tangent in map(type, operands):
-            return hooks.run_with_tangents(primitive, operands)
-        line, known = line_of(primitive, operands), [x for x in map(owned, operands) if isinstance(x, Concrete)]
-        if has_steps(primitive, known):
-            results = self._stepped(primitive, known, line)
-        else:
-            with under(ROOT):
-                computed = ROOT.process(primitive, known)
-            with np.errstate(all="ignore"):
-                results = [self._marked(primitive, known, x, line) for x in computed if isinstance(x, Concrete)]
-        self.unused.difference_update(x for x in known if isinstance(x, Marked))
-        if not self.nesting:
-            self.unused.update(x for x in results if isinstance(x, Marked))
-            self.latest = results
-        return results
-
-    def _stepped(self, primitive: Primitive, operands: Sequence[Concrete], line: Line) -> list[Concrete]:
-        types, outer = primitive.infer(*(x.type for x in operands)), self.trips
-
-        def on_trip(number: int) -> None:
-            self.trips = (*outer, Trip(line, number))
-
+    def computed(self, primitive: Primitive, given: Sequence[Value], operands: list[Concrete]) -> list[Concrete]:
         self.nesting += 1
         try:
-            with at_line(line):
-                results = step_through(primitive, [self._seen(x, line) for x in operands], on_trip)
+            if isinstance(primitive, HigherOrder) and _can_wait(primitive, operands):
+                results = self._at_once(primitive, operands, line_of(primitive, given))
+            else:
+                results = super().computed(primitive, given, operands)
         finally:
-            self.nesting, self.trips = self.nesting - 1, outer
-        seen = [self._seen(x, line) for x in results if isinstance(x, Concrete)]
-        return [
-            Marked(x.data, type.weak, x.marks) if isinstance(x, Marked) else Concrete(x.data, type.weak)
-            for x, type in zip(seen, types, strict=True)
-        ]
+            self.nesting -= 1
+        for x in operands:
+            if type(x) is Suspect:
+                self.unused.discard(x)
+        if not self.nesting:
+            self.latest = [x for x in results if type(x) is Suspect]
+            for x in self.latest:
+                self.unused.add(x)
+        return results
 
-    def _marked(self, primitive: Primitive, operands: Sequence[Concrete], result: Concrete, line: Line) -> Concrete:
-        if not dtypes.is_inexact(result.dtype):
-            return result
-        if not (nan := np.isnan(result.data)).any():
-            return result
-        operands = [self._seen(x, line) for x in operands]
-        marks = np.where(nan, inherited(primitive, operands, result.data), PLAIN)
-        if (made := nan & (marks == PLAIN)).any():
-            event = Event(Kind.MADE, line, self.trips, nan.shape, primitive, [x.data for x in operands])
-            marks = np.where(made, marks_for(event), marks)
-        return Marked(result.data, result.weak, marks)
+    def _at_once(self, primitive: HigherOrder, operands: list[Concrete], line: Line) -> list[Concrete]:
+        journal, later = Journal(), Marking(self.trips, self.call)
+        if not all(map(is_repeatable, primitive.programs)):
+            primitive = primitive.map_programs(noted)
+        with opened(journal, to_read=False):
+            results = at_root(primitive, operands)
 
-    def _seen(self, value: Concrete, line: Line) -> Concrete:
-        """The value, with marks on any NaNs that no operation here has made."""
-        if isinstance(value, Marked) or not dtypes.is_inexact(value.dtype) or not (nan := np.isnan(value.data)).any():
+        def work(operands: list[Concrete]) -> list[Concrete]:
+            with under(later), opened(journal.copy(), to_read=True):
+                return later.retraced(primitive, operands, results, line)
+
+        return put_off(work, operands, results) if any(map(has_nan, results)) else results
+
+    def marked(self, primitive: Primitive, operands: Sequence[Concrete], result: Concrete, line: Line) -> Concrete:
+        later = Marking(self.trips, self.call)
+        return put_off(lambda operands: [later.marked(primitive, operands, result, line)], operands, [result])[0]
+
+    def seen(self, value: Concrete, line: Line) -> Concrete:
+        if type(value) is Suspect or not has_nan(value):
             return value
-        argument = next((name for name, x in self._arguments() if _same(x, value.data)), None)
-        kind = Kind.MADE if argument is None and type(value) is Literal else Kind.GIVEN
-        event = Event(kind, line, self.trips, value.data.shape, argument=argument)
-        return Marked(value.data, value.weak, np.where(nan, marks_for(event), PLAIN))
+        later = Marking(self.trips, self.call)
 
-    def _arguments(self) -> Iterator[tuple[str, Any]]:
-        function, args, kwargs = self.call
-        names = positional_names(function)
-        for name, argument in [*((argument_name(names, k), x) for k, x in enumerate(args)), *kwargs.items()]:
-            yield from _leaves(argument, name)
+        def work(_: list[Concrete]) -> list[Concrete]:
+            return [later.seen(value, line)]
+
+        return put_off(work, [], [value])[0]
+
+    def runs_directly(self, program: Program) -> bool:
+        """Only `computed` can tell that an argument has been used."""
+        return program is not self.doubted and not self.unused and is_repeatable(program)
+
+    def accepts(self, program: Program, result: Any) -> bool:
+        if _has_nans(result):
+            self.doubted = program
+        return program is not self.doubted
 
     def checked_call(
         self, name: str, run: Callable[[], T], function: Any, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> T:
         if self.nesting:
             return run()
-        self.nesting, self.call, self.latest = 1, (function, args, kwargs), ()
+        self.nesting, self.call, self.latest = 1, UsersCall(function, args, kwargs), ()
         try:
-            result, line = run(), current_line()
-            arrays = {name: x for name, x in _leaves(result, name) if type(x) is Array}
-            known = {name: x._value for name, x in arrays.items() if isinstance(x._value, Concrete)}
-            self._check((name, self._seen(value, line)) for name, value in known.items())
+            if _has_nans(result := run()):
+                values = [(name, x._value) for name, x in named_leaves(result, name) if type(x) is Array]
+                self._check([(name, self.seen(x, current_line())) for name, x in values if isinstance(x, Concrete)])
         finally:
-            self.nesting, self.call = 0, (None, (), {})
-        for name, value in known.items():
-            if isinstance(value, Marked):  # Compiled code takes plain values faster.
-                arrays[name]._value = Concrete(value.data, value.weak)
+            self.nesting, self.call = 0, NO_CALL
         return result
 
     def reading(self, value: Value) -> None:
@@ -130,33 +115,34 @@ class NanTrace(EvalTrace):
             self._check([("an array that Python read", value)])
 
     def finish(self) -> None:
-        results, self.latest = [*self.latest, *self.unused], ()
-        self._check(("a result of the block", value) for value in results)
+        if self.unused or self.latest:
+            results, self.latest = [*self.latest, *self.unused], ()
+            self._check([("a result of the block", value) for value in results])
 
-    def _check(self, results: Iterable[tuple[str, Value]]) -> None:
-        if wrong := [(name, x) for name, x in results if isinstance(x, Marked) and x.events]:
-            name, value = max(wrong, key=lambda found: found[1].marks.max())
+    def _check(self, results: Sequence[tuple[str, Value]]) -> None:
+        with under(ROOT):  # Naming an argument reads it, which must not be checked in turn.
+            found = [(name, x, with_marks(x)) for name, x in results if type(x) is Suspect]
+        if wrong := [(name, x, marked) for name, x, marked in found if isinstance(marked, Marked)]:
+            name, value, marked = max(wrong, key=lambda found: found[2].marks.max())
             self.unused.discard(value)
             self.latest = ()
-            raise finding(value, name)
+            raise finding(marked, name)
 
 
-def _leaves(tree: Any, root: str) -> Iterable[tuple[str, Any]]:
-    """The residuals in a pullback are no results, and may well hold the slopes of a discarded branch."""
-    try:
-        leaves, structure = trees.flatten(tree, lambda x: isinstance(x, LinearFunction))
-    except CannotOpen:
-        leaves, structure = trees.containers(tree, lambda x: isinstance(x, LinearFunction))
-    return zip(trees.leaf_names(structure, root), leaves, strict=True)
-
-
-def _same(leaf: Any, data: NDArray) -> bool:
-    """Whether an argument is where `data` came from. It may have been copied and narrowed on the way."""
-    if not isinstance(leaf, float | complex) and (isinstance(leaf, type) or not hasattr(leaf, "__array__")):
+def _can_wait(primitive: HigherOrder, operands: Sequence[Concrete]) -> bool:
+    """Whether stepping through it can be left till later. A device calls back on threads of its own."""
+    if not has_steps(primitive, operands):
         return False
-    given = np.asarray(leaf)
-    alike = given.shape == data.shape and given.dtype.kind == data.dtype.kind and dtypes.is_inexact(given.dtype)
-    return alike and np.array_equal(given.astype(data.dtype), data, equal_nan=True)
+    if primitive.device not in (None, CPU) or any(isinstance(x, Resident) for x in operands):
+        return all(map(is_repeatable, primitive.programs))
+    return all(is_repeatable(program) or can_be_noted(program) for program in primitive.programs)
+
+
+def _has_nans(tree: Any) -> bool:
+    for leaf in (tree,) if type(tree) is Array else flattened(tree)[0]:
+        if type(leaf) is Array and isinstance(value := leaf._value, Concrete) and has_nan(value):
+            return True
+    return False
 
 
 def is_on() -> bool:
@@ -179,8 +165,8 @@ def switch(enable: bool) -> None:
 class debug_nans:
     """Inside, raise `FloatingPointError` when a NaN reaches a result or a gradient, and say where it was made.
 
-    A NaN that is discarded on the way is let be. Nothing runs compiled meanwhile. It applies to the current
-    thread, and can also decorate a function.
+    A NaN that is discarded on the way is let be. Code runs compiled, and is interpreted only to explain
+    one that is not. It applies to the current thread, and can also decorate a function.
     """
 
     def __init__(self, enable: bool = True) -> None:
