@@ -76,8 +76,18 @@ def warm_up(library, large=True):
 
 
 def _link_maths():
-    """Each function is compiled once per installation, at three widths."""
-    names = ["exp", "log", "log1p", *(name for pair in maths.PAIRS for name in (*pair, "_and_".join(pair)))]
+    """Each function is compiled once per installation, at three widths. So are Fourier transforms and products."""
+    for name in "fourier.complex.f32", "fourier.complex.f64", "product.c64", "product.c128":
+        libraries.address(name)
+    names = [
+        "exp",
+        "log",
+        "log1p",
+        "erf_inv",
+        "lgamma",
+        "digamma",
+        *(name for pair in maths.PAIRS for name in (*pair, "_and_".join(pair))),
+    ]
     for name, bits, registers in itertools.product(names, (32, 64), range(3)):
         type = Type("f", bits, max(1, registers * 8 * host().register_bytes // bits))
         libraries.load_forever(f"maths.{name}.{type.suffix}", maths.definition, name, type)

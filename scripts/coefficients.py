@@ -52,6 +52,12 @@ def scaled_erfc(t: mpf) -> mpf:
     return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
 
 
+def erf_inv_ratio(w: mpf) -> mpf:
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.erfinv(x) / x
+
+
+DIGAMMA_ZERO = mp.findroot(mp.digamma, 1.46)
 # The reduced ranges, each a little wider than in exact arithmetic.
 HALF_LN2, LOG_RANGE, QUARTER_PI_SQUARED = 0.3468, 0.02944, 0.6185
 
@@ -108,6 +114,34 @@ FITS = [
         lambda t: 1 / scaled_erfc(t),
         {32: (11, -0.778, 0.44), 64: (21, -0.778, 0.747)},
     ),
+    Fit(
+        "ERF_INV",
+        "erfinv(x) = x (sqrt(pi)/2 + w P(w - 3)), where w = -log(1 - x^2) is at most 6",
+        lambda t: (erf_inv_ratio(t + 3) - mp.sqrt(mp.pi) / 2) / (t + 3),
+        lambda t: (t + 3) / erf_inv_ratio(t + 3),
+        {64: (24, -3, 3)},
+    ),
+    Fit(
+        "ERF_INV_TAIL",
+        "erfinv(x) = x (s + P(s - 4.25)), where s = sqrt(w)",
+        lambda t: erf_inv_ratio((t + 4.25) ** 2) - (t + 4.25),
+        lambda t: 1 / erf_inv_ratio((t + 4.25) ** 2),
+        {64: (28, -1.81, 1.76)},
+    ),
+    Fit(
+        "LGAMMA",
+        "lgamma(2 + f) = f P(f)",
+        lambda f: mp.loggamma(2 + f) / f,
+        lambda f: f / mp.loggamma(2 + f),
+        {64: (18, -0.5, 0.5)},
+    ),
+    Fit(
+        "DIGAMMA",
+        "digamma(x) = (x - its zero) P(x - 1.5)",
+        lambda t: mp.digamma(t + 1.5) / (t + 1.5 - DIGAMMA_ZERO),
+        lambda t: (t + 1.5 - DIGAMMA_ZERO) / mp.digamma(t + 1.5),
+        {64: (22, -0.5, 0.5)},
+    ),
 ]
 
 # A constant as a sum of floats, with the significant bits of each. A short one has exact integer multiples.
@@ -115,6 +149,7 @@ SPLITS = [
     ("LN2", "log(2)", mp.ln2, {32: (15, 24), 64: (42, 53)}),
     ("HALF_PI", "pi/2", mp.pi / 2, {32: (24, 24), 64: (53, 53)}),
     ("HALF_PI_SHORT", "pi/2", mp.pi / 2, {32: (12, 7, 12, 12, 24), 64: (30, 23, 30, 53)}),
+    ("DIGAMMA_ZERO", "The positive zero of digamma", DIGAMMA_ZERO, {64: (53, 53)}),
     ("TWO_THIRDS", "2/3", mpf(2) / 3, {64: (53, 53)}),
 ]
 

@@ -10,7 +10,6 @@ import polyad as pa
 from polyad.backends.cpu.python.libraries import memory_usage
 from polyad.compiler.pipeline import lower, to_loops
 from polyad.compiler.target import Target
-from polyad.compiler.tensor_passes import products
 from polyad.ir.loops import Allocate, For, Repeat, walk
 from polyad.shapes.polynomial import symbols_of
 
@@ -62,11 +61,9 @@ def test_the_gradient_of_a_sum_over_points_needs_no_more_memory_for_more_points(
 PRODUCTS = ["ij,jk->ik", "ji,jk->ik", "ij,kj->ki", "bihd,bjhd->bhij", "bhij,bjhd->bihd", "bij,bik->jk"]
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("least_blas_side", [24, 768], ids=["blas", "ours"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
 @pytest.mark.parametrize("formula", PRODUCTS)
-def test_library_products_in_any_layout_and_at_any_size(formula, least_blas_side, dtype, monkeypatch):
-    monkeypatch.setattr(products, "LEAST_BLAS_SIDE", least_blas_side)
+def test_library_products_in_any_layout_and_at_any_size(formula, dtype):
     rng, terms = np.random.default_rng(0), formula.split("->")[0].split(",")
     product = pa.jit(lambda x, y: pa.numpy.einsum(formula, x, y), shapes=tuple(map(", ".join, terms)))
     for sizes in (
@@ -75,8 +72,11 @@ def test_library_products_in_any_layout_and_at_any_size(formula, least_blas_side
         (2, 1, 5, 0, 7, 0),
         (1, 2, 0, 3, 1, 2),
         (3, 1, 1, 9, 70, 9),
+        (1, 1, 128, 200, 500, 8),
     ):
         x, y = (rng.integers(-9, 9, [sizes["bhijkd".index(c)] for c in term]).astype(dtype) for term in terms)
+        if x.dtype.kind == "c":
+            x, y = (z + 1j * rng.permutation(z.ravel()).reshape(z.shape) for z in (x, y))
         np.testing.assert_array_equal(product(x, y), np.einsum(formula, x, y))
     assert "matmul" in product.lower(x, y).as_text("loops")
 

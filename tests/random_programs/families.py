@@ -36,7 +36,7 @@ class Rows(Generator):
 
 
 class Matrices(Generator):
-    """Products whose sides are all long enough for BLAS."""
+    """Products whose sides are all long enough for the library."""
 
     def __init__(self, *settings, **limits):
         super().__init__(*settings, **limits)

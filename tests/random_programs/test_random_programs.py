@@ -103,8 +103,7 @@ SCHEDULES = {
     "a long block in parts": lambda s: isinstance(s, Subroutine),
     "a loop of unknown length": lambda s: isinstance(s, Repeat) and s.flag,
     "a branch": lambda s: isinstance(s, Switch),
-    "our own matrix product": lambda s: is_product(s) and not s.step.options.large,
-    "BLAS": lambda s: is_product(s) and s.step.options.large,
+    "our own matrix product": is_product,
 }
 
 

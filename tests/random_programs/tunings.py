@@ -8,7 +8,7 @@ import dataclasses
 import random
 from unittest import mock
 
-from polyad.backends.cpu.emit import elements, frame
+from polyad.backends.cpu.emit import chunks, elements, frame
 from polyad.backends.cpu.llvm import compilation
 from polyad.backends.cpu.python import executable
 from polyad.compiler.loop_passes import (
@@ -23,7 +23,7 @@ from polyad.compiler.loop_passes import (
     unroll,
     vectorize,
 )
-from polyad.compiler.program_passes import repeats
+from polyad.compiler.program_passes import loop_products, repeats
 from polyad.compiler.tensor_passes import gathers, inline, products
 from polyad.control import cond
 from polyad.primitives import slicing
@@ -41,7 +41,6 @@ TUNINGS = [
     (parallelize, {"CHUNK_WORK": 300, "_WORK_PER_PRIVATE_ELEMENT": 1}),
     (unroll, {"_MOST_UNROLLED_COST": 0}),
     (products, {"LEAST_SIDE": 1, "LEAST_WORK": 1}),
-    (products, {"LEAST_SIDE": 1, "LEAST_WORK": 1, "LEAST_BLAS_SIDE": 2}),
     (cold, {"_COLD_SHARE": 0.3}),
     (subroutines, {"_is_glue": lambda *_: True}),
     (fuse, {"WINDOW": 5}),
@@ -64,6 +63,9 @@ TUNINGS = [
     (subroutines, {"LONGEST_BLOCK": 2, "PART": 1, "LONGEST_PROCEDURE": 2, "OUTER_PART": 1}),
     (repeats, {"LEAST_SIZE": 1, "LEAST_SAVED": 1, "is_cheap_to_call": lambda *_: True}),
     (repeats, {"LEAST_SIZE": 2, "LEAST_SAVED": 2, "is_cheap_to_call": lambda *_: True}),
+    (loop_products, {"LEAST_WEIGHTS": 1, "LEAST_TRIPS": 0}),
+    (parallelize, {"CHUNK_WORK": 3, "_FEW_TRIPS": 100}),
+    (chunks, {"CHUNK_TABLE_BYTES": 16}),
     (compilation, {"LEAST_PART": 1}),
     (fuel, {"FUEL": 2, "LIGHT_TRIP": 0, "FEW_TRIPS": 0}),
     (frame, {"_MOST_STACK_BUFFER": -1, "REGISTER_SIZED": -1}),

@@ -11,7 +11,7 @@ import copy
 import functools
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import FunctionType, NoneType
 from typing import Any, NamedTuple, overload
 
@@ -37,6 +37,7 @@ from polyad.dispatch.surroundings import Surroundings
 from polyad.dispatch.variants import Variant
 from polyad.primitives.markers import MetNan
 from polyad.settings import config
+from polyad.shapes.polynomial import Dim, Symbol
 from polyad.threads import cached_property
 
 # A function is warned about when pinned axes have made it compile this often.
@@ -121,14 +122,14 @@ class Jitted(FunctionLike):
             arguments = Arguments(no_static, args, {})
             values = arguments.converted(borrow)
             given = [value.type for value in values]
-            if arguments.structure != structure or not variant.serves(given):
+            if arguments.structure != structure or (sizes := variant.sizes_for(given)) is None:
                 raise TypeError(
                     f"the function was compiled for {structure} of {list(variant.types)}, "
                     f"but got {arguments.structure} of {given}"
                 )
             if context.trace is not ROOT or not all(isinstance(value, Concrete) for value in values):
                 raise TypeError("a compiled function cannot be transformed; use the jitted one")
-            entry, results = attempt(variant.program, functools.partial(self._run, variant, device, values))
+            entry, results = attempt(variant.program, functools.partial(self._run, variant, sizes, device, values))
             if entry and variant.result.num_leaves:
                 shortcuts[:] = [arguments.shortcut(entry, variant.result, Surroundings(), by_kind=False)]
             return trees.from_values(variant.result, results)
@@ -177,7 +178,9 @@ class Jitted(FunctionLike):
         if not context.trace.runs_directly(variant.program) or len(concrete) < len(values) or not variant.reusable:
             return in_the_trace()
         device = self._device([*variant.captured, *values])
-        entry, results = attempt(variant.program, functools.partial(self._run, variant, device, concrete))
+        entry, results = attempt(
+            variant.program, functools.partial(self._run, variant, variant.free(sizes), device, concrete)
+        )
         if entry and variant.result.num_leaves:
             shortcut = arguments.shortcut(
                 entry, variant.result, variant.surroundings, self._dispatcher.depends_on_kinds
@@ -193,10 +196,15 @@ class Jitted(FunctionLike):
         return found if len(wanted) > 1 and (found := device_of(values)) in wanted else wanted[0]
 
     def _run(
-        self, variant: Variant, device: Device, values: Sequence[Concrete], program: Program
+        self,
+        variant: Variant,
+        sizes: Mapping[Symbol, Dim],
+        device: Device,
+        values: Sequence[Concrete],
+        program: Program,
     ) -> tuple[Callable[..., Any] | None, Sequence[Concrete]]:
         self._prepare(variant, program, device)
-        executable, constants, entry = variant.compiled[program, device]
+        executable, constants, entry, *_ = self._dispatcher.best_code(self._fun, variant, program, device, sizes)
         before = executable.generated
         try:
             return entry, executable.run(device, [*constants, *values])

@@ -7,9 +7,12 @@ from typing import Any, Protocol
 
 from polyad.backends.devices import Device
 from polyad.core.program import Program
-from polyad.core.values import Concrete
+from polyad.core.values import Concrete, NDArray
 from polyad.shapes.guards import Guard
 from polyad.shapes.polynomial import Dim, Symbol
+
+# Beyond this, a size costs little for being symbolic.
+MOST_SMALL = 16
 
 
 class Executable(Protocol):
@@ -20,11 +23,14 @@ class Executable(Protocol):
     def run(self, device: Device, values: Sequence[Concrete]) -> Sequence[Concrete]:
         """The program's outputs, as weak as their types say. The values fit its inputs, but may lie anywhere."""
 
-    def entry(self, constants: Sequence[Concrete], bare: bool) -> Callable[..., Any] | None:
+    def entry(
+        self, constants: Sequence[Concrete], bare: bool, patience: NDArray | None = None
+    ) -> Callable[..., Any] | None:
         """If there is one, a quicker way in for warm calls, which checks what the user passes by itself.
 
         It takes the inputs after `constants`, and gives a tuple of `Array`s, or the only one if `bare`. It gives None
-        if they do not fit the program and its guards.
+        if they do not fit the program and its guards. Each call with a small symbolic size takes one from `patience`,
+        an int64, and gives None if that is zero.
         """
         return None
 

@@ -19,6 +19,7 @@ from polyad.compiler.loop_passes.peel import peel
 from polyad.compiler.loop_passes.subroutines import cut_long_blocks
 from polyad.compiler.loop_passes.unroll import unroll
 from polyad.compiler.loop_passes.vectorize import vectorize
+from polyad.compiler.program_passes.loop_products import move_loop_products
 from polyad.compiler.program_passes.repeats import share_repeats
 from polyad.compiler.target import Target
 from polyad.compiler.tensor_passes.gathers import gather_where_better, gather_where_sizes_suit
@@ -46,7 +47,7 @@ class Pass(NamedTuple):
     is_tuned: bool = False
 
 
-PROGRAM_PASSES = [Pass("repeats", share_repeats)]
+PROGRAM_PASSES = [Pass("loop_products", move_loop_products), Pass("repeats", share_repeats)]
 TENSOR_PASSES = [
     Pass("inline", simplify),
     Pass("seeds", follow_seeds),

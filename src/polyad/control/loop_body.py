@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import NamedTuple, TypeVar
 
+from polyad.control.guarded_writes import guarding_writes
 from polyad.control.higher_order import either, keeping_inputs, keeping_outputs
 from polyad.core.dead_code import prune, used_inputs
 from polyad.core.lists import chop, opposite
@@ -83,6 +84,8 @@ class Body(NamedTuple):
 
     def hoisted(self, constants: Sequence[Value]) -> tuple[Body, list[Value]]:
         """Compute the invariants now. Gives the body without them, and its constants."""
+        if (guarded := guarding_writes(self.program)) is not self.program:
+            return self._replace(program=guarded).hoisted(constants)
         invariants = self.invariants()
         made = [var for equation in invariants for var in equation.results]
         moved = set(made)

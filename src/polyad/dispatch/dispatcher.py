@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import time
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from polyad import trees
 from polyad.backends.devices import Device
-from polyad.backends.protocol import Backend
+from polyad.backends.protocol import MOST_SMALL, Backend, Executable
+from polyad.backends.registry import backend_named
 from polyad.core.ledger import recording_loans
 from polyad.core.origins import inherit, origin_of, stands_for_numpy
 from polyad.core.program import Program
@@ -28,6 +30,7 @@ from polyad.dispatch.families import Family, Tracing
 from polyad.dispatch.recent import Recent
 from polyad.dispatch.shared_code import MOST_VARIANTS, SharedCode
 from polyad.dispatch.signatures import Arguments, Signature
+from polyad.dispatch.small_sizes import Accounts, small_among
 from polyad.dispatch.surroundings import Surroundings, Watcher
 from polyad.dispatch.variants import Compiled, Variant
 from polyad.settings import config
@@ -45,6 +48,16 @@ _NO_SHORTCUT = None, (), callable, None
 def _forget(caches: Sequence[Recent[Any]], state: Surroundings) -> None:
     for cache in caches:
         cache.discard(lambda key: key[0][1] is state)
+
+
+def _bound(
+    variant: Variant, executable: Executable, first: Sequence[Concrete], device: Device, accounts: Accounts | None
+) -> Compiled:
+    fixed = [x for x in (*first, *variant.captured) if isinstance(x, Concrete)]
+    # One that is read in place goes to the device with each call.
+    constants = [x if type(x) is Borrowed else backend_named(device.backend).place(x, device) for x in fixed]
+    entry = executable.entry(constants, variant.result.is_leaf(), accounts.patience if accounts else None)
+    return Compiled(executable, constants, entry, accounts, {})
 
 
 class Dispatcher:
@@ -68,7 +81,7 @@ class Dispatcher:
         self._kinds: tuple[bool, ...] | None = None
         caches: list[Recent[Any]] = [self._found, self._families, self._declared]
         self._watcher = Watcher(MOST_VARIANTS, functools.partial(_forget, caches))
-        self.shared = SharedCode()
+        self.shared, self._specialised = SharedCode(), 0
         self._descriptions: weakref.WeakKeyDictionary[Variant, list[str]] = weakref.WeakKeyDictionary()
         # The settings and keywords of the last call, and the quick way to its code.
         self.last: tuple[object, tuple[str, ...], Callable[..., Any], Any] = _NO_SHORTCUT
@@ -92,20 +105,41 @@ class Dispatcher:
         self, fun: Callable[..., Any], variant: Variant, program: Program, backend: Backend, device: Device
     ) -> bool:
         """Fill in `variant.compiled`, and say if that took new code."""
-        start = time.perf_counter()
-        with announced(lambda: f"compiling {function_name(fun)}, which has {summary(program)}"):
+        with self._compiling(fun, variant, program):
             if self._automatic:
                 executable, arguments, is_new = self.shared.find(backend, program, variant.guards)
             else:
                 executable, arguments, is_new = backend.compile(program, variant.guards), [], True
-        variant.compiling += time.perf_counter() - start
         self.compiles += is_new and executable.generated
-        fixed = [x for x in (*arguments, *variant.captured) if isinstance(x, Concrete)]
-        # One that is read in place goes to the device with each call.
-        constants = [x if type(x) is Borrowed else backend.place(x, device) for x in fixed]
-        entry = executable.entry(constants, variant.result.is_leaf())
-        variant.compiled[program, device] = Compiled(executable, constants, entry)
+        small = [size for witness in arguments if witness.ndim and (size := pin(witness.shape[0])) <= MOST_SMALL]
+        accounts = Accounts(program, small) if self._automatic and (small or variant.scope) else None
+        variant.compiled[program, device] = _bound(variant, executable, arguments, device, accounts)
         return is_new
+
+    @contextlib.contextmanager
+    def _compiling(self, fun: Callable[..., Any], variant: Variant, program: Program) -> Iterator[None]:
+        start = time.perf_counter()
+        with announced(lambda: f"compiling {function_name(fun)}, which has {summary(program)}"):
+            yield
+        variant.compiling += time.perf_counter() - start
+
+    def best_code(
+        self, fun: Callable[..., Any], variant: Variant, program: Program, device: Device, sizes: Mapping[Symbol, Dim]
+    ) -> Compiled:
+        """The compiled variant, or code for just these small sizes if they are hot."""
+        general = variant.compiled[program, device]
+        if not general.accounts or not general.entry:
+            return general
+        key = tuple((small := small_among(sizes)).items())
+        if key in general.special:
+            return general.special[key]
+        if not general.accounts.is_hot(sizes, self._specialised):
+            return general
+        guards = [guard.at(small) for guard in variant.guards]
+        with self._compiling(fun, variant, program):
+            executable = backend_named(device.backend).compile(program.with_sizes(small), guards)
+        self.compiles, self._specialised = self.compiles + executable.generated, self._specialised + 1
+        return general.special.setdefault(key, _bound(variant, executable, [], device, None))
 
     @property
     def depends_on_kinds(self) -> bool:

@@ -14,6 +14,7 @@ from polyad.core.program import Program
 from polyad.core.staging import Staged, stage
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete
+from polyad.dispatch.small_sizes import Accounts
 from polyad.dispatch.surroundings import Surroundings
 from polyad.settings import config
 from polyad.shapes.bounds import nonnegative
@@ -25,11 +26,16 @@ from polyad.trees.outlines import CannotOpen
 
 
 class Compiled(NamedTuple):
-    """An executable, the arguments that come before the user's, and its `entry` for those."""
+    """An executable, the arguments that come before the user's, and its `entry` for those.
+
+    If automatic sizes made it general, it has `accounts`, and may come to have `special` code for some small sizes.
+    """
 
     executable: Executable
     constants: list[Concrete]
     entry: Callable[..., Any] | None
+    accounts: Accounts | None
+    special: dict[tuple[tuple[Symbol, Dim], ...], Compiled]
 
 
 class Variant:
@@ -65,13 +71,14 @@ class Variant:
     def accepts(self, sizes: Mapping[Symbol, Dim]) -> bool:
         return self.scope is None or all(decide_for_large(guard.at(sizes)) for guard in self.scope.guards)
 
-    def serves(self, given: Sequence[ArrayType]) -> bool:
+    def sizes_for(self, given: Sequence[ArrayType]) -> dict[Symbol, Dim] | None:
+        """The sizes of the program's symbols, if it serves these types."""
         if [(t.ndim, t.dtype) for t in given] != [(t.ndim, t.dtype) for t in self.types]:
-            return False
+            return None
         own, theirs = ([size for type in types for size in type.shape] for types in (self.types, given))
         sizes = solve(own, theirs)
         fits = [substitute(size, sizes) for size in own] == theirs and all(map(nonnegative, sizes.values()))
-        return fits and self.accepts(sizes)
+        return self.free(sizes) if fits and self.accepts(sizes) else None
 
     def free(self, sizes: Mapping[Symbol, Dim]) -> dict[Symbol, Dim]:
         """Those of the sizes that the program is written in."""

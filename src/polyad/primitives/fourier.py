@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from polyad.core.primitive import Accumulator, Batched
 from polyad.core.size import size_value
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
-from polyad.ir.tensors import HostCall, Tensor, perform
+from polyad.ir.tensors import Routine, Tensor, perform
 from polyad.primitives.complex import conj
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.formulas import number
@@ -47,14 +46,10 @@ class Fft(Linear):
         return ArrayType(batch + self.lengths, dtypes.real_part(x.dtype) if self.real else x.dtype)
 
     def evaluate(self, x: NDArray) -> Any:
-        return self._call([x], [ints(self.infer(ArrayType(x.shape, x.dtype)).shape)])[0]
-
-    def _call(self, operands: Sequence[NDArray], shapes: Sequence[tuple[int, ...]]) -> list[NDArray]:
         import scipy.fft  # Slow to import.
 
-        count, transform = len(self.lengths), getattr(scipy.fft, f"{'i' * self.inverse}{'r' * self.real}fftn")
-        lengths = (shapes[0] if self.inverse else operands[0].shape)[-count:]
-        return [transform(operands[0], lengths, range(-count, 0))]
+        transform = getattr(scipy.fft, f"{'i' * self.inverse}{'r' * self.real}fftn")
+        return transform(x, ints(self.lengths), range(-len(self.lengths), 0))
 
     def transpose(self, cotangent: Value, x: Accumulator) -> None:
         """The matrix of the full transform is symmetric. In half a spectrum, most frequencies stand for two."""
@@ -75,4 +70,8 @@ class Fft(Linear):
 
     def lower(self, x: Tensor) -> Tensor:
         shape, dtype, _ = self.infer(ArrayType(x.shape, x.dtype))
-        return perform(HostCall([x], [Tensor(shape, dtype)], self._call, ordered=False))[0]
+        axes = range(len(shape) - len(self.lengths), len(shape))
+        for axis in axes if self.inverse else reversed(axes):  # So the real axis is at the end that is real.
+            result = Tensor(shape, dtype) if axis == axes[-1] else Tensor(x.shape, x.dtype)
+            (x,) = perform(Routine([x], [result], "fourier", (axis, self.inverse)))
+        return x

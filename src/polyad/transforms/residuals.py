@@ -12,6 +12,7 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Hashable, Iterable, Mapping
 
 from polyad.core.program import Equation, Program, Term, Var
+from polyad.primitives.arithmetic import IntegerPow
 from polyad.primitives.elementwise import Convert, Scalar, Select, Weigh
 from polyad.primitives.gather import Gather
 from polyad.primitives.markers import Relay, Seed, Settle
@@ -24,7 +25,7 @@ _SAVING = 12
 _SIMPLE = "add sub mul square neg abs max min and or not eq ne lt le gt ge"
 _SCALARS = dict.fromkeys(_SIMPLE.split(), 1) | {"div": 5}
 _OTHERS: dict[type, int] = {Broadcast: 0, Reshape: 0, Transpose: 0, Flip: 0, Slice: 0}
-_OTHERS |= {Seed: 0, Settle: 0, Relay: 0, Weigh: 1, Select: 1, Convert: 1, Concatenate: 2, Embed: 2, Gather: 4}
+_OTHERS |= {Seed: 0, Settle: 0, Relay: 0, Weigh: 1, Select: 1, Convert: 1, Concatenate: 1, Embed: 1, Gather: 4}
 
 
 def _elements(var: Var) -> int:
@@ -33,6 +34,8 @@ def _elements(var: Var) -> int:
 
 def _repeating(equation: Equation) -> float:
     primitive = equation.primitive
+    if isinstance(primitive, IntegerPow) and primitive.exponent >= 0:
+        return primitive.exponent.bit_length() * _elements(equation.results[0])
     each = _SCALARS.get(primitive.function) if isinstance(primitive, Scalar) else _OTHERS.get(type(primitive))
     return math.inf if each is None else each * _elements(equation.results[0])
 

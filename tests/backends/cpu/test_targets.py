@@ -14,7 +14,7 @@ from polyad.backends.cpu import maths
 from polyad.backends.cpu.emit.codegen import Source, generate
 from polyad.backends.cpu.llvm.machine import assembly, object_code
 from polyad.backends.cpu.llvm.operands import Type
-from polyad.backends.cpu.runtime import matrix_products
+from polyad.backends.cpu.runtime import fourier, matrix_products
 from polyad.compiler.target import Target
 
 TARGETS = {
@@ -44,7 +44,8 @@ def test_loops_maths_and_products_use_the_widest_registers(name):
     target, register = TARGETS[name]
     modules = [unit_for(target, pa.jit(lambda x: pnp.sum(x * x), shapes=("n",)), np.ones(100)).module]
     modules += [maths.definition(f, Type("f", 64, target.register_bytes // 8)) for f in ("exp", "pow", "sin_and_cos")]
-    modules.append(matrix_products.definition(64, target.register_bytes))
+    modules += [matrix_products.definition(Type(kind, 64), target) for kind in "fc"]
+    modules.append(fourier.definition(32, target.register_bytes))
     assert all(register in assembly(str(module), target) for module in modules)
 
 

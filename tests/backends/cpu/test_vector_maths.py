@@ -115,11 +115,11 @@ OWN = {
     "atan2": (mp.atan2, np.arctan2, 2),
     "erf": (mp.erf, special.erf, 2.5),
     "erfc": (exact_erfc, special.erfc, 3.5),
+    "erf_inv": (lambda x: mp.erfinv(x) if abs(x) <= 1 else mp.nan, lambda x: np.copysign(special.erfinv(x), x), 2.5),
 }
 BORROWED = {
     "lgamma": special.gammaln,
     "digamma": special.psi,
-    "erf_inv": special.erfinv,
     "bessel_i0e": special.i0e,
     "bessel_i1e": special.i1e,
     "igamma": special.gammainc,
@@ -294,9 +294,22 @@ def mixed_arguments(name, dtype):
 @pytest.mark.parametrize("name", BORROWED)
 def test_borrowed_functions_match_scipy(name, dtype):
     arrays = mixed_arguments(name, dtype)
-    if name == "lgamma":  # Beside zero SciPy overflows, and we do not.
-        arrays = [x[~(abs(x.astype(np.float64)) < 2.0**-1000)] for x in arrays]
+    if name in ("lgamma", "digamma"):  # Only the rest is borrowed. Beside zero SciPy overflows, and we do not.
+        arrays = [x[~(x.astype(np.float64) > -(2.0**-1000)) | (x == 0) | (x == np.inf)] for x in arrays]
     assert_same_bits(evaluate(name, *arrays), BORROWED[name](*(x.astype(np.float64) for x in arrays)).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("name", "exact", "most"), [("lgamma", mp.loggamma, 6), ("digamma", mp.digamma, 4)])
+def test_the_gamma_functions_of_positive_numbers_and_beside_their_zeros(name, exact, most, dtype):
+    rng = np.random.default_rng(0)
+    zeros = np.add.outer([1, 2, 1.4616321449683622], rng.normal(size=20) * 10.0 ** rng.uniform(-15, -1, 20)).ravel()
+    x = np.concatenate([rng.uniform(0, 14, 300), np.arange(1, 30) / 2, zeros, 10 ** rng.uniform(-35, 35, 50)]).astype(
+        dtype
+    )
+    for method in evaluate, evaluate_on_baseline_cpu:
+        pairs = zip(method(name, x).tolist(), x.tolist(), strict=True)
+        assert max(ulp_error(found, exact(mpf(point)), dtype) for found, point in pairs) <= most
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

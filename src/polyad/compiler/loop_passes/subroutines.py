@@ -51,7 +51,7 @@ def _is_glue(body: Body, budget: float) -> bool:
     """Whether nearly all the work is elsewhere: in functions, in parallel loops or in a library."""
     own = work_of(s for s in body if not isinstance(s, Parallel | Perform | Subroutine))
     for loop in (statement for statement in body if isinstance(statement, Parallel)):
-        for private in loop.privates:
+        for private in (private for private in loop.privates if private.buffer.fits_registers):
             own += work_of(private.merge, most_lanes=4) * (_MERGE_WEIGHT * modest(loop.chunks))
     return isinstance(own, int) and own <= budget and any(isinstance(s, Parallel | Perform | Subroutine) for s in body)
 

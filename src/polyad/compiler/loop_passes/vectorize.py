@@ -67,7 +67,7 @@ class _Candidate:
         # So does a lone sum of products, since a fused multiply-add may take twice as long as an addition.
         (first, _), *others = self.stores
         is_product = isinstance(first.value, Apply) and first.value.name == "mul"
-        is_slow |= not others and first.combine == "add" and is_product
+        waits |= not others and first.combine == "add" and is_product
         width = min((4 if waits else 2) * register_bytes, _MOST_BYTES if waits or is_slow else _MOST_BYTES // 2)
         extent, self.lanes = self.variable.extent, self.register_lanes * max(1, width // register_bytes)
         if isinstance(extent, int) and extent <= self.register_lanes * min(4, _MOST_BYTES // register_bytes):

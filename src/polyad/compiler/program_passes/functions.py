@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from polyad.compiler.costs import UNKNOWN_TRIPS
-from polyad.compiler.program_passes.schedule import VIEWS
+from polyad.compiler.program_passes.work import work_of
 from polyad.compiler.tensor_passes import products
 from polyad.compiler.tensor_passes.inline import overwritten
 from polyad.control.call import Call
-from polyad.control.derived import Derived
-from polyad.control.higher_order import HigherOrder, all_equations
-from polyad.control.scan import LoopPrimitive, Scan
+from polyad.control.higher_order import all_equations
+from polyad.control.scan import LoopPrimitive
 from polyad.core.dtypes import BOOL
 from polyad.core.program import Equation, Program, Term, symbols_in
 from polyad.ir.expressions import FALSE
 from polyad.ir.loops import REGISTER_SIZED
-from polyad.ir.operations import LIBRARY_CALL, OPERATIONS
 from polyad.ir.tensors import Block, Invoke, Tensor, declare, perform
-from polyad.primitives.elementwise import Scalar
 from polyad.primitives.fourier import Fft
-from polyad.primitives.gather import Gather, Scatter
 from polyad.primitives.products import Contract
 from polyad.primitives.sorting import Argsort
 from polyad.shapes.polynomial import Symbol, estimate
@@ -59,7 +53,7 @@ class Function(Call):
         function, outputs = self._lowered
         given = [*operands, *(declare((symbol, 0), BOOL, FALSE) for symbol in self._further_sizes)]
         results = [Tensor(x.shape, x.dtype) for x in function.results]
-        perform(Invoke(given, results, function, int(_work(self.program)), bool(self.effect)))
+        perform(Invoke(given, results, function, int(estimate(work_of(self.program))), bool(self.effect)))
         outside = dict(zip(function.parameters + function.results, given + results, strict=True))
         return [outside[x] for x in outputs]
 
@@ -79,36 +73,15 @@ def _sides(equation: Equation) -> list[float]:
     return [estimate(side) for side in product.sides(*(term.type.shape for term in equation.operands))]
 
 
-def _work_of(equation: Equation) -> float:
-    primitive, operands, results, _ = equation
-    match primitive:
-        case Scalar(name):
-            return _elements(results)[0] * (OPERATIONS[name].cost if name in OPERATIONS else 1)
-        case HigherOrder():
-            trips = estimate(primitive.length) if isinstance(primitive, Scan) else UNKNOWN_TRIPS
-            return sum(map(_work, primitive.programs)) * (trips if isinstance(primitive, LoopPrimitive) else 1)
-        case Contract():
-            return math.prod(_sides(equation))
-        case Gather() | Scatter():
-            return max(_elements(results if isinstance(primitive, Gather) else operands[1:]))
-    each = 0 if type(primitive) in VIEWS else LIBRARY_CALL if isinstance(primitive, Derived | Fft | Argsort) else 1
-    return each * max(_elements(operands + results), default=1)
-
-
-def _work(program: Program) -> float:
-    """Roughly, in simple instructions."""
-    return program.derived("work", lambda: sum(map(_work_of, program.equations)))
-
-
 def _stops_fusion(equation: Equation) -> bool:
     if isinstance(equation.primitive, Contract):
-        return min(_sides(equation)[1:]) >= products.LEAST_SIDE
+        return products.suits_the_library(_sides(equation)[1:])
     return isinstance(equation.primitive, LoopPrimitive | Fft | Argsort)
 
 
 def is_cheap_to_call(program: Program, crossing: list[Term], in_loop: bool) -> bool:
     """`crossing` are the operands and results that only the call would put in memory."""
-    if (work := _work(program)) < (LEAST_WORK_IN_LOOP if in_loop else LEAST_WORK):
+    if (work := estimate(work_of(program))) < (LEAST_WORK_IN_LOOP if in_loop else LEAST_WORK):
         return False
     if max(map(_bytes, crossing), default=0) <= _CACHED_BYTES or work >= _WORK_PER_ELEMENT * sum(_elements(crossing)):
         return True

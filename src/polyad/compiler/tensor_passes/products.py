@@ -18,11 +18,10 @@ from polyad.ir.layout import flatten
 from polyad.ir.tensors import Block, Node, Routine, Tensor, all_nodes, identity_of, replace_tensors
 from polyad.shapes.polynomial import Dim, Shape, estimate, product, split_multiples, symbols_of
 
-# The library takes a product when every side is at least this long and a matrix has this many multiplications.
+# The library takes a product when every side is at least this long and a matrix has this many multiplications. One side
+# may be a third of that if the others are nearly three times as long.
 LEAST_SIDE, LEAST_WORK = 24, 28**3
-# On two cores our own kernel took 0.7 of BLAS's time at a side of 128, 0.85 to 1 from 256 to 768, and 1.05 at 1536.
-LEAST_BLAS_SIDE = 768
-_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
+_TYPES = (np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.complex64), np.dtype(np.complex128))
 
 Variables = Sequence[IndexVariable]
 
@@ -44,7 +43,12 @@ class MatrixProduct(NamedTuple):
     right: Layout
     result: Layout
     sizes: Shape  # Of the two batch axes, the rows, the inner axis and the columns.
-    large: bool
+
+
+def suits_the_library(sides: Sequence[float]) -> bool:
+    short, middle, long = sorted(sides)
+    is_wide = short >= LEAST_SIDE or (3 * short >= LEAST_SIDE and 3 * middle >= 8 * LEAST_SIDE)
+    return is_wide and short * middle * long >= LEAST_WORK
 
 
 def use_library(block: Block) -> Block:
@@ -86,15 +90,12 @@ def _as_matrix_product(tensor: Tensor, packed: dict[Hashable, Tensor]) -> list[N
     rows, columns = ([v for v in unshared if v in side.symbols] for side in (left, right))
     inner = [v for v in update.variables if v not in kept]
     sides = [estimate(*extents(group)) for group in (rows, inner, columns)]
-    if min(sides) < LEAST_SIDE or sides[0] * sides[1] * sides[2] < LEAST_WORK:
+    if not suits_the_library(sides):
         return None
-    large, batch = min(sides) >= LEAST_BLAS_SIDE, [shared[:-1], shared[-1:]]
-    nodes: list[Node] = []
+    batch, nodes = [shared[:-1], shared[-1:]], list[Node]()
 
     def usable(element: Expr, first: Variables, second: Variables) -> Layout | None:
-        found = _layout(element, [*batch, first, second])
-        dense = [(product(extents(second)), 1), (1, product(extents(first)))]
-        return found if found and (not large or found[3:] in dense) else None
+        return _layout(element, [*batch, first, second])
 
     def in_memory(factor: Expr, first: Variables, second: Variables) -> tuple[Tensor, Layout]:
         if not usable(factor, first, second):
@@ -115,12 +116,12 @@ def _as_matrix_product(tensor: Tensor, packed: dict[Hashable, Tensor]) -> list[N
     result = direct = tensor.redefined(None)
     order = (*shared, *rows, *columns)
     layout = usable(tensor[tensor.indices], rows, columns)
-    if not layout or (large and layout.across != 1):
+    if not layout:
         result = Tensor(extents(order), tensor.dtype)
         layout = usable(result[order], rows, columns)
         assert layout
     sizes = tuple(product(extents(group)) for group in (*batch, rows, inner, columns))
-    nodes.append(Routine([a, b], [result], "matmul", MatrixProduct(a_layout, b_layout, layout, sizes, large)))
+    nodes.append(Routine([a, b], [result], "matmul", MatrixProduct(a_layout, b_layout, layout, sizes)))
     for node in nodes:
         node.origins = tensor.origins
     return nodes if result is direct else [*nodes, tensor.redefined(result[order])]

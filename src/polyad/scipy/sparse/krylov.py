@@ -1,4 +1,4 @@
-"""Krylov methods on flat vectors. Nothing differentiates them."""
+"""Krylov methods on arrays, which for GMRES are flat. Nothing differentiates them."""
 
 from __future__ import annotations
 
@@ -23,6 +23,11 @@ def _length(x: Array) -> Array:
     return pnp.sqrt(pnp.sum(Array(squared_magnitude(as_value(x)))))
 
 
+def _dot(x: Array, y: Array) -> Array:
+    """Unlike `vdot` it flattens nothing, so it fuses with an operator on a grid."""
+    return pnp.sum(pnp.conj(x) * y)
+
+
 class Problem(NamedTuple):
     """`b` has length 1 or 0, which both operators keep about the same. The residual is to come within `bound`."""
 
@@ -40,17 +45,24 @@ class Problem(NamedTuple):
     def residual(self, x: Array) -> Array:
         return self.b - self.apply(x)
 
-    def iterate(self, step: Callable[..., State], *rest: Any, promising: Callable[..., Any] = lambda *_: True) -> Found:
-        """Repeat `step` on the solution, its residual and the `rest`. A residual that is not finite gives NaN."""
+    def iterate(
+        self, step: Callable[..., State], begin: Callable[[Array], State], promising: Callable[..., Any] | None = None
+    ) -> Found:
+        """Repeat `step` on the solution, its residual and what `begin` makes of that. If it is not finite, give NaN."""
 
         def unfinished(state: State) -> Any:
-            count, (_, r, *rest) = state
+            count, length, (_, _, *rest) = state
             # Far below the noise, a residual that is only updated would shrink on until it underflowed.
-            return (_length(r) > pnp.maximum(self.bound, self.noise**2)) & (count < self.steps) & promising(r, *rest)
+            is_far = (length > pnp.maximum(self.bound, self.noise**2)) & (count < self.steps)
+            return is_far & promising(length, *rest) if promising else is_far
 
-        first = self.start, self.residual(self.start), *rest
-        x, r, *_ = while_loop(unfinished, lambda state: (state[0] + 1, step(*state[1])), (0, first))[1]
-        return pnp.where(pnp.all(pnp.isfinite(r)), x, math.nan), _length(r)
+        def advance(state: State) -> State:
+            new = step(*state[2])
+            return state[0] + 1, _length(new[1]), new
+
+        r = self.residual(self.start)
+        _, length, (x, r, *_) = while_loop(unfinished, advance, (0, _length(r), (self.start, r, *begin(r))))
+        return pnp.where(pnp.all(pnp.isfinite(r)), x, math.nan), length
 
 
 def _unit(x: Array) -> Array:
@@ -78,15 +90,18 @@ def solve(
 
 
 def conjugate_gradients(problem: Problem) -> Found:
-    def step(x: Array, r: Array, direction: Array, previous: Array) -> State:
+    def steepest(r: Array) -> State:
         z = problem.precondition(r)
-        energy = pnp.real(pnp.vdot(r, z))
-        direction = z + energy / previous * direction
-        image = problem.apply(direction)
-        length = energy / pnp.real(pnp.vdot(direction, image))
-        return x + length * direction, r - length * image, direction, energy
+        return z, pnp.real(_dot(r, z))
 
-    return problem.iterate(step, pnp.zeros_like(problem.b), pnp.real(pnp.ones((), problem.b.dtype)))
+    def step(x: Array, r: Array, direction: Array, previous: Array) -> State:
+        image = problem.apply(direction)
+        length = previous / pnp.real(_dot(direction, image))
+        x, r = x + length * direction, r - length * image
+        z, energy = steepest(r)
+        return x, r, z + energy / previous * direction, energy
+
+    return problem.iterate(step, steepest)
 
 
 def stabilised_biconjugate_gradients(problem: Problem) -> Found:
@@ -94,21 +109,21 @@ def stabilised_biconjugate_gradients(problem: Problem) -> Found:
 
     def step(x: Array, r: Array, shadow: Array, bent: Array, ratio: Array) -> State:
         # The method starts afresh at first, and whenever it would divide by zero.
-        fresh = abs(pnp.vdot(shadow, r)) <= problem.noise * _length(shadow) * _length(r)
+        fresh = abs(_dot(shadow, r)) <= problem.noise * _length(shadow) * _length(r)
         shadow = pnp.where(fresh, r, shadow)
-        overlap = pnp.vdot(shadow, r)
+        overlap = _dot(shadow, r)
         direction = pnp.where(fresh, r, r + overlap * ratio * bent)
         y = problem.precondition(direction)
         image = problem.apply(y)
-        alpha = overlap / pnp.vdot(shadow, image)
+        alpha = overlap / _dot(shadow, image)
         s = r - alpha * image
         z = problem.precondition(s)
         t = problem.apply(z)
-        omega = pnp.where(_length(s) <= problem.bound, 0, pnp.vdot(t, s) / pnp.vdot(t, t))
+        omega = pnp.where(_length(s) <= problem.bound, 0, _dot(t, s) / _dot(t, t))
         return x + alpha * y + omega * z, s - omega * t, shadow, direction - omega * image, alpha / (omega * overlap)
 
     zero = pnp.zeros_like(problem.b)
-    return problem.iterate(step, zero, zero, pnp.zeros((), problem.b.dtype))
+    return problem.iterate(step, lambda _: (zero, zero, pnp.zeros((), problem.b.dtype)))
 
 
 def _best_correction(problem: Problem, r: Array, room: int) -> Array:
@@ -150,4 +165,4 @@ def minimal_residuals(restart: int, problem: Problem) -> Found:
         return x, problem.residual(x), _length(r)
 
     longest = pnp.full_like(_length(problem.b), math.inf)
-    return problem.iterate(cycle, longest, promising=lambda r, before: _length(r) < before)
+    return problem.iterate(cycle, lambda _: (longest,), promising=pnp.less)

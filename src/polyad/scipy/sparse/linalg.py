@@ -30,6 +30,7 @@ from polyad.primitives.slicing import concatenate
 from polyad.scipy.sparse import krylov
 from polyad.scipy.sparse.krylov import Method, Operator
 from polyad.shapes.errors import ShapeError
+from polyad.shapes.polynomial import product
 from polyad.trees import from_values, to_values
 
 __all__ = ["bicgstab", "cg", "gmres"]
@@ -38,14 +39,15 @@ _USUAL_TOL = 1e-5
 
 
 class _Vectors:
-    """The trees like `b`, as flat vectors of one inexact dtype."""
+    """The trees like `b`, as arrays of one inexact dtype. A lone array may keep its shape, and else they are flat."""
 
-    def __init__(self, b: Any) -> None:
+    def __init__(self, b: Any, keeps_shape: bool) -> None:
         values, self.structure = to_values(b, "b")
         if not values:
             raise ValueError("the right-hand side of a solve has no arrays")
         self.dtype = promoted(*map(Array, values), inexact=True)[0].dtype
         self.types = [ArrayType(x.shape, x.dtype if dtypes.is_inexact(x.dtype) else self.dtype) for x in values]
+        self._is_shaped = keeps_shape and len(values) == 1 and values[0].ndim > 0
 
     def vector(self, tree: Any, name: str) -> Array:
         values, structure = to_values(tree, name)
@@ -54,9 +56,11 @@ class _Vectors:
             raise ShapeError(f"{name} must be like b, {self.types}, but is {[x.type for x in values]}, or another tree")
         if self.dtype.kind != "c" and any(x.type.kind == "c" for x in values):
             raise TypeError(f"{name} is complex, but b is real. Make b complex.")
-        return Array(concatenate([convert(flat(x), self.dtype) for x in values], 0))
+        return Array(concatenate([convert(x if self._is_shaped else flat(x), self.dtype) for x in values], 0))
 
     def tree(self, vector: Array) -> Any:
+        if self._is_shaped:
+            return from_values(self.structure, [as_value(vector)])
         return from_values(self.structure, unraveled(as_value(vector), self.types))
 
     def operator(self, a: Any, name: str) -> Operator:
@@ -67,10 +71,10 @@ class _Vectors:
 
 
 def _solve(method: Method, A: Any, b: Any, x0: Any, tol: Any, atol: Any, maxiter: Any, M: Any) -> tuple[Any, None]:
-    space = _Vectors(b)
+    space = _Vectors(b, keeps_shape=not isinstance(method, functools.partial))
     given, matvec = space.vector(b, "b"), space.operator(A, "A")
     precondition = None if M is None else space.operator(M, "M")
-    usual_steps = Array(size_value(10 * as_value(given).shape[0]))
+    usual_steps = Array(size_value(10 * product(as_value(given).shape)))
     steps, start = usual_steps if maxiter is None else maxiter, None if x0 is None else space.vector(x0, "x0")
 
     def forward(apply: Operator, b: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Operations on complex operands. Arithmetic is done on vectors of parts, and the rest by C's libm."""
+"""Operations on complex operands. Arithmetic and exp are done on vectors of parts, and the rest by C's libm."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from polyad.backends.cpu import maths
 from polyad.backends.cpu.llvm.builder import function_of
 from polyad.backends.cpu.llvm.operands import F64, Operand, Type
 
-_FROM_LIBM = {"log", "sqrt", "pow", "sin", "cos", "tan", "asin", "acos", "atan", "exp"}
+_FROM_LIBM = {"log", "sqrt", "pow", "sin", "cos", "tan", "asin", "acos", "atan"}
 _FROM_LIBM |= {"sinh", "cosh", "tanh", "asinh", "acosh", "atanh"}
 
 
@@ -25,10 +25,19 @@ def _divide(z: Operand, w: Operand) -> Operand:
     upright = abs(c) >= abs(d)
     large, small = upright.select(c, d), upright.select(d, c)
     ratio = small / large
-    size = large + small * ratio
-    real = upright.select(a + b * ratio, a * ratio + b) / size
-    quotient = real.join(upright.select(b - a * ratio, b * ratio - a) / size)
-    return _is_zero(w).select((a / abs(c)).join(b / abs(d)), quotient)
+    parts = upright.select(a + b * ratio, a * ratio + b), upright.select(b - a * ratio, b * ratio - a)
+    size = _is_zero(w).select(0, large + small * ratio)
+    return Operand.join(*(_is_zero(w).select(own, part) / size for own, part in zip((a, b), parts, strict=True)))
+
+
+def _exp(x: Operand, y: Operand, call: Callable[..., Operand]) -> Operand:
+    """exp(x) may overflow where its product with a sine does not, so a large x is taken in two halves."""
+    is_large, is_lost = x > (700 if x.type.bits == 64 else 80), ~(abs(y) < math.inf)
+    size = call("exp", is_large.select(x * 0.5, x))
+    real, imaginary = (size * call(name, y, pair=("sin", "cos")) * is_large.select(size, 1) for name in ("cos", "sin"))
+    # As in C, a size of zero or infinity survives an unknown angle.
+    real = (is_lost & abs(x).eq(math.inf)).select(size, real)
+    return real.join(y.eq(0).select(y, (is_lost & x.eq(-math.inf)).select(size, imaginary)))
 
 
 def _absolute(z: Operand) -> Operand:
@@ -100,6 +109,8 @@ def operate(
 
     call = functools.partial(maths.call, register_bytes=register_bytes)
     x, y = operands[0].parts()
+    if name == "exp":
+        return _exp(x, y, call)
     if name == "log1p":
         near = (abs(x) < 0.5) & (abs(y) < 0.5)
         size = near.select(0.5 * call("log1p", x * (2 + x) + y * y), call("log", _absolute((1 + x).join(y))))

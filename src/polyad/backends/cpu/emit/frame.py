@@ -29,6 +29,7 @@ from polyad.shapes.polynomial import Atom, Dim, Polynomial, Shape, Symbol, estim
 from polyad.threads import cached_property
 
 _MOST_STACK_BUFFER, _MOST_STACK = 4 << 10, 96 << 10
+CHUNK_TABLE_BYTES = 8 << 10
 _IMPOSSIBLE_BYTES = 1 << 60
 # Each exit hands over every slot that is in a register, so with many the code would grow quadratically.
 _MOST_SLOTS_IN_REGISTERS = 16
@@ -153,6 +154,11 @@ class Frame:
     def nowhere(self) -> Operand:
         """A harmless place for lanes that are switched off."""
         return self.function.stack(I64, 2)
+
+    @cached_property
+    def chunk_table(self) -> Operand:
+        """For one parallel loop after another."""
+        return self.function.stack(U8, CHUNK_TABLE_BYTES, 8)
 
     def new_slot(self) -> Variable:
         self._slots.append(self.function.null_variable())

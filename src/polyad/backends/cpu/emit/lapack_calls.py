@@ -17,18 +17,19 @@ from polyad.backends.cpu.emit.frame import Frame, Unit
 from polyad.backends.cpu.emit.scalars import memory_type
 from polyad.backends.cpu.llvm.builder import Variable, function_of
 from polyad.backends.cpu.llvm.operands import BOOL, F64, I32, I64, PTR, U8, Like, Operand, Type
+from polyad.backends.cpu.runtime import pool
 from polyad.shapes.polynomial import product
 
 _LETTERS = {("f", 32): "s", ("f", 64): "d", ("c", 64): "c", ("c", 128): "z"}
 _LARGEST_COUNT = 2**31 - 1
+# OpenBLAS starts no threads for sides up to the first, so ours share the batch. It has buffers for so many callers.
+_LONGEST_SHARED, _MOST_CALLERS = 60, 64
+# Cubes of sides that take some 20 microseconds.
+_CHUNK_WORK = 10_000
 
 
-def require_countable(frame: Frame, count: Operand, what: str) -> None:
-    """BLAS and LAPACK count in 32 bits."""
-    frame.fail_when(count > _LARGEST_COUNT, functools.partial(_uncountable, what), count)
-
-
-def _uncountable(what: str, size: int) -> Exception:
+def _uncountable(size: int) -> Exception:
+    what = "a side of a matrix, or the workspace to factor it,"
     return ValueError(f"{what} has {size} elements, and BLAS and LAPACK take at most {_LARGEST_COUNT}")
 
 
@@ -102,7 +103,8 @@ class Example:
             yield
 
     def require_countable(self, count: Operand) -> None:
-        require_countable(self.frame, count, "a side of a matrix, or the workspace to factor it,")
+        """BLAS and LAPACK count in 32 bits."""
+        self.frame.fail_when(count > _LARGEST_COUNT, _uncountable, count)
 
     def _by_reference(self, argument: Any) -> list[Operand]:
         variable = self.function.variable
@@ -132,9 +134,11 @@ class Example:
             given = [word for k, argument in enumerate(arguments) for word in workspaces.get(k, (argument,))]
             self._run("lapack", name, [*given, info.address])
 
-        answers = {k: self.function.variable(x.element, 0) for k, x in enumerate(arguments) if isinstance(x, Work)}
-        if answers:
-            run({k: (answer.address, -1) for k, answer in answers.items()})
+        answers = {k: Variable(self.function, x.element) for k, x in enumerate(arguments) if isinstance(x, Work)}
+        if answers:  # They hold for every example.
+            with self.function.when(~(has_asked := self.function.null_variable(BOOL)).get()):
+                run({k: (answer.address, -1) for k, answer in answers.items()})
+                has_asked.set(1)
         run({k: self._workspace(answer) for k, answer in answers.items()})
         if may_fail:
             self.fail_if(info.get().ne(0))
@@ -181,8 +185,17 @@ class Driver:
         """name(status, examples, then the address, rows and columns of each array)"""
         function = unit.module.function(name, None, [PTR, I64, *[PTR, I64, I64] * len(elements)])
         status, count, *words = function.parameters
+        side = functools.reduce(Operand.max, [*words[1::3], *words[2::3]])
+        chunks = (side <= _LONGEST_SHARED).select(count * (side * side * side + 500) / _CHUNK_WORK, 1)
+        pool.share(
+            count, chunks.min(_MOST_CALLERS), functools.partial(self._run, unit, elements, options), status, words
+        )
+
+    def _run(self, unit: Unit, elements: Sequence[Type], options: Sequence[Any], *passed: Any) -> None:
+        first, stop, status, words = passed
+        function = function_of(status)
         example = Example(Frame(unit, function, status), elements[0])
-        with function.loop(0, count) as position:
+        with function.loop(first, stop) as position:
             matrices = [
                 Matrix(start.offset(position * rows * columns, element), element, rows, columns)
                 for element, start, rows, columns in zip(elements, words[::3], words[1::3], words[2::3], strict=True)

@@ -1,4 +1,4 @@
-"""Steps that are calls: checks, matrix products, LAPACK, sorting, random keys, constants and callbacks."""
+"""Steps that are calls: checks, products, LAPACK, FFTs, sorting, random keys, constants and callbacks."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ from typing import Any
 
 from polyad.backends.cpu.emit import lapack
 from polyad.backends.cpu.emit.frame import Frame
-from polyad.backends.cpu.emit.lapack_calls import require_countable
 from polyad.backends.cpu.emit.overflow import check_sizes
 from polyad.backends.cpu.emit.scalars import from_memory, memory_type
-from polyad.backends.cpu.llvm.operands import BOOL, I32, I64, U8, Like, Operand, Type
+from polyad.backends.cpu.llvm.operands import BOOL, I64, Operand
 from polyad.backends.cpu.runtime import matrix_products, sorting, status
 from polyad.backends.cpu.runtime.matrix_products import Matrix
 from polyad.compiler.tensor_passes.products import MatrixProduct
@@ -53,6 +52,17 @@ def _argsort(frame: Frame, x: Buffer, order: Buffer, options: tuple[bool]) -> No
     frame.leave_if_failed()
 
 
+def _fourier(frame: Frame, x: Buffer, y: Buffer, options: tuple[int, bool]) -> None:
+    """A real transform is along the last axis."""
+    (axis, inverse), signal = options, y if options[1] else x
+    sizes, kind = [product(x.shape[:axis]), signal.shape[axis]], "to_real" if inverse else "from_real"
+    if x.dtype == y.dtype:
+        sizes, kind = [*sizes, product(x.shape[axis + 1 :]), int(inverse)], "complex"
+    name = f"fourier.{kind}.{memory_type(x.dtype).part.suffix}"
+    frame.function.run(name, frame.status, frame.pointer(x), frame.pointer(y), *map(frame.size, sizes))
+    frame.leave_if_failed()
+
+
 def _find_nan(frame: Frame, x: Buffer, _: object) -> None:
     bits = 8 * dtypes.real_part(x.dtype).itemsize
     found = frame.function.call(f"nans.find{bits}", BOOL, frame.pointer(x), frame.bytes(x))
@@ -70,46 +80,15 @@ def _matmul(frame: Frame, left: Buffer, right: Buffer, result: Buffer, options: 
         Matrix(frame.pointer(buffer).offset(frame.size(layout.start), element), *map(frame.size, layout[1:]))
         for buffer, layout in ((left, options.left), (right, options.right), (result, options.result))
     )
-    if options.large:
-        _call_blas(frame, element, a, b, c, sizes)
-    else:
-        matrix_products.call(frame.function, element, a, b, c, sizes)
-
-
-def _call_blas(frame: Frame, element: Type, left: Matrix, right: Matrix, result: Matrix, sizes: list[Operand]) -> None:
-    """The matrices are dense. BLAS is column-major, so ask it for the transpose: C' = B' A'."""
-    function, (outers, batches, rows, inner, columns) = frame.function, sizes
-    require_countable(frame, rows.max(inner).max(columns), "a side of a matrix product")
-
-    def reference(type: Type, value: Like) -> Operand:
-        return function.variable(type, value.to(type) if isinstance(value, Operand) else value).address
-
-    def by_rows(m: Matrix, width: Operand) -> Operand:
-        return m.across.eq(1) & m.down.eq(width)
-
-    with function.loop(0, outers) as outer, function.loop(0, batches) as batch:
-
-        def matrix(m: Matrix, height: Operand, width: Operand) -> list[Operand]:
-            start = m.start.offset(outer * m.outer + batch * m.batch, element)
-            return [start, reference(I32, by_rows(m, width).select(width, height).max(1))]
-
-        flags = by_rows(right, columns), by_rows(left, inner)
-        function.run(
-            f"blas.{'d' if element.bits == 64 else 's'}gemm",
-            *(reference(U8, flag.select(function.operand(ord("N"), U8), ord("T"))) for flag in flags),
-            *(reference(I32, size) for size in (columns, rows, inner)),
-            reference(element, 1),
-            *matrix(right, inner, columns),
-            *matrix(left, rows, inner),
-            reference(element, 0),
-            *matrix(result, rows, columns),
-        )
+    matrix_products.call(frame.status, element, a, b, c, sizes)
+    frame.leave_if_failed()
 
 
 ROUTINES: dict[str, Callable[..., Any]] = {
     "argsort": _argsort,
     "constant": _constant,
     "find_nan": _find_nan,
+    "fourier": _fourier,
     "fresh_key": lambda frame, key, _: frame.function.run("keys.take", frame.pointer(key)),
     "matmul": _matmul,
     **lapack.ROUTINES,

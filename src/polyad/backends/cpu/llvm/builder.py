@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from polyad.backends.cpu.llvm.operands import BOOL, I64, PTR, U8, Like, Operand, Type
+from polyad.backends.cpu.llvm.operands import BOOL, I32, I64, PTR, U8, Like, Operand, Type
 
 # Tuning for no CPU in particular spares a second scheduling pass, which an out-of-order core does not need.
 _ATTRIBUTES = '"min-legal-vector-width"="512" "tune-cpu"="generic"'
@@ -265,6 +265,10 @@ class Function:
 
     def copy(self, target: Operand, source: Operand, size: Operand) -> None:
         self.run("llvm.memcpy.p0.p0.i64", target, source, size, self.operand(0, BOOL))
+
+    def prefetch(self, address: Operand) -> None:
+        """Any address will do."""
+        self.run("llvm.prefetch.p0", address, *(self.operand(setting, I32) for setting in (0, 3, 1)))
 
     def atomic(self, operation: str, address: Operand, value: Like) -> Operand:
         """Update a 64-bit word (add, sub, xchg, max) and give its old value."""

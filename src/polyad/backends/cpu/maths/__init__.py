@@ -15,7 +15,16 @@ from collections.abc import Sequence
 
 from polyad.backends.cpu.llvm.builder import Module
 from polyad.backends.cpu.llvm.operands import Operand, Type
-from polyad.backends.cpu.maths import error_function, exponential, lanewise, logarithm, power, trigonometric, zeta
+from polyad.backends.cpu.maths import (
+    error_function,
+    exponential,
+    gamma,
+    lanewise,
+    logarithm,
+    power,
+    trigonometric,
+    zeta,
+)
 from polyad.ir.operations import OPERATIONS
 
 _MODULES = {
@@ -23,9 +32,10 @@ _MODULES = {
     logarithm: "log log1p asinh acosh atanh",
     power: "pow pow_less_one cbrt",
     trigonometric: "sin cos tan asin acos atan atan2",
-    error_function: "erf erfc",
+    error_function: "erf erfc erf_inv",
+    gamma: "lgamma digamma",
     zeta: "hurwitz_zeta",
-    lanewise: "lgamma digamma erf_inv bessel_i0e bessel_i1e igamma igammac betainc",
+    lanewise: "bessel_i0e bessel_i1e igamma igammac betainc",
 }
 # For each name, what emits the body.
 _FUNCTIONS = {name: getattr(module, name) for module, names in _MODULES.items() for name in names.split()}

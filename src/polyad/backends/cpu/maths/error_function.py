@@ -1,17 +1,22 @@
-"""erf and erfc.
+"""erf, erfc and the inverse of erf.
 
 log(erfc(x)) is nearly a parabola, and erf needs it less accurately as erfc shrinks. So one polynomial serves
 the whole range of erf = -expm1(log erfc). erfc uses the same polynomial below 1/2. Above, it is exp(-x^2),
 with the square kept exact, times a slowly varying factor that is a polynomial in (x - 4)/(x + 4) (after
 Shepherd and Laframboise).
+
+The inverse is x times a smooth function of log(1 - x^2), as Giles found. It is computed in float64.
 """
 
 from __future__ import annotations
 
-from polyad.backends.cpu.llvm.operands import Operand
-from polyad.backends.cpu.maths.coefficients import ERF, ERFC
+import math
+
+from polyad.backends.cpu.llvm.operands import F64, Operand
+from polyad.backends.cpu.maths.coefficients import ERF, ERF_INV, ERF_INV_TAIL, ERFC
 from polyad.backends.cpu.maths.exponential import reduce, scale, scaled_expm1
-from polyad.backends.cpu.maths.floats import constant, exact_product, multiply_add, polynomial
+from polyad.backends.cpu.maths.floats import constant, exact_product, multiply_add, patch, polynomial
+from polyad.backends.cpu.maths.logarithm import log
 
 # Where the results saturate, and the fitted ranges end.
 _ERF_IS_ONE = {32: 4.0, 64: 6.0}
@@ -37,3 +42,15 @@ def erfc(x: Operand) -> Operand:
     numerator = multiply_add(reduced.excess, p, reduced.excess + p) + 1
     result = scale(numerator / small.select(1, multiply_add(a, 2, 1)), reduced.k)
     return (x < 0).select(2 - result, result)
+
+
+def erf_inv(given: Operand) -> Operand:
+    x = given.to(F64)
+    w = -log((-x).intrinsic("fma", x, 1))
+
+    def tail() -> Operand:
+        s = w.intrinsic("sqrt")
+        return s.eq(math.inf).select(s, s + polynomial(s - 4.25, ERF_INV_TAIL[64]))
+
+    usual = multiply_add(w, polynomial(w - 3, ERF_INV[64]), 0.886226925452758)
+    return (x * patch(usual, w > 6, tail)).to(given.type)

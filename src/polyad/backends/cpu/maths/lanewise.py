@@ -11,8 +11,6 @@ from collections.abc import Callable
 
 from polyad.backends.cpu.llvm.builder import function_of
 from polyad.backends.cpu.llvm.operands import F64, I32, Operand
-from polyad.backends.cpu.maths.floats import patch
-from polyad.backends.cpu.maths.logarithm import log
 
 
 def _each_lane(callee: str, *operands: Operand) -> Operand:
@@ -42,13 +40,5 @@ def from_scipy(name: str) -> Callable[..., Operand]:
     return emit
 
 
-digamma, erf_inv, bessel_i0e, bessel_i1e = map(from_scipy, ("psi", "erfinv", "i0e", "i1e"))
+bessel_i0e, bessel_i1e = map(from_scipy, ("i0e", "i1e"))
 igamma, igammac, betainc = map(from_scipy, ("gammainc", "gammaincc", "betainc"))
-
-
-def lgamma(x: Operand) -> Operand:
-    """SciPy forms gamma(x), which overflows at a subnormal float64. That close to zero, it is 1/x."""
-    usual = from_scipy("gammaln")(x)
-    if x.type.bits == 32:
-        return usual
-    return patch(usual, abs(x) < 2.0**-1000, lambda: -log(abs(x)))

@@ -21,12 +21,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polyad.backends.cpu.llvm.builder import Function, Module
-from polyad.backends.cpu.llvm.operands import F64, I32, I64, PTR, U8, Operand
+from polyad.backends.cpu.llvm.operands import BOOL, F64, I32, I64, PTR, U8, Operand
 from polyad.backends.cpu.python import host, libraries, linker
 from polyad.backends.cpu.python import objects as layout
 from polyad.backends.cpu.runtime import status
+from polyad.backends.protocol import MOST_SMALL
 from polyad.core import dtypes
 from polyad.core.types import ArrayType
+from polyad.core.values import NDArray
 
 _METH_FASTCALL = 0x80
 # What a Python number must be to stand for an input.
@@ -46,6 +48,7 @@ class _Header(NamedTuple):
     outputs: Any
     sizes: Any  # Room for the symbolic sizes of the inputs, and for all the sizes of the outputs.
     bare: Any  # Whether to return the one output itself, and not a tuple.
+    patience: Any  # The address of the count of calls with small sizes that it may still take, or 0.
 
 
 class _Writer:
@@ -60,7 +63,7 @@ class _Writer:
         self.header = header = _Header(*(self.word() for _ in _Header._fields))
         self.arrays, self.data, self.numbers = (self.words(header.inputs) for _ in range(3))
         self.results, self.sizes = self.words(header.outputs), self.words(header.sizes)
-        self.next_size = function.variable(PTR, self.sizes)
+        self.next_size, self.has_small_size = function.variable(PTR, self.sizes), function.variable(BOOL, 0)
 
     def words(self, count: Operand) -> Operand:
         return self.function.effect(PTR, f"alloca i64, {count + 1}")
@@ -88,6 +91,9 @@ class _Writer:
         self.require((self.count + header.constants).eq(header.inputs))
         with function.loop(0, header.inputs) as position:
             self.read_input(position)
+        with function.when(self.has_small_size.get() & header.patience.ne(0)):
+            self.require((left := function.load(I64, count := header.patience.to(PTR))) > 0)
+            function.store(count, left - 1)
         report = self.run()
         outcome = function.load(I64, report)
         self.require(outcome.ne(status.MISMATCH))
@@ -157,6 +163,7 @@ class _Writer:
         with function.loop(0, rank) as axis:
             size, wanted = function.load(I64, self.field(array, layout.SHAPE).offset(axis, I64)), self.word()
             self.require((wanted < 0) | size.eq(wanted))
+            self.has_small_size.set(self.has_small_size.get() | ((wanted < 0) & (size <= MOST_SMALL)))
             function.store(self.next_size.get(), size)
             self.next_size.set(self.next_size.get().offset((wanted < 0).to(I64), I64))
         function.store(self.arrays.offset(position, PTR), array)
@@ -245,14 +252,16 @@ def make_entry(
     outputs: Sequence[ArrayType],
     constants: tuple[Any, ...],
     bare: bool,
+    patience: NDArray | None,
     raise_error: Callable[[bytes], Any],
 ) -> Callable[..., Any]:
     """A Python function for the native `program`. `raise_error` must keep that code alive."""
     sizes = sum(type.ndim for type in (*inputs, *outputs))
-    words = list(_Header(program, host_function, len(constants), len(inputs), len(outputs), sizes, bare))
+    count = 0 if patience is None else patience.ctypes.data
+    words = list(_Header(program, host_function, len(constants), len(inputs), len(outputs), sizes, bare, count))
     for type in inputs:
         words += [id(dtypes.SUPPORTED[type.dtype]), id(type.weak), _NUMBERS.get(type, _NO_NUMBER), type.ndim]
         words += [size if isinstance(size, int) else -1 for size in type.shape]
     for type in outputs:
         words += [id(dtypes.SUPPORTED[type.dtype]), id(type.weak), type.ndim]
-    return _binder()((np.array(words, np.int64).tobytes(), constants, raise_error))  # type: ignore[no-any-return]
+    return _binder()((np.array(words, np.int64).tobytes(), constants, raise_error, patience))  # type: ignore[no-any-return]

@@ -24,7 +24,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.program import Program
 from polyad.core.types import ArrayType
-from polyad.core.values import Concrete
+from polyad.core.values import Concrete, NDArray
 from polyad.ir.digest import digest
 from polyad.ir.loops import Statement
 from polyad.ir.tensors import HostCall
@@ -82,7 +82,7 @@ class NativeExecutable(Executable):
         calls = [host.HostFunction(functions[number], *rest) for number, *rest in calls]
         self.host_function = functools.partial(host.serve, calls)
 
-    def entry(self, constants: Sequence[Concrete], bare: bool) -> Callable[..., Any]:
+    def entry(self, constants: Sequence[Concrete], bare: bool, patience: NDArray | None = None) -> Callable[..., Any]:
         return make_entry(
             self.library["program"],
             id(self.host_function),
@@ -90,6 +90,7 @@ class NativeExecutable(Executable):
             self.output_types,
             tuple(map(_clean, constants, self.input_types)),
             bare,
+            patience,
             functools.partial(_raise, self.failures, (self.library, self.host_function)),
         )
 

@@ -17,9 +17,8 @@ from polyad.backends.cpu.llvm.builder import Module
 from polyad.backends.cpu.llvm.machine import host
 from polyad.backends.cpu.llvm.operands import Type
 from polyad.backends.cpu.python import linker
-from polyad.backends.cpu.python.cores import thread_count
-from polyad.backends.cpu.runtime import fresh_keys, matrix_products, memory, nan_search, pool, sorting
-from polyad.compiler.loop_passes.parallelize import MOST_CHUNKS
+from polyad.backends.cpu.python.cores import hold_blas_to_the_quota, thread_count
+from polyad.backends.cpu.runtime import fourier, fresh_keys, matrix_products, memory, nan_search, pool, sorting
 
 
 def load(module: Module) -> tuple[linker.Library, bool]:
@@ -40,9 +39,8 @@ def address(name: str) -> int:
     match name.split("."):
         case "memory", function:
             return _memory()[function]
-        case "pool", "run":
-            idle = np.array([min(thread_count(), MOST_CHUNKS) - 1, *[0] * (pool.WORDS - 1)], np.int64)
-            return with_state(load_forever(name, pool.definition), idle.tobytes)["run"]
+        case "pool", function:
+            return _pool()[function]
         case "keys", "take":
             library = load_forever(name, fresh_keys.definition)
             return with_state(library, lambda: os.urandom(fresh_keys.STATE_BYTES))["take"]
@@ -51,12 +49,15 @@ def address(name: str) -> int:
         case "sort", dtype:
             return load_forever(name, sorting.definition, np.dtype(dtype))["argsort"]
         case "product", type:
-            return load_forever(name, matrix_products.definition, int(type[1:]), host().register_bytes)["run"]
+            return load_forever(name, matrix_products.definition, Type(type[0], int(type[1:])), host())["run"]
+        case "fourier", function, type:
+            return _fourier(type)[function]
         case "maths", function, type:
             lanes, _, bits = type.removeprefix("v").partition("f")
             return load_forever(name, maths.definition, function, Type("f", int(bits), int(lanes or 1)))[name]
         case ("blas" | "lapack") as library, routine:  # SciPy is slow to import, and most programs do without it.
             exports = importlib.import_module(f"scipy.linalg.cython_{library}").__pyx_capi__
+            hold_blas_to_the_quota()
             return linker.capsule_pointer(exports[routine])
         case "special", function:
             return _from_scipy_special(function)
@@ -88,6 +89,17 @@ def with_state(library: linker.Library, state: Callable[[], bytes]) -> linker.Li
 @functools.cache
 def _memory() -> linker.Library:
     return load_forever("memory", memory.definition)
+
+
+@functools.cache
+def _pool() -> linker.Library:
+    idle = np.array([thread_count() - 1, *[0] * (pool.WORDS - 1)], np.int64)
+    return with_state(load_forever("pool", pool.definition), idle.tobytes)
+
+
+@functools.cache
+def _fourier(type: str) -> linker.Library:
+    return load_forever(f"fourier.{type}", fourier.definition, int(type[1:]), host().register_bytes)
 
 
 class Usage(NamedTuple):

@@ -6,8 +6,9 @@ This is all that a kernel knows of the world:
 | --- | --- | --- |
 | The status | Says how a call went, and holds the two ways back to whoever made it | `status` |
 | `memory.reserve`, `grow`, `release`, `live` | Allocate | `memory` |
-| `pool.run` | Runs chunks on threads | `pool` |
+| `pool.run`, `threads` | Run chunks on threads, and count those | `pool` |
 | `product.TYPE`, `sort.DTYPE` | Multiply matrices, and sort rows | `matrix_products`, `sorting` |
+| `fourier.KIND.TYPE` | Transform along one axis | `fourier` |
 | `nans.findBITS`, `keys.take` | Search for a NaN, and give a fresh random key | `nan_search`, `fresh_keys` |
 | `maths.FUNCTION.TYPE` | Elementary functions | `../maths` |
 | `blas.NAME`, `lapack.NAME`, `special.NAME` | Other people's routines | SciPy |

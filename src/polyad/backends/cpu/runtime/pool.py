@@ -7,9 +7,15 @@ and then sleep, since long spins would fight BLAS's threads. A job that finds th
 
 from __future__ import annotations
 
-from polyad.backends.cpu.llvm.builder import Function, Module
+from collections.abc import Callable
+from typing import Any
+
+import optree
+
+from polyad.backends.cpu.llvm.builder import Function, Module, function_of
 from polyad.backends.cpu.llvm.operands import I32, I64, PTR, Operand
 from polyad.backends.cpu.runtime import status
+from polyad.compiler.loop_passes.parallelize import MOST_CHUNKS
 
 # The words of `state`, with those that are polled on cache lines of their own. The last two are pthread objects.
 _WANTED, _STARTED, _BUSY, _FUNCTION, _ENVIRONMENT, _SLEEPERS = range(6)
@@ -74,9 +80,10 @@ def _define_run(module: Module) -> None:
         function.store(_word(function, _ENVIRONMENT), environment)
         function.atomic("xchg", _word(function, _FINISHED), 0)
         function.atomic("xchg", _word(function, _LEFT), chunks)
-        with function.when(function.atomic_load(_word(function, _SLEEPERS)) > 0):
+        with function.when((sleepers := function.atomic_load(_word(function, _SLEEPERS))) > 0):
             function.call("pthread_mutex_lock", I32, mutex)
-            function.call("pthread_cond_broadcast", I32, wake)
+            with function.loop(0, sleepers.min(chunks - 1)):
+                function.call("pthread_cond_signal", I32, wake)
             function.call("pthread_mutex_unlock", I32, mutex)
         function.run("drain", function.operand(0, I64))
         with function.forever() as end:
@@ -90,6 +97,24 @@ def _define_run(module: Module) -> None:
         function.run(job, environment, chunk)
 
 
+def share(count: Operand, chunks: Operand, body: Callable[..., None], *given: Any) -> None:
+    """Emit `body(first, stop, *given)` for up to so many ranges that together make `count`, on any threads.
+
+    The body is written into a function of its own, so it may use no operands but those in `given`.
+    """
+    function = function_of(count)
+    tree: Any = count, chunks.min(count).min(MOST_CHUNKS).max(1), given
+    leaves, structure = optree.tree_flatten(tree)
+    passed = [function.operand(word, I64) for word in leaves]
+    chunk = Function(function.module, "chunk", None, [PTR, I64])
+    words, number = chunk.parameters
+    tree = structure.unflatten(chunk.unpack(words, passed))
+    whole, parts, inside = tree
+    body(whole * number / parts, whole * (number + 1) / parts, *inside)
+    address = function.address(function.module.add(chunk))
+    function.run("pool.run", address, function.pack(passed), passed[1], function.operand(0, PTR))
+
+
 def definition() -> Module:
     """Whoever loads this sets the first word of `state` to the number of workers, and the rest to zero."""
     module = Module()
@@ -97,4 +122,6 @@ def definition() -> Module:
     _define_drain(module)
     _define_worker(module)
     _define_run(module)
+    threads = module.function("threads", I64, [])
+    threads.give(threads.load(I64, _word(threads, _WANTED)) + 1)
     return module

@@ -8,6 +8,7 @@ The time is linear whatever the input, since each split uses up some of the 64 b
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from polyad.backends.cpu.llvm.builder import Function, Module, function_of
 from polyad.backends.cpu.llvm.operands import BOOL, I64, PTR, U8, Operand, Type
-from polyad.compiler.loop_passes.parallelize import MOST_CHUNKS
+from polyad.backends.cpu.runtime import pool
 from polyad.core import dtypes
 from polyad.ir.expressions import DType
 from polyad.primitives.bits import fraction_bits
@@ -45,7 +46,6 @@ class _Job(NamedTuple):
     elements: Operand
     order: Operand
     rows: Operand
-    chunks: Operand
     length: Operand
     wanted: Operand
     flip: Operand
@@ -54,8 +54,7 @@ class _Job(NamedTuple):
 def call(status: Operand, x: Operand, order: Operand, dtype: DType, sizes: Sequence[Operand], descending: bool) -> None:
     """Emit the call. The sizes are the number of rows, their length, and how much of each order is wanted."""
     function, (rows, length, wanted) = function_of(status), sizes
-    chunks = (rows * length / _CHUNK_ELEMENTS).min(rows).min(MOST_CHUNKS).max(1)
-    words = function.pack(_Job(status, x, order, rows, chunks, length, wanted, function.operand(-descending, I64)))
+    words = function.pack(_Job(status, x, order, rows, length, wanted, function.operand(-descending, I64)))
     with function.when((wanted > 0) & (wanted <= length)):
         function.run(f"sort.{dtype.name}", words)
 
@@ -192,11 +191,8 @@ def _load_job(function: Function) -> _Job:
     return _Job(*(function.load(type, words.offset(k, I64)) for k, type in enumerate(types)))
 
 
-def _define_chunk(module: Module, dtype: DType) -> None:
-    """chunk(job, number): sort that share of the rows."""
-    function = module.function("chunk", None, [PTR, I64])
-    job, number = _load_job(function), function.parameters[1]
-    first, last = (job.rows * k / job.chunks for k in (number, number + 1))
+def _sort_rows(first: Operand, last: Operand, job: _Job, dtype: DType) -> None:
+    function = function_of(first)
 
     def keys_and_order(row: Operand) -> tuple[_KeyAt, Operand]:
         elements = job.elements.offset(row * job.length * dtype.itemsize)
@@ -218,8 +214,6 @@ def _define_chunk(module: Module, dtype: DType) -> None:
 def definition(dtype: DType) -> Module:
     module = Module()
     _define_split(module)
-    _define_chunk(module, dtype)
-    function = module.function("argsort", None, [PTR])
-    chunks, null = _load_job(function).chunks, function.operand(0, PTR)
-    function.run("pool.run", function.address("chunk"), function.parameters[0], chunks, null)
+    job = _load_job(module.function("argsort", None, [PTR]))
+    pool.share(job.rows, job.rows * job.length / _CHUNK_ELEMENTS, functools.partial(_sort_rows, dtype=dtype), job)
     return module
