@@ -24,7 +24,7 @@ from polyad.compiler.loop_passes import (
     vectorize,
 )
 from polyad.compiler.program_passes import loop_products, repeats
-from polyad.compiler.tensor_passes import gathers, inline, products
+from polyad.compiler.tensor_passes import axes, gathers, inline, products
 from polyad.control import cond
 from polyad.primitives import slicing
 
@@ -66,6 +66,7 @@ TUNINGS = [
     (loop_products, {"LEAST_WEIGHTS": 1, "LEAST_TRIPS": 0}),
     (parallelize, {"CHUNK_WORK": 3, "_FEW_TRIPS": 100}),
     (chunks, {"CHUNK_TABLE_BYTES": 16}),
+    (axes, {"LEAST_LOOPS": 3}),
     (compilation, {"LEAST_PART": 1}),
     (fuel, {"FUEL": 2, "LIGHT_TRIP": 0, "FEW_TRIPS": 0}),
     (frame, {"_MOST_STACK_BUFFER": -1, "REGISTER_SIZED": -1}),

@@ -19,7 +19,7 @@ from polyad.core.primitive import Primitive
 from polyad.core.program import Program
 from polyad.core.runner import as_program
 from polyad.core.trace import ROOT
-from polyad.core.values import Concrete, NDArray, Value, contents, owned
+from polyad.core.values import Concrete, NDArray, Resident, Value, contents, owned
 from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.compile_time import announced, summary
 from polyad.dispatch.shared_code import Code, SharedCode
@@ -66,9 +66,9 @@ def device_get(x: Any) -> Any:
 @boundary
 def block_until_ready(x: Any) -> Any:
     """`x` itself, once its arrays have been computed. Only an XLA device returns before that."""
-    for leaf in trees.containers(x)[0]:
+    for leaf in trees.containers(x)[0] if Resident.exist else ():
         with contextlib.suppress(CannotOpen):
-            for array in trees.flatten(leaf)[0]:
+            for array in [leaf] if type(leaf) is Array else trees.flatten(leaf)[0]:
                 if type(array) is Array:
                     array.block_until_ready()
     return x

@@ -246,7 +246,7 @@ def traced_for(jitted: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
 def jitted(kind: type[Jitted], fun: Callable[..., Any], *options: Any) -> Jitted:
     """`kind(fun, *options)`, which is copied if the function has been jitted so before."""
-    if type(fun) is not FunctionType and type(fun) is not functools.partial:
+    if type(fun) not in (FunctionType, functools.partial) and not isinstance(fun, FunctionLike):
         return kind(fun, *options)
     earlier = fun.__dict__.get("_jitted") or ()
     key = kind, config.follows_jax, options

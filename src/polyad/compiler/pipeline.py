@@ -11,6 +11,7 @@ from polyad.compiler.loop_passes.cold import mark_cold
 from polyad.compiler.loop_passes.contract import contract
 from polyad.compiler.loop_passes.fuel import add_fuel
 from polyad.compiler.loop_passes.fuse import fuse
+from polyad.compiler.loop_passes.in_place import overwrite_carries
 from polyad.compiler.loop_passes.lifetimes import free
 from polyad.compiler.loop_passes.outline import outline
 from polyad.compiler.loop_passes.parallelize import parallelize
@@ -22,6 +23,7 @@ from polyad.compiler.loop_passes.vectorize import vectorize
 from polyad.compiler.program_passes.loop_products import move_loop_products
 from polyad.compiler.program_passes.repeats import share_repeats
 from polyad.compiler.target import Target
+from polyad.compiler.tensor_passes.axes import merge_axes
 from polyad.compiler.tensor_passes.gathers import gather_where_better, gather_where_sizes_suit
 from polyad.compiler.tensor_passes.inline import simplify
 from polyad.compiler.tensor_passes.long_sums import widen_sums
@@ -56,12 +58,14 @@ TENSOR_PASSES = [
     Pass("windows", tune_windows),
     Pass("products", use_library),
     Pass("long_sums", widen_sums),
+    Pass("axes", merge_axes),
     Pass("watches", search_stored_results),
 ]
 LOOP_PASSES = [
     Pass("buffers", assign_buffers),
     Pass("fuse", fuse, is_tuned=True),
     Pass("contract", contract),
+    Pass("in_place", overwrite_carries),
     Pass("free", free),
     Pass("cold", mark_cold),
     Pass("vectorize", vectorize, is_tuned=True),

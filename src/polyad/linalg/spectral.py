@@ -132,12 +132,16 @@ class Eig(Lapack):
 
 @dataclass(frozen=True)
 class Svd(Lapack):
-    """The singular values, in descending order, and then with `vectors` U and V'. If `full`, those are square."""
+    """The singular values, in descending order, and then with `vectors` U and V'. If `full`, those are square.
+
+    With `any_signs`, each pair of vectors may be LAPACK's negated, which the slopes of the values do not notice.
+    """
 
     finite_only: ClassVar[bool] = True
 
     vectors: bool
     full: bool = False
+    any_signs: bool = False
 
     def infer(self, a: ArrayType) -> list[ArrayType]:
         m, n = a.shape[-2:]
@@ -151,7 +155,7 @@ class Svd(Lapack):
 
     def jvp(self, a: Dual) -> list[Dual]:
         """The Hermitian part of U' dA V turns U and V together, and the rest turns them apart."""
-        s, whole_u, whole_vh = Svd(True, self.full and self.vectors).bind(a.primal)
+        s, whole_u, whole_vh = Svd(True, self.full and self.vectors, self.any_signs or not self.vectors).bind(a.primal)
         change, whole_v = tangent_of(a), adjoint(whole_vh)
         u, v = matrices.columns(whole_u, s.shape[-1]), matrices.columns(whole_v, s.shape[-1])
         moved = product(change, v)

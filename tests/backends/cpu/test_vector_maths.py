@@ -12,6 +12,7 @@ import pytest
 from mpmath import mp, mpf
 from scipy import special
 
+import polyad as pa
 from polyad.backends.cpu import maths
 from polyad.backends.cpu.llvm.builder import Module
 from polyad.backends.cpu.llvm.machine import assembly, host, object_code
@@ -417,3 +418,12 @@ libraries.load(module)
 assert "scipy.special" in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_exp_is_numpys_at_the_edges(dtype):
+    largest = math.log(np.finfo(dtype).max)
+    parts = [0, -0.0, 1, 1.57, largest + 1, 3 * largest, -2 * largest, np.inf, -np.inf, np.nan]
+    z = np.array([complex(*pair) for pair in itertools.product(parts, repeat=2)], dtype)
+    found, expected = np.asarray(pa.jit(pa.lax.exp)(z)), np.exp(z)
+    np.testing.assert_allclose(found.view(found.real.dtype), expected.view(found.real.dtype), 8 * np.finfo(dtype).eps)

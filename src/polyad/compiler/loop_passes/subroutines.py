@@ -20,7 +20,7 @@ from polyad.ir.loops import (
 )
 
 # In lines of code. A block in a loop or a branch is cut if it is longer than the first, into parts of the second size.
-LONGEST_BLOCK, PART = 8000, 1000
+LONGEST_BLOCK, PART = 16_000, 1000
 # The outermost block runs once, so there a call costs nothing.
 LONGEST_PROCEDURE, OUTER_PART = 700, 400
 # Glue is taken to be some three times slower than good code, so it may do this share of the work, up to a limit.

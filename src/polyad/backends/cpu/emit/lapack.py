@@ -5,8 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from polyad.backends.cpu.emit.frame import Frame
 from polyad.backends.cpu.emit.lapack_calls import Driver, Example, Matrix, Work
-from polyad.backends.cpu.llvm.operands import I32, I64, PTR, Operand
+from polyad.backends.cpu.llvm.operands import BOOL, I32, I64, PTR, Operand
+from polyad.backends.cpu.runtime import elimination, small_svd
+from polyad.ir.loops import Buffer
+from polyad.shapes.polynomial import product
 
 
 def _cholesky(e: Example, a: Matrix, factor: Matrix) -> None:
@@ -36,9 +40,15 @@ def _tridiagonal_solve(e: Example, a: Matrix, b: Matrix, x: Matrix, transposed: 
 
 
 def _lu(e: Example, a: Matrix, lu: Matrix, pivots: Matrix, order: Matrix) -> None:
-    work = e.by_columns(a)
-    e.lapack("getrf", a.rows, a.columns, work, pivots.start, may_fail=False)
-    e.copy(lu, work)
+    is_ours = (a.rows.max(a.columns) <= elimination.LONGEST_SIDE) & (not e.is_complex)
+    if not e.is_complex:
+        with e.function.when(is_ours):
+            e.function.copy(lu.start, a.start, a.rows * a.columns * (a.element.bits // 8))
+            e.function.run(f"lu.{a.element.suffix}", lu.start, a.rows, a.columns, pivots.start)
+    with e.function.when(~is_ours):
+        work = e.by_columns(a)
+        e.lapack("getrf", a.rows, a.columns, work, pivots.start, may_fail=False)
+        e.copy(lu, work)
     e.fill(pivots, lambda _, j: (pivots[0, j] - 1).max(0).min((a.rows - 1).to(I32)))
     e.fill(order, lambda _, j: j.to(I32))
     with e.function.loop(0, pivots.columns) as i:
@@ -127,8 +137,8 @@ def _eig(e: Example, a: Matrix, w: Matrix, *rest: Any) -> None:
 
 
 def _svd(e: Example, a: Matrix, s: Matrix, *rest: Any) -> None:
-    *results, vectors, full = rest
-    with e.if_finite(a):
+    *results, vectors, full, only_failures = rest
+    with e.function.when(s[0, 0].ne(s[0, 0]) | ~e.function.operand(only_failures, BOOL)), e.if_finite(a):
         k, one = s.columns, e.function.operand(1, I64)
         sides = [e.matrix(x.rows, x.columns) for x in results] or [e.matrix(one, one)] * 2
         room = k * (5 * k + 7).max(2 * (a.rows + a.columns) + 1) if vectors else 7 * k
@@ -140,6 +150,17 @@ def _svd(e: Example, a: Matrix, s: Matrix, *rest: Any) -> None:
             e.copy(result, side)
 
 
-_UNARY: Any = _cholesky, _eig, _eigh, _hessenberg, _lu, _reflectors, _schur, _svd, _tridiagonal
+def _singular_values(frame: Frame, a: Buffer, s: Buffer, *rest: Any) -> None:
+    *sides, (vectors, full, any_signs) = rest
+    may_be_small = all(not isinstance(side, int) or side <= small_svd.LONGEST_SIDE for side in a.shape[-2:])
+    if tried := may_be_small and a.dtype.kind == "f" and (any_signs or not vectors):
+        arrays = [*map(frame.pointer, (a, s, *sides)), *[frame.function.operand(0, PTR)] * 2][:4]
+        sizes = map(frame.size, (product(a.shape[:-2]), *a.shape[-2:]))
+        frame.function.run(f"svd.f{8 * a.dtype.itemsize}", *arrays, *sizes)
+    Driver(_svd)(frame, a, s, *sides, (vectors, full, tried))
+
+
+_UNARY: Any = _cholesky, _eig, _eigh, _hessenberg, _lu, _reflectors, _schur, _tridiagonal
 _BINARY: Any = _householder_product, _triangular_solve, _tridiagonal_solve
-ROUTINES = {body.__name__.removeprefix("_"): Driver(body, 1 + (body in _BINARY)) for body in _UNARY + _BINARY}
+ROUTINES: dict[str, Any] = {"svd": _singular_values}
+ROUTINES |= {body.__name__.removeprefix("_"): Driver(body, 1 + (body in _BINARY)) for body in _UNARY + _BINARY}

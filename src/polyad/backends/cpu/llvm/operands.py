@@ -92,11 +92,12 @@ def _comparison(name: str) -> Callable[[Operand, Like], Operand]:
 class Operand:
     """An SSA value or a constant. `depth` is the scope that defines it; `known` is a constant's value."""
 
-    __slots__ = ("depth", "function", "known", "text", "type")
+    __slots__ = ("depth", "function", "joined", "known", "text", "type")
 
     def __init__(self, function: Writer, type: Type, text: str, depth: int = 0) -> None:
         self.function, self.type, self.text, self.depth = function, type, text, depth
         self.known: int | float | None = None
+        self.joined: tuple[Operand, Operand] | None = None  # The parts that a complex one was made from.
 
     @staticmethod
     def constant(function: Writer, type: Type, value: int | float) -> Operand:
@@ -106,7 +107,12 @@ class Operand:
             return result
         if type.kind == "c":
             pair = function.literal(type.part.times(1), [value.real, value.imag] * type.lanes)
-            return Operand(function, type, pair.text)
+            result = Operand(function, type, pair.text)
+            result.joined = (
+                Operand.constant(function, type.part, value.real),
+                Operand.constant(function, type.part, value.imag),
+            )
+            return result
         if type.kind == "f":
             value = _in_float32(value) if type.bits == 32 else float(value)
             text = "0x" + struct.pack(">d", value).hex()
@@ -130,6 +136,8 @@ class Operand:
     # Complex numbers. Whatever moves lanes does so on the parts, and LLVM merges the shuffles.
 
     def parts(self) -> tuple[Operand, Operand]:
+        if self.joined:
+            return self.joined
         floats = Operand(self.function, self.type.part.times(2 * self.type.lanes), self.text, self.depth)
         real, imaginary = (floats.shuffle(range(k, floats.type.lanes, 2)) for k in range(2))
         return real, imaginary
@@ -138,10 +146,12 @@ class Operand:
         real, imaginary = self.function.alike(self, imaginary)
         lanes = real.type.lanes
         if lanes == 1:
-            floats = real.splat(2).with_lane(1, imaginary)
+            floats = self.function.operand(0, real.type.times(2)).with_lane(0, real).with_lane(1, imaginary)
         else:
             floats = real.shuffle([lane + k * lanes for lane in range(lanes) for k in range(2)], imaginary)
-        return Operand(self.function, Type("c", 2 * real.type.bits, lanes), floats.text, floats.depth)
+        result = Operand(self.function, Type("c", 2 * real.type.bits, lanes), floats.text, floats.depth)
+        result.joined = real, imaginary
+        return result
 
     def by_parts(self, move: Callable[..., Operand], *others: Operand) -> Operand:
         return Operand.join(*map(move, *(z.parts() for z in (self, *others))))

@@ -18,7 +18,17 @@ from polyad.backends.cpu.llvm.machine import host
 from polyad.backends.cpu.llvm.operands import Type
 from polyad.backends.cpu.python import linker
 from polyad.backends.cpu.python.cores import hold_blas_to_the_quota, thread_count
-from polyad.backends.cpu.runtime import fourier, fresh_keys, matrix_products, memory, nan_search, pool, sorting
+from polyad.backends.cpu.runtime import (
+    elimination,
+    fourier,
+    fresh_keys,
+    matrix_products,
+    memory,
+    nan_search,
+    pool,
+    small_svd,
+    sorting,
+)
 
 
 def load(module: Module) -> tuple[linker.Library, bool]:
@@ -50,6 +60,9 @@ def address(name: str) -> int:
             return load_forever(name, sorting.definition, np.dtype(dtype))["argsort"]
         case "product", type:
             return load_forever(name, matrix_products.definition, Type(type[0], int(type[1:])), host())["run"]
+        case ("lu" | "svd") as kind, type:
+            define = elimination.definition if kind == "lu" else small_svd.definition
+            return load_forever(name, define, Type("f", int(type[1:])), host().register_bytes)["run"]
         case "fourier", function, type:
             return _fourier(type)[function]
         case "maths", function, type:

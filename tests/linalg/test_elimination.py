@@ -1,0 +1,31 @@
+"""Our own LU of matrices that are not large, against LAPACK's."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.testing import assert_allclose, assert_array_equal
+
+import polyad as pa
+
+RNG = np.random.default_rng(0)
+lu = pa.jit(pa.lax.linalg.lu, shapes=("(b, m, n)",))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "shape", [(1, 9), (9, 1), (5, 5), (8, 8), (9, 20), (20, 9), (16, 31), (31, 16), (256, 255), (257, 6)]
+)
+def test_the_factors_and_pivots_are_lapacks(shape, dtype):
+    a = RNG.normal(size=(40 if max(shape) < 50 else 1, *shape)).astype(dtype)
+    for matrix, found, pivots in zip(a, *lu(a)[:2], strict=True):
+        expected = scipy.linalg.lu_factor(matrix.astype(float))
+        assert_array_equal(pivots, expected[1])
+        assert_allclose(found, expected[0], atol=np.finfo(dtype).eps * max(shape) ** 2 * 8)
+
+
+def test_a_zero_pivot_is_passed_over_and_a_nan_spreads():
+    a = RNG.normal(size=(2, 12, 12))
+    a[0, :, 3], a[1, 5, 5] = 0, np.nan
+    packed, _, order = map(np.asarray, lu(a))
+    assert_allclose((np.tril(packed[0], -1) + np.eye(12)) @ np.triu(packed[0]), a[0, order[0]], atol=1e-14)
+    assert packed[0, 3, 3] == 0 and np.isnan(packed[1, -1, -1]) and sorted(order[1]) == list(range(12))
