@@ -17,7 +17,9 @@ from polyad.ir.loops import Parallel, walk
 
 
 def chunks(f, *shapes):
-    program = pa.jit(f).lower(*(pa.ShapeDtypeStruct(shape, "float64") for shape in shapes))._variant.program
+    program = (
+        pa.jit(f, shapes="static").lower(*(pa.ShapeDtypeStruct(shape, "float64") for shape in shapes))._variant.program
+    )
     loops = [s for s in walk(pipeline.to_loops(pipeline.lower(program), host()).body) if isinstance(s, Parallel)]
     return [min(loop.chunks, loop.variable.extent // loop.step) for loop in loops]
 
@@ -25,7 +27,7 @@ def chunks(f, *shapes):
 @pytest.mark.parametrize(
     ("f", "shapes"),
     [
-        (pnp.sin, [(10**7,)]),
+        (lambda x: pnp.sin(x), [(10**7,)]),
         (lambda x: pnp.exp(x).sum(), [(10**7,)]),
         (lambda x: x.sum(1), [(2, 10**8)]),
         (pa.nn.softmax, [(3, 10**8)]),

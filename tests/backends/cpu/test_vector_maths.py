@@ -116,7 +116,7 @@ OWN = {
     "atan2": (mp.atan2, np.arctan2, 2),
     "erf": (mp.erf, special.erf, 2.5),
     "erfc": (exact_erfc, special.erfc, 3.5),
-    "erf_inv": (lambda x: mp.erfinv(x) if abs(x) <= 1 else mp.nan, lambda x: np.copysign(special.erfinv(x), x), 2.5),
+    "erf_inv": (lambda x: mp.erfinv(x) if abs(x) <= 1 else mp.nan, special.erfinv, 2.5),
 }
 BORROWED = {
     "lgamma": special.gammaln,

@@ -67,4 +67,4 @@ def _can_share(kernel: Statement, old: Buffer, new: Buffer) -> bool:
 
 def _around(statement: Statement, store: Store) -> list[For]:
     inner = next((s for body in statement.bodies for s in body if store in s.stores), None)
-    return [statement] * isinstance(statement, For) + (_around(inner, store) if inner else [])  # type: ignore[list-item]
+    return ([statement] if isinstance(statement, For) else []) + (_around(inner, store) if inner else [])

@@ -90,6 +90,7 @@ def _define(outer: Frame, loop: Parallel, layout: _Layout, passed: _Passed, emit
     frame, (chunk, table, _, steps) = passed.entered(outer, "chunk")
     function, rows = frame.function, {private: layout.at(table, chunk, private) for private in loop.privates}
     slots = {p: function.variable(PTR, chunk.eq(0).select(function.load(PTR, rows[p]), 0)) for p in layout.large}
+    frame.leave_if_failed()
     for private in layout.small:
         frame.allocate(private.buffer)
         emit(frame, private.clear)

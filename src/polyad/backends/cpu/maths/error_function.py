@@ -53,4 +53,4 @@ def erf_inv(given: Operand) -> Operand:
         return s.eq(math.inf).select(s, s + polynomial(s - 4.25, ERF_INV_TAIL[64]))
 
     usual = multiply_add(w, polynomial(w - 3, ERF_INV[64]), 0.886226925452758)
-    return (x * patch(usual, w > 6, tail)).to(given.type)
+    return multiply_add(x, patch(usual, w > 6, tail), 0.0).to(given.type)  # As in SciPy, -0.0 gives 0.0.

@@ -82,7 +82,9 @@ class _Writer:
         with function.when(other.ne(k)):
             _sweep(function, self.vector, k - k, self.columns, lambda *at: swap(self.row(k), self.row(other), *at))
             with function.loop(0, width) as c:
-                swap(*(self.column(c).offset(i, self.element) for i in (k, other)), 0, self.element)  # type: ignore[call-arg]
+                swap(
+                    self.column(c).offset(k, self.element), self.column(c).offset(other, self.element), 0, self.element
+                )
         with function.when((divisor := self.get(column, k)).ne(0)):
             _sweep(
                 function,

@@ -32,9 +32,15 @@ def _has_work(left: Operand) -> Operand:
     return (left >> 32) < (left & 0xFFFFFFFF)
 
 
+def _poll_at_times(report: Operand, chunk: Operand) -> None:
+    """Many chunks that are each too short to ask whether to stop may together be long."""
+    with function_of(report).when(report.ne(0) & (chunk & 15).eq(15)):
+        status.call_back(report, status.POLL)
+
+
 def _define_drain(module: Module) -> None:
-    """drain(from the back): run chunks until none is left to claim."""
-    function = module.function("drain", None, [I64])
+    """drain(from the back, status or null): run chunks until none is left to claim."""
+    function = module.function("drain", None, [I64, PTR])
     backwards = function.parameters[0].ne(0)
     with function.forever() as end:
         left = function.atomic_load(_word(function, _LEFT))
@@ -44,6 +50,7 @@ def _define_drain(module: Module) -> None:
             job, environment = (function.load(PTR, _word(function, k)) for k in (_FUNCTION, _ENVIRONMENT))
             function.run(job, environment, backwards.select((left & 0xFFFFFFFF) - 1, left >> 32))
             function.atomic("add", _word(function, _FINISHED), 1)
+            _poll_at_times(function.parameters[1], left >> 32)
 
 
 def _define_worker(module: Module) -> None:
@@ -59,7 +66,7 @@ def _define_worker(module: Module) -> None:
         function.atomic("sub", sleepers, 1)
         function.call("pthread_mutex_unlock", I32, mutex)
         function.label("work")
-        function.run("drain", function.operand(1, I64))
+        function.run("drain", function.operand(1, I64), function.operand(0, PTR))
 
 
 def _define_run(module: Module) -> None:
@@ -85,7 +92,7 @@ def _define_run(module: Module) -> None:
             with function.loop(0, sleepers.min(chunks - 1)):
                 function.call("pthread_cond_signal", I32, wake)
             function.call("pthread_mutex_unlock", I32, mutex)
-        function.run("drain", function.operand(0, I64))
+        function.run("drain", function.operand(0, I64), report)
         with function.forever() as end:
             function.jump(end, function.atomic_load(_word(function, _FINISHED)).eq(chunks))
             function.call("sched_yield", I32)
@@ -95,6 +102,7 @@ def _define_run(module: Module) -> None:
         function.give()
     with function.loop(0, chunks) as chunk:
         function.run(job, environment, chunk)
+        _poll_at_times(report, chunk)
 
 
 def share(count: Operand, chunks: Operand, body: Callable[..., None], *given: Any) -> None:

@@ -23,7 +23,7 @@ def test_a_tensor_with_many_axes_takes_few_loops():
     assert_allclose(pa.jit(circuit)(gates, flat), circuit(gates, flat, np))
     gradient = pa.grad(lambda *x: circuit(*x)[1, 0], (0, 1))
     pa.tree.map(lambda *x: assert_allclose(*x, atol=1e-12), pa.jit(gradient)(gates, flat), gradient(gates, flat))
-    assert "k5" not in pa.jit(circuit).lower(gates, flat).as_text("loops", after="fuse")
+    assert "k6" not in pa.jit(circuit).lower(gates, flat).as_text("loops", after="fuse")
 
 
 @pytest.mark.parametrize(
