@@ -46,6 +46,25 @@ def test_only_the_recurrence_stays():
     assert [sum(type(e.primitive) is Contract for e in body.equations) for body in bodies] == [1, 1]
 
 
+@pytest.mark.parametrize(
+    ("value", "dtypes"),
+    [(5, "int8 int32"), (1, "bool int32"), (0.9, "float64 int32"), (100, "float16 float32"), (0.5, "float32 float64")],
+)
+def test_each_product_is_converted_before_it_is_added(value, dtypes):
+    own, wide = dtypes.split()
+    step = lambda total, x: (total + (x[:, None] @ x[None]).astype(wide), None)
+    xs, start = np.full((16, 40), value, own), np.zeros((40, 40), wide)
+    assert_allclose(pa.jit(lambda xs: pa.lax.scan(step, start, xs)[0])(xs), 16 * step(start, xs[0])[0], strict=True)
+
+
+def test_a_size_that_depends_on_a_trip_keeps_its_product_in_the_loop():
+    step = lambda np, h, x: (np.tanh(h + x / x[x > 0].shape[0] @ WEIGHTS[0]), None)
+    expected = INPUTS[0]
+    for x in INPUTS:
+        expected, _ = step(np, expected, x)
+    assert_allclose(pa.jit(lambda xs: pa.lax.scan(lambda *a: step(pa.numpy, *a), xs[0], xs)[0])(INPUTS), expected)
+
+
 def test_a_total_that_is_read_stays_in_its_loop():
     def f(xs):
         step = lambda total, x: (new := total + pa.numpy.einsum("i,j->ij", x, x), new[0, 1])

@@ -129,6 +129,24 @@ def test_prints_in_a_repeated_block_keep_their_order():
     assert_same(compiled, seen)
 
 
+def test_sizes_that_depend_on_data_are_bound_before_all_their_uses():
+    def counting(x):
+        counts = []
+        for _ in range(12):
+            counts.append((y := x[x > 0]).shape[0])
+            x = pnp.sin(x) * 1.1 + pnp.cos(x) - y.sum() / counts[-1]
+        return x, counts
+
+    def two_gradients(x):
+        first = pa.grad(lambda x: pnp.sum(x * x))(x)
+        for _ in range(20):
+            x = pnp.sin(x) * 1.1 + pnp.cos(x) - x.mean()
+        return first, pa.grad(pnp.sum)(x[x > 0])
+
+    for f in counting, two_gradients:
+        assert_same(pa.jit(f)(x := RNG.normal(size=500)), f(pnp.asarray(x)))
+
+
 STEPS = [
     lambda x, w, k: pnp.tanh(x @ w),
     lambda x, w, k: x * (1 + 0.01 * k) - x.mean(0),

@@ -3,8 +3,11 @@
 import functools
 import gc
 import io
+import os
 import pickle
 import re
+import subprocess
+import sys
 import time
 import weakref
 
@@ -48,9 +51,73 @@ def test_jit_again_sees_a_changed_number_even_one_that_is_set_after_it(monkeypat
         assert again(X)[1] == factor + 5
 
 
+def test_jit_of_a_transformed_function_again_traces_once():
+    runs = []
+    gradient = pa.grad(lambda x: runs.append(1) or x.sum())
+    assert all(pa.jit(gradient)(X).sum() == 4 for _ in range(5)) and len(runs) == 1
+
+
+def test_jit_again_sees_what_only_a_new_trace_could(monkeypatch, tmp_path):
+    class Model:
+        def act(self, x):
+            return x
+
+    def default(x, factor=1):
+        return x * factor
+
+    model, large, draws, rule = Model(), np.zeros(100_000), np.random.default_rng(0), pa.custom_jvp(lambda x: x)
+    rule.defjvp(lambda primals, tangents: (primals[0], tangents[0]))
+    monkeypatch.setenv("FACTOR", "1")
+    np.save(file := str(tmp_path / "factor.npy"), 1)
+    cases = [
+        (lambda x: x * draws.random(), lambda: None),
+        (lambda x: x * np.random.rand(), lambda: None),
+        (lambda x: x * float(os.environ["FACTOR"]), lambda: monkeypatch.setenv("FACTOR", "2")),
+        (lambda x: x * np.load(file), lambda: np.save(file, 2)),
+        (lambda x: model.act(x), lambda: setattr(Model, "act", lambda _, x: 2 * x)),
+        (lambda x: x * getattr(model, "factor", 1), lambda: setattr(model, "factor", 2)),
+        (default, lambda: setattr(default, "__defaults__", (2,))),
+        (default, lambda: setattr(default, "__code__", (lambda x, factor: -x).__code__)),
+        (
+            lambda x: x * pa.grad(rule)(1.0),
+            lambda: rule.defjvp(lambda primals, tangents: (primals[0], 2 * tangents[0])),
+        ),
+        (lambda x: -x if large[7] else x, lambda: large.put(7, 1)),
+    ]
+    for number, (f, change) in enumerate(cases):
+        before = pa.jit(f)(X)[1]
+        change()
+        assert pa.jit(f)(X)[1] != before, number
+
+
+def test_a_trace_under_other_values_stays_with_the_function_that_made_it():
+    factor = 1
+    first, second = pa.jit(f := lambda x: x * factor), pa.jit(f)
+    first(X), second(X)
+    factor = 2
+    assert first(X.astype("float32"))[1] == 2
+    factor = 1
+    assert second(X.astype("float32"))[1] == 1
+
+
+def test_a_thread_compiles_after_the_main_one_has_ended():
+    code = """
+import threading, numpy as np, polyad as pa
+from polyad.backends.cpu.llvm import compilation
+compilation.LEAST_PART = 1
+def work():
+    threading.main_thread().join()
+    print(pa.jit(lambda x: (x * x).sum())(np.ones(10**6)))
+threading.Thread(target=work).start()
+"""
+    environment = os.environ | {"POLYAD_CACHE_DIR": "", "POLYAD_NUM_THREADS": "2"}
+    assert float(subprocess.check_output([sys.executable, "-c", code], env=environment)) == 10**6
+
+
 def test_options_and_wrappers_do_not_share_traces():
     assert pa.jit(scaled)(X, 2)[3] == pa.jit(scaled, static_argnums=1)(X, 2)[3] == 18
     assert "power:" in pa.jit(scaled).explain() and "power:" not in pa.jit(scaled, static_argnums=1).explain()
+    assert pa.jit(scaled, static_argnums=np.array([1, 1]))(X, 2)[3] == 18
     negated = functools.wraps(scaled)(lambda x, power: -scaled(x, power))
     assert pa.jit(negated)(X, 2)[3] == -18
     assert pickle.loads(pickle.dumps(pa.jit(scaled, static_argnums=1)))(X, 2)[3] == 18

@@ -42,6 +42,18 @@ def test_types_and_values_are_those_of_jax(loop):
         assert_allclose(a, b, rtol=1e-6)
 
 
+def test_a_dtype_that_python_takes_from_a_carry_is_the_settled_one():
+    def f(library, x):
+        def outer(total, _):
+            step = lambda c, v: (c + v, library.numpy.ones((), c.dtype))
+            return total + library.lax.scan(step, 0.0, x)[1].sum(), None
+
+        return library.lax.scan(outer, 0.0, None, length=3)[0]
+
+    x = np.ones(3, "float32")
+    assert f(pa, x).dtype == f(jax, x).dtype == np.float32
+
+
 def test_a_jitted_function_inside_a_draft_keeps_an_exact_trace():
     tiny = np.float32(2**-30)
     inner = pa.jit(lambda x: pa.lax.fori_loop(0, 2, lambda _, c: (c + tiny - 1) + x, 1.0))

@@ -27,11 +27,12 @@ from polyad.core.array import borrow, type_of
 from polyad.core.program import Program
 from polyad.core.staging import one_of
 from polyad.core.trace import ROOT, context
+from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Tangent, Value, owned
 from polyad.diagnostics.source import user_line
 from polyad.diagnostics.tracebacks import boundary, hide_our_frames
 from polyad.dispatch.arguments import check_callable, wraps
-from polyad.dispatch.dispatcher import Dispatcher
+from polyad.dispatch.dispatcher import Dispatcher, Found
 from polyad.dispatch.signatures import Arguments, Signature
 from polyad.dispatch.surroundings import Surroundings
 from polyad.dispatch.variants import Variant
@@ -81,7 +82,14 @@ class Jitted(FunctionLike):
         """From the first use on. Earlier traces serve if tracing anew could give nothing else, or always in JAX."""
         if not (config.follows_jax or self._latest[0].is_untouched()):
             self._latest[0] = self._new_dispatcher()
+        self._latest[0].users += 1
         return self._latest[0]
+
+    def _find(self, arguments: Arguments, types: Sequence[ArrayType]) -> Found:
+        """A trace under changed values must not reach the others that share this function's traces."""
+        if self._dispatcher.users > 1 and not config.follows_jax and not self._dispatcher.is_untouched():
+            self._dispatcher = self._new_dispatcher()
+        return self._dispatcher.find(self._fun, arguments, types)
 
     def clear_cache(self) -> None:
         """Forget every trace."""
@@ -101,7 +109,7 @@ class Jitted(FunctionLike):
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Trace for these arguments, which may be `ShapeDtypeStruct`s, without running."""
         arguments = Arguments(self._signature, args, kwargs)
-        variant, sizes = self._dispatcher.find(self._fun, arguments, arguments.converted(type_of))
+        variant, sizes = self._find(arguments, arguments.converted(type_of))
         return Lowered(variant, variant.free(sizes), functools.partial(self._compiled, arguments, variant))
 
     def _compiled(self, example: Arguments, variant: Variant) -> Callable[..., Any]:
@@ -167,7 +175,7 @@ class Jitted(FunctionLike):
             return self._fun(*args, **kwargs)
         arguments = Arguments(self._signature, args, kwargs)
         values: list[Value] = arguments.converted(borrow)
-        variant, sizes = self._dispatcher.find(self._fun, arguments, [value.type for value in values])
+        variant, sizes = self._find(arguments, [value.type for value in values])
         concrete = [value for value in values if isinstance(value, Concrete) and type(value) is not Tangent]
 
         def in_the_trace() -> Any:
@@ -237,7 +245,7 @@ def traced_for(jitted: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     """The trace that serves a call, and the values for its program."""
     arguments = Arguments(jitted._signature, args, kwargs)
     values = arguments.converted(borrow)
-    variant, _ = jitted._dispatcher.find(jitted._fun, arguments, [value.type for value in values])
+    variant, _ = jitted._find(arguments, [value.type for value in values])
     concrete = [value for value in (*variant.captured, *values) if isinstance(value, Concrete)]
     if len(concrete) < len(variant.captured) + len(values):
         raise TypeError(f"{jitted!r} must be run on real arrays here, so do this outside jit, grad and vmap")
@@ -248,6 +256,8 @@ def jitted(kind: type[Jitted], fun: Callable[..., Any], *options: Any) -> Jitted
     """`kind(fun, *options)`, which is copied if the function has been jitted so before."""
     if type(fun) not in (FunctionType, functools.partial) and not isinstance(fun, FunctionLike):
         return kind(fun, *options)
+    if not _PLAIN.issuperset(map(type, options)):
+        return kind(fun, *options)
     earlier = fun.__dict__.get("_jitted") or ()
     key = kind, config.follows_jax, options
     for function, its_key, attributes in earlier:
@@ -256,10 +266,9 @@ def jitted(kind: type[Jitted], fun: Callable[..., Any], *options: Any) -> Jitted
             made.__dict__ = dict(attributes, _fun=fun, __wrapped__=fun, _again=functools.partial(kind, fun, *options))
             return made
     made = kind(fun, *options)
-    if _PLAIN.issuperset(map(type, options)):
-        attributes = vars(made) | {"_fun": None, "__wrapped__": None, "_again": None}
-        own = [known for known in earlier if known[0]() is fun][:_MOST_EARLIER]
-        fun.__dict__["_jitted"] = _Earlier([(weakref.ref(fun), copy.deepcopy(key), attributes), *own])
+    attributes = vars(made) | {"_fun": None, "__wrapped__": None, "_again": None}
+    own = [known for known in earlier if known[0]() is fun][:_MOST_EARLIER]
+    fun.__dict__["_jitted"] = _Earlier([(weakref.ref(fun), copy.deepcopy(key), attributes), *own])
     return made
 
 

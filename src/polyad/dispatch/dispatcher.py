@@ -67,7 +67,7 @@ class Dispatcher:
         self.signature = signature
         self._automatic, self._static = shapes is None, isinstance(shapes, str) and shapes == "static"
         self._declaration = None if self._automatic or self._static else Declaration(shapes)
-        self.traces = self.compiles = 0
+        self.traces = self.compiles = self.users = 0
         self.clear()
 
     def clear(self) -> None:

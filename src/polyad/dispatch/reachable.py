@@ -13,6 +13,7 @@ import copy
 import dis
 import functools
 import gc
+import inspect
 import itertools
 import operator
 import sys
@@ -45,6 +46,10 @@ _IMPLICIT = frozenset(f"__{name}__" for name in (*_PROTOCOLS, *_ARITHMETIC, *(f"
 _ANY_NAME = frozenset(["getattr", "attrgetter", "vars", "__dict__", "asdict", "astuple"])
 _CONTAINERS = list, tuple, dict, collections.deque, types.MappingProxyType
 _CODE = type, types.ModuleType, types.FunctionType, types.MethodType
+# Code that keeps to these libraries gives the same on each run, unless it uses one of those names or modules.
+_PURE = {"polyad", "jax", "numpy", "scipy", "math", "cmath", "functools", "itertools", "operator", "collections"}
+_INPUT = frozenset(["open", "input", "load", "loadtxt", "genfromtxt", "fromfile", "memmap", "io", "rvs", "__import__"])
+_STATEFUL = "numpy.random", "random", "os", "pathlib", "_io"
 
 Test = Callable[[], bool]
 
@@ -132,6 +137,9 @@ class Reachable:
     def __init__(self, roots: Iterable[Link], opened: Collection[type] = ()) -> None:
         self.names, self.users_names, self._opened = set(_IMPLICIT), set[str](), opened
         self.arrays: list[NDArray] = []
+        # What only tracing anew would notice: tests of the code itself, and whether it may read the outside world.
+        self.of_code: list[Test] = []
+        self.has_input = False
         self._codes: list[types.CodeType] = []
         # For each value by identity, the links to it and their holders.
         self.into: dict[int, list[tuple[Link, int | None]]] = collections.defaultdict(list)
@@ -163,6 +171,11 @@ class Reachable:
     def _parts(self, x: Any, state: bool) -> Iterator[Link]:
         """No code of the user's runs here, so each test is of the class."""
         cls = type(x)
+        self.has_input |= issubclass(cls, Iterator) or f"{cls.__module__}.".startswith(
+            tuple(f"{m}." for m in _STATEFUL)
+        )
+        if cls is types.ModuleType and _is_installed(vars(x)):
+            self.has_input |= x.__name__.partition(".")[0] not in _PURE or x.__name__ in _STATEFUL
         if cls is types.FunctionType:
             yield from self._of_function(x, state)
         elif cls in (types.MethodType, types.BuiltinMethodType):
@@ -204,6 +217,13 @@ class Reachable:
         elif callable(x) and cls.__dictoffset__:  # A transformed function of ours, or a cached one.
             members = object.__getattribute__(x, "__dict__")
             yield from (Link(members.get(name), name == "__wrapped__") for name in ("__wrapped__", "_jvp", "_vjp"))
+            self._note_code(x, *members.keys() & {"_jvp", "_vjp"})
+
+    def _note_code(self, holder: Any, *names: str) -> None:
+        if names:
+            get = operator.attrgetter(*names, "__class__")
+            then = get(holder)
+            self.of_code.append(lambda: all(map(operator.is_, get(holder), then)))
 
     def _of_function(self, function: types.FunctionType, state: bool) -> Iterator[Link]:
         code, known = function.__code__, function.__globals__
@@ -222,6 +242,9 @@ class Reachable:
             return
         self.users_names |= names
         self._codes.append(code)
+        self._note_code(function, "__code__", "__defaults__", "__kwdefaults__")
+        uses_numpy = any(known.get(name) is np for name in names) or "numpy" in names
+        self.has_input |= not names.isdisjoint(_INPUT) or (uses_numpy and "random" in names)
         self._namespaces += [(function, False, set())] * bool(vars(function))
         yield from (Link(sys.modules[name]) for name in names if name in sys.modules and name not in known)
         for name in names & known.keys():
@@ -241,10 +264,17 @@ class Reachable:
             own = (object.__getattribute__(x, "__dict__") if cls.__dictoffset__ else {}) | fields_of(x)
             members = shared | own
             is_all = self._is_read_whole(cls)
+        if not asked and not is_class and cls.__dictoffset__:  # A name that was missing may appear.
+            own_names = object.__getattribute__(x, "__dict__")
+            most = len(own_names) + (cls is types.FunctionType)  # `jit` adds one to a function.
+            self.of_code.append(lambda: len(own_names) <= most)
+            asked.add("")
         get = getattr if is_class else object.__getattribute__
         for name in ((members.keys() & self.names) | (own.keys() if is_all else set())) - asked:
             asked.add(name)
             member = members[name]
+            if is_class and _is_code(member):
+                self.of_code.append(lambda name=name, member=member: inspect.getattr_static(x, name) is member)  # type: ignore[misc]
             yield Link(member) if is_class and _is_code(member) else _link(get, x, name, member, state)
 
     def _is_read_whole(self, cls: type) -> bool:

@@ -114,7 +114,8 @@ class Surroundings:
     def note(self, own: Iterable[Any], others: Iterable[Any], ledger: Ledger, constants: list[Value]) -> Test:
         """Take stock after a trace, which may itself have changed something. Large `constants` become borrowed.
 
-        Gives a stricter test, which also watches the numbers and functions in globals and closures.
+        Gives a stricter test, which also watches the numbers and functions in globals and closures. It never holds if
+        the trace may have read what cannot be watched.
         """
         _merge(ledger, taken := self._taken)
         found = Reachable([*(Link(x, True) for x in own), *map(Link, others)], taken.opened)
@@ -124,19 +125,20 @@ class Surroundings:
         self._lent |= {id(x): x for x in lenders if x is not None}
         arrays = {id(x): x for x in found.arrays if id(x) not in later.into} | self._lent
         taken.has_numpy_results |= any(x is None for x in lenders) or not found.users_names.isdisjoint(_TO_PYTHON)
-        contents, compared = [], 0
+        contents, compared, is_sampled = [], 0, False
         for key, array in arrays.items():
             if array.size and _can_change(array):
                 if array.nbytes > _SMALL and self._in_place.get(key, True):
                     self._in_place[key] = _borrow_again(array, ledger.loans, constants)
                 contents.append(_same_contents(array, in_full := self._needs_comparing(array)))
-                compared += array.nbytes * in_full
+                compared, is_sampled = compared + array.nbytes * in_full, is_sampled or not in_full
         self._all = [*self._to_arrays, *self._fields, *contents]
         if compared > _LARGE or len(self._all) > _MANY:
             self._all.append(_warning(_COSTLY.format(compared >> 20, len(self._all))))
-        return functools.partial(
-            _hold, [link.holds for links in found.into.values() for link, _ in links if link.holds]
-        )
+        if found.has_input or is_sampled:
+            return lambda: False
+        tests = [link.holds for links in found.into.values() for link, _ in links if link.holds]
+        return functools.partial(_hold, tests + found.of_code)
 
     def _needs_comparing(self, array: NDArray) -> bool:
         if array.nbytes <= _SMALL:

@@ -25,6 +25,7 @@ import numpy as np
 from polyad.ir import expressions
 from polyad.ir.expressions import TRUE, Constant, DType, Expr, IndexVariable, Read, Rewriter, Source, index_value
 from polyad.shapes.polynomial import Dim, Polynomial, Shape, Symbol, symbols_of
+from polyad.threads import cached_property
 
 # The user's lines behind some work. Only a profile asks for them.
 Origins: TypeAlias = frozenset[Any]
@@ -266,6 +267,10 @@ class Invoke(Step):
     @property
     def has_effect(self) -> bool:
         return self.is_effectful
+
+    @cached_property
+    def settles(self) -> frozenset[Symbol]:
+        return frozenset[Symbol]().union(*(node.settles for node in self.function.nodes if isinstance(node, Step)))
 
     @property
     def donations(self) -> list[bool]:

@@ -41,14 +41,20 @@ def enclosing_draft() -> Draft | None:
     return None
 
 
-def has_settled(body: Program, constants: int, carried: Sequence[ArrayType]) -> bool:
-    """Whether the carries that change to these types are then strong, and reach only those that are."""
+def has_settled(body: Program, constants: int, carried: Sequence[ArrayType], counts: bool) -> bool:
+    """Whether tracing again at these carries could give no other types. If the loop `counts`, the first is our own.
+
+    Python may have taken a carry's dtype, as `ones_like` does, and no equation shows that. So every other result must
+    have a type that is fixed, or be a count that no changed float could have given its type to.
+    """
     changed = {var: type for var, type in zip(body.inputs[constants:], carried, strict=False) if var.type != type}
     reached = set[Term](changed)
     for _, operands, results, _ in body.equations:
         reached.update(() if reached.isdisjoint(operands) else results)
-    open_ends = [term for k, term in enumerate(body.outputs) if k >= len(carried) or carried[k].weak]
-    return not any(type.weak for type in changed.values()) and reached.isdisjoint(open_ends)
+    weak = [term for term, type in zip(body.outputs[counts:], carried[counts:], strict=False) if type.weak]
+    are_counts = all(term.type.kind == "i" for term in weak) and all(var.type.kind in "fc" for var in changed)
+    is_closed = len(body.outputs) == len(carried) and (not weak or (are_counts and reached.isdisjoint(weak)))
+    return is_closed and not any(type.weak for type in changed.values())
 
 
 def roughly_at(body: Program, constants: int, carried: Sequence[ArrayType]) -> Program:

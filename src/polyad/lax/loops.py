@@ -131,7 +131,7 @@ def _stage_body(
             return Closure(with_output_dtypes(program, before), captured), carried, state, extra[-1]
         carried = [convert(value, type.dtype, type.weak) for value, type in zip(carried, common, strict=True) if type]
         is_first_round, after = False, [value.type for value in carried]
-        if around and has_settled(program, len(captured), after):
+        if around and has_settled(program, len(captured), after, hidden):
             around.is_rough = True
             return Closure(roughly_at(program, len(captured), after), captured), carried, state, extra[-1]
 

@@ -67,8 +67,11 @@ def _is_large(equation: Equation) -> bool:
     return type(equation.primitive) is Contract and max(_elements([x]) for x in arrays) >= LEAST_WEIGHTS
 
 
-def _is_plain(equation: Equation) -> bool:
-    return isinstance(equation.primitive, Elementwise) or type(equation.primitive) in VIEWS
+def _widens(equation: Equation) -> bool:
+    """From single to double precision, in which the product can be taken as well."""
+    return type(equation.primitive) is Convert and (
+        *(x.type.dtype.char for x in (*equation.operands, *equation.results)),
+    ) in (("f", "d"), ("F", "D"))
 
 
 class _Sum(NamedTuple):
@@ -123,10 +126,14 @@ class _Plan:
             total = link.results[0]
         for link, before, term in links if total is self.returned[position] and len(self.users[total]) == 1 else ():
             maker = self._sole_maker(term)
-            product = self._sole_maker(maker.operands[0]) if maker and type(maker.primitive) is Convert else maker
+            product = self._sole_maker(maker.operands[0]) if maker and _widens(maker) else maker
             is_skinny = product and _is_large(product) and _elements(product.operands) <= _elements([term])
             if product and is_skinny and self._affords(product.operands):
                 yield link.results[0], _Sum(position, before, product)
+
+    def _is_plain(self, equation: Equation) -> bool:
+        is_pointwise = isinstance(equation.primitive, Elementwise) or type(equation.primitive) in VIEWS
+        return is_pointwise and self.program.bound_symbols.isdisjoint(equation.symbols)
 
     def _sole_maker(self, term: Term) -> Equation | None:
         return self.makers.get(term) if len(self.users[term]) == 1 else None
@@ -141,7 +148,7 @@ class _Plan:
         known = {*self.constants, *self.slices}
         for equation in self.program.equations:
             if all(term in known or type(term) is not Var for term in equation.operands):
-                if _is_plain(equation):
+                if self._is_plain(equation):
                     known.update(equation.results)
                 elif self._applies_weights(equation) and self._affords(equation.results):
                     known.update(equation.results)
@@ -153,7 +160,7 @@ class _Plan:
         while waiting:
             result = (equation := waiting.pop()).results[0]
             users = [user for user in self.users[result] if user]
-            if result in self.returned or not all(map(_is_plain, users)) or result in self.sums:
+            if result in self.returned or not all(map(self._is_plain, users)) or result in self.sums:
                 return {}
             waiting += users if result not in found else ()
             found[result] = equation
@@ -207,9 +214,8 @@ class _Plan:
 
 def _added(total: Value, product: Contract, x: Value, y: Value) -> Value:
     trips = max(product.left + product.right, default=0) + 1
-    return add(
-        total, convert(Contract((trips, *product.left), (trips, *product.right), product.result)(x, y), total.dtype)
-    )
+    summed = Contract((trips, *product.left), (trips, *product.right), product.result)
+    return add(total, summed(convert(x, total.dtype), convert(y, total.dtype)))
 
 
 def _inputs(equations: Collection[Equation]) -> list[Term]:

@@ -161,9 +161,10 @@ class _Cutting:
             return False
         if not (bound := piece.program.bound_symbols):
             return True
-        own = set(map(id, piece.program.equations))
-        others = (e for e in itertools.chain(self.work[piece.stop :], self.views.values()) if id(e) not in own)
-        return bound.isdisjoint(symbols_in(self.outputs(piece)).union(*(e.primitive.symbols for e in others)))
+        later = self.work[piece.stop :]
+        needed = [*(term for equation in later for term in equation.operands), *self.program.outputs]
+        others = itertools.chain(later, needed_first(needed, dict[Term, Equation](self.views.items())))
+        return bound.isdisjoint(symbols_in(self.outputs(piece)).union(*(e.symbols for e in others)))
 
     def is_cheap(self, piece: _Piece) -> bool:
         crossing = [x for x in (*piece.program.inputs, *self.outputs(piece)) if self.roots.get(x, x) not in self.stored]

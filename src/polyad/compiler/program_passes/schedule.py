@@ -17,6 +17,7 @@ from polyad.primitives.grids import IndexGrid
 from polyad.primitives.markers import Watched
 from polyad.primitives.slicing import Slice
 from polyad.primitives.views import Broadcast, Flip, Iota, Reshape, Transpose
+from polyad.shapes.polynomial import Symbol
 
 VIEWS = frozenset([Broadcast, Flip, IndexGrid, Iota, Reshape, SizeValue, Slice, Transpose])
 
@@ -56,12 +57,15 @@ def in_order_of_work(program: Program) -> list[Equation]:
     used = {term for equation in program.equations for term in equation.operands}
     waiting: dict[Term, Equation] = {}
     places: dict[Term, int] = {}
+    binders: dict[Symbol, int] = {}
     fixed: dict[int, list[Equation]] = defaultdict(list)
     for place, equation in enumerate(program.equations):
         primitive, operands, results, _ = equation
         # All the parts of a gradient are watched at its end, but each belongs with what made it.
         if isinstance(primitive, Watched) or (type(primitive) in VIEWS and operands):
-            place = places.get(operands[0], place)
+            place = max([places.get(operands[0], place), *(binders.get(symbol, 0) for symbol in equation.symbols)])
+        if primitive.binds is not None:
+            binders[primitive.binds] = place
         places.update(dict.fromkeys(results, place))
         if type(primitive) in VIEWS or (isinstance(primitive, Elementwise) and results[0] in used):
             waiting[results[0]] = equation

@@ -31,7 +31,11 @@ class Compilation:
     def _start(self, functions: Sequence[Function]) -> None:
         self._started.update(functions)
         emit = machine.prepared(self._module.text(functions, has_globals=False), self._target)
-        self._parts.append(self._pool.submit(emit))
+        try:
+            self._parts.append(self._pool.submit(emit))
+        except RuntimeError:  # No thread can start, as once the main one has ended.
+            self._parts.append(done := Future[bytes]())
+            done.set_result(emit())
 
     def _offer(self, function: Function) -> None:
         """Take a finished function. One core is the caller's, so the others must have caught up."""
