@@ -77,7 +77,14 @@ def warm_up(library, large=True):
 
 def _link_maths():
     """Each function is compiled once per installation, at three widths. So is the rest of the run time."""
-    for name in "fourier.complex.f32", "fourier.complex.f64", "product.c64", "product.c128", "lu.f64", "svd.f64":
+    for name in (
+        "fourier.complex.f32",
+        "fourier.complex.f64",
+        "product.c64",
+        "product.c128",
+        "elimination.lu.f64",
+        "svd.f64",
+    ):
         libraries.address(name)
     names = [
         "exp",

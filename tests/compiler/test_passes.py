@@ -47,6 +47,7 @@ CASES = {
     "gathers": (lowered(correlation_gradient(1), VECTOR, np.ones(3)), r"\[i0 - r0\]"),
     "sized_gathers": (lowered(correlation_gradient(1), VECTOR, np.ones(3), shapes=("n", "m")), r"min\("),
     "windows": (lowered(correlation_gradient(2), VECTOR, np.ones(5)), r"float64\[2, 50\]"),
+    "broadcasts": (lowered(pa.grad(lambda a, b: (a @ b).sum()), MATRIX, MATRIX), r"\[i0\] \+= "),
     "products": (lowered(pnp.matmul, MATRIX, MATRIX), r"matmul\(a0, a1\)"),
     "long_sums": (lowered(pnp.matmul, np.ones((2, 9), "f"), np.ones((9, 2), "f"), shapes=("2, n", "n, 2")), "float64"),
     "axes": (lowered(pnp.sin, np.ones((2,) * 8)), r"float64\[256\]"),

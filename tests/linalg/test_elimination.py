@@ -1,4 +1,6 @@
-"""Our own LU of matrices that are not large, against LAPACK's."""
+"""Our own elimination on matrices that are not large, against LAPACK's."""
+
+import functools
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polyad as pa
+from polyad.scipy.linalg import solve_triangular
 
 RNG = np.random.default_rng(0)
 lu = pa.jit(pa.lax.linalg.lu, shapes=("(b, m, n)",))
@@ -29,3 +32,22 @@ def test_a_zero_pivot_is_passed_over_and_a_nan_spreads():
     packed, _, order = map(np.asarray, lu(a))
     assert_allclose((np.tril(packed[0], -1) + np.eye(12)) @ np.triu(packed[0]), a[0, order[0]], atol=1e-14)
     assert packed[0, 3, 3] == 0 and np.isnan(packed[1, -1, -1]) and sorted(order[1]) == list(range(12))
+
+
+@pytest.mark.parametrize("side", [1, 7, 24, 25])
+def test_cholesky_and_substitution(side):
+    a = RNG.normal(size=(300, side, side))
+    a = a @ a.mT + side * np.eye(side)
+    a[1, -1, -1], a[2, 0, 0] = -1, 0
+    factors = np.asarray(pa.jit(pa.numpy.linalg.cholesky, shapes=("(b, n, n)",))(a))
+    assert_allclose(factors[3:], np.linalg.cholesky(a[3:]), atol=1e-13)
+    assert np.isnan(factors[1:3, -1]).all()
+    for lower, trans, unit, columns in [
+        (True, 0, False, 1),
+        (False, 0, True, 9),
+        (True, 1, False, 4),
+        (False, 1, False, 1),
+    ]:
+        b, options = RNG.normal(size=(side, columns)), {"lower": lower, "trans": trans, "unit_diagonal": unit}
+        solve = pa.jit(functools.partial(solve_triangular, **options), shapes=("(n, n)", "(n, k)"))
+        assert_allclose(solve(a[0] / side, b), scipy.linalg.solve_triangular(a[0] / side, b, **options), atol=1e-12)

@@ -12,6 +12,7 @@ from polyad.shapes.atoms import FloorDiv, Mod, floordiv
 from polyad.shapes.polynomial import Dim, atoms_of, product, substitute, symbols_of
 
 INDEX_DIVISION = 6
+_COMPLEX_FACTORS = {"add": 2, "sub": 2, "mul": 8, "div": 4}
 # What the trips of a `while` and the work of a routine are taken to be.
 UNKNOWN_TRIPS, _ROUTINE_WORK, _WORK_PER_ROUTINE_ELEMENT = 100, 1000, 100
 
@@ -33,7 +34,8 @@ def _arithmetic(roots: Sequence[Expr]) -> int:
     total = 0
     for node in nodes_of(*roots):
         if isinstance(node, Apply):
-            total += OPERATIONS[node.name].cost if node.name in OPERATIONS else LIBRARY_CALL  # Formulas have others.
+            cost = OPERATIONS[node.name].cost if node.name in OPERATIONS else LIBRARY_CALL  # Formulas have others.
+            total += cost * (_COMPLEX_FACTORS.get(node.name, 1) if node.dtype.kind == "c" else 1)
         elif isinstance(node, Read):
             total += INDEX_DIVISION * any(map(divides, node.indices[:-1]))
     return total

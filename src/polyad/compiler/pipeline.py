@@ -24,6 +24,7 @@ from polyad.compiler.program_passes.loop_products import move_loop_products
 from polyad.compiler.program_passes.repeats import share_repeats
 from polyad.compiler.target import Target
 from polyad.compiler.tensor_passes.axes import merge_axes
+from polyad.compiler.tensor_passes.broadcasts import sum_before_broadcasting
 from polyad.compiler.tensor_passes.gathers import gather_where_better, gather_where_sizes_suit
 from polyad.compiler.tensor_passes.inline import simplify
 from polyad.compiler.tensor_passes.long_sums import widen_sums
@@ -56,6 +57,7 @@ TENSOR_PASSES = [
     Pass("gathers", gather_where_better),
     Pass("sized_gathers", gather_where_sizes_suit),
     Pass("windows", tune_windows),
+    Pass("broadcasts", sum_before_broadcasting),
     Pass("products", use_library),
     Pass("long_sums", widen_sums),
     Pass("axes", merge_axes),

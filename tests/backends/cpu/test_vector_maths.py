@@ -421,9 +421,20 @@ assert "scipy.special" in sys.modules
 
 
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
-def test_complex_exp_is_numpys_at_the_edges(dtype):
-    largest = math.log(np.finfo(dtype).max)
-    parts = [0, -0.0, 1, 1.57, largest + 1, 3 * largest, -2 * largest, np.inf, -np.inf, np.nan]
-    z = np.array([complex(*pair) for pair in itertools.product(parts, repeat=2)], dtype)
-    found, expected = np.asarray(pa.jit(pa.lax.exp)(z)), np.exp(z)
-    np.testing.assert_allclose(found.view(found.real.dtype), expected.view(found.real.dtype), 8 * np.finfo(dtype).eps)
+@pytest.mark.parametrize("name", ["exp", "log", "sqrt", "sin", "cos", "sinh", "cosh", "tanh"])
+def test_each_part_of_a_complex_function_is_accurate(name, dtype):
+    rng, parts = (
+        np.random.default_rng(0),
+        [0, -0.0, 1, -1, 1.57, 1e-30, 1e-200, 250, -720, 1e200, np.inf, -np.inf, np.nan],
+    )
+    edges = [complex(*pair) for pair in itertools.product(parts, repeat=2)]
+    circle = np.exp(1j * rng.uniform(-3, 3, 100) + 10 ** rng.uniform(-9, 0, 100))
+    z = np.concatenate([edges, circle, rng.normal(size=(300, 2)) @ [1, 1j] * 10 ** rng.uniform(-3, 1.3, 300)]).astype(
+        dtype
+    )
+    found, exact = (
+        np.asarray(pa.jit(getattr(pa.lax, name))(z)),
+        getattr(np, name)(z.astype(np.clongdouble)).astype(dtype),
+    )
+    ulp = 6 if dtype == "complex128" else 1
+    np.testing.assert_allclose(found.view(z.real.dtype), exact.view(z.real.dtype), ulp * np.finfo(dtype).eps, 1e-320)

@@ -1,4 +1,4 @@
-"""Operations on complex operands. Arithmetic and exp are done on vectors of parts, and the rest by C's libm."""
+"""Operations on complex operands. The common ones are done on vectors of parts, and the rest by C's libm."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable
 
 from polyad.backends.cpu import maths
+from polyad.backends.cpu.emit import complex_functions
 from polyad.backends.cpu.llvm.builder import function_of
 from polyad.backends.cpu.llvm.operands import F64, Operand, Type
 
-_FROM_LIBM = {"log", "sqrt", "pow", "sin", "cos", "tan", "asin", "acos", "atan"}
-_FROM_LIBM |= {"sinh", "cosh", "tanh", "asinh", "acosh", "atanh"}
+_FROM_LIBM = {"pow", "tan", "asin", "acos", "atan", "asinh", "acosh", "atanh"}
 
 
 def _multiply(z: Operand, w: Operand) -> Operand:
@@ -28,16 +28,6 @@ def _divide(z: Operand, w: Operand) -> Operand:
     parts = upright.select(a + b * ratio, a * ratio + b), upright.select(b - a * ratio, b * ratio - a)
     size = _is_zero(w).select(0, large + small * ratio)
     return Operand.join(*(_is_zero(w).select(own, part) / size for own, part in zip((a, b), parts, strict=True)))
-
-
-def _exp(x: Operand, y: Operand, call: Callable[..., Operand]) -> Operand:
-    """exp(x) may overflow where its product with a sine does not, so a large x is taken in two halves."""
-    is_large, is_lost = x > (700 if x.type.bits == 64 else 80), ~(abs(y) < math.inf)
-    size = call("exp", is_large.select(x * 0.5, x))
-    real, imaginary = (size * call(name, y, pair=("sin", "cos")) * is_large.select(size, 1) for name in ("cos", "sin"))
-    # As in C, a size of zero or infinity survives an unknown angle.
-    real = (is_lost & abs(x).eq(math.inf)).select(size, real)
-    return real.join(y.eq(0).select(y, (is_lost & x.eq(-math.inf)).select(size, imaginary)))
 
 
 def _absolute(z: Operand) -> Operand:
@@ -81,12 +71,14 @@ def _from_libm(name: str, *operands: Operand) -> Operand:
     parts = function.alike(*(part.to(F64) for z in operands for part in z.parts()))
     pair = "{double, double}"
     function.module.declarations[f"c{name}"] = f"declare {pair} @c{name}({', '.join(['double'] * len(parts))})"
-    results = [function.operand(0, parts[0].type)] * 2
-    for lane in range(parts[0].type.lanes):
-        arguments = [part.lane(lane) for part in parts]
-        both = function.pure(F64, f"call {pair} @c{name}({', '.join(map(str, arguments))})", *arguments)
+    slots = [function.variable(part.type, part) for part in parts]
+    with function.loop(0, parts[0].type.lanes) as lane:  # The results overwrite the first operand.
+        places = [slot.address.offset(lane, F64) for slot in slots]
+        arguments = ", ".join([str(function.load(F64, place)) for place in places])
+        both = function.effect(F64, f"call {pair} @c{name}({arguments})")
         for k in range(2):
-            results[k] = results[k].with_lane(lane, function.pure(F64, f"extractvalue {pair} {both.text}, {k}", both))
+            function.store(places[k], function.effect(F64, f"extractvalue {pair} {both.text}, {k}"))
+    results = [slot.get() for slot in slots[:2]]
     return Operand.join(*(result.to(operands[0].type.part) for result in results))
 
 
@@ -109,8 +101,10 @@ def operate(
 
     call = functools.partial(maths.call, register_bytes=register_bytes)
     x, y = operands[0].parts()
-    if name == "exp":
-        return _exp(x, y, call)
+    if name in complex_functions.NAMES:
+        wide = operands[0].by_parts(lambda part: part.to(F64))
+        found = complex_functions.apply(name, wide, call, lambda: _from_libm(name, wide))
+        return found.by_parts(lambda part: part.to(x.type))
     if name == "log1p":
         near = (abs(x) < 0.5) & (abs(y) < 0.5)
         size = near.select(0.5 * call("log1p", x * (2 + x) + y * y), call("log", _absolute((1 + x).join(y))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +14,20 @@ from polyad.ir.loops import Buffer
 from polyad.shapes.polynomial import product
 
 
+def _ours_if(e: Example, is_small: Operand, name: str, *arguments: Operand | int) -> AbstractContextManager[None]:
+    """Call the run time's routine on a small real matrix. The body is for any other."""
+    if not e.is_complex:
+        with e.function.when(is_small):
+            e.function.run(f"elimination.{name}.{e.element.suffix}", *(e.function.operand(x, I64) for x in arguments))
+    return e.function.when(~is_small | e.is_complex)
+
+
 def _cholesky(e: Example, a: Matrix, factor: Matrix) -> None:
     """Read by columns, the lower triangle is the upper one of the conjugate, so nothing is transposed."""
     n = a.rows
     e.fill(factor, lambda i, j: (j <= i).select(a[i, j], e.function.operand(0, a.element)))
-    e.lapack("potrf", "U", n, factor)
+    with _ours_if(e, n <= elimination.LONGEST_PLAIN, "cholesky", factor.start, n):
+        e.lapack("potrf", "U", n, factor)
     last = factor[n - 1, n - 1].parts()[0] if e.is_complex else factor[n - 1, n - 1]
     e.fail_if(last.ne(last))
 
@@ -26,10 +36,13 @@ def _triangular_solve(e: Example, a: Matrix, b: Matrix, x: Matrix, transposed: b
     """Read by columns, the equation is `X.T A.T = B.T`."""
     e.copy(x, b)
     half, diagonal = "U" if lower else "L", "U" if unit else "N"
-    with e.function.when(b.columns.eq(1)):
-        e.blas("trsv", half, "N" if transposed else "T", diagonal, a.rows, a, x.start, 1)
-    with e.function.when(b.columns.ne(1)):
-        e.blas("trsm", "R", half, "T" if transposed else "N", diagonal, b.columns, b.rows, 1.0, a, x)
+    is_small = (a.rows <= elimination.LONGEST_PLAIN) & (b.columns <= elimination.LONGEST_SIDE)
+    strides = (1, a.columns) if transposed else (a.columns, 1)
+    with _ours_if(e, is_small, "substitute", a.start, *strides, a.rows, x.start, x.columns, lower != transposed, unit):
+        with e.function.when(b.columns.eq(1)):
+            e.blas("trsv", half, "N" if transposed else "T", diagonal, a.rows, a, x.start, 1)
+        with e.function.when(b.columns.ne(1)):
+            e.blas("trsm", "R", half, "T" if transposed else "N", diagonal, b.columns, b.rows, 1.0, a, x)
 
 
 def _tridiagonal_solve(e: Example, a: Matrix, b: Matrix, x: Matrix, transposed: bool) -> None:
@@ -40,12 +53,10 @@ def _tridiagonal_solve(e: Example, a: Matrix, b: Matrix, x: Matrix, transposed: 
 
 
 def _lu(e: Example, a: Matrix, lu: Matrix, pivots: Matrix, order: Matrix) -> None:
-    is_ours = (a.rows.max(a.columns) <= elimination.LONGEST_SIDE) & (not e.is_complex)
-    if not e.is_complex:
-        with e.function.when(is_ours):
-            e.function.copy(lu.start, a.start, a.rows * a.columns * (a.element.bits // 8))
-            e.function.run(f"lu.{a.element.suffix}", lu.start, a.rows, a.columns, pivots.start)
-    with e.function.when(~is_ours):
+    e.copy(lu, a)
+    with _ours_if(
+        e, a.rows.max(a.columns) <= elimination.LONGEST_SIDE, "lu", lu.start, a.rows, a.columns, pivots.start
+    ):
         work = e.by_columns(a)
         e.lapack("getrf", a.rows, a.columns, work, pivots.start, may_fail=False)
         e.copy(lu, work)

@@ -84,7 +84,10 @@ class Example:
             target[i, j] = element(i, j)
 
     def copy(self, target: Matrix, source: Matrix) -> Matrix:
-        self.fill(target, lambda i, j: source[i, j])
+        if target.by_columns == source.by_columns:
+            self.function.copy(target.start, source.start, target.rows * target.columns * (target.element.bits // 8))
+        else:
+            self.fill(target, lambda i, j: source[i, j])
         return target
 
     def by_columns(self, source: Matrix) -> Matrix:

@@ -60,9 +60,11 @@ def address(name: str) -> int:
             return load_forever(name, sorting.definition, np.dtype(dtype))["argsort"]
         case "product", type:
             return load_forever(name, matrix_products.definition, Type(type[0], int(type[1:])), host())["run"]
-        case ("lu" | "svd") as kind, type:
-            define = elimination.definition if kind == "lu" else small_svd.definition
-            return load_forever(name, define, Type("f", int(type[1:])), host().register_bytes)["run"]
+        case "svd", type:
+            return load_forever(name, small_svd.definition, Type("f", int(type[1:])), host().register_bytes)["run"]
+        case "elimination", function, type:
+            element = Type("f", int(type[1:]))
+            return load_forever(f"elimination.{type}", elimination.definition, element, host().register_bytes)[function]
         case "fourier", function, type:
             return _fourier(type)[function]
         case "maths", function, type:

@@ -9,7 +9,7 @@ This is all that a kernel knows of the world:
 | `pool.run`, `threads` | Run chunks on threads, and count those | `pool` |
 | `product.TYPE`, `sort.DTYPE` | Multiply matrices, and sort rows | `matrix_products`, `sorting` |
 | `fourier.KIND.TYPE` | Transforms along one axis | `fourier` |
-| `lu.TYPE`, `svd.TYPE` | Factor matrices that are not large | `elimination`, `small_svd` |
+| `elimination.KIND.TYPE`, `svd.TYPE` | Factor matrices that are not large | `elimination`, `small_svd` |
 | `nans.findBITS`, `keys.take` | Search for a NaN, and give a fresh random key | `nan_search`, `fresh_keys` |
 | `maths.FUNCTION.TYPE` | Elementary functions | `../maths` |
 | `blas.NAME`, `lapack.NAME`, `special.NAME` | Other people's routines | SciPy |
