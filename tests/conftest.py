@@ -25,6 +25,7 @@ def pytest_configure():
     import polyad
     from polyad.compiler import pipeline
 
+    gc.disable()  # Until all is imported and collected.
     polyad.config.update("traceback_filtering", "off")
     pipeline.checking = True
 
@@ -81,4 +82,5 @@ def pytest_collection_modifyitems(config, items):
 def pytest_collection_finish():
     # Left alone, the collector would keep walking JAX, SciPy and every test.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(200_000, 20, 20)
+    gc.enable()

@@ -172,7 +172,7 @@ TRANSFORMS = [
 ]
 
 
-@pytest.mark.sampled(8, seed="seed")
+@pytest.mark.sampled(20, seed="seed")
 @pytest.mark.parametrize("seed", range(120))
 def test_random_layers(seed, monkeypatch):
     monkeypatch.setattr(functions, "LEAST_WORK", 0)
