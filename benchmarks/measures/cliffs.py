@@ -97,7 +97,6 @@ def _mean_seconds(call, turn_seconds=0.2):
 
 
 def busy_machine(rounds, n=200):
-    """A product may go to polyad's threads or to BLAS's, depending on whether its size is known."""
     matrices = np.random.default_rng(0).normal(0, n**-0.5, (2, n, n))
     for kind, shapes in {"static": "static", "symbolic": ("(n, n)", "(n, n)")}.items():
         call = jitted("polyad", programs.products, matrices, shapes=shapes)

@@ -9,7 +9,7 @@ from timing import steady
 
 from polyad.backends.cpu.python.libraries import memory_usage
 
-# Workloads with much arithmetic per byte, and no product large enough for BLAS.
+# Workloads with much arithmetic per byte.
 COMPUTE_BOUND = "curve-fit", "forces", "kmeans"
 # Differences in memory smaller than this are scratch space and rounding, not growth.
 SLACK_BYTES = 64 << 10

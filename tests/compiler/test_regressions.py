@@ -130,3 +130,17 @@ def test_an_array_that_a_branch_gets_twice_is_updated_in_place():
     assert loop and "< 77" not in loop
     both = lambda x, y: x.at[0].set(5) + y[::-1]
     assert pa.jit(lambda p, x: pa.lax.cond(p, both, pnp.add, *[x + 1] * 2))(True, np.zeros(2)).tolist() == [6, 2]
+
+
+def test_a_total_that_no_trip_of_a_map_adds_to():
+    def outer(x, y):
+        def inner(a):
+            _, same = lax.map(lambda row: (pnp.sqrt(y * y + 1), row), a)
+            return pnp.sin(same).sum()
+
+        return pa.value_and_grad(inner)(x)[0]
+
+    x = np.linspace(0, 1, 12).reshape(4, 3)
+    by_x, by_y = pa.jit(pa.grad(outer, (0, 1)), shapes=("(m, n)", "n"))(x, np.ones(3))
+    assert_allclose(by_x, np.cos(x))
+    assert_array_equal(by_y, 0)

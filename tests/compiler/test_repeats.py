@@ -152,7 +152,7 @@ STEPS = [
     lambda x, w, k: x * (1 + 0.01 * k) - x.mean(0),
     lambda x, w, k: x + pnp.sin(w[k % 4]),
     lambda x, w, k: x.at[k % 3].add(x[1] * 0.5),
-    lambda x, w, k: x.at[:, 1].set(x[:, 2] + w[0, 0]),
+    lambda x, w, k: x.at[:, 1].set(0.7 * x[:, 2] + w[0, 0]),
     lambda x, w, k: pnp.roll(x, 1, 1)[::-1] * 0.9,
     lambda x, w, k: x + pnp.where(pnp.arange(x.shape[0])[:, None] > pnp.arange(4), 0.1, x * 0.1),
     lambda x, w, k: pa.nn.softmax(x) + pa.nn.relu(x),

@@ -56,7 +56,8 @@ def parallelize(procedure: Procedure, target: Target) -> Procedure:
                 if estimate(statement.variable.extent) < _FEW_CHUNKS:
                     statement = replace(statement, body=loops.rewritten(statement.body, partial(change, grain)))
                 work = from_outside(work_of([statement], target.gain_of_lanes), statement)
-                return [_in_chunks(statement, work, dict.fromkeys(totals, "add"), grain, target) or statement]
+                added = {total: "add" for total in totals if total in statement.buffers}
+                return [_in_chunks(statement, work, added, grain, target) or statement]
             case Repeat():
                 in_loop = partial(change, max(CHUNK_WORK // _FINER_IN_LOOPS, 1))
                 return [loops.inside(statement, lambda body: loops.rewritten(body, in_loop))]
