@@ -67,8 +67,8 @@ def awaited(library, function, *arguments):
 
 
 def jitted(library, function, arguments, static=(), **options):
-    """A call of the function under the library's `jit`. The first one compiles."""
-    compiled = importlib.import_module(library).jit(function, static_argnums=static, **options)
+    """A call of the function under the library's `jit`. The first one compiles, whatever was jitted before."""
+    compiled = importlib.import_module(library).jit(functools.partial(function), static_argnums=static, **options)
     return awaited(library, compiled, *own_arrays(library, arguments, static))
 
 

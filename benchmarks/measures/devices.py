@@ -1,5 +1,6 @@
 """Past one CPU: ranks of an MPI job, and XLA's best device."""
 
+import functools
 import json
 import os
 import subprocess
@@ -55,7 +56,7 @@ def xla(rounds):
             workload = WORKLOADS[name]
             static, inputs = workload.static(), enumerate(workload.inputs())
             placed = (x if position in static else pa.device_put(x, device) for position, x in inputs)
-            ours = pa.jit(workload.source("polyad").derivative, static_argnums=static)
+            ours = pa.jit(functools.partial(workload.source("polyad").derivative), static_argnums=static)
             ours = awaited("jax", ours, *placed)  # It waits as JAX's arrays do.
             calls = {"polyad": ours, "jax": workload.call("jax")}
             _, seconds = race(name, calls, rounds)

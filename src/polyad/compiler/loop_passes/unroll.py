@@ -19,12 +19,15 @@ def unroll(procedure: Procedure) -> Procedure:
 
 
 def _size(store: Store, across: For | None) -> int:
-    """Where the lanes of the loop that it is in lie apart, each is loaded or stored by itself."""
+    """Where the lanes of the loop that it is in lie apart, each is loaded or stored by itself.
+
+    With a stride of two, the trips of a window share their loads once they are written out.
+    """
     size = modest(work_of([store]))
     for buffer, places in accesses([store]).items() if across else ():
         assert across is not None
         strides = (split_multiples(buffer.position(indices), across.variable)[0] for indices in places)
-        size += across.lanes // 2 * sum(stride not in (0, 1, -1) for stride in strides)
+        size += across.lanes // 2 * sum(stride not in (0, 1, -1, 2) for stride in strides)
     return size
 
 

@@ -133,6 +133,8 @@ class _Candidate:
 def _too_short(loop: For) -> bool:
     """Whether moving a few numbers in and out of a vector would cost more than it saves."""
     extent = loop.variable.extent
+    if extent == 2 and sum(costs.arithmetic(store.value) for store in loop.stores) >= LIBRARY_CALL:
+        return False  # A pair is one register, in which two quotients take the time of one.
     return isinstance(extent, int) and extent < _LEAST_LANES and any(buffer.fits_registers for buffer in loop.buffers)
 
 
