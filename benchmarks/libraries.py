@@ -68,7 +68,7 @@ def awaited(library, function, *arguments):
 
 def jitted(library, function, arguments, static=(), **options):
     """A call of the function under the library's `jit`. The first one compiles, whatever was jitted before."""
-    compiled = importlib.import_module(library).jit(functools.partial(function), static_argnums=static, **options)
+    compiled = importlib.import_module(library).jit(lambda *given: function(*given), static_argnums=static, **options)
     return awaited(library, compiled, *own_arrays(library, arguments, static))
 
 
