@@ -21,7 +21,6 @@ from polyad.api.devices import backend_names, devices
 from polyad.api.lowered import Lowered
 from polyad.api.pickling import FunctionLike
 from polyad.backends.devices import Device, device_of
-from polyad.backends.registry import backend_named
 from polyad.control.call import call
 from polyad.core.array import borrow, type_of
 from polyad.core.program import Program
@@ -220,10 +219,7 @@ class Jitted(FunctionLike):
             self._dispatcher.compiles += executable.generated - before
 
     def _prepare(self, variant: Variant, program: Program, device: Device) -> None:
-        backend = backend_named(device.backend)
-        if (program, device) not in variant.compiled and self._dispatcher.compile(
-            self._fun, variant, program, backend, device
-        ):
+        if (program, device) not in variant.compiled and self._dispatcher.compile(self._fun, variant, program, device):
             self._on_new_code(variant)
 
     def _on_new_code(self, variant: Variant) -> None:

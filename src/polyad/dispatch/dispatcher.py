@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from polyad import trees
 from polyad.backends.devices import Device
-from polyad.backends.protocol import MOST_SMALL, Backend, Executable
+from polyad.backends.protocol import MOST_SMALL, Executable
 from polyad.backends.registry import backend_named
 from polyad.core.ledger import recording_loans
 from polyad.core.origins import inherit, origin_of, stands_for_numpy
@@ -101,10 +101,9 @@ class Dispatcher:
             ]
         return "\n".join(lines) or "not traced yet"
 
-    def compile(
-        self, fun: Callable[..., Any], variant: Variant, program: Program, backend: Backend, device: Device
-    ) -> bool:
+    def compile(self, fun: Callable[..., Any], variant: Variant, program: Program, device: Device) -> bool:
         """Fill in `variant.compiled`, and say if that took new code."""
+        backend = backend_named(device.backend)
         with self._compiling(fun, variant, program):
             if self._automatic:
                 executable, arguments, is_new = self.shared.find(backend, program, variant.guards)

@@ -50,6 +50,7 @@ _CODE = type, types.ModuleType, types.FunctionType, types.MethodType
 _PURE = {"polyad", "jax", "numpy", "scipy", "math", "cmath", "functools", "itertools", "operator", "collections"}
 _INPUT = frozenset(["open", "input", "load", "loadtxt", "genfromtxt", "fromfile", "memmap", "io", "rvs", "__import__"])
 _STATEFUL = "numpy.random", "random", "os", "pathlib", "_io"
+_IN_STATEFUL = tuple(f"{module}." for module in _STATEFUL)
 
 Test = Callable[[], bool]
 
@@ -171,9 +172,7 @@ class Reachable:
     def _parts(self, x: Any, state: bool) -> Iterator[Link]:
         """No code of the user's runs here, so each test is of the class."""
         cls = type(x)
-        self.has_input |= issubclass(cls, Iterator) or f"{cls.__module__}.".startswith(
-            tuple(f"{m}." for m in _STATEFUL)
-        )
+        self.has_input |= issubclass(cls, Iterator) or f"{cls.__module__}.".startswith(_IN_STATEFUL)
         if cls is types.ModuleType and _is_installed(vars(x)):
             self.has_input |= x.__name__.partition(".")[0] not in _PURE or x.__name__ in _STATEFUL
         if cls is types.FunctionType:

@@ -60,7 +60,7 @@ def _notes(unit: Unit, functions: Sequence[Callable[..., Any]]) -> tuple[Any, An
 
 
 class NativeExecutable(Executable):
-    """Its code is found by a digest of the lowered program, so a hit runs no pass."""
+    """Its code is found by a digest of the lowered program, so a hit runs none of the passes after lowering."""
 
     def __init__(self, program: Program, guards: Sequence[Guard] = (), probed: bool = False) -> None:
         # Compiling makes many objects and few cycles, and each full collection would walk the user's whole heap.

@@ -66,7 +66,7 @@ def address(name: str) -> int:
             element = Type("f", int(type[1:]))
             return load_forever(f"elimination.{type}", elimination.definition, element, host().register_bytes)[function]
         case "fourier", function, type:
-            return _fourier(type)[function]
+            return load_forever(f"fourier.{type}", fourier.definition, int(type[1:]), host().register_bytes)[function]
         case "maths", function, type:
             lanes, _, bits = type.removeprefix("v").partition("f")
             return load_forever(name, maths.definition, function, Type("f", int(bits), int(lanes or 1)))[name]
@@ -110,11 +110,6 @@ def _memory() -> linker.Library:
 def _pool() -> linker.Library:
     idle = np.array([thread_count() - 1, *[0] * (pool.WORDS - 1)], np.int64)
     return with_state(load_forever("pool", pool.definition), idle.tobytes)
-
-
-@functools.cache
-def _fourier(type: str) -> linker.Library:
-    return load_forever(f"fourier.{type}", fourier.definition, int(type[1:]), host().register_bytes)
 
 
 class Usage(NamedTuple):
