@@ -54,6 +54,7 @@ CASES = {
     "watches": (lowered(pa.grad(lambda a, b: (a @ b * b).sum()), MATRIX, MATRIX), "find_nan"),
     "buffers": (least_squares, "allocate"),
     "fuse": (least_squares, r"for k0 < n:\n(      .*\n){6}"),
+    "strips": (lowered(lambda x, w: pnp.tanh(pnp.sin(x) @ w), np.ones((4096, 100)), MATRIX), "repeat strip < 32"),
     "contract": (least_squares, r"      allocate b\d: float64\[\]"),
     "in_place": (
         lowered(lambda x: lax.fori_loop(0, 9, lambda _, y: y * y, x), VECTOR),
@@ -68,6 +69,7 @@ CASES = {
     "outline": (lowered(lambda xs: [pnp.sqrt(x) for x in xs], [np.ones(500)] * 30), "subroutine"),
     "subroutines": (lowered(many_steps, VECTOR), "subroutine"),
     "unroll": (least_squares, "let k1 = 1"),
+    "tile": (lowered(lambda x: x.T + 1, np.ones((400, 400))), "for k1t < 13"),
     "peel": (least_squares, "masked from stop"),
 }
 

@@ -19,7 +19,9 @@ from polyad.compiler.loop_passes import (
     parallelize,
     partials,
     peel,
+    strips,
     subroutines,
+    tile,
     unroll,
     vectorize,
 )
@@ -71,6 +73,8 @@ TUNINGS = [
     (fuel, {"FUEL": 2, "LIGHT_TRIP": 0, "FEW_TRIPS": 0}),
     (frame, {"_MOST_STACK_BUFFER": -1, "REGISTER_SIZED": -1}),
     (cond, {"_MOST_SELECTED_EQUATIONS": 0}),
+    (tile, {"_fetches_again": lambda *_: True, "_LEAST_TRIPS": 0, "SIDES": (3, 32)}),
+    (products, {"LEAST_SIDE": 1, "LEAST_WORK": 1}, strips, {"LEAST_ROWS": 2, "LEAST_STRIPS": 1, "LEAST_CACHES": 0}),
     for_target(features=""),
     for_target(features="+avx512f"),
 ]
@@ -80,6 +84,7 @@ TUNINGS = [
 def tuned(program):
     """Apply some of the tunings if the program's seed is odd."""
     with contextlib.ExitStack() as stack:
-        for module, values in random.Random(program.seed).sample(TUNINGS, 5 * (program.seed % 2)):
-            stack.enter_context(mock.patch.multiple(module, **values))
+        for tuning in random.Random(program.seed).sample(TUNINGS, 5 * (program.seed % 2)):
+            for module, values in zip(tuning[::2], tuning[1::2], strict=True):
+                stack.enter_context(mock.patch.multiple(module, **values))
         yield

@@ -60,7 +60,8 @@ def work_of(statements: Iterable[Statement], most_lanes: int = 1) -> Dim:
                 total += work_of(statement.body, most_lanes)
             case Counted():
                 lanes = min(statement.lanes, most_lanes) if isinstance(statement, For) else 1
-                total += floordiv(statement.variable.extent * work_of(statement.body, most_lanes), lanes)
+                first_trip = substitute(work_of(statement.body, most_lanes), {statement.variable: 0})
+                total += floordiv(statement.variable.extent * first_trip, lanes)
             case _:
                 total += sum((work_of(body, most_lanes) for body in statement.bodies), 0)
     return total
@@ -84,4 +85,4 @@ def work_of_trip(loop: Counted, most_lanes: int) -> Dim:
         return work
     calls = [inner for inner in walk([loop]) if isinstance(inner, Perform) and isinstance(inner.step, Routine)]
     work += sum((buffer.size for call in calls for buffer in call.operands), 0) * _WORK_PER_ROUTINE_ELEMENT
-    return from_outside(work, loop)
+    return substitute(from_outside(work, loop), {loop.variable: 0})

@@ -17,7 +17,9 @@ from polyad.compiler.loop_passes.outline import outline
 from polyad.compiler.loop_passes.parallelize import parallelize
 from polyad.compiler.loop_passes.partials import add_partials
 from polyad.compiler.loop_passes.peel import peel
+from polyad.compiler.loop_passes.strips import run_in_strips
 from polyad.compiler.loop_passes.subroutines import cut_long_blocks
+from polyad.compiler.loop_passes.tile import tile
 from polyad.compiler.loop_passes.unroll import unroll
 from polyad.compiler.loop_passes.vectorize import vectorize
 from polyad.compiler.program_passes.loop_products import move_loop_products
@@ -66,6 +68,7 @@ TENSOR_PASSES = [
 LOOP_PASSES = [
     Pass("buffers", assign_buffers),
     Pass("fuse", fuse, is_tuned=True),
+    Pass("strips", run_in_strips, is_tuned=True),
     Pass("contract", contract),
     Pass("in_place", overwrite_carries),
     Pass("free", free),
@@ -76,6 +79,7 @@ LOOP_PASSES = [
     Pass("partials", add_partials, is_tuned=True),
     Pass("outline", outline),
     Pass("unroll", unroll),
+    Pass("tile", tile, is_tuned=True),
     Pass("peel", peel, is_tuned=True),
     Pass("subroutines", cut_long_blocks),
 ]

@@ -12,6 +12,8 @@ from polyad.ir import loops
 from polyad.ir.check_expressions import check_alike, check_bound, check_types, check_write
 from polyad.ir.dependence import shared_writes
 from polyad.ir.loops import Body, Buffer, Procedure, Statement, walk
+from polyad.ir.tensors import Routine
+from polyad.shapes.bounds import nonnegative
 from polyad.shapes.polynomial import Symbol, symbols_of
 
 Sizes = frozenset[Symbol]
@@ -139,7 +141,16 @@ class _Checker:
         inner = list(walk(loop.body))
         in_full = (s for s in inner if isinstance(s, loops.Perform | loops.Move | loops.Repeat | loops.Parallel))
         stacks = (b for s in inner if isinstance(s, loops.Repeat) and s.variable is loop.variable for b in s.stacks)
+        in_full = (s for s in in_full if not _is_strip(s, loop.variable))
         whole = {buffer for statement in in_full for buffer in statement.outputs}.difference(stacks, chunk.allocated)
         assert whole.union(shared_writes(chunk, loop.variable)) <= totals, "chunks race for a buffer"
-        ranges = [s for s in inner if isinstance(s, loops.Counted) and s.variable is loop.variable]
-        assert all(s.bounds == (loop.step * loop.first, loop.stop) for s in ranges), "chunks race for the same trips"
+        counted = [statement for statement in inner if isinstance(statement, loops.Counted)]
+        starts = [loop.step * loop.first, *(loop.step * s.variable for s in counted if s.span[0] is loop.first)]
+        for start, stop in (statement.span for statement in counted if statement.variable is loop.variable):
+            is_tile = start in starts[1:] and nonnegative(start + loop.step - stop)
+            assert is_tile or (start, stop) == (starts[0], loop.stop), "chunks race for the same trips"
+
+
+def _is_strip(statement: Statement, variable: Symbol) -> bool:
+    """Whether it is a routine that is told where in its buffers this trip's rows are."""
+    return isinstance(statement, loops.Perform) and isinstance(statement.step, Routine) and variable in statement.sizes

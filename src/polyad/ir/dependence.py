@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 
 from polyad.ir.expressions import IndexVariable, Source, indirect_atoms
 from polyad.ir.loops import Buffer, Counted, Statement, Store, Vector, buffer_of, walk
+from polyad.shapes.bounds import in_range
 from polyad.shapes.polynomial import Shape, Symbol, split_multiples, symbols_of
 
 
@@ -31,6 +32,12 @@ def are_apart(places: list[Shape], variable: IndexVariable, changing: Collection
             stride, rest = (1, 0) if first is variable else split_multiples(first, variable)
             needed = [*symbols_of(rest), *(read.source for atom in indirect_atoms(rest) for read in atom.value.reads)]
             if isinstance(stride, int) and stride != 0 and not any(x is variable or x in changing for x in needed):
+                return True
+            if (
+                stride != 0
+                and not any(x is variable or x in changing for x in symbols_of(stride))
+                and in_range(rest, stride)
+            ):
                 return True
     return False
 

@@ -76,6 +76,10 @@ class Statement:
         return tuple(dict.fromkeys((*self.inputs, *self.outputs, *inside)))
 
     @cached_property
+    def written(self) -> frozenset[Buffer]:
+        return frozenset(buffer for statement in walk([self]) for buffer in statement.outputs)
+
+    @cached_property
     def symbols(self) -> frozenset[Symbol]:
         """Every size and index that is mentioned, whether it is bound inside or outside."""
         shapes = symbols_of(*(size for buffer in self.buffers for size in buffer.shape))

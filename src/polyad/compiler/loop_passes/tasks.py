@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from polyad.ir.dependence import accesses
 from polyad.ir.expressions import Expr, IndexVariable, Rewriter, extents
-from polyad.ir.loops import Buffer, Perform, Statement, Store, walk
+from polyad.ir.loops import Buffer, Perform, Statement, Store
 from polyad.shapes.polynomial import Dim, Shape, estimate, symbols_of
 from polyad.threads import cached_property
 
@@ -65,7 +65,7 @@ class Opaque:
         settled = statement.step.settles if isinstance(statement, Perform) else statement.binds
         self.statement = statement
         self.reads: set[Hashable] = {*statement.buffers, *statement.symbols}
-        self.writes: set[Hashable] = {_ORDER, *settled, *(b for inner in walk([statement]) for b in inner.outputs)}
+        self.writes: set[Hashable] = {_ORDER, *settled, *statement.written}
 
 
 Task: TypeAlias = Sweeping | Opaque

@@ -43,6 +43,9 @@ class MatrixProduct(NamedTuple):
     right: Layout
     result: Layout
     sizes: Shape  # Of the two batch axes, the rows, the inner axis and the columns.
+    # If it can run on a range of the result's leading axis: which of the sizes that axis leads, and for each factor
+    # whether it is the leading axis there too. If not, the factor does not depend on it.
+    leading: tuple[int, bool, bool] | None
 
 
 def suits_the_library(sides: Sequence[float]) -> bool:
@@ -72,6 +75,21 @@ def _layout(element: Expr, groups: Sequence[Variables]) -> Layout | None:
     return Layout(rest, *strides) if variables.isdisjoint(symbols_of(rest, *strides)) else None
 
 
+def _leading(index: Dim, groups: Sequence[Variables], left: Read, right: Read) -> tuple[int, bool, bool] | None:
+    def follows(factor: Read) -> bool:
+        first, *others = factor.indices
+        return (
+            first is index
+            and extents(groups[found[0]])[0] == factor.source.shape[0]
+            and first not in symbols_of(*others)
+        )
+
+    found = [k for k, group in enumerate(groups) if group and group[0] is index]
+    if found and all(index not in factor.symbols or follows(factor) for factor in (left, right)):
+        return found[0], index in left.symbols, index in right.symbols
+    return None
+
+
 def _as_matrix_product(tensor: Tensor, packed: dict[Hashable, Tensor]) -> list[Node] | None:
     if len(tensor.updates) != 1 or tensor.dtype not in _TYPES or tensor.body is not identity_of("add", tensor.dtype):
         return None
@@ -97,7 +115,7 @@ def _as_matrix_product(tensor: Tensor, packed: dict[Hashable, Tensor]) -> list[N
     def usable(element: Expr, first: Variables, second: Variables) -> Layout | None:
         return _layout(element, [*batch, first, second])
 
-    def in_memory(factor: Expr, first: Variables, second: Variables) -> tuple[Tensor, Layout]:
+    def in_memory(factor: Expr, first: Variables, second: Variables) -> tuple[Read, Layout]:
         if not usable(factor, first, second):
             # Copy in the order in which the factor's largest input lies, which another product may share.
             largest = max(factor.reads, key=lambda found: estimate(*found.source.shape), default=None)
@@ -109,8 +127,8 @@ def _as_matrix_product(tensor: Tensor, packed: dict[Hashable, Tensor]) -> list[N
                 nodes.append(packed.setdefault((shape, body), Tensor(shape, factor.dtype, body)))
             factor = packed[shape, body][order]
         layout = usable(factor, first, second)
-        assert isinstance(factor, Read) and isinstance(factor.source, Tensor) and layout
-        return factor.source, layout
+        assert isinstance(factor, Read) and layout
+        return factor, layout
 
     (a, a_layout), (b, b_layout) = in_memory(left, rows, inner), in_memory(right, inner, columns)
     result = direct = tensor.redefined(None)
@@ -121,7 +139,10 @@ def _as_matrix_product(tensor: Tensor, packed: dict[Hashable, Tensor]) -> list[N
         layout = usable(result[order], rows, columns)
         assert layout
     sizes = tuple(product(extents(group)) for group in (*batch, rows, inner, columns))
-    nodes.append(Routine([a, b], [result], "matmul", MatrixProduct(a_layout, b_layout, layout, sizes)))
+    leading = _leading((tensor.indices if result is direct else order)[0], [*batch, rows], a, b) if kept else None
+    assert isinstance(a.source, Tensor) and isinstance(b.source, Tensor)
+    options = MatrixProduct(a_layout, b_layout, layout, sizes, leading)
+    nodes.append(Routine([a.source, b.source], [result], "matmul", options))
     for node in nodes:
         node.origins = tensor.origins
     return nodes if result is direct else [*nodes, tensor.redefined(result[order])]

@@ -13,11 +13,14 @@ from typing import NamedTuple
 from polyad.backends.cpu.emit.frame import CHUNK_TABLE_BYTES, Emit, Frame
 from polyad.backends.cpu.emit.scalars import OPERATIONS
 from polyad.backends.cpu.llvm.builder import Function, Variable
-from polyad.backends.cpu.llvm.operands import I64, PTR, Like, Operand
+from polyad.backends.cpu.llvm.operands import BOOL, I64, PTR, Like, Operand
 from polyad.compiler.loop_passes.parallelize import MOST_CHUNKS
-from polyad.ir.loops import Buffer, Parallel, Private
+from polyad.ir.loops import Buffer, Parallel, Perform, Private, walk
 from polyad.shapes.atoms import floordiv
 from polyad.shapes.polynomial import Symbol
+
+# With this many threads for each chunk, the chunks run in turn, and leave the threads to the loops and products inside.
+_THREADS_PER_CHUNK = 8
 
 
 class _Layout:
@@ -70,7 +73,12 @@ def run(frame: Frame, loop: Parallel, emit: Emit) -> None:
     words = [frame.status, table, chunks, (steps + (chunks - 1)) / chunks]
     words += [*map(frame.sizes.__getitem__, symbols), *map(frame.pointer, buffers)]
     name = _define(frame, loop, layout, _Passed(words, symbols, buffers), emit)
-    function.run("pool.run", function.address(name), function.pack(words), chunks, frame.status)
+    packed, in_turn = function.pack(words), function.operand(0, BOOL)
+    if any(isinstance(statement, Parallel | Perform) for statement in walk(loop.body)):
+        in_turn = chunks * _THREADS_PER_CHUNK <= function.call("pool.threads", I64)
+        with function.when(in_turn), function.loop(0, chunks) as chunk:
+            function.run(name, packed, chunk)
+    function.run("pool.run", function.address(name), packed, in_turn.select(0, chunks), frame.status)
 
     for private in layout.large:
         if isinstance(slot := frame.places[private.buffer], Variable):

@@ -24,7 +24,7 @@ def _flat(statement: Statement) -> list[Statement]:
 @contextmanager
 def _in_registers(frame: Frame, part: Subroutine) -> Iterator[None]:
     """Inside, the part has its own copy of each of the caller's small buffers."""
-    function, written = frame.function, {buffer for statement in walk(part.body) for buffer in statement.outputs}
+    function = frame.function
     small = [buffer for buffer, place in frame.places.items() if buffer.fits_registers and isinstance(place, Operand)]
     theirs = {buffer: frame.pointer(buffer) for buffer in small}
     for buffer, place in theirs.items():
@@ -32,7 +32,7 @@ def _in_registers(frame: Frame, part: Subroutine) -> Iterator[None]:
         frame.allocate(buffer)
         function.copy(frame.pointer(buffer), place, frame.bytes(buffer))
     yield
-    for buffer in (buffer for buffer in small if buffer in written and buffer in frame.places):
+    for buffer in (buffer for buffer in small if buffer in part.written and buffer in frame.places):
         function.copy(theirs[buffer], frame.pointer(buffer), frame.bytes(buffer))
 
 

@@ -130,6 +130,7 @@ def definition() -> Module:
     _define_drain(module)
     _define_worker(module)
     _define_run(module)
-    threads = module.function("threads", I64, [])
-    threads.give(threads.load(I64, _word(threads, _WANTED)) + 1)
+    threads = module.function("threads", I64, [])  # How many a job would have that started now.
+    is_free = threads.atomic_load(_word(threads, _BUSY)).eq(0)
+    threads.give(is_free.select(threads.load(I64, _word(threads, _WANTED)), 0) + 1)
     return module
