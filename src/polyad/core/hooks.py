@@ -52,7 +52,8 @@ hooks = Hooks()
 def add_operators(cls: type, members: Mapping[str, Any]) -> None:
     """Python looks for `x + y` in the class of `x`, but what it does is written in terms of that class.
 
-    `primitives.elementwise` gives `Value` its operators, and `numpy.methods` gives `Array` its operators and methods.
+    `primitives.elementwise` gives `Value` its operators, `numpy.methods` gives `Array` its operators and methods,
+    and `numpy.ragged` gives `Ragged` its own.
     """
     for name, member in members.items():
         setattr(cls, name, member)

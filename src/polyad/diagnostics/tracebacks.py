@@ -85,13 +85,16 @@ def hide_our_frames(error: BaseException) -> None:
         link = link.__cause__ or link.__context__
 
 
-def boundary(function: F) -> F:
-    """The function, with our frames left out of what it raises. A function of ours that it returns gets one too."""
+def boundary(function: F, choose: Callable[[Any, Any], Callable[..., Any]] | None = None) -> F:
+    """The function, with our frames left out of what it raises. A function of ours that it returns gets one too.
+
+    `choose` sees the arguments and keywords of each call, and gives the function or one to call in its place.
+    """
 
     @functools.wraps(function)
     def guard(*args: Any, **kwargs: Any) -> Any:
         try:
-            result = function(*args, **kwargs)
+            result = (choose(args, kwargs) if choose else function)(*args, **kwargs)
         except BaseException as error:
             hide_our_frames(error)
             raise

@@ -14,6 +14,7 @@ from polyad.core.values import Value
 from polyad.custom.piecewise import Piecewise
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import promoted
+from polyad.lax.over_rows import on_elements
 from polyad.primitives.arithmetic import absolute, integer_pow, sqrt
 from polyad.primitives.elementwise import select
 from polyad.primitives.logarithms import logaddexp
@@ -29,82 +30,82 @@ def _floats(x: Any) -> Array:
     return Array(promoted(x, inexact=True)[0])
 
 
-@boundary
+@on_elements
 def identity(x: Any) -> Array:
     """`x`, as an array."""
     return Array(as_value(x))
 
 
-@boundary
+@on_elements
 def relu(x: Any) -> Array:
     """`max(x, 0)`, with a slope of 0 at 0."""
     return pnp.where(pnp.less_equal(x, 0), 0, x)
 
 
-@boundary
+@on_elements
 def relu6(x: Any) -> Array:
     """`min(max(x, 0), 6)`, with a slope of 0 at both corners."""
     return pnp.where(pnp.greater_equal(x, 6), 6, relu(_floats(x)))
 
 
-@boundary
+@on_elements
 def leaky_relu(x: Any, negative_slope: Any = 0.01) -> Array:
     """`x` from 0 upwards, and `negative_slope * x` below. The slope at 0 is 1."""
     x = identity(x)
     return pnp.where(x >= 0, x, negative_slope * x)
 
 
-@boundary
+@on_elements
 def elu(x: Any, alpha: Any = 1.0) -> Array:
     """`x` above 0, and `alpha * expm1(x)` elsewhere. The slope at 0 is `alpha`."""
     x = _floats(x)
     return pnp.where(x > 0, x, alpha * pnp.expm1(pnp.where(x > 0, 0, x)))
 
 
-@boundary
+@on_elements
 def celu(x: Any, alpha: Any = 1.0) -> Array:
     """`x` above 0, and `alpha * expm1(x / alpha)` elsewhere, so that the slope is continuous."""
     x = _floats(x)
     return pnp.where(x > 0, x, alpha * pnp.expm1(pnp.where(x > 0, 0, x) / alpha))
 
 
-@boundary
+@on_elements
 def selu(x: Any) -> Array:
     """The `elu` that takes a standard normal to zero mean and unit variance."""
     return _SELU_SCALE * elu(x, _SELU_ALPHA)
 
 
-@boundary
+@on_elements
 def sigmoid(x: Any) -> Array:
     """`1 / (1 + exp(-x))`."""
     return special.expit(x)
 
 
-@boundary
+@on_elements
 def softplus(x: Any) -> Array:
     """`log(1 + exp(x))`."""
     return Array(logaddexp(as_value(_floats(x)), 0))
 
 
-@boundary
+@on_elements
 def log_sigmoid(x: Any) -> Array:
     """The logarithm of `sigmoid`, accurate in both tails."""
     return -softplus(-_floats(x))
 
 
-@boundary
+@on_elements
 def silu(x: Any) -> Array:
     """`x * sigmoid(x)`."""
     return _floats(x) * sigmoid(x)
 
 
-@boundary
+@on_elements
 def mish(x: Any) -> Array:
     """`x * tanh(softplus(x))`."""
     return _floats(x) * pnp.tanh(softplus(x))
 
 
-@boundary
+@on_elements
 def gelu(x: Any, approximate: bool = True) -> Array:
     """`x` times the normal distribution function of `x`, by default in its approximation by `tanh`."""
     z = _floats(x)
@@ -121,27 +122,27 @@ def glu(x: Any, axis: int = -1) -> Array:
     return values * sigmoid(gates)
 
 
-@boundary
+@on_elements
 def hard_tanh(x: Any) -> Array:
     """`x` cut to [-1, 1], with a slope of 1 at both corners."""
     x = identity(x)
     return pnp.where(x > 1, 1, pnp.where(x < -1, -1, x))
 
 
-@boundary
+@on_elements
 def hard_sigmoid(x: Any) -> Array:
     """`relu6(x + 3) / 6`, with a slope of 0 at both corners."""
     return relu6(_floats(x) + 3) / 6
 
 
-@boundary
+@on_elements
 def hard_silu(x: Any) -> Array:
     """`x * hard_sigmoid(x)`."""
     x = _floats(x)
     return pnp.where(x <= -3, -0.0, x * hard_sigmoid(x))
 
 
-@boundary
+@on_elements
 def soft_sign(x: Any) -> Array:
     """`x / (abs(x) + 1)`."""
     return apply("soft_sign", _soft_sign, x)
@@ -153,20 +154,20 @@ _soft_sign = Piecewise(
 )
 
 
-@boundary
+@on_elements
 def sparse_plus(x: Any) -> Array:
     """0 up to -1, `x` from 1, and between them the parabola that joins the two smoothly."""
     x = _floats(x)
     return pnp.where(x <= -1, 0, pnp.where(x >= 1, x, (x + 1) ** 2 / 4))
 
 
-@boundary
+@on_elements
 def sparse_sigmoid(x: Any) -> Array:
     """The derivative of `sparse_plus`. Its own slope is 1/4 at both corners."""
     return pnp.clip(_floats(x) + 1, 0, 2) / 2
 
 
-@boundary
+@on_elements
 def squareplus(x: Any, b: Any = 4) -> Array:
     """`(x + sqrt(x**2 + b)) / 2`."""
     return apply("squareplus", _squareplus, x, b)
@@ -179,7 +180,7 @@ def _squareplus(x: Value, b: Value) -> Value:
     return select(x < 0, b / 4 / larger, larger)  # The values at x and -x multiply to b / 4.
 
 
-@boundary
+@on_elements
 def log1mexp(x: Any) -> Array:
     """`log(1 - exp(-x))` for x >= 0, accurate at both ends."""
     return Array(information.log1mexp(as_value(-_floats(x))))

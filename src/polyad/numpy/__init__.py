@@ -15,7 +15,7 @@ from numpy import (
 from numpy.exceptions import ComplexWarning
 
 from polyad.lax.shapes import broadcast_shapes
-from polyad.numpy import methods  # noqa: F401 (it fills in the operators of `Array`)
+from polyad.numpy import methods, ragged  # noqa: F401 (they fill in the operators of `Array` and `Ragged`)
 from polyad.numpy.calculus import ediff1d, gradient, trapezoid, unwrap
 from polyad.numpy.convolution import convolve, correlate
 from polyad.numpy.covariance import corrcoef, cov

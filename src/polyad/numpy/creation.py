@@ -16,6 +16,7 @@ from polyad.core.values import Concrete, Value, literal, unmasked
 from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import DType
 from polyad.lax.operands import promoted
+from polyad.lax.over_rows import on_elements
 from polyad.numpy.arguments import placed, refuse, requested_shape
 from polyad.primitives import views
 from polyad.primitives.elementwise import convert
@@ -116,13 +117,13 @@ def common(*arrays: Any, inexact: bool = False) -> list[Array]:
     return list(map(Array, promoted(*map(asarray, arrays), inexact=inexact)))
 
 
-@boundary
+@on_elements
 def copy(a: Any, order: str | None = None) -> Array:
     """An equal array, which can be assigned to without changing `a`."""
     return Array(as_value(a))
 
 
-@boundary
+@on_elements
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Array:
     """Convert the elements. Floats saturate on the way to integers, and NaN gives 0.
 

@@ -11,8 +11,8 @@ from polyad import lax
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Literal, Value
-from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import is_oversized, numeric, promoted
+from polyad.lax.over_rows import on_elements
 from polyad.numpy.arguments import refuse, strong, times
 from polyad.numpy.creation import asarray
 from polyad.numpy.logic import sign_bit
@@ -77,19 +77,19 @@ imag = unary("imag", lambda z: parts.imag(z) if is_complex(z) else zeros(z.type)
 conjugate = conj = unary("conjugate", parts.conjugate, "The complex conjugate.")
 
 
-@boundary
+@on_elements
 def fmax(x1: Any, x2: Any) -> Array:
     """The larger, and NaN only if both are."""
     return Array(extreme(_ignoring_nan(arithmetic.maximum), "min", x1, x2))
 
 
-@boundary
+@on_elements
 def fmin(x1: Any, x2: Any) -> Array:
     """The smaller, and NaN only if both are."""
     return Array(extreme(_ignoring_nan(arithmetic.minimum), "max", x1, x2))
 
 
-@boundary
+@on_elements
 def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
     """`(x1 // x2, x1 % x2)`"""
     return floor_divide(x1, x2), remainder(x1, x2)
@@ -102,7 +102,7 @@ def _whole_power(x: Value, y: Value) -> Value:
     return strong(division.whole_power(x, y))
 
 
-@boundary
+@on_elements
 def power(x1: Any, x2: Any, /) -> Array:
     """`x1 ** x2`. A constant integer exponent is applied by repeated squaring."""
     if type(x2) is int and not is_oversized(x2):
@@ -125,7 +125,7 @@ def power(x1: Any, x2: Any, /) -> Array:
 pow = power
 
 
-@boundary
+@on_elements
 def clip(arr: Any, /, min: Any = None, max: Any = None) -> Array:
     """`minimum(maximum(arr, min), max)`, without a bound that is None. On a bound, the slope is 1/2."""
     x = Array(as_value(arr))
@@ -153,7 +153,7 @@ trunc = unary("trunc", _unless_whole(_trunc), "Round toward zero.")
 rint = unary("rint", _rint, "Round to the nearest integer, ties to even, as a float.")
 
 
-@boundary
+@on_elements
 def round(a: Any, decimals: int = 0, out: None = None) -> Array:
     """Round to so many decimal places, ties to even."""
     refuse("round", out=out)
@@ -179,7 +179,7 @@ def round(a: Any, decimals: int = 0, out: None = None) -> Array:
 around = round
 
 
-@boundary
+@on_elements
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
     """Replace NaN and the infinities, by default with zero and the largest finite numbers."""
 

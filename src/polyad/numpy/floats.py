@@ -11,7 +11,7 @@ from polyad import lax
 from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.custom.bessels import bessel_i0
-from polyad.diagnostics.tracebacks import boundary
+from polyad.lax.over_rows import on_elements
 from polyad.numpy.arguments import refuse
 from polyad.numpy.creation import asarray, astype, common
 from polyad.numpy.elementwise import nextafter, power, trunc
@@ -31,7 +31,7 @@ def _bits_type(x: Array) -> np.dtype[Any]:
     return np.dtype(f"i{x.dtype.itemsize}")
 
 
-@boundary
+@on_elements
 def ldexp(x1: Any, x2: Any, /) -> Array:
     """`x1 * 2**x2` for an integer `x2`, rounded once, even where the power alone would overflow."""
     (x,), exponent = _floats("ldexp", x1), asarray(x2)
@@ -47,7 +47,7 @@ def ldexp(x1: Any, x2: Any, /) -> Array:
     return x
 
 
-@boundary
+@on_elements
 def frexp(x: Any, /) -> tuple[Array, Array]:
     """`m` and `k` with `x == m * 2**k` and `0.5 <= abs(m) < 1`. Zero, infinity and NaN have `k == 0`."""
     (x,) = _floats("frexp", x)
@@ -59,7 +59,7 @@ def frexp(x: Any, /) -> tuple[Array, Array]:
     return ldexp(x, -exponent), exponent
 
 
-@boundary
+@on_elements
 def modf(x: Any, /, out: None = None) -> tuple[Array, Array]:
     """The fractional and the whole part, both with the sign of `x`."""
     refuse("modf", out=out)
@@ -68,14 +68,14 @@ def modf(x: Any, /, out: None = None) -> tuple[Array, Array]:
     return where(signbit(x), -(trunc(finite) - finite), finite - trunc(finite)), trunc(x)
 
 
-@boundary
+@on_elements
 def spacing(x: Any, /) -> Array:
     """The step from `x` to the next float away from zero."""
     x = lax.stop_gradient(*_floats("spacing", x))
     return asarray(nextafter(x, where(x < 0, -math.inf, math.inf)) - x)
 
 
-@boundary
+@on_elements
 def float_power(x: Any, y: Any, /) -> Array:
     """`x ** y`, with integers made floats first."""
     return power(*common(x, y, inexact=True))
@@ -88,7 +88,7 @@ def logaddexp2(x1: Any, x2: Any, /) -> Array:
     return astype(high + log1p(exp2(where(equal(x, y) & isinf(x), 0, low - high))) / math.log(2), x.dtype)
 
 
-@boundary
+@on_elements
 def i0(x: Any) -> Array:
     """The modified Bessel function of the first kind and of order 0."""
     return Array(in_precision(dtypes.FLOAT32, bessel_i0)(_floats("i0", x)[0]._value))

@@ -13,6 +13,7 @@ from polyad.core.array import Array
 from polyad.core.size import as_size
 from polyad.core.types import same_size
 from polyad.diagnostics.tracebacks import boundary
+from polyad.lax.over_rows import on_elements
 from polyad.numpy import reductions
 from polyad.numpy.arguments import along, check_choice, dims
 from polyad.numpy.creation import asarray, astype, common
@@ -28,7 +29,7 @@ from polyad.shapes.errors import ShapeError
 _BYTE = np.dtype(np.uint8)
 
 
-@boundary
+@on_elements
 def gcd(x1: Any, x2: Any) -> Array:
     """The greatest common divisor, by Euclid's algorithm."""
     pair = broadcast_arrays(*common(x1, x2))
@@ -41,7 +42,7 @@ def gcd(x1: Any, x2: Any) -> Array:
     return abs(asarray(lax.while_loop(lambda pair: reductions.any(pair[1]), step, pair)[0]))
 
 
-@boundary
+@on_elements
 def lcm(x1: Any, x2: Any) -> Array:
     """The least common multiple."""
     x, y = common(x1, x2)

@@ -8,6 +8,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from polyad.api.ragged import Ragged
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.size import size_value
@@ -16,6 +17,7 @@ from polyad.core.values import Concrete, Value
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.comparing import comparand, compared
 from polyad.lax.operands import promoted
+from polyad.lax.over_rows import by_element, on_elements
 from polyad.numpy import reductions
 from polyad.numpy.arguments import refuse, several, truth
 from polyad.numpy.creation import asarray, common
@@ -79,28 +81,28 @@ isinf = unary("isinf", _is_infinite, "Whether x, or either of its parts, is infi
 signbit = unary("signbit", sign_bit, "Whether the sign is negative, as that of -0.0 is.")
 
 
-@boundary
+@on_elements
 def isposinf(x: Any, /, out: None = None) -> Array:
     """Whether x is plus infinity."""
     refuse("isposinf", out=out)
     return Array(_is_infinite(value := as_value(x)) & (value > 0))
 
 
-@boundary
+@on_elements
 def isneginf(x: Any, /, out: None = None) -> Array:
     """Whether x is minus infinity."""
     refuse("isneginf", out=out)
     return Array(_is_infinite(value := as_value(x)) & (value < 0))
 
 
-@boundary
+@on_elements
 def iscomplex(x: Any) -> Array:
     """Whether the imaginary part is not zero."""
     z = as_value(x)
     return Array(ne(imag(z), 0) if is_complex(z) else _everywhere(z, False))
 
 
-@boundary
+@on_elements
 def isreal(x: Any) -> Array:
     """Whether the imaginary part is zero."""
     return ~iscomplex(x)
@@ -139,6 +141,8 @@ def where(condition: Any, x: Any = None, y: Any = None, /, *, size: Any = None, 
         return nonzero(condition, size=size, fill_value=fill_value)
     if x is None or y is None or size is not None or fill_value is not None:
         raise ValueError("where takes a condition with both x and y, or else with size and fill_value")
+    if Ragged in (type(condition), type(x), type(y)):
+        return by_element(where, condition, x, y)
     return Array(elementwise.select(truth(condition), *promoted(x, y)))
 
 
@@ -154,7 +158,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     return Array(result)
 
 
-@boundary
+@on_elements
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Array:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     x, y = promoted(a, b)

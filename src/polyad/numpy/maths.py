@@ -10,7 +10,7 @@ from typing import Any
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Value
-from polyad.diagnostics.tracebacks import boundary
+from polyad.lax.over_rows import on_elements
 from polyad.numpy import promoting
 from polyad.numpy.arguments import strong
 from polyad.primitives import arithmetic, logarithms, transcendental
@@ -77,7 +77,7 @@ deg2rad = radians = _unary("deg2rad", lambda x: strong(x) * (math.pi / 180), "De
 rad2deg = degrees = _unary("rad2deg", lambda x: strong(x) * (180 / math.pi), "Radians as degrees.")
 
 
-@boundary
+@on_elements
 def angle(z: Any, deg: bool = False) -> Array:
     """The angle of a complex number from the positive real axis, in radians unless `deg`."""
     value = as_value(z)

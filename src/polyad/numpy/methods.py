@@ -41,7 +41,7 @@ from polyad.numpy.protocols.ufuncs import array_ufunc
 from polyad.primitives.checks import check
 from polyad.trees.instances import is_array_like
 
-_BINARY: dict[str, Callable[[Any, Any], Any]] = {
+BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "add": elementwise.add,
     "sub": elementwise.subtract,
     "mul": elementwise.multiply,
@@ -57,7 +57,7 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "lshift": logic.left_shift,
     "rshift": logic.right_shift,
 }
-_COMPARISONS = {
+COMPARISONS = {
     "eq": logic.equal,
     "ne": logic.not_equal,
     "lt": logic.less,
@@ -79,7 +79,7 @@ _METHODS: list[Callable[..., Any]] = [
 _OPERANDS = (Array, float, int, np.ndarray, np.generic, complex, Size, list, tuple)
 
 
-def _is_operand(x: Any) -> bool:
+def is_operand(x: Any) -> bool:
     return isinstance(x, _OPERANDS) or is_array_like(x) or hasattr(type(x), "__jax_array__")
 
 
@@ -87,7 +87,7 @@ def _operator(function: Callable[[Any, Any], Any], reflected: bool = False) -> C
     function = without_boundary(function)
 
     def method(self: Array, other: Any) -> Any:
-        if not _is_operand(other):
+        if not is_operand(other):
             return NotImplemented
         result = function(other, self) if reflected else function(self, other)
         return in_place.with_origin(result, self, other) if hasattr(self, "_origin") else result
@@ -159,9 +159,9 @@ _CLOSED: dict[str, Callable[..., Any]] = {
 }
 _MEMBERS: dict[str, Any] = {
     **{name: in_place.keeping_origin(without_boundary(function)) for name, function in _CLOSED.items()},
-    **{f"__{name}__": _operator(function) for name, function in {**_BINARY, **_COMPARISONS}.items()},
-    **{f"__r{name}__": _operator(function, reflected=True) for name, function in _BINARY.items()},
-    **{f"__i{name}__": in_place.augmented(_operator(f)) for name, f in _BINARY.items() if name != "divmod"},
+    **{f"__{name}__": _operator(function) for name, function in {**BINARY, **COMPARISONS}.items()},
+    **{f"__r{name}__": _operator(function, reflected=True) for name, function in BINARY.items()},
+    **{f"__i{name}__": in_place.augmented(_operator(f)) for name, f in BINARY.items() if name != "divmod"},
     "sort": in_place.sorting(sorting.sort),
     "__round__": _round,
     "__setitem__": updates.setitem,

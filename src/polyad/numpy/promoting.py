@@ -13,6 +13,7 @@ from polyad.core.values import Literal, Value, literal
 from polyad.diagnostics.tracebacks import named_boundary
 from polyad.lax.comparing import compared, may_wrap
 from polyad.lax.operands import numeric, operand, promoted
+from polyad.lax.over_rows import on_elements
 from polyad.numpy.arguments import truth
 from polyad.primitives.elementwise import convert
 
@@ -22,7 +23,7 @@ Binary = Callable[[Any, Any], Array]
 
 
 def _named(function: F, name: str, doc: str) -> F:
-    return named_boundary(function, name, doc, "polyad.numpy")
+    return on_elements(named_boundary(function, name, doc, "polyad.numpy"))
 
 
 def unary(name: str, operation: Callable[[Value], Value], doc: str, inexact: bool = False) -> Unary:

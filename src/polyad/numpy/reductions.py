@@ -10,8 +10,9 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.values import Literal, Value
-from polyad.diagnostics.tracebacks import boundary, named_boundary
+from polyad.diagnostics.tracebacks import named_boundary
 from polyad.lax.operands import many_axes
+from polyad.lax.over_rows import on_axes
 from polyad.lax.reductions import reduce_max, reduce_min
 from polyad.numpy.arguments import along, refuse, require_at_least, strong, truth
 from polyad.numpy.creation import asarray
@@ -75,7 +76,7 @@ def _total(name: str, combine: str, doc: str) -> Callable[..., Array]:
         refuse(name, out=out)
         return Array(reduced(combine, _terms(a, dtype, promote_integers), axis, keepdims, initial, where))
 
-    return named_boundary(function, name, doc)
+    return on_axes(named_boundary(function, name, doc))
 
 
 sum = _total("sum", "add", "The sum over some axes, by default all. Narrow integers are widened first.")
@@ -105,34 +106,34 @@ def _extreme(combine: str, doc: str) -> Callable[..., Array]:
         require_candidates(combine, x, axis, initial, where)
         return Array(reduced(combine, x, axis, keepdims, initial, where))
 
-    return named_boundary(function, combine, doc)
+    return on_axes(named_boundary(function, combine, doc))
 
 
 max = amax = _extreme("max", "The largest element, or NaN if there is one. Ties share the derivative equally.")
 min = amin = _extreme("min", "The smallest element, or NaN if there is one. Ties share the derivative equally.")
 
 
-@boundary
+@on_axes
 def ptp(a: Any, axis: Any = None, out: None = None, keepdims: bool = False) -> Array:
     """The largest element less the smallest."""
     return max(a, axis, out, keepdims) - min(a, axis, out, keepdims)
 
 
-@boundary
+@on_axes
 def all(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None) -> Array:
     """Whether every element is non-zero."""
     refuse("all", out=out)
     return Array(reduced("and", truth(a), axis, keepdims, where=where))
 
 
-@boundary
+@on_axes
 def any(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None) -> Array:
     """Whether some element is non-zero."""
     refuse("any", out=out)
     return Array(reduced("or", truth(a), axis, keepdims, where=where))
 
 
-@boundary
+@on_axes
 def count_nonzero(a: Any, axis: Any = None, keepdims: bool = False) -> Array:
     """The number of non-zero elements."""
     return Array(reduced("add", convert(truth(a), dtypes.default("i")), axis, keepdims))

@@ -13,6 +13,7 @@ from polyad.core.types import same_shape
 from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary, named_boundary
 from polyad.lax.operands import many_axes, promoted
+from polyad.lax.over_rows import on_axes
 from polyad.numpy.arguments import refuse, squared_magnitude
 from polyad.numpy.reductions import mask_for, reduced
 from polyad.primitives.arithmetic import sqrt
@@ -36,7 +37,7 @@ def _mean(x: Value, axis: Any, keepdims: bool, where: Any) -> Value:
     return total / convert(_count(x, axis, keepdims, where), x.dtype)
 
 
-@boundary
+@on_axes
 def mean(
     a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None
 ) -> Array:
@@ -108,7 +109,7 @@ def _public(name: str, doc: str, root: bool) -> Callable[..., Array]:
             raise ValueError("ddof and correction are the same argument; give one")
         return _spread(a, axis, dtype, ddof if correction is None else correction, keepdims, where, mean, root)
 
-    return named_boundary(function, name, doc)
+    return on_axes(named_boundary(function, name, doc))
 
 
 var = _public(

@@ -16,6 +16,7 @@ from polyad.core.array import Array, ShapeDtypeStruct
 from polyad.core.size import as_size
 from polyad.diagnostics.tracebacks import boundary, with_boundaries, without_boundary
 from polyad.lax.operands import many_axes, one_axis
+from polyad.lax.over_rows import on_elements
 from polyad.lax.windows import as_indices
 from polyad.numpy import cumulative, elementwise, floats, logic, maths, reductions
 from polyad.numpy.arguments import dims, forbid, refuse, require_at_least, require_vector, strong
@@ -64,6 +65,7 @@ class ufunc:
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self.__name__ if globals().get(self.__name__) is self else super().__reduce_ex__(protocol)
 
+    @on_elements
     def __call__(self, *args: Any, out: None = None, where: None = None) -> Any:
         if out is not None or where is not None:
             refuse(self.__name__, out=out, where=where)

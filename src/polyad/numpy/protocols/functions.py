@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from polyad.api.ragged import Ragged
 from polyad.core.array import Array
 from polyad.numpy.in_place import as_numpy_would_give
 from polyad.numpy.logic import where
@@ -44,16 +45,18 @@ _VIEWS = frozenset([
 def array_function(
     self: Array, function: Callable[..., Any], types: Collection[type], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
+    if Ragged in types:
+        return NotImplemented
     target = args[0] if args and function.__name__ in _IN_PLACE else kwargs.get("out")
     if type(target) is Array or is_traced((self, args, *kwargs.values())):
-        return _by_polyad(function, args, kwargs)
+        return by_polyad(function, args, kwargs)
     if all(kind is Array or kind is np.ndarray for kind in types):
         # Without a second dispatch, which would come back here for an array in some other kind of container.
         function = getattr(function, "_implementation", function)
     return function(*as_numpy(args), **{name: as_numpy(x) for name, x in kwargs.items()})
 
 
-def _by_polyad(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def by_polyad(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name, module = function.__name__, function.__module__
     shown = f"{module}.{name}"
     ours = _copied if function is np.copyto else counterpart(shown, name, _MODULES.get(module))

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from polyad.api.ragged import Ragged
 from polyad.core.array import Array
 from polyad.diagnostics.tracebacks import caller_of, without_boundary
 from polyad.numpy import creation, elementwise, in_place, logic, products, ufuncs
@@ -37,6 +38,8 @@ _WITHOUT_EFFECT = ("order", "subok", "casting")
 
 
 def array_ufunc(self: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+    if Ragged in map(type, inputs):
+        return NotImplemented
     operator = _OPERATORS.get(ufunc) if method == "__call__" else None
     if operator and not options and type(inputs[0]) not in NESTS and type(inputs[-1]) not in NESTS:
         result = operator(*inputs)  # Operators take this path, so it is kept short.

@@ -12,8 +12,8 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.custom.piecewise import Piecewise
-from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import promoted
+from polyad.lax.over_rows import on_elements
 from polyad.primitives import normal, special
 from polyad.primitives.arithmetic import StopGradient, absolute, round_to_even
 from polyad.primitives.complex import complex_, imag, real
@@ -34,7 +34,7 @@ _WIDTH = math.sqrt(_DEGREE / math.sqrt(2))
 _SETTLED = 1e100
 
 
-@boundary
+@on_elements
 def log_ndtr(x: Any, series_order: int = 3) -> Array:
     """The logarithm of `ndtr`. It has full precision in both tails, whatever `series_order` is."""
     return apply("log_ndtr", normal.log_ndtr, x)
@@ -63,7 +63,7 @@ def _faddeeva(z: Value) -> Value:
     return select(below, 2 * exp(select(below, -z * z, 0)) - w, w)
 
 
-@boundary
+@on_elements
 def wofz(z: Any) -> Array:
     """Faddeeva's function, `exp(-z**2) * erfc(-1j * z)`. Its error is small beside its modulus, not each part."""
     (value,) = promoted(z, inexact=True)
@@ -98,7 +98,7 @@ def _fresnel(x: Value) -> tuple[Value, Value]:
     return imag(result), real(result)
 
 
-@boundary
+@on_elements
 def fresnel(x: Any) -> tuple[Array, Array]:
     """The integrals from 0 to a real x of `sin(pi * t**2 / 2)` and `cos(pi * t**2 / 2)`."""
     return pair_in_float64("fresnel", _fresnel, x)

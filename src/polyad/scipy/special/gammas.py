@@ -13,8 +13,8 @@ from polyad.core.values import Value
 from polyad.custom import incomplete_beta
 from polyad.custom.gamma_ratios import in_order, log_beta, log_rising
 from polyad.custom.piecewise import Piecewise
-from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import promoted
+from polyad.lax.over_rows import on_elements
 from polyad.primitives import incomplete, special
 from polyad.primitives.arithmetic import absolute, floor, maximum
 from polyad.primitives.complex import conj, imag, real
@@ -50,13 +50,13 @@ def _real_or_complex(x: Any, if_real: Callable[[Value], Value], otherwise: Calla
     return Array(in_precision(dtypes.parse(complex), otherwise)(z) if is_complex(z) else if_real(z))
 
 
-@boundary
+@on_elements
 def gamma(x: Any) -> Array:
     """The gamma function, of real or complex numbers."""
     return _real_or_complex(x, special.gamma, lambda z: exp(_complex_loggamma(z)))
 
 
-@boundary
+@on_elements
 def loggamma(x: Any) -> Array:
     """The principal branch of the logarithm of `gamma`. For a negative real x it is NaN."""
     return _real_or_complex(x, lambda z: undefined_unless(~(z < 0), lgamma(z)), _complex_loggamma)
@@ -67,7 +67,7 @@ def sign_of_gamma(x: Value) -> Value:
     return select(eq(x, x) & ~(is_pole(x) & (x < 0)), select(positive, number(1, x), -1), math.nan)
 
 
-@boundary
+@on_elements
 def factorial(n: Any, exact: bool = False) -> Array:
     """`gamma(n + 1)`, and 0 for a negative n."""
     if exact:
@@ -75,7 +75,7 @@ def factorial(n: Any, exact: bool = False) -> Array:
     return apply("factorial", lambda x: select(x < 0, 0, special.gamma(select(x < 0, 0, x) + 1)), n)
 
 
-@boundary
+@on_elements
 def multigammaln(a: Any, d: Any) -> Array:
     """The logarithm of the multivariate gamma function in `d` dimensions."""
     count = operator.index(d)
@@ -145,13 +145,13 @@ def _comb_with_repetition(n: Value, k: Value) -> Value:
     return select(eq(k, 0) & eq(n, 0), 1 + without_slope(k), _comb.formula(n + k - 1, k))
 
 
-@boundary
+@on_elements
 def comb(N: Any, k: Any, *, repetition: bool = False) -> Array:
     """The number of ways to choose k of N things, as a float."""
     return in_float64("comb", _comb_with_repetition if repetition else _comb, N, k)
 
 
-@boundary
+@on_elements
 def polygamma(n: Any, x: Any) -> Array:
     """The n-th derivative of `digamma`, for integers n."""
     order = as_value(n)

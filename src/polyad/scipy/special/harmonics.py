@@ -14,7 +14,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
-from polyad.diagnostics.tracebacks import boundary
+from polyad.lax.over_rows import on_elements
 from polyad.numpy import reductions
 from polyad.numpy.arguments import refuse
 from polyad.primitives.arithmetic import absolute, floor, maximum, sqrt
@@ -64,7 +64,7 @@ def _harmonic(n: Array, m: Array, theta: Array, phi: Array) -> Array:
     return Array(complex_(*(convert(size * wave(order * azimuth), precision) for wave in (cos, sin))))
 
 
-@boundary
+@on_elements
 def sph_harm_y(n: Any, m: Any, theta: Any, phi: Any, diff_n: int | None = None, n_max: int | None = None) -> Array:
     """The spherical harmonic of degree n and order m, at the polar angle `theta` and the azimuth `phi`.
 

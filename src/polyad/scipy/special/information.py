@@ -11,8 +11,8 @@ from polyad.core.array import Array
 from polyad.core.primitive import Dual
 from polyad.core.values import Value
 from polyad.custom.piecewise import Partial, Piecewise
-from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import promoted
+from polyad.lax.over_rows import on_elements
 from polyad.primitives import logarithms
 from polyad.primitives.arithmetic import absolute
 from polyad.primitives.elementwise import eq, select, with_factor
@@ -24,7 +24,7 @@ from polyad.primitives.vanishing import times_or_zero
 from polyad.scipy.special.operands import apply, of_reals
 
 
-@boundary
+@on_elements
 def expit(x: Any) -> Array:
     """The logistic function, `1 / (1 + exp(-x))`."""
     return Array(logistic(*promoted(x, inexact=True)))
@@ -36,7 +36,7 @@ def log1mexp(x: Value) -> Value:
     return select(near, log(-expm1(x)), log1p(-exp(select(near, -1, x))))
 
 
-@boundary
+@on_elements
 def logit(x: Any) -> Array:
     """The inverse of `expit`, `log(x / (1 - x))`."""
     return custom_inverse(_logit, expit)(*map(Array, promoted(x, inexact=True)))  # type: ignore[no-any-return]
@@ -51,13 +51,13 @@ def log_odds(p: Value) -> Value:
     return select(absolute(p - 0.5) < 0.25, 2 * atanh(2 * p - 1), log(p) - log1p(-p))
 
 
-@boundary
+@on_elements
 def xlogy(x: Any, y: Any) -> Array:
     """`x * log(y)`, and 0 where x is 0. The slope in x is `log(y)` there too."""
     return Array(logarithms.xlogy(*promoted(x, y, inexact=True)))
 
 
-@boundary
+@on_elements
 def xlog1py(x: Any, y: Any) -> Array:
     """`x * log1p(y)`, and 0 where x is 0."""
     return Array(logarithms.xlog1py(*promoted(x, y, inexact=True)))

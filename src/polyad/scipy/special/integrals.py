@@ -10,7 +10,7 @@ import numpy as np
 
 from polyad.core.array import Array
 from polyad.core.values import Concrete, NDArray, Value
-from polyad.diagnostics.tracebacks import boundary
+from polyad.lax.over_rows import on_elements
 from polyad.primitives import exponential_integrals
 from polyad.primitives.arithmetic import absolute
 from polyad.primitives.complex import complex_, imag, real
@@ -46,7 +46,7 @@ def _trigonometric(x: Value) -> tuple[Value, Value]:
     return select(x < 0, -sine, sine), cosine
 
 
-@boundary
+@on_elements
 def sici(x: Any) -> tuple[Array, Array]:
     """The sine and cosine integrals. For a negative x, the second is its real part."""
     return pair_in_float64("sici", _trigonometric, x)

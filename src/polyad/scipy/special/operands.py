@@ -9,6 +9,7 @@ from polyad.core import dtypes
 from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.lax.operands import promoted
+from polyad.lax.over_rows import on_elements
 from polyad.lax.wrapping import spelled
 from polyad.primitives.elementwise import convert
 from polyad.primitives.formulas import Formula, in_precision
@@ -40,7 +41,7 @@ def pair_in_float64(name: str, formula: Callable[[Value], tuple[Value, Value]], 
 
 def of_reals(call: str, formula: Formula, doc: str) -> Callable[..., Array]:
     """The public function that `call` spells, such as "beta(a, b)"."""
-    return spelled(call, lambda name, *arrays: apply(name, formula, *arrays), doc, "polyad.scipy.special")
+    return on_elements(spelled(call, lambda name, *arrays: apply(name, formula, *arrays), doc, "polyad.scipy.special"))
 
 
 def of_doubles(call: str, formula: Formula, doc: str) -> Callable[..., Array]:

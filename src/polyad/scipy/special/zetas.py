@@ -11,6 +11,7 @@ from polyad.core.array import Array
 from polyad.core.values import Value
 from polyad.custom.piecewise import Piecewise
 from polyad.diagnostics.tracebacks import boundary
+from polyad.lax.over_rows import on_elements
 from polyad.numpy.creation import asarray
 from polyad.primitives import special
 from polyad.primitives.arithmetic import minimum
@@ -39,7 +40,7 @@ def _riemann(s: Value) -> Value:
     return (total + 1) * select(left, reflected, 1)
 
 
-@boundary
+@on_elements
 def zeta(x: Any, q: Any = None) -> Array:
     """Hurwitz's sum of `(q + n) ** -x` over n >= 0, differentiable in q. Without q, Riemann's zeta function."""
     return in_float64("zeta", _riemann, x) if q is None else apply("zeta", special.zeta, x, q)

@@ -17,7 +17,7 @@ from polyad.core.array import Array, as_value
 from polyad.core.values import Value
 from polyad.custom.gamma_ratios import log_rising
 from polyad.custom.piecewise import Piecewise, slope_of
-from polyad.diagnostics.tracebacks import boundary
+from polyad.lax.over_rows import on_elements
 from polyad.primitives.arithmetic import StopGradient, absolute, floor, is_finite, minimum, round_to_even
 from polyad.primitives.elementwise import convert, eq, select
 from polyad.primitives.formulas import Formula
@@ -231,13 +231,13 @@ class _Hypergeometric(Piecewise):
 _hyp1f1, _hyp2f1 = _Hypergeometric("hyp1f1", _confluent, 2), _Hypergeometric("hyp2f1", _gaussian, 3)
 
 
-@boundary
+@on_elements
 def hyp1f1(a: Any, b: Any, x: Any) -> Array:
     """Kummer's confluent hypergeometric function, of real numbers. It is NaN where ten digits are not assured."""
     return in_float64("hyp1f1", _hyp1f1, a, b, x)
 
 
-@boundary
+@on_elements
 def hyp2f1(a: Any, b: Any, c: Any, x: Any) -> Array:
     """Gauss's hypergeometric function, of real numbers. It is NaN where ten digits are not assured.
 
