@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 from polyad.control.higher_order import (
     HigherOrder,
@@ -27,11 +27,12 @@ from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.program import Program, Term, Var
 from polyad.core.staging import replay, stage_closed
 from polyad.core.types import ArrayType
-from polyad.core.values import Value
+from polyad.core.values import Concrete, Value, contents, literal
 from polyad.ir.tensors import Block, Branch, Tensor, building, perform
-from polyad.primitives.elementwise import Elementwise, eq, select
+from polyad.primitives.elementwise import Elementwise, convert, eq, select
 from polyad.primitives.views import Broadcast, Reshape, zeros
-from polyad.shapes.polynomial import Dim
+from polyad.shapes.guards import depends_on_data
+from polyad.shapes.polynomial import Dim, Symbol
 from polyad.transforms.batch import batch_program, example_type, replay_batched
 from polyad.transforms.jvp import jvp_program, pair_up
 from polyad.transforms.lower import lower_program, placeholders
@@ -56,6 +57,21 @@ class Cond(HigherOrder):
     def passed(self) -> Sequence[int | None]:
         columns = zip(*map(passed_inputs, self.branches), strict=True)
         return [None if first is None or set(others) - {first} else first + 1 for first, *others in columns]
+
+    def with_sizes(self, sizes: Mapping[Symbol, Dim]) -> Self:
+        sized = super().with_sizes(sizes)
+        if any(depends_on_data(s) and isinstance(sizes.get(s), int) for s in (self.symbols if sizes else ())):
+            vars(sized)["_has_counts"] = True
+        return sized
+
+    def bind(self, *operands: Value) -> list[Value]:
+        """In an eager replay, sizes that depend on data are ints. They need not fit a branch that is not taken."""
+        index, *others = operands
+        if "_has_counts" not in vars(self) or not isinstance(index, Concrete):
+            return super().bind(*operands)
+        results = Cond((self.branches[int(contents(index))],)).bind(literal(0, index.dtype), *others)
+        columns = zip(*(branch.output_types for branch in self.branches), strict=True)
+        return [convert(x, x.dtype, all(t.weak for t in types)) for x, types in zip(results, columns, strict=True)]
 
     def infer(self, index: ArrayType, *operands: ArrayType) -> list[ArrayType]:
         for branch in self.branches:

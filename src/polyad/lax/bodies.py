@@ -1,4 +1,4 @@
-"""What the bodies of loops and of branches share: their results must agree in type, and keep their sizes inside."""
+"""What the bodies of loops and of branches share: results that agree in type, and in a loop keep their sizes inside."""
 
 from __future__ import annotations
 

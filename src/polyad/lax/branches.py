@@ -10,15 +10,17 @@ import numpy as np
 
 from polyad.control.cond import Cond
 from polyad.control.higher_order import merge, sharing_constants
+from polyad.control.open_sizes import is_open, last_pieces
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.program import Program, Term
-from polyad.core.staging import one_of, stage
+from polyad.core.staging import one_of, replay, stage
 from polyad.core.trace import context
+from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Literal, Value
 from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch.arguments import check_callable
-from polyad.lax.bodies import as_arrays, check_sizes_stay_inside, common_type, with_output_dtypes
+from polyad.lax.bodies import as_arrays, common_type, first_converted, with_output_dtypes
 from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.elementwise import convert
 from polyad.settings import config
@@ -36,7 +38,6 @@ def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], name
     programs, constants = sharing_constants([stage(f, [x.type for x in values], who) for f in functions])
     result = _structure(who, index, functions)
     for k, (function, program, name) in enumerate(zip(functions, programs, names, strict=True)):
-        check_sizes_stay_inside(who, program)
         if (order := order_in(function.result, result)) is None:
             if changed := changed_field(result, function.result, "result"):
                 raise TypeError(f"{who}: from one branch to the next, {changed}")
@@ -46,14 +47,28 @@ def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], name
             )
         if function.result != result:
             programs[k] = program.with_outputs(program.outputs[position] for position in order)
-    common = []
+    common, has_open_sizes = [], False
     for position, types in enumerate(zip(*(program.output_types for program in programs), strict=True)):
-        if (type := common_type(types)) is None:
+        fixed = _without_open_sizes(types)
+        has_open_sizes |= fixed != types
+        if (type := common_type(fixed)) is None:
             listing = " and ".join(f"{type} from {name}" for type, name in zip(types, names, strict=True))
             raise ShapeError(f"{who}: {leaf_names(result, 'result')[position]} is {listing}. They must agree.")
         common.append(type)
-    cases = tuple(with_output_dtypes(program, common) for program in programs)
-    return from_values(result, _bound(cases, index, [*constants, *values]))
+    cases, given = [with_output_dtypes(program, common) for program in programs], [*constants, *values]
+    if has_open_sizes or any(case.data_sized_output for case in cases):
+        if isinstance(index, Concrete):
+            return from_values(result, first_converted(replay(cases[int(index.data)], given), common))
+        cases, given = last_pieces(cases, index, given)
+    return from_values(result, _bound(cases, index, given))
+
+
+def _without_open_sizes(types: tuple[ArrayType, ...]) -> tuple[ArrayType, ...]:
+    """The types of one result, with 0 for each size that data decide, since there the branches need not agree."""
+    if len({type.ndim for type in types}) > 1:
+        return types
+    flags = [is_open(sizes) for sizes in zip(*(type.shape for type in types), strict=True)]
+    return tuple(t.with_shape(tuple(0 if flag else n for n, flag in zip(t.shape, flags, strict=True))) for t in types)
 
 
 def _structure(who: str, index: Value, functions: Sequence[FlatFunction]) -> Structure:
