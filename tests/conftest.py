@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import importlib.metadata
 import os
 import tempfile
 from collections.abc import Hashable
@@ -14,11 +15,11 @@ if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers inherit it.
     os.environ["POLYAD_CACHE_DIR"] = _cache.name
 os.environ["JAX_ENABLE_X64"] = "1"
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
-# Tests run what XLA compiles only once or twice.
-os.environ.setdefault(
-    "XLA_FLAGS",
-    "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true",
-)
+# Tests run what XLA compiles only once or twice. It aborts on a flag that it does not know.
+_XLA_FLAGS = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+if any(found.version.startswith("0.10.") for found in importlib.metadata.distributions(name="jaxlib")):
+    _XLA_FLAGS += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", _XLA_FLAGS)
 
 
 def pytest_configure():

@@ -107,7 +107,7 @@ def pytest_generate_tests(metafunc):
 
 def test_law(case, law, dtype, width, pytestconfig, monkeypatch):
     monkeypatch.setattr(laws.Compiling, "backend", pytestconfig.getoption("backend"))
-    with with_bits(width), devices.poisoned_padding(), devices.refusal_allowed(case):
+    with with_bits(width), devices.poisoned_padding():
         law.check(Subject(case, dtype))
 
 

@@ -141,7 +141,10 @@ def _by_integral(count: int, a: Value, x: Value) -> Value:
     a, x, reach, slope = (reshape(v, (*v.shape, 1)) for v in (a, x, reach, slope))
     s = reach * nodes
     z, width = slope + s, reach * weights
-    factor = a * width * z + width if count == 1 else a * width * (z * z - trigamma(a + 1)) + 2 * z * width
+    if count == 2:
+        factor = a * width * (z * z - trigamma(a + 1)) + 2 * z * width
+    else:
+        factor = a * width * z + width if count else a * width
     terms = factor * exp((a - x) * s - x * exp_remainder(s))
     return -reduce_sum(terms, [terms.ndim - 1])
 
@@ -180,10 +183,20 @@ def _by_series(count: int, a: Value, x: Value) -> Value:
     return (slope * slope - trigamma(a + 1)) * total + times_or_zero(2 * first, slope) + GammaSeries(2, 0)(a, x)
 
 
+def _is_small(a: Value, x: Value) -> Value:
+    return (x <= 1) | (x <= minimum(a, 3))
+
+
+def gamma_tail(a: Value, x: Value) -> tuple[Value, Value]:
+    """P or 1 - P, for a back end that cannot call SciPy, and whether it is the second. Both operands are positive."""
+    small = _is_small(a, x)
+    ratio = select(small, GammaSeries(0, 0)(a, x), absolute(_by_integral(0, a, x)))
+    return times_or_zero(poisson_term(a, x), ratio), ~small & (x >= a)
+
+
 def _over_poisson(count: int, a: Value, x: Value) -> Value:
     """The first or second derivative of P in a, divided by p."""
-    small = (x <= 1) | (x <= minimum(a, 3))
-    return _in_domain(select(small, _by_series(count, a, x), _by_integral(count, a, x)), a, x)
+    return _in_domain(select(_is_small(a, x), _by_series(count, a, x), _by_integral(count, a, x)), a, x)
 
 
 def _in_shape(count: int, a: Value, x: Value) -> Value:

@@ -14,7 +14,8 @@ from polyad.core.values import Concrete
 from polyad.shapes.guards import Guard
 from polyad.shapes.polynomial import Dim, Symbol
 
-FORMS: Sequence[str] = ("stablehlo",)
+_PLATFORMS = {"stablehlo": "cpu", "stablehlo-cuda": "cuda"}
+FORMS: Sequence[str] = tuple(_PLATFORMS)
 
 
 def devices() -> list[Device]:
@@ -34,4 +35,4 @@ def place(value: Concrete, device: Device) -> Concrete:
 
 
 def text(form: str, program: Program, guards: Sequence[Guard], sizes: Mapping[Symbol, Dim], after: str | None) -> str:
-    return XlaExecutable(program).text(sizes)
+    return XlaExecutable(program).text(sizes, _PLATFORMS[form])

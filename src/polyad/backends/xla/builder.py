@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,9 @@ from polyad.core import dtypes
 from polyad.ir.expressions import BOOL, INT64, DType
 
 Sizes = tuple[int, ...]
+
+# By default a GPU rounds float32 factors to ten bits.
+FULL_PRECISION = "[#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]"
 
 
 class Type(NamedTuple):
@@ -49,6 +52,19 @@ def _listed(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))
 
 
+def _attributes(attributes: Mapping[str, object]) -> str:
+    spelt = {key: str(value).lower() if isinstance(value, bool) else value for key, value in attributes.items()}
+    return f"{{{_listed(f'{key} = {value}' for key, value in spelt.items())}}}"
+
+
+def _layouts(types: Iterable[Type], by_columns: int | None) -> str:
+    def layout(rank: int) -> str:
+        axes = [rank - 2, rank - 1, *range(rank - 2)[::-1]] if rank == by_columns else [*range(rank)[::-1]]
+        return f"dense<{axes or ''}> : tensor<{rank}xindex>"
+
+    return f"[{_listed(layout(len(type.shape)) for type in types)}]"
+
+
 class Builder:
     def __init__(self) -> None:
         self._lines: list[str] = []
@@ -63,7 +79,7 @@ class Builder:
         results = self._new(types)
         text = f'"{name if "." in name else "stablehlo." + name}"({_listed(x.name for x in operands)})'
         text += f" ({_listed(regions)})" * bool(regions)
-        text += f" {{{_listed(f'{key} = {value}' for key, value in attributes.items())}}}" * bool(attributes)
+        text += f" {_attributes(attributes)}" * bool(attributes)
         text += f" : ({_listed(x.type for x in operands)}) -> ({_listed(types)})"
         self._lines.append(f"{_listed(x.name for x in results)}{' = ' * bool(results)}{text}")
         return results
@@ -74,6 +90,27 @@ class Builder:
         """An operation with one result, which is like the last operand unless told otherwise."""
         type = Type(operands[-1].shape if shape is None else shape, operands[-1].dtype if dtype is None else dtype)
         return self.emit(name, operands, [type], (), **attributes)[0]
+
+    def custom_call(
+        self,
+        target: str,
+        operands: Sequence[Op],
+        types: Sequence[Type],
+        options: Mapping[str, object],
+        reused: Mapping[int, int] | None = None,
+        by_columns: int | None = None,
+        **attributes: object,
+    ) -> list[Op]:
+        """`reused` has the operand whose place each of some results takes. Arrays of one rank may lie `by_columns`."""
+        aliases = (
+            f"#stablehlo.output_operand_alias<output_tuple_indices = {[result] * (len(types) > 1)}, "
+            f"operand_index = {operand}, operand_tuple_indices = []>"
+            for result, operand in (reused or {}).items()
+        )
+        attributes |= {"call_target_name": f'"{target}"', "backend_config": '""'}
+        attributes |= {"mhlo.backend_config": _attributes(options), "output_operand_aliases": f"[{_listed(aliases)}]"}
+        attributes["operand_layouts"] = _layouts((x.type for x in operands), by_columns)
+        return self.emit("custom_call", operands, types, (), result_layouts=_layouts(types, by_columns), **attributes)
 
     def _body(self, types: Sequence[Type], body: Callable[..., Sequence[Op]], end: str) -> tuple[str, str, list[Op]]:
         outer, self._lines, parameters = self._lines, [], self._new(types)
@@ -99,6 +136,27 @@ class Builder:
         made = self.emit("constant", [], [type], value=f"{literal} : {type}")[0]
         return made if data.ndim else self.broadcast(made, shape, ())
 
+    def like(self, x: Op, value: Any) -> Op:
+        return self.constant(value, x.dtype, x.shape)
+
+    def select(self, condition: Op, first: Op | complex, second: Op | complex) -> Op:
+        """One of the two may be a number."""
+        array = next(x for x in (first, second) if isinstance(x, Op))
+        return self.op("select", condition, *(x if isinstance(x, Op) else self.like(array, x) for x in (first, second)))
+
+    def either(self, condition: Op, first: Callable[[], Op], second: Callable[[], Op]) -> Op:
+        """A branch on a scalar."""
+        bodies = [self._body([], lambda branch=branch: [branch()], "return") for branch in (first, second)]
+        return self.emit("if", [condition], [bodies[0][2][0].type], [f"{{{text}}}" for _, text, _ in bodies])[0]
+
+    def reduce(self, name: str, x: Op, axes: Iterable[int]) -> Op:
+        """It starts from false or zero, or for "and" from true."""
+        along = sorted(axis % len(x.shape) for axis in axes)
+        type = Type(tuple(size for axis, size in enumerate(x.shape) if axis not in along), x.dtype)
+        region = self.region([Type((), x.dtype)] * 2, lambda old, new: [self.op(name, old, new)])
+        start = self.constant(name == "and", x.dtype)
+        return self.emit("reduce", [x, start], [type], [region], dimensions=integers(along))[0]
+
     def convert(self, x: Op, dtype: DType) -> Op:
         return x if x.dtype == dtype else self.op("convert", x, dtype=dtype)
 
@@ -108,6 +166,15 @@ class Builder:
 
     def iota(self, shape: Sizes, axis: int) -> Op:
         return self.op("iota", shape=shape, dtype=INT64, iota_dimension=f"{axis} : i64")
+
+    def grid(self, shape: Sizes) -> tuple[Op, Op]:
+        """The row and the column of each element, in a stack of matrices."""
+        return self.iota(shape, len(shape) - 2), self.iota(shape, len(shape) - 1)
+
+    def transposed(self, x: Op) -> Op:
+        *batch, rows, columns = x.shape
+        order = integers([*range(len(batch)), len(batch) + 1, len(batch)])
+        return self.op("transpose", x, shape=(*batch, columns, rows), permutation=order)
 
     def broadcast(self, x: Op, shape: Sizes, axes: Sequence[int]) -> Op:
         """Axis k of `x` becomes `axes[k]`, in any order."""

@@ -1,8 +1,9 @@
 """A program as one StableHLO function, for given capacities of its sizes.
 
-The function takes the real sizes, as one vector, and then the padded arrays. XLA code cannot stop early, so a
-*status* is threaded through it: the number of the first thing that went wrong, and the details. One such thing is a
-size that is bound by data and outgrows its capacity, upon which the caller compiles for a larger one.
+The function takes the real sizes, as one vector, and then the padded arrays. If it calls Python, the ticket of its
+run comes after the sizes. XLA code cannot stop early, so a *status* is threaded through it: the number of the first
+thing that went wrong, and the details. One such thing is a size that is bound by data and outgrows its capacity, upon
+which the caller compiles for a larger one.
 """
 
 from __future__ import annotations
@@ -11,31 +12,47 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from polyad.backends.xla import routines, updates
+from polyad.backends.xla import host, routines, updates
 from polyad.backends.xla.builder import Builder, Op, Sizes, Type
 from polyad.backends.xla.fields import Fields
-from polyad.backends.xla.scalars import NotExpressible
+from polyad.backends.xla.windows import find_convolutions
 from polyad.compiler.pipeline import Pass, lower, run
 from polyad.compiler.tensor_passes.inline import inline_where, is_view
 from polyad.compiler.tensor_passes.seeds import follow_seeds
 from polyad.core.dtypes import INT32
 from polyad.core.program import Program
 from polyad.ir.expressions import INT64, Source
-from polyad.ir.tensors import BindSize, Block, Branch, Fail, Loop, Routine, Step, Tensor, all_nodes, produced_by
+from polyad.ir.tensors import (
+    BindSize,
+    Block,
+    Branch,
+    Fail,
+    HostCall,
+    Loop,
+    Node,
+    Routine,
+    Step,
+    Tensor,
+    all_nodes,
+    produced_by,
+)
 from polyad.shapes.polynomial import Symbol, symbols_of
 
 _STATUS_WORDS = 6
 # Integer arithmetic up to this depth is inlined, so that indices are seen and their checks proved.
 _MOST_INDEX_DEPTH = 8
 
+Failure = Symbol | host.Server | Callable[..., Exception]
+
 
 class Module(NamedTuple):
     """If there are `failures`, the first result is the status, and then come the `reported` sizes."""
 
     text: str
-    failures: list[Symbol | Callable[..., Exception]]
+    failures: list[Failure]
     reported: list[Symbol]
     shapes: list[Sizes]
+    servers: list[host.Server]
 
 
 def _is_index_arithmetic(_: Tensor, tensor: Tensor) -> bool:
@@ -47,6 +64,7 @@ def _is_index_arithmetic(_: Tensor, tensor: Tensor) -> bool:
 # XLA does its own fusing, and does it best on one operation at a time.
 _inline = functools.partial(inline_where, wanted=_is_index_arithmetic)
 PASSES = [Pass("inline", _inline), Pass("seeds", functools.partial(follow_seeds, simplify=_inline))]
+PASSES += [Pass("convolutions", find_convolutions), Pass("dead_windows", _inline)]
 
 
 def to_block(program: Program) -> Block:
@@ -64,18 +82,21 @@ def bound_sizes(block: Block) -> list[Symbol]:
 
 
 class _Writer:
-    def __init__(self, capacities: Mapping[Symbol, int]) -> None:
+    def __init__(self, capacities: Mapping[Symbol, int], platform: str) -> None:
         self.b, self.capacities, self.limited = Builder(), dict(capacities), frozenset(capacities)
         self.scalars: dict[Symbol, Op] = {}
         self.arrays: dict[Source, Op] = {}
-        self.failures: list[Symbol | Callable[..., Exception]] = []
+        self.failures: list[Failure] = []
+        self.servers: list[host.Server] = []
+        self.platform = platform
         self.status: Op
+        self.ticket: Op
 
     def fields(self) -> Fields:
         return Fields(self.b, self.capacities, self.scalars, self.arrays)
 
     def type_of(self, tensor: Tensor) -> Type:
-        return Type(self.fields().padded(tensor.shape), tensor.dtype)
+        return self.fields().type_of(tensor)
 
     def like(self, tensors: Sequence[Tensor], arrays: Sequence[Op]) -> list[Op]:
         """Sizes that are equal may have different capacities."""
@@ -97,7 +118,7 @@ class _Writer:
     def is_well(self, status: Op) -> Op:
         return self.b.compare("EQ", self.word(status, 0), self.number(0))
 
-    def report(self, failure: Symbol | Callable[..., Exception], happened: Op, details: Sequence[Op]) -> None:
+    def report(self, failure: Failure, happened: Op, details: Sequence[Op]) -> None:
         self.failures.append(failure)
         words = self.b.resized(self.vector([self.number(len(self.failures)), *details]), self.status.shape)
         self.status = self.b.op("select", self.b.op("and", happened, self.is_well(self.status)), words, self.status)
@@ -124,15 +145,28 @@ class _Writer:
                 return self.loop(step, self.like(step.results[: len(operands)], operands))
             case Branch():
                 return self.branch(step, *operands)
+            case HostCall():
+                return self.call_host(step, operands)
+            case Routine() if call := routines.on_host(step, self.platform):
+                return self.call_host(call, operands)
             case Routine():
-                return [routines.run(self.fields(), step)]
+                return routines.run(self.fields(), step, self.platform)
             case BindSize():
                 self.bind(step.symbol, operands[0])
             case Fail():
                 self.report(step.error, operands[0], [operands[1], *(self.fields().index(d).op for d in step.details)])
-            case _:
-                raise NotExpressible("a call of Python")
         return []
+
+    def call_host(self, call: HostCall, operands: Sequence[Op]) -> list[Op]:
+        fields, types = self.fields(), list(map(self.type_of, call.results))
+        words = [self.ticket, *(fields.index(size).op for x in (*call.operands, *call.results) for size in x.shape)]
+        target = f"xla_ffi_python_{'cpu' if self.platform == 'cpu' else 'gpu'}_callback"
+        options = {"index": f"{len(self.servers)} : ui64"}
+        self.servers.append(server := host.Server(call, len(self.failures) + 1, types))
+        self.failures.append(server)
+        operands, types = [self.status, self.vector(words), *operands], [self.status.type, *types]
+        self.status, *results = self.b.custom_call(target, operands, types, options, has_side_effect=True)
+        return results
 
     def branch(self, step: Branch, index: Op, *operands: Op) -> list[Op]:
         b, before = self.b, self.status
@@ -187,18 +221,26 @@ class _Writer:
         return results
 
 
-def generate(block: Block, given: Sequence[Symbol], capacities: Mapping[Symbol, int]) -> Module:
+def _calls_host(node: Node, platform: str) -> bool:
+    return isinstance(node, HostCall) or (isinstance(node, Routine) and bool(routines.on_host(node, platform)))
+
+
+def generate(block: Block, given: Sequence[Symbol], capacities: Mapping[Symbol, int], platform: str) -> Module:
     """`given` are the sizes that come from the arguments. `capacities` has theirs, and those of `bound_sizes`."""
-    writer = _Writer(capacities)
+    writer = _Writer(capacities, platform)
+    count = len(given) + any(_calls_host(node, platform) for _, node in all_nodes(block))
     reported = sorted(symbols_of(*(size for x in block.results for size in x.shape)) - set(given), key=lambda s: s.key)
 
     def main(*operands: Op) -> list[Op]:
         writer.scalars.update((symbol, writer.word(operands[0], k)) for k, symbol in enumerate(given))
+        if count > len(given):
+            writer.ticket = writer.word(operands[0], len(given))
         writer.status = writer.b.constant(0, INT64, (_STATUS_WORDS,))
-        results = writer.block(block, operands[bool(given) :])
+        results = writer.block(block, operands[bool(count) :])
         words = [writer.word(writer.status, k) for k in range(_STATUS_WORDS)] + [writer.scalars[s] for s in reported]
         return [writer.vector(words), *results] if writer.failures or reported else results
 
-    types = [Type((len(given),), INT64)] * bool(given) + list(map(writer.type_of, block.parameters))
+    types = [Type((count,), INT64)] * bool(count) + list(map(writer.type_of, block.parameters))
     text = writer.b.module(types, main)
-    return Module(text, writer.failures, reported, [writer.type_of(tensor).shape for tensor in block.results])
+    shapes = [writer.type_of(tensor).shape for tensor in block.results]
+    return Module(text, writer.failures, reported, shapes, writer.servers)

@@ -10,9 +10,9 @@ import numpy as np
 
 from polyad.backends.devices import Device
 from polyad.backends.protocol import Executable
-from polyad.backends.xla import codegen, pjrt
+from polyad.backends.xla import codegen, host, padding, pjrt
 from polyad.backends.xla.builder import Builder, Sizes, Type
-from polyad.backends.xla.padding import NeedsExactShapes, bucket, capacity
+from polyad.backends.xla.padding import bucket, capacity
 from polyad.core.program import Program
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, NDArray, Resident
@@ -56,8 +56,7 @@ class OnDevice(Resident):
     @property
     def data(self) -> NDArray:  # type: ignore[override]
         if self._copy is None:
-            real: Any = (*map(slice, self.shape), ...)
-            self._copy = pjrt.download(self.buffer)[real]
+            self._copy = padding.unpadded(pjrt.download(self.buffer), ints(self.shape))
         return self._copy
 
     def is_ready(self) -> bool:
@@ -73,12 +72,6 @@ def _resizer(type: Type, shape: Sizes, device: XlaDevice) -> Callable[[Sequence[
     return pjrt.compile(builder.module([type], lambda x: [builder.resized(x, shape)]), device.handle)
 
 
-def padded(data: NDArray, shape: Sizes) -> NDArray:
-    storage = np.zeros(shape, data.dtype)
-    storage[tuple(map(slice, data.shape))] = data
-    return storage
-
-
 def _stored(value: Concrete, shape: Sizes, device: XlaDevice) -> Any:
     """The value's buffer on the device, with this shape."""
     if isinstance(value, OnDevice) and value.device is device:
@@ -86,7 +79,7 @@ def _stored(value: Concrete, shape: Sizes, device: XlaDevice) -> Any:
             return value.buffer
         if np.prod(shape) * value.dtype.itemsize > _MOST_BY_HOST:
             return _resizer(Type(value.stored, value.dtype), shape, device)([value.buffer])[0]
-    return pjrt.upload(padded(value.data, shape), device.handle)
+    return pjrt.upload(padding.padded(value.data, shape), device.handle)
 
 
 class XlaExecutable(Executable):
@@ -96,59 +89,43 @@ class XlaExecutable(Executable):
         self._grown = dict.fromkeys(codegen.bound_sizes(self.block), bucket(0))
         self._solve = functools.lru_cache(_MOST_COMPILED)(lambda sizes: solve(self._dims, sizes))
         self._compiled = functools.lru_cache(_MOST_COMPILED)(self._compile)
-        self._exactly = functools.lru_cache(_MOST_COMPILED)(lambda at: XlaExecutable(program.with_sizes(dict(at))))
-        self._pads = True
 
     def capacities(self, sizes: Mapping[Symbol, Dim]) -> dict[Symbol, int]:
         return dict(zip(sizes, map(bucket, ints(tuple(sizes.values()))), strict=True)) | self._grown
 
-    def text(self, sizes: Mapping[Symbol, Dim]) -> str:
-        try:
-            return codegen.generate(self.block, list(sizes), self.capacities(sizes)).text
-        except NeedsExactShapes as error:
-            return self._without_padding(sizes, error).text({})
-
-    def _without_padding(self, sizes: Mapping[Symbol, Dim], error: Exception | None = None) -> XlaExecutable:
-        if not sizes:
-            raise NotImplementedError(f"the XLA back end cannot run {error} at a size that depends on data") from None
-        self._pads = False
-        return self._exactly(tuple(sizes.items()))
+    def text(self, sizes: Mapping[Symbol, Dim], platform: str) -> str:
+        return codegen.generate(self.block, list(sizes), self.capacities(sizes), platform).text
 
     def _compile(
         self, device: XlaDevice, given: tuple[Symbol, ...], capacities: tuple[tuple[Symbol, int], ...]
     ) -> tuple[codegen.Module, Callable[[Sequence[Any]], list[Any]], list[Sizes]]:
-        module = codegen.generate(self.block, given, room := dict(capacities))
+        module = codegen.generate(self.block, given, room := dict(capacities), pjrt.platform(device.handle))
         self.generated += 1
         shapes = [tuple(capacity(size, room) for size in type.shape) for type in self.program.input_types]
-        return module, pjrt.compile(module.text, device.handle), shapes
+        return module, pjrt.compile(module.text, device.handle, module.servers), shapes
 
     def run(self, device: Device, values: Sequence[Concrete]) -> list[OnDevice]:
         assert isinstance(device, XlaDevice)
         sizes: dict[Symbol, Dim] = self._solve(tuple(size for value in values for size in value.shape))
-        reason = None
-        try:
-            while self._pads:
-                if (results := self._attempt(device, values, sizes)) is not None:
-                    return results
-        except NeedsExactShapes as error:
-            reason = error
-        exact = self._without_padding(sizes, reason)
-        before = exact.generated
-        results = exact.run(device, values)
-        self.generated += exact.generated - before
+        run = host.Run(device, may_repeat=bool(self._grown))
+        while (results := self._attempt(device, values, sizes, run)) is None:
+            run.rewind()
         return results
 
     def _attempt(
-        self, device: XlaDevice, values: Sequence[Concrete], sizes: dict[Symbol, Dim]
+        self, device: XlaDevice, values: Sequence[Concrete], sizes: dict[Symbol, Dim], run: host.Run
     ) -> list[OnDevice] | None:
         """The results, or None after making more room for a size that depends on data."""
-        module, run, shapes = self._compiled(device, tuple(sizes), tuple(self.capacities(sizes).items()))
-        first = [pjrt.upload(np.array(list(sizes.values()), np.int64), device.handle)] if sizes else []
-        buffers = run(first + [_stored(value, shape, device) for value, shape in zip(values, shapes, strict=True)])
+        module, execute, shapes = self._compiled(device, tuple(sizes), tuple(self.capacities(sizes).items()))
+        numbers = [*sizes.values(), *[run.ticket] * bool(module.servers)]
+        first = [pjrt.upload(np.array(numbers, np.int64), device.handle)] if numbers else []
+        buffers = execute(first + [_stored(value, shape, device) for value, shape in zip(values, shapes, strict=True)])
         if len(buffers) > len(module.shapes):
             words = pjrt.download(buffers.pop(0)).tolist()
             if words[0]:
-                if not isinstance(failure := module.failures[words[0] - 1], Symbol):
+                if isinstance(failure := module.failures[words[0] - 1], host.Server):
+                    raise run.failure()
+                if not isinstance(failure, Symbol):
                     raise failure(*words[1:])
                 self._grown = self._grown | {failure: bucket(words[1])}
                 return None

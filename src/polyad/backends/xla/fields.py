@@ -54,6 +54,20 @@ class Fields:
         check_possible(sizes)  # On such a shape, XLA would end the process.
         return sizes
 
+    def type_of(self, tensor: Source) -> Type:
+        return Type(self.padded(tensor.shape), tensor.dtype)
+
+    def inside(self, stored: Sizes, shape: Shape) -> Op:
+        """Where an array has real elements. It computes the sizes afresh, so it may be used in a branch."""
+        b, sizes = self.b, Fields(self.b, self.capacities, self.scalars, self.arrays)
+        ends = [(axis, sizes.index(size).op) for axis, size in enumerate(shape) if size != stored[axis]]
+        tests = (b.compare("LT", b.iota(stored, axis), b.broadcast(end, stored, ())) for axis, end in ends)
+        return functools.reduce(functools.partial(b.op, "and"), tests, b.constant(True, BOOL, stored))
+
+    def cleared(self, x: Op, shape: Shape) -> Op:
+        """With zeros for padding."""
+        return x if x.shape == shape else self.b.select(self.inside(x.shape, shape), x, 0)
+
     def extents(self, axes: Sequence[IndexVariable]) -> Sizes:
         return self.padded([axis.extent for axis in axes])
 

@@ -8,8 +8,12 @@ an element from there, and whatever combines elements leaves it out with `select
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import numpy as np
+
+from polyad.core.values import NDArray
 from polyad.shapes.atoms import Binary
 from polyad.shapes.polynomial import Atom, Dim, Symbol, terms_of
 
@@ -17,8 +21,15 @@ from polyad.shapes.polynomial import Atom, Dim, Symbol, terms_of
 _LEAST, _LARGE = 8, 1 << 13
 
 
-class NeedsExactShapes(Exception):
-    """An operation has no rule for padding."""
+def padded(data: NDArray, shape: Sequence[int]) -> NDArray:
+    storage = np.zeros(shape, data.dtype)
+    unpadded(storage, data.shape)[...] = data
+    return storage
+
+
+def unpadded(storage: NDArray, shape: Sequence[int]) -> NDArray:
+    real: Any = (*map(slice, shape), ...)
+    return np.asarray(storage[real])
 
 
 def bucket(size: int) -> int:

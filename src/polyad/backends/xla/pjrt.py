@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
 import os
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,32 +17,95 @@ import numpy as np
 from polyad.core.values import NDArray
 
 _INSTALL = (
-    "The XLA back end needs jaxlib. In polyad's folder, run: pip install '.[xla]', and for a GPU 'jax[cuda12]' too. "
-    "It cannot run where polyad stands in for JAX, since that hides jaxlib."
+    "The XLA back end needs jaxlib. In polyad's folder, run: pip install '.[xla]', and for a GPU 'jax[cuda12]' too."
 )
+_MODULES = ["xla_client", "lapack", "gpu_solver"]
+_MODULES += ["mlir.ir", "mlir.dialects.stablehlo", "mlir.dialects.chlo", "mlir._mlir_libs._jax_mlir_ext"]
+
+# The real modules, while polyad stands in for them.
+_hidden: dict[str, Any] = {}
+
+
+def _swap(modules: Mapping[str, Any]) -> dict[str, Any]:
+    names = [name for name in list(sys.modules) if name.partition(".")[0] in ("jax", "jaxlib")]
+    removed = {name: sys.modules.pop(name) for name in names}
+    sys.modules.update(modules)
+    return removed
+
+
+@contextlib.contextmanager
+def _real_jax() -> Iterator[None]:
+    """Where polyad stands in for JAX and jaxlib, it steps aside for the imports in here."""
+    finders = [finder for finder in sys.meta_path if type(finder).__module__ == "polyad.compat.importing"]
+    if not finders:
+        yield
+        return
+    stand_ins = _swap(_hidden)
+    sys.meta_path.remove(finders[0])
+    try:
+        yield
+    finally:
+        sys.meta_path.insert(0, finders[0])
+        _hidden.update(_swap(stand_ins))
 
 
 @functools.cache
-def _xla() -> Any:
+def _jaxlib() -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")  # Or each client announces itself.
     try:
-        return importlib.import_module("jaxlib.xla_client")
+        with _real_jax():
+            return SimpleNamespace(**{n.split(".")[-1]: importlib.import_module(f"jaxlib.{n}") for n in _MODULES})
     except ImportError as error:
         raise ImportError(_INSTALL) from error
 
 
+def _xla() -> Any:
+    return _jaxlib().xla_client
+
+
 @functools.cache
 def accelerators() -> list[Any]:
-    """They come as plugins for JAX, which knows how to load each, and whose clients a process must share."""
-    _xla()
+    """They come as plugins for JAX, which knows how to load each, and whose clients a process must share.
+
+    Importing it also registers their custom calls.
+    """
+    _jaxlib()
     if importlib.util.find_spec("jax_plugins") is None:
         return []
-    return [device for device in importlib.import_module("jax").local_devices() if device.platform != "cpu"]
+    with _real_jax():
+        return [device for device in importlib.import_module("jax").local_devices() if device.platform != "cpu"]
 
 
 @functools.cache
 def cpu() -> Any:
     return _xla().make_cpu_client().local_devices()[0]
+
+
+def platform(device: Any) -> str:
+    """PJRT calls the cards of every maker "gpu"."""
+    return "cuda" if "cuda" in device.client.platform_version.lower() else str(device.platform)
+
+
+@functools.cache
+def _load_lapack() -> None:
+    lapack = _jaxlib().lapack
+    lapack.prepare_lapack_call("getrf_ffi", np.dtype(np.float32))  # It finds all the routines in SciPy.
+    known = _xla().custom_call_targets("cpu")
+    for name, handler, version in lapack.registrations()["cpu"]:
+        if name not in known:
+            _xla().register_custom_call_target(name, handler, "cpu", version)
+
+
+def parse(text: str) -> Any:
+    """A module of MLIR, which has been verified."""
+    lib = _jaxlib()
+    context, registry = lib.ir.Context(), lib.ir.DialectRegistry()
+    lib._jax_mlir_ext.register_dialects(registry)
+    context.append_dialect_registry(registry)
+    context.enable_multithreading(False)
+    for dialect in lib.stablehlo, lib.chlo:
+        dialect.register_dialect(context)
+    return lib.ir.Module.parse(text, context)
 
 
 @functools.cache
@@ -68,11 +133,18 @@ def wait(buffer: Any) -> None:
     buffer.block_until_ready()
 
 
-def compile(text: str, device: Any) -> Callable[[Sequence[Any]], list[Any]]:
+def compile(
+    text: str, device: Any, callbacks: Sequence[Callable[..., Any]] = ()
+) -> Callable[[Sequence[Any]], list[Any]]:
     """A function from buffers to buffers, which returns before they are filled."""
     options = _xla().CompileOptions()
     options.device_assignment = _xla().DeviceAssignment.create(np.array([[device.id]]))
     if device.platform == "cpu":
         # On large arrays, these library kernels lose NaN in a maximum, and their threads race in a sum of a broadcast.
         options.env_option_overrides = [("xla_cpu_experimental_ynn_fusion_type", "")]
-    return device.client.compile_and_load(text, [device], options).execute  # type: ignore[no-any-return]
+    if '"lapack_' in text:
+        _load_lapack()
+    if '"cuhybrid_' in text:
+        _jaxlib().gpu_solver.initialize_hybrid_kernels()
+    loaded = device.client.compile_and_load(parse(text), _xla().DeviceList((device,)), options, list(callbacks))
+    return loaded.execute  # type: ignore[no-any-return]

@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from polyad.backends.xla import algorithms
+from polyad.backends.xla import algorithms, convolutions, factorisations, fourier
 from polyad.backends.xla.builder import Op, Type, integers
 from polyad.backends.xla.fields import Fields
-from polyad.backends.xla.padding import NeedsExactShapes
-from polyad.backends.xla.scalars import NotExpressible
+from polyad.backends.xla.special import FORMULAS
 from polyad.backends.xla.updates import combiner
-from polyad.core.types import ArrayType
+from polyad.core.dtypes import FLOAT64
 from polyad.ir.expressions import INT64, constant, index_variable
-from polyad.ir.tensors import Fail, Routine, Tensor, declare, identity_of, perform, reduce
-from polyad.linalg.elimination import Lu
-from polyad.primitives.callbacks import Callback
+from polyad.ir.tensors import Fail, HostCall, Routine, Tensor, declare, identity_of, perform, reduce
+from polyad.linalg.base import Lapack
 from polyad.primitives.combiners import working_dtype
 from polyad.primitives.cumulative import Cumulative, Recurrence
+from polyad.primitives.elementwise import Scalar
+from polyad.primitives.formulas import in_precision
 from polyad.primitives.fourier import Fft
 from polyad.primitives.gather import Scatter
 from polyad.primitives.markers import MetNan, Watched
-from polyad.primitives.messages import Exchange, SumOverRanks
 from polyad.primitives.products import Contract
+from polyad.primitives.randomness import UINT64, FreshKey
 from polyad.primitives.reductions import Reduce
 from polyad.primitives.support import replaced
 
@@ -32,13 +32,14 @@ from polyad.primitives.support import replaced
 _MOST_CONVERTED = 10_000
 
 
-def _as_routine(primitive: Any, *operands: Tensor) -> Tensor:
-    shape, dtype, _ = primitive.infer(*(ArrayType(x.shape, x.dtype) for x in operands))
-    return perform(Routine(list(operands), [Tensor(shape, dtype)], primitive.name, (primitive,)))[0]
+def _scalar(primitive: Scalar, *operands: Tensor) -> Tensor:
+    if primitive.name not in FORMULAS:
+        return primitive.lower(*operands)
+    return algorithms.lowered(lambda *xs: [in_precision(FLOAT64, FORMULAS[primitive.name])(*xs)], operands)[0]
 
 
-def _refuse(primitive: Any, *_: Tensor) -> Tensor:
-    raise NotExpressible(getattr(primitive, "subject", "a collective between ranks"))
+def _fresh_key(primitive: FreshKey, *_: Tensor) -> Tensor:
+    return perform(HostCall([], [Tensor((2,), UINT64)], lambda *_: [primitive.evaluate()], ordered=True))[0]
 
 
 def _watched(_: Watched, x: Tensor) -> Tensor:
@@ -48,12 +49,11 @@ def _watched(_: Watched, x: Tensor) -> Tensor:
 
 
 LOWERINGS: dict[type, Callable[..., Any]] = {
-    **dict.fromkeys((Cumulative, Fft), _as_routine),
-    **dict.fromkeys((Callback, SumOverRanks, Exchange), _refuse),
     **dict.fromkeys((Reduce, Contract), lambda primitive, *operands: primitive.lower(*operands, drifts=False)),
     Scatter: lambda primitive, *operands: primitive.lower(*operands, most_converted=_MOST_CONVERTED),
 }
-LOWERINGS |= {Recurrence: algorithms.recurrence, Lu: algorithms.lu, Watched: _watched}
+LOWERINGS |= {Cumulative: algorithms.as_routine, Recurrence: algorithms.recurrence, Watched: _watched}
+LOWERINGS |= {Fft: fourier.lower, Lapack: factorisations.lower, FreshKey: _fresh_key, Scalar: _scalar}
 
 
 def _beyond(fields: Fields, x: Op, tensor: Tensor, axis: int) -> Op:
@@ -100,36 +100,6 @@ def _argsort(fields: Fields, step: Routine, x: Op) -> Op:
     return b.emit("sort", [*keys, positions], [key.type for key in (*keys, positions)], [region], **attributes)[-1]
 
 
-def _exact(step: Routine, count: int) -> None:
-    if not all(isinstance(size, int) for tensor in step.operands for size in tensor.shape[-count:]):
-        raise NeedsExactShapes(step.name)
-
-
-def _fft(fields: Fields, step: Routine, x: Op) -> Op:
-    (primitive,), (result,) = step.options, step.results
-    _exact(step, len(primitive.lengths))
-    if len(primitive.lengths) > 3:
-        raise NotExpressible("an FFT over more than three axes")
-    kind = f"#stablehlo<fft_type {'I' * primitive.inverse}{'R' * primitive.real}FFT>"
-    shape = fields.padded(result.shape)
-    return fields.b.op("fft", x, shape=shape, dtype=result.dtype, fft_type=kind, fft_length=integers(primitive.lengths))
-
-
-def _cholesky(fields: Fields, step: Routine, a: Op) -> Op:
-    _exact(step, 2)
-    b, factor = fields.b, fields.b.op("cholesky", a, lower="true")
-    rows, columns = (b.iota(a.shape, len(a.shape) - k) for k in (2, 1))
-    return b.op("select", b.compare("GE", rows, columns), factor, b.constant(0, a.dtype, a.shape))
-
-
-def _triangular_solve(fields: Fields, step: Routine, a: Op, b: Op) -> Op:
-    _exact(step, 2)
-    transposed, lower, unit = step.options
-    flags = {"left_side": "true", "lower": str(lower).lower(), "unit_diagonal": str(unit).lower()}
-    kind = f"#stablehlo<transpose {'TRANSPOSE' if transposed else 'NO_TRANSPOSE'}>"
-    return fields.b.emit("triangular_solve", [a, b], [b.type], (), transpose_a=kind, **flags)[0]
-
-
 def _constant(fields: Fields, step: Routine) -> Op:
     (result,) = step.results
     data = np.frombuffer(step.options[0], result.dtype)
@@ -138,18 +108,24 @@ def _constant(fields: Fields, step: Routine) -> Op:
 
 _ROUTINES: dict[str, Callable[..., Op]] = {
     "argsort": _argsort,
-    "cholesky": _cholesky,
     "constant": _constant,
+    "convolution": convolutions.run,
     "cumulative": _cumulative,
-    "fft": _fft,
-    "triangular_solve": _triangular_solve,
+    "fft": fourier.run,
 }
 
 
-def run(fields: Fields, step: Routine) -> Op:
+def on_host(step: Routine, platform: str) -> HostCall | None:
+    """A call of SciPy, for a factorisation that the platform has no library for."""
+    if step.name in _ROUTINES or factorisations.has_library(platform, step):
+        return None
+    return HostCall(step.operands, step.results, lambda arrays, _: step.options[0].evaluate(*arrays), ordered=False)
+
+
+def run(fields: Fields, step: Routine, platform: str) -> list[Op]:
     if step.name not in _ROUTINES:
-        raise NotExpressible(step.name)
-    operands, shape = [fields.arrays[tensor] for tensor in step.operands], fields.padded(step.results[0].shape)
+        return factorisations.run(fields, step, platform)
+    operands, (shape, dtype) = [fields.arrays[tensor] for tensor in step.operands], fields.type_of(step.results[0])
     if 0 in shape or any(0 in x.shape for x in operands):
-        return fields.b.constant(0, step.results[0].dtype, shape)
-    return fields.b.resized(_ROUTINES[step.name](fields, step, *operands), shape)
+        return [fields.b.constant(0, dtype, shape)]
+    return [_ROUTINES[step.name](fields, step, *operands)]

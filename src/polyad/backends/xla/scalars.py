@@ -9,15 +9,6 @@ from polyad.core import dtypes
 from polyad.ir.expressions import BOOL, DType
 from polyad.ir.operations import COMPARISONS
 
-
-class NotExpressible(NotImplementedError):
-    def __init__(self, operation: str) -> None:
-        super().__init__(
-            f"the XLA back end cannot run {operation}, which StableHLO cannot express. "
-            'Use jit(backend="cpu") for that part, or device_get the arrays first.'
-        )
-
-
 _STABLEHLO = {
     **{name: name for name in ("add", "and", "or", "xor", "not", "abs", "sign", "floor", "ceil", "sqrt", "cbrt")},
     **{name: name for name in ("tan", "tanh", "atan2", "logistic", "real", "imag", "complex", "is_finite", "select")},
@@ -71,6 +62,4 @@ def operate(b: Builder, name: str, dtype: DType, *operands: Op) -> Op:
         return x
     if name in _FORMULAS:
         return _FORMULAS[name](b, *operands)
-    if name not in _STABLEHLO:
-        raise NotExpressible(name)
     return b.op(_STABLEHLO[name], *operands, dtype=dtype)

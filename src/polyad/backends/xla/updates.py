@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from polyad.backends.xla.builder import Builder, Op, Type, integers
+from polyad.backends.xla.builder import FULL_PRECISION, Builder, Op, Type, integers
 from polyad.backends.xla.fields import Field, Fields, Line
 from polyad.backends.xla.scalars import operate
 from polyad.core import dtypes
@@ -84,7 +84,6 @@ def _reduce(b: Builder, combine: str, x: Op, identity: Op, along: Sequence[int])
 
 
 def _product(fields: Fields, left: Field, right: Field, summed: Sequence[IndexVariable]) -> Field:
-    """At full precision, where a GPU would by default round float32 factors to ten bits."""
     sides = [x.axes + tuple(axis for axis in summed if axis not in x.axes) for x in (left, right)]
     batch = [axis for axis in sides[0] if axis in sides[1] and axis not in summed]
     axes = (*batch, *(axis for side in sides for axis in side if axis not in batch and axis not in summed))
@@ -98,7 +97,7 @@ def _product(fields: Fields, left: Field, right: Field, summed: Sequence[IndexVa
         *map(fields.over, (left, right), sides),
         shape=fields.extents(axes),
         dot_dimension_numbers=f"#stablehlo.dot<{numbers}>",
-        precision_config="[#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]",
+        precision_config=FULL_PRECISION,
     )
     return Field(product, axes)
 

@@ -1,0 +1,100 @@
+"""Calls of Python from running XLA code.
+
+Each call takes the status and gives it back. That chain puts the calls in order, and none is made after a failure.
+An exception cannot pass through XLA, so it waits in the `Run` while the status says that there is one.
+
+Code runs again from the start when a size outgrows its capacity. The calls with effects that it has made by then
+are answered from a record, so that each happens once.
+"""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from polyad.backends.devices import Device
+from polyad.backends.xla import padding
+from polyad.backends.xla.builder import Sizes, Type
+from polyad.core.values import NDArray
+from polyad.ir.tensors import HostCall
+
+_tickets = itertools.count()
+_runs: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
+
+
+class _Serving(threading.local):
+    """The devices that wait for a callback on this thread."""
+
+    devices: tuple[Device, ...] = ()
+
+
+_serving = _Serving()
+
+
+class Run:
+    """One call of a function, over all its attempts. The code knows it by its `ticket`."""
+
+    def __init__(self, device: Device, may_repeat: bool) -> None:
+        if device.platform != "cpu" and device in _serving.devices:
+            raise RuntimeError(f"a callback cannot compute on {device}, which waits for it. Use NumPy or the CPU.")
+        self.device, self.ticket = device, next(_tickets)
+        self.error: BaseException | None = None
+        self._record: list[tuple[Any, Sequence[NDArray]]] | None = [] if may_repeat else None
+        self._to_repeat: collections.deque[tuple[Any, Sequence[NDArray]]] = collections.deque()
+        _runs[self.ticket] = self
+
+    def failure(self) -> BaseException:
+        """The exception that is waiting. Its traceback holds this run, which must not hold it in turn."""
+        error, self.error = self.error, None
+        assert error is not None
+        return error
+
+    def rewind(self) -> None:
+        self._to_repeat = collections.deque(self._record or ())
+
+    def answer(self, call: HostCall, operands: Sequence[NDArray], shapes: Sequence[Sizes]) -> Sequence[NDArray]:
+        if self._record is None or not call.ordered:
+            return call.function(operands, shapes)
+        if not self._to_repeat:
+            self._record.append(((call, shapes), results := call.function(operands, shapes)))
+            return results
+        asked, results = self._to_repeat.popleft()
+        if asked != (call, shapes):
+            raise RuntimeError("a function ran again with room for a larger size, and its effects were not the same")
+        return results
+
+
+@dataclass(frozen=True)
+class Server:
+    """What XLA calls for a step. Its exceptions are failure `number`, and `results` are the padded types."""
+
+    call: HostCall
+    number: int
+    results: list[Type]
+
+    def __call__(self, status: NDArray, words: NDArray, *operands: NDArray) -> tuple[NDArray, ...]:
+        """The words are the ticket, and then the real shapes of the operands and the results."""
+        sizes = iter(words.tolist())
+        run, status = _runs[next(sizes)], status.copy()
+        shapes = [tuple(itertools.islice(sizes, len(x.shape))) for x in (*self.call.operands, *self.call.results)]
+        waiting = _serving.devices
+        try:
+            _serving.devices += (run.device,)
+            if not status[0]:
+                arrays = [
+                    np.asarray(padding.unpadded(*pair), order="C") for pair in zip(operands, shapes, strict=False)
+                ]
+                found = zip(run.answer(self.call, arrays, shapes[len(arrays) :]), self.results, strict=True)
+                return status, *(padding.padded(np.asarray(x, type.dtype), type.shape) for x, type in found)
+        except BaseException as error:
+            run.error, status[0] = error, self.number
+        finally:
+            _serving.devices = waiting
+        return status, *(np.zeros(*type) for type in self.results)

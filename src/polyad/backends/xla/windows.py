@@ -1,0 +1,168 @@
+"""A pass that finds sums of products over sliding windows, so that XLA convolves and no window is stored.
+
+A convolution and the gradient of its filter *gather*. The gradient of its input, like a transposed one, *scatters*.
+
+    y[b, g, f, p] += x[b, g, c, s*p + d*o] * w[g, f, c, o]
+    y[b, g, f, s*p + d*o] += x[b, g, c, p] * w[g, f, c, o]
+
+Each of b, g, f and c is any number of axes, so `vmap` only adds to one of them. There are one to three p and o.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from polyad.core import dtypes
+from polyad.ir import expressions
+from polyad.ir.expressions import TRUE, Apply, Expr, IndexVariable, Read, Rewriter, Source, extents, index_variable
+from polyad.ir.tensors import Block, Node, Routine, Tensor, Update, Widened, replace_tensors
+from polyad.shapes.atoms import maximum
+from polyad.shapes.polynomial import Dim, Shape, estimate, split_multiples, symbols_of
+
+Variables = Sequence[IndexVariable]
+
+# cuDNN has no more.
+_MOST_AXES = 3
+# For b, g, f and c, whether x, w and y have the axis.
+_ROLES = (1, 0, 1), (1, 1, 1), (0, 1, 1), (1, 1, 0)
+
+
+class Convolution(NamedTuple):
+    """The options of the routine. `counts` says how many axes each of b, g, f and c has."""
+
+    counts: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    scatters: bool
+
+
+class _Slide(NamedTuple):
+    """The index `stride*position + dilation*offset`."""
+
+    position: IndexVariable
+    stride: int
+    offset: IndexVariable
+    dilation: int
+
+    @property
+    def place(self) -> IndexVariable:
+        """A variable over the values of that index."""
+        span = self.stride * (self.position.extent - 1) + self.dilation * (self.offset.extent - 1) + 1
+        return index_variable(self.position.name + self.offset.name, maximum(span, 0))
+
+
+class _Placing(Rewriter):
+    """Puts the place of each slide wherever an index has a multiple of the slide."""
+
+    def __init__(self, slides: Sequence[_Slide]) -> None:
+        super().__init__({slide.position: slide.place for slide in slides})
+        self.slides = slides
+
+    def index(self, dim: Dim) -> Dim:
+        for slide in self.slides:
+            position, stride, offset, dilation = slide
+            if isinstance(step := split_multiples(dim, position)[0], int):
+                dim += step // stride * (slide.place - stride * position - dilation * offset)
+        return dim
+
+
+def _slides(indices: Sequence[Dim], variables: Variables) -> list[_Slide]:
+    """Either way round. Windows that lie side by side are only a reshape."""
+    found = []
+    for index in indices:
+        match [(v, split_multiples(index, v)[0]) for v in variables if v in symbols_of(index)]:
+            case [(u, int(s)), (v, int(d))] if min(s, d) > 0 and s != d * v.extent and d != s * u.extent:
+                found += [_Slide(u, s, v, d), _Slide(v, d, u, s)]
+    return list(dict.fromkeys(found))
+
+
+def _indices(value: Expr) -> list[Dim]:
+    return [index for found in value.reads for index in found.indices]
+
+
+def _renaming(old: Shape, new: Shape) -> Rewriter:
+    return Rewriter({v: index for v, index in zip(old, new, strict=True) if isinstance(v, IndexVariable)})
+
+
+def _through_views(source: Source, indices: Shape, predicate: Expr) -> Expr:
+    """A read of windows, or of a copy of them with other axes, as one of what they slide over."""
+    assert isinstance(source, Tensor)
+    if (body := source.body) is not None and not source.updates and predicate is TRUE:
+        if isinstance(body, Read) and {0, *source.indices}.issuperset(body.indices):
+            return Rewriter({}, _through_views)(_renaming(source.indices, indices)(body))
+        if _slides(_indices(body), expressions.variables_in(source.indices)):
+            return _renaming(source.indices, indices)(body)
+    return expressions.read(source, indices, predicate)
+
+
+def _product(value: Expr, variables: Variables, widened: bool) -> tuple[list[Expr], Variables] | None:
+    """The two factors of a sum's terms, and the variables of that sum. The terms may be sums themselves."""
+    if isinstance(value, Apply) and value.name == "mul":
+        return list(map(Rewriter({}, _through_views), value.operands)), variables
+    if isinstance(value, Apply) and value.name == "convert" and widened:
+        (inner,) = value.operands
+        is_rounding = dtypes.is_inexact(inner.dtype) and (inner.dtype.kind == "c") == (value.dtype.kind == "c")
+        return _product(inner, variables, widened) if is_rounding else None
+    if not (isinstance(value, Read) and isinstance(source := value.source, Tensor) and source.body):
+        return None
+    at = _renaming(source.indices, value.indices)
+    match source.updates:
+        case []:
+            return _product(at(source.body), variables, widened)
+        case [Update(own, source.indices, term, "add", expressions.TRUE)] if expressions.is_zero(source.body):
+            old = tuple(v for v in own if v not in source.indices)
+            new = tuple(index_variable(f"s{len(variables) + k}", v.extent) for k, v in enumerate(old))
+            term = _renaming(source.indices + old, value.indices + new)(term)
+            return _product(term, (*variables, *new), widened)
+    return None
+
+
+def _stored(value: Expr, variables: Variables) -> Tensor:
+    shape = extents(variables)
+    return Tensor(shape, value.dtype, _renaming(tuple(variables), expressions.index_variables("i", shape))(value))
+
+
+def _convolved(update: Update, x: Expr, w: Expr, variables: Variables) -> tuple[list[Node], Update] | None:
+    """The nodes that convolve `x` with `w`, and an update that adds their result."""
+    kept = symbols_of(*update.target)
+    written = [s for s in _slides(update.target, variables) if s.position in x.symbols and s.position not in w.symbols]
+    read = [s for s in _slides(_indices(x), variables) if s.position in kept and s.position not in w.symbols]
+    slides = [s for s in written if s.offset not in x.symbols] or [s for s in read if s.offset not in kept]
+    if not (slides := [s for s in slides if s.offset in w.symbols][:_MOST_AXES]):
+        return None
+    positions, strides, offsets, dilations = zip(*slides, strict=True)
+    place, places, scatters = _Placing(slides), [s.place for s in slides], offsets[0] in kept
+    if scatters and estimate(*extents(positions)) < estimate(*extents(offsets)):
+        return None  # The other factor is the signal.
+    x, outer = (x, update.rewritten(place, ())) if scatters else (place(x), update)
+    others = [v for v in variables if v not in positions + offsets]
+    groups = [[v for v in others if (v in x.symbols, v in w.symbols, v in kept) == role] for role in _ROLES]
+    (b, g, f, c), (taken, given) = groups, (positions, places) if scatters else (places, positions)
+    inputs, outputs = [*b, *g, *c, *taken], [*b, *g, *f, *given]
+    is_clean = x.symbols.isdisjoint({*variables} - {*inputs})
+    is_clean &= {*variables}.difference(outputs).isdisjoint(symbols_of(*outer.target) | outer.predicate.symbols)
+    if not is_clean or sum(map(len, groups)) < len(others) or len({*positions, *offsets}) < 2 * len(slides):
+        return None
+    operands, result = [_stored(x, inputs), _stored(w, [*g, *f, *c, *offsets])], Tensor(extents(outputs), x.dtype)
+    options = Convolution(tuple(map(len, groups)), strides, dilations, scatters)
+    term = expressions.convert(result[outputs], update.value.dtype)
+    nodes: list[Node] = [*operands, Routine(operands, [result], "convolution", (options,))]
+    return nodes, Update(tuple(outputs), outer.target, term, "add", outer.predicate)
+
+
+def _by_convolution(tensor: Tensor) -> list[Node] | None:
+    """Integers stay as they are, since cuDNN has no convolutions of them."""
+    if len(tensor.updates) != 1 or (update := tensor.updates[0]).combine != "add":
+        return None
+    if not (found := _product(update.value, update.variables, isinstance(tensor, Widened))):
+        return None
+    factors, variables = found
+    for x, w in (factors, factors[::-1]) if dtypes.is_inexact(factors[0].dtype) else ():
+        if convolved := _convolved(update, x, w, variables):
+            return [*convolved[0], tensor.redefined(tensor.body, convolved[1:])]
+    return None
+
+
+def find_convolutions(block: Block) -> Block:
+    return replace_tensors(block, _by_convolution)

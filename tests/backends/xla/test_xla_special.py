@@ -1,0 +1,48 @@
+"""The functions that XLA lacks, over their whole range and at its edges."""
+
+import itertools
+
+import mpmath
+import numpy as np
+import pytest
+from scipy import special
+
+import polyad as pa
+from polyad import lax
+
+rng = np.random.default_rng(0)
+EDGES = [-1, 0, 0.5, 1, 3, np.inf, np.nan]
+
+
+def on_xla(function, *arrays):
+    return np.asarray(pa.jit(function, backend="xla")(*arrays))
+
+
+def test_the_incomplete_gamma_functions():
+    a = 10 ** rng.uniform(-12, 4, 3000)
+    x = np.concatenate([10 ** rng.uniform(-8, 2.5, 1500), abs(a[1500:] + rng.normal(0, 5, 1500) * a[1500:] ** 0.5)])
+    a, x = np.concatenate([[a, x], np.transpose(list(itertools.product(EDGES, EDGES)))], 1)
+    expected = np.where(np.isnan(a), np.nan, [special.gammainc(a, x), special.gammaincc(a, x)])
+    found = on_xla(lambda a, x: (lax.igamma(a, x), lax.igammac(a, x)), a, x)
+    np.testing.assert_allclose(found, expected, rtol=2e-11, atol=1e-290)
+
+
+def test_large_shapes():
+    a, x = np.array([1e6, 1e6, 1e8, 1e8]), np.array([0.994e6, 1.002e6, 1e8, 1.001e8])
+    with mpmath.workdps(40):
+        expected = [float(mpmath.gammainc(p, q, regularized=True)) for p, q in zip(a, x, strict=True)]
+    np.testing.assert_allclose(on_xla(lax.igammac, a, x), expected, rtol=1e-12)
+
+
+def test_the_incomplete_beta_function():
+    a, b = 10 ** rng.uniform(-4, 4, (2, 2000))
+    x = np.concatenate([rng.random(1000), rng.beta(a[1000:], b[1000:])])
+    edges = np.transpose(list(itertools.product([-1, 0.5, 3, np.nan], [-1, 0.5, 3], EDGES)))
+    a, b, x = np.concatenate([[a, b, np.where(x < 1e-300, 0, x)], edges], 1)
+    np.testing.assert_allclose(on_xla(lax.betainc, a, b, x), special.betainc(a, b, x), rtol=1e-10, atol=1e-250)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(np.float64, 4e-15), (np.float32, 2e-7)])
+def test_bessel_i0e(dtype, error):
+    x = np.concatenate([rng.normal(0, 20, 500), 10 ** rng.uniform(-30, 30, 500), EDGES]).astype(dtype)
+    np.testing.assert_allclose(on_xla(lax.bessel_i0e, x), special.i0e(x.astype(float)), rtol=error)
