@@ -99,7 +99,8 @@ def _load_lapack() -> None:
 def parse(text: str) -> Any:
     """A module of MLIR, which has been verified."""
     lib = _jaxlib()
-    context, registry = lib.ir.Context(), lib.ir.DialectRegistry()
+    # The subclass imports as it starts, which it could not do where polyad stands in for jaxlib.
+    context, registry = lib.ir.Context.__base__(), lib.ir.DialectRegistry()
     lib._jax_mlir_ext.register_dialects(registry)
     context.append_dialect_registry(registry)
     context.enable_multithreading(False)
