@@ -35,6 +35,7 @@ from polyad.primitives.fourier import Fft
 from polyad.primitives.views import ints
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.sparse.knowledge import (
+    LONGEST_ROW,
     Bundles,
     Knowledge,
     Known,
@@ -68,7 +69,10 @@ class _SizeUnknown(Exception):
 
 
 def follow(program: Program, inputs: Sequence[Knowledge], bundles: Bundles | None = None) -> Known:
-    """What is known of the outputs. The program's sizes from outside are ints."""
+    """What is known of the outputs, written out unless `bundles` are given. The sizes from outside are ints."""
+    if bundles is None:
+        own = Bundles(columns_of(inputs))
+        return [own.written_out(x) if is_pattern(x) else x for x in follow(program, inputs, own)]
     known: dict[Term, Knowledge] = dict(zip(program.inputs, inputs, strict=True))
     sizes: dict[Symbol, Dim] = {}
 
@@ -92,13 +96,13 @@ def follow(program: Program, inputs: Sequence[Knowledge], bundles: Bundles | Non
                 raise _SizeUnknown
         except _SizeUnknown:
             position, stretch = stretch_from(program, position - 1)
-            found, targets = _dense(look_up(stretch.inputs), types(stretch.outputs)), list(stretch.outputs)
-        known.update(zip(targets, map(bundles.shortened, found) if bundles else found, strict=True))
+            found, targets = _dense(look_up(stretch.inputs), types(stretch.outputs), bundles), list(stretch.outputs)
+        known.update(zip(targets, map(bundles.shortened, found), strict=True))
     return look_up(program.outputs)
 
 
 def _apply(
-    primitive: Primitive, operands: Known, given: list[ArrayType], types: list[ArrayType], bundles: Bundles | None
+    primitive: Primitive, operands: Known, given: list[ArrayType], types: list[ArrayType], bundles: Bundles
 ) -> Known:
     arrays = [x for x in operands if isinstance(x, np.ndarray)]
     if len(arrays) == len(operands) and not primitive.effect:
@@ -109,34 +113,34 @@ def _apply(
         case WithRules():
             return follow(primitive.program, operands, bundles)
         case Cond():
-            return _branch(primitive, *operands)
+            return _branch(primitive, bundles, *operands)
     if not any(map(is_pattern, operands)) and not (isinstance(primitive, While) and operands):
         return [Unknown.DATA if primitive.effect else unknown_from(operands)] * len(types)
     match primitive:
         case Scan():
-            return _scan(primitive, operands, types)
+            return _scan(primitive, operands, types, bundles)
         case While():
-            return _while(primitive, operands)
+            return _while(primitive, operands, bundles)
         case LinearMap():
             return _transposed(primitive, operands)
         case Solver() if is_pattern(b := operands[-1]) and not any(map(is_pattern, operands[:-1])):
-            return [_by_column(b, types[0])]
+            return [_by_column(b, types[0], bundles)]
         case LinearSolve() if not any(map(is_pattern, operands[: primitive.constants])):
-            return _solved(primitive, operands, types)
+            return _solved(primitive, operands, types, bundles)
         case Derived() | Fft():
             core = len(primitive.lengths) if isinstance(primitive, Fft) else 2
-            return _dense(operands, types, math.prod(ints(given[0].shape[:-core])))
+            return _dense(operands, types, bundles, math.prod(ints(given[0].shape[:-core])))
         case HigherOrder():
-            return _dense(operands, types)
-    return _lowered(primitive, operands, given) or _dense(operands, types)
+            return _dense(operands, types, bundles)
+    return _lowered(primitive, operands, given, bundles) or _dense(operands, types, bundles)
 
 
-def _lowered(primitive: Primitive, operands: Known, types: Sequence[ArrayType]) -> Known | None:
+def _lowered(primitive: Primitive, operands: Known, types: Sequence[ArrayType], bundles: Bundles) -> Known | None:
     """By the primitive's own tensors, unless it calls code that they cannot show."""
     with building([Tensor(type.shape, type.dtype) for type in types]) as block:
         results = primitive.listed(primitive.lower(*block.parameters))
     known: dict[Source, Knowledge] = dict(zip(block.parameters, operands, strict=True))
-    patterns = TensorPatterns(known, columns_of(operands))
+    patterns = TensorPatterns(known, bundles)
     for node in block.nodes:
         if not isinstance(node, Tensor):
             return None
@@ -148,47 +152,49 @@ def _evenly(size: int, groups: int) -> NDArray:
     return np.arange(size) * groups // max(size, 1)
 
 
-def _dense(operands: Known, types: Sequence[ArrayType], examples: int = 1) -> Known:
+def _dense(operands: Known, types: Sequence[ArrayType], bundles: Bundles, examples: int = 1) -> Known:
     """Within each example, every result may depend on every operand."""
     patterns = [x for x in operands if is_pattern(x)]
     if not patterns:
         return [Unknown.DATA] * len(types)
-    sources = union(membership(_evenly(x.shape[0], examples), examples).T.tocsr() @ x for x in patterns)
+    parts = (membership(_evenly(x.shape[0], examples), examples).T.tocsr() @ x for x in patterns)
+    sources = bundles.shortened(union(parts))
     return [
         membership(_evenly(size_of(t), examples), examples) @ sources if dtypes.is_inexact(t.dtype) else Unknown.DATA
         for t in types
     ]
 
 
-def _mixed(pattern: Pattern, groups: NDArray) -> Pattern:
+def _mixed(pattern: Pattern, groups: NDArray, bundles: Bundles) -> Pattern:
     """Each row with the union of the rows in its group."""
     members = membership(groups, int(groups.max(initial=0)) + 1)
-    return members @ (members.T.tocsr() @ pattern)
+    return members @ bundles.shortened(members.T.tocsr() @ pattern)
 
 
-def _by_column(b: Pattern, type: ArrayType) -> Pattern:
+def _by_column(b: Pattern, type: ArrayType, bundles: Bundles) -> Pattern:
     """A solve keeps its right-hand sides apart."""
     *batch, _, columns = shape = ints(type.shape)
-    return _mixed(b, np.broadcast_to(np.arange(math.prod(batch) * columns).reshape(*batch, 1, columns), shape))
+    sides = np.arange(math.prod(batch) * columns).reshape(*batch, 1, columns)
+    return _mixed(b, np.broadcast_to(sides, shape), bundles)
 
 
-def _solved(solve: LinearSolve, operands: Known, types: Sequence[ArrayType]) -> Known:
+def _solved(solve: LinearSolve, operands: Known, types: Sequence[ArrayType], bundles: Bundles) -> Known:
     """A solution mixes only the unknowns that the matrix connects, so the systems of a batch stay apart."""
     constants, b = chop(operands, solve.constants)
     products = _local(solve.matvec, operands, [False] * len(constants) + [True] * len(b))
     sizes = list(map(size_of, types[: len(b)]))
     matrix = stacked(list(map(as_pattern, products, types, repeat(sum(sizes)))))
     sources = stacked(list(map(as_pattern, b, types, repeat(columns_of(b)))))
-    solution = _mixed(sources, csgraph.connected_components(matrix, directed=False)[1])
-    return [*cut(solution, sizes), *_dense(operands, types[len(b) :])]
+    solution = _mixed(sources, csgraph.connected_components(matrix, directed=False)[1], bundles)
+    return [*cut(solution, sizes), *_dense(operands, types[len(b) :], bundles)]
 
 
-def _branch(cond: Cond, index: Knowledge, *operands: Knowledge) -> Known:
+def _branch(cond: Cond, bundles: Bundles, index: Knowledge, *operands: Knowledge) -> Known:
     if isinstance(index, np.ndarray):
-        return follow(cond.branches[int(index)], operands)
+        return follow(cond.branches[int(index)], operands, bundles)
     if index is Unknown.WITHHELD:
         raise NeedsEachTrip
-    cases = [follow(branch, operands) for branch in cond.branches]
+    cases = [follow(branch, operands, bundles) for branch in cond.branches]
     return [functools.reduce(either, column) for column in zip(*cases, strict=True)]
 
 
@@ -262,10 +268,10 @@ def _stacks(body: Body, rows: Sequence[Known]) -> Known:
     return [_stack([row[k] for row in rows], type) for k, type in enumerate(body.outputs(body.program.output_types)[1])]
 
 
-def _scan(scan: Scan, operands: Known, types: Sequence[ArrayType]) -> Known:
+def _scan(scan: Scan, operands: Known, types: Sequence[ArrayType], bundles: Bundles) -> Known:
     body, (trips,) = scan.body, ints((scan.length,))
     constants, carried, arrays = body.inputs(operands)
-    step: Callable[[Known], Known] = functools.partial(follow, body.program)
+    step: Callable[[Known], Known] = functools.partial(follow, body.program, bundles=bundles)
     if trips > MOST_FOLLOWED:
         try:
             step = any_trip = _AnyTrip(body, operands)
@@ -276,27 +282,31 @@ def _scan(scan: Scan, operands: Known, types: Sequence[ArrayType]) -> Known:
                 return any_trip.side_by_side(operands, body.constants, trips)
     # If every trip does the same to the patterns, they soon stop changing.
     steady = isinstance(step, _AnyTrip) and not any(map(is_pattern, arrays))
-    if trips > MOST_FOLLOWED and not steady and (found := by_versions(scan, operands, follow)):
+    if trips > MOST_FOLLOWED and not steady and (found := by_versions(scan, operands, bundles, follow)):
         return found
     order, rows = range(trips)[:: -1 if scan.reverse else 1], list[Known]()
+    # Once the stacked rows would have more entries than this, each trip builds on the bundles of the one before.
+    room = LONGEST_ROW * sum([*map(size_of, types), *(x.shape[0] for x in operands if is_pattern(x))])
     for trip in order:
         before = carried
         carried, emitted = body.outputs(step([*constants, *carried, *(_slice(x, trip, trips) for x in arrays)]))
-        rows.append(emitted)
         if steady and all(map(same, before, carried)):
-            rows += [emitted] * (trips - len(rows))
+            rows += [[bundles.shortened(x, chained=True) for x in emitted]] * (trips - len(rows))
             break
+        rows.append(emitted)
+        if (room := room - sum(x.nnz for x in emitted if is_pattern(x))) < 0:
+            carried = [bundles.shortened(x, chained=True) for x in carried]
     return carried + _stacks(body, rows[:: -1 if scan.reverse else 1])
 
 
-def _while(loop: While, operands: Known) -> Known:
+def _while(loop: While, operands: Known, bundles: Bundles) -> Known:
     """Follow the loop while its condition is known. From there on, any number of trips may follow."""
     body, rows = loop.body, list[Known]()
     constants, carried, _ = body.inputs(operands)
     while isinstance(going := follow(loop.condition, constants + carried)[0], np.ndarray):
         if not going:
             return [np.empty((len(rows), 0), bool), *carried, *_stacks(body, rows)]
-        carried, emitted = body.outputs(follow(body.program, constants + carried))
+        carried, emitted = body.outputs(follow(body.program, constants + carried, bundles))
         rows.append(emitted)
     if going is Unknown.WITHHELD:
         raise NeedsEachTrip

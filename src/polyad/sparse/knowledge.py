@@ -21,6 +21,7 @@ from polyad.core.types import ArrayType
 from polyad.core.values import NDArray
 from polyad.ir.expressions import Source
 from polyad.primitives.views import ints
+from polyad.sparse.graphs import reached
 
 Pattern: TypeAlias = sparse.csr_array
 
@@ -38,7 +39,9 @@ Knowledge: TypeAlias = "NDArray | Pattern | Unknown"
 Known: TypeAlias = "list[Knowledge]"
 
 # A row with more entries than this is worth a column of its own.
-_LONGEST_ROW = 64
+LONGEST_ROW = 64
+# A recurrence is written out at once unless that makes it this many times as large.
+_MOST_GROWTH = 8
 
 
 def size_of(array: ArrayType | Source) -> int:
@@ -56,7 +59,7 @@ def unknown_from(sources: Iterable[Knowledge]) -> Unknown:
 
 
 def columns_of(known: Iterable[Knowledge]) -> int:
-    return next(int(x.shape[1]) for x in known if is_pattern(x))
+    return max((int(x.shape[1]) for x in known if is_pattern(x)), default=0)
 
 
 def as_pattern(x: Knowledge, type: ArrayType, columns: int) -> Pattern:
@@ -65,7 +68,14 @@ def as_pattern(x: Knowledge, type: ArrayType, columns: int) -> Pattern:
 
 
 def widened(pattern: Pattern, columns: int) -> Pattern:
+    if pattern.shape[1] == columns:
+        return pattern
     return Pattern((pattern.data, pattern.indices, pattern.indptr), (pattern.shape[0], columns))
+
+
+def _equally_wide(patterns: Sequence[Pattern]) -> list[Pattern]:
+    columns = columns_of(patterns)
+    return [widened(pattern, columns) for pattern in patterns]
 
 
 def cut(pattern: Pattern, sizes: Iterable[int]) -> list[Pattern]:
@@ -86,11 +96,11 @@ def from_pairs(rows: Any, columns: Any, shape: tuple[int, int]) -> Pattern:
 
 
 def union(patterns: Iterable[Pattern]) -> Pattern:
-    return functools.reduce(operator.add, patterns)
+    return functools.reduce(lambda a, b: operator.add(*_equally_wide([a, b])), patterns)
 
 
 def stacked(patterns: Sequence[Pattern]) -> Pattern:
-    return patterns[0] if len(patterns) == 1 else sparse.vstack(patterns, format="csr", dtype=bool)
+    return patterns[0] if len(patterns) == 1 else sparse.vstack(_equally_wide(patterns), format="csr", dtype=bool)
 
 
 def membership(groups: NDArray, count: int) -> Pattern:
@@ -109,35 +119,81 @@ def either(a: Knowledge, b: Knowledge) -> Knowledge:
 
 def same(a: Knowledge, b: Knowledge) -> bool:
     if is_pattern(a) and is_pattern(b):
-        return bool(a.nnz == b.nnz and not (a != b).nnz)
+        return bool(a.nnz == b.nnz and not operator.ne(*_equally_wide([a, b])).nnz)
     return a is b
 
 
 class Bundles:
-    """Spare columns, each of which stands for one long row.
+    """Further columns after the `width` of the inputs, each of which stands for a row that is not written out.
 
-    A sum that is broadcast, as in `x - x.mean()`, then has one entry in each row. It is written out only where it
-    reaches a result.
+    A sum that is broadcast, as in `x - x.mean()`, then has one entry in each row. An element of a running sum has the
+    bundle of the one before it, and so takes no more room than its term. Bundles are written out only where they reach
+    a result. Since they are added as they are needed, a pattern may have fewer columns than one that was made later.
     """
 
     def __init__(self, width: int) -> None:
-        self.width, self.columns = width, width + width // _LONGEST_ROW
-        self._rows, self._next = list[Pattern](), width
+        self.width = self.columns = width
+        self._rows = list[Pattern]()
+        # In a dense pattern every row is long, and bundles would gain nothing. So only so many are made unasked.
+        self._spare = width // LONGEST_ROW
+        self._has_chains = False
 
-    def shortened(self, x: Knowledge) -> Knowledge:
-        if not is_pattern(x):
+    def _named(self, rows: Pattern) -> Pattern:
+        first, self.columns = self.columns, self.columns + rows.shape[0]
+        self._rows.append(rows)
+        return identity(rows.shape[0], self.columns, first)
+
+    def shortened(self, x: Knowledge, chained: bool = False) -> Knowledge:
+        """With a bundle for each long row. If `chained`, this is one of many steps that build on each other."""
+        if not is_pattern(x) or x.nnz <= LONGEST_ROW:
             return x
-        is_long = np.diff(x.indptr) > _LONGEST_ROW
+        is_long = np.diff(x.indptr) > LONGEST_ROW
         long, short = np.flatnonzero(is_long), np.flatnonzero(~is_long)
-        if not 0 < len(long) <= self.columns - self._next:
+        if not len(long) or (len(long) > self._spare and not chained):
             return x
-        names, self._next = self._next + np.arange(len(long)), self._next + len(long)
-        self._rows.append(x[long])
-        return from_pairs(short, short, (len(is_long),) * 2) @ x + from_pairs(long, names, x.shape)
+        self._spare, self._has_chains = self._spare - len(long) * (not chained), self._has_chains or chained
+        places = from_pairs(long, np.arange(len(long)), (len(is_long), len(long)))
+        return union([from_pairs(short, short, (len(is_long),) * 2) @ x, places @ self._named(x[long])])
+
+    def _linked(self, sources: Pattern, edges: Pattern) -> Pattern:
+        self._has_chains, shape = True, (edges.shape[0], self.columns + edges.shape[0])
+        starts, ends = edges.nonzero()
+        return self._named(union([sources, from_pairs(starts, ends.astype(np.int64) + self.columns, shape)]))
+
+    def of_recurrence(self, terms: Pattern, step: Pattern) -> Pattern:
+        """Each element has its term, and all that the elements have which are one `step` before it."""
+        total, steps, most = terms, step, _MOST_GROWTH * (terms.nnz + step.nnz)
+        while steps.nnz:  # It reaches back through any number of steps, so double them.
+            if total.nnz + steps.nnz > most:
+                return self._linked(terms, step)
+            total, steps = total + steps @ total, steps @ steps
+        return total
+
+    def of_graph(self, sources: Pattern, edges: Pattern, wanted: NDArray) -> Pattern:
+        """For each wanted node, the sources of all that it reaches."""
+        found = reached(sources, edges, wanted, _MOST_GROWTH * (sources.nnz + edges.nnz))
+        return self._linked(sources, edges)[wanted] if found is None else found
 
     def written_out(self, pattern: Pattern) -> Pattern:
-        rows, found = stacked([*self._rows, empty(self.columns - self._next, self.columns)]), pattern[:, : self.width]
-        while (bundled := pattern[:, self.width :]).nnz:
+        """In terms of the inputs alone."""
+        if not self._rows:
+            return widened(pattern, self.width)
+        rows, pattern = widened(stacked(self._rows), self.columns), widened(pattern, self.columns)
+        found, bundled = pattern[:, : self.width], pattern[:, self.width :]
+        if self._has_chains:
+            return found + self._searched(bundled, rows)
+        while bundled.nnz:
             pattern = bundled @ rows
-            found = found + pattern[:, : self.width]
+            found, bundled = found + pattern[:, : self.width], pattern[:, self.width :]
         return found
+
+    def _searched(self, bundled: Pattern, rows: Pattern) -> Pattern:
+        """Search from the rows that have bundles, or from those bundles if they are fewer."""
+        readers, wanted = np.flatnonzero(np.diff(bundled.indptr)), np.unique(bundled.indices)
+        sources, edges, picks = rows[:, : self.width], rows[:, self.width :], bundled[:, wanted]
+        if len(readers) < len(wanted):
+            count, wanted = rows.shape[0] + len(readers), rows.shape[0] + np.arange(len(readers))
+            sources = stacked([sources, empty(len(readers), self.width)])
+            edges = widened(stacked([edges, bundled[readers]]), count)
+            picks = from_pairs(readers, np.arange(len(readers)), (bundled.shape[0], len(readers)))
+        return picks @ reached(sources, edges, wanted)

@@ -7,6 +7,7 @@ hold, and an index that is unknown may be anything.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -25,14 +26,13 @@ from polyad.ir.expressions import (
     Read,
     Source,
     index_value,
-    index_variable,
     variables_in,
 )
 from polyad.ir.tensors import Tensor, Update
 from polyad.primitives.views import ints
 from polyad.shapes.polynomial import Atom, Dim, Shape, symbols_of
 from polyad.sparse import knowledge
-from polyad.sparse.knowledge import Knowledge, Pattern, Unknown, empty, from_pairs, is_pattern, size_of
+from polyad.sparse.knowledge import Bundles, Knowledge, Pattern, Unknown, empty, from_pairs, is_pattern, size_of
 
 _OPERATIONS: dict[str, Any] = {"and": np.bitwise_and, "or": np.bitwise_or, "not": np.invert, "ne": np.not_equal}
 
@@ -75,11 +75,17 @@ def _variables(*symbols: frozenset[Any]) -> list[IndexVariable]:
     return sorted(variables_in(list(frozenset().union(*symbols))), key=lambda variable: variable.name)
 
 
-class TensorPatterns:
-    """Fills in what is `known` of each tensor, in order. Patterns have this many `columns`."""
+def _groups(merged: Shape, shape: Shape) -> Pattern:
+    """For each element of an array, the one that it becomes if some axes are merged to size 1."""
+    count = math.prod(ints(merged))
+    return knowledge.membership(np.broadcast_to(np.arange(count).reshape(ints(merged)), ints(shape)), count)
 
-    def __init__(self, known: dict[Source, Knowledge], columns: int) -> None:
-        self.known, self.columns = known, columns
+
+class TensorPatterns:
+    """Fills in what is `known` of each tensor, in order."""
+
+    def __init__(self, known: dict[Source, Knowledge], bundles: Bundles) -> None:
+        self.known, self.bundles = known, bundles
 
     def _is_known(self, node: Expr, decisive: bool = True) -> bool:
         """If the node is `decisive`, it would be worth going through a loop trip by trip to know it."""
@@ -104,12 +110,12 @@ class TensorPatterns:
                 by_known = node.name == "mul" and self._is_known(other, decisive=False)
                 yield from self._uses(operand, tensor, conditions + [other.compare("ne", 0)] * by_known)
 
-    def _opened(self, indices: Shape, shape: Shape, name: str) -> Shape:
-        """The indices, with any that is unknown ranging over its whole axis."""
-        return tuple(
-            index if self._is_known(index_value(index)) else index_variable(f"{name}{axis}", size)
-            for axis, (index, size) in enumerate(zip(indices, shape, strict=True))
-        )
+    def _merged(self, indices: Shape, shape: Shape) -> tuple[Shape, Shape]:
+        """The indices and the shape, where all of an axis whose index is unknown counts as one element."""
+        pairs = [
+            (i, size) if self._is_known(index_value(i)) else (0, 1) for i, size in zip(indices, shape, strict=True)
+        ]
+        return tuple(i for i, _ in pairs), tuple(size for _, size in pairs)
 
     def _points(self, conditions: Sequence[Expr], indices: Shape) -> _Points:
         """Every point where the conditions may hold. Those that fail go before the other variables multiply them."""
@@ -123,12 +129,17 @@ class TensorPatterns:
         values = dict(zip([None, *tested], (c.reshape(-1, *[1] * len(others)) for c in columns), strict=True))
         return _Points(self.known, values | _grid(others, after=1))
 
-    def _matrix(self, update: Update, tensor: Tensor, found: Read, conditions: list[Expr]) -> Pattern:
-        target = self._opened(update.target, tensor.shape, "written")
-        indices = self._opened(found.indices, found.source.shape, "read")
+    def _through(self, update: Update, tensor: Tensor, found: Read, conditions: list[Expr], source: Pattern) -> Pattern:
+        """What a read gives each element of the tensor, if `source` is what each element that it may read has."""
+        target, written = self._merged(update.target, tensor.shape)
+        indices, read = self._merged(found.indices, found.source.shape)
+        if read != found.source.shape:
+            source = self.bundles.shortened(_groups(read, found.source.shape).T.tocsr() @ source)
         points = self._points(conditions, target + indices)
-        rows = points.position(target, tensor.shape) + points.values[None]
-        return from_pairs(rows, points.position(indices, found.source.shape), (size_of(tensor), size_of(found.source)))
+        rows = points.position(target, written) + points.values[None]
+        sizes = math.prod(ints(written)), math.prod(ints(read))
+        part = from_pairs(rows, points.position(indices, read), sizes) @ source
+        return part if written == tensor.shape else _groups(written, tensor.shape) @ self.bundles.shortened(part)
 
     def _overwritten(self, update: Update, tensor: Tensor) -> Any:
         """The elements that an update is sure to replace."""
@@ -141,7 +152,7 @@ class TensorPatterns:
         size, self.known[tensor] = size_of(tensor), Unknown.DATA
         if tensor.dtype.kind in "biu":
             return
-        total = empty(size, self.columns)
+        total = empty(size, self.bundles.columns)
         whole = [Update(variables_in(tensor.indices), tensor.indices, tensor.body, "add")] if tensor.body else []
         for update in whole + tensor.updates if size else ():
             if not all(variable.extent for variable in update.variables):
@@ -153,13 +164,12 @@ class TensorPatterns:
             for found, conditions in self._uses(update.value, tensor, conjuncts(update.predicate)):
                 source: Any = self.known[found.source]
                 if found.source is tensor:
-                    earlier.append(self._matrix(update, tensor, found, conditions))
+                    earlier.append(self._through(update, tensor, found, conditions, knowledge.identity(size)))
                     continue
                 elementwise = not conditions and found.indices == update.target == tensor.indices
                 alike = elementwise and found.source.shape == tensor.shape
-                part = source if alike else self._matrix(update, tensor, found, conditions) @ source
-                total = total + part if total.nnz else part
-            step = knowledge.union(earlier) if earlier else empty(size, size)
-            while step.nnz:  # A recurrence reaches back through any number of steps, so double them.
-                total, step = total + step @ total, step @ step
+                part = source if alike else self._through(update, tensor, found, conditions, source)
+                total = knowledge.union([total, part]) if total.nnz else part
+            if earlier:
+                total = self.bundles.of_recurrence(total, knowledge.union(earlier))
         self.known[tensor] = total

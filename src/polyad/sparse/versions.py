@@ -9,12 +9,11 @@ element of a result may depend on is then whatever it reaches in that graph.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csgraph
 
 from polyad.control.deferred import evaluate
 from polyad.control.higher_order import all_equations, keeping_outputs, merge
@@ -31,7 +30,7 @@ from polyad.primitives.gather import Gather, Scatter
 from polyad.primitives.slicing import Slice
 from polyad.primitives.views import ints
 from polyad.sparse import knowledge
-from polyad.sparse.knowledge import Known, Pattern, Unknown, from_pairs, is_pattern, size_of, stacked
+from polyad.sparse.knowledge import Bundles, Known, Pattern, Unknown, from_pairs, is_pattern, size_of, stacked
 from polyad.transforms.batch import batch_program
 from polyad.transforms.partial_eval import silenced_program
 
@@ -39,8 +38,6 @@ from polyad.transforms.partial_eval import silenced_program
 _MOST_WRITTEN = 64
 # Batching makes each array of a trip as many times larger as there are trips.
 _MOST_TOUCHED = 1024
-# A search from each of a few results is linear in the trips, where the sources of every version would be quadratic.
-_MOST_SEARCHED = 64
 
 
 class _Write(NamedTuple):
@@ -105,32 +102,6 @@ def _targets(write: _Write, whole: ArrayType, starts: Sequence[NDArray], trips: 
     return evaluate(read, [numbers, *starts])[0].ravel() - 1
 
 
-def _from_rows(rows: Sequence[Collection[int]], columns: int) -> Pattern:
-    entries = np.fromiter(itertools.chain.from_iterable(rows), np.int64)
-    return from_pairs(np.repeat(np.arange(len(rows)), [len(row) for row in rows]), entries, (len(rows), columns))
-
-
-def _reached(sources: Pattern, edges: Pattern, order: NDArray, count: int) -> Pattern:
-    """For the last `count` nodes, the sources of all that they reach. An edge leads to a node earlier in the order."""
-    wanted = range(len(order) - count, len(order))
-    if count <= _MOST_SEARCHED:
-        searches = [csgraph.breadth_first_order(edges, node, return_predecessors=False) for node in wanted]
-        return _from_rows(searches, len(order)) @ sources
-    own, own_ends = sources.indices.tolist(), sources.indptr.tolist()
-    others, ends = edges.indices.tolist(), edges.indptr.tolist()
-    uses, sets = np.bincount(edges.indices, minlength=len(order)).tolist(), dict[int, set[int]]()
-    for node in order.tolist():
-        found = set(own[own_ends[node] : own_ends[node + 1]])
-        for other in others[ends[node] : ends[node + 1]]:
-            uses[other] -= 1
-            theirs = sets[other] if uses[other] else sets.pop(other)
-            if not uses[other] and len(theirs) > len(found):  # So a running sum is not copied for each term.
-                found, theirs = theirs, found
-            found |= theirs
-        sets[node] = found
-    return _from_rows([sets[node] for node in wanted], sources.shape[1])
-
-
 class _Trip:
     """A body without its scatters into carried tangents. Each state of such an array is an input instead.
 
@@ -169,7 +140,12 @@ def _joined(arrays: Iterable[Any]) -> NDArray:
 
 
 def _through_versions(
-    trip: _Trip, steps: NDArray, initial: Mapping[int, Pattern], reads: Pattern, targets: Sequence[NDArray]
+    trip: _Trip,
+    steps: NDArray,
+    initial: Mapping[int, Pattern],
+    reads: Pattern,
+    targets: Sequence[NDArray],
+    bundles: Bundles,
 ) -> Pattern:
     """A row for each element emitted, and then for each of the final tangents.
 
@@ -201,11 +177,13 @@ def _through_versions(
     starts = total + readers, versions[later], np.arange(nodes - total, nodes)
     ends = latest(element, _joined(begun)[readers] + seen), versions[later - 1], latest(np.arange(total), end)
     sources = stacked([*initial.values(), reads[:, :columns], knowledge.empty(total, columns)])
-    order = _joined([np.argsort(times, kind="stable"), np.arange(len(times), nodes)])
-    return _reached(sources, from_pairs(_joined(starts), _joined(ends), (nodes, nodes)), order, nodes - len(times))
+    edges = from_pairs(_joined(starts), _joined(ends), (nodes, nodes))
+    return bundles.of_graph(sources, edges, np.arange(len(times), nodes))
 
 
-def by_versions(scan: Scan, operands: Known, follow: Callable[[Program, Known], Known]) -> Known | None:
+def by_versions(
+    scan: Scan, operands: Known, bundles: Bundles, follow: Callable[[Program, Known], Known]
+) -> Known | None:
     """What is known of a loop's results, if its trips are small and it is known where they write."""
     program, (trips,), columns = scan.program, ints((scan.length,)), knowledge.columns_of(operands)
     reads_input = any(equation.primitive.effect is Effect.READS for equation in all_equations(program))
@@ -242,7 +220,7 @@ def by_versions(scan: Scan, operands: Known, follow: Callable[[Program, Known], 
     patterns = (knowledge.as_pattern(x, t, width) for x, t in zip(values, batched.output_types, strict=False))
     reads = stacked([knowledge.empty(0, width), *patterns])
     targets = [_targets(w, carried[w.carried].type, at, trips) for w, at in zip(trip.writes, starts, strict=True)]
-    rows = _through_versions(trip, np.arange(trips)[:: -1 if scan.reverse else 1], initial, reads, targets)
+    rows = _through_versions(trip, np.arange(trips)[:: -1 if scan.reverse else 1], initial, reads, targets, bundles)
     sizes = [trips * size_of(term.type) for term in trip.values[len(targets) :]]
     parts = knowledge.cut(rows, [*sizes, *(x.shape[0] for x in initial.values())])
     return merge(tangents, compress(results, opposite(tangents)), [*parts[len(sizes) :], *parts[: len(sizes)]])
