@@ -227,7 +227,7 @@ def test_an_effect_happens_once(run):
     assert run(lambda x: lax.fori_loop(0, 2, step, x))(1.0) == 0.5 and seen == [0, 1]
 
 
-@pytest.mark.sampled(6, seed="seed")
+@pytest.mark.sampled(9, seed="seed")
 @pytest.mark.parametrize("seed", range(18))
 @pytest.mark.parametrize("length", [2, 3])
 def test_compositions_at_singular_points(length, seed):

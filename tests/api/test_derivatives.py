@@ -99,6 +99,7 @@ MODES = {
 PAIRS = list(itertools.product(MODES, repeat=2))
 
 
+@pytest.mark.sampled(2, seed="modes")
 @pytest.mark.parametrize("modes", PAIRS, ids=" over ".join)
 def test_modes_nest_to_the_fourth_order(modes):
     f, x = lambda x: pnp.exp(x) * pnp.sin(x), 0.3

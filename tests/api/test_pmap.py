@@ -27,6 +27,7 @@ def derivatives(library, mapper, case):
     return lambda x, w: (mapped(f)(x, w), *outside(x, w), inside(x, w))
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize("name", CASES)
 def test_collectives_and_their_derivatives_match_jax(name):
     expected = jax.jit(derivatives(jax, jax.vmap, CASES[name]))(X, W)

@@ -16,6 +16,7 @@ def run(ranks, *command):
     return subprocess.run([*launcher, *command], capture_output=True, text=True, timeout=300, cwd=ROOT, env=environment)
 
 
+@pytest.mark.sampled(2, seed="ranks")
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_ranks_agree_with_one_process(ranks):
     job = run(ranks, "tests/api/rank_programs/compare.py")

@@ -37,10 +37,14 @@ def test_the_example_libraries_give_what_those_of_jax_do():
             np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5, err_msg=name)
 
 
-@pytest.mark.parametrize(
-    "name", ["debugging", "equations", "inference", "modules", "networks", "refusals", "roots", "sample", "solve"]
-)
+@pytest.mark.parametrize("name", ["debugging", "inference", "modules", "networks", "refusals"])
 def test_program(name):
+    run(PROGRAMS / f"{name}.py")
+
+
+@pytest.mark.sampled(4, seed="name")
+@pytest.mark.parametrize("name", ["equations", "roots", "sample", "solve"])
+def test_a_library_of_solvers(name):
     run(PROGRAMS / f"{name}.py")
 
 

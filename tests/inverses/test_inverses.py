@@ -6,6 +6,7 @@ import functools
 
 import numpy as np
 import pytest
+from covering import in_sample
 from sampling import assert_near
 
 import polyad as pa
@@ -118,8 +119,9 @@ def test_elementwise_functions():
         close(pa.inverse(f)(f(X)), X)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_the_inverse_gives_the_input_back_and_gradients_are_unchanged(name):
+def test_the_inverse_gives_the_input_back_and_gradients_are_unchanged(name, request):
     f = FUNCTIONS[name]
     y = f(pnp.asarray(X), pnp.asarray(W))
     close(pa.inverse(f, like=X)(y, W), X)
@@ -128,11 +130,12 @@ def test_the_inverse_gives_the_input_back_and_gradients_are_unchanged(name):
         return pa.value_and_grad(lambda x, w: sum(pnp.sin(leaf).sum() for leaf in pa.tree.leaves(f(x, w))), (0, 1))
 
     expected = pa.tree.leaves(gradient(f)(X, W))
-    for found in gradient(pa.invertible(f))(X, W), pa.jit(gradient(pa.invertible(f)))(X, W):
-        for a, b in zip(pa.tree.leaves(found), expected, strict=True):
+    for run in [gradient(pa.invertible(f))] + [pa.jit(gradient(pa.invertible(f)))] * in_sample(request, 3):
+        for a, b in zip(pa.tree.leaves(run(X, W)), expected, strict=True):
             close(a, b)
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize("name", ["coupling", "leapfrog", "custom"])
 def test_other_transformations(name):
     f, batch = FUNCTIONS[name], np.stack([X, X / 2])

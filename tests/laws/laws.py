@@ -164,10 +164,7 @@ class Derivatives:
         return restricted, [arrays[k] for k in self.places], list(arrays[count:])
 
     def first(self, *arrays):
-        """The results, their tangents, cotangents for them, and what those pull back to.
-
-        The laws of both modes run this one function, so the later law finds its code in the cache.
-        """
+        """The results, their tangents, cotangents for them, and what those pull back to."""
         f, x, tangents = self.split(arrays)
         y, pull_back = pa.vjp(f, x)
         cotangents = list(map(_uneven, y))
@@ -204,9 +201,21 @@ def _uneven(y):
     return y + pnp.asarray(0.5 + position / 64, y.dtype)
 
 
+_latest_trials = {}
+
+
+def _first_order_trials(derivatives):
+    """The laws of both modes follow each other, and the later one takes the trials of the earlier."""
+    key = derivatives.subject.case.name, derivatives.subject.dtype, pa.config.settings, Compiling.backend
+    if key not in _latest_trials:
+        _latest_trials.clear()
+        _latest_trials[key] = list(trials(derivatives.first, derivatives.operands))
+    return _latest_trials[key]
+
+
 def jvp_matches_differences(subject):
     derivatives = Derivatives(subject)
-    for arrays, (results, tangents, _, _), label in trials(derivatives.first, derivatives.operands):
+    for arrays, (results, tangents, _, _), label in _first_order_trials(derivatives):
         reference, x, _ = derivatives.split(arrays, subject.reference)
         assert_rounds_to(subject, arrays, results, reference(x), f"values, {label}")
         expected, terms = derivatives.differences(subject.smooth, arrays)
@@ -216,7 +225,7 @@ def jvp_matches_differences(subject):
 def vjp_is_adjoint_of_jvp(subject):
     """Re <c, J t> == Re <J' c, t>, with no conjugates, as in JAX."""
     derivatives = Derivatives(subject)
-    for arrays, found, label in trials(derivatives.first, derivatives.operands):
+    for arrays, found, label in _first_order_trials(derivatives):
         _, pushed, cotangents, pulled = map(leaves, found)
         tangents = derivatives.split(arrays)[2]
         assert [(x.dtype, x.shape) for x in pulled] == [(x.dtype, x.shape) for x in tangents], label

@@ -44,17 +44,17 @@ class Law(NamedTuple):
 
 LAWS = [
     Law(laws.eager_matches_numpy, DTYPES, 1, variants=2),
-    Law(laws.jit_matches_eager, DTYPES, 3, variants=25),
-    Law(laws.static_sizes_match_numpy, DTYPES, 6),
-    Law(laws.automatic_sizes_compile_twice, DTYPES, 6),
-    Law(laws.vmap_matches_loop, DTYPES, 3),
-    Law(laws.mask_equals_slicing, DTYPES, 6),
-    Law(laws.debug_nans_changes_nothing, DTYPES, 6),
+    Law(laws.jit_matches_eager, DTYPES, 9, variants=40),
+    Law(laws.static_sizes_match_numpy, DTYPES, 9),
+    Law(laws.automatic_sizes_compile_twice, DTYPES, 9),
+    Law(laws.vmap_matches_loop, DTYPES, 9),
+    Law(laws.mask_equals_slicing, DTYPES, 9),
+    Law(laws.debug_nans_changes_nothing, DTYPES, 9),
     Law(laws.jvp_matches_differences, DOUBLE, 1, derivative=True),
     Law(laws.vjp_is_adjoint_of_jvp, DOUBLE, 1, derivative=True),
-    Law(laws.second_order_matches_differences, DOUBLE, 6, derivative=True),
-    Law(laws.narrow_derivatives_match_double, NARROW, 6, derivative=True),
-    Law(devices.xla_matches_cpu, DTYPES, 3),
+    Law(laws.second_order_matches_differences, DOUBLE, 9, derivative=True),
+    Law(laws.narrow_derivatives_match_double, NARROW, 9, derivative=True),
+    Law(devices.xla_matches_cpu, DTYPES, 9),
 ]
 
 
@@ -90,7 +90,8 @@ def selection(full):
         for position, (name, run) in enumerate(runs_of(case, law).items()):
             runs[name] = run
             if position == 0:
-                mains[law.one_in][name] = (case.name, law.check)
+                is_compiled = law.check is not laws.debug_nans_changes_nothing
+                mains[law.one_in][name] = (case.name if is_compiled else None, law.check)
             else:
                 variants[law.variants][name] = (law.check, run.dtype, run.width)
     if full:
@@ -119,7 +120,8 @@ def test_every_law_case_dtype_and_width_runs_by_default():
 
 
 def test_every_case_is_compiled_by_default():
-    compiled = [run for run in selection(full=False).values() if run.law.check is not laws.eager_matches_numpy]
+    interpreted = laws.eager_matches_numpy, laws.debug_nans_changes_nothing
+    compiled = [run for run in selection(full=False).values() if run.law.check not in interpreted]
     assert {run.case.name for run in compiled} == {case.name for case in CASES}
 
 

@@ -27,7 +27,7 @@ def agree(ours, theirs, *arrays):
             assert_near(a, b, rtol=1e-11, of_largest=1e-12)
 
 
-@pytest.mark.sampled(5, seed="seed")
+@pytest.mark.sampled(8, seed="seed")
 @pytest.mark.parametrize("seed", range(60))
 def test_general_convolutions(seed):
     r, rng = random.Random(seed), np.random.default_rng(seed)

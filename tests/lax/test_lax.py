@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 import pytest
+from covering import in_sample
 from sampling import assert_agree, draw, flat, kind
 
 import polyad as pa
@@ -191,16 +192,18 @@ def tolerance(dtype):
     return {"float16": 4e-3, "bfloat16": 3e-2, "float32": 4e-6, "complex64": 4e-6}.get(dtype.name, 1e-13)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize("name", CASES)
-def test_values_and_gradients_agree_with_jax(name):
+def test_values_and_gradients_agree_with_jax(name, request):
     case, rng = CASES[name], np.random.default_rng(0)
     groups = {dtype: operands_of(case, dtype, rng) for dtype in case.dtypes}
     ours = on_every_dtype(pa, case)
     expected = jax.jit(on_every_dtype(jax, case)).lower(groups).compile(QUICK_COMPILATION)(groups)
     # test_scalar_edges.py compiles the scalar functions for every dtype, many at a time.
     compiled = [dtype for dtype in groups if name in OTHER or dtype in ("int64", "float64", "complex128")]
-    for found in (ours(groups), pa.jit(ours)({dtype: groups[dtype] for dtype in compiled})):
+    jitted = [pa.jit(ours)({dtype: groups[dtype] for dtype in compiled})] if in_sample(request, 3) else []
+    for found in (ours(groups), *jitted):
         for dtype, results in found.items():
             assert_agree(results, expected[dtype], tolerance, dtype)
             assert [y.weak_type for y in results] == [y.weak_type for y in expected[dtype]]

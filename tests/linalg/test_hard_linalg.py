@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from array_checks import assert_same
+from covering import in_sample
 from linalg_sweep import DTYPES, ROWS, sweep
 from matrix_checks import check_slopes, drawn
 from numpy.testing import assert_allclose
@@ -25,9 +26,9 @@ solvers = pytest.mark.parametrize("solve", [cg, gmres, bicgstab])
 
 @pytest.mark.sampled(2)
 @pytest.mark.parametrize(("name", "dtype"), [(name, dtype) for name in ROWS for dtype in DTYPES])
-def test_value_and_derivative_against_mpmath(name, dtype):
+def test_value_and_derivative_against_mpmath(name, dtype, request):
     """A short run of the sweep. The differences of `log` in `funm` cancel by its size, which is up to 345."""
-    value, derivative = sweep(name, dtype, sizes=[4], count=4)
+    value, derivative = sweep(name, dtype, sizes=[4], count=4, compiled=in_sample(request, 5))
     assert value.error <= 40, value
     assert derivative.error <= (400 if name == "funm" else 40), derivative
 

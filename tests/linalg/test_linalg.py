@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from array_checks import assert_same, check_values, eagerly
+from covering import in_sample
 from matrix_checks import adjoint, check_slopes, drawn, operands, split, summary
 from sampling import assert_agree, leaves
 
@@ -53,13 +54,14 @@ AS_IN_JAX = split("""
 @pytest.mark.sampled(2)
 @pytest.mark.parametrize("dtype", [float, complex])
 @pytest.mark.parametrize("part", range(3))
-def test_values_are_those_of_jax(part, dtype):
+def test_values_are_those_of_jax(part, dtype, request):
     texts, arrays = AS_IN_JAX[part::3], operands(dtype)
     expected = jax.jit(lambda x: [function_of(text, jax)(x) for text in texts], compiler_options=HASTE)(arrays)
     everything = lambda x: [function_of(text, pa)(x) for text in texts]
-    eager, compiled = everything(pa.tree.map(pnp.asarray, arrays)), pa.jit(everything)(arrays)
-    for text, *found, wanted in zip(texts, eager, compiled, expected, strict=True):
-        assert_same(found, [wanted] * 2, text, 1e-10)
+    runs = [everything] + [pa.jit(everything)] * in_sample(request, 3)
+    for run in runs:
+        for text, found, wanted in zip(texts, run(pa.tree.map(pnp.asarray, arrays)), expected, strict=True):
+            assert_same(found, wanted, text, 1e-10)
 
 
 def test_public_names_are_those_of_jax():
@@ -138,6 +140,7 @@ DIFFERENTIABLE = {
 }
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("dtype", [float, complex])
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_derivatives(name, dtype):

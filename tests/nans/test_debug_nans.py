@@ -75,6 +75,7 @@ def test_the_nan_that_reaches_the_result_is_found_and_not_one_that_is_discarded(
     assert "by log(-1.0)" in message
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("mode", DERIVATIVES)
 @pytest.mark.parametrize("name", AROUND)
 def test_zero_times_infinity_is_reported_unless_its_branch_is_discarded(name, mode):

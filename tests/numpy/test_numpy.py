@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from covering import in_sample
 from numpy_cases import TOPICS, arrays_for
 from sampling import assert_agree, canonical, flat, largest, leaves, with_bits
 
@@ -49,6 +50,7 @@ def test_eager_values(topic, widest):
             assert_numpy_values(case, case(pnp, pa.tree.map(pnp.asarray, arrays)), arrays, f"at n = {n}")
 
 
+@pytest.mark.sampled(3, seed="topic")
 @by_topic
 def test_one_trace_serves_every_length(topic, widest):
     cases, traces = TOPICS[topic], {}
@@ -79,8 +81,9 @@ def _weighted_sum(results):
     return pnp.asarray(total)
 
 
+@pytest.mark.sampled(1)
 @by_function_topic
-def test_gradients(topic, widest):
+def test_gradients(topic, widest, request):
     """Eager gradients are checked by central differences in double precision, and compiled ones against the eager."""
     cases, rng, step = TOPICS[topic], np.random.default_rng(0), 1e-6
     coarse, fine = (1e-6, 1e-12) if widest == 64 else (1e-4, 1e-5)
@@ -101,8 +104,9 @@ def test_gradients(topic, widest):
         # The slope is a sum, and the difference carries the rounding of the function.
         terms = max(largest(pa.tree.leaves(gradient)), largest(f(varied)) / 100)
         assert slope == pytest.approx(expected, rel=coarse, abs=coarse * terms), case.text
-    whole = pa.value_and_grad(objective(cases))
-    assert_agree(pa.tree.leaves(pa.jit(whole)(varied)), pa.tree.leaves(whole(varied)), lambda _: fine)
+    if in_sample(request, 4):
+        whole = pa.value_and_grad(objective(cases))
+        assert_agree(pa.tree.leaves(pa.jit(whole)(varied)), pa.tree.leaves(whole(varied)), lambda _: fine)
 
 
 @by_topic
@@ -136,6 +140,7 @@ _REAL_ONLY = {"logaddexp", "logaddexp2"}
 _WIDER_INDICES = {"argpartition", "digitize", "searchsorted"}
 
 
+@pytest.mark.sampled(2, seed="topic")
 @by_function_topic
 @pytest.mark.filterwarnings("ignore")
 def test_types_are_those_of_jax(topic, widest):

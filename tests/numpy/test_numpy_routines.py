@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from array_checks import assert_same, check_derivatives
+from covering import in_sample
 from sampling import canonical, leaves
 
 import polyad as pa
@@ -148,18 +149,20 @@ roots(t[:3], strip_zeros=False); vectorize(lambda a, n, b: (a * n, a + b), exclu
 """
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("topic", [*AS_IN_NUMPY, "as in JAX"])
-def test_values(topic, widest):
+def test_values(topic, widest, request):
     arrays = arrays_at(widest)
     oracle, table = (np, texts(AS_IN_NUMPY[topic])) if topic in AS_IN_NUMPY else (jnp, texts(AS_IN_JAX))
     expected = [evaluate(text.rpartition(" => ")[2], oracle, arrays) for text in table]
     table = [text.partition(" => ")[0] for text in table]
     for text, wanted in zip(table, expected, strict=True):
         assert_equal_results(evaluate(text, pnp, arrays), wanted, text, widest)
-    compiled = pa.jit(lambda arrays: [evaluate(text, pnp, arrays) for text in table])(arrays)
-    for text, found, wanted in zip(table, compiled, expected, strict=True):
-        assert_equal_results(found, wanted, f"{text} under jit", widest)
+    if in_sample(request, 5):
+        compiled = pa.jit(lambda arrays: [evaluate(text, pnp, arrays) for text in table])(arrays)
+        for text, found, wanted in zip(table, compiled, expected, strict=True):
+            assert_equal_results(found, wanted, f"{text} under jit", widest)
 
 
 def _of_any_length(xp, x, k):

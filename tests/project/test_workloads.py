@@ -58,19 +58,21 @@ def resized(name, **sizes):
     return WORKLOADS[name]._replace(sizes=WORKLOADS[name].sizes | sizes)
 
 
+@pytest.mark.sampled(3, seed="name")
 @pytest.mark.parametrize("name", SMALL)
 def test_agrees_with_jax(name):
     workload = resized(name, **SMALL[name])
     check_agreement(name, {library: workload.call(library)() for library in ("jax", "polyad")})
 
 
-@pytest.mark.sampled(6, seed="name")
+@pytest.mark.sampled(9, seed="name")
 @pytest.mark.parametrize("name", SMALL_MODELS)
 def test_model_agrees_with_jax(name):
     model = resized(name, **SMALL_MODELS[name])
     check_agreement(name, {library: model.call(library)() for library in ("jax", "polyad")})
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("modes", ["rr", "ff", "rf"])
 @pytest.mark.parametrize(("name", "published"), [("particle", 0.2071918746486116), ("saddle", 8.246324826140356e-06)])
 def test_nested_derivatives_give_the_published_answers(name, published, modes):

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from covering import in_sample
 from sampling import assert_near
 from scipy import special, stats
 
@@ -218,6 +219,7 @@ def test_parameters_at_and_beyond_their_limits():
     assert np.isfinite(np.asarray(random.dirichlet(KEY, np.full(3, 1e-6), (99,)))).all()
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("sample", "distribution"),
     [
@@ -228,12 +230,13 @@ def test_parameters_at_and_beyond_their_limits():
         (lambda a: random.wald(KEY, a), stats.invgauss),
     ],
 )
-def test_a_gradient_holds_the_quantile_fixed(sample, distribution):
+def test_a_gradient_holds_the_quantile_fixed(sample, distribution, request):
     a, step = np.linspace(0.3, 4, 20), 1e-5
     quantiles = distribution(a).cdf(np.asarray(sample(a)))
     expected = (distribution(a + step).ppf(quantiles) - distribution(a - step).ppf(quantiles)) / (2 * step)
     gradient = pa.grad(lambda a: sample(a).sum())
-    for found in gradient(a), pa.jit(gradient)(a), pa.jvp(sample, (a,), (np.ones(20),))[1]:
+    compiled = [pa.jit(gradient)(a)] if in_sample(request, 4) else []
+    for found in gradient(a), *compiled, pa.jvp(sample, (a,), (np.ones(20),))[1]:
         assert_near(found, expected, rtol=1e-6, of_largest=1e-9)
 
 
@@ -250,6 +253,7 @@ def test_the_mean_of_gradients_is_the_gradient_of_the_mean(statistic, slope):
     assert pa.grad(lambda a: statistic(a).mean())(6.0) == pytest.approx(slope, rel=0.05)
 
 
+@pytest.mark.sampled(2, seed="draw")
 @pytest.mark.parametrize(
     "draw",
     [

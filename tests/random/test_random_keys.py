@@ -6,6 +6,7 @@ import pickle
 import jax
 import numpy as np
 import pytest
+from covering import in_sample
 from sampling import assert_near
 
 import polyad as pa
@@ -51,12 +52,14 @@ def assert_like_jax(found, expected, roundings=0):
             assert np.asarray(ours).tobytes() == np.asarray(theirs).tobytes()
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", EXACT)
-def test_gives_the_numbers_of_jax(name):
+def test_gives_the_numbers_of_jax(name, request):
     draw = EXACT[name]
     expected = jax.jit(lambda k: draw(jax.random, k))(jax.random.key(2**40 + 7))
     assert_like_jax(draw(random, random.PRNGKey(2**40 + 7)), expected)
-    assert_like_jax(pa.jit(lambda k: draw(random, k))(random.key(2**40 + 7)), expected)
+    if in_sample(request, 3):
+        assert_like_jax(pa.jit(lambda k: draw(random, k))(random.key(2**40 + 7)), expected)
 
 
 @pytest.mark.parametrize("name", ROUNDED)

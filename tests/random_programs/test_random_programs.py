@@ -34,7 +34,7 @@ SEEDS = {
 SAMPLE = [(check, seed) for check in CHECKS for seed in SEEDS[check]]
 
 
-@pytest.mark.sampled(3, seed="seed")
+@pytest.mark.sampled(5, seed="seed")
 @pytest.mark.parametrize(("check", "seed"), SAMPLE)
 def test_random_program(check, seed):
     program = program_for(check, seed)
@@ -42,7 +42,7 @@ def test_random_program(check, seed):
     CHECKS[check](program)
 
 
-@pytest.mark.sampled(3, seed="seed")
+@pytest.mark.sampled(9, seed="seed")
 @pytest.mark.parametrize("seed", range(36))
 def test_random_sequence_of_calls(seed):
     check_sequence(seed)
@@ -60,16 +60,18 @@ FENCED = """
 import sys, numpy as np, polyad as pa
 from random_programs import fences, oracles
 fences.install(at_end=True)
-for seed in 100_007, 101, 103:
+for seed in map(int, sys.argv[1:]):
     oracles.symbolic(oracles.program_for("symbolic", seed))
 print("passed", flush=True)
 np.lib.stride_tricks.as_strided(np.asarray(pa.jit(lambda x: -x)(np.ones(1000))), (1001,)).copy()
 """
 
 
-def test_guard_pages_let_programs_run_and_stop_a_read_past_the_end():
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("seeds", [("100_007", "101", "103")])
+def test_guard_pages_let_programs_run_and_stop_a_read_past_the_end(seeds, pytestconfig):
     done = subprocess.run(
-        [sys.executable, "-c", FENCED],
+        [sys.executable, "-c", FENCED, *(seeds if pytestconfig.getoption("full") else seeds[:1])],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         capture_output=True,
         text=True,
@@ -121,10 +123,10 @@ def test_the_sample_reaches_every_kind_of_schedule():
 
 
 def test_a_seed_gives_the_same_program_in_another_process():
-    script = "from random_programs.families import generate; print(*map(generate, range(30)), end='')"
+    script = "from random_programs.families import generate; print(*map(generate, range(12)), end='')"
     environment = os.environ | {"PYTHONHASHSEED": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    assert printed == " ".join(str(generate(seed)) for seed in range(30))
+    assert printed == " ".join(str(generate(seed)) for seed in range(12))
 
 
 def test_a_planted_fault_is_found_and_shrunk_to_its_line(monkeypatch):

@@ -36,13 +36,14 @@ def derivatives(f, x, count, differentiate=pa.grad):
 # ---- The sweep.
 
 
+@pytest.mark.sampled(2)
+@pytest.mark.parametrize(("dtype", "bound"), [(np.float64, 3000), (np.float32, 50)])
 @pytest.mark.parametrize("name", distribution_sweep.FAMILIES)
-def test_a_sample_of_the_sweep(name, pytestconfig):
+def test_a_sample_of_the_sweep(name, dtype, bound, pytestconfig):
     """A float64 tail near underflow has an exponent of several hundred, whose rounding is that many ulp of it."""
     full = pytestconfig.getoption("full")
-    for dtype, bound in (np.float64, 3000), (np.float32, 50):
-        worst = max(distribution_sweep.errors(name, dtype, 40 if full else 5, compiled=full))
-        assert worst.error < bound, worst
+    worst = max(distribution_sweep.errors(name, dtype, 40 if full else 5, compiled=full))
+    assert worst.error < bound, worst
 
 
 # ---- The ends of the support.

@@ -57,6 +57,7 @@ def test_what_cancels_beyond_reach_is_nan():
     assert np.isnan(special.hyp2f1(-440, 300.5, 200, 1.3))
 
 
+@pytest.mark.sampled(2, seed="position")
 @pytest.mark.parametrize(
     ("name", "position"), [("hyp1f1", 0), ("hyp1f1", 1), ("hyp1f1", 2), ("hyp2f1", 0), ("hyp2f1", 3)]
 )

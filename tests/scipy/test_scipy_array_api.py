@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from scipy import fft, integrate, special, stats
 from scipy.spatial.transform import RigidTransform, Rotation
 
@@ -23,21 +24,25 @@ CODE = [
 ]
 
 
-def check(code):
+def check(code, compiled):
     def loss(x):
         return (code(x) ** 3).sum()
 
     x, direction = np.random.default_rng(0).uniform(0.2, 0.9, (2, 3, 7))
     near, far = (loss(x + step * direction) - loss(x - step * direction) for step in (1e-4, 2e-4))
     expected = (8 * near - far) / 12e-4
-    for gradient in (pa.grad(loss), pa.jit(pa.grad(loss))):
+    for gradient in [pa.grad(loss)] + [pa.jit(pa.grad(loss))] * compiled:
         np.testing.assert_allclose(np.sum(gradient(x) * direction), expected, rtol=1e-7)
 
 
-def test_gradients_pass_through_scipy():
-    subprocess.run([sys.executable, __file__], env=os.environ | {"SCIPY_ARRAY_API": "1"}, check=True)
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("one_in", [3])
+def test_gradients_pass_through_scipy(one_in, pytestconfig):
+    """One in so many is compiled too, and under --full all."""
+    every = 1 if pytestconfig.getoption("full") else one_in
+    subprocess.run([sys.executable, __file__, str(every)], env=os.environ | {"SCIPY_ARRAY_API": "1"}, check=True)
 
 
 if __name__ == "__main__":
-    for code in CODE:
-        check(code)
+    for number, code in enumerate(CODE):
+        check(code, compiled=number % int(sys.argv[1]) == 0)

@@ -56,6 +56,7 @@ def test_values():
     check_texts(SIZED + FIXED, evaluated(SIZED + FIXED, linalg, pnp), arguments(6, complex))
 
 
+@pytest.mark.sampled(3, seed="part")
 @pytest.mark.parametrize("part", range(12))
 def test_one_trace_serves_every_size(part):
     compiled = pa.jit(evaluated(SIZED[part::12], linalg, pnp), shapes=("(n, n)", "(n, n)", "(n,)"))
@@ -127,6 +128,7 @@ def system(solver, dtype, n=12):
 SOLVERS = pytest.mark.parametrize("solver", [iterative.cg, iterative.bicgstab, iterative.gmres])
 
 
+@pytest.mark.sampled(3, seed="solver")
 @SOLVERS
 def test_iterative_solves_of_trees_and_their_gradients(solver):
     def by_trees(a, b):

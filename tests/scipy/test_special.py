@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import scipy.special
 from array_checks import assert_same, check_derivatives, check_sizes, check_values
+from covering import in_sample
 
 import polyad as pa
 from polyad.scipy import special
@@ -99,13 +100,14 @@ def exactly(definition, orders, point):
     return np.array(found).astype(float)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(("name", "definition", "points", "orders"), EXACT, ids=[row[0] for row in EXACT])
-def test_values_and_derivatives_have_relative_accuracy(name, definition, points, orders):
+def test_values_and_derivatives_have_relative_accuracy(name, definition, points, orders, request):
     points = np.reshape(points, (len(points), -1))
     with mp.workdps(80):
         expected = np.stack([exactly(definition, orders, tuple(point)) for point in points], -1)
     function = with_derivatives(getattr(special, name), orders)
-    for run in (function, pa.jit(function, shapes=("n",) * points.shape[1])):
+    for run in [function] + [pa.jit(function, shapes=("n",) * points.shape[1])] * in_sample(request, 4):
         found = np.array(run(*points.T))
         np.testing.assert_allclose(found[0], expected[0], rtol=1e-13, atol=0)
         np.testing.assert_allclose(found[1:], expected[1:], rtol=1e-11, atol=1e-35 * (points == 0).any())

@@ -133,6 +133,7 @@ def test_data_widens_a_pattern_no_further_than_it_must(name, entries):
     assert sparse.jacobian_pattern(COVERING[name])(np.ones(N)).nnz == entries
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize(
     "name",
     [

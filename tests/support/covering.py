@@ -21,3 +21,12 @@ def covering_sample(combinations, one_in):
                 missing -= values[name]
     spare = max(math.ceil(len(shuffled) / one_in) - len(chosen), 0)
     return chosen.union([name for name in shuffled if name not in chosen][:spare])
+
+
+def in_sample(request, one_in):
+    """Whether this run of a parametrised test does its costly part: one in `one_in` do, and under --full all.
+
+    The test must be marked, at least with `sampled(1)`, since that is how `make sweep` finds it.
+    """
+    assert request.node.get_closest_marker("sampled")
+    return request.config.getoption("full") or max(request.node.callspec.indices.values()) % one_in == 0

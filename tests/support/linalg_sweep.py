@@ -333,10 +333,10 @@ def errors_at(rng, row, runs, a, e):
         yield max(scores[:count]), max(*scores[count:], score(terms.sum(), along, allowed + eps * abs(terms).sum()))
 
 
-def sweep(name, dtype, sizes=None, count=None, seed=0):
+def sweep(name, dtype, sizes=None, count=None, seed=0, compiled=True):
     """The worst errors of the value and of the derivative, eager and compiled, at all points or `count` of them."""
     row, rng = ROWS[name], np.random.default_rng(seed)
-    runs = with_derivatives(row.function), pa.jit(with_derivatives(row.function), shapes="static")
+    runs = [with_derivatives(row.function)] + [pa.jit(with_derivatives(row.function), shapes="static")] * compiled
     factors = (1, EXTREME[dtype], 1 / EXTREME[dtype])
     points = list(itertools.product(sizes or row.sizes, CONDITIONS[dtype], row.scalings, factors))
     worst = [Worst(0.0, "")] * 2

@@ -6,6 +6,7 @@ import jax
 import mpmath
 import numpy as np
 import pytest
+from covering import in_sample
 from jax.experimental import jet as their_jet
 from laws import CASES, laws
 from laws.case import Subject
@@ -35,7 +36,7 @@ def subjects():
         yield from (pytest.param(subject, id=case.name) for subject in doubles[:1] if laws.differentiable(subject))
 
 
-@pytest.mark.sampled(3, seed="subject")
+@pytest.mark.sampled(6, seed="subject")
 @pytest.mark.parametrize("subject", list(subjects()))
 def test_every_case_matches_nested_jvp(subject):
     derivatives = laws.Derivatives(subject)
@@ -63,6 +64,7 @@ FUNCTIONS = {
 }
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_high_orders_match_mpmath_at_a_polynomial_cost(name):
     ours, theirs = FUNCTIONS[name]
@@ -108,15 +110,17 @@ ROOTS = {
 }
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", ROOTS)
-def test_control_flow_and_other_transformations(name):
+def test_control_flow_and_other_transformations(name, request):
     x = np.array([2.25, 0.25])
     expected = np.array([math.prod(0.5 - j for j in range(k)) * x ** (0.5 - k) for k in range(1, 6)])
     series = lambda x: pnp.stack(along_line(ROOTS[name], x, 4))
     np.testing.assert_allclose(series(x[0]), expected[:4, 0], rtol=1e-10)
-    np.testing.assert_allclose(pa.jit(pa.vmap(series, out_axes=1))(x), expected[:4], rtol=1e-10)
-    np.testing.assert_allclose(pa.grad(lambda x: series(x)[-1])(x[0]), expected[4, 0], rtol=1e-10)
-    np.testing.assert_allclose(along_line(lambda x: series(x)[1], x[0], 2), expected[2:4, 0], rtol=1e-10)
+    if in_sample(request, 3):
+        np.testing.assert_allclose(pa.jit(pa.vmap(series, out_axes=1))(x), expected[:4], rtol=1e-10)
+        np.testing.assert_allclose(pa.grad(lambda x: series(x)[-1])(x[0]), expected[4, 0], rtol=1e-10)
+        np.testing.assert_allclose(along_line(lambda x: series(x)[1], x[0], 2), expected[2:4, 0], rtol=1e-10)
 
 
 @pytest.mark.parametrize("around", [lambda f: f, pa.jit])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from covering import in_sample
 from sampling import assert_near
 
 import polyad as pa
@@ -122,11 +123,14 @@ OPERATORS = {
 }
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", OPERATORS)
-def test_values_and_derivatives(name):
+def test_values_and_derivatives(name, request):
     f, reference = OPERATORS[name]
     close = lambda a, b, tolerance=1e-11: assert_near(a, b, rtol=tolerance, of_largest=tolerance)
     close(f(pnp.asarray(X), pnp.asarray(W)), reference(X, W))
+    if not in_sample(request, 3):
+        return
 
     def everything(x, w):
         y, pull = pa.vjp(f, x, w)
@@ -144,6 +148,7 @@ def test_values_and_derivatives(name):
     assert compiled.stats().traces == 1
 
 
+@pytest.mark.sampled(3, seed="name")
 @pytest.mark.parametrize("name", ["strided", "triangle", "tuples"])
 def test_every_transformation_to_second_order(name):
     f, reference = OPERATORS[name]

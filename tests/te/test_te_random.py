@@ -117,7 +117,7 @@ def check(seed):
     close(sparse.jacobian(f)(x, at).toarray(), matrix)
 
 
-@pytest.mark.sampled(3, seed="seed")
+@pytest.mark.sampled(6, seed="seed")
 @pytest.mark.parametrize("seed", range(30))
 def test_random_index_expressions(seed):
     check(seed)
