@@ -138,6 +138,15 @@ def test_ragged_rows_leave_a_branch():
         assert gradient(rows, k, picked).values.tolist() == slopes
 
 
+@pytest.mark.parametrize("mode", [lambda f: f, pa.jit, lambda f: pa.jit(f, shapes="static")])
+def test_ragged_results_may_hold_different_amounts(mode):
+    either = mode(lambda flag, a, b: lax.cond(flag, lambda: {"rows": a}, lambda: {"rows": b})["rows"])
+    for n in (2, 3):
+        a, b = pa.Ragged(X, [1, 3, 0, 2]), pa.Ragged(X[:n], [1] * n)
+        for flag, expected in ((True, a), (False, b)):
+            assert [row.tolist() for row in either(flag, a, b)] == [row.tolist() for row in expected]
+
+
 def test_effects_happen_once_and_in_order():
     seen = []
 

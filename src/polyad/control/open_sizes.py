@@ -15,6 +15,7 @@ Every equation still runs once and in order, and the transformations see only or
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from polyad.control.cond import Cond
@@ -31,13 +32,7 @@ from polyad.primitives.slicing import Embed
 from polyad.primitives.views import zeros
 from polyad.shapes.atoms import maximum
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import depends_on_data
 from polyad.shapes.polynomial import Dim, Shape
-
-
-def is_open(sizes: Sequence[Dim]) -> bool:
-    """Whether data decide the size of an axis, given its size in each branch."""
-    return len(set(sizes)) > 1 and any(map(depends_on_data, sizes))
 
 
 def _resized(values: Sequence[Value], shapes: Sequence[Shape]) -> list[Value]:
@@ -111,21 +106,24 @@ def _if_taken(taken: Value, piece: Program, operands: Sequence[Value]) -> list[V
 
 
 def last_pieces(
-    branches: Sequence[Program], index: Value, operands: Sequence[Value]
+    branches: Sequence[Program], index: Value, operands: Sequence[Value], open_axes: Sequence[Sequence[bool]]
 ) -> tuple[list[Program], list[Value]]:
-    """Run the branch that is taken until its sizes are bound. Gives what is left of each, and the operands of those."""
+    """Run the branch that is taken until its sizes are bound. Gives what is left of each, and the operands of those.
+
+    `open_axes` says, for each result, on which axes the branches may differ.
+    """
     taken = [eq(index, k) for k in range(len(branches))]
     started = [_Pieces(b, operands, convert(flag, dtypes.INT64)) for b, flag in zip(branches, taken, strict=True)]
-    chosen: dict[Shape, Dim] = {}
 
-    def size_of(sizes: Shape) -> Dim:
-        if is_open(sizes) and sizes not in chosen:
-            count = zeros(ArrayType((), dtypes.INT64))
-            for flag, size in zip(taken, sizes, strict=True):
-                count = select(flag, size_value(size), count)
-            chosen[sizes] = bind_size(count, "size")
-        return chosen.get(sizes, sizes[0])
+    @functools.cache
+    def size_of(is_open: bool, *sizes: Dim) -> Dim:
+        if not is_open:
+            return sizes[0]
+        count = zeros(ArrayType((), dtypes.INT64))
+        for flag, size in zip(taken, sizes, strict=True):
+            count = select(flag, size_value(size), count)
+        return bind_size(count, "size")
 
-    columns = zip(*(map(branch.shape, branch.outputs) for branch in started), strict=True)
-    shapes = [tuple(map(size_of, zip(*column, strict=True))) for column in columns]
+    rows = (map(branch.shape, branch.outputs) for branch in started)
+    shapes = [tuple(map(size_of, *column)) for column in zip(open_axes, *rows, strict=True)]
     return sharing_constants([branch.piece(branch.rest, branch.outputs, shapes) for branch in started])

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from polyad.api.ragged import Ragged
 from polyad.control.cond import Cond
 from polyad.control.higher_order import merge, sharing_constants
-from polyad.control.open_sizes import is_open, last_pieces
+from polyad.control.open_sizes import last_pieces
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
 from polyad.core.program import Program, Term
@@ -25,6 +26,8 @@ from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.elementwise import convert
 from polyad.settings import config
 from polyad.shapes.errors import ShapeError
+from polyad.shapes.guards import Guard, decide_for_large, depends_on_data
+from polyad.shapes.polynomial import Shape
 from polyad.trees import FlatFunction, Structure, changed_field, from_values, leaf_names, order_in, sketch, to_values
 
 
@@ -47,28 +50,40 @@ def _branch(who: str, index: Value, branches: Sequence[Callable[..., Any]], name
             )
         if function.result != result:
             programs[k] = program.with_outputs(program.outputs[position] for position in order)
-    common, has_open_sizes = [], False
+    common, open_axes = [], []
+    of_rows = [any(entry.type is Ragged for entry in path) for path in result.accessors()]
     for position, types in enumerate(zip(*(program.output_types for program in programs), strict=True)):
-        fixed = _without_open_sizes(types)
-        has_open_sizes |= fixed != types
+        open_axes.append(flags := _open_axes(types, of_rows[position]))
+        fixed = [_without(flags, type) for type in types] if any(flags) else types
         if (type := common_type(fixed)) is None:
             listing = " and ".join(f"{type} from {name}" for type, name in zip(types, names, strict=True))
             raise ShapeError(f"{who}: {leaf_names(result, 'result')[position]} is {listing}. They must agree.")
         common.append(type)
     cases, given = [with_output_dtypes(program, common) for program in programs], [*constants, *values]
-    if has_open_sizes or any(case.data_sized_output for case in cases):
+    if any(map(any, open_axes)) or any(case.data_sized_output for case in cases):
         if isinstance(index, Concrete):
             return from_values(result, first_converted(replay(cases[int(index.data)], given), common))
-        cases, given = last_pieces(cases, index, given)
+        cases, given = last_pieces(cases, index, given, open_axes)
     return from_values(result, _bound(cases, index, given))
 
 
-def _without_open_sizes(types: tuple[ArrayType, ...]) -> tuple[ArrayType, ...]:
-    """The types of one result, with 0 for each size that data decide, since there the branches need not agree."""
+def _open_axes(types: Sequence[ArrayType], of_rows: bool) -> list[bool]:
+    """Where the branches need not agree on a result: in sizes that data decide, and in how much a `Ragged` holds."""
+
+    def is_open(axis: int, sizes: Shape) -> bool:
+        if len(set(sizes)) == 1:
+            return False
+        if any(map(depends_on_data, sizes)):
+            return True
+        return of_rows and not axis and not all(decide_for_large(Guard(size - sizes[0], "==")) for size in sizes)
+
     if len({type.ndim for type in types}) > 1:
-        return types
-    flags = [is_open(sizes) for sizes in zip(*(type.shape for type in types), strict=True)]
-    return tuple(t.with_shape(tuple(0 if flag else n for n, flag in zip(t.shape, flags, strict=True))) for t in types)
+        return []
+    return [is_open(*column) for column in enumerate(zip(*(type.shape for type in types), strict=True))]
+
+
+def _without(axes: Sequence[bool], type: ArrayType) -> ArrayType:
+    return type.with_shape(tuple(0 if flag else size for flag, size in zip(axes, type.shape, strict=True)))
 
 
 def _structure(who: str, index: Value, functions: Sequence[FlatFunction]) -> Structure:
