@@ -53,6 +53,27 @@ def test_results_are_not_fetched_between_calls(monkeypatch):
     np.testing.assert_allclose(x, expected)
 
 
+def test_a_warm_call_checks_its_arguments():
+    f = pa.jit(lambda x, k: x * k + (1 if len(x) > 3 else 0))
+    for x in [np.ones(4), np.ones(4, np.float32), np.ones(2), np.ones(9)] * 2:
+        for place in DEVICE, DEVICE, CPU:
+            found = f(*pa.device_put((x, x), place))
+            np.testing.assert_array_equal(found, x + (len(x) > 3), strict=True)
+            assert found.device is place
+
+
+def test_a_loop_shows_xla_its_number_of_trips():
+    """Or a card would be asked after each whether to go on."""
+    text = pa.jit(lambda x, i: lax.fori_loop(0, 50, lambda _, y: y * y[i], x)).lower(np.ones(3), 1).as_text("stablehlo")
+    test = text[text.index("stablehlo.while") :].split("}, {")[0]
+    assert "stablehlo.compare" in test and "stablehlo.and" not in test
+
+
+def test_fresh_random_bits():
+    f = pa.jit(lambda: lax.rng_uniform(0.0, 1.0, (4,)), backend="xla")
+    assert len({*np.concatenate([f(), f()])}) == 8
+
+
 def test_device_put_copies():
     x = np.ones(4)
     placed = pa.device_put(x, DEVICE)

@@ -49,7 +49,7 @@ def with_transposes(function):
     return run
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(6, seed="name")
 @pytest.mark.parametrize("symbolic", [False, True])
 @pytest.mark.parametrize("name", CASES)
 def test_against_numpy(name, symbolic):
@@ -67,9 +67,10 @@ def test_against_numpy(name, symbolic):
             np.testing.assert_allclose(found, wanted, atol=1e-12)
 
 
-@pytest.mark.parametrize(("dtype", "error"), [("float32", 1e-5), ("bfloat16", 0.1), ("complex64", 1e-5), ("int32", 0)])
-def test_other_types(dtype, error):
-    function, dtype = CASES["same"][0], getattr(pnp, dtype)
+@pytest.mark.sampled(2, seed="case")
+@pytest.mark.parametrize("case", [("float32", 1e-5), ("bfloat16", 0.1), ("complex64", 1e-5), ("int32", 0)])
+def test_other_types(case):
+    function, dtype, error = CASES["same"][0], getattr(pnp, case[0]), case[1]
     x, w = (rng.normal(size=shape) + 1j * rng.normal(size=shape) for shape in CASES["same"][2])
     x, w = (pnp.asarray(a if dtype == np.complex64 else a.real).astype(dtype) for a in (x, w))
     f = with_transposes(function) if error else lambda x, w: [function(x, w)]

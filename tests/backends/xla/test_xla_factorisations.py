@@ -113,6 +113,12 @@ def test_a_matrix_that_fails_spoils_only_itself():
         np.testing.assert_allclose(x[::3], y[::3], atol=1e-10)
 
 
+def test_no_nan_is_swapped_into_the_padding():
+    a = np.tile(draw(6, 6), (36, 1, 1))
+    a.reshape(36, 36)[range(36), range(36)] = np.nan
+    assert np.isnan(on_xla(pnp.linalg.det, "(b, n, n)")(a)).all()
+
+
 def test_sizes_that_depend_on_data():
     def f(x, keep):
         rows = x[keep]
@@ -201,7 +207,7 @@ CALLS = {
     "cholesky": (lambda linalg, a: linalg.cholesky(a), (2, 7, 7)),
     "triangular": (lambda linalg, a: linalg.triangular_solve(a, a, left_side=True, lower=True), (7, 7)),
     "eigh": (lambda linalg, a: linalg.eigh(a), (2, 3, 7, 7)),
-    "eig": (lambda linalg, a: linalg.eig(a, compute_left_eigenvectors=False), (2, 7, 7)),
+    "eig": (lambda linalg, a: linalg.eig(a, compute_right_eigenvectors=False), (2, 7, 7)),
     "tridiagonal": (lambda linalg, a: linalg.tridiagonal(a), (7, 7)),
     "banded": (lambda linalg, a: linalg.tridiagonal_solve(a[:, 0], a[:, 1], a[:, 2], a), (2, 7, 7)),
     "small svd": (svd(full_matrices=False), (2, 40, 7)),

@@ -41,6 +41,8 @@ from polyad.shapes.polynomial import Symbol, symbols_of
 _STATUS_WORDS = 6
 # Integer arithmetic up to this depth is inlined, so that indices are seen and their checks proved.
 _MOST_INDEX_DEPTH = 8
+# A loop with up to this many trips runs them all, even after a failure.
+_MOST_IDLE_TRIPS = 1 << 20
 
 Failure = Symbol | host.Server | Callable[..., Exception]
 
@@ -213,8 +215,14 @@ class _Writer:
         empty = [b.constant(0, tensor.dtype, self.type_of(tensor).shape) for tensor in loop.results[count:]]
         first = state(self.number(0), [*initial, *empty])
         types = [x.type for x in first]
-        regions = [b.region(types, lambda _, going, *__: [going]), b.region(types, trip)]
-        trips, _, self.status, *results = b.emit("while", first, types, regions)
+        body, extent = b.region(types, trip), loop.counter.extent
+        stops = any(isinstance(failure, host.Server) for failure in self.failures[known:])
+        if not (loop.condition or stops) and isinstance(extent, int) and extent <= _MOST_IDLE_TRIPS:
+            # XLA sees the number of trips in this, and need not ask the device after each whether to go on.
+            test = b.region(types, lambda trips, *_: [b.compare("LT", trips, self.number(extent))])
+        else:
+            test = b.region(types, lambda _, going, *__: [going])
+        trips, _, self.status, *results = b.emit("while", first, types, [test, body])
         del self.scalars[loop.counter]
         if loop.binds:
             self.bind(loop.binds, trips)

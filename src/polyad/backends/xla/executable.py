@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from polyad.backends.protocol import Executable
 from polyad.backends.xla import codegen, host, padding, pjrt
 from polyad.backends.xla.builder import Builder, Sizes, Type
 from polyad.backends.xla.padding import bucket, capacity
+from polyad.core.array import Array
 from polyad.core.program import Program
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, NDArray, Resident
@@ -23,6 +24,8 @@ from polyad.shapes.spec import solve
 # An array of up to this many bytes changes its padding by way of the host, which takes less than a compile.
 _MOST_BY_HOST = 1 << 22
 _MOST_COMPILED = 64
+
+Execute = Callable[[Sequence[Any]], list[Any]]
 
 
 class XlaDevice(Device):
@@ -67,7 +70,7 @@ class OnDevice(Resident):
 
 
 @functools.lru_cache(_MOST_COMPILED)
-def _resizer(type: Type, shape: Sizes, device: XlaDevice) -> Callable[[Sequence[Any]], list[Any]]:
+def _resizer(type: Type, shape: Sizes, device: XlaDevice) -> Execute:
     builder = Builder()
     return pjrt.compile(builder.module([type], lambda x: [builder.resized(x, shape)]), device.handle)
 
@@ -82,13 +85,28 @@ def _stored(value: Concrete, shape: Sizes, device: XlaDevice) -> Any:
     return pjrt.upload(padding.padded(value.data, shape), device.handle)
 
 
+class _Plan(NamedTuple):
+    """All that calls with the same types have in common."""
+
+    module: codegen.Module
+    execute: Execute
+    stored: list[Sizes]
+    sizes: dict[Symbol, Dim]
+    uploaded: list[Any]
+    types: list[ArrayType] | None
+
+
+def _numbers(numbers: Sequence[Dim], device: XlaDevice) -> list[Any]:
+    return [pjrt.upload(np.array(numbers, np.int64), device.handle)] if numbers else []
+
+
 class XlaExecutable(Executable):
     def __init__(self, program: Program) -> None:
         self.program, self.block, self.generated = program, codegen.to_block(program), 0
         self._dims = [size for type in program.input_types for size in type.shape]
         self._grown = dict.fromkeys(codegen.bound_sizes(self.block), bucket(0))
-        self._solve = functools.lru_cache(_MOST_COMPILED)(lambda sizes: solve(self._dims, sizes))
         self._compiled = functools.lru_cache(_MOST_COMPILED)(self._compile)
+        self._plans: dict[Hashable, _Plan] = {}
 
     def capacities(self, sizes: Mapping[Symbol, Dim]) -> dict[Symbol, int]:
         return dict(zip(sizes, map(bucket, ints(tuple(sizes.values()))), strict=True)) | self._grown
@@ -98,37 +116,73 @@ class XlaExecutable(Executable):
 
     def _compile(
         self, device: XlaDevice, given: tuple[Symbol, ...], capacities: tuple[tuple[Symbol, int], ...]
-    ) -> tuple[codegen.Module, Callable[[Sequence[Any]], list[Any]], list[Sizes]]:
+    ) -> tuple[codegen.Module, Execute, list[Sizes]]:
         module = codegen.generate(self.block, given, room := dict(capacities), pjrt.platform(device.handle))
         self.generated += 1
         shapes = [tuple(capacity(size, room) for size in type.shape) for type in self.program.input_types]
         return module, pjrt.compile(module.text, device.handle, module.servers), shapes
 
+    def _types(self, sizes: Mapping[Symbol, Dim]) -> list[ArrayType]:
+        return [type.with_sizes(sizes) for type in self.program.output_types]
+
+    def _plan(self, device: XlaDevice, values: Sequence[Concrete]) -> _Plan:
+        key, plans = (device, *[value.type for value in values]), self._plans
+        if (plan := plans.get(key)) is None:
+            sizes: dict[Symbol, Dim] = solve(self._dims, tuple(size for value in values for size in value.shape))
+            module, execute, stored = self._compiled(device, tuple(sizes), tuple(self.capacities(sizes).items()))
+            uploaded, types = _numbers([*sizes.values()], device), None if module.reported else self._types(sizes)
+            if len(plans) >= _MOST_COMPILED:
+                plans.clear()
+            plan = plans[key] = _Plan(module, execute, stored, sizes, uploaded, types)
+        return plan
+
     def run(self, device: Device, values: Sequence[Concrete]) -> list[OnDevice]:
         assert isinstance(device, XlaDevice)
-        sizes: dict[Symbol, Dim] = self._solve(tuple(size for value in values for size in value.shape))
-        run = host.Run(device, may_repeat=bool(self._grown))
-        while (results := self._attempt(device, values, sizes, run)) is None:
-            run.rewind()
+        host.check_is_free(device)
+        plan = self._plan(device, values)
+        run = host.Run(device, may_repeat=bool(self._grown)) if plan.module.servers else None
+        while (results := self._attempt(plan, device, values, run)) is None:
+            plan = self._plan(device, values)
         return results
 
     def _attempt(
-        self, device: XlaDevice, values: Sequence[Concrete], sizes: dict[Symbol, Dim], run: host.Run
+        self, plan: _Plan, device: XlaDevice, values: Sequence[Concrete], run: host.Run | None
     ) -> list[OnDevice] | None:
         """The results, or None after making more room for a size that depends on data."""
-        module, execute, shapes = self._compiled(device, tuple(sizes), tuple(self.capacities(sizes).items()))
-        numbers = [*sizes.values(), *[run.ticket] * bool(module.servers)]
-        first = [pjrt.upload(np.array(numbers, np.int64), device.handle)] if numbers else []
-        buffers = execute(first + [_stored(value, shape, device) for value, shape in zip(values, shapes, strict=True)])
+        module, execute, stored, sizes, first, types = plan
+        if run:
+            first = _numbers([*sizes.values(), run.start()], device)
+        buffers = execute(first + [_stored(value, shape, device) for value, shape in zip(values, stored, strict=True)])
         if len(buffers) > len(module.shapes):
             words = pjrt.download(buffers.pop(0)).tolist()
             if words[0]:
                 if isinstance(failure := module.failures[words[0] - 1], host.Server):
+                    assert run is not None
                     raise run.failure()
                 if not isinstance(failure, Symbol):
                     raise failure(*words[1:])
-                self._grown = self._grown | {failure: bucket(words[1])}
+                self._grown = self._grown | {failure: max(bucket(words[1]), self._grown[failure])}
+                self._plans = {}
                 return None
-            sizes = sizes | dict(zip(module.reported[::-1], words[::-1], strict=False))
-        types = (type.with_sizes(sizes) for type in self.program.output_types)
-        return [OnDevice(device, *row) for row in zip(buffers, module.shapes, types, strict=True)]
+            types = types or self._types(sizes | dict(zip(module.reported[::-1], words[::-1], strict=False)))
+        return [OnDevice(device, *row) for row in zip(buffers, module.shapes, types or (), strict=True)]
+
+    def entry(
+        self, constants: Sequence[Concrete], bare: bool, patience: NDArray | None = None
+    ) -> Callable[..., Any] | None:
+        """For arrays on one device, with types that `run` has had, so that they fit and the guards hold.
+
+        There is none where a call may have to compile, or where small sizes would earn code of their own.
+        """
+
+        def enter(*arguments: Any) -> Any:
+            values: list[Any] = [x._value for x in arguments if type(x) is Array and type(x._value) is OnDevice]
+            if len(values) < len(arguments) or len(devices := {value.device for value in values}) != 1:
+                return None
+            (device,), given = devices, [*constants, *values]
+            if (device, *[value.type for value in given]) not in self._plans:
+                return None
+            results = tuple(map(Array, self.run(device, given)))
+            return results[0] if bare else results
+
+        return None if self._grown or patience is not None else enter

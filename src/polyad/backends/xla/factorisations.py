@@ -123,6 +123,18 @@ def _operands(fields: Fields, step: Routine) -> list[Op]:
     return [a, *(b.resized(x, (*batch, m, x.shape[-1])) for x in others)]
 
 
+def _real_pivots(fields: Fields, step: Routine, pivots: Op) -> tuple[Op, list[Op]]:
+    """And with padding, whether it stayed apart. A row that is not finite may change places with one there."""
+    b, shape, steps = fields.b, step.operands[0].shape, step.results[1].shape
+    if all(isinstance(side, int) for side in shape[-2:]):
+        return pivots, []
+    unmoved = _stand_in(b, pivots.type, len(shape), empty=True)
+    rows = _for_each(b, b.convert(fields.index(shape[-2]).op, pivots.dtype), pivots)
+    real = b.select(b.op("and", fields.inside(pivots.shape, steps), b.compare("LT", pivots, rows)), pivots, unmoved)
+    is_apart = b.op("or", b.compare("EQ", real, pivots), b.compare("GE", unmoved, rows))
+    return real, [b.reduce("and", is_apart, [-1])]
+
+
 def run(fields: Fields, step: Routine, platform: str) -> list[Op]:
     b, (primitive,), shape, library = fields.b, step.options, step.operands[0].shape, LIBRARIES[platform]
     types = [Type(fields.padded(x.shape), x.dtype) for x in step.results]
@@ -136,11 +148,8 @@ def run(fields: Fields, step: Routine, platform: str) -> list[Op]:
         results = _eigh(library, b, primitive, a, fields.inside(a.shape, shape))
     else:
         results = getattr(library(b, a), step.name)(primitive, *others)
-    if isinstance(primitive, Lu):  # After a NaN, a pivot may be in the padding.
-        last = b.convert(fields.index(shape[-2] - 1).op, dtypes.INT32)
-        pivots = b.op("minimum", results[1], _for_each(b, last, results[1]))
-        unmoved = _stand_in(b, pivots.type, len(shape), empty=True)
-        pivots = b.select(fields.inside(pivots.shape, step.results[1].shape), pivots, unmoved)
+    if isinstance(primitive, Lu):
+        pivots, verdicts = _real_pivots(fields, step, results[1])
         results = [results[0], pivots, library(b, a).order(pivots)]
     verdicts += [b.compare("EQ", info, b.like(info, 0)) for info in results[len(types) :]]
     results = [b.resized(x, type.shape) for x, type in zip(results, types, strict=False)]

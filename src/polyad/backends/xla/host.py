@@ -38,17 +38,21 @@ class _Serving(threading.local):
 _serving = _Serving()
 
 
+def check_is_free(device: Device) -> None:
+    """A card does one thing at a time."""
+    if device in _serving.devices and device.platform != "cpu":
+        raise RuntimeError(f"a callback cannot compute on {device}, which waits for it. Use NumPy or the CPU.")
+
+
 class Run:
-    """One call of a function, over all its attempts. The code knows it by its `ticket`."""
+    """One call of a function, over all its attempts."""
 
     def __init__(self, device: Device, may_repeat: bool) -> None:
-        if device.platform != "cpu" and device in _serving.devices:
-            raise RuntimeError(f"a callback cannot compute on {device}, which waits for it. Use NumPy or the CPU.")
-        self.device, self.ticket = device, next(_tickets)
+        self.device, self._ticket = device, next(_tickets)
         self.error: BaseException | None = None
         self._record: list[tuple[Any, Sequence[NDArray]]] | None = [] if may_repeat else None
         self._to_repeat: collections.deque[tuple[Any, Sequence[NDArray]]] = collections.deque()
-        _runs[self.ticket] = self
+        _runs[self._ticket] = self
 
     def failure(self) -> BaseException:
         """The exception that is waiting. Its traceback holds this run, which must not hold it in turn."""
@@ -56,8 +60,10 @@ class Run:
         assert error is not None
         return error
 
-    def rewind(self) -> None:
+    def start(self) -> int:
+        """Begin an attempt, and give the ticket by which the code knows this run."""
         self._to_repeat = collections.deque(self._record or ())
+        return self._ticket
 
     def answer(self, call: HostCall, operands: Sequence[NDArray], shapes: Sequence[Sizes]) -> Sequence[NDArray]:
         if self._record is None or not call.ordered:

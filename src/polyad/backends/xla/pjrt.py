@@ -83,7 +83,8 @@ def cpu() -> Any:
 
 def platform(device: Any) -> str:
     """PJRT calls the cards of every maker "gpu"."""
-    return "cuda" if "cuda" in device.client.platform_version.lower() else str(device.platform)
+    is_nvidia = "cuda" in device.client.platform_version.lower() or "NVIDIA" in device.device_kind
+    return "cuda" if is_nvidia else str(device.platform)
 
 
 @functools.cache
