@@ -1,6 +1,6 @@
-"""Runs a program for JAX with everything that it compiles sent to XLA: python -m polyad run all_on_xla.py PROGRAM
+"""Runs a program for JAX with all that it compiles sent to one back end: python -m polyad run all_on.py xla PROGRAM
 
-If the program has a `call`, its result is printed.
+If the program has a `call`, its result is printed, and its tolerance.
 """
 
 import json
@@ -17,7 +17,7 @@ from polyad.api.jit import Jitted
 from polyad.core.hooks import hooks
 from polyad.core.values import Concrete
 
-DEVICE, PROGRAM = pa.devices("xla")[0], Path(sys.argv[1])
+DEVICE, PROGRAM = pa.devices(sys.argv[1])[0], Path(sys.argv[2])
 
 
 def run_program(program, arrays):
@@ -27,6 +27,7 @@ def run_program(program, arrays):
 
 Jitted._device, hooks.run_program = lambda *_: DEVICE, run_program
 sys.path.insert(0, str(PROGRAM.parent))
-if call := runpy.run_path(str(PROGRAM), run_name="__main__").get("call"):
-    print(json.dumps([np.asarray(x).tolist() for x in jax.tree.leaves(call())]))
+names = runpy.run_path(str(PROGRAM), run_name="__main__")
+if "call" in names:
+    print(json.dumps([np.asarray(names["call"]()).tolist(), names["TOLERANCE"]]))
 assert "jaxlib" not in sys.modules and jax.jit(abs)(-1.0).device is DEVICE
