@@ -6,14 +6,19 @@ UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 OLD_JAX_PYTHON ?= .venv/old-jax/bin/python
 BENCH := $(UNTUNED) $(BIN)/python benchmarks/run.py --old-jax="$(OLD_JAX_PYTHON)"
 
-# A Python that already has JAX's plugin for the card is used as it is, so `make gpu` needs no network.
+# A Python that already has JAX's plugin for the card is used as it is, so `make gpu` needs no network. What else it
+# lacks comes from wheels/, which `make gpu-wheels` fills on another machine, for the Python and platform given here.
+GPU_PYTHON ?= 3.12
+GPU_PLATFORMS ?= manylinux2014_x86_64 manylinux_2_27_x86_64 manylinux_2_28_x86_64
+WHEELS ?= $(shell $(PYTHON) scripts/gpu_needs.py --all)
 HAS_PLUGIN := $(if $(filter gpu%,$(MAKECMDGOALS)),$(shell $(PYTHON) -c "import jax_plugins" 2>/dev/null && echo yes))
 GPU_SETUP := $(if $(HAS_PLUGIN),,.venv/gpu.installed)
 # The tests' workers share the card, so none may reserve its memory.
 ON_GPU := $(UNTUNED) JAX_PLATFORMS=cuda,cpu XLA_FLAGS= XLA_PYTHON_CLIENT_PREALLOCATE=false \
-	PYTHONPATH="src:$$PYTHONPATH" $(if $(HAS_PLUGIN),$(PYTHON),$(BIN)/python)
+	PYTHONPATH="$(CURDIR)/src:$(CURDIR)/build/gpu:$$PYTHONPATH" $(if $(HAS_PLUGIN),$(PYTHON),$(BIN)/python)
+GPU_TEST := $(ON_GPU) -m pytest -q -n auto --maxprocesses 16 --dist worksteal --backend xla
 
-.PHONY: demo test lint docs bench bench-quick sweep fuzz gpu gpu-test gpu-bench optax clean
+.PHONY: demo test lint docs bench bench-quick sweep fuzz gpu gpu-ready gpu-test gpu-bench gpu-libraries gpu-wheels optax clean
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/digits.py
@@ -41,7 +46,8 @@ sweep: .venv/test.installed
 	$(BIN)/python -m pytest -q -n 2 --full tests/laws/test_laws.py
 	$(BIN)/python -m pytest -q -n 2 --full -m sampled
 	$(BIN)/python -m pytest -q -n 2 --full -k x32 tests/numpy
-	XLA_FLAGS= $(BIN)/python -m pytest -q -n 2 --backend xla tests/laws/test_laws.py tests/backends/xla/test_xla.py
+	XLA_FLAGS= $(BIN)/python -m pytest -q -n 2 --backend xla tests/laws/test_laws.py
+	$(BIN)/python -m pytest -q -n 2 --full tests/backends/xla
 	$(BIN)/python -m pytest -q --full tests/backends/cpu/test_allocation.py tests/dispatch/test_memory.py
 	$(BIN)/python scripts/fuzz.py
 	$(BIN)/python scripts/accuracy.py
@@ -49,14 +55,28 @@ sweep: .venv/test.installed
 fuzz: .venv/test.installed
 	$(BIN)/python scripts/fuzz.py --seconds $$(( $(MINUTES) * 60 ))
 
-gpu: gpu-test gpu-bench
+gpu: gpu-ready
+	$(MAKE) --keep-going --old-file=gpu-ready gpu-test gpu-bench
 
-gpu-test: $(GPU_SETUP)
+gpu-ready: $(GPU_SETUP)
+	rm -rf build/gpu
+	$(foreach wheel,$(wildcard wheels/*.whl),$(PYTHON) -m zipfile --extract $(wheel) build/gpu &&) true
+	$(ON_GPU) scripts/gpu_needs.py
 	$(ON_GPU) -c "import polyad; print(polyad.devices('gpu'))"
-	$(ON_GPU) -m pytest -q -n auto --maxprocesses 16 --dist worksteal --backend xla tests/backends/xla/test_xla.py tests/laws/test_laws.py
 
-gpu-bench: $(GPU_SETUP)
+gpu-test: gpu-ready
+	$(GPU_TEST) tests/backends/xla tests/laws/test_laws.py --ignore tests/backends/xla/test_xla_libraries.py
+
+gpu-bench: gpu-ready
 	$(ON_GPU) benchmarks/run.py --only xla
+
+gpu-libraries: gpu-ready
+	$(GPU_TEST) --full tests/backends/xla/test_xla_libraries.py
+
+gpu-wheels:
+	rm -f wheels/*.whl
+	$(PYTHON) -m pip download --quiet --dest wheels --only-binary :all: --python-version $(GPU_PYTHON) \
+		$(addprefix --platform ,$(GPU_PLATFORMS)) $(WHEELS)
 
 optax: .venv/test.installed
 	$(BIN)/python scripts/library_suites.py optax

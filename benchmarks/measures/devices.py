@@ -17,8 +17,8 @@ import polyad as pa
 import polyad.numpy as pnp
 from polyad import lax
 
-# Workloads that are large enough for a GPU.
-ON_DEVICE = "dense", "attention", "softmax", "gmm", "forces"
+# On a GPU every workload runs. Without one, these show that the measure works.
+WITHOUT_GPU = "dense", "attention", "softmax", "gmm", "forces"
 
 
 def training_step_seconds():
@@ -45,28 +45,46 @@ def ranks(rounds):
     yield Result("two single-threaded ranks against one", one / two, 1.6, detail=listed({"one": one, "two": two}))
 
 
-def xla(rounds):
-    """The targets are for a GPU. JAX has its default device, and the same precision in products as we do."""
+def _changing_lengths(where):
     import jax
 
-    device = pa.devices("xla")[0]
+    rng, seconds, results = np.random.default_rng(0), {}, {}
+    w, data = rng.random(3), [rng.normal(size=(n, 4)) for n in rng.choice(range(100, 5001), 200, replace=False)]
+    ours = pa.jit(pa.grad(load("measures.programs", "polyad").mean_loss), backend="xla")
+    theirs = jax.jit(jax.grad(load("measures.programs", "jax").mean_loss))
+    for name, f in ("polyad", ours), ("jax", theirs):
+        seconds[name], results[name] = timed(awaited("jax", lambda f=f: [f(w, x) for x in data]))
+    check_agreement("200 lengths", results)
+    return speedup(f"{where}, 200 lengths with compiling, against JAX", seconds, target=10)
+
+
+def _fixed_shape(name, device, rounds):
+    workload = WORKLOADS[name]
+    static, inputs = workload.static(), enumerate(workload.inputs())
+    placed = (x if position in static else pa.device_put(x, device) for position, x in inputs)
+    ours = pa.jit(functools.partial(workload.source("polyad").derivative), static_argnums=static)
+    ours = awaited("jax", ours, *placed)  # It waits as JAX's arrays do.
+    return race(name, {"polyad": ours, "jax": workload.call("jax")}, rounds)[1]
+
+
+def xla(rounds):
+    """The targets are for a GPU. JAX has its default device, and the same precision in products as we do.
+
+    A workload that fails does not keep the others from running.
+    """
+    import jax
+
+    device, errors = pa.devices("xla")[0], []
     where, on_gpu = f"XLA on {device.device_kind}", device.platform == "gpu"
     with jax.default_matmul_precision("highest"):
-        for name in ON_DEVICE:
-            workload = WORKLOADS[name]
-            static, inputs = workload.static(), enumerate(workload.inputs())
-            placed = (x if position in static else pa.device_put(x, device) for position, x in inputs)
-            ours = pa.jit(functools.partial(workload.source("polyad").derivative), static_argnums=static)
-            ours = awaited("jax", ours, *placed)  # It waits as JAX's arrays do.
-            calls = {"polyad": ours, "jax": workload.call("jax")}
-            _, seconds = race(name, calls, rounds)
-            yield speedup(f"{where}, {name}, against JAX", seconds, target=0.9 if on_gpu else None)
-
-        rng, seconds, results = np.random.default_rng(0), {}, {}
-        w, data = rng.random(3), [rng.normal(size=(n, 4)) for n in rng.choice(range(100, 5001), 200, replace=False)]
-        ours = pa.jit(pa.grad(load("measures.programs", "polyad").mean_loss), backend="xla")
-        theirs = jax.jit(jax.grad(load("measures.programs", "jax").mean_loss))
-        for name, f in ("polyad", ours), ("jax", theirs):
-            seconds[name], results[name] = timed(awaited("jax", lambda f=f: [f(w, x) for x in data]))
-    check_agreement("200 lengths", results)
-    yield speedup(f"{where}, 200 lengths with compiling, against JAX", seconds, target=10)
+        yield _changing_lengths(where)
+        for name in [name for name, workload in WORKLOADS.items() if workload.on_jax] if on_gpu else WITHOUT_GPU:
+            try:
+                seconds = _fixed_shape(name, device, rounds)
+            except Exception as error:
+                error.add_note(f"in the workload {name}")
+                errors.append(error)
+            else:
+                yield speedup(f"{where}, {name}, against JAX", seconds, target=0.9 if on_gpu else None)
+    if errors:
+        raise ExceptionGroup("workloads failed on XLA", errors)
