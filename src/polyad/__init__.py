@@ -25,6 +25,7 @@ from polyad.api.ragged import Ragged
 from polyad.api.transposition import linear_transpose
 from polyad.api.vmap import vmap
 from polyad.core.array import Array, ShapeDtypeStruct
+from polyad.core.hooks import hooks as _hooks
 from polyad.nans.watching import debug_nans
 from polyad.settings import config
 from polyad.shapes import ShapeError
@@ -54,3 +55,6 @@ def __getattr__(name: str) -> ModuleType:
     if name not in __all__:
         raise AttributeError(f"module 'polyad' has no attribute {name!r}")
     return importlib.import_module(f"polyad.{name}")
+
+
+_hooks.adopt_matrix = lambda matrix, view: __getattr__("sparse").matrices.adopted(matrix, view)

@@ -135,7 +135,7 @@ def test_every_law_is_listed():
 # Primitives with no value that a law could check, and the tests that cover each.
 IMPURE = {"FreshKey": "test_random_bits.py", "Closed": "test_te.py", "Placed": "test_xla.py"}
 IMPURE |= dict.fromkeys(["Assert", "Trusted"], "test_checkify.py")
-IMPURE |= {"_Noted": "test_compiled_first.py"}
+IMPURE |= {"_Noted": "test_compiled_first.py", "_Tables": "test_sparse_solves.py"}
 IMPURE |= dict.fromkeys(["ReduceReplicas", "AllGather", "AllToAll", "Permute"], "test_pmap.py")
 IMPURE |= dict.fromkeys(["ReplicasBefore", "SumOverRanks", "AsOwn", "Exchange"], "test_ranks.py")
 IMPURE |= {"Shared": "test_repeats.py", "Function": "test_repeats.py", "_Linear": "test_tape.py"}

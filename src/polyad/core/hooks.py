@@ -45,6 +45,10 @@ class Hooks:
     # function to operands, with each size among them as an array of this kind of number. Filled by `numpy.methods`.
     apply_to_sizes: Callable[[Callable[..., Array], str, Sequence[Any]], Array]
 
+    # A sparse matrix of SciPy's goes wherever one of ours does, which is written on everything else. This converts it,
+    # for a view of trees. Filled by `polyad` itself, so that `sparse` and SciPy are imported only then.
+    adopt_matrix: Callable[[Any, str], Any]
+
 
 hooks = Hooks()
 

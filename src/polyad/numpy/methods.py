@@ -36,6 +36,7 @@ from polyad.numpy import (
     statistics,
     updates,
 )
+from polyad.numpy.protocols import scipy_sparse
 from polyad.numpy.protocols.functions import array_function
 from polyad.numpy.protocols.ufuncs import array_ufunc
 from polyad.primitives.checks import check
@@ -83,12 +84,12 @@ def is_operand(x: Any) -> bool:
     return isinstance(x, _OPERANDS) or is_array_like(x) or hasattr(type(x), "__jax_array__")
 
 
-def _operator(function: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Array, Any], Any]:
-    function = without_boundary(function)
+def _operator(name: str, reflected: bool = False) -> Callable[[Array, Any], Any]:
+    function = without_boundary((BINARY | COMPARISONS)[name])
 
     def method(self: Array, other: Any) -> Any:
         if not is_operand(other):
-            return NotImplemented
+            return scipy_sparse.operated(name, self, other, reflected)
         result = function(other, self) if reflected else function(self, other)
         return in_place.with_origin(result, self, other) if hasattr(self, "_origin") else result
 
@@ -159,13 +160,14 @@ _CLOSED: dict[str, Callable[..., Any]] = {
 }
 _MEMBERS: dict[str, Any] = {
     **{name: in_place.keeping_origin(without_boundary(function)) for name, function in _CLOSED.items()},
-    **{f"__{name}__": _operator(function) for name, function in {**BINARY, **COMPARISONS}.items()},
-    **{f"__r{name}__": _operator(function, reflected=True) for name, function in BINARY.items()},
-    **{f"__i{name}__": in_place.augmented(_operator(f)) for name, f in BINARY.items() if name != "divmod"},
+    **{f"__{name}__": _operator(name) for name in (*BINARY, *COMPARISONS)},
+    **{f"__r{name}__": _operator(name, reflected=True) for name in BINARY},
+    **{f"__i{name}__": in_place.augmented(_operator(name)) for name in BINARY if name != "divmod"},
     "sort": in_place.sorting(sorting.sort),
     "__round__": _round,
     "__setitem__": updates.setitem,
     "__contains__": lambda self, other: bool(reductions.any(logic.equal(self, other))),
+    "__array__": scipy_sparse.deferring(Array.__array__),
     "__array_namespace__": standard.array_namespace,
     "__array_ufunc__": array_ufunc,
     "__array_function__": array_function,

@@ -6,7 +6,7 @@ keep their values, and machine code is shared among all that have one structure.
 
 from __future__ import annotations
 
-import copy
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,17 +15,14 @@ import numpy as np
 
 from polyad import trees
 from polyad.api.derivatives import check_kinds, check_results, grad
-from polyad.control.higher_order import all_equations
 from polyad.core import dtypes
 from polyad.core.array import Array, borrow
 from polyad.core.dead_code import prune
 from polyad.core.ledger import recording_loans
-from polyad.core.program import Program
 from polyad.core.staging import stage
 from polyad.core.trace import ROOT, context, under
 from polyad.core.types import ArrayType
-from polyad.core.values import NDArray, Value, contents
-from polyad.custom.linear_map import LinearMap
+from polyad.core.values import NDArray, Value, contents, owned
 from polyad.diagnostics.tracebacks import boundary
 from polyad.dispatch import arguments
 from polyad.dispatch.arguments import argument_name, check_callable, positional_names, wraps
@@ -35,60 +32,20 @@ from polyad.flatten_util import unraveled
 from polyad.nans.watching import NanTrace
 from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate
-from polyad.primitives.views import ints, reshape
+from polyad.primitives.views import full, reshape
 from polyad.settings import config
-from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import product
-from polyad.sparse.colouring import passes_for
-from polyad.sparse.detection import follow
-from polyad.sparse.knowledge import Bundles, Knowledge, Pattern, Unknown, empty, identity, is_pattern
-from polyad.sparse.passes import Entries
-from polyad.threads import cached_property
-from polyad.transforms.jvp import jvp_program
+from polyad.sparse import traced
+from polyad.sparse.knowledge import Pattern, Unknown
+from polyad.sparse.layouts import are_known, early
+from polyad.sparse.matrices import wrapped
+from polyad.sparse.stored import Stored
+from polyad.sparse.structures import Structure
 from polyad.trees import PARAMETERS
 from polyad.trees.arrangement import arrangement, exactly
 from polyad.trees.instances import is_array_like
 
 _MOST_SHAPES = 32
-
-
-class _Structure:
-    """A traced function at one value of its integer arrays. `inputs` is what is known of all but the last input."""
-
-    def __init__(self, program: Program, inputs: Sequence[Knowledge], symmetric: bool) -> None:
-        self.program, self.inputs, self.symmetric = program, inputs, symmetric
-        (width,) = ints(program.inputs[-1].type.shape)
-        joint, _ = jvp_program(program, [False] * len(inputs) + [True], [True])
-        tangent, bundles = prune(joint.with_outputs(joint.outputs[1:])), Bundles(width)
-        try:
-            (found,) = follow(tangent, [*inputs, Unknown.DATA, identity(width, bundles.columns)], bundles)
-        except ShapeError:
-            raise ShapeError("sparse: the size of the result depends on the values of floats") from None
-        if not is_pattern(found):
-            height = np.size(found) if isinstance(found, np.ndarray) else ints(joint.output_types[0].shape)[0]
-            found = empty(height, bundles.columns)
-        self.pattern = found = bundles.written_out(found)
-        found.sum_duplicates()
-        integer = np.int32 if max(found.nnz, width) < 2**31 else np.int64
-        found.indices, found.indptr = found.indices.astype(integer), found.indptr.astype(integer)
-
-    @cached_property
-    def entries(self) -> Entries:
-        pattern, joint = self.pattern, jvp_program(self.program, [False] * len(self.inputs) + [True], [True])[0]
-        symmetric = self.symmetric and not (pattern != pattern.T).nnz
-        forward = not any(isinstance(equation.primitive, LinearMap) for equation in all_equations(joint))
-        try:
-            return Entries(self.program, passes_for(pattern, symmetric and forward, forward))
-        except TypeError:  # A rule may have no transpose.
-            if not forward:
-                raise
-            return Entries(self.program, passes_for(pattern, False, reverse=False))
-
-    def filled(self, data: NDArray) -> Pattern:
-        """A matrix that shares nothing with this one, since SciPy's methods work in place."""
-        matrix = copy.copy(self.pattern)
-        matrix.data, matrix.indices, matrix.indptr = data, matrix.indices.copy(), matrix.indptr.copy()
-        return matrix
 
 
 def _joined(values: Sequence[Value]) -> Value:
@@ -98,6 +55,13 @@ def _joined(values: Sequence[Value]) -> Value:
 
 def _is_data(leaf: Any) -> bool:
     return isinstance(leaf, float | complex) or is_array_like(leaf)
+
+
+def _is_transformed() -> bool:
+    trace = context.trace
+    while trace.transparent or isinstance(trace, NanTrace):
+        trace = trace.parent
+    return trace is not ROOT
 
 
 class _Call:
@@ -121,7 +85,7 @@ class _Call:
         self.leaves, self.rest = trees.flatten((others, kwargs))
         self.arrangement = arrangement((args, kwargs), trees.ARRAYS)
         self.types = tuple(value.type for value in chosen)
-        with under(ROOT):
+        with contextlib.nullcontext() if _is_transformed() else under(ROOT):
             self.values = [*(borrow(leaf) for leaf in self.leaves if _is_data(leaf)), _joined(chosen)]
 
     def key(self) -> Any:
@@ -152,15 +116,25 @@ class _Traced:
         # The pattern depends on the values of constants, so none is read in place.
         state.note([function], [leaf for leaf in call.leaves if not _is_data(leaf)], loans, [])
         self.program, self.constants, self.symmetric = prune(program), list(map(contents, captured)), symmetric
-        self._latest: _Structure | None = None
+        self._latest: Structure | None = None
 
-    def structure(self, arrays: Sequence[NDArray]) -> _Structure:
+    def structure(self, arrays: Sequence[NDArray]) -> Structure:
         latest = self._latest
         pairs = zip(latest.inputs[len(self.constants) :], arrays, strict=False) if latest else ()
         if latest is None or not all(isinstance(old, Unknown) or np.array_equal(old, new) for old, new in pairs):
             known = [Unknown.DATA if dtypes.is_inexact(x.dtype) else x.copy() for x in arrays[:-1]]
-            latest = self._latest = _Structure(self.program, [*self.constants, *known], self.symmetric)
+            latest = self._latest = Structure(self.program, [*self.constants, *known], self.symmetric)
         return latest
+
+
+def _in_the_trace(call: _Call, function: Callable[..., Any], symmetric: bool, values: bool) -> Any:
+    program, captured = stage(functools.partial(call.flat, function), [x.type for x in call.values], call.who)
+    layout, entries = traced.derivative(prune(program), captured, list(map(owned, call.values)), symmetric)
+    if values:
+        return wrapped(Stored(layout, entries()))
+    with early(*layout.key):
+        pattern = wrapped(Stored(layout, full(ArrayType((layout.entries,), dtypes.BOOL), True)))
+        return pattern.to_scipy() if are_known(*layout.key) else pattern
 
 
 def _derivative(who: str, fun: Callable[..., Any], argnums: Any, second: bool, values: bool) -> Callable[..., Pattern]:
@@ -172,14 +146,16 @@ def _derivative(who: str, fun: Callable[..., Any], argnums: Any, second: bool, v
     @wraps(fun)
     def derivative(*args: Any, **kwargs: Any) -> Pattern:
         call = _Call(who, argnums, args, kwargs, names)
+        if _is_transformed():
+            return _in_the_trace(call, function, second, values)
         arrays, is_watched = list(map(contents, call.values)), isinstance(context.trace, NanTrace)
         with under(ROOT):
             state = watcher.current(key := call.key())
-            traced = traces.get((key, state), lambda: _Traced(call, function, second, state))
-            structure = traced.structure(arrays)
+            known = traces.get((key, state), lambda: _Traced(call, function, second, state))
+            structure = known.structure(arrays)
             if not values:
                 return structure.pattern.copy()
-            entries, inputs = structure.entries, [*traced.constants, *arrays]
+            entries, inputs = structure.entries, [*known.constants, *arrays]
             if not is_watched:
                 return structure.filled(entries(inputs))
         found = context.trace.checked_call(
@@ -195,7 +171,7 @@ def jacobian(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Calla
     """A function that gives the Jacobian of `fun` as a `scipy.sparse.csr_array` of shape `(result.size, x.size)`.
 
     It stores each entry of `jacobian_pattern`, even one that is zero at this `x`. The arrays of a tree are raveled
-    and joined in order.
+    and joined in order. Under a transformation, the matrix is polyad's `csr_array`.
     """
     return _derivative("sparse.jacobian", fun, argnums, second=False, values=True)
 

@@ -21,7 +21,7 @@ from polyad.limits import too_deep
 from polyad.settings import config
 from polyad.threads import cached_property
 from polyad.trees.arrangement import orders
-from polyad.trees.instances import Slot, fields_of, is_instance
+from polyad.trees.instances import Slot, adopted, fields_of, is_instance, is_scipy_matrix
 from polyad.trees.outlines import ARRAYS as ARRAYS
 from polyad.trees.outlines import PARAMETERS as PARAMETERS
 from polyad.trees.outlines import CannotOpen, Fixed, Opener, Outline, filled, places
@@ -109,11 +109,21 @@ def containers(tree: Any, is_leaf: IsLeaf = None, view: str = ARRAYS) -> tuple[l
     return leaves, with_sorted_keys(structure) if config.follows_jax else structure
 
 
+def _with_matrices(tree: Any, is_leaf: IsLeaf = None, view: str = ARRAYS) -> tuple[list[Any], Structure]:
+    """`containers`, which also opens SciPy's sparse matrices. One that is a field of an object stays a constant."""
+    outer, structure = containers(tree, is_leaf, view)
+    if not any(map(is_scipy_matrix, outer)):
+        return outer, structure
+    found = [containers(x if is_leaf and is_leaf(x) else adopted(x, view), is_leaf, view) for x in outer]
+    parts = (part for _, part in found)
+    return [x for leaves, _ in found for x in leaves], structure.transform(None, lambda _: next(parts))
+
+
 def flatten(
     tree: Any, is_leaf: IsLeaf = None, view: str = ARRAYS, tied: bool = False, root: str = "tree"
 ) -> tuple[list[Any], Structure]:
     """Flatten containers and objects. If `tied`, what one object reaches twice is one leaf."""
-    outer, structure = containers(tree, is_leaf, view)
+    outer, structure = _with_matrices(tree, is_leaf, view)
     if not any(map(is_instance, outer)):
         return outer, structure
     leaves, parts = [], list[Structure]()
@@ -142,6 +152,8 @@ def map_leaves(function: Callable[[Any], Any], tree: Any, view: str = ARRAYS, ro
 
 def holds_no_tracer(x: Any) -> bool:
     """An `is_leaf` for what only passes through: an object stays itself, unless arrays in it must be replaced."""
+    if is_scipy_matrix(x):
+        return True
     try:
         data = flatten(x)[0] if is_instance(x) else None
     except CannotOpen:
@@ -149,11 +161,15 @@ def holds_no_tracer(x: Any) -> bool:
     return data is not None and not any(isinstance(a, Array) and isinstance(a._value, Tracer) for a in data)
 
 
+_MATRIX = Fixed("a sparse matrix of SciPy's")
+
+
 def reader(tree: Any) -> Callable[[Any], list[Any]]:
     """A quick way to the tied leaves of trees like this one. It raises `ValueError` for any other."""
     outer, structure = containers(tree)
     openers = [Opener(ARRAYS, True) for _ in outer]
     outlines = [opener.outline(x) if is_instance(x) else None for x, opener in zip(outer, openers, strict=True)]
+    outlines = [_MATRIX if is_scipy_matrix(x) else outline for x, outline in zip(outer, outlines, strict=True)]
     routes = [opener.routes for opener in openers]
 
     def read(other: Any) -> list[Any]:
@@ -161,6 +177,11 @@ def reader(tree: Any) -> Callable[[Any], list[Any]]:
         for x, outline, earlier in zip(structure.flatten_up_to(other), outlines, routes, strict=True):
             if outline is None:
                 leaves.append(x)
+                continue
+            if outline is _MATRIX:
+                if not is_scipy_matrix(x):
+                    raise ValueError("a matrix has changed")
+                leaves += containers(adopted(x, ARRAYS))[0]
                 continue
             opener = Opener(ARRAYS, True, earlier)
             if opener.outline(x) != outline:
@@ -251,6 +272,8 @@ def leaves_like(structure: Structure, tree: Any, name: str, other: str) -> list[
     """What `tree` has in the places of the leaves of `other`. Its own ties and fixed values do not matter."""
     view, found = view_of(structure), dict[int, Any]()
     leaves, closed = containers(tree, view=view)
+    if any(map(is_scipy_matrix, leaves)):
+        leaves, closed = containers(tree := closed.unflatten(adopted(x, view) for x in leaves), view=view)
     if closed == structure:
         return leaves
     try:

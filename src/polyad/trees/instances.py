@@ -14,7 +14,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from polyad.core.array import Array, ShapeDtypeStruct
+from polyad.core.hooks import hooks
 from polyad.core.size import Size
+from polyad.settings import config
 from polyad.trees.annotations import float_fields
 
 T = TypeVar("T")
@@ -22,6 +24,9 @@ T = TypeVar("T")
 # The objects of these packages are not models, whatever they hold. Loggers, for one, form cycles.
 LIBRARIES = sys.stdlib_module_names | {"numpy", "polyad", "scipy"}
 _CONTAINERS = types.SimpleNamespace, argparse.Namespace, ChainMap, UserDict, UserList
+
+# Our own classes whose fields may be assigned to.
+_WATCHED: set[type] = set()
 
 PLAIN = frozenset([int, bool, str, bytes, type(None)])
 
@@ -61,8 +66,28 @@ def kind_of(cls: type) -> Kind:
         return Kind.ARRAY
     # A class that is written in C has state that no field shows.
     native = [base for base in cls.__mro__ if isinstance(vars(base).get("__new__"), types.BuiltinFunctionType)]
-    own = cls in _CONTAINERS or cls.__module__.partition(".")[0] not in LIBRARIES
+    own = cls in _CONTAINERS or cls in _WATCHED or cls.__module__.partition(".")[0] not in LIBRARIES
     return Kind.INSTANCE if own and native[0] in (object, types.SimpleNamespace) else Kind.OTHER
+
+
+def watch_fields(cls: type) -> None:
+    """Treat a registered class of ours as one of the user's, so that `jit` sees a change in one that it closed over."""
+    _WATCHED.add(cls)
+
+
+@_by_class
+def _is_scipy_matrix(cls: type) -> bool:
+    return any(base.__module__.startswith("scipy.sparse._") and "tocsr" in vars(base) for base in cls.__mro__)
+
+
+def is_scipy_matrix(x: Any) -> bool:
+    """It does not import SciPy."""
+    return _is_scipy_matrix(type(x)) and x.ndim == 2
+
+
+def adopted(x: Any, view: str) -> Any:
+    """A sparse matrix of SciPy's is opened as one of ours. JAX's programs count on its being a leaf."""
+    return hooks.adopt_matrix(x, view) if is_scipy_matrix(x) and not config.follows_jax else x
 
 
 def is_instance(x: Any) -> bool:

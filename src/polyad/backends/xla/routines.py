@@ -13,9 +13,11 @@ from polyad.backends.xla.fields import Fields
 from polyad.backends.xla.special import FORMULAS
 from polyad.backends.xla.updates import combiner
 from polyad.core.dtypes import FLOAT64
+from polyad.custom.rules import WithRules
 from polyad.ir.expressions import INT64, constant, index_variable
 from polyad.ir.tensors import Fail, HostCall, Routine, Tensor, declare, identity_of, perform, reduce
 from polyad.linalg.base import Lapack
+from polyad.linalg.sparse_products import SparseProduct
 from polyad.primitives.combiners import working_dtype
 from polyad.primitives.cumulative import Cumulative, Recurrence
 from polyad.primitives.elementwise import Scalar
@@ -54,6 +56,7 @@ LOWERINGS: dict[type, Callable[..., Any]] = {
 }
 LOWERINGS |= {Cumulative: algorithms.as_routine, Recurrence: algorithms.recurrence, Watched: _watched}
 LOWERINGS |= {Fft: fourier.lower, Lapack: factorisations.lower, FreshKey: _fresh_key, Scalar: _scalar}
+LOWERINGS |= {SparseProduct: WithRules.lower}
 
 
 def _beyond(fields: Fields, x: Op, tensor: Tensor, axis: int) -> Op:

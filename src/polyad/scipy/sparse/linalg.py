@@ -1,4 +1,4 @@
-"""Iterative solves of `A x = b`, where A is a matrix or a linear function on trees of arrays.
+"""Iterative solves of `A x = b`, where A is a dense or sparse matrix, or a linear function on trees of arrays.
 
 Each solver stops when `norm(b - A x) <= max(tol * norm(b), atol)`, or after `maxiter` steps, by default ten for
 each unknown. `M` approximates the inverse of A. The second result is always None, as in JAX.
@@ -17,6 +17,7 @@ from typing import Any
 import polyad.numpy as pnp
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
+from polyad.core.hooks import hooks
 from polyad.core.size import size_value
 from polyad.core.types import ArrayType, same_shape
 from polyad.diagnostics.tracebacks import boundary
@@ -31,7 +32,8 @@ from polyad.scipy.sparse import krylov
 from polyad.scipy.sparse.krylov import Method, Operator
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import product
-from polyad.trees import from_values, to_values
+from polyad.trees import PARAMETERS, from_values, to_values
+from polyad.trees.instances import is_scipy_matrix
 
 __all__ = ["bicgstab", "cg", "gmres"]
 
@@ -66,7 +68,8 @@ class _Vectors:
     def operator(self, a: Any, name: str) -> Operator:
         if not callable(a) and not hasattr(a, "__matmul__"):
             raise TypeError(f"{name} must be a function, a matrix or an object with @, not {type(a).__name__}")
-        apply = a if callable(a) else functools.partial(operator.matmul, a)
+        matrix = hooks.adopt_matrix(a, PARAMETERS) if is_scipy_matrix(a) else a
+        apply = a if callable(a) else functools.partial(operator.matmul, matrix)
         return lambda x: self.vector(apply(self.tree(x)), f"the result of {name}")
 
 
