@@ -9,8 +9,9 @@ import platform
 import runpy
 import sys
 
+from polyad import quotas
 from polyad.backends.cpu.llvm import machine
-from polyad.backends.cpu.python import cores, disk_cache
+from polyad.backends.cpu.python import disk_cache
 
 
 def _run(program: str, arguments: list[str], is_module: bool) -> None:
@@ -43,7 +44,7 @@ def _info() -> None:
         **{name: importlib.metadata.version(name) for name in ("polyad", "numpy", "scipy", "llvmlite")},
         "python": platform.python_version(),
         "target": f"{host.triple}, {host.cpu}, {8 * host.register_bytes}-bit vectors",
-        "threads": cores.thread_count(),
+        "threads": quotas.thread_count(),
         "cache": _cache(),
     }
     for name, fact in facts.items():

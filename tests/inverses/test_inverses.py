@@ -222,36 +222,39 @@ def slope(f, *rest, start=(2.5, 0.0, 0.0)):
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, pa.jit, lambda f: lambda k: pa.vmap(f)(np.array([k, k]))[0]])
-def test_states_that_friction_has_forgotten_are_refused(wrap):
-    with pytest.raises(ValueError, match=r"rebuilt from the result is off by 1e-?\d.*test_inverses.py:"):
-        wrap(slope(pa.invertible(pendulum), 0.98))(2.0)
+def test_states_that_friction_has_forgotten_are_computed_again(wrap):
+    close(wrap(slope(pa.invertible(pendulum), 0.98))(2.0), slope(pendulum, 0.98)(2.0))
 
 
-def test_a_gradient_is_right_or_refused():
+def test_a_gradient_is_right_however_much_is_forgotten():
     both = pa.jit(lambda kept: [slope(f, kept)(2.0) for f in (pa.invertible(pendulum), pendulum)])
-    accepted = []
-    for kept in 1 - np.geomspace(1e-5, 0.9, 60):
-        with contextlib.suppress(ValueError):
-            accepted.append(both(kept))
-    assert 25 < len(accepted) < 45
-    np.testing.assert_allclose(*np.transpose(accepted), rtol=1e-6)
+    np.testing.assert_allclose(*np.transpose([both(kept) for kept in 1 - np.geomspace(1e-5, 0.9, 60)]), rtol=1e-6)
+
+
+def test_what_has_drifted_keeps_to_the_budget():
+    f, expected = pa.jit(slope(pa.invertible(pendulum), 0.9999, 100_000)), slope(pendulum, 0.9999, 100_000)(2.0)
+    pa.config.update("gradient_memory", 50_000)
+    try:
+        close(f(2.0), expected)
+        assert 1000 < pa.profile(f, 2.0).peak < 50_000
+    finally:
+        pa.config.update("gradient_memory", None)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_conservative_system_is_not_refused(dtype):
+def test_a_conservative_system_stores_no_states(dtype):
     gradient = pa.jit(lambda k, start: slope(pa.invertible(pendulum), 1.0, 20_000, start=start)(k))
     for start in (2.5, 0, 0), (0, 0, 0), (1, 0, 0), (1e-9, 1e-20, 0), (2, 1e-12, 1e6):
-        assert np.isfinite(gradient(dtype(2), tuple(map(dtype, start))))
+        before = memory_usage().live
+        assert np.isfinite(gradient(dtype(2), tuple(map(dtype, start)))) and memory_usage().peak - before < 20_000
 
 
 def test_each_array_and_each_example_has_its_own_scale():
     squash = lambda pair: (pair[0], pnp.tanh(pair[1]))
     batched = pa.vmap(pa.invertible(lambda x, a: pnp.tanh(x / a), tolerance=1e-6))
     close(pa.grad(lambda x: pa.invertible(pnp.exp)(x))(1e-15), 1)
-    with pytest.raises(ValueError, match="tolerance is 3e-08"):
-        pa.grad(lambda x: pa.invertible(squash)((1e9, x))[1])(17.0)
-    with pytest.raises(ValueError, match="tolerance is 1e-06"):
-        pa.grad(lambda x: batched(x, np.array([1e9, 1])).sum())(np.array([1e9, 17]))
+    close(pa.grad(lambda x: pa.invertible(squash)((1e9, x))[1])(17.0), np.cosh(17) ** -2)
+    close(pa.grad(lambda x: batched(x, np.array([1e9, 1])).sum())(np.array([1e9, 17]))[1], np.cosh(17) ** -2)
     # tanh(17) is 31 roundings short of 1, so the input comes back roughly.
     close(pa.grad(lambda x: pa.invertible(squash, tolerance=np.inf)((1e9, x))[1])(17.0), np.cosh(17) ** -2, rtol=1 / 31)
 

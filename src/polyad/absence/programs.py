@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from polyad.absence import rules
 from polyad.absence.rules import Flow
@@ -26,10 +26,8 @@ from polyad.custom.linear_map import LinearMap
 from polyad.custom.linear_solve import LinearSolve
 from polyad.custom.rules import WithRules
 from polyad.diagnostics.lines import at_line
-from polyad.primitives.markers import Marker, MetNan, Seed
+from polyad.primitives.markers import Marker, Seed
 from polyad.primitives.products import Contract
-
-T = TypeVar("T")
 
 
 class Kind(NamedTuple):
@@ -181,10 +179,5 @@ def to_run(program: Program) -> Program:
     return careful(program) if program.derived("care", lambda: _Memory(program)).needs_care else program
 
 
-def attempt(program: Program, run: Callable[[Program], T]) -> T:
-    """Every call of compiled code goes through here, or comes here after `MetNan`."""
-    try:
-        return run(to_run(program))
-    except MetNan:
-        program.derived("care", lambda: _Memory(program)).needs_care = True
-    return run(careful(program))
+def take_care(program: Program) -> None:
+    program.derived("care", lambda: _Memory(program)).needs_care = True

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from polyad import trees
-from polyad.absence.programs import attempt
 from polyad.backends.devices import CPU, Device, as_device, device_of
 from polyad.backends.registry import MODULES, backend_named
 from polyad.control.call import Call
@@ -21,6 +20,7 @@ from polyad.core.runner import as_program
 from polyad.core.trace import ROOT
 from polyad.core.values import Concrete, NDArray, Resident, Value, contents, owned
 from polyad.diagnostics.tracebacks import boundary
+from polyad.dispatch.attempts import Form, attempt
 from polyad.dispatch.compile_time import announced, summary
 from polyad.dispatch.shared_code import Code, SharedCode
 from polyad.primitives.callbacks import Callback
@@ -82,11 +82,11 @@ def _run(program: Program, device: Device, values: Sequence[Concrete]) -> Sequen
         with announced(lambda: f"compiling {summary(program)}"):
             return _outside_jit.find(backend_named(device.backend), program)
 
-    def run(program: Program) -> Sequence[Concrete]:
-        code = program.derived(device.backend, lambda: code_for(program))
+    def run(form: Form) -> Sequence[Concrete]:
+        code = form.program.derived(device.backend, lambda: code_for(form.program))
         return code.executable.run(device, [*code.arguments, *values])
 
-    return attempt(program, run)
+    return attempt(program, device, values, run)
 
 
 def _run_on_host(program: Program, arrays: Sequence[NDArray]) -> list[NDArray]:

@@ -13,10 +13,9 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import FunctionType, NoneType
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, cast, overload
 
 from polyad import trees
-from polyad.absence.programs import attempt, to_run
 from polyad.api.devices import backend_names, devices
 from polyad.api.lowered import Lowered
 from polyad.api.pickling import FunctionLike
@@ -31,11 +30,11 @@ from polyad.core.values import Concrete, Tangent, Value, owned
 from polyad.diagnostics.source import user_line
 from polyad.diagnostics.tracebacks import boundary, hide_our_frames
 from polyad.dispatch.arguments import check_callable, wraps
-from polyad.dispatch.dispatcher import Dispatcher, Found
+from polyad.dispatch.attempts import GAVE_UP, Form, attempt, first_form
+from polyad.dispatch.dispatcher import NO_SHORTCUT, Dispatcher, Found
 from polyad.dispatch.signatures import Arguments, Signature
 from polyad.dispatch.surroundings import Surroundings
 from polyad.dispatch.variants import Variant
-from polyad.primitives.markers import MetNan
 from polyad.settings import config
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.threads import cached_property
@@ -100,7 +99,8 @@ class Jitted(FunctionLike):
     def explain(self) -> str:
         """Each variant with its shapes, and the line behind each guard and each pinned axis.
 
-        Then comes the time that it took to trace and compile, and the lines that most of that went to.
+        Then comes the time that it took to trace and compile, and the lines that most of that went to. If its last call
+        recomputed loops to stay within `gradient_memory`, those are named.
         """
         return self._dispatcher.explain()
 
@@ -109,23 +109,24 @@ class Jitted(FunctionLike):
         """Trace for these arguments, which may be `ShapeDtypeStruct`s, without running."""
         arguments = Arguments(self._signature, args, kwargs)
         variant, sizes = self._find(arguments, arguments.converted(type_of))
-        return Lowered(variant, variant.free(sizes), functools.partial(self._compiled, arguments, variant))
+        return Lowered(variant, variant.free(sizes), functools.partial(self._compiled, arguments, variant, sizes))
 
-    def _compiled(self, example: Arguments, variant: Variant) -> Callable[..., Any]:
+    def _compiled(self, example: Arguments, variant: Variant, at: Mapping[Symbol, Dim]) -> Callable[..., Any]:
         if not variant.reusable:
             raise TypeError(f"{self!r} closes over traced arrays, so compile it outside jit, grad and vmap")
         device, no_static = self._device(variant.captured), Signature(self._fun, None, None)
-        self._prepare(variant, to_run(variant.program), device)
+        self._prepare(variant, first_form(variant.program, device, at).program, device)
         names, structure = [place for place in example.dynamic if isinstance(place, str)], example.structure
-        shortcuts: list[Callable[..., Any]] = []
+        shortcuts: list[tuple[object, Callable[..., Any]]] = []  # With the settings of its time.
 
         def call(*args: Any, **kwargs: Any) -> Any:
             if sorted(kwargs) != sorted(names):
                 raise TypeError(f"the function was compiled for the keywords {names}, but got {list(kwargs)}")
             args = (*args, *map(kwargs.get, names))
-            with contextlib.suppress(MetNan):
-                if shortcuts and context.trace is ROOT and (result := shortcuts[0](*args)) is not None:
-                    return result
+            for settings, shortcut in shortcuts if context.trace is ROOT else ():
+                with contextlib.suppress(*GAVE_UP):
+                    if settings is config.settings and (result := shortcut(*args)) is not None:
+                        return result
             arguments = Arguments(no_static, args, {})
             values = arguments.converted(borrow)
             given = [value.type for value in values]
@@ -134,11 +135,14 @@ class Jitted(FunctionLike):
                     f"the function was compiled for {structure} of {list(variant.types)}, "
                     f"but got {arguments.structure} of {given}"
                 )
-            if context.trace is not ROOT or not all(isinstance(value, Concrete) for value in values):
+            concrete = [value for value in values if isinstance(value, Concrete)]
+            if context.trace is not ROOT or len(concrete) < len(values):
                 raise TypeError("a compiled function cannot be transformed; use the jitted one")
-            entry, results = attempt(variant.program, functools.partial(self._run, variant, sizes, device, values))
+            entry, results = self._run(variant, sizes, device, concrete)
             if entry and variant.result.num_leaves:
-                shortcuts[:] = [arguments.shortcut(entry, variant.result, Surroundings(), by_kind=False)]
+                shortcuts[:] = [
+                    (config.settings, arguments.shortcut(entry, variant.result, Surroundings(), by_kind=False))
+                ]
             return trees.from_values(variant.result, results)
 
         return call
@@ -161,7 +165,7 @@ class Jitted(FunctionLike):
                         result = shortcut(*args)
                     if result is not None and (trace is ROOT or trace.accepts(program, result)):
                         return result
-                except MetNan:
+                except GAVE_UP:
                     pass
             run = functools.partial(self._call, args, kwargs)  # A lambda would need cells, which slow the path above.
             return context.trace.checked_call("result", run, self._fun, args, kwargs)
@@ -185,14 +189,14 @@ class Jitted(FunctionLike):
         if not context.trace.runs_directly(variant.program) or len(concrete) < len(values) or not variant.reusable:
             return in_the_trace()
         device = self._device([*variant.captured, *values])
-        entry, results = attempt(
-            variant.program, functools.partial(self._run, variant, variant.free(sizes), device, concrete)
-        )
+        entry, results = self._run(variant, variant.free(sizes), device, concrete)
         if entry and variant.result.num_leaves:
             shortcut = arguments.shortcut(
                 entry, variant.result, variant.surroundings, self._dispatcher.depends_on_kinds
             )
             self._dispatcher.last = config.settings, arguments.keywords, shortcut, variant.program
+        elif variant.recomputed:  # So that the next call which fits says so.
+            self._dispatcher.last = NO_SHORTCUT
         result = trees.from_values(variant.result, results)
         return result if context.trace.accepts(variant.program, result) else in_the_trace()
 
@@ -203,20 +207,22 @@ class Jitted(FunctionLike):
         return found if len(wanted) > 1 and (found := device_of(values)) in wanted else wanted[0]
 
     def _run(
-        self,
-        variant: Variant,
-        sizes: Mapping[Symbol, Dim],
-        device: Device,
-        values: Sequence[Concrete],
-        program: Program,
+        self, variant: Variant, sizes: Mapping[Symbol, Dim], device: Device, values: Sequence[Concrete]
     ) -> tuple[Callable[..., Any] | None, Sequence[Concrete]]:
-        self._prepare(variant, program, device)
-        executable, constants, entry, *_ = self._dispatcher.best_code(self._fun, variant, program, device, sizes)
-        before = executable.generated
-        try:
-            return entry, executable.run(device, [*constants, *values])
-        finally:
-            self._dispatcher.compiles += executable.generated - before
+        """The results, and any entry that later calls can start with."""
+
+        def run(form: Form) -> tuple[Callable[..., Any] | None, Sequence[Concrete]]:
+            self._prepare(variant, form.program, device)
+            executable, constants, entry, *_ = self._dispatcher.best_code(
+                self._fun, variant, form.program, device, sizes
+            )
+            before, variant.recomputed = executable.generated, form.recomputed
+            try:
+                return entry if form.serves_all else None, executable.run(device, [*constants, *values])
+            finally:
+                self._dispatcher.compiles += executable.generated - before
+
+        return attempt(variant.program, device, cast(list[Concrete], [*variant.captured, *values]), run)
 
     def _prepare(self, variant: Variant, program: Program, device: Device) -> None:
         if (program, device) not in variant.compiled and self._dispatcher.compile(self._fun, variant, program, device):

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from polyad.absence.programs import attempt
 from polyad.api.jit import Jitted, jit, traced_for
 from polyad.backends.cpu.emit.probes import Row
 from polyad.backends.cpu.python.executable import NativeExecutable
@@ -22,6 +21,7 @@ from polyad.core.program import Program
 from polyad.core.values import Concrete
 from polyad.diagnostics.source import NOWHERE, Line
 from polyad.diagnostics.tracebacks import boundary
+from polyad.dispatch.attempts import attempt
 from polyad.ir import loops
 from polyad.ir.loops import Parallel, Perform, Statement, walk
 from polyad.ir.tensors import Routine
@@ -123,7 +123,7 @@ def profile(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:
     of a second, or just once if it has effects, such as prints.
     """
     variant, arrays = traced_for(fun if isinstance(fun, Jitted) else jit(fun), args, kwargs)
-    return attempt(variant.program, lambda program: _measured(program, variant.guards, arrays))
+    return attempt(variant.program, CPU, arrays, lambda form: _measured(form.program, variant.guards, arrays))
 
 
 def _measured(program: Program, guards: Sequence[Guard], arrays: Sequence[Concrete]) -> Profile:

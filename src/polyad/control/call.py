@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,7 @@ from polyad.control.higher_order import (
     perturbed_of,
     thread_sums,
 )
+from polyad.control.tapes import is_repeatable, stacks_in, take_room, without_tapes
 from polyad.core import dtypes
 from polyad.core.array import describe
 from polyad.core.dead_code import used_inputs
@@ -91,6 +93,8 @@ class Call(HigherOrder):
         return [next(results) if position is None else operands[position] for position in passed]
 
     def jvp(self, *operands: Dual) -> list[Dual]:
+        if self.program.bound_symbols and not is_repeatable(self):  # The second stage would run a `while_loop` again.
+            return jvp(lambda *values: replay(self.program, values, dict(self.sizes)), operands)
         joint, nonzero = jvp_program(self.program, perturbed_of(operands))
         results = self.on(joint).bind(*flatten_duals(operands))
         return pair_up(results[: len(nonzero)], results[len(nonzero) :], nonzero)
@@ -101,6 +105,10 @@ class Call(HigherOrder):
 
     def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Flags, invariant: Flags) -> list[Value]:
         stages, second = self.stages(unknown, invariant)
+        tapes = (x.type.with_sizes(dict(self.sizes)) for x in stages.residuals if x in stacks_in(stages.first))
+        if not take_room(stage, tapes):
+            stages = stages.first.derived(("without tapes", stages.second), functools.partial(without_tapes, stages))
+            second = self.on(stages.second)
         known = self.on(stages.first).bind(*compress(operands, opposite(unknown)))
         late = stage(second, [*known[stages.known_count :], *compress(operands, unknown)])
         return merge(stages.unknown, known, late)
@@ -224,6 +232,8 @@ class Checkpoint(Call):
         return slice(None)
 
     def evaluate(self, *operands: NDArray) -> list[NDArray]:
+        if self.sealed and stacks_in(self.program):  # The compiler must see both ends of each tape.
+            return super().evaluate(*operands)
         return evaluate(lambda *values: replay(self.program, values), operands)
 
     def stages(self, unknown: Flags, invariant: Flags) -> tuple[PartialEval, Call]:

@@ -32,6 +32,25 @@ class HigherOrder(Primitive):
         fields = [value if isinstance(value, tuple) else (value,) for value in self.parameters.values()]
         return [part for field in fields for part in field if isinstance(part, Program)]
 
+    @property
+    def bodies(self) -> Sequence[Program]:
+        """The programs that it runs, as opposed to those that it holds for transformations."""
+        return self.programs
+
+    @property
+    def first_stack(self) -> int | None:
+        """If it is a loop, where its stacked results begin."""
+        return None
+
+    @property
+    def repeatable_stacks(self) -> Sequence[bool]:
+        """Which of those can be made again."""
+        return ()
+
+    def apart(self, operands: Sequence[Value], taped: Sequence[bool]) -> list[Value]:
+        """`bind`, but the chosen stacks of a loop come from another, which can run any number of times."""
+        raise NotImplementedError
+
     def map_programs(self, change: Callable[[Program], Program]) -> Self:
         def changed(value: Any) -> Any:
             if type(value) is tuple:
@@ -39,6 +58,9 @@ class HigherOrder(Primitive):
             return change(value) if isinstance(value, Program) else value
 
         return dataclasses.replace(self, **{name: changed(value) for name, value in self.parameters.items()})
+
+    def map_bodies(self, change: Callable[[Program], Program]) -> Self:
+        return self.map_programs(lambda program: change(program) if program in self.bodies else program)
 
     def with_constants(self, new: tuple[Var, ...], operands: tuple[Term, ...]) -> tuple[Self, tuple[Term, ...]]:
         """This primitive and its operands, with further first inputs for each program. It can only be lowered."""

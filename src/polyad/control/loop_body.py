@@ -13,12 +13,14 @@ from typing import NamedTuple, TypeVar
 
 from polyad.control.guarded_writes import guarding_writes
 from polyad.control.higher_order import either, keeping_inputs, keeping_outputs
+from polyad.control.tapes import is_repeatable
 from polyad.core.dead_code import prune, used_inputs
 from polyad.core.lists import chop, opposite
 from polyad.core.primitive import Batched, Dual
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.staging import replay
 from polyad.core.trace import context
+from polyad.core.types import ArrayType
 from polyad.core.values import Literal, Value
 from polyad.primitives.checks import WrapCheck
 from polyad.primitives.views import mapped, move_axis, tangent_of
@@ -26,7 +28,7 @@ from polyad.shapes.polynomial import Dim
 from polyad.transforms.batch import batch_program
 from polyad.transforms.grid import in_a_body
 from polyad.transforms.jvp import jvp_program, pair_up
-from polyad.transforms.partial_eval import Flags, partial_eval_program, recompute
+from polyad.transforms.partial_eval import Flags, partial_eval_program, recompute, silenced_program
 from polyad.transforms.residuals import worth_repeating
 
 T = TypeVar("T")
@@ -97,6 +99,22 @@ class Body(NamedTuple):
         program = keeping_inputs(program, needed + [True] * (len(self.program.inputs) - self.constants))
         return Body(program, len(values), self.carried), values
 
+    @property
+    def recorded(self) -> list[Var]:
+        """The results of the equations that must not run twice."""
+        return [var for e in self.program.equations if not is_repeatable(e.primitive) for var in e.results]
+
+    def apart(self, taped: Sequence[bool]) -> tuple[Body, Body]:
+        """This body without the chosen stacks, and a repeatable one that gives only those.
+
+        The first stacks what is `recorded` after the rest, and the second takes that as further slices.
+        """
+        program, recorded, (carried, stacked) = self.program, self.recorded, self.outputs(self.program.outputs)
+        real = prune(program.with_outputs([*carried, *compress(stacked, opposite(taped)), *recorded]))
+        equations = tuple(equation for equation in program.equations if is_repeatable(equation.primitive))
+        again = Program((*program.inputs, *recorded), equations, (*carried, *compress(stacked, taped)))
+        return self._replace(program=real), self._replace(program=prune(silenced_program(again)))
+
     def pruned(self, used: Sequence[bool]) -> tuple[Body, list[bool], list[bool]]:
         """The body for the used results, with the inputs and outputs that it keeps."""
         carried, stacked = self.outputs(used)
@@ -155,6 +173,11 @@ class PartialEvalBody(NamedTuple):
     # Which of the first loop's constants and slices the second one reads too.
     shared_constants: list[int]
     shared_slices: list[int]
+
+    @property
+    def saved(self) -> list[ArrayType]:
+        """A row of each tape."""
+        return self.first.program.output_types[self.late.count(False) :]
 
     def second_operands(self, body: Body, operands: Sequence[Value], first_results: Sequence[Value]) -> list[Value]:
         known = list(compress(operands, opposite(self.unknown)))

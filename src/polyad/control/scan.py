@@ -10,12 +10,15 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from polyad.control.call import Call
 from polyad.control.higher_order import HigherOrder, Stage, check_operands, merge
-from polyad.control.loop_body import Body, batch_body, jvp_body, partial_eval_body
+from polyad.control.loop_body import Body, PartialEvalBody, batch_body, jvp_body, partial_eval_body
+from polyad.control.tapes import take_room
+from polyad.core.dead_code import prune
 from polyad.core.hooks import hooks
 from polyad.core.lists import chop, opposite
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
-from polyad.core.program import Program, Var
+from polyad.core.program import Program, Var, symbols_in
 from polyad.core.runner import run_compiled
 from polyad.core.staging import replay, stage_closed
 from polyad.core.types import ArrayType, witness_type
@@ -52,6 +55,52 @@ class LoopPrimitive(HigherOrder):
     @property
     def handed_on(self) -> slice:
         return slice(self.constants)
+
+    @property
+    def first_stack(self) -> int:
+        """A loop that binds its number of trips gives a witness of that first."""
+        return self.carried + (self.binds is not None)
+
+    @property
+    def repeatable_stacks(self) -> list[bool]:
+        recorded = self.body.recorded
+        can_record = self.program.bound_symbols.isdisjoint(symbols_in(recorded))
+        return [can_record and term not in recorded for term in self.program.outputs[self.carried :]]
+
+    def counted(self, body: Body, length: Dim) -> Scan:
+        """A scan that goes the way of this loop."""
+        return Scan(*body, length)
+
+    def _without(self, operands: Sequence[Value], taped: Sequence[bool]) -> tuple[list[Value], Scan, list[Value]]:
+        """Run without the chosen stacks. Gives the other results, a scan that makes those stacks, and its operands."""
+        real, again = self.body.apart(taped)
+        results, recorded = chop(
+            replace(self, program=real.program).bind(*operands), self.first_stack + taped.count(False)
+        )
+        length = self.length if isinstance(self, Scan) else results[0].shape[0]
+        return results, self.counted(again, length), [*operands, *recorded]
+
+    def apart(self, operands: Sequence[Value], taped: Sequence[bool]) -> list[Value]:
+        results, again, given = self._without(operands, taped)
+        final, stacks = chop(results, self.first_stack)
+        return final + merge(taped, stacks, again.bind(*given)[self.carried :])
+
+    def recomputing(self, stage: Stage, stages: PartialEvalBody, body: Body, operands: Sequence[Value]) -> list[Value]:
+        """`partial_eval` with no tape, where this is the first loop. What is staged runs it again."""
+        count, skipped = stages.late.count(False) - self.carried, self.first_stack - self.carried
+        taped = [k >= count and can for k, can in enumerate(self.repeatable_stacks)]
+        results, again, given = self._without(list(compress(operands, opposite(stages.unknown))), taped)
+        witness, known, saved = chop(results, skipped, self.carried + count)
+
+        def both(*values: Value) -> list[Value]:
+            inputs, stored, all_operands = chop(values, len(given), len(saved))
+            tapes = merge(taped[count:], stored, again.bind(*inputs)[self.carried :])
+            second = self.counted(stages.second, again.length)
+            return second.bind(*stages.second_operands(body, all_operands, [*known, *tapes]))
+
+        passed = [*given, *saved, *operands]
+        late = stage(Call(prune(stage_closed(both, [x.type for x in passed]))), passed)
+        return [*witness, *merge(stages.late, known, late)]
 
     def result_types(self, length: Dim, operands: Sequence[ArrayType]) -> list[ArrayType]:
         constants, carried, slices = self.body.inputs(self.program.input_types)
@@ -110,6 +159,9 @@ class Scan(LoopPrimitive):
     def on(self, body: Body) -> Self:
         return replace(self, program=body.program, constants=body.constants, carried=body.carried)
 
+    def counted(self, body: Body, length: Dim) -> Scan:
+        return replace(self.on(body), length=length)
+
     def run(self, *operands: Value, unchanged: Sequence[bool] = ()) -> list[Value]:
         """Bind this loop, first moving out of it whatever is the same on every trip."""
         body, (constants, initial, arrays) = self.body, self.body.inputs(operands)
@@ -136,6 +188,8 @@ class Scan(LoopPrimitive):
 
     def partial_eval(self, stage: Stage, operands: Sequence[Value], unknown: Flags, invariant: Flags) -> list[Value]:
         stages = partial_eval_body(self.body, unknown, invariant)
+        if not take_room(stage, (type.with_shape((self.length, *type.shape)) for type in stages.saved)):
+            return self.on(stages.first).recomputing(stage, stages, self.body, operands)
         known = self.on(stages.first).run(*compress(operands, opposite(stages.unknown)))
         return merge(
             stages.late, known, stage(self.on(stages.second), stages.second_operands(self.body, operands, known))

@@ -6,6 +6,8 @@ linearization runs once, effects included, saving residuals as it goes, and leav
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -14,16 +16,22 @@ from typing import Any
 from polyad.control.higher_order import Stage, either, keeping_inputs, merge
 from polyad.control.loop_body import Body, batch_body, jvp_body, partial_eval_body
 from polyad.control.scan import LoopPrimitive, Scan
+from polyad.control.tapes import GROWTH, OverBudget, bytes_of, is_repeatable, room_for_tapes, take_room
 from polyad.core import dtypes
 from polyad.core.dead_code import used_inputs
 from polyad.core.lists import opposite
-from polyad.core.primitive import Batched, Dual, Primitive
-from polyad.core.program import Program, Var
+from polyad.core.primitive import Batched, Dual, Effect, Primitive
+from polyad.core.program import Program, Term, Var
+from polyad.core.size import size_value
+from polyad.core.staging import stage_closed
+from polyad.core.trace import context
 from polyad.core.types import ArrayType, witness_type
 from polyad.core.values import Value
 from polyad.ir.expressions import constant
 from polyad.ir.tensors import Tensor, building, declare, perform
-from polyad.shapes.polynomial import Dim, Symbol
+from polyad.primitives.checks import check
+from polyad.primitives.elementwise import convert
+from polyad.shapes.polynomial import Dim, Symbol, estimate
 from polyad.transforms.batch import batch_program
 from polyad.transforms.lower import lower_program
 from polyad.transforms.partial_eval import Flags, partial_eval_program
@@ -60,6 +68,29 @@ class While(LoopPrimitive):
         loop = self.on(Body(program, len(tested) + len(hoisted), self.carried), condition)
         return loop.bind(*constants, *hoisted, *initial)
 
+    def at_most(self, trips: Dim, operands: Sequence[Value]) -> list[Value]:
+        """`bind`, but raise `OverBudget` once it has made more than so many."""
+        number, test = ArrayType((), dtypes.INT64), self.condition
+        step = stage_closed(lambda left: [left - 1], [number])
+        both = stage_closed(lambda left, goes_on: [goes_on & (left >= 0)], [number, test.output_types[0]])
+        carried, stacked = self.body.outputs(self.program.outputs)
+        inputs, outputs = self.program.inputs + step.inputs, (*carried, *step.outputs, *stacked)
+        body = Body(Program(inputs, self.program.equations + step.equations, outputs), self.constants, self.carried + 1)
+        tested: dict[Term, Term] = {both.inputs[1]: test.outputs[0]}
+        joined = tuple(e._replace(operands=tuple(tested.get(x, x) for x in e.operands)) for e in both.equations)
+        condition = Program((*test.inputs, both.inputs[0]), test.equations + joined, both.outputs)
+        results = self.on(body, condition).bind(*operands, convert(size_value(trips), dtypes.INT64))
+        left = results.pop(self.first_stack)
+        check(left < 0, left, OverBudget, "")
+        return results
+
+    def _within(self, room: float, row: Sequence[ArrayType], operands: Sequence[Value]) -> list[Value] | None:
+        """The results, if the loop can be tried now and dropped unnoticed, and so many bytes hold its rows."""
+        if context.trace.concrete and self.effect <= Effect.RAISES and is_repeatable(self):
+            with contextlib.suppress(OverBudget):
+                return self.at_most(int(room / GROWTH / max(estimate(bytes_of(row)), 1)), operands)
+        return None
+
     def infer(self, *operands: ArrayType) -> list[ArrayType]:
         assert self.condition.output_types[0].matches(ArrayType((), dtypes.BOOL))
         return [witness_type(self.trips), *self.result_types(self.trips, operands)]
@@ -78,7 +109,14 @@ class While(LoopPrimitive):
         if test.unknown[0]:
             return stage(self, operands)
         first = self.on(stages.first, test.first.with_outputs(test.first.outputs[:1]))
-        witness, *known = first.bind(*compress(operands, opposite(stages.unknown)))
+        given, room = list(compress(operands, opposite(stages.unknown))), room_for_tapes(stage)
+        if room == math.inf or not stages.saved:
+            witness, *known = first.bind(*given)
+        elif found := first._within(room, stages.saved, given):
+            witness, *known = found
+            take_room(stage, [x.type for x in known[stages.late.count(False) :]])
+        else:
+            return first.recomputing(stage, stages, self.body, operands)
         second = Scan(*stages.second, witness.shape[0])
         return [witness, *merge(stages.late, known, stage(second, stages.second_operands(self.body, operands, known)))]
 

@@ -49,6 +49,8 @@ class Trace:
     transparent = False
     # Whether a call of a jitted function may stay a call under it. Most traces need to see inside.
     keeps_calls = False
+    # About how many arrays the root computes for each that is computed under this trace.
+    copies: float = 1
 
     def __init__(self) -> None:
         self.parent = context.trace
@@ -58,7 +60,7 @@ class Trace:
         self.memory: dict[Hashable, Any] = {}
         self.compiling = self.compiling or self.parent.compiling
         self.concrete = self.concrete and self.parent.concrete
-        self.late = self.parent.late
+        self.late, self.copies = self.parent.late, self.copies * self.parent.copies
 
     @property
     def main(self) -> Trace:

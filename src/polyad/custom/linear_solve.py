@@ -37,6 +37,10 @@ class LinearSolve(HigherOrder):
     general: tuple[Program, ...] = ()
 
     @property
+    def bodies(self) -> Sequence[Program]:
+        return [self.solve]
+
+    @property
     def for_any_side(self) -> LinearSolve:
         return replace(self, solve=self.general[0], general=()) if self.general else self
 

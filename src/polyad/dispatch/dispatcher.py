@@ -42,7 +42,7 @@ from polyad.trees.arrangement import nodes
 from polyad.trees.reach import pin_sizes
 
 Found = tuple[Variant, dict[Symbol, Dim]]
-_NO_SHORTCUT = None, (), callable, None
+NO_SHORTCUT = None, (), callable, None
 
 
 def _forget(caches: Sequence[Recent[Any]], state: Surroundings) -> None:
@@ -84,7 +84,7 @@ class Dispatcher:
         self.shared, self._specialised = SharedCode(), 0
         self._descriptions: weakref.WeakKeyDictionary[Variant, list[str]] = weakref.WeakKeyDictionary()
         # The settings and keywords of the last call, and the quick way to its code.
-        self.last: tuple[object, tuple[str, ...], Callable[..., Any], Any] = _NO_SHORTCUT
+        self.last: tuple[object, tuple[str, ...], Callable[..., Any], Any] = NO_SHORTCUT
 
     def is_untouched(self) -> bool:
         """Whether all that its traces could read is as it was."""
@@ -99,6 +99,8 @@ class Dispatcher:
             lines += [
                 f"  {note}" for note in variant.notes + by_lines(variant.program, variant.tracing, variant.compiling)
             ]
+            limit = f"to stay within gradient_memory, which is {config.gradient_memory:,} bytes"
+            lines += [f"  its last call recomputed the loop at {line}, {limit}" for line in variant.recomputed]
         return "\n".join(lines) or "not traced yet"
 
     def compile(self, fun: Callable[..., Any], variant: Variant, program: Program, device: Device) -> bool:
@@ -196,7 +198,7 @@ class Dispatcher:
                 if variant.reusable:
                     variant.surroundings, (static, classes) = surroundings, arguments.behaviour()
                     variant.is_untouched = surroundings.note([fun, *static], classes, loans, variant.captured)
-                    self.last = _NO_SHORTCUT  # It may not have had anything to watch.
+                    self.last = NO_SHORTCUT  # It may not have had anything to watch.
             return variant, sizes
 
         if showing.disguised:  # The caller is being tested, so this must really run, and leave no mark.

@@ -14,6 +14,7 @@ from polyad.core.program import Program
 from polyad.core.staging import Staged, stage
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete
+from polyad.diagnostics.source import Line
 from polyad.dispatch.small_sizes import Accounts
 from polyad.dispatch.surroundings import Surroundings
 from polyad.settings import config
@@ -53,10 +54,11 @@ class Variant:
         if any(result != self.result for result in self.results.values()):
             raise TypeError("jit: the structure of the result depends on the order in which branches write their keys")
         self.notes: list[str] = []
+        self.recomputed: Sequence[Line] = ()  # The loops that its last call ran again, to save memory.
         self.tracing = self.compiling = 0.0  # In seconds.
         self.surroundings = Surroundings()
         self.is_untouched: Callable[[], bool] = lambda: True  # Whether all that the trace could read is as it was.
-        # For the program or its careful form, on a device.
+        # For each form of the program, on a device.
         self.compiled: dict[tuple[Program, Device], Compiled] = {}
         guards = list(scope.guards) if scope else []
         self._solved = _solve_equalities(guards)

@@ -15,13 +15,10 @@ import numpy as np
 
 from polyad.core import dtypes
 from polyad.core.values import Value, literal
-from polyad.diagnostics.source import Line
-from polyad.primitives.arithmetic import absolute, floor, is_finite, maximum, minimum
-from polyad.primitives.checks import Check
+from polyad.primitives.arithmetic import absolute, is_finite, maximum, minimum
 from polyad.primitives.complex import imag, real
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.reductions import reduce_axes
-from polyad.primitives.transcendental import log
 from polyad.primitives.views import reshape
 
 # By the bytes of the narrowest float. In 100,000 steps a pendulum drifts by some 1e-10 in float64 and 3e-3 in float32,
@@ -30,25 +27,21 @@ _TOLERANCES = {8: 3e-8, 4: 1e-2, 2: 0.25}
 # An input that is tiny beside its result gathers the result's roundings, so its scale is at least this share of that.
 _LEAST_SHARES = {8: 1e-3, 4: 0.1, 2: 0.25}
 
-_MESSAGE = (
-    "invertible: the input that was rebuilt from the result is off by 1e{{0}} of its size or more, and the tolerance "
-    "is {tolerance:g}, so the gradient would be wrong. Friction, saturation and chaos lose what rebuilding needs. "
-    "Loop over shorter stretches, each of them invertible, or use pa.checkpoint"
-)
 
-
-def check_drift(
+def has_drifted(
     inputs: Sequence[Value],
     rebuilt: Sequence[Value],
     results: Sequence[Value],
     tolerance: float | None,
     batch_axes: int,
-    line: Line,
-) -> None:
-    """Each array is held to its own scale, in each example along the leading `batch_axes`."""
+) -> Value | None:
+    """Each array is held to its own scale, in each example along the leading `batch_axes`.
+
+    It gives None if nothing can have drifted.
+    """
     floats = [x for x in (*inputs, *results) if dtypes.is_inexact(x.dtype)]
     if tolerance == math.inf or not floats:
-        return
+        return None
     parts = [dtypes.real_part(x.dtype) for x in floats]
     wide = dtypes.FLOAT64 if dtypes.FLOAT64 in parts else dtypes.FLOAT32
     narrowest = min(dtype.itemsize for dtype in parts)
@@ -80,6 +73,4 @@ def check_drift(
             errors = select(is_finite(magnitudes(x)), magnitudes(found - x), 0)
             excused = ~is_finite(errors) & ~reshape(sound, sound.shape + (1,) * (x.ndim - sound.ndim))
             worst = maximum(worst, over_example("max", select(excused, 0, errors)) / scale)
-    failed = ~(worst <= tolerance)
-    digits = convert(floor(log(select(failed & (worst < 1), worst, 1)) / math.log(10)), dtypes.INT64)
-    Check(ValueError, _MESSAGE.format(tolerance=tolerance), (), line.forward).bind(failed, digits)
+    return reduce_axes("or", ~(worst <= tolerance), range(worst.ndim))

@@ -2,7 +2,8 @@
 
 The backward pass goes through the equations from last to first, as any does. But the values that an equation's
 derivative needs are recovered from the result just when they are needed, and die soon after. A loop becomes one
-loop backwards, which carries the state beside its cotangent. At the end, what was recovered is compared with the input.
+loop backwards, which carries the state beside its cotangent. At the end, what was recovered is compared with the input,
+and if it has drifted, the gradient is taken again in the usual way.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 from polyad.control.call import Call, call
+from polyad.control.cond import Cond
 from polyad.control.deferred import Deferred, Function
 from polyad.control.higher_order import Stage, flatten_duals, merge, perturbed_of
 from polyad.control.loop_body import Body
@@ -21,20 +23,21 @@ from polyad.control.while_loop import While
 from polyad.core import dtypes
 from polyad.core.dead_code import prune
 from polyad.core.lists import chop, opposite
-from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
+from polyad.core.primitive import Accumulator, Batched, Dual
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.staging import Environment, replay, stage_closed
 from polyad.core.values import Literal, Value
 from polyad.custom.linear_map import LinearMap
-from polyad.diagnostics.lines import call_at, current_line
-from polyad.inverses.drift import check_drift
+from polyad.diagnostics.lines import call_at
+from polyad.inverses.drift import has_drifted
 from polyad.inverses.inversion import Partial, is_reversed, known_part, recover, simple
+from polyad.primitives.elementwise import convert
 from polyad.primitives.views import mapped, tangent_of
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.transforms.batch import batch_program
 from polyad.transforms.jvp import jvp, jvp_program, pair_up
 from polyad.transforms.linearize import linearize
-from polyad.transforms.partial_eval import Flags
+from polyad.transforms.partial_eval import Flags, silenced_program
 from polyad.transforms.transpose import Sum, total_of, transpose
 
 Targets = Sequence[Accumulator | None]
@@ -106,7 +109,7 @@ class _Backward:
             }
             primitive, targets = equation.primitive.with_sizes(sizes), list(map(sum_for, equation.operands))
             if not (isinstance(primitive, Scan | While) and self.loop(primitive, equation, targets, totals)):
-                _pull_back(primitive, list(map(self.value, equation.operands)), targets, totals)
+                _pull_back(primitive.bind, list(map(self.value, equation.operands)), targets, totals)
 
         for term, cotangent in zip(program.outputs, cotangents, strict=True):
             if cotangent is not None and (total := sum_for(term)):
@@ -171,11 +174,11 @@ class _Backward:
                 equation.primitive.with_sizes(self.recovered.sizes).bind(*map(self.recovered.demand, equation.operands))
 
 
-def _pull_back(primitive: Primitive, operands: Sequence[Value], targets: Targets, totals: Partial) -> None:
+def _pull_back(function: Function, operands: Sequence[Value], targets: Targets, totals: Partial) -> None:
     active = [target is not None for target in targets]
     fixed = list(compress(operands, opposite(active)))
     varying = list(compress(operands, active))
-    _, nonzero, linear = linearize(lambda *xs: primitive.bind(*merge(active, fixed, xs)), varying)
+    _, nonzero, linear = linearize(lambda *xs: function(*merge(active, fixed, xs)), varying)
     transpose(linear.program, [*linear.captured, *filter(None, targets)], list(compress(totals, nonzero)))
 
 
@@ -183,7 +186,8 @@ def _pull_back(primitive: Primitive, operands: Sequence[Value], targets: Targets
 class Reversible(Call):
     """A call whose last `lost` operands follow from its results and the others, as do all the values in between.
 
-    A derivative saves those operands only to check that. They and the results start with `batch_axes` of examples.
+    A derivative saves those operands only to check that, and to fall back on. They and the results start with
+    `batch_axes` of examples.
     """
 
     lost: int = 0
@@ -228,7 +232,7 @@ class ReversibleJvp(Call):
             return super().partial_eval(stage, operands, unknown, invariant)
         program, kept = simple(self.original.program), len(primals) - self.original.lost
         results, nonzero = self.original.bind(*primals), jvp_program(self.original.program, self.perturbed)[1]
-        saved, original, line = [*primals, *results], self.original, current_line()
+        saved, original = [*primals, *results], self.original
 
         def forward(*values: Value) -> list[Value]:
             duals = pair_up(values[: len(primals)], values[len(saved) :], self.perturbed)
@@ -241,7 +245,19 @@ class ReversibleJvp(Call):
             rebuilding.run(sums, merge(nonzero, [None] * len(nonzero), cotangents))
             rebuilding.check()
             rebuilt = list(map(rebuilding.value, program.inputs[kept:]))
-            check_drift(inputs, rebuilt, outputs, original.tolerance, original.batch_axes, line)
+            found = [total_of(total) for total in sums if total]
+            if (drifted := has_drifted(inputs, rebuilt, outputs, original.tolerance, original.batch_axes)) is None:
+                return found
+            operands = [*known, *inputs, *cotangents, *found]
+            branches = (stage_closed(f, [x.type for x in operands]) for f in (lambda *xs: xs[-len(found) :], exactly))
+            return Cond(tuple(branches)).bind(convert(drifted, dtypes.INT64), *operands)
+
+        def exactly(*values: Value) -> list[Value]:
+            """The usual way, from the input. That stores states, or recomputes them if they pass the budget."""
+            inputs, cotangents, _ = chop(values, len(primals), sum(nonzero))
+            sums = [Sum(type) if flag else None for type, flag in zip(program.input_types, self.perturbed, strict=True)]
+            totals = merge(nonzero, [None] * len(nonzero), cotangents)
+            _pull_back(lambda *xs: replay(silenced_program(program), xs), inputs, sums, totals)
             return [total_of(total) for total in sums if total]
 
         def compiled(function: Function, linear: Sequence[Value]) -> Deferred:

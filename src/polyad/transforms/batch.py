@@ -21,7 +21,7 @@ from polyad.core.values import Value
 from polyad.diagnostics.lines import call_at
 from polyad.primitives.views import mapped
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.polynomial import Dim, Symbol
+from polyad.shapes.polynomial import Dim, Symbol, estimate
 from polyad.transforms.partial_eval import PartialEvalTrace
 
 
@@ -30,7 +30,8 @@ class _ExampleTrace(PartialEvalTrace):
 
     concrete = False
 
-    def __init__(self) -> None:
+    def __init__(self, size: Dim) -> None:
+        self.copies = estimate(size)
         super().__init__("vmap")
         self.bound: set[Symbol] = set()
 
@@ -51,7 +52,7 @@ def example_type(x: Batched) -> ArrayType:
 
 def stage_example(function: Callable[..., Sequence[Value]], inputs: Sequence[Batched]) -> tuple[Program, list[Batched]]:
     """What the function does for one example, and that program's inputs, the shared ones first."""
-    trace = _ExampleTrace()
+    trace = _ExampleTrace(next((x.value.shape[0] for x in inputs if x.mapped), 1))
     trace.choices = None if open_choices() else Choices()
     with under(trace):
         outputs = function(*[trace.new_input(example_type(x)) if x.mapped else x.value for x in inputs])

@@ -31,6 +31,7 @@ class JVPTrace(Trace):
 
     name = "a derivative"
     keeps_calls = True
+    copies = 2
 
     def dual(self, value: Value) -> Dual:
         return value.dual if type(value) is JVPTracer and value.trace is self else Dual(value, None)

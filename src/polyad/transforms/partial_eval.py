@@ -34,6 +34,8 @@ class PartialEvalTrace(StagingTrace):
     keeps_calls = True
     # Inside a loop, for each operand of the equation in hand.
     invariant: Flags = ()
+    # Outside `jit`, the bytes of the tapes that it holds.
+    taped: float = 0
 
     def term(self, value: Value) -> Term:
         if (

@@ -10,8 +10,8 @@ import pytest
 
 import polyad as pa
 import polyad.numpy as pnp
+from polyad import quotas
 from polyad.backends.cpu.llvm.machine import host
-from polyad.backends.cpu.python import cores
 from polyad.compiler import pipeline
 from polyad.ir.loops import Parallel, walk
 
@@ -81,16 +81,16 @@ def test_the_quota_of_a_container(groups, files, expected, tmp_path):
     for name, text in {"groups": groups, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    assert cores.quota(tmp_path / "groups", tmp_path) == expected
+    assert quotas.cpu_quota(tmp_path / "groups", tmp_path) == expected
 
 
 def test_blas_keeps_to_the_quota():
     code = """
 import numpy as np, threadpoolctl, polyad as pa
-from polyad.backends.cpu.python import cores
-cores.quota = lambda: 0.5
+from polyad import quotas
+quotas.cpu_quota = lambda: 0.5
 pa.jit(pa.numpy.linalg.inv)(np.eye(20))
-print(({library["num_threads"] for library in threadpoolctl.threadpool_info()}, cores.thread_count()))
+print(({library["num_threads"] for library in threadpoolctl.threadpool_info()}, quotas.thread_count()))
 """
     environment = {name: value for name, value in os.environ.items() if not name.endswith("NUM_THREADS")}
     assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).strip() == "({1}, 1)"

@@ -51,7 +51,7 @@ def _rewritten(equation: Equation) -> Equation:
         return equation
     if any(move_loop_products(program) is not program for program in primitive.programs):
         equation = equation._replace(primitive=(primitive := primitive.map_programs(move_loop_products)))
-    if type(primitive) is not Scan or not any(map(_is_large, primitive.program.equations)):
+    if type(primitive) is not Scan or not has_large_products(primitive.program):
         return equation
     if estimate(primitive.length) < LEAST_TRIPS or (plan := _Plan(primitive)).is_empty:
         return equation
@@ -65,6 +65,10 @@ def _elements(terms: Iterable[Term]) -> float:
 def _is_large(equation: Equation) -> bool:
     arrays = (*equation.operands, *equation.results)
     return type(equation.primitive) is Contract and max(_elements([x]) for x in arrays) >= LEAST_WEIGHTS
+
+
+def has_large_products(body: Program) -> bool:
+    return any(map(_is_large, body.equations))
 
 
 def _widens(equation: Equation) -> bool:

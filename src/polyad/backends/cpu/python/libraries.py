@@ -12,23 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polyad.backends.cpu import maths
 from polyad.backends.cpu.llvm.builder import Module
 from polyad.backends.cpu.llvm.machine import host
-from polyad.backends.cpu.llvm.operands import Type
 from polyad.backends.cpu.python import linker
-from polyad.backends.cpu.python.cores import hold_blas_to_the_quota, thread_count
-from polyad.backends.cpu.runtime import (
-    elimination,
-    fourier,
-    fresh_keys,
-    matrix_products,
-    memory,
-    nan_search,
-    pool,
-    small_svd,
-    sorting,
-)
+from polyad.backends.cpu.runtime import fresh_keys, memory, pool
+from polyad.backends.cpu.runtime.catalogue import part_for
+from polyad.quotas import hold_blas_to_the_quota, thread_count
 
 
 def load(module: Module) -> tuple[linker.Library, bool]:
@@ -46,6 +35,8 @@ def load_forever(name: str, define: Callable[..., Module], *arguments: Any) -> l
 
 @functools.cache
 def address(name: str) -> int:
+    if part := part_for(name, host()):
+        return load_forever(part.key, part.define)[part.function]
     match name.split("."):
         case "memory", function:
             return _memory()[function]
@@ -54,22 +45,6 @@ def address(name: str) -> int:
         case "keys", "take":
             library = load_forever(name, fresh_keys.definition)
             return with_state(library, lambda: os.urandom(fresh_keys.STATE_BYTES))["take"]
-        case "nans", function:
-            return load_forever("nans", nan_search.definition)[function]
-        case "sort", dtype:
-            return load_forever(name, sorting.definition, np.dtype(dtype))["argsort"]
-        case "product", type:
-            return load_forever(name, matrix_products.definition, Type(type[0], int(type[1:])), host())["run"]
-        case "svd", type:
-            return load_forever(name, small_svd.definition, Type("f", int(type[1:])), host().register_bytes)["run"]
-        case "elimination", function, type:
-            element = Type("f", int(type[1:]))
-            return load_forever(f"elimination.{type}", elimination.definition, element, host().register_bytes)[function]
-        case "fourier", function, type:
-            return load_forever(f"fourier.{type}", fourier.definition, int(type[1:]), host().register_bytes)[function]
-        case "maths", function, type:
-            lanes, _, bits = type.removeprefix("v").partition("f")
-            return load_forever(name, maths.definition, function, Type("f", int(bits), int(lanes or 1)))[name]
         case ("blas" | "lapack") as library, routine:  # SciPy is slow to import, and most programs do without it.
             exports = importlib.import_module(f"scipy.linalg.cython_{library}").__pyx_capi__
             hold_blas_to_the_quota()

@@ -22,7 +22,7 @@ from polyad.backends.cpu.llvm.builder import Module
 from polyad.backends.cpu.llvm.compilation import Compilation
 from polyad.backends.cpu.llvm.machine import host, llvm, lock
 from polyad.backends.cpu.python import disk_cache
-from polyad.backends.cpu.python.cores import thread_count
+from polyad.quotas import thread_count
 
 _loaded: weakref.WeakValueDictionary[str, Library] = weakref.WeakValueDictionary()
 _serial = itertools.count()
