@@ -144,3 +144,11 @@ def test_a_total_that_no_trip_of_a_map_adds_to():
     by_x, by_y = pa.jit(pa.grad(outer, (0, 1)), shapes=("(m, n)", "n"))(x, np.ones(3))
     assert_allclose(by_x, np.cos(x))
     assert_array_equal(by_y, 0)
+
+
+def test_the_gradient_of_one_ragged_row_does_not_go_through_all_values():
+    rows = pa.Ragged(np.arange(777.0), np.full(111, 7))
+    slopes = pa.jit(pa.grad(lambda rows: pa.vmap(lambda row: row.sum() ** 2)(rows).sum()))
+    np.testing.assert_allclose(slopes(rows).values, np.repeat(2 * np.arange(777.0).reshape(-1, 7).sum(1), 7))
+    *_, backward = slopes.lower(rows).as_text("loops", after="fuse").split("repeat")
+    assert "< 777" not in backward.split("\n  allocate")[0].split("\n  kernel")[0]

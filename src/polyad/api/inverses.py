@@ -68,8 +68,8 @@ def invertible(f: Function, tolerance: float | None = None) -> Function:
     """`f`, but a gradient saves only its first argument and its result, and rebuilds every state in between.
 
     Its memory then grows with neither depth nor steps. Rounding makes the rebuilt states drift, so if the argument
-    comes back with a relative error above `tolerance`, by default 3e-8 or 1e-2 in float32, the gradient is taken again in
-    the usual way, within `gradient_memory`.
+    comes back with a relative error above `tolerance`, by default 3e-8 or 1e-2 in float32, the gradient is taken again
+    in the usual way, within `gradient_memory`.
     """
     check_callable("invertible", f)
     if tolerance is not None and not (tolerance := float(tolerance)) >= 0:

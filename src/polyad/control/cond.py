@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Any, Self
 
+from polyad.control.call import Call
 from polyad.control.higher_order import (
     HigherOrder,
     Stage,
@@ -21,10 +22,12 @@ from polyad.control.higher_order import (
     perturbed_of,
     thread_sums,
 )
+from polyad.control.tapes import stacks_in, take_room
 from polyad.core.dead_code import used_inputs
 from polyad.core.lists import opposite
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.program import Program, Term, Var
+from polyad.core.runner import as_program
 from polyad.core.staging import replay, stage_closed
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value, contents, literal
@@ -98,6 +101,9 @@ class Cond(HigherOrder):
         # A residual that is an operand needs no place.
         saved = [[term for term in staged.residuals if term not in staged.first.inputs] for staged in stages]
         places = [(owner, term) for owner, terms in enumerate(saved) for term in terms]
+        if not take_room(stage, (term.type for owner, term in places if term in stacks_in(stages[owner].first))):
+            given = [index, *operands]  # A call knows how to do without its tapes.
+            return Call(as_program(self, [x.type for x in given])).partial_eval(stage, given, [False, *unknown], ())
 
         def first(taken: int) -> Program:
             staged = stages[taken]

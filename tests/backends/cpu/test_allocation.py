@@ -85,7 +85,8 @@ def test_the_shape_is_found_among_hundreds():
         f(np.empty((2**32, 0)))
 
 
-def test_the_residuals_of_a_scan():
+def test_the_residuals_of_a_scan(monkeypatch):
+    monkeypatch.setattr(pa.config, "_gradient_memory", 1 << 60)
     f = lambda x: lax.scan(lambda y, _: (pnp.sin(y), None), x, length=2**45)[0].sum()
     for gradient in pa.grad(f), pa.jit(pa.grad(f)):
         with refused(2**45, 100):

@@ -23,9 +23,9 @@ from polyad.core.staging import Environment, replay, stage_closed
 from polyad.core.values import Value
 from polyad.diagnostics.lines import call_at
 from polyad.primitives.elementwise import Elementwise
-from polyad.primitives.views import Reshape, Transpose, transpose
 from polyad.primitives.gather import Gather
 from polyad.primitives.slicing import Slice
+from polyad.primitives.views import Reshape, Transpose, transpose
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.transforms.partial_eval import silenced_program
 

@@ -19,7 +19,7 @@ from polyad.compiler.tensor_passes.inline import simplify
 from polyad.ir import expressions
 from polyad.ir.conditions import conjunction, conjuncts, negation
 from polyad.ir.equations import renamed, solve
-from polyad.ir.expressions import INT64, TRUE, Apply, Constant, Expr, IndexValue, Rewriter, is_zero, select
+from polyad.ir.expressions import INT64, TRUE, Apply, Constant, Expr, IndexValue, Rewriter, index_value, is_zero, select
 from polyad.ir.tensors import Block, Tensor, Update, neutral_of, replace_tensors
 from polyad.shapes.atoms import maximum, minimum
 from polyad.shapes.bounds import nonnegative
@@ -104,6 +104,9 @@ def _is_bounded(tensor: Tensor, scatter: Update, gather: Update) -> bool:
 
 
 def _pays(tensor: Tensor, scatter: Update, gather: Update) -> bool:
+    # A window with a size of its own and a start that is data, such as a row of a `Ragged`, may be a tiny part.
+    if symbols_of(_trips(scatter)) - symbols_of(_trips(gather)) and any(index_value(i).reads for i in scatter.target):
+        return False
     saved = _CLEARING_COST * estimate(*tensor.shape) if is_zero(tensor.body) and not tensor.updates else 0
     cost = 1 + costs.arithmetic(gather.value) + len(gather.value.reads)
     points = [estimate(*expressions.extents(update.variables)) for update in (gather, scatter)]
