@@ -6,9 +6,10 @@ import contextlib
 import functools
 import math
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
+
+from polyad.system import memory_limits
 
 GROUPS, ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -48,18 +49,7 @@ def thread_count() -> int:
 def usable_memory(groups: Path = GROUPS, root: Path = ROOT) -> int:
     """In bytes: the least of physical memory, the control groups' limits and `ulimit`."""
     found = [limit for (limit,) in _limits("memory", ["memory.limit_in_bytes"], "memory.max", groups, root)]
-    if sys.platform == "win32":
-        import ctypes
-
-        status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX, which starts with its own size.
-        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
-        return int(status[1])
-    import resource
-
-    found += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    return min(
-        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *(limit for limit in found if limit > 0), 1 << 62
-    )
+    return min(*found, *memory_limits(), 1 << 62)
 
 
 @functools.cache

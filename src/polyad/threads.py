@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import os
 import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
+
+from polyad.system import at_fork
 
 
 def process_lock() -> threading.RLock:
@@ -19,7 +20,7 @@ def process_lock() -> threading.RLock:
     A fork takes the newest first, so a thread that holds one may take only older ones: those of lower packages.
     """
     lock = threading.RLock()
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
     return lock
 
 
@@ -63,4 +64,4 @@ def _resume_collections() -> None:
         gc.enable()
 
 
-os.register_at_fork(after_in_child=_resume_collections)
+at_fork(after_in_child=_resume_collections)

@@ -101,7 +101,7 @@ class Array:
         data = self.__array__()
         options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
         if copy is not False:
-            return data.copy().__dlpack__(**options)
+            return data.__dlpack__(copy=True, **options)
         if any(stride < 0 for stride in data.strides):  # On these, PyTorch ends the process.
             raise BufferError("a reversed array cannot be shared through DLPack; leave out copy=False")
         return data.__dlpack__(copy=False, **options)

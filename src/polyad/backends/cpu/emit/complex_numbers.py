@@ -66,18 +66,14 @@ _ARITHMETIC: dict[str, Callable[..., Operand]] = {
 
 
 def _from_libm(name: str, *operands: Operand) -> Operand:
-    """The C ABIs of x86-64 and aarch64 pass a `double complex` as two doubles, and return it so."""
     function = function_of(operands[0])
     parts = function.alike(*(part.to(F64) for z in operands for part in z.parts()))
-    pair = "{double, double}"
-    function.module.declarations[f"c{name}"] = f"declare {pair} @c{name}({', '.join(['double'] * len(parts))})"
-    slots = [function.variable(part.type, part) for part in parts]
+    slots, words = [function.variable(part.type, part) for part in parts], function.stack(F64, len(parts))
     with function.loop(0, parts[0].type.lanes) as lane:  # The results overwrite the first operand.
         places = [slot.address.offset(lane, F64) for slot in slots]
-        arguments = ", ".join([str(function.load(F64, place)) for place in places])
-        both = function.effect(F64, f"call {pair} @c{name}({arguments})")
+        function.run(f"libm.c{name}", function.pack([function.load(F64, place) for place in places], words))
         for k in range(2):
-            function.store(places[k], function.effect(F64, f"extractvalue {pair} {both.text}, {k}"))
+            function.store(places[k], function.load(F64, words.offset(k, F64)))
     results = [slot.get() for slot in slots[:2]]
     return Operand.join(*(result.to(operands[0].type.part) for result in results))
 

@@ -58,7 +58,8 @@ def _lu(e: Example, a: Matrix, lu: Matrix, pivots: Matrix, order: Matrix) -> Non
         e, a.rows.max(a.columns) <= elimination.LONGEST_SIDE, "lu", lu.start, a.rows, a.columns, pivots.start
     ):
         work = e.by_columns(a)
-        e.lapack("getrf", a.rows, a.columns, work, pivots.start, may_fail=False)
+        with e.positions(pivots) as words:
+            e.lapack("getrf", a.rows, a.columns, work, words, may_fail=False)
         e.copy(lu, work)
     e.fill(pivots, lambda _, j: (pivots[0, j] - 1).max(0).min((a.rows - 1).to(I32)))
     e.fill(order, lambda _, j: j.to(I32))
@@ -76,9 +77,9 @@ def _reflectors(e: Example, a: Matrix, packed: Matrix, scalars: Matrix, order: M
     with e.if_finite(a):
         work = e.by_columns(a)
         if pivoting:
-            e.fill(order, lambda *_: e.function.operand(0, I32))
             workspaces = e.work, *_real_work(e, 2 * a.columns)
-            e.lapack("geqp3", a.rows, a.columns, work, order.start, scalars.start, *workspaces)
+            with e.positions(order) as words:
+                e.lapack("geqp3", a.rows, a.columns, work, words, scalars.start, *workspaces)
         else:
             e.lapack("geqrf", a.rows, a.columns, work, scalars.start, e.work)
         e.fill(order, lambda _, j: order[0, j] - 1 if pivoting else j.to(I32))
@@ -108,7 +109,7 @@ def _schur(e: Example, a: Matrix, t: Matrix, z: Matrix) -> None:
         n, nothing = a.rows, e.function.operand(0, PTR)
         work, vectors = e.by_columns(a), e.matrix(n, n)
         values = [e.scratch(n, a.element) for _ in range(1 if e.is_complex else 2)]
-        e.lapack("gees", "V", "N", nothing, n, work, 0, *values, vectors, e.work, *_real_work(e, n), e.scratch(n, I32))
+        e.lapack("gees", "V", "N", nothing, n, work, 0, *values, vectors, e.work, *_real_work(e, n), e.scratch(n, I64))
         e.copy(t, work)
         e.copy(z, vectors)
 
@@ -119,7 +120,7 @@ def _eigh(e: Example, a: Matrix, w: Matrix, *rest: Any) -> None:
         if vectors:
             e.require_countable(2 * (a.rows + 2) * (a.rows + 2))
         work, name = e.by_columns(a), "heevd" if e.is_complex else "syevd"
-        workspaces = [e.work, *[Work(w.element)] * e.is_complex, Work(I32)]
+        workspaces = [e.work, *[Work(w.element)] * e.is_complex, Work(I64)]
         e.lapack(name, "V" if vectors else "N", "L", a.rows, work, w.start, *workspaces)
         for v in vectors:
             e.copy(v, work)
@@ -155,7 +156,7 @@ def _svd(e: Example, a: Matrix, s: Matrix, *rest: Any) -> None:
         room = k * (5 * k + 7).max(2 * (a.rows + a.columns) + 1) if vectors else 7 * k
         e.require_countable(room if e.is_complex or not vectors else k * (4 * k + 7) + a.rows + a.columns)
         job = "N" if not vectors else "A" if full else "S"
-        workspaces = e.work, *_real_work(e, room), e.scratch(8 * k, I32)
+        workspaces = e.work, *_real_work(e, room), e.scratch(8 * k, I64)
         e.lapack("gesdd", job, a.rows, a.columns, e.by_columns(a), s.start, *sides, *workspaces)
         for result, side in zip(results, sides, strict=False):
             e.copy(result, side)

@@ -2,6 +2,9 @@
 
 LAPACK takes everything by reference, keeps matrices by columns and overwrites them. So a driver takes a copy of
 its operand, calls a routine, and copies out the results. It is written for one example, and sees no batch.
+
+A library's integers may have 32 bits or 64, and the same code serves both. Each gets a 64-bit word, whose first half
+has the same value, since machines are little-endian. Only an array of them has two layouts; see `Example.positions`.
 """
 
 from __future__ import annotations
@@ -93,6 +96,19 @@ class Example:
     def by_columns(self, source: Matrix) -> Matrix:
         return self.copy(self.matrix(source.rows, source.columns), source)
 
+    @contextmanager
+    def positions(self, target: Matrix) -> Iterator[Operand]:
+        """Zeroed room for a routine to write positions in, which are then copied to the target, a row of int32.
+
+        They count from 1, so the second half of the first word is zero just if each has a word to itself.
+        """
+        function, words = self.function, self.scratch(target.columns, I64)
+        with function.loop(0, target.columns) as k:
+            function.store(words.offset(k, I64), function.operand(0, I64))
+        yield words
+        step = function.load(I32, words.offset(1, I32)).eq(0).to(I64) + 1
+        self.fill(target, lambda _, j: function.load(I32, words.offset(j * step, I32)))
+
     def fail_if(self, condition: Operand) -> None:
         self.failed.set(self.failed.get() | condition)
 
@@ -106,7 +122,7 @@ class Example:
             yield
 
     def require_countable(self, count: Operand) -> None:
-        """BLAS and LAPACK count in 32 bits."""
+        """BLAS and LAPACK usually count in 32 bits."""
         self.frame.fail_when(count > _LARGEST_COUNT, _uncountable, count)
 
     def _by_reference(self, argument: Any) -> list[Operand]:
@@ -119,8 +135,8 @@ class Example:
             case float():
                 return [variable(self.element, argument).address]
             case Operand(type=type):
-                return [argument if type == PTR else variable(I32, argument.to(I32)).address]
-        return [variable(I32, argument).address]
+                return [argument if type == PTR else variable(I64, argument.to(I64)).address]
+        return [variable(I64, argument).address]
 
     def _run(self, library: str, name: str, arguments: Sequence[Any]) -> None:
         routine = f"{library}.{_LETTERS[self.element.kind, self.element.bits]}{name}"
@@ -131,7 +147,7 @@ class Example:
 
     def lapack(self, name: str, *arguments: Any, may_fail: bool = True) -> None:
         """Call a routine. A matrix stands for its address and leading dimension, and `info` is added."""
-        info = self.function.variable(I32, 0)
+        info = self.function.variable(I64, 0)
 
         def run(workspaces: dict[int, tuple[Operand, Like]]) -> None:
             given = [word for k, argument in enumerate(arguments) for word in workspaces.get(k, (argument,))]
@@ -140,6 +156,8 @@ class Example:
         answers = {k: Variable(self.function, x.element) for k, x in enumerate(arguments) if isinstance(x, Work)}
         if answers:  # They hold for every example.
             with self.function.when(~(has_asked := self.function.null_variable(BOOL)).get()):
+                for answer in answers.values():
+                    answer.set(0)
                 run({k: (answer.address, -1) for k, answer in answers.items()})
                 has_asked.set(1)
         run({k: self._workspace(answer) for k, answer in answers.items()})

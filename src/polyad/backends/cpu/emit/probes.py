@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from polyad.backends.cpu.emit.frame import Frame
-from polyad.backends.cpu.llvm.builder import Function
-from polyad.backends.cpu.llvm.operands import I32, I64, Like, Operand
+from polyad.backends.cpu.llvm.operands import I64, Like
+from polyad.backends.cpu.runtime import system
 from polyad.compiler.costs import modest, work_of_trip
 from polyad.ir.loops import Kernel, Parallel, Perform, Repeat, Statement
 from polyad.ir.tensors import HostCall, Routine
@@ -39,17 +38,12 @@ def kernels_in(statements: Sequence[Statement]) -> Iterator[Statement]:
                     yield from kernels_in(body)
 
 
-def nanoseconds(function: Function) -> Operand:
-    now = function.stack(I64, 2)
-    function.call("clock_gettime", I32, function.operand(time.CLOCK_MONOTONIC, I32), now)
-    return function.load(I64, now) * 10**9 + function.load(I64, now.offset(1, I64))
-
-
 @contextmanager
 def measuring(frame: Frame, kernel: Statement, number: int) -> Iterator[None]:
-    function, start = frame.function, nanoseconds(frame.function)
+    function, clock = frame.function, system.calls(frame.function, frame.unit.target).nanoseconds
+    start = clock()
     yield
-    taken = nanoseconds(function) - start
+    taken = clock() - start
     outputs = kernel.results if isinstance(kernel, Perform) else [store.buffer for store in kernel.stores]
     sizes = (frame.bytes(buffer) for buffer in dict.fromkeys(outputs) if buffer in frame.places)
     figures: Sequence[Like] = taken, 1, sum(sizes, function.operand(0, I64)), function.call("memory.live", I64)

@@ -143,7 +143,8 @@ def _clz(x: Operand) -> Operand:
 
 OPERATIONS: dict[str, Callable[..., Operand]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs", "xor", "lt", "le", "gt", "ge")},
-    **{name: operator.methodcaller("intrinsic", name) for name in ("sqrt", "floor", "ceil", "roundeven")},
+    **{name: operator.methodcaller("intrinsic", name) for name in ("sqrt", "floor", "ceil")},
+    "roundeven": operator.methodcaller("intrinsic", "rint"),  # An old CPU calls C's, and only glibc has `roundeven`.
     "and": operator.and_,
     "or": operator.or_,
     "not": operator.invert,

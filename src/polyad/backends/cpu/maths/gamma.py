@@ -23,7 +23,7 @@ def _is_unusual(x: Operand) -> Operand:
 def lgamma(given: Operand) -> Operand:
     """With x = n + f, gamma(x) is gamma(2 + f) times (2 + f) ... (n - 1 + f), or over x (1 + x), or over x."""
     x = given.to(F64)
-    f, is_large = x - (n := x.intrinsic("roundeven")), x >= ASYMPTOTIC
+    f, is_large = x - (n := x.intrinsic("rint")), x >= ASYMPTOTIC
     factors = n.eq(0).select(multiply_add(x, x, x), n.eq(1).select(x, constant(1, x)))
     for k in range(2, ASYMPTOTIC):
         factors *= (n > k).select(f + k, 1)

@@ -8,9 +8,10 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import stat
 import tempfile
 from pathlib import Path
+
+from polyad import system
 
 MOST_BYTES = 256 << 20
 _DIGEST_BYTES = 32
@@ -35,21 +36,17 @@ def _checksum(key: str, code: bytes) -> bytes:
     return hashlib.sha256(key.encode() + code).digest()
 
 
-def _is_private(status: os.stat_result) -> bool:
-    """Anyone can compute a checksum, so code runs only from a file that no other user could have written."""
-    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-
-
 def read(key: str) -> bytes | None:
     if (folder := directory()) is None:
         return None
     try:
-        with open(folder / f"{key}.code", "rb") as file:
-            stored = file.read() if _is_private(os.fstat(file.fileno())) else b""
-            with contextlib.suppress(OSError):
-                os.utime(file.fileno())  # What is in use is trimmed last.
+        with open(path := folder / f"{key}.code", "rb") as file:
+            # Anyone can compute a checksum, so code runs only from a file that no other user could have written.
+            stored = file.read() if system.is_private(file.fileno()) else b""
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # What is in use is trimmed last.
     checksum, code = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
     return code if checksum == _checksum(key, code) else None
 
@@ -81,7 +78,7 @@ def _count(folder: Path, blocks: int) -> None:
     The tally has a byte for each block written. Appending to it needs no lock between processes.
     """
     room = MOST_BYTES // 16
-    descriptor = os.open(folder / "tally", os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    descriptor = os.open(folder / "tally", os.O_WRONLY | os.O_APPEND | os.O_CREAT | system.NO_FOLLOW, 0o600)
     with open(descriptor, "ab", buffering=0) as tally:
         tally.write(bytes(blocks))
         if tally.tell() * _BLOCK_BYTES > room:

@@ -4,6 +4,8 @@ It is bound to a tuple (signature, constants, the function that raises, whatever
 each argument against the signature, releases the GIL, runs the program and wraps the results as `Array`s. If an
 argument is anything but a clean array or number of the expected type, it does nothing and returns None.
 
+Another thread may rebind an `Array` at any time, so the entry holds a reference to each `ndarray` that it reads.
+
 The signature is int64 words: the fields of `_Header`, then for each input its dtype, weakness, rank and sizes
 (-1 where symbolic), then for each output its dtype, weakness and rank.
 """
@@ -20,6 +22,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polyad.backends.cpu.llvm import machine
 from polyad.backends.cpu.llvm.builder import Function, Module
 from polyad.backends.cpu.llvm.operands import BOOL, F64, I32, I64, PTR, U8, Operand
 from polyad.backends.cpu.python import host, libraries, linker
@@ -64,6 +67,7 @@ class _Writer:
         self.arrays, self.data, self.numbers = (self.words(header.inputs) for _ in range(3))
         self.results, self.sizes = self.words(header.outputs), self.words(header.sizes)
         self.next_size, self.has_small_size = function.variable(PTR, self.sizes), function.variable(BOOL, 0)
+        self.held = function.variable(I64, 0)  # How many of `arrays` are filled in, each with a reference or null.
 
     def words(self, count: Operand) -> Operand:
         return self.function.effect(PTR, f"alloca i64, {count + 1}")
@@ -78,6 +82,22 @@ class _Writer:
 
     def field(self, thing: Operand, offset: Operand | int) -> Operand:
         return self.function.load(PTR, thing.offset(offset.to(I64) if isinstance(offset, Operand) else offset))
+
+    def attribute(self, thing: Operand, name: str) -> Operand:
+        """A new reference to what a slot holds. Without a GIL, it could be freed between a load and an increment."""
+        function = self.function
+        if layout.HAS_GIL:
+            function.run("Py_IncRef", found := self.field(thing, self.known[f"{name}_offset"]))
+            return found
+        found = function.call("PyObject_GetAttr", PTR, thing, self.known[f"{name}_name"])
+        with function.when(found.eq(0)):
+            function.run("PyErr_Clear")
+        return found
+
+    def let_go(self) -> None:
+        with self.function.loop(0, self.held.get()) as position:
+            self.function.run("Py_DecRef", self.function.load(PTR, self.arrays.offset(position, PTR)))
+        self.held.set(0)
 
     def is_a(self, thing: Operand, *names: str) -> Operand:
         cls = self.field(thing, layout.TYPE)
@@ -111,6 +131,7 @@ class _Writer:
             function.call("PyTuple_SetItem", I32, results, position, self.wrap(position))
         function.give(results)
         function.label("mismatch")
+        self.let_go()
         function.run("Py_IncRef", self.known["none"])
         function.give(self.known["none"])
 
@@ -124,6 +145,7 @@ class _Writer:
             given.set(function.load(PTR, self.arguments.offset(position - constants, PTR)))
         thing, place = given.get(), self.numbers.offset(position, I64)
         function.store(self.arrays.offset(position, PTR), function.operand(0, PTR))
+        self.held.set(position + 1)
         function.store(self.data.offset(position, PTR), place)
 
         with function.when(number.eq(_FLOAT) & self.is_a(thing, "python_float")):
@@ -138,15 +160,19 @@ class _Writer:
             function.store(place, thing.eq(self.known["true"]).to(U8))
             function.jump("read")
 
-        is_weak = function.variable(PTR, self.known["false"])
-        with function.when(self.is_a(thing, "array")):
-            value = self.field(thing, self.known["value_offset"])
-            self.require(value.ne(0))
-            self.require(self.is_a(value, "computed", "concrete", "literal"))
-            given.set(self.field(value, self.known["data_offset"]))
-            is_weak.set(self.field(value, self.known["weak_offset"]))
-        self.require(is_weak.get().eq(weak))
-        self.read_array(position, given.get(), dtype, rank)
+        is_weak, is_handle = function.variable(PTR, self.known["false"]), self.is_a(thing, "array")
+        with function.when(~is_handle):
+            function.run("Py_IncRef", thing)
+        with function.when(is_handle):
+            self.require((value := self.attribute(thing, "value")).ne(0))
+            given.set(0)
+            with function.when(self.is_a(value, "computed", "concrete", "literal")):
+                given.set(self.attribute(value, "data"))
+                is_weak.set(self.field(value, self.known["weak_offset"]))
+            function.run("Py_DecRef", value)
+        function.store(self.arrays.offset(position, PTR), array := given.get())
+        self.require(array.ne(0) & is_weak.get().eq(weak))
+        self.read_array(position, array, dtype, rank)
         function.label("read")
 
     def read_array(self, position: Operand, array: Operand, dtype: Operand, rank: Operand) -> None:
@@ -166,7 +192,6 @@ class _Writer:
             self.has_small_size.set(self.has_small_size.get() | ((wanted < 0) & (size <= MOST_SMALL)))
             function.store(self.next_size.get(), size)
             self.next_size.set(self.next_size.get().offset((wanted < 0).to(I64), I64))
-        function.store(self.arrays.offset(position, PTR), array)
         function.store(self.data.offset(position, PTR), self.field(array, layout.DATA))
 
     def run(self) -> Operand:
@@ -175,16 +200,10 @@ class _Writer:
         function.store(report.offset(status.POLL, I64), function.address("poll"))
         function.store(report.offset(status.CALL_HOST, I64), function.address("call_host"))
         function.store(report.offset(status.CONTEXT, I64), self.header.host_function)
-
-        def each_array(routine: str) -> None:  # Another thread may rebind an `Array` meanwhile.
-            with function.loop(0, self.header.inputs) as position:
-                function.run(routine, function.load(PTR, self.arrays.offset(position, PTR)))
-
-        each_array("Py_IncRef")
         thread = function.call("PyEval_SaveThread", PTR)
         function.run(self.header.program.to(PTR), report, self.data, self.sizes, self.results, self.next_size.get())
         function.run("PyEval_RestoreThread", thread)
-        each_array("Py_DecRef")
+        self.let_go()
         return report
 
     def wrap(self, position: Operand) -> Operand:
@@ -227,7 +246,7 @@ def _definition() -> Module:
     module.reserve("known", 8 * len(layout.Known._fields))
     _define_release_owner(module.function("release_owner", None, [PTR]))
     _Writer(module).write()
-    host.define_poll(module)
+    host.define_poll(module, machine.host())
     host.define_call(module)
     return module
 

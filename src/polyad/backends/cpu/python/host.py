@@ -15,24 +15,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polyad.backends.cpu.emit.probes import nanoseconds
 from polyad.backends.cpu.llvm.builder import Module
 from polyad.backends.cpu.llvm.operands import I32, I64, PTR
-from polyad.backends.cpu.runtime import status
+from polyad.backends.cpu.runtime import status, system
+from polyad.compiler.target import Target
 from polyad.ir.expressions import DType
 
 # Taking the GIL from a busy thread takes 5 ms.
 _NANOSECONDS_BETWEEN_CHECKS = 50_000_000
 
 
-def define_poll(module: Module) -> None:
+def define_poll(module: Module, target: Target) -> None:
     module.reserve("state", 16)
     function = module.function("poll", None, [PTR])
-    (report,) = function.parameters
+    (report,), calls = function.parameters, system.calls(function, target)
     main, due = (function.address("state").offset(k, I64) for k in range(2))
-    is_main = function.call("pthread_self", I64).eq(function.load(I64, main))
+    is_main = calls.this_thread().eq(function.load(I64, main))
     with function.when(is_main & function.atomic_load(report).ne(status.INTERRUPTED)):
-        now = nanoseconds(function)
+        now = calls.nanoseconds()
         with function.when(now >= function.load(I64, due)):
             function.store(due, now + _NANOSECONDS_BETWEEN_CHECKS)
             held = function.call("PyGILState_Ensure", I32)

@@ -18,6 +18,7 @@ from polyad.backends.cpu.python import linker
 from polyad.backends.cpu.runtime import fresh_keys, memory, pool
 from polyad.backends.cpu.runtime.catalogue import part_for
 from polyad.quotas import hold_blas_to_the_quota, thread_count
+from polyad.system import at_fork
 
 
 def load(module: Module) -> tuple[linker.Library, bool]:
@@ -72,7 +73,7 @@ def with_state(library: linker.Library, state: Callable[[], bytes]) -> linker.Li
         ctypes.memmove(place, raw := state(), len(raw))
 
     fill()
-    os.register_at_fork(after_in_child=fill)
+    at_fork(after_in_child=fill)
     return library
 
 
@@ -84,7 +85,7 @@ def _memory() -> linker.Library:
 @functools.cache
 def _pool() -> linker.Library:
     idle = np.array([thread_count() - 1, *[0] * (pool.WORDS - 1)], np.int64)
-    return with_state(load_forever("pool", pool.definition), idle.tobytes)
+    return with_state(load_forever("pool", pool.definition, host()), idle.tobytes)
 
 
 class Usage(NamedTuple):

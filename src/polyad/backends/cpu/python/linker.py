@@ -21,7 +21,7 @@ from polyad import version
 from polyad.backends.cpu.llvm.builder import Module
 from polyad.backends.cpu.llvm.compilation import Compilation
 from polyad.backends.cpu.llvm.machine import host, llvm, lock
-from polyad.backends.cpu.python import disk_cache
+from polyad.backends.cpu.python import coff, disk_cache
 from polyad.quotas import thread_count
 
 _loaded: weakref.WeakValueDictionary[str, Library] = weakref.WeakValueDictionary()
@@ -74,21 +74,27 @@ class Library:
     """Loaded code, which stays mapped while this object lives."""
 
     def __init__(self, code: Code, address: Callable[[str], int]) -> None:
-        builder = functools.reduce(llvm().JITLibraryBuilder.add_object_img, code.objects, llvm().JITLibraryBuilder())
-        builder.add_current_process()
-        for name in code.imports:
-            if "." in name:
-                builder.import_symbol(name, address(name))
-        for name in code.exports:
-            builder.export_symbol(name)
-        number, self.notes = next(_serial), code.notes
-        self._session = _session(number // _LIBRARIES_PER_SESSION)
-        self._tracker = builder.link(self._session, f"polyad{number}")
+        ours, self.notes = {name: address(name) for name in code.imports if "." in name}, code.notes
+        self._tracker, self._session = _link(code, ours)
         # Not at exit, when other threads may still be running the code.
         weakref.finalize(self, _discarded.append, (self._tracker, self._session)).atexit = False
 
     def __getitem__(self, name: str) -> int:
         return int(self._tracker[name])
+
+
+def _link(code: Code, ours: dict[str, int]) -> tuple[Any, Any]:
+    """What gives the address of each export, and what that needs kept alive."""
+    if "windows" in host().triple:
+        return coff.Image(code.objects, ours), None
+    builder = functools.reduce(llvm().JITLibraryBuilder.add_object_img, code.objects, llvm().JITLibraryBuilder())
+    builder.add_current_process()
+    for name, address in ours.items():
+        builder.import_symbol(name, address)
+    for name in code.exports:
+        builder.export_symbol(name)
+    session = _session((number := next(_serial)) // _LIBRARIES_PER_SESSION)
+    return builder.link(session, f"polyad{number}"), session
 
 
 @functools.lru_cache(1)

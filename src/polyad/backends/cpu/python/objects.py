@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from polyad.backends.cpu.python.linker import capsule_pointer
 from polyad.core.array import Array
 from polyad.core.values import Computed, Concrete, Literal
 
+HAS_GIL = "free-threading" not in sys.version
 TYPE = object.__basicsize__ - 8
 # In an ndarray, and in its dtype.
 DATA, NDIM, SHAPE, DTYPE, FLAGS = (object.__basicsize__ + offset for offset in (0, 8, 16, 40, 48))
@@ -18,6 +20,7 @@ KIND, BYTE_ORDER, ITEM_SIZE = (object.__basicsize__ + offset for offset in (8, 1
 CONTIGUOUS_AND_ALIGNED = 0x101
 # Entries of NumPy's table of C functions.
 _NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282
+_NAMES = "_value", "data"
 
 
 class Known(NamedTuple):
@@ -33,6 +36,8 @@ class Known(NamedTuple):
     true: int
     false: int
     none: int
+    value_name: int
+    data_name: int
     value_offset: int
     data_offset: int
     weak_offset: int
@@ -66,7 +71,7 @@ def known() -> Known:
         raise RuntimeError(f"polyad does not know how NumPy {np.__version__} lays out its arrays")
     functions = capsule_pointer(np._core._multiarray_umath._ARRAY_API)  # type: ignore[attr-defined]
     return Known(
-        *map(id, (np.ndarray, Array, Computed, Concrete, Literal, float, int, True, False, None)),
+        *map(id, (np.ndarray, Array, Computed, Concrete, Literal, float, int, True, False, None, *_NAMES)),
         _slot_offset(Array, "_value"),  # type: ignore[call-arg]
         _slot_offset(Concrete, "data"),
         _slot_offset(Concrete, "weak"),

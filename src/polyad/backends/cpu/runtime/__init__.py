@@ -12,6 +12,7 @@ This is all that a kernel knows of the world:
 | `elimination.KIND.TYPE`, `svd.TYPE` | Factor matrices that are not large | `elimination`, `small_svd` |
 | `nans.findBITS`, `keys.take` | Search for a NaN, and give a fresh random key | `nan_search`, `fresh_keys` |
 | `maths.FUNCTION.TYPE` | Elementary functions | `../maths` |
+| `libm.NAME` | C's functions of complex numbers, in each system's calling convention | `system` |
 | `blas.NAME`, `lapack.NAME`, `special.NAME` | Other people's routines | SciPy |
 
 Each module here has a `definition`, which is LLVM text. `python.libraries` loads those into this process.

@@ -11,7 +11,7 @@ import numpy as np
 from polyad.backends.cpu import maths
 from polyad.backends.cpu.llvm.builder import Module
 from polyad.backends.cpu.llvm.operands import Type
-from polyad.backends.cpu.runtime import elimination, fourier, matrix_products, nan_search, small_svd, sorting
+from polyad.backends.cpu.runtime import elimination, fourier, matrix_products, nan_search, small_svd, sorting, system
 from polyad.compiler.target import Target
 
 
@@ -28,6 +28,8 @@ def part_for(name: str, target: Target) -> Part | None:
     match name.split("."):
         case "nans", function:
             return Part("nans", nan_search.definition, function)
+        case "libm", function:
+            return Part(name, partial(system.complex_definition, function, target), "run")
         case "sort", dtype:
             return Part(name, partial(sorting.definition, np.dtype(dtype)), "argsort")
         case "product", type:

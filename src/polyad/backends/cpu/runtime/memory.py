@@ -110,7 +110,7 @@ def _define_reserve(module: Module, name: str, growing: bool) -> None:
         details = report.offset(status.DETAILS, I64)
         function.store(details, size)
         with function.when(failure.ne(0)):
-            function.store(report, function.load(I64, failure))
+            function.atomic("xchg", report, function.load(I64, failure))
             function.copy(details, failure.offset(status.DETAILS, I64), function.operand(8 * status.MOST_DETAILS, I64))
     function.give(block)
 

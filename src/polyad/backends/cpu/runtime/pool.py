@@ -3,6 +3,11 @@
 The chunks that are left are one word, `first << 32 | last`, which a thread claims from by compare-and-swap.
 A worker reads the job only after claiming a chunk, when the job cannot end without it. Workers spin briefly
 and then sleep, since long spins would fight BLAS's threads. A job that finds the pool busy runs by itself.
+
+Every atomic is sequentially consistent, so nothing rests on x86's strong ordering. A job and its operands are written
+before `_LEFT` is set and read after it is claimed from, and its results are written before `_FINISHED` counts them.
+Holding `_BUSY` orders one job after another. A worker adds to `_SLEEPERS` and then reads `_LEFT`, and a caller does
+the reverse, so one of them sees the other.
 """
 
 from __future__ import annotations
@@ -13,13 +18,15 @@ from typing import Any
 import optree
 
 from polyad.backends.cpu.llvm.builder import Function, Module, function_of
-from polyad.backends.cpu.llvm.operands import I32, I64, PTR, Operand
-from polyad.backends.cpu.runtime import status
+from polyad.backends.cpu.llvm.operands import I64, PTR, Operand
+from polyad.backends.cpu.runtime import status, system
 from polyad.compiler.loop_passes.parallelize import MOST_CHUNKS
+from polyad.compiler.target import Target
 
-# The words of `state`, with those that are polled on cache lines of their own. The last two are pthread objects.
+# The words of `state`, with those that are polled on cache lines of their own. The last two are the system's.
 _WANTED, _STARTED, _BUSY, _FUNCTION, _ENVIRONMENT, _SLEEPERS = range(6)
-_LEFT, _FINISHED, _MUTEX, _WAKE, WORDS = 8, 16, 24, 40, 56
+_LEFT, _FINISHED = 16, 32  # A line has 128 bytes on Apple's processors.
+_MUTEX, _WAKE, WORDS = (48 + k * system.OBJECT_WORDS for k in range(3))
 # Polls before a worker sleeps: some 100 microseconds.
 _SPINS = 300_000
 
@@ -53,49 +60,52 @@ def _define_drain(module: Module) -> None:
             _poll_at_times(function.parameters[1], left >> 32)
 
 
-def _define_worker(module: Module) -> None:
+def _define_worker(module: Module, target: Target) -> None:
     function = module.function("worker", PTR, [PTR])
+    calls = system.calls(function, target)
     mutex, left, sleepers = (_word(function, k) for k in (_MUTEX, _LEFT, _SLEEPERS))
     with function.forever():
         with function.loop(0, _SPINS):
             function.jump("work", _has_work(function.atomic_load(left)))
-        function.call("pthread_mutex_lock", I32, mutex)
+        calls.lock(mutex)
         function.atomic("add", sleepers, 1)
         with function.when(~_has_work(function.atomic_load(left))):
-            function.call("pthread_cond_wait", I32, _word(function, _WAKE), mutex)
+            calls.wait(_word(function, _WAKE), mutex)
         function.atomic("sub", sleepers, 1)
-        function.call("pthread_mutex_unlock", I32, mutex)
+        calls.unlock(mutex)
         function.label("work")
         function.run("drain", function.operand(1, I64), function.operand(0, PTR))
 
 
-def _define_run(module: Module) -> None:
+def _define_run(module: Module, target: Target) -> None:
     """run(function, environment, chunks, status or null): call `function(environment, chunk)` for each chunk."""
     function = module.function("run", None, [PTR, PTR, I64, PTR])
     job, environment, chunks, report = function.parameters
-    null, mutex, wake, started = (function.operand(0, PTR), *(_word(function, k) for k in (_MUTEX, _WAKE, _STARTED)))
+    calls, mutex, wake, started = (
+        system.calls(function, target),
+        *(_word(function, k) for k in (_MUTEX, _WAKE, _STARTED)),
+    )
     wanted = function.load(I64, _word(function, _WANTED))
     can_share = (chunks > 1) & (wanted > 0)
     with function.when(can_share), function.when(function.compare_and_swap(_word(function, _BUSY), 0, 1)):
         with function.when(function.load(I64, started).eq(0)):
-            function.call("pthread_mutex_init", I32, mutex, null)
-            function.call("pthread_cond_init", I32, wake, null)
+            calls.prepare(mutex, wake)
             with function.loop(0, wanted):
-                function.call("pthread_create", I32, function.stack(I64), null, function.address("worker"), null)
+                calls.start_thread(function.address("worker"))
             function.store(started, wanted)
         function.store(_word(function, _FUNCTION), job)
         function.store(_word(function, _ENVIRONMENT), environment)
         function.atomic("xchg", _word(function, _FINISHED), 0)
         function.atomic("xchg", _word(function, _LEFT), chunks)
         with function.when((sleepers := function.atomic_load(_word(function, _SLEEPERS))) > 0):
-            function.call("pthread_mutex_lock", I32, mutex)
+            calls.lock(mutex)
             with function.loop(0, sleepers.min(chunks - 1)):
-                function.call("pthread_cond_signal", I32, wake)
-            function.call("pthread_mutex_unlock", I32, mutex)
+                calls.wake_one(wake)
+            calls.unlock(mutex)
         function.run("drain", function.operand(0, I64), report)
         with function.forever() as end:
             function.jump(end, function.atomic_load(_word(function, _FINISHED)).eq(chunks))
-            function.call("sched_yield", I32)
+            calls.give_way()
             with function.when(report.ne(0)):  # A worker may be in an endless loop.
                 status.call_back(report, status.POLL)
         function.atomic("xchg", _word(function, _BUSY), 0)
@@ -123,13 +133,13 @@ def share(count: Operand, chunks: Operand, body: Callable[..., None], *given: An
     function.run("pool.run", address, function.pack(passed), passed[1], function.operand(0, PTR))
 
 
-def definition() -> Module:
+def definition(target: Target) -> Module:
     """Whoever loads this sets the first word of `state` to the number of workers, and the rest to zero."""
     module = Module()
     module.reserve("state", 8 * WORDS)
     _define_drain(module)
-    _define_worker(module)
-    _define_run(module)
+    _define_worker(module, target)
+    _define_run(module, target)
     threads = module.function("threads", I64, [])  # How many a job would have that started now.
     is_free = threads.atomic_load(_word(threads, _BUSY)).eq(0)
     threads.give(is_free.select(threads.load(I64, _word(threads, _WANTED)), 0) + 1)
