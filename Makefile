@@ -49,6 +49,8 @@ sweep: .venv/test.installed
 	XLA_FLAGS= $(BIN)/python -m pytest -q -n 2 --backend xla tests/laws/test_laws.py
 	$(BIN)/python -m pytest -q -n 2 --full tests/backends/xla
 	$(BIN)/python -m pytest -q --full tests/backends/cpu/test_allocation.py tests/dispatch/test_memory.py
+	$(BIN)/python -m pytest -q -n 2 --full tests/laws/test_laws.py -k "export and x64 and (float64 or complex128 or int64)" \
+		--c-runner "valgrind -q --error-exitcode=9 --leak-check=full --undef-value-errors=no"
 	$(BIN)/python scripts/fuzz.py
 	$(BIN)/python scripts/accuracy.py
 

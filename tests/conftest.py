@@ -59,6 +59,7 @@ def widest(request):
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long forms, such as every law in every dtype")
+    parser.addoption("--c-runner", default="", help="a command to run exported laws under, such as valgrind")
     parser.addoption("--backend", default="cpu", help="the back end that every law compiles for")
 
 

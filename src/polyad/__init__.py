@@ -26,6 +26,7 @@ from polyad.api.transposition import linear_transpose
 from polyad.api.vmap import vmap
 from polyad.core.array import Array, ShapeDtypeStruct
 from polyad.core.hooks import hooks as _hooks
+from polyad.loading import load
 from polyad.nans.watching import debug_nans
 from polyad.settings import config
 from polyad.shapes import ShapeError
@@ -44,9 +45,9 @@ __all__ = [
     "debug_nans", "device_get", "device_put", "devices", "disable_jit", "distributed", "dtypes",
     "ensure_compile_time_eval", "eval_shape", "extend", "flatten_util", "grad", "hessian", "image", "inverse",
     "invertible", "io_callback", "jacfwd", "jacobian", "jacrev", "jet", "jit", "jvp", "lax", "linear_transpose",
-    "linearize", "make_program", "mask", "nn", "numpy", "objects", "ode", "pmap", "process_count", "process_index",
-    "profile", "pure_callback", "random", "remat", "scipy", "shapecheck", "shapes", "sparse", "te", "test_util", "tree",
-    "tree_util", "typing", "value_and_grad", "vjp", "vmap",
+    "linearize", "load", "make_program", "mask", "nn", "numpy", "objects", "ode", "pmap", "process_count",
+    "process_index", "profile", "pure_callback", "random", "remat", "scipy", "shapecheck", "shapes", "sparse", "te",
+    "test_util", "tree", "tree_util", "typing", "value_and_grad", "vjp", "vmap",
 ]
 
 

@@ -13,13 +13,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import c_programs
 import numpy as np
 import pytest
 from covering import covering_sample
 from sampling import canonical, kind, with_bits
 
 import polyad
-from laws import CASES, devices, laws
+from laws import CASES, devices, exports, laws
 from laws.case import DTYPES, Case, Subject
 from polyad.core.primitive import Primitive
 from polyad.core.program import Program
@@ -54,6 +55,7 @@ LAWS = [
     Law(laws.vjp_is_adjoint_of_jvp, DOUBLE, 1, derivative=True),
     Law(laws.second_order_matches_differences, DOUBLE, 9, derivative=True),
     Law(laws.narrow_derivatives_match_double, NARROW, 9, derivative=True),
+    Law(exports.export_matches_jit, DTYPES, 9),
     Law(devices.xla_matches_cpu, DTYPES, 9),
 ]
 
@@ -108,6 +110,7 @@ def pytest_generate_tests(metafunc):
 
 def test_law(case, law, dtype, width, pytestconfig, monkeypatch):
     monkeypatch.setattr(laws.Compiling, "backend", pytestconfig.getoption("backend"))
+    monkeypatch.setattr(c_programs, "RUNNER", pytestconfig.getoption("c_runner").split())
     with with_bits(width), devices.poisoned_padding():
         law.check(Subject(case, dtype))
 
@@ -127,7 +130,7 @@ def test_every_case_is_compiled_by_default():
 
 def test_every_law_is_listed():
     """A law is a function of a subject alone."""
-    functions = [f for module in (laws, devices) for f in vars(module).values() if inspect.isfunction(f)]
+    functions = [f for module in (laws, devices, exports) for f in vars(module).values() if inspect.isfunction(f)]
     written = {f for f in functions if list(inspect.signature(f).parameters) == ["subject"]}
     assert written - {laws.differentiable} == {law.check for law in LAWS}
 

@@ -29,13 +29,14 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Tangent, Value, owned
 from polyad.diagnostics.source import user_line
 from polyad.diagnostics.tracebacks import boundary, hide_our_frames
-from polyad.dispatch.arguments import check_callable, wraps
+from polyad.dispatch.arguments import check_callable, function_name, wraps
 from polyad.dispatch.attempts import GAVE_UP, Form, attempt, first_form
 from polyad.dispatch.dispatcher import NO_SHORTCUT, Dispatcher, Found
 from polyad.dispatch.signatures import Arguments, Signature
 from polyad.dispatch.surroundings import Surroundings
 from polyad.dispatch.variants import Variant
 from polyad.settings import config
+from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.threads import cached_property
 
@@ -109,7 +110,26 @@ class Jitted(FunctionLike):
         """Trace for these arguments, which may be `ShapeDtypeStruct`s, without running."""
         arguments = Arguments(self._signature, args, kwargs)
         variant, sizes = self._find(arguments, arguments.converted(type_of))
-        return Lowered(variant, variant.free(sizes), functools.partial(self._compiled, arguments, variant, sizes))
+        compile, export = (
+            functools.partial(self._compiled, arguments, variant, sizes),
+            functools.partial(self._export, arguments, variant),
+        )
+        return Lowered(variant, variant.free(sizes), compile, export)
+
+    def _export(self, arguments: Arguments, variant: Variant, *options: Any) -> None:
+        from polyad.api.exports import export  # It needs the whole back end, which most programs load later.
+
+        declared, types = self._dispatcher.declared_at_large(arguments, arguments.converted(type_of))
+        variant = self._find(arguments, types)[0] if declared else variant
+        if not variant.reusable:
+            raise TypeError(f"{self!r} closes over traced arrays, so export it outside jit, grad and vmap")
+        if not declared and variant.scope:
+            shown = ", ".join(f"{name}: {type}" for name, type in zip(arguments.leaf_names, variant.types, strict=True))
+            raise ShapeError(
+                f"export: the sizes of {function_name(self._fun)}({shown}) have varied, but are not declared (at "
+                f'{user_line()}). Give jit shapes= such as "(n, 3)" to name them, or shapes="static" to fix them.'
+            )
+        export(variant, arguments, declared, *options)
 
     def _compiled(self, example: Arguments, variant: Variant, at: Mapping[Symbol, Dim]) -> Callable[..., Any]:
         if not variant.reusable:

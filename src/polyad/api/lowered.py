@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -31,9 +32,13 @@ class Lowered:
     """A function traced for some arguments."""
 
     def __init__(
-        self, variant: Variant, sizes: Mapping[Symbol, Dim], compile: Callable[[], Callable[..., Any]]
+        self,
+        variant: Variant,
+        sizes: Mapping[Symbol, Dim],
+        compile: Callable[[], Callable[..., Any]],
+        export: Callable[..., None],
     ) -> None:
-        self._variant, self._sizes, self._compile = variant, sizes, compile
+        self._variant, self._sizes, self._compile, self._export = variant, sizes, compile, export
 
     @property
     def out_info(self) -> Any:
@@ -51,6 +56,21 @@ class Lowered:
     def compile(self) -> Compiled:
         """Generate the code now."""
         return Compiled(self._compile(), lambda: self.as_text("asm"))
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        triple: str | None = None,
+        cpu: str | None = None,
+    ) -> None:
+        """Write `path.o` and `path.h`, for C programs and for `polyad.load`. Declared sizes become parameters.
+
+        The C function is called as the path's last part, or `name`. `triple` names another machine, as LLVM does. The
+        default `cpu` is the architecture's baseline; "native" or one of LLVM's names allows more.
+        """
+        self._export(path, name, triple, cpu)
 
     def as_text(self, dialect: str = "program", *, after: str | None = None) -> str:
         """One of "program", "tensor", "loops", "llvm", "asm" and "stablehlo".

@@ -34,7 +34,7 @@ from polyad.dispatch.small_sizes import Accounts, small_among
 from polyad.dispatch.surroundings import Surroundings, Watcher
 from polyad.dispatch.variants import Compiled, Variant
 from polyad.settings import config
-from polyad.shapes.guards import SizeScope, pin, scope_of
+from polyad.shapes.guards import LARGE, SizeScope, pin, scope_of
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
 from polyad.threads import without_collections
 from polyad.trees import FlatFunction
@@ -209,15 +209,28 @@ class Dispatcher:
             return self._found.get((key, tuple(given), "plain"), lambda: find_anew(plain=True), is_kept)
         return found
 
-    def _find_declared(
-        self, declaration: Declaration, key: Hashable, arguments: Arguments, given: Sequence[ArrayType], trace: Tracing
-    ) -> Found | None:
+    def _match(
+        self, declaration: Declaration, arguments: Arguments, given: Sequence[ArrayType]
+    ) -> tuple[list[ArrayType], dict[Symbol, Dim]]:
         count = len(arguments.static) + len(arguments.dynamic)
         if len(declaration.specs) > max(count, len(self.signature.names)):
             raise ValueError(f"jit: shapes has {len(declaration.specs)} entries, but there are {count} arguments")
         places = arguments.dynamic.items()
         specs = [spec for place, x in places for spec in declaration.for_leaves(self.signature.position(place), x)]
-        declared, solved = declaration.match(specs, given, arguments.leaf_name)
+        return declaration.match(specs, given, arguments.leaf_name)
+
+    def declared_at_large(self, arguments: Arguments, given: Sequence[ArrayType]) -> tuple[list[str], list[ArrayType]]:
+        """The names of the declared sizes, and types that lead to the one trace for them. Small sizes may not."""
+        declared, solved = self._match(self._declaration, arguments, given) if self._declaration else ([], {})
+        names = (
+            [name for name, size in self._declaration.symbols.items() if size in solved] if self._declaration else []
+        )
+        return names, [type.with_sizes(dict.fromkeys(solved, LARGE)) for type in declared]
+
+    def _find_declared(
+        self, declaration: Declaration, key: Hashable, arguments: Arguments, given: Sequence[ArrayType], trace: Tracing
+    ) -> Found | None:
+        declared, solved = self._match(declaration, arguments, given)
 
         def symbolic() -> tuple[Variant, dict[Symbol, Symbol]]:
             scope = SizeScope(user_line)

@@ -23,7 +23,7 @@ from polyad.primitives.special import from_scipy
 from polyad.primitives.transcendental import exp
 
 # Where the two forms meet, and what each needs there for float64's precision. Each derivative adds one more.
-_FAR, _INTERVALS, _TERMS = 25, 25, 22
+FAR, _INTERVALS, _TERMS = 25, 25, 22
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class BesselDerivative(Composite):
 
     def _derivative(self, x: Value) -> Value:
         size = absolute(x)
-        result = select(size < _FAR, self._near(size), self._far(size))
+        result = select(size < FAR, self._near(size), self._far(size))
         return result * sign(x) if (self.order + self.count) % 2 else result
 
     def _near(self, x: Value) -> Value:

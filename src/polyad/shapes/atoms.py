@@ -24,7 +24,7 @@ class Binary(Atom):
         self.left, self.right = left, right
 
     def rebuild(self, replace: Callable[[Dim], Dim]) -> Dim:
-        return _FUNCTIONS[self.name](replace(self.left), replace(self.right))
+        return FUNCTIONS[self.name](replace(self.left), replace(self.right))
 
     def __repr__(self) -> str:
         if self.name.isalpha():
@@ -147,4 +147,4 @@ def maximum(a: Dim, b: Dim) -> Dim:
     return a if nonnegative(a - b) else b if nonnegative(b - a) else intern(Max, *sorted((a, b), key=key_of))
 
 
-_FUNCTIONS = {"//": floordiv, "%": mod, "min": minimum, "max": maximum}
+FUNCTIONS = {"//": floordiv, "%": mod, "min": minimum, "max": maximum}

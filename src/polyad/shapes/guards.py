@@ -18,7 +18,7 @@ from polyad.shapes.polynomial import Dim, Polynomial, Symbol, from_terms, substi
 
 Relation = Literal[">=", "==", "!="]
 
-_LARGE = 1 << 40
+LARGE = 1 << 40
 # `larger` guards only what holds from this size on, as in a stencil. Beyond it, a guard would split real calls.
 _SMALL = 4
 
@@ -73,7 +73,7 @@ class SizeScope:
 
     def declare(self, name: str, observed: Dim | None = None) -> Symbol:
         symbol = ArgumentSize(name, self)
-        self.large[symbol] = _LARGE
+        self.large[symbol] = LARGE
         if observed is not None:
             self.observed[symbol] = observed
         return symbol
@@ -87,7 +87,7 @@ class SizeScope:
     def favour(self, claim: Guard) -> None:
         """Take one declared size to be far larger than the rest, if the claim needs that and the guards allow it."""
         for symbol in sorted(symbols_of(claim.dim), key=lambda symbol: symbol.key):
-            larger = self.large | {symbol: self.large[symbol] * _LARGE}
+            larger = self.large | {symbol: self.large[symbol] * LARGE}
             if not claim.at(self.large).proved() and all(g.at(larger).proved() for g in (claim, *self.guards)):
                 self.large = larger
 
@@ -167,7 +167,7 @@ def larger(a: Dim, b: Dim) -> Dim:
     difference = a - b
     assert isinstance(difference, Polynomial)
     scope = _open_scope(difference)
-    if not nonnegative(substitute(difference, scope.large if scope else dict.fromkeys(difference.symbols, _LARGE))):
+    if not nonnegative(substitute(difference, scope.large if scope else dict.fromkeys(difference.symbols, LARGE))):
         a, b, difference = b, a, -difference
     if scope and scope.observed:
         usual = [substitute(difference, s) for s in (scope.observed, dict.fromkeys(scope.observed, _SMALL))]

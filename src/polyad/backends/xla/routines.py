@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from polyad.backends.special import WITHOUT_SCIPY
 from polyad.backends.xla import algorithms, convolutions, factorisations, fourier
 from polyad.backends.xla.builder import Op, Type, integers
 from polyad.backends.xla.fields import Fields
-from polyad.backends.xla.special import FORMULAS
 from polyad.backends.xla.updates import combiner
-from polyad.core.dtypes import FLOAT64
 from polyad.custom.rules import WithRules
 from polyad.ir.expressions import INT64, constant, index_variable
 from polyad.ir.tensors import Fail, HostCall, Routine, Tensor, declare, identity_of, perform, reduce
@@ -20,8 +19,6 @@ from polyad.linalg.base import Lapack
 from polyad.linalg.sparse_products import SparseProduct
 from polyad.primitives.combiners import working_dtype
 from polyad.primitives.cumulative import Cumulative, Recurrence
-from polyad.primitives.elementwise import Scalar
-from polyad.primitives.formulas import in_precision
 from polyad.primitives.fourier import Fft
 from polyad.primitives.gather import Scatter
 from polyad.primitives.markers import MetNan, Watched
@@ -32,12 +29,6 @@ from polyad.primitives.support import replaced
 
 # A narrow scatter-add widens its whole array, unless that has this many elements for each term.
 _MOST_CONVERTED = 10_000
-
-
-def _scalar(primitive: Scalar, *operands: Tensor) -> Tensor:
-    if primitive.name not in FORMULAS:
-        return primitive.lower(*operands)
-    return algorithms.lowered(lambda *xs: [in_precision(FLOAT64, FORMULAS[primitive.name])(*xs)], operands)[0]
 
 
 def _fresh_key(primitive: FreshKey, *_: Tensor) -> Tensor:
@@ -55,7 +46,7 @@ LOWERINGS: dict[type, Callable[..., Any]] = {
     Scatter: lambda primitive, *operands: primitive.lower(*operands, most_converted=_MOST_CONVERTED),
 }
 LOWERINGS |= {Cumulative: algorithms.as_routine, Recurrence: algorithms.recurrence, Watched: _watched}
-LOWERINGS |= {Fft: fourier.lower, Lapack: factorisations.lower, FreshKey: _fresh_key, Scalar: _scalar}
+LOWERINGS |= {Fft: fourier.lower, Lapack: factorisations.lower, FreshKey: _fresh_key, **WITHOUT_SCIPY}
 LOWERINGS |= {SparseProduct: WithRules.lower}
 
 

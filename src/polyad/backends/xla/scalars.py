@@ -19,7 +19,7 @@ _STABLEHLO = {
     **{"population_count": "popcnt", "clz": "count_leading_zeros", "hurwitz_zeta": "chlo.zeta"},
     **dict.fromkeys(("bitcast", "float16_bits", "bfloat16_bits"), "bitcast_convert"),
     **{name: f"chlo.{name}" for name in ("sinh", "cosh", "asin", "acos", "atan", "asinh", "acosh", "atanh", "conj")},
-    **{name: f"chlo.{name}" for name in ("erf", "erfc", "erf_inv", "lgamma", "digamma", "bessel_i1e")},
+    **{name: f"chlo.{name}" for name in ("erf", "erfc", "erf_inv", "lgamma", "digamma")},
 }
 
 

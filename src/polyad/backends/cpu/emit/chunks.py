@@ -16,7 +16,7 @@ from polyad.backends.cpu.llvm.builder import Function, Variable
 from polyad.backends.cpu.llvm.operands import BOOL, I64, PTR, Like, Operand
 from polyad.compiler.loop_passes.parallelize import MOST_CHUNKS
 from polyad.ir.loops import Buffer, Parallel, Perform, Private, walk
-from polyad.shapes.atoms import floordiv
+from polyad.shapes.atoms import floordiv, minimum
 from polyad.shapes.polynomial import Symbol
 
 # With this many threads for each chunk, the chunks run in turn, and leave the threads to the loops and products inside.
@@ -59,6 +59,7 @@ def run(frame: Frame, loop: Parallel, emit: Emit) -> None:
     table, block = frame.chunk_table if loop.privates else function.operand(0, PTR), None
     if (chunks.known or MOST_CHUNKS) * layout.bytes > CHUNK_TABLE_BYTES:
         block = frame.new_slot()
+        frame.unit.blocks.append(minimum(loop.chunks, MOST_CHUNKS) * layout.bytes)
         with function.when(is_long := chunks * layout.bytes > CHUNK_TABLE_BYTES):
             frame.reserve(block, chunks * layout.bytes)
         table = is_long.select(block.get(), table)
@@ -67,6 +68,9 @@ def run(frame: Frame, loop: Parallel, emit: Emit) -> None:
             function.store(layout.at(table, chunk), function.operand(0, I64))
     for private in layout.large:
         function.store(layout.at(table, 0, private), frame.pointer(private.buffer))
+        # Run in order, the chunks hold one copy for each level of the tree.
+        levels = int(chunks.known or MOST_CHUNKS).bit_length() - 1
+        frame.unit.blocks += [private.buffer.bytes * minimum(floordiv(loop.chunks, 2 << k), 1) for k in range(levels)]
 
     symbols = [symbol for symbol in frame.sizes if symbol in loop.symbols]
     buffers = [buffer for buffer in loop.buffers if buffer in frame.places and buffer not in loop.outputs]

@@ -20,6 +20,7 @@ from polyad.ir.tensors import Block
 from polyad.shapes.guards import Guard
 from polyad.shapes.polynomial import Polynomial, Shape, Symbol
 from polyad.shapes.spec import solve
+from polyad.transforms.lower import Rules
 
 
 class Source(NamedTuple):
@@ -32,16 +33,19 @@ class Source(NamedTuple):
     at_risk: list[tuple[Symbol, list[Shape]]]
 
     @staticmethod
-    def of(program: Program, guards: Sequence[Guard], origins: bool = False) -> Source:
+    def of(program: Program, guards: Sequence[Guard], origins: bool = False, rules: Rules | None = None) -> Source:
         inputs, outputs = ([type.shape for type in types] for types in (program.input_types, program.output_types))
         at_risk = sorted(shapes_at_risk(program).items(), key=lambda pair: pair[0].key)
-        return Source(lower(program, origins=origins, whole=False), inputs, outputs, guards, at_risk)
+        return Source(lower(program, rules, origins, whole=False), inputs, outputs, guards, at_risk)
 
 
-def generate(source: Source, target: Target, probed: bool = False, module: Module | None = None) -> Unit:
+def generate(
+    source: Source, target: Target, probed: bool = False, module: Module | None = None, is_standalone: bool = False
+) -> Unit:
     """If `probed`, the code measures each of its kernels."""
     procedure = to_loops(source.block, target)
     unit = Unit(target, procedure.functions, module=module or Module(), shapes_at_risk=dict(source.at_risk))
+    unit.is_standalone = is_standalone
     if probed:
         bodies = (part.body for part in (procedure, *procedure.functions.values()))
         unit.probed = {kernel: k for k, kernel in enumerate(itertools.chain(*map(probes.kernels_in, bodies)))}
@@ -59,6 +63,7 @@ def generate(source: Source, target: Target, probed: bool = False, module: Modul
     slots = []
     for buffer in procedure.results:
         if not isinstance(slot := frame.places[buffer], Variable):
+            unit.blocks.append(buffer.bytes)
             frame.reserve(slot := frame.new_slot(), buffer)
             function.copy(slot.get(), frame.pointer(buffer), frame.bytes(buffer))
         slots.append(slot)
@@ -83,8 +88,7 @@ def _bind_sizes(frame: Frame, inputs: Iterable[Shape], given: Operand, guards: I
     fits = frame.function.operand(1, BOOL)
     for guard in (*(Guard(value, ">=") for value in solution.values()), *agreement, *guards):
         if not guard.at(solution).proved():
-            value = frame.size(guard.dim)
-            fits &= value >= 0 if guard.relation == ">=" else value.eq(0) if guard.relation == "==" else value.ne(0)
+            fits &= frame.holds(guard)
     if not fits.known:
         with frame.function.when(~fits):
             frame.fail(status.MISMATCH)

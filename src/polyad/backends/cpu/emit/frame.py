@@ -25,6 +25,7 @@ from polyad.ir.loops import REGISTER_SIZED, Body, Buffer, Perform, Procedure, St
 from polyad.ir.tensors import Block
 from polyad.shapes.atoms import Binary, FloorDiv, Max, Min
 from polyad.shapes.bounds import nonnegative
+from polyad.shapes.guards import Guard
 from polyad.shapes.polynomial import Atom, Dim, Polynomial, Shape, Symbol, estimate, terms_of
 from polyad.threads import cached_property
 
@@ -57,6 +58,8 @@ class Unit:
     host_calls: list[Perform] = field(default_factory=list)
     shapes_at_risk: dict[Symbol, list[Shape]] = field(default_factory=dict)  # See `overflow`.
     probed: dict[Statement, int] = field(default_factory=dict)
+    is_standalone: bool = False  # Whether it will run where a library is not to be had for the asking.
+    blocks: list[Dim] = field(default_factory=list)  # A bound on the bytes of each block that it may hold at once.
 
 
 def symbolic_sizes(sizes: Iterable[Dim]) -> list[Dim]:
@@ -108,6 +111,10 @@ class Frame:
         ]
         terms.sort(key=lambda term: (term.known is not None, term.depth))
         return sum(terms, self.function.operand(0, I64))
+
+    def holds(self, guard: Guard) -> Operand:
+        value = self.size(guard.dim)
+        return value >= 0 if guard.relation == ">=" else value.eq(0) if guard.relation == "==" else value.ne(0)
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -170,6 +177,7 @@ class Frame:
             if idle := self._idle[size, dtype]:
                 return idle.pop()
             if not isinstance(size, int) or size > min(_MOST_STACK_BUFFER, _MOST_STACK - self._stack_bytes):
+                self.unit.blocks.append(size)
                 return self.new_slot()
             self._stack_bytes += size
         return self.function.stack(memory_type(dtype), max(1, size // dtype.itemsize), align=64 if size >= 64 else 0)

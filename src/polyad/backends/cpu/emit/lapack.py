@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from polyad.backends.cpu.emit.frame import Frame
 from polyad.backends.cpu.emit.lapack_calls import Driver, Example, Matrix, Work
-from polyad.backends.cpu.llvm.operands import BOOL, I32, I64, PTR, Operand
+from polyad.backends.cpu.llvm.operands import BOOL, I32, I64, PTR, Like, Operand
 from polyad.backends.cpu.runtime import elimination, small_svd
 from polyad.ir.loops import Buffer
 from polyad.shapes.polynomial import product
 
 
-def _ours_if(e: Example, is_small: Operand, name: str, *arguments: Operand | int) -> AbstractContextManager[None]:
-    """Call the run time's routine on a small real matrix. The body is for any other."""
+def _either(e: Example, is_small: Operand, name: str, arguments: Sequence[Like], theirs: Callable[[], None]) -> None:
+    """The run time's routine on a small real matrix, and LAPACK's on any other."""
+    is_small |= e.does_without
     if not e.is_complex:
         with e.function.when(is_small):
             e.function.run(f"elimination.{name}.{e.element.suffix}", *(e.function.operand(x, I64) for x in arguments))
-    return e.function.when(~is_small | e.is_complex)
+    if not e.does_without:
+        with e.function.when(~is_small | e.is_complex):
+            theirs()
 
 
 def _cholesky(e: Example, a: Matrix, factor: Matrix) -> None:
     """Read by columns, the lower triangle is the upper one of the conjugate, so nothing is transposed."""
     n = a.rows
     e.fill(factor, lambda i, j: (j <= i).select(a[i, j], e.function.operand(0, a.element)))
-    with _ours_if(e, n <= elimination.LONGEST_PLAIN, "cholesky", factor.start, n):
-        e.lapack("potrf", "U", n, factor)
+    _either(e, n <= elimination.LONGEST_PLAIN, "cholesky", (factor.start, n), lambda: e.lapack("potrf", "U", n, factor))
     last = factor[n - 1, n - 1].parts()[0] if e.is_complex else factor[n - 1, n - 1]
     e.fail_if(last.ne(last))
 
@@ -38,11 +40,15 @@ def _triangular_solve(e: Example, a: Matrix, b: Matrix, x: Matrix, transposed: b
     half, diagonal = "U" if lower else "L", "U" if unit else "N"
     is_small = (a.rows <= elimination.LONGEST_PLAIN) & (b.columns <= elimination.LONGEST_SIDE)
     strides = (1, a.columns) if transposed else (a.columns, 1)
-    with _ours_if(e, is_small, "substitute", a.start, *strides, a.rows, x.start, x.columns, lower != transposed, unit):
+
+    def by_blas() -> None:
         with e.function.when(b.columns.eq(1)):
             e.blas("trsv", half, "N" if transposed else "T", diagonal, a.rows, a, x.start, 1)
         with e.function.when(b.columns.ne(1)):
             e.blas("trsm", "R", half, "T" if transposed else "N", diagonal, b.columns, b.rows, 1.0, a, x)
+
+    arguments = a.start, *strides, a.rows, x.start, x.columns, lower != transposed, unit
+    _either(e, is_small, "substitute", arguments, by_blas)
 
 
 def _tridiagonal_solve(e: Example, a: Matrix, b: Matrix, x: Matrix, transposed: bool) -> None:
@@ -53,14 +59,15 @@ def _tridiagonal_solve(e: Example, a: Matrix, b: Matrix, x: Matrix, transposed: 
 
 
 def _lu(e: Example, a: Matrix, lu: Matrix, pivots: Matrix, order: Matrix) -> None:
-    e.copy(lu, a)
-    with _ours_if(
-        e, a.rows.max(a.columns) <= elimination.LONGEST_SIDE, "lu", lu.start, a.rows, a.columns, pivots.start
-    ):
+    def by_lapack() -> None:
         work = e.by_columns(a)
         with e.positions(pivots) as words:
             e.lapack("getrf", a.rows, a.columns, work, words, may_fail=False)
         e.copy(lu, work)
+
+    e.copy(lu, a)
+    is_small = a.rows.max(a.columns) <= elimination.LONGEST_SIDE
+    _either(e, is_small, "lu", (lu.start, a.rows, a.columns, pivots.start), by_lapack)
     e.fill(pivots, lambda _, j: (pivots[0, j] - 1).max(0).min((a.rows - 1).to(I32)))
     e.fill(order, lambda _, j: j.to(I32))
     with e.function.loop(0, pivots.columns) as i:
@@ -175,4 +182,5 @@ def _singular_values(frame: Frame, a: Buffer, s: Buffer, *rest: Any) -> None:
 _UNARY: Any = _cholesky, _eig, _eigh, _hessenberg, _lu, _reflectors, _schur, _tridiagonal
 _BINARY: Any = _householder_product, _triangular_solve, _tridiagonal_solve
 ROUTINES: dict[str, Any] = {"svd": _singular_values}
-ROUTINES |= {body.__name__.removeprefix("_"): Driver(body, 1 + (body in _BINARY)) for body in _UNARY + _BINARY}
+_OWN = dict.fromkeys([_cholesky, _lu, _triangular_solve], elimination.LONGEST_SIDE)
+ROUTINES |= {f.__name__.removeprefix("_"): Driver(f, 1 + (f in _BINARY), _OWN.get(f, 0)) for f in _UNARY + _BINARY}

@@ -21,7 +21,8 @@ from polyad.backends.cpu.emit.scalars import memory_type
 from polyad.backends.cpu.llvm.builder import Variable, function_of
 from polyad.backends.cpu.llvm.operands import BOOL, F64, I32, I64, PTR, U8, Like, Operand, Type
 from polyad.backends.cpu.runtime import pool
-from polyad.shapes.polynomial import product
+from polyad.ir.loops import Buffer
+from polyad.shapes.polynomial import Dim, product
 
 _LETTERS = {("f", 32): "s", ("f", 64): "d", ("c", 64): "c", ("c", 128): "z"}
 _LARGEST_COUNT = 2**31 - 1
@@ -67,10 +68,13 @@ class Work(NamedTuple):
 
 
 class Example:
-    """What a driver works with. Its scratch arrays keep their blocks from one example to the next."""
+    """What a driver works with. Its scratch arrays keep their blocks from one example to the next.
 
-    def __init__(self, frame: Frame, element: Type) -> None:
-        self.frame, self.function, self.element = frame, frame.function, element
+    If it `does_without`, the run time's own routine must serve.
+    """
+
+    def __init__(self, frame: Frame, element: Type, does_without: bool) -> None:
+        self.frame, self.function, self.element, self.does_without = frame, frame.function, element, does_without
         self.is_complex, self.work = element.kind == "c", Work(element)
         self.failed = self.function.variable(BOOL, 0)
 
@@ -140,7 +144,9 @@ class Example:
 
     def _run(self, library: str, name: str, arguments: Sequence[Any]) -> None:
         routine = f"{library}.{_LETTERS[self.element.kind, self.element.bits]}{name}"
-        self.function.run(routine, *(word for argument in arguments for word in self._by_reference(argument)))
+        # Fortran takes the length of each string after the other arguments.
+        lengths = [self.function.operand(1, I64) for argument in arguments if isinstance(argument, str)]
+        self.function.run(routine, *(word for argument in arguments for word in self._by_reference(argument)), *lengths)
 
     def blas(self, name: str, *arguments: Any) -> None:
         self._run("blas", name, arguments)
@@ -180,6 +186,13 @@ class Example:
         self.fill(result, lambda i, j: empty.select(i.eq(j).select(one, zero), nan))
 
 
+def _most_scratch(buffers: Sequence[Buffer], batch_axes: int) -> Dim:
+    """In bytes: copies of the arrays, and LAPACK's workspaces, which are a few matrices or some panels of one."""
+    rows, columns = buffers[0].shape[-2:]
+    copies = sum((product(buffer.shape[batch_axes:]) for buffer in buffers), 0)
+    return (2 * copies + 10 * rows * columns + 400 * (rows + columns) + 20_000) * buffers[0].dtype.itemsize
+
+
 @dataclass(frozen=True)
 class Driver:
     """Calls `body(example, *matrices, *options)` for each example that is not empty. The first are `operands`.
@@ -189,13 +202,18 @@ class Driver:
 
     body: Callable[..., None]
     operands: int = 1
+    # The longest side of a real matrix for which the run time has a routine.
+    own: int = 0
 
     def __call__(self, frame: Frame, *arguments: Any) -> None:
         *buffers, options = arguments
         batch, elements = buffers[0].shape[:-2], [memory_type(buffer.dtype) for buffer in buffers]
-        name = "_".join(map(str, [self.body.__name__, buffers[0].dtype, *options]))
+        is_small = all(isinstance(side, int) and side <= self.own for side in buffers[0].shape[-2:])
+        does_without = frame.unit.is_standalone and is_small and elements[0].kind == "f" and self.own > 0
+        name = "_".join(map(str, [self.body.__name__, buffers[0].dtype, *options, does_without]))
         if name not in frame.unit.module.functions:
-            self._define(frame.unit, name, elements, options)
+            self._define(frame.unit, name, elements, (does_without, options))
+        frame.unit.blocks += [] if does_without else [_most_scratch(buffers, len(batch))]
         words = [frame.status, frame.size(product(batch))]
         for buffer in buffers:
             words += [frame.pointer(buffer), *map(frame.size, (1, *buffer.shape[len(batch) :])[-2:])]
@@ -214,8 +232,8 @@ class Driver:
 
     def _run(self, unit: Unit, elements: Sequence[Type], options: Sequence[Any], *passed: Any) -> None:
         first, stop, status, words = passed
-        function = function_of(status)
-        example = Example(Frame(unit, function, status), elements[0])
+        function, (does_without, options) = function_of(status), options
+        example = Example(Frame(unit, function, status), elements[0], does_without)
         with function.loop(first, stop) as position:
             matrices = [
                 Matrix(start.offset(position * rows * columns, element), element, rows, columns)

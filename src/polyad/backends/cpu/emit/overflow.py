@@ -57,7 +57,7 @@ def check_sizes(frame: Frame, bound: Iterable[Symbol]) -> None:
 
 def _check_group(frame: Frame, shapes: Sequence[Shape]) -> None:
     sizes = symbolic_sizes(size for shape in shapes for size in shape)
-    rough = {size: _as_float(frame, size) for size in sizes}
+    rough = {size: as_float(frame, size) for size in sizes}
 
     def is_too_large(shape: Shape) -> Operand:
         factors = ((rough[size] > 1).select(rough[size], 1) for size in shape if size in rough)
@@ -72,9 +72,9 @@ def _too_large(shapes: Sequence[Sequence[int]], *words: int) -> Exception:
     return too_many_elements(max((filled_in(shape, values) for shape in shapes), key=span))
 
 
-def _as_float(frame: Frame, size: Dim) -> Operand:
+def as_float(frame: Frame, size: Dim) -> Operand:
     terms = (
         math.prod((frame.size(atom).to(F64) for atom in monomial), start=frame.function.operand(float(factor), F64))
         for monomial, factor in terms_of(size)
     )
-    return functools.reduce(Operand.__add__, terms)
+    return functools.reduce(Operand.__add__, terms) if size != 0 else frame.function.operand(0, F64)

@@ -10,12 +10,13 @@ from polyad.backends.cpu.emit.frame import Frame
 from polyad.backends.cpu.emit.overflow import check_sizes
 from polyad.backends.cpu.emit.scalars import from_memory, memory_type
 from polyad.backends.cpu.llvm.operands import BOOL, I64, Operand
-from polyad.backends.cpu.runtime import matrix_products, sorting, status
+from polyad.backends.cpu.runtime import fourier, matrix_products, sorting, status
 from polyad.backends.cpu.runtime.matrix_products import Matrix
 from polyad.compiler.tensor_passes.products import MatrixProduct
 from polyad.core import dtypes
 from polyad.ir.loops import Buffer, Perform
 from polyad.ir.tensors import BindSize, Fail, HostCall, Routine
+from polyad.primitives.support import without
 from polyad.shapes.polynomial import product
 
 
@@ -48,6 +49,7 @@ def _call_host(frame: Frame, call: Perform) -> None:
 
 def _argsort(frame: Frame, x: Buffer, order: Buffer, options: tuple[bool]) -> None:
     sizes = list(map(frame.size, (product(x.shape[:-1]), x.shape[-1], order.shape[-1])))
+    frame.unit.blocks.append(x.shape[-1] * sorting.SCRATCH_PER_ELEMENT)
     sorting.call(frame.status, frame.pointer(x), frame.pointer(order), x.dtype, sizes, *options)
     frame.leave_if_failed()
 
@@ -58,7 +60,9 @@ def _fourier(frame: Frame, x: Buffer, y: Buffer, options: tuple[int, bool]) -> N
     sizes, kind = [product(x.shape[:axis]), signal.shape[axis]], "to_real" if inverse else "from_real"
     if x.dtype == y.dtype:
         sizes, kind = [*sizes, product(x.shape[axis + 1 :]), int(inverse)], "complex"
-    name = f"fourier.{kind}.{memory_type(x.dtype).part.suffix}"
+    name = f"fourier.{kind}.{(real := memory_type(x.dtype).part).suffix}"
+    count = product(without(x.shape, [axis]))
+    frame.unit.blocks += fourier.most_scratch(count, signal.shape[axis], real.bits, frame.unit.target.register_bytes)
     frame.function.run(name, frame.status, frame.pointer(x), frame.pointer(y), *map(frame.size, sizes))
     frame.leave_if_failed()
 
@@ -80,6 +84,7 @@ def _matmul(frame: Frame, left: Buffer, right: Buffer, result: Buffer, options: 
         Matrix(frame.pointer(buffer).offset(frame.size(layout.start), element), *map(frame.size, layout[1:]))
         for buffer, layout in ((left, options.left), (right, options.right), (result, options.result))
     )
+    frame.unit.blocks.append(matrix_products.most_scratch(*options.sizes[2:]) * result.dtype.itemsize)
     matrix_products.call(frame.status, element, a, b, c, sizes)
     frame.leave_if_failed()
 

@@ -20,6 +20,11 @@ from polyad.backends.cpu.llvm.operands import BOOL, I32, I64, PTR, U8, Like, Ope
 _ATTRIBUTES = '"min-legal-vector-width"="512" "tune-cpu"="generic"'
 
 
+def constant_text(name: str, raw: bytes) -> str:
+    escaped = "\\" * bool(raw) + raw.hex("\\")
+    return f'@{name} = constant [{len(raw)} x i8] c"{escaped}", align 16'
+
+
 class Module:
     """Functions and globals. `imports` holds the names that the linker must supply."""
 
@@ -46,9 +51,8 @@ class Module:
 
     def constant(self, raw: bytes) -> str:
         """Define a read-only global, and give its name."""
-        text = "".join(f"\\{byte:02x}" for byte in raw)
-        name = self._names.setdefault(text, f"constant{len(self.globals)}")
-        self.globals[name] = f'@{name} = constant [{len(raw)} x i8] c"{text}"'
+        name = self._names.setdefault(raw.hex(), f"constant.{len(self.globals)}")
+        self.globals[name] = constant_text(name, raw)
         return name
 
     def reserve(self, name: str, size: int) -> None:

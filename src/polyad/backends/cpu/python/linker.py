@@ -1,7 +1,7 @@
 """From a module to addresses in this process.
 
 Machine code is kept under a key, in memory and on disk, and its module is made only if neither has it. An imported name
-with a dot in it is one of ours, and any other is looked for in the process.
+with a dot in it is one of ours, one that ends in an underscore is LAPACK's, and any other is looked for in the process.
 """
 
 from __future__ import annotations
@@ -74,8 +74,8 @@ class Library:
     """Loaded code, which stays mapped while this object lives."""
 
     def __init__(self, code: Code, address: Callable[[str], int]) -> None:
-        ours, self.notes = {name: address(name) for name in code.imports if "." in name}, code.notes
-        self._tracker, self._session = _link(code, ours)
+        ours = {name: address(name) for name in code.imports if "." in name or name.endswith("_")}
+        (self._tracker, self._session), self.notes = _link(code, ours), code.notes
         # Not at exit, when other threads may still be running the code.
         weakref.finalize(self, _discarded.append, (self._tracker, self._session)).atexit = False
 

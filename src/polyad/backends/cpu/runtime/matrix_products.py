@@ -16,8 +16,10 @@ from typing import NamedTuple
 
 from polyad.backends.cpu.llvm.builder import Module, function_of
 from polyad.backends.cpu.llvm.operands import F64, I64, PTR, Operand, Type
-from polyad.backends.cpu.runtime import pool
+from polyad.backends.cpu.runtime import memory, pool
 from polyad.compiler.target import Target
+from polyad.shapes.atoms import floordiv, minimum
+from polyad.shapes.polynomial import Dim
 
 # A task has at most this many rows, and takes this much of the real inner axis at a time: 240 KiB of doubles.
 _MOST_ROWS, _DEPTH = 240, 128
@@ -183,7 +185,7 @@ def _run_tasks(first: Operand, last: Operand, job: _Job, tile: _Tile) -> None:
     # allows.
     block, size = function.variable(PTR, 0), element.bits // 8
     with function.when(job.left.down.eq(1) & (job.left.across * size & 511).eq(0) & (job.width >= 3 * panel.lanes)):
-        block.set(function.call("malloc", PTR, function.operand(_MOST_ROWS * most * size, I64)))
+        block.set(function.call("memory.optional", PTR, function.operand(_MOST_ROWS * most * size, I64)))
     copy = block.get()
     with function.loop(first, last) as task:
         column, row, matrix = task % wide * job.width, task / wide % tall * job.height, task / wide / tall
@@ -219,7 +221,7 @@ def _run_tasks(first: Operand, last: Operand, job: _Job, tile: _Tile) -> None:
                 place, term = at(job.result, row + i, j + lane), run.offset(i, panel).offset(lane, element)
                 parts = panel.part.times(tile.parts)
                 function.store(place, function.load(parts, place) + function.load(parts, term))
-    function.run("free", copy)
+    function.run("memory.discard", copy)
 
 
 def _share(job: _Job, tile: _Tile) -> None:
@@ -258,7 +260,7 @@ def _define_run(module: Module, tile: _Tile) -> None:
     words = [function.load(type, given.offset(k, I64)) for k, type in enumerate(types)]
     left, right, result = (Matrix(*words[start : start + size]) for start in range(0, 3 * size, size))
     outers, batches, rows, inner, columns = words[3 * size :]
-    zero, one, null = function.operand(0, I64), function.operand(1, I64), function.operand(0, PTR)
+    zero, one = function.operand(0, I64), function.operand(1, I64)
     job = _Job(left, right, result, outers, batches, rows, inner, columns, zero, zero, zero)
     with function.when(((matrices := outers * batches) * (area := rows * columns)).eq(0)):
         function.give()
@@ -267,13 +269,11 @@ def _define_run(module: Module, tile: _Tile) -> None:
         _share(job, tile)
         function.give()
     slabs = _pieces(inner, depth := _pieces(_pieces(inner, slabs.max(1)), _DEPTH) * _DEPTH)
-    block = function.call("memory.reserve", PTR, null, slabs * area * (tile.element.bits // 8), report, null)
-    with function.when(block.ne(0)):
+    with memory.scratch(report, slabs * area, tile.element) as block:
         partial = Matrix(block, zero, area, columns, one)
         sides = left._replace(batch=depth * left.across), right._replace(batch=depth * right.down)
         _share(_Job(*sides, partial, one, slabs, rows, inner, columns, depth, zero, zero), tile)
         pool.share(rows, slabs * area / _CHUNK_SUMS, functools.partial(_add_slabs, tile=tile), job, partial, slabs)
-        function.run("memory.release", block)
 
 
 def definition(element: Type, target: Target) -> Module:
@@ -283,6 +283,11 @@ def definition(element: Type, target: Target) -> Module:
     for define in (_define_pack, _define_kernel, _define_run):
         define(module, tile)
     return module
+
+
+def most_scratch(rows: Dim, inner: Dim, columns: Dim) -> Dim:
+    """In elements."""
+    return minimum(floordiv(inner, _LEAST_SLAB) * rows * columns, _MOST_PARTIALS)
 
 
 def call(status: Operand, element: Type, left: Matrix, right: Matrix, result: Matrix, sizes: list[Operand]) -> None:

@@ -6,14 +6,20 @@ the system would take their pages back, and faulting them in again costs more th
 
 from __future__ import annotations
 
-from polyad.backends.cpu.llvm.builder import Function, Module
-from polyad.backends.cpu.llvm.operands import I64, PTR, Operand
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from polyad.backends.cpu.llvm.builder import Function, Module, function_of
+from polyad.backends.cpu.llvm.operands import I64, PTR, Operand, Type
 from polyad.backends.cpu.runtime import status
 
 _LINE = 64
 _LEAST_KEPT, _MOST_KEPT_BYTES, _KEPT_BLOCKS = 64 << 10, 256 << 20, 32
 # The words of `counters`.
 LIVE, PEAK, ALLOCATIONS, _KEPT_BYTES, _NEXT = range(5)
+
+# Emits the code that gives a block or null, for a size, the status, and whether the block is one that grows.
+Obtain = Callable[[Operand, Operand, bool], Operand]
 
 
 def _capacity(function: Function, block: Operand) -> Operand:
@@ -84,27 +90,38 @@ def _define_release(module: Module) -> None:
     function.run("keep", block, next_place())
 
 
-def _define_reserve(module: Module, name: str, growing: bool) -> None:
-    """(block or null, size, status, failure): a block of at least that size, or null with the old one released.
+def _counted(size: Operand, report: Operand, growing: bool) -> Operand:
+    function = function_of(size)
+    with function.when((block := function.call("obtain", PTR, size)).ne(0)):
+        capacity = _capacity(function, block)
+        peak, live = _counter(function, PEAK), _counter(function, LIVE)
+        function.atomic("max", peak, function.atomic("add", live, capacity) + capacity)
+        function.atomic("add", _counter(function, ALLOCATIONS), 1)
+    return block
 
-    Growing keeps the contents. On failure, the status takes the outcome and the details that `failure` holds, laid out
-    as a status is. If that is null, the outcome is NO_MEMORY and the one detail is the size.
+
+def define_reserving(module: Module, obtain: Obtain) -> None:
+    """reserve and grow(block or null, size, status, failure): a block of at least that size, or null.
+
+    Either way the old one is released. Growing keeps its contents. On failure, the status takes the outcome and the
+    details that `failure` holds, laid out as a status is. If that is null, the outcome is NO_MEMORY and the one detail
+    is the size.
     """
+    _define_reserve(module, "reserve", obtain, growing=False)
+    _define_reserve(module, "grow", obtain, growing=True)
+
+
+def _define_reserve(module: Module, name: str, obtain: Obtain, growing: bool) -> None:
     function = module.function(name, PTR, [PTR, I64, PTR, PTR])
     old, size, report, failure = function.parameters
     with function.when(old.ne(0)), function.when(_capacity(function, old) >= size):
         function.give(old)
     if not growing:
         function.run("release", old)
-    block = function.call("obtain", PTR, size)
-    with function.when(block.ne(0)):
-        capacity = _capacity(function, block)
-        peak, live = _counter(function, PEAK), _counter(function, LIVE)
-        function.atomic("max", peak, function.atomic("add", live, capacity) + capacity)
-        function.atomic("add", _counter(function, ALLOCATIONS), 1)
-        if growing:
-            function.copy(block, old, _capacity(function, old))
+    block = obtain(size, report, growing)
     if growing:
+        with function.when(block.ne(0)):
+            function.copy(block, old, _capacity(function, old))
         function.run("release", old)
     with function.when(block.eq(0)), function.when(function.compare_and_swap(report, status.OK, status.NO_MEMORY)):
         details = report.offset(status.DETAILS, I64)
@@ -124,6 +141,19 @@ def definition() -> Module:
     _define_keep(module)
     _define_obtain(module)
     _define_release(module)
-    _define_reserve(module, "reserve", growing=False)
-    _define_reserve(module, "grow", growing=True)
+    define_reserving(module, _counted)
+    optional = module.function("optional", PTR, [I64])  # For a copy that the caller can do without. It may be null.
+    optional.give(optional.call("malloc", PTR, *optional.parameters))
+    discard = module.function("discard", None, [PTR])
+    discard.run("free", *discard.parameters)
     return module
+
+
+@contextmanager
+def scratch(report: Operand, count: Operand, element: Type) -> Iterator[Operand]:
+    """A block for a routine of the run time. The body is skipped if there is no memory."""
+    function, null = function_of(report), report.function.operand(0, PTR)
+    block = function.call("memory.reserve", PTR, null, count * (element.bits * element.lanes // 8), report, null)
+    with function.when(block.ne(0)):
+        yield block
+        function.run("memory.release", block)

@@ -24,6 +24,7 @@ from polyad.primitives.bits import fraction_bits
 _GREATEST = 2**63 - 1
 # An item is a key and the position that it came from.
 _ITEM, _ITEM_BYTES = I64.times(2), 16
+SCRATCH_PER_ELEMENT = 2 * _ITEM_BYTES
 # Ranking all pairs beats splitting up to this length, on AVX2.
 _LONGEST_RANKED, _LANES = 64, 4
 # Buckets up to this size are left to the insertion sort.
@@ -203,7 +204,7 @@ def _sort_rows(first: Operand, last: Operand, job: _Job, dtype: DType) -> None:
             _rank_row(function, job, *keys_and_order(row))
         function.give()
     with function.when(first < last):
-        size = job.length * (2 * _ITEM_BYTES)
+        size = job.length * SCRATCH_PER_ELEMENT
         null = function.operand(0, PTR)
         items = function.call("memory.reserve", PTR, null, size, job.status, null)
         with function.when(items.ne(0)), function.loop(first, last) as row:

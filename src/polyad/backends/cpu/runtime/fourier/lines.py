@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from polyad.backends.cpu.llvm.builder import Function, Module, function_of
 from polyad.backends.cpu.llvm.operands import I64, PTR, Like, Operand, Type
-from polyad.backends.cpu.runtime import pool
+from polyad.backends.cpu.runtime import memory, pool
 from polyad.backends.cpu.runtime.fourier import tables
 from polyad.backends.cpu.runtime.fourier.butterflies import element, set_element
 from polyad.backends.cpu.runtime.fourier.numbers import Complex, pair_of
@@ -20,7 +20,7 @@ from polyad.backends.cpu.runtime.fourier.numbers import Complex, pair_of
 # Beyond this prime, a convolution is faster than a butterfly.
 _LARGEST_RADIX = 97
 # A row longer than the first is folded, since its vectors would not stay in the cache. The second fits on the stack.
-_LONGEST_UNFOLDED, _LONGEST_ON_STACK = 2048, 256
+LONGEST_UNFOLDED, _LONGEST_ON_STACK = 2048, 256
 # Some 20 microseconds of transforming, and of copying.
 _CHUNK_ELEMENTS, _CHUNK_COPIES = 6000, 20_000
 
@@ -149,7 +149,7 @@ def _define_fill_chirp(module: Module, real: Type) -> None:
     function = module.function("fill_chirp", None, [PTR, PTR, I64])
     report, table, length = function.parameters
     padded, square = function.call("padded", I64, length), function.variable(I64, 0)
-    with tables.scratch(report, padded, pair_of(real)) as wrapped:
+    with memory.scratch(report, padded, pair_of(real)) as wrapped:
         with function.loop(length, padded - length + 1) as k:
             Complex(*[function.operand(0, real)] * 2).store(wrapped, k)
         with function.loop(0, length) as k:
@@ -183,7 +183,7 @@ def _convolve(function: Function, real: Type, job: Any) -> None:
 
     with (
         tables.taken(job.report, -job.length) as chirp,
-        tables.scratch(job.report, 2 * count * padded, pair_of(real)) as a,
+        memory.scratch(job.report, 2 * count * padded, pair_of(real)) as a,
     ):
         b = a.offset(count * padded, pair_of(real))
         for_each(count, padded, spread, job, chirp, a, padded)
@@ -201,7 +201,7 @@ def _define_transform(module: Module, vector: Type) -> None:
     with function.when((short := function.call("side", I64, job.length)).eq(0)):
         _convolve(function, real, job)
         function.give()
-    fills_lanes = (4 * job.outers * job.inners >= 3 * vector.lanes) & (job.length <= _LONGEST_UNFOLDED)
+    fills_lanes = (4 * job.outers * job.inners >= 3 * vector.lanes) & (job.length <= LONGEST_UNFOLDED)
     with function.when(fills_lanes | (job.inners >= vector.lanes) | short.eq(1)):
         job.run("across", job.sign, function.operand(0, PTR))
         function.give()

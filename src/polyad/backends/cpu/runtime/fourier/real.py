@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from polyad.backends.cpu.llvm.builder import Module, function_of
 from polyad.backends.cpu.llvm.operands import I64, PTR, Operand, Type
-from polyad.backends.cpu.runtime import pool
+from polyad.backends.cpu.runtime import memory, pool
 from polyad.backends.cpu.runtime.fourier import tables
 from polyad.backends.cpu.runtime.fourier.lines import Job, Lines, for_each, rows
 from polyad.backends.cpu.runtime.fourier.numbers import Complex, pair_of
@@ -58,7 +58,7 @@ def _define(module: Module, vector: Type, inverse: bool) -> None:
     report, source, target, count, length = function.parameters
     half, pair = length >> 1, pair_of(real)
     with function.when((length & 1).eq(0) & (half >= 2 * vector.lanes)):
-        with tables.scratch(report, count * half, pair) as work:
+        with memory.scratch(report, count * half, pair) as work:
             if inverse:
                 _untangle(vector, report, rows(source, half + 1), rows(work, half), count, half, inverse)
                 Job(report, rows(work, half), rows(target, half), count, half, 1, -1, half).run("transform")
@@ -84,7 +84,7 @@ def _define(module: Module, vector: Type, inverse: bool) -> None:
         else:
             Complex(z.re, (k.eq(0) | (2 * k).eq(length)).select(0, z.im)).store(target, row * ((length >> 1) + 1) + k)
 
-    with tables.scratch(report, 2 * count * length, pair) as before:
+    with memory.scratch(report, 2 * count * length, pair) as before:
         after = before.offset(count * length, pair)
         for_each(count, length, widen, source, before, length)
         job = Job(report, rows(before, length), rows(after, length), count, length, 1)

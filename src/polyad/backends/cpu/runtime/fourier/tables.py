@@ -31,16 +31,6 @@ def taken(report: Operand, key: Operand) -> Iterator[Operand]:
         function.run("keep", table)
 
 
-@contextmanager
-def scratch(report: Operand, count: Operand, element: Type) -> Iterator[Operand]:
-    """Skips the body if memory fails."""
-    function, null = function_of(report), report.function.operand(0, PTR)
-    block = function.call("memory.reserve", PTR, null, count * (element.bits * element.lanes // 8), report, null)
-    with function.when(block.ne(0)):
-        yield block
-        function.run("memory.release", block)
-
-
 def root(turns: Operand, length: Operand) -> Complex:
     """exp(-2 pi i turns / length), in double precision. The C library gets an angle of at most pi/4."""
     function = function_of(turns)
@@ -127,20 +117,30 @@ def _define_take(module: Module, real: Type) -> None:
                 with function.when(function.load(I64, table.offset(-2, I64)).eq(key)):
                     function.give(table)
                 function.run("keep", table)
-    size = (key > 0).select(key, function.call("padded", I64, abs(key)) - key) * (2 * real.bits // 8)
+    size = bytes_for(key, real)
     with function.when((block := function.call("malloc", PTR, size + _HEADER)).eq(0)):
         with function.when(function.compare_and_swap(report, status.OK, status.NO_MEMORY)):
             function.store(report.offset(status.DETAILS, I64), size)
         function.give(0)
     table = function.pack([key, size], block).offset(_HEADER)
-    with function.when(key > 0):
-        _fill_roots(function, real, table, key)
-        function.give(table)
-    function.run("fill_chirp", report, table, -key)
-    with function.when(function.atomic_load(report).ne(status.OK)):
+    with function.when(~fill(report, table, key, real)):
         function.run("free", block)
         function.give(0)
     function.give(table)
+
+
+def bytes_for(key: Operand, real: Type) -> Operand:
+    return (key > 0).select(key, function_of(key).call("padded", I64, abs(key)) - key) * (2 * real.bits // 8)
+
+
+def fill(report: Operand, table: Operand, key: Operand, real: Type) -> Operand:
+    """Gives whether that worked."""
+    function = function_of(key)
+    with function.when(key > 0):
+        _fill_roots(function, real, table, key)
+    with function.when(key <= 0):
+        function.run("fill_chirp", report, table, -key)
+    return (key > 0) | function.atomic_load(report).eq(status.OK)
 
 
 def define(module: Module, vector: Type) -> None:
