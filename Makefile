@@ -5,6 +5,7 @@ UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 # An older JAX is a rival too, in an environment of its own.
 OLD_JAX_PYTHON ?= .venv/old-jax/bin/python
 BENCH := $(UNTUNED) $(BIN)/python benchmarks/run.py --old-jax="$(OLD_JAX_PYTHON)"
+EXPORT_LAWS := $(BIN)/python -m pytest -q -n 2 --every-case tests/laws/test_laws.py -k export_matches_jit
 
 # A Python that already has JAX's plugin for the card is used as it is, so `make gpu` needs no network. What else it
 # lacks comes from wheels/, which `make gpu-wheels` fills on another machine, for the Python and platform given here.
@@ -18,7 +19,7 @@ ON_GPU := $(UNTUNED) JAX_PLATFORMS=cuda,cpu XLA_FLAGS= XLA_PYTHON_CLIENT_PREALLO
 	PYTHONPATH="$(CURDIR)/src:$(CURDIR)/build/gpu:$$PYTHONPATH" $(if $(HAS_PLUGIN),$(PYTHON),$(BIN)/python)
 GPU_TEST := $(ON_GPU) -m pytest -q -n auto --maxprocesses 16 --dist worksteal --backend xla
 
-.PHONY: demo test lint docs bench bench-quick sweep fuzz gpu gpu-ready gpu-test gpu-bench gpu-libraries gpu-wheels optax clean
+.PHONY: demo test lint docs bench bench-quick sweep exports fuzz gpu gpu-ready gpu-test gpu-bench gpu-libraries gpu-wheels optax clean
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/digits.py
@@ -49,10 +50,13 @@ sweep: .venv/test.installed
 	XLA_FLAGS= $(BIN)/python -m pytest -q -n 2 --backend xla tests/laws/test_laws.py
 	$(BIN)/python -m pytest -q -n 2 --full tests/backends/xla
 	$(BIN)/python -m pytest -q --full tests/backends/cpu/test_allocation.py tests/dispatch/test_memory.py
-	$(BIN)/python -m pytest -q -n 2 --full tests/laws/test_laws.py -k "export and x64 and (float64 or complex128 or int64)" \
-		--c-runner "valgrind -q --error-exitcode=9 --leak-check=full --undef-value-errors=no"
 	$(BIN)/python scripts/fuzz.py
 	$(BIN)/python scripts/accuracy.py
+
+# On Debian this needs valgrind, qemu-user, gfortran-aarch64-linux-gnu and liblapack-dev:arm64.
+exports: .venv/test.installed
+	$(EXPORT_LAWS) --c-runner "valgrind -q --error-exitcode=9 --leak-check=full --errors-for-leak-kinds=definite"
+	$(EXPORT_LAWS) --c-triple aarch64-linux-gnu --c-runner qemu-aarch64
 
 fuzz: .venv/test.installed
 	$(BIN)/python scripts/fuzz.py --seconds $$(( $(MINUTES) * 60 ))

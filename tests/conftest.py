@@ -60,6 +60,8 @@ def widest(request):
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long forms, such as every law in every dtype")
     parser.addoption("--c-runner", default="", help="a command to run exported laws under, such as valgrind")
+    parser.addoption("--c-triple", help="a machine to export the laws for, with its cross compiler and LAPACK at hand")
+    parser.addoption("--every-case", action="store_true", help="run each law on every case, in its main dtype")
     parser.addoption("--backend", default="cpu", help="the back end that every law compiles for")
 
 

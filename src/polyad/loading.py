@@ -118,7 +118,7 @@ def load(path: str | os.PathLike[str]) -> Exported:
 
     An export is machine code, so load only one that you would run.
     """
-    from polyad.api.exports import stem_of  # These need the whole back end, which most programs load later.
+    from polyad.api.exports import stem_of  # Few programs need these.
     from polyad.backends.cpu.export.loading import Loaded
 
     file = Path(f"{stem_of(path)}.o")

@@ -3,8 +3,8 @@
 import tempfile
 from pathlib import Path
 
+import c_programs
 import pytest
-from c_programs import call_from_c
 from sampling import assert_agree
 
 import polyad as pa
@@ -32,8 +32,11 @@ def export_matches_jit(subject):
             with pytest.raises(TypeError, match="calls Python"):
                 jitted.lower(*example).export(stem)
             return
-        jitted.lower(*example).export(stem)
-        header, outcomes = stem.with_suffix(".h").read_text(), call_from_c(stem, [arrays for _, arrays in samples])
+        jitted.lower(*example).export(stem, triple=c_programs.TRIPLE)
+        header, outcomes = (
+            stem.with_suffix(".h").read_text(),
+            c_programs.call_from_c(stem, [arrays for _, arrays in samples]),
+        )
     for (sizes, arrays), (status, allocations, found) in zip(samples, outcomes, strict=True):
         if status == BAD_SIZE and sizes in laws.SHORT and "must meet these conditions" in header:
             continue

@@ -85,7 +85,7 @@ def runs_of(case, law):
 
 
 @functools.cache
-def selection(full):
+def selection(full, every_case):
     """The runs by name, with those of one case together so that they share compiled code."""
     runs, mains, variants = {}, collections.defaultdict(dict), collections.defaultdict(dict)
     for case, law in itertools.product(CASES, LAWS):
@@ -98,25 +98,28 @@ def selection(full):
                 variants[law.variants][name] = (law.check, run.dtype, run.width)
     if full:
         return runs
+    if every_case:
+        return {name: run for name, run in runs.items() if name in mains[run.law.one_in]}
     chosen = set().union(*(covering_sample(rows, n) for n, rows in [*mains.items(), *variants.items()]))
     return {name: run for name, run in runs.items() if name in chosen}
 
 
 def pytest_generate_tests(metafunc):
     if metafunc.function is test_law:
-        runs = selection(full=metafunc.config.getoption("full"))
+        runs = selection(metafunc.config.getoption("full"), metafunc.config.getoption("every_case"))
         metafunc.parametrize(Run._fields, runs.values(), ids=list(runs))
 
 
 def test_law(case, law, dtype, width, pytestconfig, monkeypatch):
     monkeypatch.setattr(laws.Compiling, "backend", pytestconfig.getoption("backend"))
     monkeypatch.setattr(c_programs, "RUNNER", pytestconfig.getoption("c_runner").split())
+    monkeypatch.setattr(c_programs, "TRIPLE", pytestconfig.getoption("c_triple"))
     with with_bits(width), devices.poisoned_padding():
         law.check(Subject(case, dtype))
 
 
 def test_every_law_case_dtype_and_width_runs_by_default():
-    cases, chosen, dtypes, widths = zip(*selection(full=False).values(), strict=True)
+    cases, chosen, dtypes, widths = zip(*selection(False, False).values(), strict=True)
     assert {law.check for law in chosen} == {law.check for law in LAWS}
     assert {case.name for case in cases} == {case.name for case in CASES}
     assert set(dtypes) == set(DTYPES) and set(widths) == {32, 64}
@@ -124,7 +127,7 @@ def test_every_law_case_dtype_and_width_runs_by_default():
 
 def test_every_case_is_compiled_by_default():
     interpreted = laws.eager_matches_numpy, laws.debug_nans_changes_nothing
-    compiled = [run for run in selection(full=False).values() if run.law.check not in interpreted]
+    compiled = [run for run in selection(False, False).values() if run.law.check not in interpreted]
     assert {run.case.name for run in compiled} == {case.name for case in CASES}
 
 

@@ -13,7 +13,7 @@ from polyad.backends.cpu.export.header import _c_type
 from polyad.backends.cpu.export.interface import parts_of
 from polyad.shapes.spec import solve
 
-RUNNER = []  # Set by --c-runner.
+RUNNER, TRIPLE = [], None  # Set by --c-runner and --c-triple.
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 
 # For each call it reads the sizes, and the bytes of each array with the contents of the inputs. Every array and the
@@ -74,6 +74,8 @@ def _lapack(file, routines):
     """SciPy's own library, whose symbols have a prefix."""
     if not routines:
         return [file]
+    if TRIPLE:
+        return [file, "-llapack", "-lblas", "-lgfortran"]
     (path,) = (
         Path(x["filepath"])
         for x in threadpoolctl.threadpool_info()
@@ -85,11 +87,12 @@ def _lapack(file, routines):
     return [f"{file}.o", path, f"-Wl,-rpath,{path.parent}"]
 
 
-def call_from_c(stem, calls, compiler=("cc",), runner=None):
+def call_from_c(stem, calls):
     """Each call is a list of NumPy arrays, one for each leaf."""
     signature, _, routines, *_ = manifest.read(Path(f"{stem}.o").read_bytes())
     (source := Path(f"{stem}_main.c")).write_text(_source(signature))
     flags = ["-std=c99", *STRICT, "-Wno-type-limits", "-Wl,--wrap=malloc", "-o", f"{stem}.exe"]
+    compiler = [f"{TRIPLE}-gcc", "-static"] if TRIPLE else ["cc"]
     subprocess.run([*compiler, source, *_lapack(f"{stem}.o", routines), "-lm", *flags], check=True)
     request, types = b"", []
     for arrays in calls:
@@ -99,7 +102,7 @@ def call_from_c(stem, calls, compiler=("cc",), runner=None):
         )
         words = [*map(sizes.get, signature.sizes), 0, *(x.nbytes for x in (*arrays, *types[-1]))]
         request += np.array(words, np.int64).tobytes() + b"".join(x.tobytes() for x in arrays)
-    command = [*(RUNNER if runner is None else runner), f"{stem}.exe"]
+    command = [*RUNNER, f"{stem}.exe"]
     reply = subprocess.run(command, input=request, stdout=subprocess.PIPE, check=True, timeout=300).stdout
     outcomes = []
     for results in types:

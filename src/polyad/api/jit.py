@@ -117,7 +117,7 @@ class Jitted(FunctionLike):
         return Lowered(variant, variant.free(sizes), compile, export)
 
     def _export(self, arguments: Arguments, variant: Variant, *options: Any) -> None:
-        from polyad.api.exports import export  # It needs the whole back end, which most programs load later.
+        from polyad.api.exports import export  # Few programs need it.
 
         declared, types = self._dispatcher.declared_at_large(arguments, arguments.converted(type_of))
         variant = self._find(arguments, types)[0] if declared else variant

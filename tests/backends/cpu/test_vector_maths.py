@@ -295,8 +295,8 @@ def mixed_arguments(name, dtype):
 @pytest.mark.parametrize("name", BORROWED)
 def test_borrowed_functions_match_scipy(name, dtype):
     arrays = mixed_arguments(name, dtype)
-    if name in ("lgamma", "digamma"):  # Only the rest is borrowed. Beside zero SciPy overflows, and we do not.
-        arrays = [x[~(x.astype(np.float64) > -(2.0**-1000)) | (x == 0) | (x == np.inf)] for x in arrays]
+    if name in ("lgamma", "digamma"):  # These are our own, and have SciPy's values at the poles and the ends.
+        arrays = [np.array([0, -0.0, -1, -2, -34, -35, -1e30, np.inf, -np.inf, np.nan], dtype)]
     assert_same_bits(evaluate(name, *arrays), BORROWED[name](*(x.astype(np.float64) for x in arrays)).astype(dtype))
 
 
@@ -311,6 +311,16 @@ def test_the_gamma_functions_of_positive_numbers_and_beside_their_zeros(name, ex
     for method in evaluate, evaluate_on_baseline_cpu:
         pairs = zip(method(name, x).tolist(), x.tolist(), strict=True)
         assert max(ulp_error(found, exact(mpf(point)), dtype) for found, point in pairs) <= most
+
+
+@pytest.mark.parametrize(("name", "exact"), [("lgamma", lambda x: mp.log(abs(mp.gamma(x)))), ("digamma", mp.digamma)])
+def test_the_gamma_functions_of_negative_numbers(name, exact):
+    """Beside a zero the error is absolute."""
+    rng = np.random.default_rng(0)
+    poles = rng.integers(1, 50, 60) + rng.normal(0, 1e-7, 60)
+    x = -np.concatenate([rng.uniform(0, 40, 200), 10 ** rng.uniform(-30, 12, 60), poles])
+    expected = np.array([float(exact(mpf(point))) for point in x])
+    assert (abs(evaluate(name, x) - expected) <= 5 * np.spacing(np.maximum(abs(expected), 1))).all()
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -411,8 +421,8 @@ from polyad.backends.cpu import maths
 from polyad.backends.cpu.python import libraries
 from polyad.backends.cpu.llvm.operands import F64
 
-libraries.load(maths.definition("erf", F64))
-module = maths.definition("lgamma", F64)
+libraries.load(maths.definition("lgamma", F64))
+module = maths.definition("bessel_i0e", F64)
 assert "scipy.special" not in sys.modules
 libraries.load(module)
 assert "scipy.special" in sys.modules

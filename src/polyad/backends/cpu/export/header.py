@@ -28,17 +28,17 @@ _RESERVED = _words("""
 """)
 # A function of such a name would take the place of the C library's, in the whole program.
 _MATHS = _words("""
-    acos acosh asin asinh atan atan2 atanh cabs carg cbrt ceil cexp cimag clog conj copysign cos cosh cpow creal
-    csqrt drem erf erfc exp exp10 exp2 expm1 fabs fdim finite floor fma fmax fmin fmod frexp gamma hypot ilogb isinf
-    isnan j0 j1 jn ldexp lgamma log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter pow remainder
-    rint round scalb scalbn signbit significand sin sincos sinh sqrt tan tanh tgamma trunc y0 y1 yn
+    acos acosh asin asinh atan atan2 atanh cabs carg cbrt ceil cimag conj copysign cos cosh creal drem erf erfc exp
+    exp10 exp2 expm1 fabs fdim finite floor fma fmax fmin fmod frexp gamma hypot ilogb isinf isnan j0 j1 jn ldexp
+    lgamma log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter pow remainder rint round scalb scalbn
+    signbit significand sin sincos sinh sqrt tan tanh tgamma trunc y0 y1 yn
 """)
 _LIBRARY = _words("""
     abort abs accept access alarm alloca bind calloc clock close connect div exit ffs fork free getc gets index kill
     labs link listen main malloc memcmp memcpy memmove memset open pause pipe poll printf putc puts qsort raise rand
     random read realloc remove rename rewind rindex scanf select send signal sleep socket stat strlen sync system
     time times wait write
-""").union([name + suffix for name in _MATHS for suffix in ("", "f", "l")])
+""").union([prefix + name + suffix for name in _MATHS for prefix in ("", "c") for suffix in ("", "f", "l")])
 _NUMBERS = {"float64": "double", "float32": "float", "bool": "bool"}
 
 

@@ -45,8 +45,7 @@ class _Linker:
         if prefix in ("blas", "lapack"):
             self.routines[f"{rest}_"] = name
             return None, f"{rest}_"
-        # Without an instruction for it, this one would call a function that only some C libraries have.
-        return None, name.replace("llvm.roundeven", "llvm.rint")
+        return None, name
 
 
 def linked(modules: Mapping[str, Module], main: str, public: Collection[str], target: Target) -> Linked:

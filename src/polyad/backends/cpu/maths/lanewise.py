@@ -30,7 +30,7 @@ def _each_lane(callee: str, *operands: Operand) -> Operand:
     return results.get()
 
 
-def from_scipy(name: str) -> Callable[..., Operand]:
+def _from_scipy(name: str) -> Callable[..., Operand]:
     """The function of that name in `scipy.special`, computed in float64."""
 
     def emit(*operands: Operand) -> Operand:
@@ -40,5 +40,5 @@ def from_scipy(name: str) -> Callable[..., Operand]:
     return emit
 
 
-bessel_i0e, bessel_i1e = map(from_scipy, ("i0e", "i1e"))
-igamma, igammac, betainc = map(from_scipy, ("gammainc", "gammaincc", "betainc"))
+bessel_i0e, bessel_i1e = map(_from_scipy, ("i0e", "i1e"))
+igamma, igammac, betainc = map(_from_scipy, ("gammainc", "gammaincc", "betainc"))
