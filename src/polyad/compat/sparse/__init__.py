@@ -1,0 +1,1 @@
+"""JAX's sparse arrays, on those of `polyad.sparse`."""
