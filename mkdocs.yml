@@ -19,6 +19,7 @@ nav:
       - taylor.md
       - objects.md
       - index-notation.md
+      - sparse-matrices.md
       - sparse.md
       - inverses.md
       - debugging.md

@@ -1,6 +1,6 @@
 """Figures other than a workload's time. A measure takes the number of rounds and yields `Result`s."""
 
-from measures import cliffs, compiling, devices, ecosystem, loops, operators, overheads, scaling, sizes
+from measures import cliffs, compiling, devices, ecosystem, loops, operators, overheads, scaling, sizes, sparse_matrices
 
 MEASURES = {
     "warm-call": overheads.warm_call,
@@ -29,5 +29,7 @@ MEASURES = {
     "adjoint": operators.adjoint,
     "layer": operators.layer,
     "sparse": operators.sparse_jacobian,
+    "sparse-products": sparse_matrices.products,
+    "topology": sparse_matrices.topology,
     "libraries": ecosystem.programs,
 }

@@ -41,6 +41,13 @@ def test_newton_pde(tmp_path):
     assert (tmp_path / "pde.png").stat().st_size > 10_000
 
 
+def test_topology(tmp_path):
+    found = report("topology.py", "8", tmp_path / "beam.png")
+    assert found["compliance after 100 steps"] < found["compliance after 0 steps"] / 3
+    assert abs(found["volume"] - 0.5) < 1e-4 and found["compiles"] == 1
+    assert (tmp_path / "beam.png").stat().st_size > 2000
+
+
 def test_plain_classes():
     found = report("plain_classes.py")
     assert found["held-out accuracy"] > 95

@@ -115,13 +115,8 @@ def test_operations_under_transformations(name, how):
         check_grads(lambda *args: 1.0 * of_data(*args), (A.data, B.data, X), order=2)
         return
     if how == "symbolic":
-
-        def function(p, p_indices, p_indptr, q, q_indices, q_indptr, x):
-            a, b = (sparse.csr_array(m, x.shape) for m in ((p, p_indices, p_indptr), (q, q_indices, q_indptr)))
-            return operation(a, b, x)
-
-        specs = "j", "j", "m + 1", "k", "k", "m + 1", "(m, 5)" if name == "rows then columns" else "(m, n)"
-        found = pa.jit(function, shapes=specs)(A.data, A.indices, A.indptr, B.data, B.indices, B.indptr, X)
+        specs = ["(m, 5)" if name == "rows then columns" else "(m, n)"] * 3
+        found = pa.jit(operation, shapes=specs)(A, B, X)
     else:
         found = pa.jit(operation)(A, B, X) if how == "arguments" else pa.jit(of_data)(A.data, B.data, X)
     assert_allclose(dense(found), expected(name), atol=1e-12)
@@ -169,6 +164,16 @@ def test_one_compile_serves_every_shape_and_number_of_entries():
         if n > 4:
             assert_allclose(automatic(a, x), a @ x)
     assert declared.stats().traces == 1 and automatic.stats().traces == 2
+
+
+def test_a_matrix_is_declared_by_its_shape():
+    total = pa.jit(lambda a, more: (a + more["b"]).sum(0) @ more["x"], shapes=("m, n", {"b": "(m, n)", "x": "n"}))
+    for shape in (7, 5), (1, 9), (0, 0):
+        a, b, x = random_matrix(*shape), random_matrix(*shape, seed=1), np.arange(1.0 * shape[1])
+        assert_allclose(total(a, {"b": sparse.csr_array(b), "x": x}), np.sum((a + b) @ x))
+    assert total.stats().traces == 1
+    with pytest.raises(pa.ShapeError, match="declared by its shape"):
+        pa.jit(lambda a: a, shapes=("n",))(A)
 
 
 def test_a_traced_shape():

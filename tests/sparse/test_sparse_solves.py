@@ -13,7 +13,7 @@ from scipy.sparse import linalg
 import polyad as pa
 import polyad.numpy as pnp
 from polyad import lax, sparse
-from polyad.sparse import factorisations, structures
+from polyad.sparse import structures
 from polyad.test_util import check_grads
 
 N = 12
@@ -178,13 +178,18 @@ def test_no_factorisation_is_leaked(factored):
     assert len(factored.alive) <= 17
 
 
-def test_what_does_not_fit_in_memory_is_factored_again(factored, monkeypatch):
-    slope = pa.jit(pa.grad(changing))
-    wanted = slope(A, B).data
-    monkeypatch.setattr(factorisations, "BUDGET", 1)
-    factored.most = factored.count = 0
-    assert_allclose(slope(A * 1, B).data, wanted)
-    assert 7 < factored.count <= 14
+def test_what_does_not_fit_in_memory_is_factored_again(factored):
+    def both(a, b):
+        return changing(a, b) + stepped(lambda a, x: pnp.tanh(5 * sparse.solve(a, x)), a, b, 100)
+
+    slope = pa.jit(pa.grad(both))
+    wanted, factored.count = slope(A, B).data, 0
+    pa.config.update("gradient_memory", 6000)
+    try:
+        assert_allclose(slope(A, B).data, wanted)
+    finally:
+        pa.config.update("gradient_memory", None)
+    assert "gradient_memory" in slope.explain() and 8 < factored.count < 50
 
 
 def bratu(u, strength, laplacian):

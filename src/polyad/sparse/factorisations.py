@@ -9,6 +9,8 @@ there it lives until the next one is made, with two exceptions:
 
 - A derivative takes a *claim*, a second ticket, which holds the factorisation until it has been used.
 - Matrices that take turns have a *lease*, a number of other factorisations that each may outlive while unused.
+
+Both give way where the factorisations that are held would pass `gradient_memory`.
 """
 
 from __future__ import annotations
@@ -23,6 +25,7 @@ import numpy as np
 from scipy import sparse
 
 from polyad.core.values import NDArray
+from polyad.settings import config
 from polyad.threads import process_lock
 
 # Ordering by the graph of `A + A.T` halves the fill of a mesh. It is undone by pivoting, so it is used only if each
@@ -34,7 +37,6 @@ _DENSE_COLUMN = 10
 _MOST_IN_TURNS = 4
 _MOST_REMEMBERED = 1 << 12
 _BYTES_BESIDE = 4096
-BUDGET = 1 << 30
 
 
 def _suits_symmetric_ordering(a: Any) -> bool:
@@ -134,7 +136,7 @@ class Keeper:
     def _fit(self) -> None:
         """A backward pass starts with the newest, so the oldest make room."""
         for among in self._claimed, self._recent:
-            while self._bytes > BUDGET and len(among) > 1:
+            while self._bytes > config.gradient_memory and len(among) > 1:
                 self._let_go(among, next(iter(among)))
 
     def _is_overdue(self, ticket: int) -> bool:

@@ -31,7 +31,8 @@ from polyad.primitives.elementwise import convert, eq, ne, select
 from polyad.primitives.views import full, move_axis, reshape, zeros
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import larger, smaller
-from polyad.shapes.polynomial import Dim, product
+from polyad.shapes.polynomial import Dim, Symbol, product
+from polyad.shapes.spec import parse
 from polyad.sparse import parts, stored
 from polyad.sparse.layouts import Layout, are_known, check_size, early
 from polyad.sparse.parts import Parts, numbers
@@ -173,6 +174,15 @@ class csr_array:
     @property
     def _shape(self) -> tuple[Dim, Dim]:
         return self._parts.shape if self._turned is None else self._parts.shape[::-1]
+
+    @staticmethod
+    def _specs_of_leaves(spec: str, entries: str) -> list[str]:
+        """For `shapes`, given a name for the number of entries."""
+        if len(parse(spec, Symbol)) != 2:
+            raise ShapeError(f'a sparse matrix is declared by its shape, as in "(m, n)", not {spec!r}')
+        is_enclosed = (first := spec.partition(",")[0]).count("(") + first.count("[") > first.count(")")
+        height, width, *_ = (spec.strip()[1:-1] if is_enclosed else spec).split(",")
+        return [entries, entries, "_" if height.strip() == "_" else f"[{height} + 1]", f"[{width}, 0]"]
 
     def __repr__(self) -> str:
         if not all(map(is_array_like, (self._data, *self._parts.leaves))):

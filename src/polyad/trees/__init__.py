@@ -300,8 +300,9 @@ def _differ(a: Any, b: Any) -> bool:
 
 def spread(prefix: Any, structure: Structure, what: str) -> list[Any]:
     """One entry of `prefix` for each leaf of `structure`. An entry stands for its whole subtree."""
-    view = view_of(structure)
-    if optree.tree_is_leaf(prefix, none_is_leaf=True, namespace=view) and not is_instance(prefix):
+    view, is_own = view_of(structure), lambda entry, cls: isinstance(entry, str) and hasattr(cls, "_specs_of_leaves")
+    is_one = optree.tree_is_leaf(prefix, none_is_leaf=True, namespace=view) and not is_instance(prefix)
+    if is_one and not is_own(prefix, structure.type):
         return [prefix] * structure.num_leaves
     try:
         pairs = list(side_by_side(prefix, template_of(structure), view, none_is_leaf=True))
@@ -309,6 +310,11 @@ def spread(prefix: Any, structure: Structure, what: str) -> list[Any]:
         raise ValueError(f"{what} is {prefix!r}, which does not fit the structure {structure}") from None
     # What a method leads to has the method's entry only if it has none of its own.
     entries = {k: entry for methods in (True, False) for entry, part in pairs for k in _slots(part, view, methods)}
+    for entry, part in pairs:
+        if is_own(entry, type(part)):  # The spec of a sparse matrix is of its shape, which none of its arrays has.
+            positions = list(_slots(part, view, False))
+            name = re.sub(r"\D+", "_", f"{what} {positions[0]}")
+            entries.update(zip(positions, part._specs_of_leaves(entry, f"entries{name}"), strict=True))
     if len(entries) < structure.num_leaves:
         raise ValueError(f"{what} is {prefix!r}, which does not fit the structure {structure}")
     return [entries[position] for position in range(structure.num_leaves)]
