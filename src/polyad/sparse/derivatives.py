@@ -58,10 +58,8 @@ def _is_data(leaf: Any) -> bool:
 
 
 def _is_transformed() -> bool:
-    trace = context.trace
-    while trace.transparent or isinstance(trace, NanTrace):
-        trace = trace.parent
-    return trace is not ROOT
+    """`debug_nans` is no transformation, but takes the place of the root."""
+    return context.trace.home.parent is not context.trace.home
 
 
 class _Call:

@@ -298,11 +298,16 @@ def _differ(a: Any, b: Any) -> bool:
     return all(x is not None for x in data) and data[0].tobytes() != data[1].tobytes()  # type: ignore[union-attr]
 
 
+def _reads_spec(entry: Any, cls: type | None) -> bool:
+    """The spec of a sparse matrix is of its shape, which none of its arrays has."""
+    return isinstance(entry, str) and hasattr(cls, "_specs_of_leaves")
+
+
 def spread(prefix: Any, structure: Structure, what: str) -> list[Any]:
     """One entry of `prefix` for each leaf of `structure`. An entry stands for its whole subtree."""
-    view, is_own = view_of(structure), lambda entry, cls: isinstance(entry, str) and hasattr(cls, "_specs_of_leaves")
+    view = view_of(structure)
     is_one = optree.tree_is_leaf(prefix, none_is_leaf=True, namespace=view) and not is_instance(prefix)
-    if is_one and not is_own(prefix, structure.type):
+    if is_one and not _reads_spec(prefix, structure.type):
         return [prefix] * structure.num_leaves
     try:
         pairs = list(side_by_side(prefix, template_of(structure), view, none_is_leaf=True))
@@ -311,7 +316,7 @@ def spread(prefix: Any, structure: Structure, what: str) -> list[Any]:
     # What a method leads to has the method's entry only if it has none of its own.
     entries = {k: entry for methods in (True, False) for entry, part in pairs for k in _slots(part, view, methods)}
     for entry, part in pairs:
-        if is_own(entry, type(part)):  # The spec of a sparse matrix is of its shape, which none of its arrays has.
+        if _reads_spec(entry, type(part)):
             positions = list(_slots(part, view, False))
             name = re.sub(r"\D+", "_", f"{what} {positions[0]}")
             entries.update(zip(positions, part._specs_of_leaves(entry, f"entries{name}"), strict=True))

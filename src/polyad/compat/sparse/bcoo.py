@@ -137,7 +137,7 @@ class BCOO(JAXSparse):
         cls, mat: Any, *, nse: int | None = None, index_dtype: Any = np.int32, n_dense: int = 0, n_batch: int = 0
     ) -> BCOO:
         x = pnp.asarray(mat)
-        mask = (x != 0).any(tuple(range(x.ndim - n_dense, x.ndim)))
+        mask = pnp.not_equal(x, 0).any(tuple(range(x.ndim - n_dense, x.ndim)))
         if n_batch:
             count = int(mask.sum(tuple(range(n_batch, mask.ndim))).max(initial=0)) if nse is None else nse
             each = lambda x: cls.fromdense(x, nse=count, index_dtype=index_dtype, n_dense=n_dense, n_batch=n_batch - 1)

@@ -42,7 +42,7 @@ class Entries(NamedTuple):
     def picked(self, x: Any) -> Array:
         """The elements at these places of an array that broadcasts to this shape."""
         whole = pnp.broadcast_to(x, self.shape)
-        return whole.at[self.places].get(mode="fill", fill_value=0) if self.places else whole  # type: ignore[no-any-return]
+        return whole.at[self.places].get(mode="fill", fill_value=0) if self.places else whole
 
     def keeping(self, axes: Sequence[int]) -> Entries:
         """The sum over the other axes, with these in this order."""
@@ -71,11 +71,11 @@ class Entries(NamedTuple):
     def merged(self, count: int | None, remove_zeros: bool) -> Entries:
         """In order, and with one entry at each place."""
         data, places, shape = self.wrapped().in_order()
-        is_first = pnp.arange(data.shape[0]) == 0
+        is_first = pnp.arange(data.shape[0]) < 1
         for index in places:
             is_first |= index != pnp.roll(index, 1)
         groups = pnp.cumsum(is_first) - 1
-        sums, nonzero = (_added(x, (groups,), data.shape)[groups] for x in (data, data != 0))
+        sums, nonzero = (_added(x, (groups,), data.shape)[groups] for x in (data, pnp.not_equal(data, 0)))
         kept = is_first & Entries(data, places, shape).is_inside() & (nonzero | (not remove_zeros))
         return Entries(sums, places, shape).filtered(kept, count)
 

@@ -146,7 +146,7 @@ def random_bcoo(
 
     def places(key: Any) -> Array:
         flat = random.choice(key, math.prod(sizes), (count,), replace=not unique_indices)
-        return pnp.stack(pnp.unravel_index(flat, sizes), 1).astype(indices_dtype or np.int32)
+        return pnp.stack(pnp.unravel_index(flat, sizes), 1, dtype=indices_dtype or np.int32)
 
     keys = random.split(key, 1 + math.prod(batch))
     indices = vmap(places)(keys[1:]).reshape(*batch, count, len(sizes))
