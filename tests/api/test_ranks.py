@@ -1,6 +1,7 @@
-"""Real MPI ranks on this host."""
+"""Real MPI ranks, on this host unless `MPIEXEC` is a command that starts them elsewhere."""
 
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,8 @@ ROOT = Path(__file__).parents[2]
 
 
 def run(ranks, *command):
-    launcher = [Path(sys.executable).with_name("mpiexec"), "-n", str(ranks), sys.executable]
+    mpiexec = shlex.split(os.environ.get("MPIEXEC", "")) or [Path(sys.executable).with_name("mpiexec")]
+    launcher = [*mpiexec, "-n", str(ranks), sys.executable]
     environment = os.environ | {"POLYAD_NUM_THREADS": "1"}
     return subprocess.run([*launcher, *command], capture_output=True, text=True, timeout=300, cwd=ROOT, env=environment)
 
@@ -22,6 +24,11 @@ def test_ranks_agree_with_one_process(ranks):
     job = run(ranks, "tests/api/rank_programs/compare.py")
     assert job.returncode == 0, job.stderr
     assert job.stdout.count(f"of {ranks} agrees") == ranks
+
+
+def test_arrays_pass_through_an_mpi_that_cannot_count_them():
+    job = run(2, "tests/api/rank_programs/small_counts.py")
+    assert (job.returncode, job.stdout.count("agrees")) == (0, 2), job.stderr
 
 
 def test_the_example_trains_alike_on_one_rank_and_two():
@@ -35,7 +42,7 @@ def test_the_example_trains_alike_on_one_rank_and_two():
     [
         ("exception", ["ValueError: bad data", "rank 1 failed"]),
         ("index", ["IndexError", "rank 1 failed"]),
-        ("death", ["Killed"]),
+        ("death", ["BAD TERMINATION"]),
         ("exit", ["rank 0 is starting a pmap", "rank 1 is exiting"]),
         ("thread", ["must run on the thread that called", "rank 1 failed"]),
         ("shape", ["rank 0 is summing float64[3] for psum on line", "rank 1 is summing float64[4]"]),

@@ -10,12 +10,21 @@ import atexit
 import hashlib
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from polyad.core.values import NDArray
+
+# Before version 4, MPI counts in 32 bits, so an array travels in pieces of up to this size.
+MOST_BYTES = 1 << 30
+
+
+def _pieces(x: NDArray) -> Iterator[NDArray]:
+    """Views that together make a contiguous array."""
+    flat, length = x.reshape(-1), MOST_BYTES // x.itemsize
+    return (flat[start : start + length] for start in range(0, len(flat), length))
 
 
 class RanksDisagree(RuntimeError):
@@ -73,16 +82,21 @@ class World:
     def total(self, x: NDArray, label: str) -> NDArray:
         self._agree(f"summing {x.dtype}{list(x.shape)} for {label}")
         result = np.empty(x.shape, x.dtype)
-        self._all.Allreduce(np.ascontiguousarray(x), result)
+        for own, sums in zip(_pieces(np.ascontiguousarray(x)), _pieces(result), strict=True):
+            self._all.Allreduce(own, sums)
         return result
 
     def exchange(self, rows: NDArray, sent: Sequence[int], received: Sequence[int], label: str) -> NDArray:
         """Send each rank in turn its number of rows, and give those that arrive, in the order of their senders."""
         self._agree(f"exchanging {rows.dtype}{list(rows.shape[1:])} for {label}")
         result = np.empty((sum(received), *rows.shape[1:]), rows.dtype)
-        width = rows.itemsize * int(np.prod(rows.shape[1:]))
-        sides = ((np.ascontiguousarray(rows), sent), (result, received))
-        self._all.Alltoallv(*([x.reshape(-1).view(np.uint8), [n * width for n in counts]] for x, counts in sides))
+        requests = [
+            start(piece.view(np.uint8), rank)
+            for start, x, counts in ((self._all.Irecv, result, received), (self._all.Isend, rows, sent))
+            for rank, share in enumerate(np.split(np.ascontiguousarray(x), np.cumsum(counts)[:-1]))
+            for piece in _pieces(share)
+        ]
+        self._mpi.Request.Waitall(requests)  # Those between two ranks arrive in order.
         return result
 
 
