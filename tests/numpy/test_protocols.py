@@ -1,6 +1,7 @@
 """Plain NumPy and SciPy code on our arrays, and other libraries' arrays in our functions."""
 
 import collections
+import ctypes
 import io
 import operator
 import subprocess
@@ -17,6 +18,7 @@ from scipy import special
 
 import polyad as pa
 import polyad.numpy as pnp
+from polyad.backends.cpu.python.linker import capsule_pointer
 
 X = np.random.default_rng(0).uniform(0.2, 0.9, (3, 3))
 WEIGHTS = np.array([1.0, 2.0, 4.0])
@@ -178,6 +180,12 @@ def test_dlpack_exports_a_copy_unless_asked_to_share():
         np.from_dlpack(x[::-1], copy=False)
     with pytest.raises(TypeError, match="derivative"):
         pa.grad(np.from_dlpack)(X)
+
+
+@pytest.mark.parametrize(("copy", "flags"), [(None, 2), (True, 2), (False, 1)])
+def test_dlpack_says_whether_it_is_a_copy_or_read_only(copy, flags):
+    capsule = pnp.asarray(X).__dlpack__(max_version=(1, 0), copy=copy)
+    assert ctypes.c_uint64.from_address(capsule_pointer(capsule) + 24).value == flags
 
 
 def test_dlpack_is_enough_for_an_argument():

@@ -259,6 +259,18 @@ def in_a_loop(x):
     return arrays
 
 
+def by_a_helper(x):
+    total = np.zeros(x.shape)
+    add_to(total, x)
+    return total
+
+
+def test_an_unread_update_of_an_array_with_one_name_is_allowed():
+    source = "def f(x):\n    a = np.zeros(x.shape); a += x\n    b = np.zeros(x.shape)\n    b += x\n    return x"
+    exec(source, names := {"np": np})
+    assert np.array_equal(pa.jit(names["f"])(X), X)
+
+
 @pytest.mark.parametrize(
     ("f", "error", "message"),
     [
@@ -266,6 +278,7 @@ def in_a_loop(x):
         (lambda x: add_to(1 * x, x[:, None]), pa.ShapeError, "cannot change the shape"),
         (lambda x: add_and_measure(np.zeros_like(x), x[:, None]), pa.ShapeError, "cannot change the shape"),
         (into_a_view, TypeError, "cannot hold a traced value"),
+        (by_a_helper, TypeError, "cannot hold a traced value"),
         (in_a_loop, TypeError, "cannot hold a traced value"),
     ],
 )

@@ -125,6 +125,12 @@ def test_functions_agree_with_numpy_and_scipy_at_poles_and_beyond_their_domains(
     check_table(ELEMENTARY | SPECIAL, grid(edge_values(np.dtype(dtype)), 2), in_float64, ulp)
 
 
+@pytest.mark.parametrize("function", [lax.igamma, lax.igammac], ids=["lower", "upper"])
+def test_a_nan_gives_a_nan_at_the_ends_of_the_range(function):
+    for mode, found in both_ways(function, np.array([NAN, NAN, INF]), np.array([0, INF, NAN])):
+        assert np.isnan(found).all(), mode
+
+
 def test_functions_with_parameters_agree_with_scipy():
     values = np.array([-INF, -3, -2.25, -1, 0, 1e-300, 0.25, 1, 2, 3, 7.5, INF, NAN])
     for mode, found in both_ways(lax.betainc, *grid(values, 3)):

@@ -46,3 +46,6 @@ def test_gradients_pass_through_scipy(one_in, pytestconfig):
 if __name__ == "__main__":
     for number, code in enumerate(CODE):
         check(code, compiled=number % int(sys.argv[1]) == 0)
+    tests = pa.jit(lambda x: (stats.entropy(x[0]), stats.ttest_ind(x[0], x[1]).pvalue))
+    for x in np.array([[[1, 2, 4], [3, 5, 6]], [[1, np.nan, 4], [3, 5, 6]]]):
+        np.testing.assert_allclose(tests(x), tests.__wrapped__(x))

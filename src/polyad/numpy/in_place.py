@@ -134,17 +134,26 @@ def _references_to_one_name() -> Any:
     return alone
 
 
+def _may_be_lent(x: Any, caller: FrameType | None) -> bool:
+    """From Python 3.14, a parameter may borrow the reference of one of the caller's variables."""
+    return sys.version_info >= (3, 14) and caller is not None and any(x is y for y in caller.f_locals.values())
+
+
 def into_numpy(frame: FrameType, operator: Callable[..., Any], operands: tuple[Any, ...], is_traced: bool) -> Any:
     """What `a += x` binds the name to if `a` is NumPy's, or None if NumPy can write in place."""
     target, x = operands
     references = sys.getrefcount(target)
     if frame.f_code is _references_to_one_name.__wrapped__.__code__:
-        return references
+        return references + statement_at(frame.f_code, frame.f_lasti).is_borrowed
     if (statement := _running(frame)) is None:
         return operator(target, x)
     if not is_traced:
         return None
-    is_shared = references > _references_to_one_name() or (target.base is not None and sys.getrefcount(target.base) > 2)
+    is_shared = (
+        references + statement.is_borrowed > _references_to_one_name()
+        or (target.base is not None and sys.getrefcount(target.base) > 2)
+        or (statement.is_of_parameter and _may_be_lent(target, frame.f_back))
+    )
     if is_shared and (statement.is_unread or statement.is_of_parameter):
         raise TypeError(
             f"a NumPy array of shape {target.shape} cannot hold a traced value, so whoever else has it would miss "

@@ -15,7 +15,7 @@ from polyad.threads import cached_property
 
 _ENDS = "RETURN", "RAISE", "RERAISE"
 _ALWAYS_JUMPS = "JUMP_FORWARD", "JUMP_BACKWARD"
-_ACCESS = re.compile("LOAD_FAST_AND_CLEAR|(?:LOAD|STORE)_(?:FAST|NAME|GLOBAL|DEREF|CLOSURE)")
+_ACCESS = re.compile("LOAD_FAST_AND_CLEAR|(?:LOAD|STORE)_(?:FAST_BORROW|FAST|NAME|GLOBAL|DEREF|CLOSURE)")
 
 Place = tuple[int, int]  # A line and a column.
 
@@ -26,6 +26,7 @@ class Statement(NamedTuple):
     is_unread: bool = False
     is_of_parameter: bool = False
     is_of_loop_variable: bool = False
+    is_borrowed: bool = False  # From Python 3.14, loading a variable need not count as a reference to its value.
 
 
 class _Step(NamedTuple):
@@ -127,4 +128,6 @@ def statement_at(code: CodeType, offset: int) -> Statement:
     if step.operation != "UPDATE":
         return Statement(is_unread=step.operation.startswith("CALL") and after.operation == "POP_TOP")
     parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    return Statement(here in flow.unread, after.name in parameters, after.name in flow.loop_variables)
+    load = next((x.operation for x in flow.steps if x.does("LOAD", after.name) and step.covers(x)), "")
+    kinds = after.name in parameters, after.name in flow.loop_variables
+    return Statement(here in flow.unread, *kinds, is_borrowed=load.endswith("BORROW"))

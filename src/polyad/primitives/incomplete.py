@@ -280,17 +280,22 @@ class MendedGamma(Composite):
         return [lambda t, *_: t]
 
 
+def _nan_for_nan(name: str) -> Callable[..., Any]:
+    """SciPy 1.14 looks at the ends of the range first, so that `gammainc(nan, 0)` is 0."""
+    return lambda a, x: from_scipy(name)(np.where(np.isnan(x), x, a), np.where(np.isnan(a), a, x))
+
+
 _igamma = scalar(
     "igamma",
     FLOAT,
-    from_scipy("gammainc"),
+    _nan_for_nan("gammainc"),
     lambda t, r, a, x: t * igamma_grad_a(a, x),
     lambda t, r, a, x: t * _in_float64(gamma_density, a, x),
 )
 _igammac = scalar(
     "igammac",
     FLOAT,
-    from_scipy("gammaincc"),
+    _nan_for_nan("gammaincc"),
     lambda t, r, a, x: t * -igamma_grad_a(a, x),
     lambda t, r, a, x: t * -_in_float64(gamma_density, a, x),
 )

@@ -35,7 +35,10 @@ def _from_scipy(name: str) -> Callable[..., Operand]:
 
     def emit(*operands: Operand) -> Operand:
         skip_dispatch = operands[0].function.operand(0, I32)  # Cython adds this to every signature.
-        return _each_lane(f"special.{name}", *(x.to(F64) for x in operands), skip_dispatch).to(operands[0].type)
+        result = _each_lane(f"special.{name}", *(x.to(F64) for x in operands), skip_dispatch).to(operands[0].type)
+        for x in operands:  # In SciPy 1.14, `gammainc(nan, 0)` is 0.
+            result = x.ne(x).select(x, result)
+        return result
 
     return emit
 
