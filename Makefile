@@ -19,7 +19,7 @@ ON_GPU := $(UNTUNED) JAX_PLATFORMS=cuda,cpu XLA_FLAGS= XLA_PYTHON_CLIENT_PREALLO
 	PYTHONPATH="$(CURDIR)/src:$(CURDIR)/build/gpu:$$PYTHONPATH" $(if $(HAS_PLUGIN),$(PYTHON),$(BIN)/python)
 GPU_TEST := $(ON_GPU) -m pytest -q -n auto --maxprocesses 16 --dist worksteal --backend xla
 
-.PHONY: demo test lint docs bench bench-quick sweep exports fuzz gpu gpu-ready gpu-test gpu-bench gpu-libraries gpu-wheels optax clean
+.PHONY: demo test lint docs bench bench-quick sweep exports fuzz platforms gpu gpu-ready gpu-test gpu-bench gpu-libraries gpu-wheels optax clean
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/digits.py
@@ -60,6 +60,9 @@ exports: .venv/test.installed
 
 fuzz: .venv/test.installed
 	$(BIN)/python scripts/fuzz.py --seconds $$(( $(MINUTES) * 60 ))
+
+platforms: .venv/test.installed
+	$(BIN)/python scripts/platforms.py $(ON)
 
 gpu: gpu-ready
 	$(MAKE) --keep-going --old-file=gpu-ready gpu-test gpu-bench

@@ -79,6 +79,37 @@ def test_each_thread_gets_its_own_results_and_errors():
     at_once(work)
 
 
+def test_an_argument_that_another_thread_assigns_to():
+    """Without a GIL, the array that a call has just read from the handle could be freed under it."""
+    x, spread, done = pnp.zeros(40), pa.jit(lambda x: x.max() - x.min(), shapes="static"), threading.Event()
+    spread(x)
+
+    def work(k):
+        if k % 2:
+            while not done.is_set():
+                x[:] = k
+            return 0
+        try:
+            return max(float(spread(x)) for _ in range(20_000 if without_gil else 200))
+        finally:
+            done.set()
+
+    without_gil = "free-threading" in sys.version
+    assert at_once(work) == [0] * THREADS
+
+
+def test_a_call_keeps_no_reference_whether_it_runs_or_declines():
+    x, y = np.ones(3), pnp.ones(3) + 1
+    f = pa.jit(lambda x, y, z: x + y + z, shapes="static")
+
+    def references():
+        for z in x, np.ones(1), 1.0, y:
+            f(x, y, z), f(x, y, z)
+        return sys.getrefcount(x), sys.getrefcount(y._value), sys.getrefcount(y._value.data)
+
+    assert references() == references()
+
+
 def test_a_trace_belongs_to_its_thread():
     def f(x):
         with ThreadPoolExecutor(1) as other:
@@ -109,7 +140,7 @@ def test_cached_properties_wait_for_no_other_thread():
 
 
 PROCESSES = """
-import gc, multiprocessing, threading, warnings
+import gc, multiprocessing, os, threading, warnings
 import numpy as np, polyad as pa, polyad.numpy as pnp
 
 total = pa.jit(lambda x: pnp.sqrt(x * x).sum(), shapes=("n",))
@@ -133,7 +164,7 @@ if __name__ == "__main__":
     work(0)
     busy = threading.Thread(target=keep_busy, args=[done := threading.Event()], daemon=True)
     busy.start()
-    for k, method in enumerate(["fork"] * 5 + ["spawn"]):
+    for k, method in enumerate(["fork"] * 5 * hasattr(os, "fork") + ["spawn"]):
         with multiprocessing.get_context(method).Pool(1) as pool:
             assert pool.apply_async(work, [k]).get(60) == 300_000 * (k + 1)
     done.set()

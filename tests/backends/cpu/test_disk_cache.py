@@ -4,8 +4,6 @@ import dataclasses
 import errno
 import itertools
 import os
-import pwd
-import resource
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -119,6 +117,8 @@ def test_a_read_only_cache_is_still_read(folder, compiles, monkeypatch):
 
 
 def test_a_full_disk_is_left_with_no_part_of_an_entry(folder, compiles):
+    import resource
+
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
     try:
@@ -165,6 +165,8 @@ def test_the_cache_can_be_turned_off(folder, compiles, monkeypatch):
 
 
 def test_a_user_with_no_home_has_no_cache(folder, compiles, monkeypatch):
+    import pwd
+
     for name in "POLYAD_CACHE_DIR", "XDG_CACHE_HOME", "HOME":
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)

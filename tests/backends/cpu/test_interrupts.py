@@ -7,7 +7,7 @@ import sys
 import pytest
 
 PROGRAM = """
-import os, signal, sys, threading
+import signal, sys, threading
 import numpy as np, polyad as pa, polyad.numpy as pnp
 from polyad import lax
 
@@ -65,11 +65,14 @@ CASES = {
 for name, (function, brief, endless) in CASES.items():
     compiled = pa.jit(function, shapes=("n",) if name in ("nest", "few grids") else None)
     expected = compiled(brief)
-    threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+    threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
     try:
         compiled(endless)
     except KeyboardInterrupt:
         print(name, "stopped" if np.array_equal(compiled(brief), expected) else "broke", flush=True)
+
+if not hasattr(signal, "setitimer"):  # Windows has no alarms.
+    sys.exit()
 
 # The signal arrives while native code runs between callbacks, so Python meets it as it enters the next.
 def step(_, y):
