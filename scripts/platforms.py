@@ -5,8 +5,8 @@
     python scripts/platforms.py here             # in this Python, on any system, with polyad installed
 
 Each gets an environment from conda-forge and PyPI, which is kept, and polyad as pip installs it. That takes micromamba.
-`aarch64` also takes qemu-user-static, `windows` takes Wine, and `network` takes iproute2 and root. What follows `--`
-goes to pytest.
+`aarch64` also takes qemu-user-static, `windows` takes Wine and MinGW, and `network` takes iproute2 and root. What
+follows `--` goes to pytest.
 """
 
 import argparse
@@ -30,11 +30,14 @@ TOOLS = PROJECT["optional-dependencies"]["platforms"]
 
 # Of each file or test, one case in so many runs. None needs JAX.
 SLICE = {
-    "tests/api/test_callbacks.py": 8,
+    "tests/api/test_callbacks.py": 3,
     "tests/api/test_jit.py": 8,
     "tests/api/test_pickling.py": 8,
     "tests/api/test_profile.py": 6,
     "tests/backends/cpu/test_disk_cache.py": 1,
+    "tests/backends/cpu/test_export.py::test_a_damaged_file_is_refused": 1,
+    "tests/backends/cpu/test_export.py::test_a_native_export_has_the_bits_of_jit": 1,
+    "tests/backends/cpu/test_export.py::test_the_first_format_loads_without_compiling": 1,
     "tests/backends/cpu/test_fourier.py": 8,
     "tests/backends/cpu/test_interrupts.py": 1,
     "tests/backends/cpu/test_run_time.py": 1,
@@ -51,8 +54,10 @@ SLICE = {
     "tests/scipy/test_scipy_array_api.py": 1,
     "tests/trees/test_objects.py": 10,
 }
+# The laws that are exported for Windows and called there from C. `make exports` does all for aarch64.
+EXPORTED = "pow-complex128 round-float64 matrix_product-float64 fft-float64 sort-float64 while_growing-float64"
 # Parts of the names of tests that need what a platform lacks.
-WITH_JAX = ["xla", "stablehlo"]
+WITH_MORE = ["xla", "stablehlo", "export_matches_jit"]
 ONLY_LINUX = ["gigabytes_apart"]
 NOT_ON = {
     "darwin": [*ONLY_LINUX, "64_bit_integers"],
@@ -73,7 +78,7 @@ class Slice:
     """A plugin for pytest. The sample goes by name, so it is the same everywhere."""
 
     def pytest_collection_modifyitems(self, items):
-        unable = WITH_JAX + NOT_ON.get(sys.platform, [])
+        unable = WITH_MORE + NOT_ON.get(sys.platform, [])
 
         def is_chosen(item):
             one_in = next(n for start, n in SLICE.items() if item.nodeid.startswith(start))
@@ -150,6 +155,10 @@ class Windows:
         command = "wine", folder / "python.exe", f"Z:{Path(__file__).resolve()}", "here", "--", *options
         # Python for Windows cannot write to a file that it inherits from Linux, so this makes it a pipe.
         call("bash", "-o", "pipefail", "-c", '"$@" 2>&1 | cat', "-", *command, PYTHONPATH=f"Z:{library}", **wine)
+        law = "tests/laws/test_laws.py::test_law[{}-export_matches_jit-{}-x64]"
+        cases = [ROOT / law.format(*case.split("-")) for case in EXPORTED.split()]
+        from_c = "--full", "--c-triple", "x86_64-w64-mingw32", "--c-runner", "wine", *cases
+        call(sys.executable, "-m", "pytest", "-q", *from_c, PYTHONPATH=str(library), **wine)
 
 
 class Network:

@@ -23,6 +23,12 @@ _PROGRAM = """
 #include <stdlib.h>
 #include "{name}.h"
 
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+__attribute__((constructor)) static void binary(void) {{ _setmode(0, _O_BINARY); _setmode(1, _O_BINARY); }}
+#endif
+
 static int64_t allocations;
 void *__real_malloc(size_t size);
 void *__wrap_malloc(size_t size) {{ allocations++; return __real_malloc(size); }}

@@ -131,6 +131,15 @@ def test_a_worker_wakes_and_has_a_large_stack():
     assert python("-c", WORKERS, POLYAD_NUM_THREADS="2") == ["deep"] * 2
 
 
+@pytest.mark.parametrize("triple", [None, "x86_64-w64-mingw32"] if sys.platform == "win32" else [None])
+def test_an_export_loads(triple, tmp_path):
+    def f(np, a, scale, count):
+        return np.fft.fft(a @ a.T)[0] * scale, np.arcsin(a[0]) + count, np.round(a.real[0]), np.linalg.det(a / 9) + a[0]
+
+    pa.jit(lambda *xs: f(pnp, *xs), shapes=("n, n",)).lower(A, 2.5, 3).export(tmp_path / "f", triple=triple)
+    assert_allclose(pa.load(tmp_path / "f")(A, 0.5, 2**40), f(np, A, 0.5, 2**40), rtol=1e-10)
+
+
 def test_callbacks_and_their_errors():
     f = pa.jit(lambda x: lax.map(lambda row: pa.pure_callback(np.linalg.cholesky, row, row), x))
     assert_allclose(f(np.eye(2) * np.ones((3, 1, 1)) * 4)[2], 2 * np.eye(2))
