@@ -116,9 +116,18 @@ gamma_density: Scalar = composite(
 
 @functools.cache
 def legendre(count: int) -> tuple[NDArray, NDArray]:
-    """Nodes and weights on [0, 1]."""
-    nodes, weights = np.polynomial.legendre.leggauss(count)
-    return (nodes + 1) / 2, weights / 2
+    """Nodes and weights on [0, 1].
+
+    NumPy's lose three digits near the ends, where these integrands are largest. So they are refined by Newton's method
+    on the polynomial as a sum of cosines.
+    """
+    halves = np.array([math.comb(2 * k, k) / 4**k for k in range(count + 1)])
+    sizes, rates = halves * halves[::-1], count - 2 * np.arange(count + 1)
+    angles = np.arccos(-np.polynomial.legendre.leggauss(count)[0])
+    for _ in range(2):
+        slopes = -np.sin(np.outer(angles, rates)) @ (sizes * rates)
+        angles = angles - np.cos(np.outer(angles, rates)) @ sizes / slopes
+    return np.sin(angles / 2) ** 2, 1 / slopes**2
 
 
 def quadrature() -> list[Value]:
