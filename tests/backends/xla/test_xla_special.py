@@ -46,3 +46,11 @@ def test_the_incomplete_beta_function():
 def test_bessel_i0e(dtype, error):
     x = np.concatenate([rng.normal(0, 20, 500), 10 ** rng.uniform(-30, 30, 500), EDGES]).astype(dtype)
     np.testing.assert_allclose(on_xla(lax.bessel_i0e, x), special.i0e(x.astype(float)), rtol=error)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(np.float64, 2e-14), (np.float32, 2e-7)])
+def test_the_gamma_functions_beside_their_zeros(dtype, error):
+    x = np.concatenate([rng.uniform(0.4, 3, 100), np.add.outer([1, 2, 1.4616321], [-1e-6, 1e-3]).flat]).astype(dtype)
+    with mpmath.workdps(30):
+        expected = [[float(f(float(v))) for v in x] for f in (mpmath.loggamma, mpmath.digamma)]
+    np.testing.assert_allclose(on_xla(lambda x: (lax.lgamma(x), lax.digamma(x)), x), expected, rtol=error)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 
+from polyad.backends.cpu.maths.coefficients import DIGAMMA, DIGAMMA_ZERO, LGAMMA
 from polyad.backends.xla.builder import Builder, Op
 from polyad.core import dtypes
 from polyad.ir.expressions import BOOL, DType
@@ -19,7 +21,7 @@ _STABLEHLO = {
     **{"population_count": "popcnt", "clz": "count_leading_zeros", "hurwitz_zeta": "chlo.zeta"},
     **dict.fromkeys(("bitcast", "float16_bits", "bfloat16_bits"), "bitcast_convert"),
     **{name: f"chlo.{name}" for name in ("sinh", "cosh", "asin", "acos", "atan", "asinh", "acosh", "atanh", "conj")},
-    **{name: f"chlo.{name}" for name in ("erf", "erfc", "erf_inv", "lgamma", "digamma")},
+    **{name: f"chlo.{name}" for name in ("erf", "erfc", "erf_inv")},
 }
 
 
@@ -39,9 +41,37 @@ def _log1p(b: Builder, x: Op) -> Op:
     return b.op("select", far, b.op("log", b.op("add", x, b.constant(1, x.dtype, x.shape))), b.op("log_plus_one", x))
 
 
+def _polynomial(b: Builder, x: Op, coefficients: Sequence[float]) -> Op:
+    step = lambda total, coefficient: b.op("add", b.op("multiply", total, x), b.like(x, coefficient))
+    return functools.reduce(step, coefficients[-2::-1], b.like(x, coefficients[-1]))
+
+
+def _mended(b: Builder, name: str, x: Op, low: float, high: float, near: Callable[[Builder, Op], Op]) -> Op:
+    """XLA's own loses its digits near its zeros, and elsewhere too in a narrow type. `near` serves between bounds."""
+    wide = b.convert(x, dtypes.FLOAT64)
+    is_near = b.op("and", b.compare("GT", wide, b.like(wide, low)), b.compare("LT", wide, b.like(wide, high)))
+    return b.convert(b.select(is_near, near(b, wide), b.op(name, wide)), x.dtype)
+
+
+def _lgamma_near_zeros(b: Builder, x: Op) -> Op:
+    n = b.op("round_nearest_even", x)
+    f = b.op("subtract", x, n)
+    at_two = b.op("multiply", f, _polynomial(b, f, LGAMMA[64]))
+    return b.select(b.compare("LT", n, b.like(n, 2)), b.op("subtract", at_two, b.op("log", x)), at_two)
+
+
+def _digamma_near_zero(b: Builder, x: Op) -> Op:
+    """The zero has two parts, which XLA would add up if they were subtracted in turn."""
+    (high, low), slope = DIGAMMA_ZERO[64], _polynomial(b, b.op("subtract", x, b.like(x, 1.5)), DIGAMMA[64])
+    first, second = (b.op("multiply", part, slope) for part in (b.op("subtract", x, b.like(x, high)), b.like(x, low)))
+    return b.op("subtract", first, second)
+
+
 _FORMULAS: dict[str, Callable[..., Op]] = {
     "logistic_slope": _logistic_slope,
     "log1p": _log1p,
+    "lgamma": lambda b, x: _mended(b, "chlo.lgamma", x, 0.5, 2.5, _lgamma_near_zeros),
+    "digamma": lambda b, x: _mended(b, "chlo.digamma", x, 1, 2, _digamma_near_zero),
     "sech_squared": _sech_squared,
     "pow_less_one": lambda b, x, y, _: b.op("power", x, b.op("subtract", y, b.constant(1, y.dtype, y.shape))),
 }
