@@ -47,4 +47,4 @@ def test_the_cpu_has_just_the_operations_of_the_table():
 
 def test_xla_has_no_operation_beyond_the_table():
     found = on_xla._STABLEHLO.keys() | on_xla._FORMULAS.keys() | COMPARISONS.keys() | {"convert"}
-    assert OPERATIONS.keys() ^ found == {"bessel_i0e", "betainc", "igamma", "igammac", "watch"}
+    assert OPERATIONS.keys() ^ found == {"bessel_i0e", "bessel_i1e", "betainc", "igamma", "igammac", "watch"}
