@@ -22,7 +22,7 @@ def products(xp, make, data, columns, x):
 def squared(xp, make, data):
     """Indices that are computed are not known while tracing."""
     a = make((data, xp.arange(4) % 3, np.array([0, 3, 3, 4])), (3, 3))
-    return (a @ a).sum(axis=0, dtype=data.dtype)
+    return (a @ a.T).sum(axis=0, dtype=data.dtype)
 
 
 def solve(xp, make, data, b):

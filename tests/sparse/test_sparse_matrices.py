@@ -176,6 +176,30 @@ def test_a_matrix_is_declared_by_its_shape():
         pa.jit(lambda a: a, shapes=("n",))(A)
 
 
+@pytest.mark.parametrize("width", [300, 2**30])
+def test_assembly_of_many_entries(width):
+    rng = np.random.default_rng(0)
+    values, places = rng.normal(size=30_000), (rng.integers(0, 200, 30_000), rng.integers(0, width, 30_000))
+    found, wanted = (s.csr_array((values, places), shape=(200, width)) for s in (sparse, scipy_sparse))
+    assert_array_equal(found.indptr, wanted.indptr)
+    assert_array_equal(found.indices, wanted.indices)
+    assert_allclose(found.data, wanted.data, atol=1e-14)
+
+
+def test_a_large_product_of_sparse_matrices_and_its_slopes():
+    a, b = random_matrix(200, 100, 40), random_matrix(100, 50, 30, seed=1)
+    assert_allclose((sparse.csr_array(a) @ b).toarray(), (a @ b).toarray(), atol=1e-10)
+    slopes = pa.grad(lambda a, b: (a @ b).sum(), (0, 1))(a, b)
+    assert_allclose(slopes[0].data, b.sum(1)[a.indices], atol=1e-10)
+    assert_allclose(slopes[1].data, np.repeat(a.sum(0), np.diff(b.indptr)), atol=1e-10)
+
+
+def test_places_have_64_bits_whatever_the_settings(narrow):
+    corner = sparse.csr_array(([1.0], ([70_000], [70_000])))
+    for a in corner.reshape(70_001, -1), corner + corner.T:
+        assert [x.tolist() for x in a.nonzero()] == [[70_000], [70_000]]
+
+
 def test_a_traced_shape():
     ones = pa.jit(lambda rows, n: sparse.csr_array((pnp.ones(3), (rows, rows)), shape=(n, n + 1)))
     assert_array_equal(ones(np.array([0, 2, 2]), 4).toarray(), np.eye(4, 5) * np.c_[[1, 0, 2, 0]])

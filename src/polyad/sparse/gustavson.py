@@ -38,7 +38,7 @@ from polyad.linalg.sparse_rows import (
 from polyad.primitives.combiners import working_dtype
 from polyad.primitives.support import replaced
 from polyad.primitives.views import witness
-from polyad.shapes.atoms import floordiv, maximum
+from polyad.shapes.atoms import floordiv, maximum, minimum
 from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.sparse.layouts import Layout, counted, early
@@ -62,7 +62,9 @@ def _over_rows(
     """
     (a_entries,), (edges,), (b_entries,), (b_edges,) = (x.shape for x in layouts[:4])
     terms = a_entries * floordiv(b_entries + b_edges, maximum(b_edges, 1))
-    blocks = block_count(floordiv(terms, 2 * total.shape[0] + TERMS_PER_THREAD), _MOST_BLOCKS)
+    blocks = block_count(
+        minimum(floordiv(terms, total.shape[0] + 1) + 1, floordiv(terms, TERMS_PER_THREAD)), _MOST_BLOCKS
+    )
 
     def on_block(block: Dim, total: Tensor) -> list[Tensor]:
         first, count = rows_in(block, blocks, edges - 1)

@@ -20,6 +20,7 @@ from polyad.core.trace import ROOT, Trace, Tracer, context, under
 from polyad.core.types import ArrayType, same_size
 from polyad.core.values import Concrete, Value
 from polyad.lax.data_sizes import true_positions
+from polyad.linalg.sparse_orders import counting_order
 from polyad.linalg.sparse_products import rows_of, summed, taken
 from polyad.linalg.sparse_rows import INDEX
 from polyad.primitives.arithmetic import maximum, minimum
@@ -28,7 +29,6 @@ from polyad.primitives.cumulative import Cumulative, previous
 from polyad.primitives.elementwise import convert, eq, ne
 from polyad.primitives.reductions import reduce_axes
 from polyad.primitives.slicing import concatenate, pad_axis, slice_axis
-from polyad.primitives.sorting import Argsort
 from polyad.primitives.views import Iota, full, reshape
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import ShapeError
@@ -192,7 +192,7 @@ class Layout:
         """For each entry, the first that is at its place. None if no two are at one."""
         if self.is_canonical:
             return None
-        order, is_first = _sorted(self.rows(), self.indices, self.width)
+        order, is_first = _sorted(self.rows(), self.indices, self.shape)
         if isinstance(is_first, Concrete) and is_first.data.all():
             return None
         starts = Cumulative("max", 0)(Iota(self.entries, dtypes.INT64)() * _wide(is_first))
@@ -223,11 +223,11 @@ def counted(lengths: Value, count: Dim | None = None) -> tuple[Value, Dim]:
     return convert(offsets, INDEX), bind_size(total, "entries") if count is None else count
 
 
-def _sorted(rows: Value, columns: Value, width: Dim) -> tuple[Value, Value]:
+def _sorted(rows: Value, columns: Value, shape: tuple[Dim, Dim]) -> tuple[Value, Value]:
     """The order of the entries, and in that order whether each is the first at its place."""
-    keys = _wide(rows) * size_value(width) + _wide(columns)
-    order = Argsort(keys.shape[0])(keys)
-    keys = taken(keys, order)
+    by_column = counting_order(columns, shape[1])
+    order = taken(by_column, counting_order(taken(rows, by_column), shape[0]))
+    keys = taken(_wide(rows) * size_value(shape[1]) + _wide(columns), order)
     return order, ne(keys, previous(keys, 0, False)) | eq(Iota(keys.shape[0], dtypes.INT64)(), 0)
 
 
@@ -235,7 +235,7 @@ def assembled(rows: Value, columns: Value, shape: tuple[Dim, Dim]) -> tuple[Layo
     """The layout with an entry at each of these places, and where in it each goes."""
 
     def assemble() -> tuple[Layout, Value]:
-        order, is_first = _sorted(rows, columns, shape[1])
+        order, is_first = _sorted(rows, columns, shape)
         firsts = taken(order, true_positions(is_first))
         places = summed(Cumulative("add", 0)(convert(is_first, INDEX)) - 1, order, rows.shape[0])
         return Layout(taken(columns, firsts), _indptr(taken(rows, firsts), shape[0]), shape[1], True), places
@@ -247,7 +247,7 @@ def assembled(rows: Value, columns: Value, shape: tuple[Dim, Dim]) -> tuple[Layo
 def arranged(rows: Value, columns: Value, shape: tuple[Dim, Dim], is_canonical: bool) -> tuple[Layout, Value]:
     """The entries by rows, and else in their order, with where each comes from. Their number stays as it is."""
     with early(rows, columns, *shape):
-        order = Argsort(rows.shape[0])(rows)
+        order = counting_order(rows, shape[0])
         return Layout(taken(columns, order), _indptr(rows, shape[0]), shape[1], is_canonical), order
 
 

@@ -23,6 +23,7 @@ from polyad.core.trace import ROOT, Trace, context, under
 from polyad.core.types import ArrayType, same_shape, same_size
 from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary, with_boundaries
+from polyad.lax.data_sizes import unravel
 from polyad.lax.operands import one_axis, promoted
 from polyad.linalg.sparse_products import summed, taken
 from polyad.linalg.sparse_rows import INDEX
@@ -234,8 +235,8 @@ class csr_array:
         whole = eval_shape(lambda: pnp.zeros(self.shape, bool).reshape(*shape))
         height, width = parts.matrix_shape(whole.shape)
         with early(*layout.key, width):
-            rows, columns = (Array(convert(x, dtypes.INT64)) for x in (layout.rows(), layout.indices))
-            places = pnp.divmod(rows * Array(size_value(layout.width)) + columns, Array(size_value(larger(width, 1))))
+            rows, columns = (convert(x, dtypes.INT64) for x in (layout.rows(), layout.indices))
+            places = list(map(Array, unravel(rows * size_value(layout.width) + columns, (height, larger(width, 1)))))
         return wrapped(parts.from_places(data, *places, (height, width)))
 
     def conjugate(self, copy: bool = True) -> csr_array:

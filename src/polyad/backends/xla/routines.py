@@ -16,6 +16,7 @@ from polyad.custom.rules import WithRules
 from polyad.ir.expressions import INT64, constant, index_variable
 from polyad.ir.tensors import Fail, HostCall, Routine, Tensor, declare, identity_of, perform, reduce
 from polyad.linalg.base import Lapack
+from polyad.linalg.sparse_orders import CountingOrder
 from polyad.linalg.sparse_products import SparseProduct
 from polyad.primitives.combiners import working_dtype
 from polyad.primitives.cumulative import Cumulative, Recurrence
@@ -47,7 +48,7 @@ LOWERINGS: dict[type, Callable[..., Any]] = {
 }
 LOWERINGS |= {Cumulative: algorithms.as_routine, Recurrence: algorithms.recurrence, Watched: _watched}
 LOWERINGS |= {Fft: fourier.lower, Lapack: factorisations.lower, FreshKey: _fresh_key, **WITHOUT_SCIPY}
-LOWERINGS |= {SparseProduct: WithRules.lower}
+LOWERINGS |= dict.fromkeys((CountingOrder, SparseProduct), WithRules.lower)
 
 
 def _beyond(fields: Fields, x: Op, tensor: Tensor, axis: int) -> Op:

@@ -11,9 +11,16 @@ from typing import Any, NamedTuple
 
 import polyad.numpy as pnp
 from polyad import sparse
+from polyad.core import dtypes
 from polyad.core.array import Array, as_value
-from polyad.core.size import as_shape
+from polyad.core.size import as_shape, size_value
+from polyad.core.types import ArrayType
+from polyad.lax.data_sizes import unravel
+from polyad.linalg.sparse_rows import INDEX
+from polyad.primitives.elementwise import convert
 from polyad.primitives.support import replaced
+from polyad.primitives.views import zeros
+from polyad.shapes.guards import larger
 from polyad.sparse.layouts import early
 
 Labels = Sequence[int]
@@ -85,13 +92,14 @@ class Entries(NamedTuple):
         return Entries(self.data.at[at].get(mode="fill", fill_value=0), tuple(places), self.shape)
 
     def reshaped(self, shape: Sequence[int]) -> Entries:
-        flat, places = pnp.zeros((), int), []
-        for index, size in zip(self.wrapped().places, self.shape, strict=True):
-            flat = flat * size + index
-        for size in reversed(shape):
-            flat, index = pnp.divmod(flat, max(size, 1))
-            places.append(pnp.where(self.is_inside(), index, size))
-        return Entries(self.data, tuple(places[::-1]), tuple(shape))
+        """Positions are counted in 64 bits, whatever the settings."""
+        flat, inside = zeros(ArrayType(as_value(self.data).shape, dtypes.INT64)), self.is_inside()
+        for index, size in zip(self.wrapped().places, as_shape(self.shape), strict=True):
+            flat = flat * size_value(size) + convert(as_value(index), dtypes.INT64)
+        found = unravel(flat, tuple(larger(size, 1) for size in as_shape(shape)))
+        dtype = self.places[0].dtype if self.places else INDEX
+        places = (pnp.where(inside, Array(convert(i, dtype)), n) for i, n in zip(found, shape, strict=False))
+        return Entries(self.data, tuple(places), tuple(shape))
 
     def as_matrix(self) -> sparse.csr_array:
         """It has one more row and one more column, where the spare entries meet."""
