@@ -60,6 +60,11 @@ def row_of(indptr: Tensor, row: Dim) -> tuple[Dim, Dim]:
     return as_index(start), _bound(_Length("length"), stop - start)
 
 
+def held(place: Dim) -> Dim:
+    """A place that is read from memory just once. A kernel sees to that by itself, but a `loop` does not."""
+    return _bound(Symbol("place"), index_value(place))
+
+
 def updated(x: Tensor, extents: Shape, change: Callable[..., tuple[Shape, Expr]], combine: str | None) -> Tensor:
     """`x` with the value that `change` gives for each point put in its place, or combined with what is there."""
     point, result = index_variables("r", extents), compute(x.shape, x.__getitem__)

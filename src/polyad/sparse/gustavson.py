@@ -27,6 +27,7 @@ from polyad.linalg.sparse_rows import (
     block_count,
     filled,
     for_every_size,
+    held,
     if_sound,
     layout_types,
     loop,
@@ -97,6 +98,7 @@ class ProductLayout(Primitive):
 
             def on_entry(e: Dim, *state: Tensor) -> list[Tensor]:
                 first, count = row_of(b_indptr, as_index(a_indices[start + e,]))
+                first = held(first)
                 return loop(count, state, lambda r, *state: on_term(b_indices[first + r,], *state))
 
             def on_term(column: Expr, seen: Tensor, count: Tensor, *found: Tensor) -> list[Tensor]:
