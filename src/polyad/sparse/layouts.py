@@ -102,7 +102,7 @@ def _out_of_range(axis: str) -> str:
 
 
 def _offsets(lengths: Value) -> Value:
-    return Cumulative("add", 0)(pad_axis(lengths, 0, 1, 0))
+    return pad_axis(Cumulative("add", 0)(lengths), 0, 1, 0)
 
 
 def _indptr(rows: Value, height: Dim) -> Value:

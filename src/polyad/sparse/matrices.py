@@ -236,8 +236,8 @@ class csr_array:
         height, width = parts.matrix_shape(whole.shape)
         with early(*layout.key, width):
             rows, columns = (convert(x, dtypes.INT64) for x in (layout.rows(), layout.indices))
-            places = list(map(Array, unravel(rows * size_value(layout.width) + columns, (height, larger(width, 1)))))
-        return wrapped(parts.from_places(data, *places, (height, width)))
+            rows, columns = unravel(rows * size_value(layout.width) + columns, (height, larger(width, 1)))
+        return wrapped(parts.from_places(data, Array(rows), Array(columns), (height, width)))
 
     def conjugate(self, copy: bool = True) -> csr_array:
         return self._linear(pnp.conjugate)
