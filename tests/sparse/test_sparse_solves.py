@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -90,6 +91,13 @@ def test_a_singular_matrix_gives_no_numbers(matrix):
     assert not np.isfinite(pnp.linalg.solve(a.toarray(), np.ones(2))).all()
     for solve in sparse.solve, pa.jit(sparse.solve):
         assert np.isnan(solve(a, np.ones(2))).all()
+
+
+def test_threads_solve_with_their_own_matrices():
+    scales, loop = np.arange(1.0, 9), pa.jit(lambda a: stepped(sparse.solve, a, B, 3))
+    first = loop(A)
+    with ThreadPoolExecutor(4) as pool:
+        assert_allclose(list(pool.map(lambda scale: loop(scale * A), scales)), first / scales**6)
 
 
 def stepped(step, a, b, trips=20):
@@ -247,7 +255,7 @@ reverse_only.defvjp(
 )
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(3, seed="function")
 @pytest.mark.parametrize("sizes", ["static", ("n", "")])
 @pytest.mark.parametrize("function", [arrowhead, reverse_only, lambda x, scale: 0 * scale * pnp.ones(3)])
 def test_jacobians_under_jit(function, sizes, widest):

@@ -18,7 +18,7 @@ from polyad.core.size import size_value
 from polyad.core.staging import StagingTrace
 from polyad.core.trace import ROOT, Trace, Tracer, context, under
 from polyad.core.types import ArrayType, same_size
-from polyad.core.values import Concrete, Value
+from polyad.core.values import Concrete, Value, literal
 from polyad.lax.data_sizes import true_positions
 from polyad.linalg.sparse_orders import counting_order
 from polyad.linalg.sparse_products import rows_of, summed, taken
@@ -27,9 +27,10 @@ from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.checks import bind_size, check, require
 from polyad.primitives.cumulative import Cumulative, previous
 from polyad.primitives.elementwise import convert, eq, ne
+from polyad.primitives.gather import Scatter
 from polyad.primitives.reductions import reduce_axes
-from polyad.primitives.slicing import concatenate, pad_axis, slice_axis
-from polyad.primitives.views import Iota, full, reshape
+from polyad.primitives.slicing import concatenate, slice_axis
+from polyad.primitives.views import Iota, full, reshape, zeros
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import depends_on_data
@@ -102,7 +103,8 @@ def _out_of_range(axis: str) -> str:
 
 
 def _offsets(lengths: Value) -> Value:
-    return pad_axis(Cumulative("add", 0)(lengths), 0, 1, 0)
+    start = zeros(lengths.type.with_shape((lengths.shape[0] + 1,)))
+    return Scatter(None, (0,))(start, Cumulative("add", 0)(lengths), literal(1, dtypes.INT64))
 
 
 def _indptr(rows: Value, height: Dim) -> Value:

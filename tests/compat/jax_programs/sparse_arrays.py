@@ -25,12 +25,12 @@ solved = lambda data, b: spsolve(data, jnp.asarray(S.indices), jnp.asarray(S.ind
 COMMON = {
     "parts": lambda: (M.data, M.indices, N.data, N.indices, M.nse, M.shape, BATCH.indices, R.data, R.indptr),
     "names": lambda: np.frombuffer(f"{M} {R} {BATCH} {M.dtype} {M.indices.dtype} {M.n_sparse}".encode(), "uint8"),
-    "products": lambda: (M @ x, jnp.asarray(y) @ N, N.T @ y, ODD @ X, R @ x, R @ X, ODD.todense(), R.todense()),
     "compiled": lambda: jax.jit(lambda a, r, x: (a @ x, r @ x, N @ x, ODD.T @ (R @ x)))(ODD, R, x),
-    "gradients": lambda: (jax.grad(loss, 1)(R, x), *sparse.grad(loss, (0, 1))(N, x)),
     "solve": lambda: jax.value_and_grad(lambda *args: jnp.sum(solved(*args) ** 2), (0, 1))(S.data, y),
 }
 OTHERS = {
+    "products": lambda: (M @ x, jnp.asarray(y) @ N, N.T @ y, ODD @ X, R @ x, R @ X, ODD.todense(), R.todense()),
+    "gradients": lambda: (jax.grad(loss, 1)(R, x), *sparse.grad(loss, (0, 1))(N, x)),
     "from SciPy": lambda: (sparse.BCOO.from_scipy_sparse(S) @ y, sparse.BCSR.from_scipy_sparse(S) @ y),
     "conversions": lambda: (R.to_bcoo(), sparse.BCSR.from_bcoo(M).indptr, M.astype(int), sparse.todense(M)),
     "arithmetic": lambda: (M + N, M - N, -M, 2 * M, M / 2, M * E, M * x, M * N, M + E, abs(REPEATS), REPEATS**2),
