@@ -81,8 +81,9 @@ def test_each_thread_gets_its_own_results_and_errors():
 
 def test_an_argument_that_another_thread_assigns_to():
     """Without a GIL, the array that a call has just read from the handle could be freed under it."""
-    x, spread, done = pnp.zeros(40), pa.jit(lambda x: x.max() - x.min(), shapes="static"), threading.Event()
-    spread(x)
+    x, done, others = pnp.zeros(40), threading.Event(), [np.ones([1] * 30)] * 30  # Checking these takes a while.
+    spread = pa.jit(lambda x, *_: x.max() - x.min(), shapes="static")
+    spread(x, *others)
 
     def work(k):
         if k % 2:
@@ -90,7 +91,7 @@ def test_an_argument_that_another_thread_assigns_to():
                 x[:] = k
             return 0
         try:
-            return max(float(spread(x)) for _ in range(20_000 if without_gil else 200))
+            return max(float(spread(x, *others)) for _ in range(20_000 if without_gil else 200))
         finally:
             done.set()
 

@@ -17,14 +17,17 @@ from polyad.shapes.errors import ShapeSyntaxError, UndefinedPoly
 from polyad.shapes.guards import Guard, Relation
 from polyad.shapes.polynomial import Atom, Dim, Polynomial, Symbol, map_atoms, substitute, symbols_of
 from polyad.shapes.spec import parse
+from polyad.threads import process_lock
 
 _symbols: weakref.WeakValueDictionary[str, Symbol] = weakref.WeakValueDictionary()
+_lock = process_lock()
 # `bounds` looks this far from a value that the polynomial takes.
 _REACH = 1 << 61
 
 
 def _named(name: str) -> Symbol:
-    return _symbols.setdefault(name, Symbol(name))
+    with _lock:  # A weak dictionary's `setdefault` is not one step.
+        return _symbols.setdefault(name, Symbol(name))
 
 
 def _dim(value: Any) -> Dim | None:
