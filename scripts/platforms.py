@@ -98,6 +98,7 @@ def here(options):
 
 
 def call(*command, **variables):
+    variables["PYTHONDONTWRITEBYTECODE"] = ""  # Or each process would compile all of NumPy and SciPy.
     subprocess.run(list(map(str, command)), env=os.environ | variables, check=True, stdin=subprocess.DEVNULL)
 
 

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import scipy
 from scipy import fft, integrate, special, stats
 from scipy.spatial.transform import RigidTransform, Rotation
 
@@ -47,5 +48,11 @@ if __name__ == "__main__":
     for number, code in enumerate(CODE):
         check(code, compiled=number % int(sys.argv[1]) == 0)
     tests = pa.jit(lambda x: (stats.entropy(x[0]), stats.ttest_ind(x[0], x[1]).pvalue))
-    for x in np.array([[[1, 2, 4], [3, 5, 6]], [[1, np.nan, 4], [3, 5, 6]]]):
-        np.testing.assert_allclose(tests(x), tests.__wrapped__(x))
+    np.testing.assert_allclose(tests(x := np.array([[1.0, 2, 4], [3, 5, 6]])), tests.__wrapped__(x))
+    np.testing.assert_allclose(pa.vmap(tests.__wrapped__)(x[None]), np.array(tests(x))[:, None])
+    x[0, 1] = np.nan
+    if scipy.__version__.startswith("1.17."):
+        assert np.isnan(tests(x)).all()
+    else:
+        with pytest.raises(ValueError, match="holds a NaN"):
+            tests(x)

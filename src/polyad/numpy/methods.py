@@ -36,7 +36,7 @@ from polyad.numpy import (
     statistics,
     updates,
 )
-from polyad.numpy.protocols import scipy_sparse, scipy_stats
+from polyad.numpy.protocols import scipy_sparse, scipy_truth
 from polyad.numpy.protocols.functions import array_function
 from polyad.numpy.protocols.ufuncs import array_ufunc
 from polyad.primitives.checks import check
@@ -168,7 +168,7 @@ _MEMBERS: dict[str, Any] = {
     "__setitem__": updates.setitem,
     "__contains__": lambda self, other: bool(reductions.any(logic.equal(self, other))),
     "__array__": scipy_sparse.deferring(Array.__array__),
-    "__bool__": scipy_stats.without_nans(Array.__bool__),
+    "__bool__": scipy_truth.answering(Array.__bool__),
     "__array_namespace__": standard.array_namespace,
     "__array_ufunc__": array_ufunc,
     "__array_function__": array_function,

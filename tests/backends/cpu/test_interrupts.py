@@ -7,7 +7,7 @@ import sys
 import pytest
 
 PROGRAM = """
-import signal, sys, threading
+import signal, sys, threading, time
 import numpy as np, polyad as pa, polyad.numpy as pnp
 from polyad import lax
 
@@ -46,6 +46,11 @@ def feed(n):
     read = lambda _, x: x + lax.infeed(lax.create_token(), pa.ShapeDtypeStruct((), "float64"))[0]
     return lax.fori_loop(0, n, read, 0.0)
 
+def interrupt(ready):
+    ready.acquire()
+    time.sleep(0.05)
+    signal.raise_signal(signal.SIGINT)
+
 last_only = np.zeros((8, 200_000))
 last_only[-1] = 1
 # A function, an argument with which it returns at once, and one with which it does not.
@@ -65,8 +70,10 @@ CASES = {
 for name, (function, brief, endless) in CASES.items():
     compiled = pa.jit(function, shapes=("n",) if name in ("nest", "few grids") else None)
     expected = compiled(brief)
-    threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+    (ready := threading.Lock()).acquire()
+    threading.Thread(target=interrupt, args=[ready]).start()
     try:
+        ready.release()
         compiled(endless)
     except KeyboardInterrupt:
         print(name, "stopped" if np.array_equal(compiled(brief), expected) else "broke", flush=True)

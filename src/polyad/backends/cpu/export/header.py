@@ -117,7 +117,7 @@ def header(signature: Interface, target: Target, routines: Collection[str], depe
     name, parameters = signature.name, list(_parameters(signature))
     declared = [type + identifier for type, identifier, _ in parameters]
     width = max((len(identifier) for _, identifier, _ in parameters), default=0)
-    libraries = f"BLAS and LAPACK, with 32-bit integers, for {', '.join(sorted(routines))}, and with "
+    libraries = f"BLAS and LAPACK, with integers of 32 or 64 bits, for {', '.join(sorted(routines))}, and with "
     allocating = (
         "Some needs depend on the data, and for those a call uses malloc, even with a workspace."
         if depends_on_data

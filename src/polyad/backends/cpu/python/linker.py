@@ -33,11 +33,18 @@ _discarded: list[tuple[Any, Any]] = []
 _LIBRARIES_PER_SESSION = 16
 
 
+def _files(folder: str) -> Iterator[tuple[str, int, int]]:
+    """On Windows a listing has the sizes and dates, and asking for each is slow."""
+    for entry in os.scandir(folder) if os.path.isdir(folder) else ():  # It may be in a zip file.
+        if entry.name.endswith(".py"):
+            yield entry.path, (status := entry.stat()).st_size, status.st_mtime_ns
+        elif entry.is_dir() and entry.name != "__pycache__":
+            yield from _files(entry.path)
+
+
 def _source_stamp() -> str:
     """It changes when any of polyad's files does, which the version alone would miss."""
-    walked = os.walk(os.path.dirname(version.__file__))
-    paths = sorted(os.path.join(folder, name) for folder, _, names in walked for name in names if name.endswith(".py"))
-    files = [(path, (status := os.stat(path)).st_size, status.st_mtime_ns) for path in paths]
+    files = sorted(_files(os.path.dirname(version.__file__)))
     return hashlib.sha256(repr((version.VERSION, files)).encode()).hexdigest()
 
 
