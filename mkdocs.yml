@@ -11,6 +11,7 @@ nav:
       - tutorial.md
       - from-jax.md
       - limits.md
+      - platforms.md
   - Transformations:
       - sizes.md
       - control-flow.md
