@@ -12,8 +12,9 @@ import polyad as pa
 import polyad.numpy as pnp
 from polyad.backends.cpu import maths
 from polyad.backends.cpu.emit.codegen import Source, generate
+from polyad.backends.cpu.llvm.builder import Module
 from polyad.backends.cpu.llvm.machine import assembly, object_code
-from polyad.backends.cpu.llvm.operands import Type
+from polyad.backends.cpu.llvm.operands import PTR, Type
 from polyad.backends.cpu.runtime import fourier, matrix_products
 from polyad.compiler.target import Target
 
@@ -64,3 +65,11 @@ def test_the_run_time_library_compiles_for_aarch64():
     texts = json.loads(subprocess.check_output([sys.executable, "-c", RUN_TIME]))
     assert all(f"@{name}(" in "".join(texts) for name in ("enter", "reserve", "worker", "poll", "argsort"))
     assert all(object_code(text, TARGETS["aarch64"][0]).startswith(b"\x7fELF") for text in texts)
+
+
+def test_glue_with_a_blend_of_short_lanes_compiles():
+    function = (module := Module()).function("glue", None, [PTR, PTR])
+    a, b = (function.load(Type("i", 16, 8), address) for address in function.parameters)
+    function.store(function.parameters[0], (a + a).shuffle([0, 1, 2, 11, 4, 13, 6, 15], b + b))
+    function.optimize = False
+    assert "vpblendw" in assembly(str(module), Target("x86_64-unknown-linux-gnu", "haswell", "+avx2"))

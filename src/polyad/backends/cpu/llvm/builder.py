@@ -123,9 +123,9 @@ class Function:
     def __str__(self) -> str:
         end = "unreachable" if self.result else "ret void"
         body = "\n  ".join([*self._entry, *self._scopes[0].lines, end])
-        return (
-            f"define {self.head} nounwind {'' if self.optimize else 'optnone noinline '}{_ATTRIBUTES} {{\n  {body}\n}}"
-        )
+        # Without optimising, LLVM 22 aborts on some blends of 16-bit lanes, which is also how it holds masks.
+        is_quick = not self.optimize and not any(f" x i{bits}>" in body for bits in (1, 8, 16))
+        return f"define {self.head} nounwind {'optnone noinline ' * is_quick}{_ATTRIBUTES} {{\n  {body}\n}}"
 
     def fresh(self, prefix: str) -> str:
         self._count += 1
