@@ -27,6 +27,7 @@ nav:
       - feeds.md
       - parallel.md
       - xla.md
+      - export.md
   - Libraries:
       - numpy.md
       - primitives.md

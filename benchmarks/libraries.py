@@ -20,7 +20,7 @@ os.environ.setdefault("JAX_PLATFORMS", "cpu")
 
 def load(name, library):
     """The module at a dotted path below this folder, bound to "polyad" or "jax"."""
-    return _execute(_source(HERE, name), library)
+    return execute(_source(HERE, name), library)
 
 
 def _source(folder, name):
@@ -28,10 +28,10 @@ def _source(folder, name):
 
 
 @functools.cache
-def _execute(path, library):
+def execute(path, library):
     def redirect(name, globals=None, locals=None, fromlist=(), level=0):
         if level:
-            return _execute(_source(path.parents[level - 1], name), library)
+            return execute(_source(path.parents[level - 1], name), library)
         package, dot, rest = name.partition(".")
         return __import__(library + dot + rest if package == "polyad" else name, fromlist=fromlist)
 

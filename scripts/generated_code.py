@@ -7,7 +7,6 @@ Each law is run on each case in its main dtype, as far as the first program that
 """
 
 import argparse
-import contextlib
 import sys
 from pathlib import Path
 from unittest import mock
@@ -67,8 +66,7 @@ def main():
     for title, lowered in programs(options.only):
         if lowered is not None:
             print(f"==== {title}")
-            with contextlib.suppress(NotImplementedError):  # XLA refuses a few.
-                print(lowered.as_text(options.form))
+            print(lowered.as_text(options.form))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,19 @@
 """Figures other than a workload's time. A measure takes the number of rounds and yields `Result`s."""
 
-from measures import cliffs, compiling, devices, ecosystem, loops, operators, overheads, scaling, sizes, sparse_matrices
+from measures import (
+    cliffs,
+    compiling,
+    devices,
+    ecosystem,
+    exports,
+    long_loops,
+    loops,
+    operators,
+    overheads,
+    scaling,
+    sizes,
+    sparse_matrices,
+)
 
 MEASURES = {
     "warm-call": overheads.warm_call,
@@ -22,6 +35,9 @@ MEASURES = {
     "one-element": loops.one_element,
     "checkpoint": loops.checkpoint,
     "invertible": loops.invertible,
+    "budget": long_loops.budget,
+    "wave": long_loops.wave,
+    "exports": exports.from_c,
     "cliffs": cliffs.cliffs,
     "lengths": sizes.many_lengths,
     "ragged": sizes.ragged_rows,

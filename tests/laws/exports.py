@@ -10,8 +10,6 @@ from sampling import assert_agree
 import polyad as pa
 from laws import laws
 from polyad.backends.cpu.export.interface import BAD_SIZE
-from polyad.control.higher_order import all_equations
-from polyad.primitives.callbacks import Callback
 
 
 def export_matches_jit(subject):
@@ -28,7 +26,7 @@ def export_matches_jit(subject):
             with pytest.raises(pa.ShapeError, match="depends on data"):
                 jitted.lower(*example).export(stem)
             jitted = laws.declared(lambda *xs: [y.sum() for y in function(*xs)], operands, "cpu")
-        if any(isinstance(equation.primitive, Callback) for equation in all_equations(program)):
+        if "hostcall(" in jitted.lower(*example).as_text("tensor", after="lower"):
             with pytest.raises(TypeError, match="calls Python"):
                 jitted.lower(*example).export(stem)
             return

@@ -59,3 +59,13 @@ def test_reversible_integrator():
     assert found["drift after a round trip"] < 1e-9
     assert found["difference from the stored gradient"] < 1e-8
     assert found["error in the recovered stiffness"] < 1e-5
+
+
+def test_wave_speed():
+    found = report("wave_speed.py", *["--side", "48", "--steps", "5000", "--iterations", "12", "--megabytes", "5"])
+    assert found["megabytes used"] < 5.5 and found["megabytes of fields to store"] > 90
+    assert found["error in the speed, against the anomaly"] < 0.4
+
+
+def test_controller():
+    assert report("controller.py")["angle from the top"] < 0.01

@@ -123,7 +123,7 @@ class Jitted(FunctionLike):
         variant = self._find(arguments, types)[0] if declared else variant
         if not variant.reusable:
             raise TypeError(f"{self!r} closes over traced arrays, so export it outside jit, grad and vmap")
-        if not declared and variant.scope:
+        if not declared and variant.program.symbols:
             shown = ", ".join(f"{name}: {type}" for name, type in zip(arguments.leaf_names, variant.types, strict=True))
             raise ShapeError(
                 f"export: the sizes of {function_name(self._fun)}({shown}) have varied, but are not declared (at "

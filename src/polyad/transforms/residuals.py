@@ -22,6 +22,8 @@ from polyad.shapes.polynomial import estimate
 
 # Per element, in additions. Whatever is not listed is never computed again.
 _SAVING = 12
+# A lone number is added no faster than a vector, and stored much faster.
+_SAVING_A_SCALAR = 2
 _SIMPLE = "add sub mul square neg abs max min and or not eq ne lt le gt ge"
 _SCALARS = dict.fromkeys(_SIMPLE.split(), 1) | {"div": 5}
 _OTHERS: dict[type, int] = {Broadcast: 0, Reshape: 0, Transpose: 0, Flip: 0, Slice: 0}
@@ -50,7 +52,7 @@ def worth_repeating(program: Program, residuals: Iterable[Term], free: Collectio
             supply[var,] = _repeating(equation)
             feeding[var,] = {term: math.inf for term in equation.operands if isinstance(term, Var)}
     for var in (*program.inputs, *(var for equation in program.equations for var in equation.results)):
-        feeding[var][var,] = 0 if var in free else _SAVING * _elements(var)
+        feeding[var][var,] = 0 if var in free else _SAVING * _elements(var) if var.type.shape else _SAVING_A_SCALAR
     return {node[0] for node in _sink_side(supply, feeding, residuals) if type(node) is tuple}
 
 

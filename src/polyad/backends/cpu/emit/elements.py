@@ -64,6 +64,18 @@ def _gaps(position: Dim, vector: Vector) -> Shape | None:
     return tuple(place - places[0] for place in places)
 
 
+def pairs_in(statements: Sequence[Statement]) -> dict[Expr, Sequence[str]]:
+    """The pairs of functions, such as sin and cos, that these statements take of one operand."""
+    values = [statement.value for statement in statements if isinstance(statement, Store)]
+    found = {(node.name, node.operands): node for node in expressions.nodes_of(*values) if isinstance(node, Apply)}
+    pairs: dict[Expr, Sequence[str]] = {}
+    for (name, operands), node in found.items():
+        for pair in maths.PAIRS:
+            if name == pair[0] and (partner := found.get((pair[1], operands))):
+                pairs[node] = pairs[partner] = pair
+    return pairs
+
+
 class Elements:
     """Emits the stores of one kernel, or a lone one. Meanwhile its buffers stay where they are."""
 
@@ -88,13 +100,7 @@ class Elements:
         return self.value(node)
 
     def note_pairs(self, statements: Sequence[Statement]) -> None:
-        """Note the pairs of functions, such as sin and cos, that these statements take of one operand."""
-        values = [statement.value for statement in statements if isinstance(statement, Store)]
-        found = {(node.name, node.operands): node for node in expressions.nodes_of(*values) if isinstance(node, Apply)}
-        for (name, operands), node in found.items():
-            for pair in maths.PAIRS:
-                if name == pair[0] and (partner := found.get((pair[1], operands))):
-                    self._pairs[node] = self._pairs[partner] = pair
+        self._pairs |= pairs_in(statements)
 
     def changed(self, statement: Statement) -> None:
         """Forget what has been loaded from the buffers that it stores to."""

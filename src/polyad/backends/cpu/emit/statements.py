@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
 from contextlib import nullcontext
 
 from polyad.backends.cpu.emit import chunks, functions, polling, probes, routines, subroutines
-from polyad.backends.cpu.emit.elements import Elements
+from polyad.backends.cpu.emit.elements import Elements, pairs_in
 from polyad.backends.cpu.emit.frame import Frame
 from polyad.backends.cpu.emit.overflow import check_sizes
 from polyad.backends.cpu.llvm.builder import Variable
@@ -17,10 +19,27 @@ from polyad.shapes.polynomial import Symbol
 
 
 def emit(frame: Frame, body: Body) -> None:
-    for statement in body:
+    for statement in _with_pairs_together(body):
         probe = frame.unit.probed.get(statement)
         with nullcontext() if probe is None else probes.measuring(frame, statement, probe):
             _statement(frame, statement)
+
+
+def _is_scalar(statement: Statement) -> bool:
+    is_storage = isinstance(statement, loops.Allocate | loops.Free) and statement.buffer.fits_registers
+    return is_storage or isinstance(statement, loops.Store)
+
+
+def _with_pairs_together(body: Body) -> Iterator[Statement]:
+    """Lone stores that take the sine and the cosine of one number share a call, if they are emitted as one kernel."""
+    for is_scalar, group in itertools.groupby(body, _is_scalar):
+        run = list(group)
+        if not is_scalar or len(run) < 2 or not pairs_in(run):
+            yield from run
+            continue
+        yield from (statement for statement in run if isinstance(statement, loops.Allocate))
+        yield loops.Kernel(tuple(statement for statement in run if isinstance(statement, loops.Store)))
+        yield from (statement for statement in run if isinstance(statement, loops.Free))
 
 
 def _statement(frame: Frame, statement: Statement) -> None:

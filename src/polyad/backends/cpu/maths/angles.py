@@ -15,6 +15,8 @@ from polyad.backends.cpu.llvm.operands import F64, I64, U64, Operand, Type
 from polyad.backends.cpu.maths.coefficients import HALF_PI_BITS, HALF_PI_SHORT, TWO_OVER_PI_BITS
 from polyad.backends.cpu.maths.floats import multiply_add, nearest_integer
 
+# Just short of pi/4.
+_SMALL = 0.785
 # Below this, n fits in the bits that the pieces of HALF_PI_SHORT leave free.
 _MODERATE = {32: 1.5 * 2**12, 64: 1.5 * 2**23}
 
@@ -40,6 +42,17 @@ def _reduce_huge(x: Operand) -> tuple[Operand, Operand]:
 
 def reduce_angle(x: Operand) -> tuple[Operand, Operand]:
     """For x >= 0: a word whose last two bits are those of n, and r. Infinity gives NaN."""
+    if x.type.lanes > 1:
+        return _reduce(x)
+    # A lone angle is mostly a link in a chain. A branch is cheaper there than subtracting nothing, step by step.
+    word, r = function_of(x).variable(x.view("u").type, 0), function_of(x).variable(x.type, x)
+    with function_of(x).when(~(x < _SMALL)):
+        for variable, value in zip((word, r), _reduce(x), strict=True):
+            variable.set(value)
+    return word.get(), r.get()
+
+
+def _reduce(x: Operand) -> tuple[Operand, Operand]:
     function = function_of(x)
     n, word = nearest_integer(x, 2 / math.pi)
     r = x
@@ -49,7 +62,7 @@ def reduce_angle(x: Operand) -> tuple[Operand, Operand]:
     large = x > _MODERATE[x.type.bits]
     with function.when(large.any()):
         if x.type.bits == 32:
-            wide_word, wide_r = reduce_angle(x.to(F64))
+            wide_word, wide_r = _reduce(x.to(F64))
             words.set(large.select(wide_word.to(word.type), word))
             remainders.set(large.select(wide_r.to(x.type), r))
         else:
