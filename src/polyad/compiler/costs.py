@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from polyad.ir.expressions import Apply, Expr, Read, nodes_of
 from polyad.ir.loops import Counted, For, Parallel, Perform, Statement, Store, walk
 from polyad.ir.operations import LIBRARY_CALL, OPERATIONS
-from polyad.ir.tensors import Invoke, Routine
+from polyad.ir.tensors import BindSize, Fail, Invoke, Routine
 from polyad.shapes.atoms import FloorDiv, Mod, floordiv
 from polyad.shapes.polynomial import Dim, atoms_of, product, substitute, symbols_of
 
@@ -52,6 +52,8 @@ def work_of(statements: Iterable[Statement], most_lanes: int = 1) -> Dim:
                 total += work
             case Perform(step=Routine(name="matmul", options=options)):
                 total += _ROUTINE_WORK + floordiv(product(options.sizes), 4 * most_lanes)  # type: ignore[attr-defined]
+            case Perform(step=BindSize() | Fail()):
+                total += 2
             case Perform():
                 total += _ROUTINE_WORK
             case For(bounds=(start, stop)) if isinstance(trips := stop - start, int):

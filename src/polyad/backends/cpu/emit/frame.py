@@ -159,8 +159,8 @@ class Frame:
 
     @cached_property
     def nowhere(self) -> Operand:
-        """A harmless place for lanes that are switched off."""
-        return self.function.stack(I64, 2)
+        """A harmless place for lanes that are switched off. It is defined, for checkers such as valgrind."""
+        return self.function.null_variable(I64.times(2)).address
 
     @cached_property
     def chunk_table(self) -> Operand:

@@ -10,6 +10,7 @@ Mutable variables are stack slots, which the one LLVM pass that we do run turns 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -123,8 +124,8 @@ class Function:
     def __str__(self) -> str:
         end = "unreachable" if self.result else "ret void"
         body = "\n  ".join([*self._entry, *self._scopes[0].lines, end])
-        # Without optimising, LLVM 22 aborts on some blends of 16-bit lanes, which is also how it holds masks.
-        is_quick = not self.optimize and not any(f" x i{bits}>" in body for bits in (1, 8, 16))
+        # Without optimising, LLVM 22 aborts on some blends, which any mask or vector of integers may become.
+        is_quick = not self.optimize and not re.search(r" x i\d+>", body)
         return f"define {self.head} nounwind {'optnone noinline ' * is_quick}{_ATTRIBUTES} {{\n  {body}\n}}"
 
     def fresh(self, prefix: str) -> str:
