@@ -11,6 +11,7 @@ import argparse
 import collections
 import faulthandler
 import functools
+import importlib.metadata
 import itertools
 import multiprocessing
 import os
@@ -123,5 +124,6 @@ def fuzz(options):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(POLYAD_CACHE_DIR=cache, JAX_ENABLE_X64="1", JAX_PLATFORMS="cpu")
-        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+        if any(found.version.startswith("0.10.") for found in importlib.metadata.distributions(name="jaxlib")):
+            os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")  # Later ones abort on this flag.
         sys.exit(0 if fuzz(parse_options()) else 1)

@@ -15,7 +15,7 @@ from polyad import lax
 from polyad.numpy import linalg
 
 NAN = np.nan
-HASTE = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+HASTE = {"xla_backend_optimization_level": 0}
 
 
 def function_of(text, module):
