@@ -74,14 +74,20 @@ NOT_ON = {
 }
 
 
+# An emulator is ten times slower, so it runs a third of each sample, and none of these, which start many processes.
+SLOW = ["acts_as_python", "another_process", "first_format", "not_ascii", "processes_start", "through_scipy"]
+
+
 class Slice:
     """A plugin for pytest. The sample goes by name, so it is the same everywhere."""
 
     def pytest_collection_modifyitems(self, items):
-        unable = WITH_MORE + NOT_ON.get(sys.platform, [])
+        is_emulated = Path(sys.executable).name == "emulated"
+        unable = WITH_MORE + NOT_ON.get(sys.platform, []) + SLOW * is_emulated
 
         def is_chosen(item):
             one_in = next(n for start, n in SLICE.items() if item.nodeid.startswith(start))
+            one_in *= 3 if is_emulated and one_in > 1 else 1
             is_able = "widest" not in item.fixturenames and not any(part in item.name for part in unable)
             return is_able and zlib.crc32(item.name.encode()) % one_in == 0
 

@@ -60,7 +60,10 @@ def test_the_key_has_the_version_and_the_cpu(compiles, monkeypatch, changed):
     if changed == "version":
         monkeypatch.setattr(linker, "_SOURCE", "another")
     else:
-        other = {"cpu": "generic", "features": host.features.partition(",")[2]}[changed]
+        other = {
+            "cpu": "x86-64" if "x86" in host.triple else "cortex-a35",
+            "features": host.features.partition(",")[2],
+        }[changed]
         monkeypatch.setattr(linker, "host", lambda: dataclasses.replace(host, **{changed: other}))
     assert [compiles(), compiles()] == [True, False]
 

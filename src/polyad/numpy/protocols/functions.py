@@ -40,6 +40,18 @@ _VIEWS = frozenset([
     "expand_dims", "flip", "fliplr", "flipud", "matrix_transpose", "moveaxis", "ravel", "reshape", "rollaxis", "rot90",
     "squeeze", "swapaxes", "transpose", "array_split", "dsplit", "hsplit", "split", "unstack", "vsplit",
 ])  # fmt: skip
+# Before NumPy 2.4, functions written in C have no signature.
+_IN_C: dict[str, Callable[..., None]] = {
+    "bincount": lambda x, /, weights=None, minlength=0: None,
+    "concatenate": lambda arrays, /, axis=0, out=None, **options: None,
+    "copyto": lambda dst, src, casting=None, where=True: None,
+    "dot": lambda a, b, out=None: None,
+    "empty_like": lambda prototype, /, dtype=None, order=None, subok=True, shape=None, **options: None,
+    "inner": lambda a, b, /: None,
+    "putmask": lambda a, /, mask, values: None,
+    "vdot": lambda a, b, /: None,
+    "where": lambda condition, x=None, y=None, /: None,
+}
 
 
 def array_function(
@@ -88,8 +100,8 @@ def _copied(dst: Any, src: Any, **options: Any) -> Any:
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
     try:
         return inspect.signature(function)
-    except ValueError:  # Before NumPy 2.4, functions written in C have none.
-        return inspect.signature(lambda *args, **kwargs: None)
+    except ValueError:
+        return inspect.signature(_IN_C.get(function.__name__, lambda *args, **kwargs: None))
 
 
 def _read(
