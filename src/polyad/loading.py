@@ -52,6 +52,11 @@ def _built(outline: Any, leaves: Iterator[Array]) -> Any:
             from polyad.random.keys import Key  # Not every program needs random numbers.
 
             return Key(*children)
+        case "sparse":
+            from polyad.sparse.matrices import csr_array
+
+            *arrays, width = children
+            return csr_array(tuple(arrays), shape=(len(arrays[2]) - 1, len(width)))
     named = dict(zip(fields, children, strict=True))
     return SimpleNamespace(**named) if all(map(str.isidentifier, fields)) else named
 

@@ -62,6 +62,11 @@ def branching(x):
     return lax.fori_loop(0, 4, body, x).sum()
 
 
+def handing_on(x):
+    y, ys = lax.scan(lambda y, _: (step(y), y[0]), x, length=STEPS)
+    return lax.scan(lambda y, force: (step(y, force), None), y, ys)[0].sum()
+
+
 jitted_half = pa.jit(lambda x: lax.fori_loop(0, STEPS // 2, lambda _, x: step(x), x))
 LOOPS = {
     "counted": counted,
@@ -156,6 +161,52 @@ def test_python_is_called_once_for_each_trip(derivative, is_counted):
         found, held = measured(DERIVATIVES[derivative][0](loss), X)
     assert_allclose(found, expected, rtol=1e-12)
     assert printed == asked == list(range(300)) and held < 32
+
+
+def in_a_branch(f):
+    return lambda k, x: lax.cond(k >= 0, f, lambda k, x: x, k, x)
+
+
+def plainly(f):
+    return lambda x: lax.fori_loop(0, 600, f, x)
+
+
+ROUND_A_CALLBACK = {
+    "two loops": lambda f: lambda x: lax.fori_loop(0, 200, lambda k, x: lax.fori_loop(0, 3, f, x), x),
+    "a branch in a loop": lambda f: plainly(in_a_branch(f)),
+    "a loop in a branch": lambda f: lambda x: lax.cond(x[0] > 0, plainly(f), pnp.sin, x),
+    "a checkpoint in a loop": lambda f: plainly(pa.checkpoint(f)),
+}
+
+
+@pytest.mark.sampled(2)
+@pytest.mark.parametrize("derivative", ["jit(grad)", "grad", "grad(jit)"])
+@pytest.mark.parametrize("structure", ROUND_A_CALLBACK)
+def test_only_what_a_callback_gave_is_stored(structure, derivative):
+    asked, shaped = [], ROUND_A_CALLBACK[structure]
+
+    def force(k):
+        asked.append(int(k))
+        return np.float64(k) / STEPS
+
+    loop = shaped(lambda k, x: step(x, pa.pure_callback(force, pa.ShapeDtypeStruct((), float), k)))
+    expected = pa.grad(lambda x: shaped(lambda k, x: step(x, k / STEPS))(x).sum())(X)
+    f = DERIVATIVES[derivative][0](lambda x: loop(x).sum())
+    f(X)
+    with_room, asked[:] = asked[:], []
+    with budget(30 * STATE):
+        found, held = measured(f, X)
+    assert_allclose(found, expected, rtol=1e-12)
+    assert held < 45 and asked == with_room
+
+
+def test_a_thin_stack_between_two_loops_is_stored():
+    f = pa.jit(pa.grad(handing_on))
+    expected = f(X)
+    with budget(36 * STATE):
+        found, held = measured(f, X)
+    assert_allclose(found, expected, rtol=1e-12)
+    assert held < 45
 
 
 def test_absent_times_infinity_is_still_zero():

@@ -151,3 +151,10 @@ def test_a_key_is_an_array_and_a_leaf():
 def test_misuse_raises(misuse, error, message):
     with pytest.raises(error, match=message):
         misuse(random.key(0))
+
+
+def test_numpys_functions_on_a_key():
+    keys = random.split(random.key(0))
+    assert np.shape(keys) == (2,)
+    with pytest.raises(TypeError, match="not a number"):
+        np.allclose(keys, keys)

@@ -40,6 +40,8 @@ def _outline(node: trees.Structure) -> Any:
     kind, labels = "object", trees.leaf_names(node.one_level(), "")  # type: ignore[arg-type]
     if issubclass(cls, Array | Ragged):
         kind = "ragged" if cls is Ragged else "key"
+    elif getattr(cls, "format", None) == "csr":
+        kind = "sparse"
     elif node.kind == optree.PyTreeKind.NAMEDTUPLE:
         kind = "namedtuple"
     elif issubclass(cls, dict):

@@ -14,6 +14,7 @@ import numpy as np
 from polyad.control.deferred import evaluate
 from polyad.control.higher_order import (
     HigherOrder,
+    Recording,
     Stage,
     check_operands,
     flatten_duals,
@@ -24,7 +25,8 @@ from polyad.control.higher_order import (
     perturbed_of,
     thread_sums,
 )
-from polyad.control.tapes import is_repeatable, stacks_in, take_room, without_tapes
+from polyad.control.records import is_repeatable, split
+from polyad.control.tapes import stacks_in, take_room, without_tapes
 from polyad.core import dtypes
 from polyad.core.array import describe
 from polyad.core.dead_code import used_inputs
@@ -77,6 +79,11 @@ class Call(HigherOrder):
         sizes = dict(self.sizes)
         check_operands([type.with_sizes(sizes) for type in self.program.input_types], operands)
         return [type.with_sizes(sizes) for type in self.program.output_types]
+
+    def recording(self) -> Recording | None:
+        real, again, records = parts = split(self.program)
+        types = [var.type.with_sizes(dict(self.sizes)) for var in records]
+        return Recording(self.on(real), self.on(again), types) if parts.can_leave else None
 
     def with_witnesses(self) -> tuple[Program, list[NDArray]]:
         """The program with a first input for each size, and the arrays for those."""

@@ -11,6 +11,7 @@ from typing import Any, Self
 from polyad.control.call import Call
 from polyad.control.higher_order import (
     HigherOrder,
+    Recording,
     Stage,
     check_operands,
     either,
@@ -22,8 +23,9 @@ from polyad.control.higher_order import (
     perturbed_of,
     thread_sums,
 )
+from polyad.control.records import split
 from polyad.control.tapes import stacks_in, take_room
-from polyad.core.dead_code import used_inputs
+from polyad.core.dead_code import prune, used_inputs
 from polyad.core.lists import opposite
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
 from polyad.core.program import Program, Term, Var
@@ -82,6 +84,21 @@ class Cond(HigherOrder):
             check_operands(branch.output_types, self.branches[0].output_types)
         columns = zip(*(branch.output_types for branch in self.branches), strict=True)
         return [types[0]._replace(weak=all(type.weak for type in types)) for types in columns]
+
+    def recording(self) -> Recording | None:
+        """There is a place for every branch's records, with zeros in those of the others."""
+        parts = list(map(split, self.branches))
+        if not all(part.can_leave for part in parts):
+            return None
+        places = [(owner, var) for owner, part in enumerate(parts) for var in part.records]
+        reals, copies = [], []
+        for taken, (real, again, _) in enumerate(parts):
+            results = self.branches[taken].outputs
+            blank = stage_closed(lambda: [zeros(var.type) for _, var in places], [])
+            given = [var if k == taken else zero for (k, var), zero in zip(places, blank.outputs, strict=True)]
+            reals.append(prune(Program(real.inputs, real.equations + blank.equations, (*results, *given))))
+            copies.append(again.with_inputs([*real.inputs, *(v if k == taken else Var(v.type) for k, v in places)]))
+        return Recording(Cond(tuple(reals)), Cond(tuple(copies)), [var.type for _, var in places])
 
     def jvp(self, index: Dual, *operands: Dual) -> list[Dual]:
         perturbed = perturbed_of(operands)

@@ -6,9 +6,10 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from polyad.core.dead_code import prune
+from polyad.core.lists import chop, opposite
 from polyad.core.primitive import Accumulator, Dual, Effect, Primitive
 from polyad.core.program import Equation, Program, Term, Var
 from polyad.core.runner import run_compiled
@@ -21,6 +22,14 @@ from polyad.threads import cached_property
 
 T = TypeVar("T")
 Stage = Callable[[Primitive, Sequence[Value]], list[Value]]
+
+
+class Recording(NamedTuple):
+    """A `real` primitive with further results, its `records`, and one that takes those too and can run `again`."""
+
+    real: HigherOrder
+    again: HigherOrder
+    records: list[ArrayType]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,14 +51,21 @@ class HigherOrder(Primitive):
         """If it is a loop, where its stacked results begin."""
         return None
 
-    @property
-    def repeatable_stacks(self) -> Sequence[bool]:
-        """Which of those can be made again."""
-        return ()
+    def recording(self) -> Recording | None:
+        """None, if all its results must be stored. See `records`."""
+        return None
+
+    def repeatable_results(self, count: int) -> Sequence[bool]:
+        """Which of its results can be made again, leaving out a loop's carried values."""
+        return [self.recording() is not None] * count
 
     def apart(self, operands: Sequence[Value], taped: Sequence[bool]) -> list[Value]:
-        """`bind`, but the chosen stacks of a loop come from another, which can run any number of times."""
-        raise NotImplementedError
+        """`bind`, but the chosen ones of those come from another primitive, which can run any number of times."""
+        recording = self.recording()
+        assert recording
+        real, again, _ = recording
+        results, records = chop(real.bind(*operands), len(taped))
+        return merge(taped, compress(results, opposite(taped)), compress(again.bind(*operands, *records), taped))
 
     def map_programs(self, change: Callable[[Program], Program]) -> Self:
         def changed(value: Any) -> Any:

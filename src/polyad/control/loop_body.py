@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from polyad.control.guarded_writes import guarding_writes
 from polyad.control.higher_order import either, keeping_inputs, keeping_outputs
-from polyad.control.tapes import is_repeatable
+from polyad.control.records import split
 from polyad.core.dead_code import prune, used_inputs
 from polyad.core.lists import chop, opposite
 from polyad.core.primitive import Batched, Dual
@@ -28,7 +28,7 @@ from polyad.shapes.polynomial import Dim
 from polyad.transforms.batch import batch_program
 from polyad.transforms.grid import in_a_body
 from polyad.transforms.jvp import jvp_program, pair_up
-from polyad.transforms.partial_eval import Flags, partial_eval_program, recompute, silenced_program
+from polyad.transforms.partial_eval import Flags, partial_eval_program, recompute
 from polyad.transforms.residuals import worth_repeating
 
 T = TypeVar("T")
@@ -99,21 +99,14 @@ class Body(NamedTuple):
         program = keeping_inputs(program, needed + [True] * (len(self.program.inputs) - self.constants))
         return Body(program, len(values), self.carried), values
 
-    @property
-    def recorded(self) -> list[Var]:
-        """The results of the equations that must not run twice."""
-        return [var for e in self.program.equations if not is_repeatable(e.primitive) for var in e.results]
-
     def apart(self, taped: Sequence[bool]) -> tuple[Body, Body]:
         """This body without the chosen stacks, and a repeatable one that gives only those.
 
-        The first stacks what is `recorded` after the rest, and the second takes that as further slices.
+        The first stacks its records after the rest, and the second takes those as further slices.
         """
-        program, recorded, (carried, stacked) = self.program, self.recorded, self.outputs(self.program.outputs)
-        real = prune(program.with_outputs([*carried, *compress(stacked, opposite(taped)), *recorded]))
-        equations = tuple(equation for equation in program.equations if is_repeatable(equation.primitive))
-        again = Program((*program.inputs, *recorded), equations, (*carried, *compress(stacked, taped)))
-        return self._replace(program=real), self._replace(program=prune(silenced_program(again)))
+        (real, again, records), carried = split(self.program), [True] * self.carried
+        real = keeping_outputs(real, [*carried, *opposite(taped), *[True] * len(records)])
+        return self._replace(program=real), self._replace(program=keeping_outputs(again, [*carried, *taped]))
 
     def pruned(self, used: Sequence[bool]) -> tuple[Body, list[bool], list[bool]]:
         """The body for the used results, with the inputs and outputs that it keeps."""

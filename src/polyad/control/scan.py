@@ -11,14 +11,15 @@ from typing import ClassVar, Self
 import numpy as np
 
 from polyad.control.call import Call
-from polyad.control.higher_order import HigherOrder, Stage, check_operands, merge
+from polyad.control.higher_order import HigherOrder, Recording, Stage, check_operands, merge
 from polyad.control.loop_body import Body, PartialEvalBody, batch_body, jvp_body, partial_eval_body
+from polyad.control.records import split
 from polyad.control.tapes import take_room
 from polyad.core.dead_code import prune
 from polyad.core.hooks import hooks
 from polyad.core.lists import chop, opposite
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
-from polyad.core.program import Program, Var, symbols_in
+from polyad.core.program import Program, Var
 from polyad.core.runner import run_compiled
 from polyad.core.staging import replay, stage_closed
 from polyad.core.types import ArrayType, witness_type
@@ -61,11 +62,9 @@ class LoopPrimitive(HigherOrder):
         """A loop that binds its number of trips gives a witness of that first."""
         return self.carried + (self.binds is not None)
 
-    @property
-    def repeatable_stacks(self) -> list[bool]:
-        recorded = self.body.recorded
-        can_record = self.program.bound_symbols.isdisjoint(symbols_in(recorded))
-        return [can_record and term not in recorded for term in self.program.outputs[self.carried :]]
+    def repeatable_results(self, count: int = 0) -> list[bool]:
+        parts = split(self.program)
+        return [parts.can_leave and term not in parts.records for term in self.program.outputs[self.carried :]]
 
     def counted(self, body: Body, length: Dim) -> Scan:
         """A scan that goes the way of this loop."""
@@ -88,7 +87,7 @@ class LoopPrimitive(HigherOrder):
     def recomputing(self, stage: Stage, stages: PartialEvalBody, body: Body, operands: Sequence[Value]) -> list[Value]:
         """`partial_eval` with no tape, where this is the first loop. What is staged runs it again."""
         count, skipped = stages.late.count(False) - self.carried, self.first_stack - self.carried
-        taped = [k >= count and can for k, can in enumerate(self.repeatable_stacks)]
+        taped = [k >= count and can for k, can in enumerate(self.repeatable_results())]
         results, again, given = self._without(list(compress(operands, opposite(stages.unknown))), taped)
         witness, known, saved = chop(results, skipped, self.carried + count)
 
@@ -161,6 +160,11 @@ class Scan(LoopPrimitive):
 
     def counted(self, body: Body, length: Dim) -> Scan:
         return replace(self.on(body), length=length)
+
+    def recording(self) -> Recording | None:
+        real, again, records = parts = split(self.program)
+        stacks = [var.type.with_shape((self.length, *var.type.shape)) for var in records]
+        return Recording(replace(self, program=real), replace(self, program=again), stacks) if parts.can_leave else None
 
     def run(self, *operands: Value, unchanged: Sequence[bool] = ()) -> list[Value]:
         """Bind this loop, first moving out of it whatever is the same on every trip."""

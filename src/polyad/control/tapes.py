@@ -10,14 +10,13 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 
-from polyad.control.higher_order import HigherOrder, Stage, all_equations
-from polyad.core.primitive import Effect, Primitive
+from polyad.control.higher_order import HigherOrder, Stage
+from polyad.control.records import is_repeatable
 from polyad.core.program import Equation, Program, Term
 from polyad.core.staging import Environment, stage_closed
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.diagnostics.lines import call_at
-from polyad.primitives.callbacks import Callback
 from polyad.primitives.views import Transpose
 from polyad.settings import config
 from polyad.shapes.polynomial import Dim, estimate, product
@@ -52,15 +51,6 @@ def take_room(stage: Stage, types: Iterable[ArrayType]) -> bool:
     return True
 
 
-def is_repeatable(primitive: Primitive) -> bool:
-    """Whether it can run again unnoticed, once it is `silenced`: it takes nothing from outside, or from Python."""
-    programs = primitive.programs if isinstance(primitive, HigherOrder) else ()
-    inside = (equation.primitive for program in programs for equation in all_equations(program))
-    return primitive.effect < Effect.READS and not any(
-        isinstance(p, Callback) and p.types for p in (primitive, *inside)
-    )
-
-
 def stacks_in(program: Program) -> frozenset[Term]:
     """The variables that a loop has stacked, here or in a call or a branch, with their axes in any order."""
 
@@ -84,8 +74,8 @@ def stacked_by(primitive: HigherOrder, count: int) -> Sequence[bool]:
     return list(map(any, columns))
 
 
-def with_loops_apart(program: Program, taped: Callable[[Equation], Sequence[bool] | None]) -> Program:
-    """The program with each loop for which `taped` chooses stacks run `apart`."""
+def with_tapes_apart(program: Program, taped: Callable[[Equation], Sequence[bool] | None]) -> Program:
+    """The program with each equation for which `taped` chooses stacks run `apart`."""
 
     def run(*inputs: Value) -> list[Value]:
         environment = Environment()
@@ -106,12 +96,13 @@ def without_tapes(stages: PartialEval) -> PartialEval:
     """The second stage computes all that it can again."""
 
     def taped(equation: Equation) -> Sequence[bool] | None:
-        loop = equation.primitive
-        if not isinstance(loop, HigherOrder) or loop.first_stack is None or is_repeatable(loop):
+        holder = equation.primitive
+        if not isinstance(holder, HigherOrder) or is_repeatable(holder):
             return None
-        pairs = zip(equation.results[loop.first_stack :], loop.repeatable_stacks, strict=True)
-        return chosen if any(chosen := [can and var not in known for var, can in pairs]) else None
+        results, stacks = equation.results[holder.first_stack :], stacks_in(stages.first)
+        pairs = zip(results, holder.repeatable_results(len(results)), strict=True)
+        return chosen if any(chosen := [can and var in stacks and var not in known for var, can in pairs]) else None
 
     known = stages.first.outputs[: stages.known_count]
-    first = with_loops_apart(stages.first, taped)
+    first = with_tapes_apart(stages.first, taped)
     return recompute(stages._replace(first=first, unsaved=frozenset()), lambda e: is_repeatable(e.primitive))

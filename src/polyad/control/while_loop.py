@@ -15,8 +15,9 @@ from typing import Any
 
 from polyad.control.higher_order import Stage, either, keeping_inputs, merge
 from polyad.control.loop_body import Body, batch_body, jvp_body, partial_eval_body
+from polyad.control.records import is_repeatable
 from polyad.control.scan import LoopPrimitive, Scan
-from polyad.control.tapes import GROWTH, OverBudget, bytes_of, is_repeatable, room_for_tapes, take_room
+from polyad.control.tapes import GROWTH, OverBudget, bytes_of, room_for_tapes, take_room
 from polyad.core import dtypes
 from polyad.core.dead_code import used_inputs
 from polyad.core.lists import opposite

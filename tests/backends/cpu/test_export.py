@@ -20,7 +20,7 @@ from scipy import special as scipy_special
 
 import polyad as pa
 import polyad.numpy as pnp
-from polyad import lax, random
+from polyad import lax, random, sparse
 from polyad.backends.cpu.export import manifest
 from polyad.backends.cpu.export.interface import BAD_POINTER, BAD_SIZE, NO_MEMORY
 from polyad.backends.cpu.llvm import machine
@@ -227,7 +227,7 @@ def test_users_names_stay_text(tmp_path):
     check_header(tmp_path / "keywords")
     found = pa.load(stem)(dict(reversed(table.items())), linux=1j, double=2)
     assert {key: x.tolist() for key, x in found.items()} == {key: (2 * x + 1j).tolist() for key, x in table.items()}
-    for name in "my-model", "int", "exp", "_x", "a__b", "f */", 3:
+    for name in "my-model", "int", "exp", "strcmp", "SIZE_MAX", "_x", "a__b", "f */", 3:
         with pytest.raises(ValueError, match="cannot be called"):
             lowered_fit().export(tmp_path / "fit", name=name)
 
@@ -247,6 +247,21 @@ def test_trees_and_small_types(tmp_path):
         assert pair.right == -3 and pair.right.dtype == np.int8 and table == {1: 3, (2, 3): None}
         assert [row.tolist() for row in doubled] == [[2], [4, 6]]
         assert_array_equal(random.key_data(keys), random.key_data(random.split(key)))
+
+
+@pytest.mark.parametrize("order", [("complex64", "complex128"), ("complex128", "complex64")])
+def test_transforms_of_one_length_in_both_precisions(order, tmp_path):
+    f = pa.jit(lambda x: [pnp.fft.fft(x.astype(dtype)) for dtype in order], shapes=("(n,)",))
+    f.lower(X[:, 0]).export(tmp_path / "both")
+    for x in X[:16, 0], X[:47, 0]:
+        for found, dtype in zip(pa.load(tmp_path / "both")(x), order, strict=True):
+            assert_allclose(found, np.fft.fft(x), atol=100 * np.finfo(dtype).eps)
+
+
+def test_a_sparse_result_is_a_matrix(tmp_path):
+    a = sparse.csr_array(np.triu(X[:3]))
+    pa.jit(lambda a: 2 * a).lower(a).export(tmp_path / "twice")
+    assert_array_equal(pa.load(tmp_path / "twice")(a).toarray(), 2 * np.triu(X[:3]))
 
 
 def test_a_loaded_function_refuses_what_does_not_fit(fit):
@@ -366,6 +381,7 @@ def test_named_processors(tmp_path, monkeypatch):
         {"cpu": "pentium9"},
         {"cpu": 3},
         {"triple": "aarch64-linux-gnu", "cpu": "haswell"},
+        {"triple": "aarch64-unknown-linux-xcoff"},
         {"triple": "armv7-none-eabi"},
     ]:
         with pytest.raises(ValueError, match="export: "):

@@ -13,8 +13,9 @@ from typing import NamedTuple
 from polyad.control.call import Call, Checkpoint
 from polyad.control.cond import Cond
 from polyad.control.higher_order import HigherOrder
+from polyad.control.records import is_repeatable
 from polyad.control.scan import LoopPrimitive
-from polyad.control.tapes import is_repeatable, stacked_by
+from polyad.control.tapes import stacked_by
 from polyad.core.dead_code import prune
 from polyad.core.lists import chop
 from polyad.core.primitive import Primitive
@@ -67,6 +68,12 @@ class _Exposer:
         if not isinstance(primitive, HigherOrder):
             return primitive.bind(*operands)
         if isinstance(primitive, Cond):
+            count = len(primitive.branches[0].outputs)
+            stacked = stacked_by(primitive, count)
+            if any(stacked) and not is_repeatable(primitive) and (recording := primitive.recording()):
+                results, records = chop(recording.real.bind(*operands), count)
+                again = self.apply(recording.again, [*operands, *records])
+                return [y if is_stack else x for x, y, is_stack in zip(results, again, stacked, strict=True)]
             for origin in filter(None, origins):
                 is_same_choice = isinstance(origin.primitive, Cond) and origin.operands[0] is operands[0]
                 if is_same_choice and is_repeatable(origin.primitive):

@@ -7,7 +7,7 @@ there are four, and the two in the middle both read tapes and make them.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import NamedTuple, Protocol, TypeAlias
@@ -34,9 +34,9 @@ class Member(NamedTuple):
         return list(compress(self.equation.results[self.loop.first_stack :], self.taped))
 
 
-def families_in(program: Program) -> list[list[Member]]:
-    """A tape is a stack that nothing uses but scans, which slice it."""
-    readers: dict[Term, list[int | None]] = defaultdict(list, {term: [None] for term in program.outputs})
+def families_in(program: Program, stored: Collection[Var] = ()) -> list[list[Member]]:
+    """A tape is a stack that nothing uses but scans, which slice it. Those that are to be `stored` do not count."""
+    readers: dict[Term, list[int | None]] = defaultdict(list, {term: [None] for term in (*program.outputs, *stored)})
     for position, (primitive, operands, *_) in enumerate(program.equations):
         whole = primitive.constants + primitive.carried if isinstance(primitive, Scan) else len(operands)
         for k, term in enumerate(operands):
@@ -46,7 +46,7 @@ def families_in(program: Program) -> list[list[Member]]:
     for position, equation in enumerate(program.equations):
         if isinstance(loop := equation.primitive, LoopPrimitive):
             stacks = equation.results[loop.first_stack :]
-            pairs = zip(stacks, loop.repeatable_stacks, strict=True)
+            pairs = zip(stacks, loop.repeatable_results(), strict=True)
             taped = [can and bool(readers[var]) and None not in readers[var] for var, can in pairs]
             members[position] = Member(equation, loop, taped)
             linked = {position, *(k for var in compress(stacks, taped) for k in readers[var] if k is not None)}

@@ -24,8 +24,9 @@ from polyad.compiler.tapes.segments import Segments
 from polyad.compiler.tapes.sizes import at_once, largest_inside, tapes_of, with_products
 from polyad.compiler.tapes.snapshots import Snapshots
 from polyad.control.higher_order import HigherOrder
+from polyad.control.records import is_repeatable
 from polyad.control.scan import Scan
-from polyad.control.tapes import bytes_of, is_repeatable, stacks_in, with_loops_apart
+from polyad.control.tapes import bytes_of, stacks_in, with_tapes_apart
 from polyad.core.dead_code import prune
 from polyad.core.dtypes import FLOAT64, INT64
 from polyad.core.program import Program, Term
@@ -49,6 +50,8 @@ _MOST_LEVELS = 4
 _LEAST_SEGMENT = 1 << 18
 # The rest of the budget is left for the working space of the trips.
 _SPENT = 0.9
+# A stack is thin if its family's tapes are so many times as large.
+_THIN = 32
 # What a size that depends on data is taken to be.
 _UNKNOWN = 1 << 20
 
@@ -107,14 +110,34 @@ class _Planner:
         whole = self.guess(family.length * family.row)
         return whole if family.is_nested or whole > self.guess(FEWEST_STATES * family.state + family.row) else 0
 
+    def families(self, program: Program, room: int) -> tuple[list[_Family], int]:
+        """A thin stack that one loop hands to another would join their reversals into one tangle.
+
+        Such stacks are stored, if they fit the room and that leaves only plain reversals. This gives their bytes too.
+        """
+        families = list(map(_Family, families_in(program)))
+        thin = [
+            var
+            for family in families
+            if not family.is_plain_reversal
+            for var in (var for member in family.members for var in member.tapes)
+            if _THIN * self.guess(bytes_of([var.type])) <= self.guess(family.length * family.row)
+        ]
+        if thin and (stored := self.guess(bytes_of(var.type for var in thin))) <= room:
+            parted = list(map(_Family, families_in(program, thin)))
+            if all(family.is_plain_reversal for family in parted):
+                return parted, stored
+        return families, 0
+
     def within(self, budget: int, program: Program) -> Program:
         sizes = tapes_of(program)
         if symbols_of(*sizes) <= self.sizes.keys() and sum(map(self.guess, sizes)) <= budget:
             return program
         program = exposed(program)
         if once := {id(m.equation): m.taped for family in families_in(program) for m in family if _must_run_once(m)}:
-            program = prune(with_loops_apart(program, lambda equation: once.get(id(equation))))
-        families = list(map(_Family, families_in(program)))
+            program = prune(with_tapes_apart(program, lambda equation: once.get(id(equation))))
+        families, stored = self.families(program, budget // 4)
+        budget -= stored
         holders = [e.primitive for e in program.equations if isinstance(e.primitive, HigherOrder)]
         # The programs inside run one after another, so together they make one claim.
         needs: dict[_Family | None, float] = {family: self.need(family) for family in families}

@@ -62,7 +62,7 @@ def array_function(
     target = args[0] if args and function.__name__ in _IN_PLACE else kwargs.get("out")
     if type(target) is Array or is_traced((self, args, *kwargs.values())):
         return by_polyad(function, args, kwargs)
-    if all(kind is Array or kind is np.ndarray for kind in types):
+    if all(issubclass(kind, Array) or kind is np.ndarray for kind in types):
         # Without a second dispatch, which would come back here for an array in some other kind of container.
         function = getattr(function, "_implementation", function)
     return function(*as_numpy(args), **{name: as_numpy(x) for name, x in kwargs.items()})

@@ -34,11 +34,19 @@ _MATHS = _words("""
     signbit significand sin sincos sinh sqrt tan tanh tgamma trunc y0 y1 yn
 """)
 _LIBRARY = _words("""
-    abort abs accept access alarm alloca bind calloc clock close connect div exit ffs fork free getc gets index kill
-    labs link listen main malloc memcmp memcpy memmove memset open pause pipe poll printf putc puts qsort raise rand
-    random read realloc remove rename rewind rindex scanf select send signal sleep socket stat strlen sync system
-    time times wait write
+    BUFSIZ EOF FILE I INFINITY NAN NULL abort abs accept access alarm aligned_alloc alloca asctime at_quick_exit atexit
+    atof atoi atol atoll bind bsearch calloc clearerr clock close connect ctime difftime div exit fclose feof ferror
+    fflush ffs fgetc fgetpos fgets fopen fork fprintf fputc fputs fread free freopen fscanf fseek fsetpos ftell fwrite
+    getc getchar getenv gets gmtime index isalnum isalpha isblank iscntrl isdigit isgraph islower isprint ispunct
+    isspace isupper isxdigit kill labs ldiv link listen llabs lldiv localeconv localtime longjmp main malloc mblen
+    mbstowcs mbtowc memchr memcmp memcpy memmove memset mktime open pause perror pipe poll printf putc putchar puts
+    qsort quick_exit raise rand random read realloc remove rename rewind rindex scanf select send setbuf setjmp
+    setlocale setvbuf signal sleep snprintf socket sprintf srand sscanf stat strcat strchr strcmp strcoll strcpy
+    strcspn strdup strerror strftime strlen strncat strncmp strncpy strndup strpbrk strrchr strspn strstr strtod strtof
+    strtok strtol strtold strtoll strtoul strtoull strxfrm sync system time times tmpfile tmpnam tolower toupper ungetc
+    vfprintf vfscanf vprintf vscanf vsnprintf vsprintf vsscanf wait wcstombs wctomb write
 """).union([prefix + name + suffix for name in _MATHS for prefix in ("", "c") for suffix in ("", "f", "l")])
+_ENDINGS = "_t", "_MAX", "_MIN"
 _NUMBERS = {"float64": "double", "float32": "float", "bool": "bool"}
 
 
@@ -54,7 +62,7 @@ def _may_be_taken(name: str) -> bool:
 
 def check_name(name: object) -> None:
     is_identifier = isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name)
-    if not isinstance(name, str) or not is_identifier or name in _RESERVED or name in _LIBRARY or name.endswith("_t"):
+    if not isinstance(name, str) or not is_identifier or name in _RESERVED | _LIBRARY or name.endswith(_ENDINGS):
         reason = "C or its library has taken it" if is_identifier else "it is not a plain identifier"
         raise ValueError(f"export: the C function cannot be called {name!r}, since {reason}. Pass another name=.")
 

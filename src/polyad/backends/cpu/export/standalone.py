@@ -142,13 +142,14 @@ def keep_tables_for_one_call(fourier: Module, real: Type) -> None:
     fourier.function("keep", None, [PTR])
     function = fourier.function("take", PTR, [PTR, I64])
     (report, key), null = function.parameters, function.operand(0, PTR)
+    label = key * 2 + int(real.bits == 64)  # Both precisions share the list.
     head = _get(report, status.CONTEXT).offset(_TABLES, I64)
-    with function.when((known := function.load(PTR, _first_with(head, _KEY, key))).ne(0)):
+    with function.when((known := function.load(PTR, _first_with(head, _KEY, label))).ne(0)):
         function.give(known)
     table = function.call("memory.reserve", PTR, null, tables.bytes_for(key, real), report, null)
     with function.when(table.eq(0)):
         function.give(0)
-    _set(table, _KEY, key)
+    _set(table, _KEY, label)
     _set(table, _LINK, function.load(PTR, head))
     function.store(head, table)
     function.give(tables.fill(report, table, key, real).select(table, 0))

@@ -9,6 +9,8 @@ from polyad.compiler.target import Target
 
 _FAMILIES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 _SYSTEMS = {"linux": "linux", "darwin": "apple", "macos": "apple", "windows": "windows", "mingw": "windows"}
+# Pointers of 32 bits, and formats of objects, which the system implies. LLVM ends the process on one that it lacks.
+_UNSERVED = "x32", "ilp32", "coff", "goff", "macho", "wasm", "spirv", "dxcontainer"
 # The levels of x86-64: the features that each adds, and instructions that show them.
 _LEVELS = [
     ("x86-64", "sse2", "xmm"),
@@ -50,7 +52,7 @@ def target_for(triple: str | None, cpu: str | None) -> Target:
     """A named CPU stands for the highest standard level that it reaches, so that the features in use are known."""
     host, triple = machine.host(), machine.host().triple if triple is None else triple
     is_triple = isinstance(triple, str) and re.fullmatch(r"\w+(-[\w.]+){1,3}", triple, re.ASCII)
-    if not is_triple or not _family(triple) or triple.endswith(("x32", "ilp32")):
+    if not is_triple or not _family(triple) or triple.endswith(_UNSERVED):
         raise ValueError(
             f'export: triple names a 64-bit x86 or Arm system, as "aarch64-linux-gnu" does, not {triple!r}'
         )
