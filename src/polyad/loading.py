@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
-import collections
 import contextlib
+import functools
+import operator
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -33,6 +34,15 @@ def _key(label: str) -> Any:
     return label
 
 
+@functools.cache
+def _named_tuple(fields: tuple[str, ...]) -> type:
+    """The standard library would evaluate source text with these names in it, and they come from a file."""
+    members: dict[str, Any] = {name: property(operator.itemgetter(k)) for k, name in enumerate(fields)}
+    members |= {"_fields": fields, "__new__": lambda cls, *items: tuple.__new__(cls, items), "__slots__": ()}
+    members |= {"_make": classmethod(tuple.__new__), "_asdict": lambda self: dict(zip(fields, self, strict=True))}
+    return type("Result", (tuple,), members)
+
+
 def _built(outline: Any, leaves: Iterator[Array]) -> Any:
     """The classes of the result may not be at hand, so an object comes back as a namespace of its arrays."""
     if outline == "leaf":
@@ -45,7 +55,7 @@ def _built(outline: Any, leaves: Iterator[Array]) -> Any:
         case "dict":
             return dict(zip(map(_key, labels), children, strict=True))
         case "namedtuple":
-            return collections.namedtuple("Result", fields, rename=True)(*children)
+            return _named_tuple(tuple(fields))(*children)
         case "ragged":
             return Ragged(*children)
         case "key":

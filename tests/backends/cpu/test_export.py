@@ -244,6 +244,7 @@ def test_trees_and_small_types(tmp_path):
     for model in arguments[0], {"scale": np.float32(2), "weights": W.astype(">f8")}, Model(np.repeat(W, 2)[::2], 2.0):
         pair, table, doubled, keys = pa.load(f"{stem}.o")(model, *arguments[1:])
         assert_allclose(pair.left.weights, 8 * W)
+        assert pa.tree.map(lambda x: x, pair).right == pair[1]
         assert pair.right == -3 and pair.right.dtype == np.int8 and table == {1: 3, (2, 3): None}
         assert [row.tolist() for row in doubled] == [[2], [4, 6]]
         assert_array_equal(random.key_data(keys), random.key_data(random.split(key)))
