@@ -17,6 +17,7 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Value, owned
 from polyad.diagnostics.source import is_ours
 from polyad.primitives.elementwise import convert
+from polyad.settings import config
 from polyad.shapes.errors import ShapeError
 from polyad.trees import PARAMETERS, Structure, converted, flatten, leaf_names, leaves_like
 
@@ -72,11 +73,14 @@ def of_chosen(
 
 
 def passed_on(argument: Any) -> Any:
-    """An argument that is not transformed. An array, NumPy's too, gets a handle that the function may assign to."""
+    """An argument that is not transformed. An array, NumPy's too, gets a handle that the function may assign to.
+
+    A program for JAX gets its NumPy array itself, and may test for that.
+    """
     if type(argument) is tuple:
         return tuple(map(passed_on, argument))
     numeric = type(argument) is np.ndarray and argument.dtype.kind in "biufc" and argument.dtype.char not in "gG"
-    if not numeric and type(argument) is not Array:
+    if (not numeric or config.follows_jax) and type(argument) is not Array:
         return argument
     inherit([handle := Array(borrow(argument))], [argument])
     return handle

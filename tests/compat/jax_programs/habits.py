@@ -100,4 +100,7 @@ def ruled_loss(y):
 seen["rules"] = [f(x).tolist() for f in (ruled_loss, jax.grad(ruled_loss), jax.grad(jax.jit(ruled_loss)))]
 seen["float0"] = jax.jvp(jnp.multiply, (x, ids), (x, np.zeros(4, jax.dtypes.float0)))[1].tolist()
 seen["hermitian svd"] = [y.tolist() for y in jnp.linalg.svd(jnp.diag(jnp.array([1.0, 1, -2])), hermitian=True)]
+passed_on = seen["passed on"] = []
+jax.grad(lambda y, table: (passed_on.append(type(table).__name__), y)[1])(1.0, np.ones(2))
+jax.vmap(lambda y, table: (passed_on.append(type(table).__name__), y)[1], (0, None))(x, np.ones(2))
 print(json.dumps(seen))
