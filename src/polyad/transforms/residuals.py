@@ -39,7 +39,12 @@ def _repeating(equation: Equation) -> float:
     if isinstance(primitive, IntegerPow) and primitive.exponent >= 0:
         return primitive.exponent.bit_length() * _elements(equation.results[0])
     each = _SCALARS.get(primitive.function) if isinstance(primitive, Scalar) else _OTHERS.get(type(primitive))
-    return math.inf if each is None else each * _elements(equation.results[0])
+    if each is None:
+        return math.inf
+    result = equation.results[0].type
+    if not result.shape and each < _SCALARS["div"] and (type(primitive) is Gather or result.dtype.kind in "biu"):
+        return 0  # Reading one element, with the sums for its index, is no more than reading a residual.
+    return each * _elements(equation.results[0])
 
 
 def worth_repeating(program: Program, residuals: Iterable[Term], free: Collection[Term]) -> set[Hashable]:

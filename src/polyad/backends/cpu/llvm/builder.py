@@ -125,7 +125,8 @@ class Function:
         end = "unreachable" if self.result else "ret void"
         body = "\n  ".join([*self._entry, *self._scopes[0].lines, end])
         # Without optimising, LLVM 22 aborts on some blends, which any mask or vector of integers may become.
-        is_quick = not self.optimize and not re.search(r" x i\d+>", body)
+        # The constant lanes of a shuffle are no such vector.
+        is_quick = not self.optimize and not re.search(r" x i\d+>(?! <i32 | zeroinitializer)", body)
         return f"define {self.head} nounwind {'optnone noinline ' * is_quick}{_ATTRIBUTES} {{\n  {body}\n}}"
 
     def fresh(self, prefix: str) -> str:
