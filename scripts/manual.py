@@ -16,7 +16,7 @@ import polyad
 import polyad.numpy as pnp
 
 ROOT = Path(__file__).resolve().parents[1]
-SOURCE_LINK = re.compile(r"\]\(\.\./([\w/]+\.py)\)")
+SOURCE_LINK = re.compile(r"\]\(\.\./([\w/]+\.(?:py|c))\)")
 README_LINK = re.compile(r"\]\(\.\./(\w+)/README\.md\)")
 
 
@@ -98,7 +98,7 @@ def on_files(files, config):
     pages = {f"reference/{module.__name__}.md": reference(module) for module in namespaces()}
     for page in files.documentation_pages():
         for path in SOURCE_LINK.findall(page.content_string):
-            pages[f"source/{path}.md"] = f"# `{path}`\n\n````python\n{(ROOT / path).read_text()}````"
+            pages[f"source/{path}.md"] = f"# `{path}`\n\n````{Path(path).suffix[1:]}\n{(ROOT / path).read_text()}````"
         for folder in README_LINK.findall(page.content_string):
             pages[f"source/{folder}.md"] = (ROOT / folder / "README.md").read_text().replace("](../docs/", "](../")
     for uri, content in pages.items():
