@@ -200,6 +200,20 @@ def test_only_what_a_callback_gave_is_stored(structure, derivative):
     assert held < 45 and asked == with_room
 
 
+def test_records_that_pass_the_budget_are_not_asked_for_again():
+    asked = []
+
+    def forces(k):
+        asked.append(int(k))
+        return X * int(k) / STEPS
+
+    body = in_a_branch(lambda k, x: step(x, pa.pure_callback(forces, pa.ShapeDtypeStruct(X.shape, float), k)))
+    expected = pa.grad(lambda x: plainly(lambda k, x: step(x, X * k / STEPS))(x).sum())(X)
+    with budget(30 * STATE):
+        assert_allclose(pa.jit(pa.grad(lambda x: plainly(body)(x).sum()))(X), expected, rtol=1e-12)
+    assert asked == list(range(600))
+
+
 def test_a_thin_stack_between_two_loops_is_stored():
     f = pa.jit(pa.grad(handing_on))
     expected = f(X)

@@ -115,7 +115,9 @@ class _Planner:
 
         Such stacks are stored, if they fit the room and that leaves only plain reversals. This gives their bytes too.
         """
-        families = list(map(_Family, families_in(program)))
+        # A loop that must run once has been taken apart, so what it still stacks are its records.
+        records = [var for family in families_in(program) for m in family if _must_run_once(m) for var in m.tapes]
+        families = list(map(_Family, families_in(program, records)))
         thin = [
             var
             for family in families
@@ -124,7 +126,7 @@ class _Planner:
             if _THIN * self.guess(bytes_of([var.type])) <= self.guess(family.length * family.row)
         ]
         if thin and (stored := self.guess(bytes_of(var.type for var in thin))) <= room:
-            parted = list(map(_Family, families_in(program, thin)))
+            parted = list(map(_Family, families_in(program, records + thin)))
             if all(family.is_plain_reversal for family in parted):
                 return parted, stored
         return families, 0
