@@ -42,8 +42,8 @@ def _repeating(equation: Equation) -> float:
     if each is None:
         return math.inf
     result = equation.results[0].type
-    if not result.shape and each < _SCALARS["div"] and (type(primitive) is Gather or result.dtype.kind in "biu"):
-        return 0  # Reading one element, with the sums for its index, is no more than reading a residual.
+    if not result.shape and each < _SCALARS["div"] and result.dtype.kind in "biu":
+        return 0  # The sums for an index are done beside the floats' arithmetic.
     return each * _elements(equation.results[0])
 
 
