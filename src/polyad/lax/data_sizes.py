@@ -19,9 +19,9 @@ from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.gather import Scatter
 from polyad.primitives.reductions import reduce_axes, reduce_sum
-from polyad.primitives.views import Iota, reshape, zeros
+from polyad.primitives.views import Iota, flat, reshape, zeros
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.polynomial import Dim, Shape, product
+from polyad.shapes.polynomial import Dim, Shape
 
 
 def is_traced(x: Any) -> bool:
@@ -61,12 +61,12 @@ def true_positions(mask: Value, size: Dim | None = None) -> Value:
         return Concrete(np.flatnonzero(mask.data).astype(dtypes.INT64, copy=False))
 
     def find() -> Value:
-        flat = reshape(mask, (product(mask.shape),))
-        room = bind_size(count_true(flat), "selected") if size is None else size
-        before = Cumulative("add", 0, exclusive=True)(convert(flat, dtypes.INT64))
+        line = flat(mask)
+        room = bind_size(count_true(line), "selected") if size is None else size
+        before = Cumulative("add", 0, exclusive=True)(convert(line, dtypes.INT64))
         # Every element writes to the next free place, so there is no branch to mispredict. The last to write
         # there is the true one, or else past the end a false one, which pads.
-        numbers = reshape(select(flat, Iota(flat.shape[0], dtypes.INT64)(), 0), (*flat.shape, 1))
+        numbers = reshape(select(line, Iota(line.shape[0], dtypes.INT64)(), 0), (*line.shape, 1))
         return Scatter(None, (0,))(zeros(ArrayType((room,), dtypes.INT64)), numbers, before)
 
     # Found where the mask was made, so that every branch and loop that uses it sees one size.

@@ -122,7 +122,7 @@ def _to_integer_powers(x: Value, y: Value) -> Value:
         # Every large float is even, so an odd exponent may have lost the sign of the result.
         rounded = arithmetic.absolute(exponent) >= 2.0 ** (np.finfo(base.dtype).nmant + 1)
         odd = elementwise.ne(elementwise.bitwise_and(y, 1), 0)
-        negative = bits.bitcast(base, np.dtype(f"i{base.dtype.itemsize}")) < 0
+        negative = bits.bitcast(base, bits.signed(base.dtype)) < 0
         result = elementwise.select(rounded & odd & negative, -result, result)
     return convert(result, x.dtype, x.type.weak and y.type.weak)
 

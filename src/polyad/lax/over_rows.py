@@ -19,7 +19,7 @@ from polyad.core.types import same_size
 from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary, without_boundary
 from polyad.lax.operands import many_axes
-from polyad.primitives.gather import Gather
+from polyad.primitives.gather import taken
 from polyad.primitives.views import broadcast_to, reshape
 from polyad.shapes.errors import ShapeError
 from polyad.trees.instances import is_array_like
@@ -52,8 +52,7 @@ def _beside(rows: Ragged, x: Any) -> Any:
     if count == 1:
         return Array(value)
     values, lengths = checked(rows.values, rows.lengths)
-    total = values.shape[0]
-    return Array(reshape(Gather((0,), (1, *trailing))(value, owners_of(lengths, total)), (total, *trailing)))
+    return Array(taken(value, owners_of(lengths, values.shape[0])))
 
 
 def by_element(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

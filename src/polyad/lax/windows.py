@@ -24,11 +24,11 @@ from polyad.primitives.combiners import ON_BOOLEANS
 from polyad.primitives.elementwise import convert, select
 from polyad.primitives.gather import Gather, Scatter
 from polyad.primitives.scattered_products import ScatterProduct
-from polyad.primitives.views import broadcast_to, iota, reshape
+from polyad.primitives.views import broadcast_to, flat, iota, reshape
 from polyad.settings import config
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least
-from polyad.shapes.polynomial import Dim, Shape, product
+from polyad.shapes.polynomial import Dim, Shape
 from polyad.transforms.grid import Gridded, GridTrace
 
 # What becomes of an index out of range. A dropped read gives the fill value. One that is clamped is clipped
@@ -185,7 +185,7 @@ class Windows(NamedTuple):
         """Put each element of each window through a scalar function, once for every window that it is in."""
 
         def changed(windows: Windows, array: Value) -> Value:
-            old = Array(reshape(windows.read(array), (product(windows.shape),)))
+            old = Array(flat(windows.read(array)))
             new = as_value(vmap(function)(old))
             if new.ndim != 1:
                 raise ShapeError(f"apply takes a function that gives a scalar, but got shape {new.shape[1:]}")
@@ -200,5 +200,5 @@ class Windows(NamedTuple):
             one = Windows(batch + self.axes, tuple(map(as_value, start)), (), (1,) * len(batch) + self.window)
             return Array(changed(one, as_value(array))), None
 
-        listed = [Array(reshape(start, (product(self.positions),))) for start in starts]
+        listed = [Array(flat(start)) for start in starts]
         return as_value(scan(step, Array(x), listed)[0])

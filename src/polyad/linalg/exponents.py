@@ -15,7 +15,7 @@ from polyad.core.values import Value
 from polyad.linalg.base import unless
 from polyad.linalg.matrices import as_column, like
 from polyad.primitives.arithmetic import StopGradient, absolute, is_finite, magnitude, maximum, minimum, round_to_even
-from polyad.primitives.bits import bitcast, shift_left, shift_right_logical
+from polyad.primitives.bits import bitcast, shift_left, shift_right_logical, signed
 from polyad.primitives.complex import by_parts, imag, real
 from polyad.primitives.cumulative import Cumulative, previous
 from polyad.primitives.elementwise import eq, select
@@ -57,7 +57,7 @@ def _shifted(x: Value, exponent: Value) -> Value:
 def split(x: Value) -> Split:
     limits = np.finfo(x.dtype)
     size = maximum(absolute(real(x)), absolute(imag(x))) if is_complex(x) else absolute(x)
-    biased = shift_right_logical(bitcast(size, np.dtype(f"i{size.dtype.itemsize}")), int(limits.nmant))
+    biased = shift_right_logical(bitcast(size, signed(size.dtype)), int(limits.nmant))
     exponent = _normal(biased - (int(limits.maxexp) - 1), x)
     return Split(_shifted(x, -exponent), exponent)
 

@@ -43,12 +43,11 @@ from polyad.linalg.sparse_rows import (
 )
 from polyad.primitives.combiners import working_dtype
 from polyad.primitives.cumulative import Cumulative
-from polyad.primitives.elementwise import convert
-from polyad.primitives.gather import Gather, Scatter
+from polyad.primitives.gather import summed, taken, tallied
 from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.slicing import slice_axis
 from polyad.primitives.support import replaced
-from polyad.primitives.views import full, ints, move_axis, reshape, zeros
+from polyad.primitives.views import ints, move_axis, reshape
 from polyad.shapes.atoms import floordiv, maximum, minimum, mod
 from polyad.shapes.polynomial import Dim, Shape, Symbol, product
 
@@ -68,23 +67,10 @@ class Factor(enum.IntEnum):
     RIGHT = 2
 
 
-def taken(x: Value, places: Value) -> Value:
-    """`x[places]`, with zeros for those that are out of range."""
-    found = Gather((0,), (1, *x.shape[1:]))(x, convert(places, dtypes.INT64))
-    return reshape(found, (*places.shape, *x.shape[1:]))
-
-
-def summed(terms: Value, places: Value, size: Dim) -> Value:
-    """The sum of the terms that go to each place. Those that are out of range are dropped."""
-    total, windows = zeros(terms.type.with_shape((size, *terms.shape[1:]))), (*places.shape, 1, *terms.shape[1:])
-    add = Scatter("or" if terms.dtype == dtypes.BOOL else "add", (0,))
-    return add(total, reshape(terms, windows), convert(places, dtypes.INT64))
-
-
 def rows_of(indptr: Value, entries: Dim) -> Value:
     """The row of each entry, which is the number of rows that end before it."""
     ends = slice_axis(indptr, 0, 1, indptr.shape[0] - 1)
-    return Cumulative("add", 0)(summed(full(ArrayType(ends.shape, INDEX), 1), ends, entries))
+    return Cumulative("add", 0)(tallied(ends, entries, INDEX))
 
 
 def as_columns(stack: Value) -> Value:

@@ -17,9 +17,9 @@ from polyad.primitives.arithmetic import integer_pow
 from polyad.primitives.checks import check, require
 from polyad.primitives.complex import imag, real
 from polyad.primitives.elementwise import convert
-from polyad.primitives.views import reshape
+from polyad.primitives.views import flat
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.polynomial import Dim, Shape, product
+from polyad.shapes.polynomial import Dim, Shape
 
 
 def refuse(function: str, **arguments: Any) -> None:
@@ -72,10 +72,6 @@ def truth(x: Any) -> Value:
 def strong(x: Value) -> Value:
     """Without weakness. It is dropped exactly where JAX drops it, so that later promotions agree."""
     return convert(x, x.dtype)
-
-
-def flat(x: Value) -> Value:
-    return reshape(x, (product(x.shape),))
 
 
 def along(x: Value, axis: Any) -> tuple[Value, int]:

@@ -2,19 +2,37 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from polyad import lax
 from polyad.core.array import Array
 from polyad.core.size import as_size
 from polyad.diagnostics.tracebacks import boundary
-from polyad.numpy.arguments import check_choice, require_at_least, require_vector
+from polyad.numpy.arguments import check_choice, dims, require_at_least, require_vector
 from polyad.numpy.creation import common
 from polyad.numpy.elementwise import conjugate
 from polyad.numpy.products import factors
 from polyad.numpy.shapes import atleast_1d, flip
 from polyad.shapes.atoms import floordiv, maximum, minimum
-from polyad.shapes.polynomial import estimate
+from polyad.shapes.polynomial import Dim, estimate, product
+
+
+class Stretch(NamedTuple):
+    start: Dim
+    length: Dim
+
+
+def convolved_directly(x: Array, w: Array, stretches: Sequence[Stretch]) -> Array:
+    if not x.ndim:
+        return x * w
+    if estimate(product(dims(w))) > estimate(product(dims(x))):  # The work is the result's size times the filter's.
+        x, w = w, x
+    padding = [
+        (as_size(n - 1 - start), as_size(start + length - m))
+        for m, n, (start, length) in zip(dims(x), dims(w), stretches, strict=True)
+    ]
+    return lax.squeeze(lax.conv_general_dilated(x[None, None], flip(w)[None, None], [1] * x.ndim, padding), (0, 1))
 
 
 def _convolved(function: str, a: Any, v: Any, mode: str, preferred_element_type: Any) -> Array:
@@ -32,11 +50,7 @@ def _convolved(function: str, a: Any, v: Any, mode: str, preferred_element_type:
         after = shorter - 1 - before
     if function == "correlate":
         w = flip(conjugate(w))
-    if estimate(n) > estimate(m):  # The work is the result's length times the filter's.
-        x, w, n = w, x, m
-    padding = as_size(n - 1 - before), as_size(n - 1 - after)
-    result = lax.conv_general_dilated(x[None, None], flip(w)[None, None], (1,), [padding])
-    return lax.squeeze(result, (0, 1))
+    return convolved_directly(x, w, [Stretch(before, m + n - 1 - before - after)])
 
 
 @boundary

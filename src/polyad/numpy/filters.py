@@ -16,16 +16,17 @@ from polyad.core.values import Concrete, Value
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.data_sizes import count_true, dynamic_size, true_positions, unravel
 from polyad.lax.slicing import take_axis
-from polyad.lax.windows import Windows, as_indices, filler
-from polyad.numpy.arguments import along, flat, refuse, truth
+from polyad.lax.windows import as_indices, filler
+from polyad.numpy.arguments import along, refuse, truth
 from polyad.numpy.index_terms import array_like, integers_like
 from polyad.primitives.checks import bind_size, check, narrowed, require
 from polyad.primitives.cumulative import Cumulative
 from polyad.primitives.elementwise import convert, select
+from polyad.primitives.gather import tallied
 from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.slicing import stack
 from polyad.primitives.support import replaced
-from polyad.primitives.views import Broadcast, Iota, broadcast_to, full, reshape, zeros
+from polyad.primitives.views import Broadcast, Iota, broadcast_to, flat, reshape, zeros
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.polynomial import Dim, product
 
@@ -126,9 +127,7 @@ def _repeated_positions(given: Value, length: Dim, room: Dim | None) -> Value:
     if room is None:
         room = bind_size(reduce_sum(counts, [0]), "repeats")
     # Mark where each element's run starts. The running sum of the marks is the number of the element.
-    starts = Windows((0,), (ends - counts,), (length,), (1,))
-    ones = full(ArrayType(starts.shape, dtypes.INT64), 1)
-    return Cumulative("add", 0)(starts.write(zeros(ArrayType((room,), dtypes.INT64)), ones, "add")) - 1
+    return Cumulative("add", 0)(tallied(ends - counts, room)) - 1
 
 
 @boundary

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from polyad import lax
 from polyad.core import dtypes
 from polyad.core.array import Array
@@ -17,6 +15,7 @@ from polyad.numpy.creation import asarray, astype, common
 from polyad.numpy.elementwise import nextafter, power, trunc
 from polyad.numpy.logic import equal, isfinite, isinf, not_equal, signbit, where
 from polyad.numpy.maths import exp2, log1p
+from polyad.primitives.bits import signed
 from polyad.primitives.formulas import in_precision
 from polyad.primitives.support import check_kind
 
@@ -25,10 +24,6 @@ def _floats(function: str, *arrays: Any) -> list[Array]:
     found = common(*arrays, inexact=True)
     check_kind(function, found[0]._value.type, "f")
     return found
-
-
-def _bits_type(x: Array) -> np.dtype[Any]:
-    return np.dtype(f"i{x.dtype.itemsize}")
 
 
 @on_elements
@@ -43,7 +38,7 @@ def ldexp(x1: Any, x2: Any, /) -> Array:
         steps.append(left.clip(1 - bias, bias))
         left -= steps[-1]
     for step in reversed(steps):  # With the largest step last, what rounds before it ends as zero anyway.
-        x *= lax.bitcast_convert_type(astype(step + bias, _bits_type(x)) << int(limits.nmant), x.dtype)
+        x *= lax.bitcast_convert_type(astype(step + bias, signed(x.dtype)) << int(limits.nmant), x.dtype)
     return x
 
 
@@ -53,7 +48,7 @@ def frexp(x: Any, /) -> tuple[Array, Array]:
     (x,) = _floats("frexp", x)
     limits, magnitude = dtypes.float_limits(x.dtype), abs(lax.stop_gradient(x))
     digits, subnormal = int(limits.nmant), magnitude < float(limits.tiny)
-    bits = lax.bitcast_convert_type(where(subnormal, magnitude * 2.0**digits, magnitude), _bits_type(x))
+    bits = lax.bitcast_convert_type(where(subnormal, magnitude * 2.0**digits, magnitude), signed(x.dtype))
     exponent = astype(bits >> digits, dtypes.INT32) - (int(limits.maxexp) - 2) - where(subnormal, digits, 0)
     exponent = where(isfinite(x) & not_equal(x, 0), exponent, 0)
     return ldexp(x, -exponent), exponent

@@ -42,6 +42,10 @@ class Cut(NamedTuple):
     step: int | Value
 
 
+def is_whole(term: Term) -> bool:
+    return isinstance(term, slice) and term.start is term.stop is term.step is None
+
+
 def is_mask(term: Term) -> bool:
     return isinstance(term, Value) and term.dtype == dtypes.BOOL
 

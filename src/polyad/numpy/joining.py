@@ -15,7 +15,7 @@ from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax import shapes as lax_shapes
 from polyad.lax.operands import one_axis, promoted
-from polyad.numpy.arguments import flat, refuse, several
+from polyad.numpy.arguments import refuse, several
 from polyad.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, expand_dims
 from polyad.primitives import slicing, views
 from polyad.primitives.elementwise import convert
@@ -48,7 +48,7 @@ def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
         return Array(views.reshape(views.move_axis(whole, 0, axis), tuple(shape)))
     pieces = _pieces("concatenate", arrays, dtype)
     if axis is None:
-        pieces, axis = list(map(flat, pieces)), 0
+        pieces, axis = list(map(views.flat, pieces)), 0
     if not pieces[0].ndim:
         raise ShapeError("cannot concatenate scalars; use stack")
     return Array(slicing.concatenate(pieces, one_axis(axis, pieces[0].ndim)))

@@ -72,7 +72,7 @@ def _is_infinite(x: Value) -> Value:
 
 def sign_bit(x: Value) -> Value:
     check_kind("signbit", x.type, ORDERED)
-    return (bits.bitcast(x, np.dtype(f"i{x.dtype.itemsize}")) if x.type.kind == "f" else x) < 0
+    return (bits.bitcast(x, bits.signed(x.dtype)) if x.type.kind == "f" else x) < 0
 
 
 isnan = unary("isnan", lambda x: ne(x, x), "Whether x, or either of its parts, is NaN.")

@@ -14,7 +14,7 @@ from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import many_axes
 from polyad.numpy import reductions
-from polyad.numpy.arguments import check_choice, flat, placed, requested_shape, strong
+from polyad.numpy.arguments import check_choice, placed, requested_shape, strong
 from polyad.numpy.creation import asarray
 from polyad.numpy.filters import nonzero
 from polyad.numpy.ranges import arange
@@ -119,7 +119,7 @@ def diag(v: Any, k: Any = 0) -> Array:
 @boundary
 def diagflat(v: Any, k: Any = 0) -> Array:
     """The square matrix that has the flattened array as its k-th diagonal."""
-    return diag(Array(strong(flat(as_value(v)))), k)
+    return diag(Array(strong(views.flat(as_value(v)))), k)
 
 
 @boundary

@@ -17,7 +17,7 @@ from polyad.lax import shapes as lax_shapes
 from polyad.lax.operands import one_axis, promoted
 from polyad.lax.slicing import take_axis
 from polyad.numpy import reductions
-from polyad.numpy.arguments import check_choice, flat, is_several, requested_shape, require_at_least
+from polyad.numpy.arguments import check_choice, is_several, requested_shape, require_at_least
 from polyad.numpy.creation import full_like
 from polyad.numpy.mapping import apply_along_axis
 from polyad.numpy.quantiles import median
@@ -172,7 +172,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     """Move the elements along axes, or through the flattened array. They wrap round at the ends."""
     x = as_value(a)
     if axis is None:
-        return Array(views.reshape(roll(Array(flat(x)), shift, 0)._value, x.shape))
+        return Array(views.reshape(roll(Array(views.flat(x)), shift, 0)._value, x.shape))
     shifts, axes = (list(given) if is_several(given) else [given] for given in (shift, axis))
     if len(shifts) != len(axes):
         if 1 not in (len(shifts), len(axes)):

@@ -13,13 +13,13 @@ from polyad.core.types import same_size
 from polyad.core.values import Value, literal
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import many_axes, one_axis, promoted
-from polyad.numpy.arguments import flat, refuse, strong, times
+from polyad.numpy.arguments import refuse, strong, times
 from polyad.primitives.complex import conjugate
 from polyad.primitives.elementwise import convert
 from polyad.primitives.products import Contract, Labels
 from polyad.primitives.slicing import stack, unstack
 from polyad.primitives.support import broadcast_shapes, interleaved, without
-from polyad.primitives.views import move_axis, reshape
+from polyad.primitives.views import flat, move_axis, reshape
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import pin
 from polyad.shapes.polynomial import Shape

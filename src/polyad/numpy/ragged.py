@@ -23,14 +23,14 @@ from polyad.lax.data_sizes import is_traced
 from polyad.lax.operands import promoted
 from polyad.lax.over_rows import by_element
 from polyad.numpy import creation, elementwise, logic, methods, products, reductions, statistics
-from polyad.numpy.index_terms import WHOLE, parse
+from polyad.numpy.index_terms import WHOLE, is_whole, parse
 from polyad.numpy.indexing import getitem
 from polyad.numpy.protocols.arguments import as_operand
 from polyad.numpy.protocols.functions import by_polyad
 from polyad.primitives.arithmetic import maximum
 from polyad.primitives.checks import bind_size
 from polyad.primitives.elementwise import select
-from polyad.primitives.gather import Gather
+from polyad.primitives.gather import Gather, taken
 from polyad.primitives.reductions import reduce_axes
 from polyad.primitives.slicing import pad_axis, slice_axis
 from polyad.primitives.views import Iota, broadcast_to, reshape
@@ -40,10 +40,6 @@ from polyad.shapes.polynomial import Dim
 
 def _window(values: Value, start: Value, size: Dim) -> Array:
     return Array(Gather((0,), (size, *values.shape[1:]))(values, start))
-
-
-def _at(values: Value, positions: Value) -> Value:
-    return reshape(Gather((0,), (1, *values.shape[1:]))(values, positions), positions.shape + values.shape[1:])
 
 
 def _picked(rows: Ragged, index: Any) -> Array | Ragged:
@@ -60,8 +56,8 @@ def _picked(rows: Ragged, index: Any) -> Array | Ragged:
     if isinstance(index, slice) and (index.step is None or (type(index.step) is int and index.step == 1)):
         first = reshape(slice_axis(pad_axis(starts, 0, 0, 1), 0, 0, 1), ())
         return assembled(_window(values, first, total), Array(lengths))
-    shifts = _at(starts - starts_of(lengths), owners_of(lengths, total))
-    return assembled(Array(_at(values, Iota(total, dtypes.INT64)() + shifts)), Array(lengths))
+    shifts = taken(starts - starts_of(lengths), owners_of(lengths, total))
+    return assembled(Array(taken(values, Iota(total, dtypes.INT64)() + shifts)), Array(lengths))
 
 
 def _getitem(rows: Ragged, index: Any) -> Any:
@@ -73,10 +69,10 @@ def _getitem(rows: Ragged, index: Any) -> Any:
             "or rows.values[mask.values] for all the elements of a mask."
         )
     if not entries or entries[0] is Ellipsis:
-        taken = sum(entry is not None for entry in entries[1:])
-        entries = entries[1:] if taken >= rows.ndim else (WHOLE, *entries)
+        count = sum(entry is not None for entry in entries[1:])
+        entries = entries[1:] if count >= rows.ndim else (WHOLE, *entries)
     first, rest = entries[0], entries[1:]
-    if isinstance(first, slice) and first.start is first.stop is first.step is None:
+    if is_whole(first):
         picked: Array | Ragged = holding(rows, rows.values)
     else:
         picked = _picked(rows, first)
@@ -103,7 +99,7 @@ def _to_padded(rows: Ragged, fill: Any = 0) -> Array:
     width = bind_size(maximum(reduce_axes("max", lengths, [0]), 0), "longest")
     columns, count = Iota(width, dtypes.INT64)(), lengths.shape[0]
     inside = reshape(columns < reshape(lengths, (count, 1)), (count, width) + (1,) * (values.ndim - 1))
-    found = _at(values, reshape(starts, (count, 1)) + columns)
+    found = taken(values, reshape(starts, (count, 1)) + columns)
     return Array(select(inside, found, broadcast_to(padding, values.shape[1:])))
 
 
@@ -137,28 +133,20 @@ def _array_function(
     return by_polyad(function, args, kwargs)
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
-    def method(self: Ragged, /, *args: Any, **kwargs: Any) -> Any:
-        return function(self, *args, **kwargs)
-
-    method.__doc__ = function.__doc__
-    return method
-
-
 _FUNCTIONS: list[Callable[..., Any]] = [
     creation.astype, creation.copy, elementwise.clip, elementwise.round, reductions.all, reductions.any, reductions.max,
     reductions.min, reductions.prod, reductions.sum, statistics.mean, statistics.std, statistics.var,
 ]  # fmt: skip
 _MEMBERS: dict[str, Any] = {
-    **{function.__name__: _method(function) for function in _FUNCTIONS},
+    **{function.__name__: function for function in _FUNCTIONS},
     **{f"__{name}__": _operator(function) for name, function in (methods.BINARY | methods.COMPARISONS).items()},
     **{f"__r{name}__": _operator(function, reflected=True) for name, function in methods.BINARY.items()},
     "__matmul__": _matmul,
     "__rmatmul__": lambda self, other: _matmul(other, self),
-    "__neg__": _method(elementwise.negative),
-    "__pos__": _method(elementwise.positive),
-    "__abs__": _method(elementwise.absolute),
-    "__invert__": _method(logic.invert),
+    "__neg__": elementwise.negative,
+    "__pos__": elementwise.positive,
+    "__abs__": elementwise.absolute,
+    "__invert__": logic.invert,
     "__contains__": lambda self, other: operator.truth(reductions.any(logic.equal(self, other))),
     "__getitem__": _getitem,
     "__iter__": _iterate,

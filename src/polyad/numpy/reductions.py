@@ -13,7 +13,7 @@ from polyad.core.values import Literal, Value
 from polyad.diagnostics.tracebacks import named_boundary
 from polyad.lax.operands import many_axes
 from polyad.lax.over_rows import on_axes
-from polyad.lax.reductions import reduce_max, reduce_min
+from polyad.lax.reductions import complex_extreme
 from polyad.numpy.arguments import along, refuse, require_at_least, strong, truth
 from polyad.numpy.creation import asarray
 from polyad.primitives.checks import narrowed
@@ -23,8 +23,8 @@ from polyad.primitives.reductions import ArgReduce, keep_axes, reduce_axes
 from polyad.primitives.views import broadcast_to
 from polyad.shapes.errors import ShapeError
 
-# Complex numbers are ordered by real and then imaginary part. These are the reductions, and their identities.
-_OF_COMPLEX = {"max": (reduce_max, complex(-np.inf, -np.inf)), "min": (reduce_min, complex(np.inf, np.inf))}
+# Complex numbers are ordered by real and then imaginary part. These are the identities of their extremes.
+_OF_COMPLEX = {"max": complex(-np.inf, -np.inf), "min": complex(np.inf, np.inf)}
 
 
 def mask_for(x: Value, where: Any) -> Value:
@@ -40,9 +40,9 @@ def reduced(combine: str, x: Value, axis: Any, keepdims: bool, initial: Any = No
         combine = ON_BOOLEANS.get(combine, combine)
     by_parts = x.type.kind == "c" and combine in _OF_COMPLEX
     if where is not None:
-        identity = np.array(_OF_COMPLEX[combine][1], x.dtype) if by_parts else numpy_identity(combine, x.dtype)
+        identity = np.array(_OF_COMPLEX[combine], x.dtype) if by_parts else numpy_identity(combine, x.dtype)
         x = select(mask_for(x, where), x, Literal(identity))
-    result = strong(_OF_COMPLEX[combine][0](Array(x), axes)._value if by_parts else reduce_axes(combine, x, axes))
+    result = strong((complex_extreme if by_parts else reduce_axes)(combine, x, axes))
     if initial is not None:
         start = asarray(initial, x.dtype)._value
         if start.ndim:

@@ -13,7 +13,7 @@ from polyad.core.types import same_size
 from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import many_axes, one_axis
-from polyad.numpy.arguments import flat, refuse, requested_shape, require_at_least
+from polyad.numpy.arguments import refuse, requested_shape, require_at_least
 from polyad.numpy.creation import asarray
 from polyad.primitives import support, views
 from polyad.shapes.atoms import floordiv
@@ -80,7 +80,7 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None, o
 def ravel(a: Any, order: str = "C", *, out_sharding: None = None) -> Array:
     """The elements along one axis."""
     refuse("ravel", out_sharding=out_sharding)
-    return Array(flat(as_value(a))) if order == "C" else reshape(a, -1, order)
+    return Array(views.flat(as_value(a))) if order == "C" else reshape(a, -1, order)
 
 
 @boundary

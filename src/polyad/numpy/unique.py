@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value
-from polyad.core.types import ArrayType
 from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.data_sizes import true_positions
@@ -21,10 +20,11 @@ from polyad.primitives.checks import require
 from polyad.primitives.complex import imag, real
 from polyad.primitives.cumulative import Cumulative, previous
 from polyad.primitives.elementwise import convert, eq, ne, select
+from polyad.primitives.gather import tallied
 from polyad.primitives.reductions import reduce_axes
 from polyad.primitives.slicing import concatenate, unstack
 from polyad.primitives.sorting import Argsort, lexicographic_order, permute
-from polyad.primitives.views import Iota, broadcast_to, full, move_axis, reshape, zeros
+from polyad.primitives.views import Iota, broadcast_to, move_axis, reshape, zeros
 from polyad.shapes.polynomial import product
 
 # With more keys than this, one loop over them compiles faster than a sort for each.
@@ -102,9 +102,7 @@ def unique(
         inverse = places.write(zeros(runs.type), reshape(runs, places.shape))
         results.append(as_index_array("unique", reshape(inverse, given.shape) if axis is None else inverse, count))
     if return_counts:
-        tallies = Windows((0,), (runs,), (count,), (1,))
-        ones = full(ArrayType(tallies.shape, dtypes.INT64), 1)
-        results.append(as_index_array("unique", tallies.write(zeros(firsts.type), ones, "add"), count + 1))
+        results.append(as_index_array("unique", tallied(runs, firsts.shape[0]), count + 1))
     return tuple(results) if len(results) > 1 else results[0]
 
 

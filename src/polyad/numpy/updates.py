@@ -17,7 +17,7 @@ from polyad.ir.expressions import DType
 from polyad.lax.operands import operand
 from polyad.lax.windows import Mode, Policy, Windows, policy_of
 from polyad.numpy.elementwise import power
-from polyad.numpy.index_terms import Term, Terms, array_like, is_mask, parse
+from polyad.numpy.index_terms import Terms, array_like, is_mask, is_whole, parse
 from polyad.numpy.indexing import read
 from polyad.numpy.selection import broadcast_values, check_mask, select_windows
 from polyad.primitives.combiners import ON_BOOLEANS
@@ -46,13 +46,9 @@ def _combined(operation: str | None, old: Value, values: Value) -> Value:
     )
 
 
-def _is_whole(term: Term) -> bool:
-    return isinstance(term, slice) and term.start is term.stop is term.step is None
-
-
 def _masked(x: Value, index: Terms, values: Value, operation: str | None) -> Value | None:
     """With one mask and values that are the same all along it, an update is a choice per element."""
-    chosen = [(axis, term) for axis, term in enumerate(index.terms) if not _is_whole(term)]
+    chosen = [(axis, term) for axis, term in enumerate(index.terms) if not is_whole(term)]
     if len(chosen) != 1 or not is_mask(chosen[0][1]):
         return None
     axis, mask = chosen[0]

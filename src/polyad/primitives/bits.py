@@ -23,6 +23,10 @@ def unsigned(dtype: DType) -> DType:
     return np.dtype(f"u{dtype.itemsize}")
 
 
+def signed(dtype: DType) -> DType:
+    return np.dtype(f"i{dtype.itemsize}")
+
+
 def fraction_bits(dtype: DType) -> int:
     """How many of a float's bits lie below its exponent."""
     return int(dtypes.float_limits(dtype).nmant)

@@ -21,7 +21,7 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, Value
 from polyad.diagnostics.source import Line
 from polyad.primitives.elementwise import convert, converted_like, select
-from polyad.primitives.gather import Gather, Scatter, is_chosen
+from polyad.primitives.gather import Gather, Scatter, is_chosen, taken
 from polyad.primitives.messages import AsOwn, Exchange, SumOverRanks, from_every_rank
 from polyad.primitives.reductions import reduce_axes
 from polyad.primitives.slicing import concatenate, slice_axis, split_axis
@@ -124,8 +124,7 @@ class ReplicasBefore(Collective):
 
 def own_row(x: Value, number: Value, counts: Counts) -> Value:
     """The row of `x` that goes with this replica."""
-    position = convert(number, dtypes.INT64) + (sum(counts[: world().rank]) if counts else 0)
-    return reshape(Gather((0,), (1, *x.shape[1:]))(x, position), x.shape[1:])
+    return taken(x, convert(number, dtypes.INT64) + (sum(counts[: world().rank]) if counts else 0))
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,9 @@ from polyad.ir import expressions
 from polyad.ir.expressions import TRUE, DType, Expr, as_index, index_variables, read, variables_in, within
 from polyad.ir.tensors import Tensor, Update, Widened, add_tensor, compute
 from polyad.primitives.combiners import COMBINERS, MOST_CONVERTED, working_dtype
-from polyad.primitives.elementwise import converted_like, eq, ne, select
+from polyad.primitives.elementwise import convert, converted_like, eq, ne, select
 from polyad.primitives.support import Linear, check_kind, check_same_dtype, shifted
-from polyad.primitives.views import Iota, broadcast_to, ints, mapped, reshape, tangent_of, zeros
+from polyad.primitives.views import Iota, broadcast_to, full, ints, mapped, reshape, tangent_of, zeros
 from polyad.shapes.polynomial import Dim, Shape, estimate, product
 
 
@@ -234,3 +234,21 @@ class Scatter(Primitive):
         result = add_tensor((Tensor if working == x.dtype else Widened)(x.shape, working, first))
         result.updates.append(Update(variables_in(i), target, term, self.combine, fits))
         return result if working == x.dtype else compute(x.shape, lambda i: expressions.convert(result[i], x.dtype))
+
+
+def taken(x: Value, places: Value) -> Value:
+    """`x[places]`, with zeros for those that are out of range."""
+    found = Gather((0,), (1, *x.shape[1:]))(x, convert(places, dtypes.INT64))
+    return reshape(found, (*places.shape, *x.shape[1:]))
+
+
+def summed(terms: Value, places: Value, size: Dim) -> Value:
+    """The sum of the terms that go to each place. Those that are out of range are dropped."""
+    total, windows = zeros(terms.type.with_shape((size, *terms.shape[1:]))), (*places.shape, 1, *terms.shape[1:])
+    add = Scatter("or" if terms.dtype == dtypes.BOOL else "add", (0,))
+    return add(total, reshape(terms, windows), convert(places, dtypes.INT64))
+
+
+def tallied(places: Value, size: Dim, dtype: DType = dtypes.INT64) -> Value:
+    """How often each place occurs. As booleans, whether it does."""
+    return summed(full(ArrayType(places.shape, dtype), 1), places, size)

@@ -10,7 +10,7 @@ import numpy as np
 from polyad.core.primitive import Dual
 from polyad.core.values import Value
 from polyad.primitives.arithmetic import absolute, is_finite, maximum
-from polyad.primitives.bits import bitcast, shift_left, shift_right_arithmetic
+from polyad.primitives.bits import bitcast, shift_left, shift_right_arithmetic, signed
 from polyad.primitives.elementwise import FLOAT, INEXACT, Scalar, convert, eq, ne, select, with_factor
 from polyad.primitives.formulas import composite
 from polyad.primitives.transcendental import exp, log, log1p, logistic
@@ -22,7 +22,7 @@ _LOG10_OF_2 = (1233 / 4096, 4.605038981195214e-06)
 
 def _split(x: Value) -> tuple[Value, Value]:
     """m and k with `x == m * 2**k`. If x is positive and finite, m is within a factor of sqrt(2) of 1."""
-    format, integer = np.finfo(x.dtype), np.dtype(f"i{x.dtype.itemsize}")
+    format, integer = np.finfo(x.dtype), signed(x.dtype)
     subnormal, usual = x < float(format.tiny), (x > 0) & is_finite(x)
     bits = bitcast(select(subnormal, x * 2.0**format.nmant, x), integer)
     k = shift_right_arithmetic(bits - int(np.array(math.sqrt(0.5), x.dtype).view(integer)), format.nmant)

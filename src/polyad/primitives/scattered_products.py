@@ -13,7 +13,7 @@ from polyad.primitives.cumulative import Recurrence, previous
 from polyad.primitives.elementwise import convert, eq
 from polyad.primitives.gather import Scatter
 from polyad.primitives.sorting import Argsort, permute
-from polyad.primitives.views import Iota, full, reshape, tangent_of, zeros
+from polyad.primitives.views import Iota, flat, full, reshape, tangent_of, zeros
 from polyad.shapes.polynomial import Shape, product
 
 
@@ -37,9 +37,9 @@ def _product_of_others(shape: Shape, factors: Value, gather: Callable[[Value], V
     """For each factor, the product of the others that go to the same element of an array of `shape`."""
     count = product(factors.shape)
     # Elements are numbered from 1, which sets them apart from a dropped factor's 0.
-    targets = reshape(gather(reshape(Iota(product(shape), dtypes.INT64)() + 1, shape)), (count,))
+    targets = flat(gather(reshape(Iota(product(shape), dtypes.INT64)() + 1, shape)))
     order = Argsort(count)(targets)
-    targets, line = permute(targets, order), permute(reshape(factors, (count,)), order)
+    targets, line = permute(targets, order), permute(flat(factors), order)
 
     def one_side(reverse: bool) -> Value:
         continues = eq(targets, previous(targets, 0, reverse))

@@ -165,11 +165,10 @@ class Concatenate(Primitive):
         return result
 
 
-def slice_axis(x: Value, axis: int, start: Dim, size: Dim, stride: int = 1) -> Value:
-    if (start, size, stride) == (0, x.shape[axis], 1):
+def slice_axis(x: Value, axis: int, start: Dim, size: Dim) -> Value:
+    if (start, size) == (0, x.shape[axis]):
         return x
-    starts, strides = replaced((0,) * x.ndim, axis, start), replaced((1,) * x.ndim, axis, stride)
-    return Slice(starts, replaced(x.shape, axis, size), strides)(x)
+    return Slice(replaced((0,) * x.ndim, axis, start), replaced(x.shape, axis, size), (1,) * x.ndim)(x)
 
 
 def pad_axis(x: Value, axis: int, low: Dim, high: Dim) -> Value:

@@ -157,6 +157,10 @@ def reshape(x: Value, shape: Shape) -> Value:
     return x if x.shape == shape else Reshape(shape)(x)
 
 
+def flat(x: Value) -> Value:
+    return reshape(x, (product(x.shape),))
+
+
 def transpose(x: Value, permutation: Sequence[int]) -> Value:
     return x if list(permutation) == list(range(x.ndim)) else Transpose(tuple(permutation))(x)
 

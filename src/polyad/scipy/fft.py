@@ -25,7 +25,7 @@ def _along_last(x: Array, type: int, n: int, norm: str | None, inverse: bool) ->
     if pnp.iscomplexobj(x):
         return complex_(*(_along_last(part, type, n, norm, inverse) for part in (pnp.real(x), pnp.imag(x))))
     k, period = pnp.arange(n, dtype=x.dtype), pnp.asarray(2 * n, x.dtype)
-    x = pnp.pad(x[..., :n], [*[(0, 0)] * (x.ndim - 1), (0, n - x[..., :n].shape[-1])])
+    x = pnp.pad(x[..., :n], {-1: (0, n - x[..., :n].shape[-1])})
     shift, is_second = pnp.exp(1j * (math.pi * k / period)), (type == 2) != inverse
     if norm == "ortho":
         shift = shift * pnp.where(k < 1, math.sqrt(0.5 if is_second else 2), pnp.ones_like(k)) / pnp.sqrt(period)

@@ -18,13 +18,13 @@ from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.data_sizes import true_positions
 from polyad.lax.operands import promoted
-from polyad.linalg.sparse_products import taken
 from polyad.linalg.sparse_rows import INDEX
-from polyad.numpy.arguments import check_choice, flat, require_at_least, several, strong
+from polyad.numpy.arguments import check_choice, require_at_least, several, strong
 from polyad.primitives.elementwise import convert
+from polyad.primitives.gather import taken
 from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.slicing import concatenate, slice_axis, stack
-from polyad.primitives.views import Iota, broadcast_to, reshape
+from polyad.primitives.views import Iota, broadcast_to, flat, reshape
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import larger, smaller
 from polyad.shapes.polynomial import Dim

@@ -32,9 +32,8 @@ from polyad.flatten_util import unraveled
 from polyad.nans.watching import NanTrace
 from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate
-from polyad.primitives.views import full, reshape
+from polyad.primitives.views import flat, full
 from polyad.settings import config
-from polyad.shapes.polynomial import product
 from polyad.sparse import traced
 from polyad.sparse.knowledge import Pattern, Unknown
 from polyad.sparse.layouts import are_known, early
@@ -50,7 +49,7 @@ _MOST_SHAPES = 32
 
 def _joined(values: Sequence[Value]) -> Value:
     dtype = dtypes.promote(*(value.type[1:] for value in values))[0]
-    return concatenate([reshape(convert(value, dtype), (product(value.shape),)) for value in values], 0)
+    return concatenate([flat(convert(value, dtype)) for value in values], 0)
 
 
 def _is_data(leaf: Any) -> bool:

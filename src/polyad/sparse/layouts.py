@@ -17,20 +17,20 @@ from polyad.core import dtypes
 from polyad.core.size import size_value
 from polyad.core.staging import StagingTrace
 from polyad.core.trace import ROOT, Trace, Tracer, context, under
-from polyad.core.types import ArrayType, same_size
+from polyad.core.types import same_size
 from polyad.core.values import Concrete, Value, literal
 from polyad.lax.data_sizes import true_positions
 from polyad.linalg.sparse_orders import counting_order
-from polyad.linalg.sparse_products import rows_of, summed, taken
+from polyad.linalg.sparse_products import rows_of
 from polyad.linalg.sparse_rows import INDEX
 from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.checks import bind_size, check, require
 from polyad.primitives.cumulative import Cumulative, previous
 from polyad.primitives.elementwise import convert, eq, ne
-from polyad.primitives.gather import Scatter
+from polyad.primitives.gather import Scatter, summed, taken, tallied
 from polyad.primitives.reductions import reduce_axes
 from polyad.primitives.slicing import concatenate, slice_axis
-from polyad.primitives.views import Iota, full, reshape, zeros
+from polyad.primitives.views import Iota, reshape, zeros
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import depends_on_data
@@ -105,10 +105,6 @@ def _out_of_range(axis: str) -> str:
 def _offsets(lengths: Value) -> Value:
     start = zeros(lengths.type.with_shape((lengths.shape[0] + 1,)))
     return Scatter(None, (0,))(start, Cumulative("add", 0)(lengths), literal(1, dtypes.INT64))
-
-
-def _indptr(rows: Value, height: Dim) -> Value:
-    return _offsets(summed(full(ArrayType(rows.shape, INDEX), 1), rows, height))
 
 
 def _once(method: Callable[[Layout], T]) -> Callable[[Layout], T]:
@@ -240,7 +236,8 @@ def assembled(rows: Value, columns: Value, shape: tuple[Dim, Dim]) -> tuple[Layo
         order, is_first = _sorted(rows, columns, shape)
         firsts = taken(order, true_positions(is_first))
         places = summed(Cumulative("add", 0)(convert(is_first, INDEX)) - 1, order, rows.shape[0])
-        return Layout(taken(columns, firsts), _indptr(taken(rows, firsts), shape[0]), shape[1], True), places
+        indices, indptr = taken(columns, firsts), _offsets(tallied(taken(rows, firsts), shape[0], INDEX))
+        return Layout(indices, indptr, shape[1], True), places
 
     with early(rows, columns, *shape):
         return context.trace.remembered((assembled, rows, columns, shape), assemble)
@@ -250,7 +247,7 @@ def arranged(rows: Value, columns: Value, shape: tuple[Dim, Dim], is_canonical: 
     """The entries by rows, and else in their order, with where each comes from. Their number stays as it is."""
     with early(rows, columns, *shape):
         order = counting_order(rows, shape[0])
-        return Layout(taken(columns, order), _indptr(rows, shape[0]), shape[1], is_canonical), order
+        return Layout(taken(columns, order), _offsets(tallied(rows, shape[0], INDEX)), shape[1], is_canonical), order
 
 
 def check_places(rows: Value, columns: Value, shape: tuple[Dim, Dim]) -> None:

@@ -25,11 +25,11 @@ from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary, with_boundaries
 from polyad.lax.data_sizes import unravel
 from polyad.lax.operands import one_axis, promoted
-from polyad.linalg.sparse_products import summed, taken
 from polyad.linalg.sparse_rows import INDEX
 from polyad.numpy.arguments import forbid, refuse, require_at_least
 from polyad.primitives.elementwise import convert, eq, ne, select
-from polyad.primitives.views import full, move_axis, reshape, zeros
+from polyad.primitives.gather import summed, taken
+from polyad.primitives.views import flat, full, move_axis, reshape, zeros
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import larger, smaller
 from polyad.shapes.polynomial import Dim, Symbol, product
@@ -359,7 +359,7 @@ class csr_array:
             places = convert(layout.indices, dtypes.INT64) * size_value(across)
             if down != 0:
                 places += convert(layout.rows(), dtypes.INT64) * size_value(down)
-            return function(Array(matrix.data), Array(taken(reshape(x, (product(sizes),)), places)))
+            return function(Array(matrix.data), Array(taken(flat(x), places)))
 
         return self._with_data(scaled)
 

@@ -16,13 +16,13 @@ from polyad.core.staging import replay, stage_closed
 from polyad.core.types import ArrayType
 from polyad.core.values import Concrete, NDArray, Value
 from polyad.ir.expressions import DType
-from polyad.linalg.sparse_products import taken
 from polyad.primitives.elementwise import convert, eq
+from polyad.primitives.gather import taken
 from polyad.primitives.markers import Seed, Settle
 from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.slicing import Embed, concatenate
-from polyad.primitives.views import Iota, mapped, reshape, tangent_of, zeros
-from polyad.shapes.polynomial import Dim, product
+from polyad.primitives.views import Iota, flat, mapped, tangent_of, zeros
+from polyad.shapes.polynomial import Dim
 from polyad.sparse.colouring import Passes, count
 from polyad.transforms.batch import replay_batched, stage_example
 from polyad.transforms.jvp import jvp
@@ -41,7 +41,7 @@ def _images(apply: Callable[[Value], Value], colours: Value, total: Dim, dtype: 
         images = mapped(total, replay_batched(program, total, inputs)[0])
     else:
         (images,) = loop_over_examples(program, total, inputs)
-    return reshape(images, (product(images.shape),))
+    return flat(images)
 
 
 def narrow(numbers: NDArray) -> NDArray:

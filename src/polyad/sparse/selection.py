@@ -11,18 +11,12 @@ from polyad.core import dtypes
 from polyad.core.array import Array, as_value, borrow
 from polyad.core.values import Value
 from polyad.lax.windows import as_indices, bounded
-from polyad.numpy.arguments import flat
+from polyad.numpy.index_terms import WHOLE, is_whole
 from polyad.primitives.support import broadcast_shapes
-from polyad.primitives.views import Iota, broadcast_to, reshape
+from polyad.primitives.views import Iota, broadcast_to, flat, reshape
 from polyad.shapes.polynomial import Dim
 from polyad.sparse.layouts import early
 from polyad.sparse.stored import Stored
-
-_ALL = slice(None)
-
-
-def _is_all(index: Any) -> bool:
-    return isinstance(index, slice) and index.start is index.stop is index.step is None
 
 
 def _positions(index: Any, axis: int, size: Dim) -> Value:
@@ -45,7 +39,7 @@ def selected(matrix: Stored, key: Any) -> Stored | Value:
     terms = list(key) if isinstance(key, tuple) else [key]
     if (given := [term for term in terms if term is not ...]) and (len(given) > 2 or any(x is None for x in given)):
         raise IndexError(f"a sparse matrix takes an index for its rows and one for its columns, but got {key!r}")
-    first, second = [_ALL, *given] if len(given) == 1 and terms[0] is ... else [*given, _ALL, _ALL][:2]
+    first, second = [WHOLE, *given] if len(given) == 1 and terms[0] is ... else [*given, WHOLE, WHOLE][:2]
     rows, columns = (_positions(x, k, matrix.layout.shape[k]) for k, x in enumerate((first, second)))
     if type(first) is not slice and type(second) is not slice:
         if not (rows.shape[1:] == (1,) and columns.shape[:-1] in ((), (1,)) and columns.ndim):
@@ -55,8 +49,8 @@ def selected(matrix: Stored, key: Any) -> Stored | Value:
             return reshape(matrix.at(*places), shape)
     elif max(rows.ndim, columns.ndim) > 1:
         raise IndexError("beside a slice, an index of a sparse matrix has at most one dimension")
-    if not _is_all(first):
+    if not is_whole(first):
         matrix = matrix.of_rows(_flat(rows))
-    if not _is_all(second):
+    if not is_whole(second):
         matrix = matrix.transposed().of_rows(_flat(columns)).transposed()
     return matrix if rows.ndim and columns.ndim else as_value(pnp.ravel(Array(matrix.dense())))

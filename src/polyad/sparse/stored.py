@@ -11,15 +11,15 @@ from polyad.core.types import ArrayType
 from polyad.core.values import Value, literal
 from polyad.ir.tensors import identity_of
 from polyad.lax.data_sizes import true_positions, unravel
-from polyad.linalg.sparse_products import Factor, sparse_product, summed, taken
+from polyad.linalg.sparse_products import Factor, sparse_product
 from polyad.linalg.sparse_rows import INDEX
 from polyad.primitives.combiners import at_least_single
 from polyad.primitives.elementwise import convert, eq, ne, select
-from polyad.primitives.gather import Scatter
+from polyad.primitives.gather import Scatter, summed, taken, tallied
 from polyad.primitives.reductions import reduce_sum
 from polyad.primitives.slicing import concatenate
-from polyad.primitives.views import full, reshape, zeros
-from polyad.shapes.polynomial import Dim, product
+from polyad.primitives.views import flat, reshape, zeros
+from polyad.shapes.polynomial import Dim
 from polyad.sparse import gustavson, layouts
 from polyad.sparse.layouts import Layout, counted, early
 
@@ -30,7 +30,7 @@ def _as_number(x: Value) -> Value:
 
 
 class Stored(NamedTuple):
-    """Stored at one place stand for their sum."""
+    """Entries at one place stand for their sum."""
 
     layout: Layout
     data: Value
@@ -75,7 +75,7 @@ class Stored(NamedTuple):
         """The "max" or "min" along an axis. No entries may repeat."""
         layout, dtype = self.layout, self.data.dtype
         lines, size = convert(layout.rows() if axis else layout.indices, dtypes.INT64), layout.shape[1 - axis]
-        is_full = eq(summed(full(ArrayType(lines.shape, dtypes.INT64), 1), lines, size), size_value(layout.shape[axis]))
+        is_full = eq(tallied(lines, size), size_value(layout.shape[axis]))
         start = select(is_full, literal(identity_of(combine, dtype).value, dtype), 0)
         return Scatter(combine, (0,))(start, reshape(self.data, (layout.entries, 1)), lines)
 
@@ -100,7 +100,7 @@ def from_dense(x: Value) -> Stored:
         places = true_positions(mask)
         indptr, _ = counted(reduce_sum(convert(mask, dtypes.INT64), [1]), places.shape[0])
         layout = Layout(convert(unravel(places, x.shape)[1], INDEX), indptr, x.shape[1], True)
-        return Stored(layout, taken(reshape(x, (product(x.shape),)), places))
+        return Stored(layout, taken(flat(x), places))
 
 
 def added(a: Stored, b: Stored, add: Callable[[Value, Value], Value]) -> Stored:
@@ -117,7 +117,7 @@ def combined(a: Stored, b: Stored, function: Callable[[Value, Value], Value], in
     if not in_both:
         return Stored(union, function(*values))
     with early(*places, union.entries):
-        first, second = (summed(full(ArrayType(own.shape, dtypes.BOOL), True), own, union.entries) for own in places)
+        first, second = (tallied(own, union.entries, dtypes.BOOL) for own in places)
         layout, sources = union.filtered(first & second)
     return Stored(layout, function(*(taken(x, sources) for x in values)))
 

@@ -16,12 +16,12 @@ from polyad.lax.operands import many_axes
 from polyad.linalg import determinants, elimination
 from polyad.linalg.matrices import as_column, identity, product
 from polyad.numpy import reductions
-from polyad.numpy.arguments import check_choice, flat
+from polyad.numpy.arguments import check_choice
 from polyad.numpy.linalg.factors import svdvals
 from polyad.numpy.linalg.norms import matrix_norm
 from polyad.numpy.logic import isnan, where
 from polyad.primitives.support import without
-from polyad.primitives.views import reshape, transpose
+from polyad.primitives.views import flat, reshape, transpose
 from polyad.shapes import polynomial
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import Guard, decide_for_large

@@ -183,8 +183,8 @@ def hessenberg(a: Any, *, calc_q: bool = False, overwrite_a: bool = False, check
     if not calc_q:
         return h
     # Each reflector starts a row lower than in QR. A first one that does nothing puts them in their places.
-    before = [(0, 0)] * (scalars.ndim - 1) + [(1, 0)]
-    return h, linalg.householder_product(pnp.roll(packed, 1, -1), pnp.pad(scalars, before)[..., : packed.shape[-1]])
+    scalars = pnp.pad(scalars, {-1: (1, 0)})[..., : packed.shape[-1]]
+    return h, linalg.householder_product(pnp.roll(packed, 1, -1), scalars)
 
 
 @boundary

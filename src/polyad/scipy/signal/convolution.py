@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import polyad.numpy as pnp
 from polyad import lax
@@ -12,18 +12,14 @@ from polyad.core.size import as_size
 from polyad.diagnostics.tracebacks import boundary
 from polyad.lax.operands import many_axes
 from polyad.numpy.arguments import check_choice, dims, require_at_least
+from polyad.numpy.convolution import Stretch, convolved_directly
 from polyad.numpy.creation import common
 from polyad.shapes.atoms import floordiv, maximum, minimum
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import at_least
-from polyad.shapes.polynomial import Dim, estimate, product
+from polyad.shapes.polynomial import Dim
 
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
-
-
-class _Stretch(NamedTuple):
-    start: Dim
-    length: Dim
 
 
 def _operands(who: str, in1: Any, in2: Any) -> list[Array]:
@@ -35,29 +31,17 @@ def _operands(who: str, in1: Any, in2: Any) -> list[Array]:
     return [x, w]
 
 
-def _stretches(who: str, x: Array, w: Array, mode: str, axes: Sequence[int], late: bool = False) -> list[_Stretch]:
+def _stretches(who: str, x: Array, w: Array, mode: str, axes: Sequence[int], late: bool = False) -> list[Stretch]:
     """A filter of even length has no middle. "same" takes the earlier of the two unless it is `late`."""
     check_choice(who, "mode", mode, ("full", "same", "valid"))
     sizes = [(dims(x)[axis], dims(w)[axis]) for axis in axes]
     if mode == "full":
-        return [_Stretch(0, m + n - 1) for m, n in sizes]
+        return [Stretch(0, m + n - 1) for m, n in sizes]
     if mode == "same":
-        return [_Stretch(floordiv(n if late else n - 1, 2), m) for m, n in sizes]
+        return [Stretch(floordiv(n if late else n - 1, 2), m) for m, n in sizes]
     if len(sizes) > 1 and not (all(at_least(m, n) for m, n in sizes) or all(at_least(n, m) for m, n in sizes)):
         raise ShapeError(f'{who}: in mode "valid" one array must fit inside the other, unlike {dims(x)} and {dims(w)}')
-    return [_Stretch(minimum(m, n) - 1, maximum(m, n) - minimum(m, n) + 1) for m, n in sizes]
-
-
-def _directly(x: Array, w: Array, stretches: Sequence[_Stretch]) -> Array:
-    if not x.ndim:
-        return x * w
-    if estimate(product(dims(w))) > estimate(product(dims(x))):  # The work is the result's size times the filter's.
-        x, w = w, x
-    padding = [
-        (as_size(n - 1 - start), as_size(start + length - m))
-        for m, n, (start, length) in zip(dims(x), dims(w), stretches, strict=True)
-    ]
-    return lax.squeeze(lax.conv_general_dilated(x[None, None], pnp.flip(w)[None, None], [1] * x.ndim, padding), (0, 1))
+    return [Stretch(minimum(m, n) - 1, maximum(m, n) - minimum(m, n) + 1) for m, n in sizes]
 
 
 def _quick_length(least: Dim) -> int:
@@ -84,7 +68,11 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Arr
 
 def _by_method(who: str, x: Array, w: Array, mode: str, method: str) -> Array:
     check_choice(who, "method", method, ("auto", "direct", "fft"))
-    return fftconvolve(x, w, mode) if method == "fft" else _directly(x, w, _stretches(who, x, w, mode, range(x.ndim)))
+    return (
+        fftconvolve(x, w, mode)
+        if method == "fft"
+        else convolved_directly(x, w, _stretches(who, x, w, mode, range(x.ndim)))
+    )
 
 
 @boundary
@@ -110,11 +98,11 @@ def _planar(who: str, x: Array, w: Array, mode: str, boundary: str, fillvalue: A
         raise ShapeError(f"{who} takes matrices, but got shapes {dims(x)} and {dims(w)}")
     stretches = _stretches(who, x, w, mode, (0, 1), late)
     if mode == "valid" or (boundary == "fill" and isinstance(fillvalue, int | float) and fillvalue == 0):
-        return _directly(x, w, stretches)
+        return convolved_directly(x, w, stretches)
     filling = {"constant_values": fillvalue} if boundary == "fill" else {}
     extended = pnp.pad(x, [(n - 1, n - 1) for n in w.shape], _BOUNDARIES[boundary], **filling)
-    moved = [_Stretch(start + n - 1, length) for n, (start, length) in zip(dims(w), stretches, strict=True)]
-    return _directly(extended, w, moved)
+    moved = [Stretch(start + n - 1, length) for n, (start, length) in zip(dims(w), stretches, strict=True)]
+    return convolved_directly(extended, w, moved)
 
 
 @boundary

@@ -93,10 +93,6 @@ def _signals(axis: int, *given: Any) -> list[Array]:
     return [pnp.moveaxis(pnp.astype(x, pnp.promote_types(x.dtype, pnp.float32)), axis, -1) for x in signals]
 
 
-def _pad_time(x: Array, before: int, after: int, **how: Any) -> Array:
-    return pnp.pad(x, [*[(0, 0)] * (x.ndim - 1), (before, after)], **how)
-
-
 @boundary
 def stft(
     x: Any,
@@ -120,9 +116,9 @@ def stft(
     (signal,) = _signals(axis, x)
     segments = _segments("stft", signal, window, _segment_length("stft", signal, window, nperseg), noverlap, nfft)
     if boundary is not None:
-        signal = _pad_time(signal, segments.length // 2, segments.length // 2, **_BOUNDARIES[boundary])
+        signal = pnp.pad(signal, {-1: segments.length // 2}, **_BOUNDARIES[boundary])
     if padded:
-        signal = _pad_time(signal, 0, (segments.length - signal.shape[-1]) % segments.step)
+        signal = pnp.pad(signal, {-1: (0, (segments.length - signal.shape[-1]) % segments.step)})
     onesided = return_onesided and not pnp.iscomplexobj(signal)
     spectra = segments.spectra(signal, detrend, onesided) / abs(pnp.sum(segments.window))
     starts = pnp.arange(spectra.shape[-2], dtype=segments.window.dtype) * segments.step
@@ -157,7 +153,7 @@ def istft(
     pieces = (pnp.fft.irfft if input_onesided else pnp.fft.ifft)(spectra, nfft)[..., : segments.length]
 
     squares = segments.window**2
-    cover = pnp.sum(_pad_time(squares, 0, -segments.length % segments.step).reshape(-1, segments.step), 0)
+    cover = pnp.sum(pnp.pad(squares, (0, -segments.length % segments.step)).reshape(-1, segments.step), 0)
     gaps = "istft: the windows leave gaps, so the signal cannot be recovered. Overlap them more."
     forbid(pnp.min(cover) <= 1e-10, ValueError, gaps)
 
@@ -204,7 +200,7 @@ def csd(
     check_choice("csd", "average", average, ("mean", "median"))
     signals = _signals(axis, x) if y is None else _signals(axis, x, y)
     longest = as_size(maximum(dims(signals[0])[-1], dims(signals[-1])[-1]))
-    signals = [_pad_time(signal, 0, longest - signal.shape[-1]) for signal in signals]
+    signals = [pnp.pad(signal, {-1: (0, longest - signal.shape[-1])}) for signal in signals]
     segments = _segments("csd", signals[0], window, _segment_length("csd", signals[0], window, nperseg), noverlap, nfft)
     onesided = return_onesided and not pnp.iscomplexobj(signals[0])
     spectra = [segments.spectra(signal, detrend, onesided) for signal in signals]

@@ -25,9 +25,10 @@ from polyad.flatten_util import unraveled
 from polyad.lax.elementwise import stop_gradient
 from polyad.lax.operands import promoted
 from polyad.lax.solvers import linear_solve
-from polyad.numpy.arguments import check_choice, flat
+from polyad.numpy.arguments import check_choice
 from polyad.primitives.elementwise import convert
 from polyad.primitives.slicing import concatenate
+from polyad.primitives.views import flat
 from polyad.scipy.sparse import krylov
 from polyad.scipy.sparse.krylov import Method, Operator
 from polyad.shapes.errors import ShapeError
