@@ -57,7 +57,7 @@ def add_operators(cls: type, members: Mapping[str, Any]) -> None:
     """Python looks for `x + y` in the class of `x`, but what it does is written in terms of that class.
 
     `primitives.elementwise` gives `Value` its operators, `numpy.methods` gives `Array` its operators and methods,
-    and `numpy.ragged` gives `Ragged` its own.
+    `numpy.ragged` gives `Ragged` its own, and `sparse.arithmetic` gives `csr_array` its elementwise ones.
     """
     for name, member in members.items():
         setattr(cls, name, member)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -21,15 +21,14 @@ from polyad.core.array import Array, as_value, type_of
 from polyad.core.size import Size, as_size, size_value
 from polyad.core.trace import ROOT, Trace, context, under
 from polyad.core.types import ArrayType, same_shape, same_size
-from polyad.core.values import Value
 from polyad.diagnostics.tracebacks import boundary, with_boundaries
 from polyad.lax.data_sizes import unravel
 from polyad.lax.operands import one_axis, promoted
 from polyad.linalg.sparse_rows import INDEX
-from polyad.numpy.arguments import forbid, refuse, require_at_least
+from polyad.numpy.arguments import refuse, require_at_least
 from polyad.primitives.elementwise import convert, eq, ne, select
-from polyad.primitives.gather import summed, taken
-from polyad.primitives.views import flat, full, move_axis, reshape, zeros
+from polyad.primitives.gather import summed
+from polyad.primitives.views import full, move_axis, reshape, zeros
 from polyad.shapes.errors import ShapeError
 from polyad.shapes.guards import larger, smaller
 from polyad.shapes.polynomial import Dim, Symbol, product
@@ -64,13 +63,8 @@ def _made(data: Any, parts: Parts, turned: Trace | None = None) -> csr_array:
     return matrix
 
 
-def _is_dense(x: Any) -> bool:
+def is_dense(x: Any) -> bool:
     return isinstance(x, int | float | complex | list | tuple | Size) or is_array_like(x)
-
-
-def _operand(x: Any) -> Any:
-    """A Python number stays one, so that it takes the matrix's precision."""
-    return x if isinstance(x, int | float | complex) else Array(numbers(x))
 
 
 def _from(given: Any, shape: tuple[Dim, Dim] | None, dtype: Any) -> Stored:
@@ -289,13 +283,13 @@ class csr_array:
 
     def __matmul__(self, other: Any) -> Any:
         if issparse(other):
-            a, b = _promoted(self, other)
+            a, b = at_one_dtype(self, other)
             if not same_size(a.layout.width, b.layout.height):
                 raise ShapeError(
                     f"matmul: cannot multiply sparse matrices of shapes {a.layout.shape} and {b.layout.shape}"
                 )
             return wrapped(a.times_sparse(b))
-        if not _is_dense(other):
+        if not is_dense(other):
             return NotImplemented
         x = numbers(other)
         if x.ndim < 3:
@@ -305,7 +299,7 @@ class csr_array:
     def __rmatmul__(self, other: Any) -> Any:
         if issparse(other):
             return as_matrix(other) @ self
-        if not _is_dense(other):
+        if not is_dense(other):
             return NotImplemented
         x = numbers(other)
         if x.ndim < 2:
@@ -313,103 +307,18 @@ class csr_array:
         return pnp.moveaxis(self._times(Array(move_axis(x, x.ndim - 1, 0)), True), 0, -1)
 
     def dot(self, other: Any) -> Any:
-        return self * other if _is_dense(other) and not numbers(other).ndim else self @ other
+        return self * other if is_dense(other) and not numbers(other).ndim else self @ other
 
-    # Elementwise arithmetic.
+    # Elementwise arithmetic is filled in by `arithmetic`.
 
-    def _pair(self, other: Any, who: str) -> tuple[Stored, Stored]:
-        a, b = _promoted(self, other)
-        if not same_shape(a.layout.shape, b.layout.shape):
-            raise ShapeError(f"{who}: sparse matrices have shapes {a.layout.shape} and {b.layout.shape}, which differ")
-        return a, b
+    if TYPE_CHECKING:
 
-    def _summed(self, other: Any, function: Function) -> Any:
-        if issparse(other):
-            return wrapped(stored.added(*self._pair(other, "add"), _on_values(function)))
-        if not _is_dense(other):
-            return NotImplemented
-        if numbers(other).ndim:
-            return function(self.toarray(), _operand(other))
-        if not (isinstance(other, int | float | np.number) and other == 0):  # `sum` starts from 0.
-            raise NotImplementedError("adding a scalar to a sparse matrix would fill it; use a.toarray() or eye_array")
-        return self._linear(lambda data: function(data, pnp.zeros_like(data)))
+        def __getattr__(self, name: str) -> Any: ...
+        def __neg__(self) -> csr_array: ...
+        def __abs__(self) -> csr_array: ...
+        def __add__(self, other: Any) -> Any: ...
 
-    def __add__(self, other: Any) -> Any:
-        return self._summed(other, operator.add)
-
-    def __sub__(self, other: Any) -> Any:
-        return self._summed(other, operator.sub)
-
-    def __rsub__(self, other: Any) -> Any:
-        return self._summed(other, lambda ours, theirs: theirs - ours)
-
-    def _scaled(self, other: Any, function: Function) -> Any:
-        """By a dense array that broadcasts to this shape. It is read only where there are entries."""
-        if not _is_dense(other):
-            return NotImplemented
-        if not (x := numbers(other)).ndim:
-            return self._linear(lambda data: function(data, _operand(other)))
-        sizes = (1,) * (2 - x.ndim) + x.shape
-        if x.ndim > 2 or not all(k == 1 or same_size(k, own) for k, own in zip(sizes, self._shape, strict=True)):
-            raise ShapeError(f"an array of shape {x.shape} does not broadcast to a sparse matrix's, {self._shape}")
-        strides = [0 if size == 1 else stride for size, stride in zip(sizes, (sizes[1], 1), strict=True)]
-
-        def scaled(matrix: Stored) -> Any:
-            layout, (down, across) = matrix.layout, strides[:: 1 if self._turned is None else -1]
-            places = convert(layout.indices, dtypes.INT64) * size_value(across)
-            if down != 0:
-                places += convert(layout.rows(), dtypes.INT64) * size_value(down)
-            return function(Array(matrix.data), Array(taken(flat(x), places)))
-
-        return self._with_data(scaled)
-
-    def __mul__(self, other: Any) -> Any:
-        if not issparse(other):
-            return self._scaled(other, operator.mul)
-        return wrapped(stored.combined(*self._pair(other, "multiply"), _on_values(operator.mul), in_both=True))
-
-    def multiply(self, other: Any) -> csr_array:
-        """The elementwise product."""
-        return self * other  # type: ignore[no-any-return]
-
-    def __truediv__(self, other: Any) -> Any:
-        return self.toarray() / as_matrix(other).toarray() if issparse(other) else self._scaled(other, operator.truediv)
-
-    def __neg__(self) -> csr_array:
-        return self._linear(operator.neg)
-
-    def __abs__(self) -> csr_array:
-        return self._elementwise(abs)
-
-    def power(self, n: Any, dtype: Any = None) -> csr_array:
-        """Each element to a positive power."""
-        if (exponent := numbers(n)).ndim:
-            raise ShapeError(f"the power of a sparse matrix must be a scalar, but is {exponent.type}")
-        with early(exponent):
-            forbid(
-                pnp.real(Array(exponent)) <= 0, ValueError, "a power that is not positive would fill a sparse matrix"
-            )
-        return (self if dtype is None else self.astype(dtype))._elementwise(lambda data: data**n)
-
-    def _against(self, other: Any, function: Function) -> Any:
-        """It is dense if the other is a dense array, or a scalar with which the function would fill the matrix."""
-        if issparse(other):
-            if function(0, 0):
-                raise TypeError("this comparison would fill a sparse matrix. Test (a != b).nnz, or use toarray()")
-            return wrapped(stored.combined(*self._pair(other, function.__name__), _on_values(function)))
-        if not _is_dense(other):
-            return NotImplemented
-        if isinstance(other, int | float | np.number) and not function(0, other):
-            return self._elementwise(lambda data: function(data, other))
-        return function(self.toarray(), _operand(other))
-
-    def maximum(self, other: Any) -> Any:
-        return self._against(other, np.maximum)
-
-    def minimum(self, other: Any) -> Any:
-        return self._against(other, np.minimum)
-
-    __radd__, __rmul__, __pow__ = __add__, __mul__, power
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __pow__ = __add__
 
     # Reductions.
 
@@ -470,40 +379,12 @@ class csr_array:
         return pnp.sum(self.diagonal(offset))
 
 
-def _on_values(function: Function) -> Callable[[Value, Value], Value]:
-    return lambda x, y: as_value(function(Array(x), Array(y)))
-
-
-def _promoted(a: csr_array, b: Any) -> tuple[Stored, Stored]:
+def at_one_dtype(a: csr_array, b: Any) -> tuple[Stored, Stored]:
     first, second = a._stored(), as_matrix(b)._stored()
     x, y = promoted(Array(first.data), Array(second.data))
     return Stored(first.layout, x), Stored(second.layout, y)
 
 
-def _comparison(function: Function) -> Function:
-    def compare(self: csr_array, other: Any) -> Any:
-        if isinstance(result := self._against(other, function), csr_array):
-            result.eliminate_zeros()
-        return result
-
-    return compare
-
-
-def _method(function: Function) -> Function:
-    def method(self: csr_array) -> csr_array:
-        return self._elementwise(function)
-
-    method.__doc__ = f"`{function.__name__}` of each element."
-    return method
-
-
-for _name in "eq", "ne", "lt", "le", "gt", "ge":
-    setattr(csr_array, f"__{_name}__", _comparison(getattr(operator, _name)))
-_KEEP_ZERO = (
-    "arcsin arcsinh arctan arctanh ceil deg2rad expm1 floor log1p rad2deg rint sign sin sinh sqrt tan tanh trunc"
-)
-for _name in _KEEP_ZERO.split():
-    setattr(csr_array, _name, _method(getattr(pnp, _name)))
 csr_array.__module__ = "polyad.sparse"  # Pickles name it, and must outlive this file.
 with_boundaries(csr_array)
 
