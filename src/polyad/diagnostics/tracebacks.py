@@ -136,6 +136,7 @@ def with_boundaries(cls: C, constructor: bool = True) -> C:
         function = member.__func__ if bound else member
         if (wanted or (constructor and name == "__init__")) and _is_unguarded(function):
             guard = boundary(function)
-            guard.__module__, guard.__qualname__ = cls.__module__, f"{cls.__qualname__}.{name}"  # For pickle.
+            # Pickle finds a bound method again by the first, and the function by the other two.
+            guard.__name__, guard.__module__, guard.__qualname__ = name, cls.__module__, f"{cls.__qualname__}.{name}"
             setattr(cls, name, type(member)(guard) if bound else guard)
     return cls

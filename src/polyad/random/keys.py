@@ -41,7 +41,12 @@ _DTYPE: DType = np.dtype((prng_key, [(_THREEFRY, UINT64)]))
 
 def _moving(name: str) -> Callable[..., Key]:
     """A method of `Array` that only moves elements."""
-    return lambda self, *args, **kwargs: Key(getattr(self._words, name)(*args, **kwargs))
+
+    def method(self: Key, *args: Any, **kwargs: Any) -> Key:
+        return Key(getattr(self._words, name)(*args, **kwargs))
+
+    method.__name__ = name  # For pickle.
+    return method
 
 
 class Key(Array):
