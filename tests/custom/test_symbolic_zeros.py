@@ -83,3 +83,22 @@ def test_an_integer_result_stays_shared_under_vmap():
     batched = pa.vmap(step, (0, None), (0, None))
     assert batched(X, 1)[1] == 2
     np.testing.assert_array_equal(pa.grad(lambda x: pa.jit(batched)(x, 1)[0].sum())(X), [2, 2])
+
+
+@pytest.mark.parametrize("symbolic_vjp", [False, True])
+@pytest.mark.parametrize("jvp_first", [False, True])
+def test_each_of_two_rules_keeps_its_own_choice_of_symbolic_zeros(jvp_first, symbolic_vjp):
+    def forward(x):
+        assert hasattr(x, "perturbed") == symbolic_vjp
+        return 2 * (x.value if symbolic_vjp else x), None
+
+    double = pa.custom_vjp(lambda x: 2 * x)
+    setters = [
+        lambda: double.defvjp(forward, lambda _, c: (3 * c,), symbolic_zeros=symbolic_vjp),
+        lambda: double.defjvp(lambda xs, ts: (2 * xs[0], 5 * ts[0]), symbolic_zeros=not symbolic_vjp),
+    ]
+    for setter in reversed(setters) if jvp_first else setters:
+        setter()
+    for slope in pa.grad(double), pa.grad(pa.jit(double)):
+        assert slope(1.0) == 3
+    assert pa.jvp(double, (1.0,), (1.0,))[1] == 5

@@ -59,7 +59,7 @@ class _WithRules:
         self._nondiff = sorted({*as_positions(nondiff_argnums), *map(names.index, named)})
         self._jvp: _Forward | None = None
         self._vjp: tuple[Function, Function] | None = None
-        self._symbolic = False
+        self._symbolic = False  # Of the rule that a derivative starts from: the VJP rule, if there is one.
 
     def defjvp(self, jvp: Function, symbolic_zeros: bool = False) -> Function:
         """Set the rule `jvp(*nondiff, primals, tangents) -> (result, tangent)`. It can be used as a decorator.
@@ -67,7 +67,8 @@ class _WithRules:
         With `symbolic_zeros`, a tangent that is known to be zero is a `SymbolicZero`, and the rule may return those.
         """
         check_callable("defjvp", jvp)
-        self._symbolic = symbolic_zeros
+        if not self._vjp:
+            self._symbolic = symbolic_zeros
 
         def forward(static: Sequence[Any], primals: tuple[Any, ...], tangents: Sequence[Value | None]) -> Any:
             values, structure = to_values(primals, "primals")
