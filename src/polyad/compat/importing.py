@@ -27,6 +27,7 @@ _SOURCES = {
     **{f"jax.{name}": f"polyad.{name}" for name in _NAMESPACES},
     "jax._src.checkify": "polyad.checkify",
     "jax.experimental.checkify": "polyad.checkify",
+    "jax.experimental.sparse": "polyad.compat.sparse.functions",
     **dict.fromkeys(_PICKLED, "polyad.compat.pickles"),
     "jax._src.flatten_util": "polyad.flatten_util",  # blackjax imports this.
 }

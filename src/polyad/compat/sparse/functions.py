@@ -19,6 +19,13 @@ from polyad.compat.sparse.entries import Entries
 from polyad.core.array import Array
 from polyad.primitives.support import replaced
 
+__all__ = [
+    "bcoo_concatenate", "bcoo_dot_general", "bcoo_dot_general_sampled", "bcoo_extract", "bcoo_fromdense",
+    "bcoo_multiply_dense", "bcoo_multiply_sparse", "bcoo_reduce_sum", "bcoo_reshape", "bcoo_sort_indices",
+    "bcoo_sum_duplicates", "bcoo_todense", "bcoo_transpose", "bcsr_dot_general", "bcsr_fromdense", "bcsr_todense",
+    "empty", "eye", "random_bcoo", "todense",
+]  # fmt: skip
+
 bcoo_fromdense, bcsr_fromdense = BCOO.fromdense, BCSR.fromdense
 
 
