@@ -28,21 +28,18 @@ from polyad.primitives.slicing import Embed, Slice
 from polyad.shapes.atoms import maximum, minimum
 from polyad.shapes.bounds import nonnegative
 from polyad.shapes.errors import ShapeError
-from polyad.shapes.guards import SizeScope
+from polyad.shapes.guards import LARGE, SizeScope
 from polyad.shapes.polynomial import Dim, Shape, Symbol, substitute
 from polyad.trees import FlatFunction, Structure, from_values, leaf_names, to_values
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-# Beyond every offset in a real program, so that `x[k:]` has size `n - k`.
-_LARGE = 1 << 40
 
 
 def _check_results(
     declaration: Declaration, specs: Any, types: Sequence[ArrayType], result: Structure, own: Mapping[Symbol, Symbol]
 ) -> None:
     """Raise unless the results have the declared shapes once every size is large. `own` are the trace's symbols."""
-    large = {symbol: symbol + _LARGE for symbol in own.values()}
+    large = {symbol: symbol + LARGE for symbol in own.values()}  # So that `x[k:]` has size `n - k`.
     try:
         spread = trees.spread(specs, result, "the spec of the result")
     except ValueError as error:

@@ -26,7 +26,7 @@ from polyad.primitives.checks import WrapCheck
 from polyad.primitives.views import mapped, move_axis, tangent_of
 from polyad.shapes.polynomial import Dim
 from polyad.transforms.batch import batch_program
-from polyad.transforms.grid import in_a_body
+from polyad.transforms.grid import GridTrace
 from polyad.transforms.jvp import jvp_program, pair_up
 from polyad.transforms.partial_eval import Flags, partial_eval_program, recompute
 from polyad.transforms.residuals import worth_repeating
@@ -61,7 +61,7 @@ class Body(NamedTuple):
         found = []
         for equation in self.program.equations:
             fixed = all(type(term) is Literal or term in same for term in equation.operands)
-            if isinstance(equation.primitive, WrapCheck) and in_a_body(context.trace):
+            if isinstance(equation.primitive, WrapCheck) and context.trace.is_within(GridTrace):
                 same.discard(equation.operands[2])  # Index notation must find the read after its check.
             elif fixed and not equation.primitive.effect and self.program.bound_symbols.isdisjoint(equation.symbols):
                 same.update(equation.results)

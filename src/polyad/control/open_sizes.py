@@ -21,7 +21,7 @@ from collections.abc import Sequence
 from polyad.control.cond import Cond
 from polyad.control.higher_order import sharing_constants
 from polyad.core import dtypes
-from polyad.core.program import Equation, Program, Term, Var, symbols_in
+from polyad.core.program import Equation, Program, Term, free_variables, symbols_in
 from polyad.core.size import size_value
 from polyad.core.staging import Closure, Environment, replay, stage_closed
 from polyad.core.types import ArrayType
@@ -58,13 +58,6 @@ def _cuts(branch: Program) -> list[int]:
     return cuts[::-1]
 
 
-def _free(equations: Sequence[Equation], outputs: Sequence[Term]) -> list[Var]:
-    """The variables that these use and do not define."""
-    defined = {var for equation in equations for var in equation.results}
-    used = dict.fromkeys([*(term for equation in equations for term in equation.operands), *outputs])
-    return [term for term in used if isinstance(term, Var) and term not in defined]
-
-
 class _Pieces(Environment):
     """A branch that has run up to its last cut, if it is `taken`."""
 
@@ -73,7 +66,7 @@ class _Pieces(Environment):
         self.values.update(zip(branch.inputs, operands, strict=True))
         self.outputs, start = branch.outputs, 0
         for cut in _cuts(branch):
-            handed = [var for var in _free(branch.equations[cut:], branch.outputs) if var not in self.values]
+            handed = [var for var in free_variables(branch.equations[cut:], branch.outputs) if var not in self.values]
             # A size such as k - 1 may be negative if the branch is not taken.
             shapes = [tuple(maximum(size, 0) for size in self.shape(var)) for var in handed]
             piece, given = self.piece(branch.equations[start:cut], handed, shapes)
@@ -86,8 +79,8 @@ class _Pieces(Environment):
         return term.type.with_sizes(self.sizes).shape
 
     def piece(self, equations: Sequence[Equation], outputs: Sequence[Term], shapes: Sequence[Shape]) -> Closure:
-        inputs = _free(equations, outputs)
-        program, given = Program(tuple(inputs), tuple(equations), tuple(outputs)), [self[var] for var in inputs]
+        inputs = free_variables(equations, outputs)
+        program, given = Program(inputs, tuple(equations), tuple(outputs)), [self[var] for var in inputs]
 
         def run(*values: Value) -> list[Value]:
             return _resized(replay(program, _resized(values, list(map(self.shape, inputs))), self.sizes), shapes)

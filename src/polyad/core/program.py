@@ -43,6 +43,13 @@ def symbols_in(terms: Iterable[Term]) -> frozenset[Symbol]:
     return symbols_of(*(dim for term in terms for dim in term.type.shape))
 
 
+def free_variables(equations: Sequence[Equation], outputs: Sequence[Term] = ()) -> tuple[Var, ...]:
+    """The variables that these use and do not define."""
+    defined = {var for equation in equations for var in equation.results}
+    used = dict.fromkeys([*(term for equation in equations for term in equation.operands), *outputs])
+    return tuple(term for term in used if isinstance(term, Var) and term not in defined)
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     inputs: tuple[Var, ...]
@@ -145,13 +152,13 @@ def _lines(program: Program, names: dict[Var, str]) -> list[str]:
     return [*lines, f"  return {', '.join(map(use, program.outputs))}".rstrip()]
 
 
-def check_program(program: Program, outer: frozenset[Symbol] | None = None) -> None:
+def check_program(program: Program) -> None:
     """Assert that variables and sizes are defined before use, and that every type is the inferred one."""
     if program.__dict__.get("_is_checked"):  # It may be called from many places.
         return
     program.__dict__["_is_checked"] = True
     defined = set(program.inputs)
-    sizes = set(program.symbols if outer is None else outer)
+    sizes = set(program.symbols)
     assert len(defined) == len(program.inputs), "an input appears twice"
     assert symbols_in(program.inputs) <= sizes, "an input's size is not defined"
     for equation in program.equations:

@@ -84,6 +84,10 @@ class Trace:
     def descends_from(self, other: Trace) -> bool:
         return self is other or (self.parent is not self and self.parent.descends_from(other))
 
+    def is_within(self, kind: type[Trace]) -> bool:
+        """Whether this trace, or one around it, is of that kind."""
+        return isinstance(self, kind) or (self.parent is not self and self.parent.is_within(kind))
+
     def process(self, primitive: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
         raise NotImplementedError
 

@@ -14,9 +14,8 @@ from polyad.control.higher_order import perturbed_of
 from polyad.core.errors import UnexpectedTracerError
 from polyad.core.lists import chop
 from polyad.core.primitive import Accumulator, Batched, Dual, Primitive
-from polyad.core.program import Program
 from polyad.core.staging import RULE, replay, stage
-from polyad.core.trace import Trace, Tracer, context, under
+from polyad.core.trace import Tracer, context, under
 from polyad.core.types import ArrayType
 from polyad.core.values import NDArray, Value
 from polyad.custom.rules import nonzero
@@ -25,7 +24,7 @@ from polyad.ir.tensors import Tensor
 from polyad.primitives.markers import Relay, absent, marked
 from polyad.primitives.views import ints, mapped, tangent_of, zeros
 from polyad.shapes.polynomial import Dim, Symbol
-from polyad.transforms.batch import batch_program
+from polyad.transforms.batch import batching_all_but
 from polyad.transforms.jvp import JVPTrace, JVPTracer, jvp
 from polyad.transforms.lower import lower_program
 from polyad.transforms.partial_eval import PartialEvalTrace
@@ -86,11 +85,7 @@ class LinearMap(Primitive):
 
     def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
         fixed, linear = chop(operands, self.fixed)
-
-        def batched(program: Program) -> Program:
-            varying = [operand.mapped for operand in fixed] + [True] * (len(program.inputs) - self.fixed)
-            return batch_program(program, size, varying, [True] * len(program.outputs))[0]
-
+        batched = batching_all_but(fixed, size)
         types = tuple(type.with_shape((size, *type.shape)) for type in self.types)
         primitive = replace(
             self, types=types, forward=self.forward.map(batched, size), backward=self.backward.map(batched, size)
@@ -133,10 +128,6 @@ def _seeing_primals(function: Function) -> Function:
     return run
 
 
-def _inside_derivative(trace: Trace) -> bool:
-    return isinstance(trace, JVPTrace) or (trace.parent is not trace and _inside_derivative(trace.parent))
-
-
 def linear_map(
     fixed: Sequence[Value],
     linear: Sequence[Value],
@@ -174,7 +165,7 @@ def linear_map(
         (dense, [*(x.type for x in fixed), *types]),
     ]
     # A plain first derivative has nothing traced to close over, and runs the user's code just once, on numbers.
-    scouting = not symbolic and (not concrete or _inside_derivative(context.trace))
+    scouting = not symbolic and (not concrete or context.trace.is_within(JVPTrace))
     scouted = [scout(f, inputs) for f, inputs in signatures if scouting and f is not derived]
     used = dict.fromkeys(value for found, _ in scouted for value in found)
     closed = [value for value in used if not concrete or isinstance(value, Tracer)]

@@ -16,7 +16,7 @@ from polyad.core.values import NDArray, Value
 from polyad.ir.tensors import Tensor
 from polyad.primitives.views import mapped, tangent_of, zeros
 from polyad.shapes.polynomial import Dim
-from polyad.transforms.batch import batch_program
+from polyad.transforms.batch import batching_all_but
 from polyad.transforms.jvp import jvp
 from polyad.transforms.lower import lower_program
 
@@ -79,8 +79,7 @@ class LinearSolve(HigherOrder):
 
     def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
         constants, b = chop(operands, self.constants)
-        varying = [constant.mapped for constant in constants] + [True] * len(b)
-        batched = self.map_programs(lambda p: batch_program(p, size, varying, [True] * len(p.outputs))[0])
+        batched = self.map_programs(batching_all_but(constants, size))
         results = batched.bind(*(constant.value for constant in constants), *(mapped(size, x) for x in b))
         return [Batched(result, True) for result in results]
 

@@ -13,7 +13,7 @@ from polyad.core.values import Value
 from polyad.primitives.views import mapped
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.threads import cached_property
-from polyad.transforms.batch import batch_program
+from polyad.transforms.batch import batching_all_but
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,8 @@ class Paired(Call):
     def batch(self, size: Dim, *operands: Batched) -> list[Batched]:
         assert self.inverse is not None
         count = len(operands) - len(self.inverse.outputs)
-        shared = [x.mapped for x in operands[:count]]
-
-        def batched(program: Program) -> Program:
-            varying = shared + [True] * (len(program.inputs) - count)
-            return batch_program(program, size, varying, [True] * len(program.outputs))[0]
-
         values = [x.value if k < count else mapped(size, x) for k, x in enumerate(operands)]
-        return [Batched(y, True) for y in self.map_programs(batched).bind(*values)]
+        return [Batched(y, True) for y in self.map_programs(batching_all_but(operands[:count], size)).bind(*values)]
 
     def pruned(self, used: Sequence[bool], operands: int) -> None:  # type: ignore[override]
         """The inverse takes all of the results."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -99,7 +97,7 @@ def _tiling(type: ArrayType, pieces: Sequence[Piece]) -> list[Piece] | None:
     for piece in sorted(pieces, key=lambda piece: not isinstance(piece[0], Slice)):
         if not isinstance(piece[0], Slice) or all(_apart(piece[0], other) for other, _ in chosen):
             chosen.append(piece)
-    spare = functools.reduce(operator.add, (product(piece.shape) for _, (piece, *_) in chosen), -product(type.shape))
+    spare = sum(product(piece.shape) for _, (piece, *_) in chosen) - product(type.shape)
     return chosen if chosen and at_least(spare, 0) and at_least(0, spare) else None
 
 

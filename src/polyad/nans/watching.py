@@ -146,10 +146,7 @@ def _has_nans(tree: Any) -> bool:
 
 
 def is_on() -> bool:
-    trace = context.trace
-    while trace.parent is not trace:
-        trace = trace.parent
-    return isinstance(trace, NanTrace)
+    return context.trace.is_within(NanTrace)
 
 
 def switch(enable: bool) -> None:

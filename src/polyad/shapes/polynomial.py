@@ -138,10 +138,7 @@ def _multiply(a: Dim, b: Dim) -> Dim:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    result: Dim = 1
-    for dim in dims:
-        result = result * dim
-    return result
+    return math.prod(dims)
 
 
 def symbols_of(*dims: Dim) -> frozenset[Symbol]:

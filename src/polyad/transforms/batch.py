@@ -13,7 +13,7 @@ from polyad.core.choices import Choices
 from polyad.core.errors import ConcretizationTypeError
 from polyad.core.hooks import hooks
 from polyad.core.primitive import Batched, Primitive
-from polyad.core.program import Equation, Program, Term, Var, symbols_in
+from polyad.core.program import Equation, Program, Term, free_variables, symbols_in
 from polyad.core.staging import Environment, open_choices, stage, stage_closed
 from polyad.core.trace import CustomJvpCall, under
 from polyad.core.types import ArrayType
@@ -121,14 +121,10 @@ def stretch_from(program: Program, start: int) -> tuple[int, Program]:
             f"vmap: a result's size differs between examples (see {program.equations[start].line}), so the "
             "results cannot be stacked. Reduce it or pad it inside the function."
         )
-    equations: Sequence[Equation] = program.equations[start:stop]
+    equations = program.equations[start:stop]
     defined = [var for equation in equations for var in equation.results]
     later = {term for equation in program.equations[stop:] for term in equation.operands}.union(program.outputs)
-    used = dict.fromkeys(term for equation in equations for term in equation.operands)
-    for var in defined:
-        used.pop(var, None)
-    inputs = tuple(term for term in used if isinstance(term, Var))
-    return stop, Program(inputs, tuple(equations), tuple(var for var in defined if var in later))
+    return stop, Program(free_variables(equations), equations, tuple(var for var in defined if var in later))
 
 
 def batch_program(
@@ -152,3 +148,13 @@ def batch_program(
         return stage_closed(batched, types), flags
 
     return program.derived(("batch", size, tuple(varying), forced), derive)
+
+
+def batching_all_but(first: Sequence[Batched], size: Dim) -> Callable[[Program], Program]:
+    """Gives a batch axis to every input and output of a program, except those of its `first` inputs that are shared."""
+
+    def batched(program: Program) -> Program:
+        varying = [x.mapped for x in first] + [True] * (len(program.inputs) - len(first))
+        return batch_program(program, size, varying, [True] * len(program.outputs))[0]
+
+    return batched

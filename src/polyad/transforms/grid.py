@@ -147,10 +147,10 @@ class GridTrace(Trace):
             return int(value.data)
         return own.index if (own := self.own(value)) else self._sizes.get(value)
 
-    def from_index(self, index: Dim, weak: bool = False) -> Gridded:
+    def from_index(self, index: Dim) -> Gridded:
         axes = _in_order(symbol for symbol in symbols_of(index) if isinstance(symbol, IndexVariable))
         with under(self.parent):
-            result = Gridded(self, convert(index_grid(axes, index), dtypes.INT64, weak), axes)
+            result = Gridded(self, convert(index_grid(axes, index), dtypes.INT64), axes)
         result.index = index
         return result
 
@@ -308,10 +308,6 @@ class GridTrace(Trace):
         for fault, failed in self._joined([x.faults for x in lifted]).items():
             self._batched(fault.check, [failed, fault.index])
         return [x.array for x in lifted]
-
-
-def in_a_body(trace: Trace) -> bool:
-    return isinstance(trace, GridTrace) or (trace.parent is not trace and in_a_body(trace.parent))
 
 
 def _in_order(axes: Iterable[IndexVariable]) -> Axes:

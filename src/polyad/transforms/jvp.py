@@ -34,7 +34,7 @@ class JVPTrace(Trace):
     copies = 2
 
     def dual(self, value: Value) -> Dual:
-        return value.dual if type(value) is JVPTracer and value.trace is self else Dual(value, None)
+        return value.dual if isinstance(value, JVPTracer) and value.trace is self else Dual(value, None)
 
     def lift(self, dual: Dual, line: Line | None = None) -> Value:
         if dual.tangent is None or not dtypes.is_inexact(dual.primal.dtype):

@@ -184,9 +184,6 @@ class Tape(JVPTrace):
 
     parent: PartialEvalTrace
 
-    def dual(self, value: Value) -> Dual:
-        return value.dual if isinstance(value, JVPTracer) and value.trace is self else Dual(value, None)
-
     def lift(self, dual: Dual, line: Line | None = None) -> Value:
         if (tracer := super().lift(dual, line)) is dual.primal or not self.parent.is_unknown(dual.tangent):
             return tracer
