@@ -21,7 +21,7 @@ from polyad.api.lowered import Lowered
 from polyad.api.pickling import FunctionLike
 from polyad.backends.devices import Device, device_of
 from polyad.control.call import call
-from polyad.core.array import borrow, type_of
+from polyad.core.array import Array, borrow, type_of
 from polyad.core.program import Program
 from polyad.core.staging import one_of
 from polyad.core.trace import ROOT, context
@@ -134,7 +134,8 @@ class Jitted(FunctionLike):
     def _compiled(self, example: Arguments, variant: Variant, at: Mapping[Symbol, Dim]) -> Callable[..., Any]:
         if not variant.reusable:
             raise TypeError(f"{self!r} closes over traced arrays, so compile it outside jit, grad and vmap")
-        device, no_static = self._device(variant.captured), Signature(self._fun, None, None)
+        device = self._device([*variant.captured, *(x._value for x in example.leaves if type(x) is Array)])
+        no_static = Signature(self._fun, None, None)
         self._prepare(variant, first_form(variant.program, device, at).program, device)
         names, structure = [place for place in example.dynamic if isinstance(place, str)], example.structure
         shortcuts: list[tuple[object, Callable[..., Any]]] = []  # With the settings of its time.

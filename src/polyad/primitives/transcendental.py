@@ -264,9 +264,11 @@ def _over_squares_in_x(tangent: Value, _: Value, x: Value, y: Value) -> Value:
 
 
 def _complex_atan2(y: Value, x: Value) -> Value:
+    """The logarithm of a number near 1 would lose the digits of a small angle."""
     factor = _balance(x, y)
     x, y = x * factor, y * factor
-    return -_times_i(log((x + _times_i(y)) / sqrt(_sum_of_squares(x, y))))
+    angle = -_times_i(log((x + _times_i(y)) / sqrt(_sum_of_squares(x, y))))
+    return select(complex_abs(angle) < 0.5, atan(y / x), angle)
 
 
 # x / (x*x + y*y)

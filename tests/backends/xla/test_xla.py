@@ -62,6 +62,29 @@ def test_a_warm_call_checks_its_arguments():
             assert found.device is place
 
 
+def test_a_warm_call_takes_numbers_and_numpy_arrays_and_sees_what_they_are():
+    f, w = pa.jit(lambda w, x, k: w * pa.tree.leaves(x)[0] * k), pa.device_put(np.float32([1, 2]), DEVICE)
+    swapped, calls = np.array([3, 4], ">f4"), [(np.float32([3, 4]), 2), (np.float64([3, 4]), 2), ([3.0, 4.0], 2.0)]
+    for x, k in [*calls, (swapped, 0.5), (np.float32([3, 4]), 2j), (np.float32([5, 0, 6])[::2], True)] * 2:
+        for _ in range(2):
+            expected = np.float32([1, 2]) * pa.tree.leaves(x)[0] * k
+            np.testing.assert_array_equal(f(w, x, k), expected, strict=True)
+    with pytest.raises(TypeError, match="jit: x"):
+        f(w, np.array(["a", "b"]), True)
+
+
+def test_a_warm_call_makes_room_for_a_size_from_data():
+    f = pa.jit(lambda x: x[x > 0], backend="xla")
+    for count in 3, 5, 30, 2:
+        np.testing.assert_array_equal(f(np.where(np.arange(40) < count, 1, 0)), np.ones(count))
+    assert f.stats().compiles == 2
+
+
+def test_what_is_compiled_ahead_runs_where_its_examples_are():
+    x = pa.device_put(np.ones(3), DEVICE)
+    assert pa.jit(pnp.sin).lower(x).compile()(x).device is DEVICE
+
+
 def test_a_loop_shows_xla_its_number_of_trips():
     """Or a card would be asked after each whether to go on."""
     text = pa.jit(lambda x, i: lax.fori_loop(0, 50, lambda _, y: y * y[i], x)).lower(np.ones(3), 1).as_text("stablehlo")
@@ -108,7 +131,7 @@ def test_operations_outside_jit():
 
 
 def test_a_large_array_changes_its_padding_on_the_device(monkeypatch):
-    monkeypatch.setattr("polyad.backends.xla.executable._MOST_BY_HOST", 0)
+    monkeypatch.setattr("polyad.backends.xla.arrays._MOST_BY_HOST", 0)
     x = pa.device_put(np.arange(11.0), DEVICE)
     y = pa.jit(lambda x: x + x.sum(), shapes=("(n,)",))(x)
     np.testing.assert_array_equal(pa.jit(lambda y: y[::-1], shapes="static")(y), np.arange(11.0)[::-1] + 55)

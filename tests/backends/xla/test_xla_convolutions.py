@@ -79,6 +79,16 @@ def test_other_types(case):
         np.testing.assert_allclose(*(np.asarray(y).astype(complex) for y in (found, expected)), error, error)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64])
+def test_integers_are_exact_and_wrap(dtype):
+    limits = np.iinfo(dtype)
+    x, w = (rng.integers(limits.min, limits.max, size, dtype, endpoint=True) for size in (700, 300))
+    correlate = lambda x, w: conv((1,), "VALID")(x[None, None], w[None, None])[0, 0]
+    compiled = pa.jit(correlate, shapes=("(n,)", "(k,)"), backend="xla")
+    assert "stablehlo.convolution" in compiled.lower(x, w).as_text("stablehlo")
+    np.testing.assert_array_equal(compiled(x, w), np.correlate(x, w), strict=True)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_no_window_is_stored(dtype):
     loss = lambda x, w: pnp.tanh(conv((1, 1), "SAME")(x, w)).sum()

@@ -1,4 +1,4 @@
-"""The functions that XLA lacks, over their whole range and at its edges."""
+"""The functions that XLA lacks or gets wrong, over their whole range and at its edges."""
 
 import itertools
 
@@ -8,6 +8,7 @@ import pytest
 from scipy import special
 
 import polyad as pa
+import polyad.numpy as pnp
 from polyad import lax
 
 rng = np.random.default_rng(0)
@@ -54,3 +55,27 @@ def test_the_gamma_functions_beside_their_zeros(dtype, error):
     with mpmath.workdps(30):
         expected = [[float(f(float(v))) for v in x] for f in (mpmath.loggamma, mpmath.digamma)]
     np.testing.assert_allclose(on_xla(lambda x: (lax.lgamma(x), lax.digamma(x)), x), expected, rtol=error)
+
+
+@pytest.mark.sampled(2, seed="dtype")
+@pytest.mark.parametrize("dtype", [np.complex128, np.complex64])
+def test_complex_functions_near_zero_and_on_both_sides_of_their_cuts(dtype):
+    names = ["log", "log1p", "sqrt", "sin", "cos", "sinh", "cosh"]
+    names += ["arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"]
+    on_axes = [complex(*parts) for x in (-2, 2) for zero in (0.0, -0.0) for parts in [(x, zero), (zero, x)]]
+    z = np.array([*on_axes, 0.767 + 0.015j, -0.232 + 0.003j, 1e-9 + 2e-9j, 1e-20j], dtype)
+    found = on_xla(lambda z: pnp.stack([getattr(pnp, name)(z) for name in names]), z)
+    expected = [(special.log1p if name == "log1p" else getattr(np, name))(z.astype(complex)) for name in names]
+    np.testing.assert_allclose(found, expected, rtol=8 * np.finfo(dtype).eps)
+
+
+def test_what_xla_builds_on_its_log1p():
+    x = np.linspace(0.4, 0.43, 200)
+    found = on_xla(lambda x: (pnp.log1p(-x), pnp.arctanh(x)), x)
+    np.testing.assert_allclose(found, [np.log1p(-x), np.arctanh(x)], rtol=1e-15)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "xla"])
+def test_a_small_complex_angle(backend):
+    y, x = np.array([1e-12 + 2e-12j, 1e-30j, 0.4 - 0.1j]), np.array([1 + 0.5j, 2, 1.5 + 0.2j])
+    np.testing.assert_allclose(pa.jit(lax.atan2, backend=backend)(y, x), np.arctan(y / x), rtol=2e-15)

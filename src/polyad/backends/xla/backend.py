@@ -8,7 +8,8 @@ import numpy as np
 
 from polyad.backends.devices import Device
 from polyad.backends.xla import pjrt
-from polyad.backends.xla.executable import OnDevice, XlaDevice, XlaExecutable, device_for
+from polyad.backends.xla.arrays import Layout, OnDevice, XlaDevice, device_for
+from polyad.backends.xla.executable import XlaExecutable
 from polyad.core.program import Program
 from polyad.core.values import Concrete
 from polyad.shapes.guards import Guard
@@ -31,7 +32,8 @@ def place(value: Concrete, device: Device) -> Concrete:
     assert isinstance(device, XlaDevice)
     if isinstance(value, OnDevice) and value.device is device:
         return value
-    return OnDevice(device, pjrt.upload(np.array(value.data, order="C"), device.handle), value.data.shape, value.type)
+    buffer = pjrt.upload(np.array(value.data, order="C"), device.handle)
+    return OnDevice(Layout(device, value.data.shape, value.type), buffer)
 
 
 def text(form: str, program: Program, guards: Sequence[Guard], sizes: Mapping[Symbol, Dim], after: str | None) -> str:

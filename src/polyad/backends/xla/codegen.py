@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from polyad.backends.xla import host, routines, updates
-from polyad.backends.xla.builder import Builder, Op, Sizes, Type
+from polyad.backends.xla.builder import Builder, Op, Type
 from polyad.backends.xla.fields import Fields
 from polyad.backends.xla.windows import find_convolutions
 from polyad.compiler.pipeline import Pass, lower, run
@@ -48,13 +48,18 @@ Failure = Symbol | host.Server | Callable[..., Exception]
 
 
 class Module(NamedTuple):
-    """If there are `failures`, the first result is the status, and then come the `reported` sizes."""
+    """If there are `failures` or `reported` sizes, a vector comes before the `results`, with the `status` and those."""
 
     text: str
     failures: list[Failure]
     reported: list[Symbol]
-    shapes: list[Sizes]
+    status: Type | None
+    results: list[Type]
     servers: list[host.Server]
+
+    @property
+    def types(self) -> list[Type]:
+        return [self.status, *self.results] if self.status else self.results
 
 
 def _is_index_arithmetic(_: Tensor, tensor: Tensor) -> bool:
@@ -250,5 +255,5 @@ def generate(block: Block, given: Sequence[Symbol], capacities: Mapping[Symbol, 
 
     types = [Type((count,), INT64)] * bool(count) + list(map(writer.type_of, block.parameters))
     text = writer.b.module(types, main)
-    shapes = [writer.type_of(tensor).shape for tensor in block.results]
-    return Module(text, writer.failures, reported, shapes, writer.servers)
+    status = Type((_STATUS_WORDS + len(reported),), INT64) if writer.failures or reported else None
+    return Module(text, writer.failures, reported, status, list(map(writer.type_of, block.results)), writer.servers)

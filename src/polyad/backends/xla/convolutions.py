@@ -13,13 +13,18 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from polyad.backends.xla.builder import FULL_PRECISION, Builder, Op, Sizes, integers
 from polyad.backends.xla.fields import Fields
+from polyad.backends.xla.maths import Term
 from polyad.backends.xla.windows import Convolution
 from polyad.core import dtypes
 from polyad.ir.tensors import Routine
 
 Convolve = Callable[[Op, Op], Op]
+
+_EXACT_BITS, _WORD = 53, np.dtype(np.uint64)
 
 
 def _convolve(b: Builder, options: Convolution, groups: int, counts: Sizes, x: Op, w: Op) -> Op:
@@ -53,6 +58,20 @@ def _by_counting(b: Builder, convolve: Convolve, operands: Sequence[Op], real: S
     agree = b.compare("LT", b.op("subtract", count, b.op("abs", signed)), half)
     special = b.select(agree, b.op("multiply", signed, b.like(signed, math.inf)), math.nan)
     return b.select(b.compare("LT", count, half), total, b.op("add", total, special))
+
+
+def _by_digits(b: Builder, convolve: Convolve, x: Op, w: Op) -> Op:
+    """cuDNN has no convolution of integers. Their digits are short enough for one in float64 to be exact."""
+    bits, width = (_EXACT_BITS - math.prod(w.shape[1:]).bit_length()) // 2, 8 * x.dtype.itemsize
+
+    def digits(v: Op) -> list[tuple[int, Op]]:
+        word = Term(b, v).to(_WORD)
+        shifted = {place: word.call("shift_right_logical", place) for place in range(0, width, bits)}
+        return [(place, high.call("and", (1 << bits) - 1).to(dtypes.FLOAT64).op) for place, high in shifted.items()]
+
+    pairs = [(i + j, p, q) for (i, p), (j, q) in itertools.product(digits(x), digits(w)) if i + j < width]
+    parts = (Term(b, convolve(p, q)).to(_WORD).call("shift_left", place) for place, p, q in pairs)
+    return functools.reduce(Term.__add__, parts).to(x.dtype).op
 
 
 def _span(options: Convolution, positions: Sizes, offsets: Sizes) -> Sizes:
@@ -90,6 +109,8 @@ def run(fields: Fields, step: Routine, x: Op, w: Op) -> Op:
         parts = ([b.op(name, v, dtype=part) for name in ("real", "imag")] for v in (x, w))
         rr, ri, ir, ii = itertools.starmap(of_floats, itertools.product(*parts))
         y = b.op("complex", b.op("subtract", rr, ii), b.op("add", ri, ir), dtype=type.dtype)
+    elif type.dtype.kind in "iu":
+        y = _by_digits(b, convolve, x, w)
     else:
         y = b.convert(of_floats(x, w), type.dtype)
     return b.reshape(y, type.shape[:-rank] + counts)

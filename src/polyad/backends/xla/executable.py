@@ -1,4 +1,4 @@
-"""A program on an XLA device, compiled for each bucket of sizes that it meets, and arrays that live there."""
+"""A program on an XLA device, compiled for each bucket of sizes that it meets."""
 
 from __future__ import annotations
 
@@ -9,91 +9,45 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polyad.backends.devices import Device
-from polyad.backends.protocol import Executable
-from polyad.backends.xla import codegen, host, padding, pjrt
-from polyad.backends.xla.builder import Builder, Sizes, Type
+from polyad.backends.protocol import MOST_SMALL, Executable
+from polyad.backends.xla import codegen, host, pjrt
+from polyad.backends.xla.arrays import Layout, OnDevice, XlaDevice, buffer_of
+from polyad.backends.xla.builder import Sizes
 from polyad.backends.xla.padding import bucket, capacity
-from polyad.core.array import Array
+from polyad.core.array import Array, borrow
+from polyad.core.dtypes import PYTHON_KINDS
 from polyad.core.program import Program
-from polyad.core.types import ArrayType
-from polyad.core.values import Concrete, NDArray, Resident
+from polyad.core.values import Borrowed, Computed, Concrete, Literal, NDArray
 from polyad.primitives.views import ints
 from polyad.shapes.polynomial import Dim, Symbol
 from polyad.shapes.spec import solve
 
-# An array of up to this many bytes changes its padding by way of the host, which takes less than a compile.
-_MOST_BY_HOST = 1 << 22
 _MOST_COMPILED = 64
-
-Execute = Callable[[Sequence[Any]], list[Any]]
-
-
-class XlaDevice(Device):
-    backend = "xla"
-
-    def __init__(self, handle: Any) -> None:
-        super().__init__()
-        self.handle, self.id, self.platform, self.device_kind = handle, handle.id, handle.platform, handle.device_kind
-
-    def __str__(self) -> str:
-        return f"xla:{super().__str__()}"
-
-    def __repr__(self) -> str:
-        return f"XlaDevice(platform={self.platform!r}, id={self.id})"
-
-
-@functools.cache
-def device_for(handle: Any) -> XlaDevice:
-    return XlaDevice(handle)
-
-
-class OnDevice(Resident):
-    """`stored` is the shape of the buffer, which may have padding."""
-
-    __slots__ = ("_copy", "buffer", "stored")
-
-    def __init__(self, device: XlaDevice, buffer: Any, stored: Sizes, type: ArrayType) -> None:
-        self.device, self.buffer, self.stored, self.type, self.weak = device, buffer, stored, type, type.weak
-        self._copy: NDArray | None = None
-
-    @property
-    def data(self) -> NDArray:  # type: ignore[override]
-        if self._copy is None:
-            self._copy = padding.unpadded(pjrt.download(self.buffer), ints(self.shape))
-        return self._copy
-
-    def is_ready(self) -> bool:
-        return pjrt.is_ready(self.buffer)
-
-    def wait(self) -> None:
-        pjrt.wait(self.buffer)
-
-
-@functools.lru_cache(_MOST_COMPILED)
-def _resizer(type: Type, shape: Sizes, device: XlaDevice) -> Execute:
-    builder = Builder()
-    return pjrt.compile(builder.module([type], lambda x: [builder.resized(x, shape)]), device.handle)
-
-
-def _stored(value: Concrete, shape: Sizes, device: XlaDevice) -> Any:
-    """The value's buffer on the device, with this shape."""
-    if isinstance(value, OnDevice) and value.device is device:
-        if value.stored == shape:
-            return value.buffer
-        if np.prod(shape) * value.dtype.itemsize > _MOST_BY_HOST:
-            return _resizer(Type(value.stored, value.dtype), shape, device)([value.buffer])[0]
-    return pjrt.upload(padding.padded(value.data, shape), device.handle)
+# The classes that a warm call takes.
+_ARGUMENTS = frozenset([Array, np.ndarray, *PYTHON_KINDS])
+_VALUES = frozenset([OnDevice, Concrete, Computed, Borrowed, Literal])
 
 
 class _Plan(NamedTuple):
-    """All that calls with the same types have in common."""
+    """All that calls have in common if they have the same `_key`.
 
+    The arguments are padded to `stored`, unless they all `fit` as they are. There are no `layouts` for results whose
+    sizes depend on data.
+    """
+
+    device: XlaDevice
     module: codegen.Module
-    execute: Execute
+    execute: pjrt.Execute
     stored: list[Sizes]
+    fit: bool
     sizes: dict[Symbol, Dim]
+    has_small_size: bool
     uploaded: list[Any]
-    types: list[ArrayType] | None
+    layouts: list[Layout] | None
+
+
+def _key(values: Sequence[Any]) -> Hashable:
+    return tuple([x.layout if type(x) is OnDevice else x.type for x in values])
 
 
 def _numbers(numbers: Sequence[Dim], device: XlaDevice) -> list[Any]:
@@ -116,44 +70,50 @@ class XlaExecutable(Executable):
 
     def _compile(
         self, device: XlaDevice, given: tuple[Symbol, ...], capacities: tuple[tuple[Symbol, int], ...]
-    ) -> tuple[codegen.Module, Execute, list[Sizes]]:
+    ) -> tuple[codegen.Module, pjrt.Execute, list[Sizes]]:
         module = codegen.generate(self.block, given, room := dict(capacities), pjrt.platform(device.handle))
         self.generated += 1
         shapes = [tuple(capacity(size, room) for size in type.shape) for type in self.program.input_types]
-        return module, pjrt.compile(module.text, device.handle, module.servers), shapes
+        return module, pjrt.compile(module.text, module.types, device.handle, module.servers), shapes
 
-    def _types(self, sizes: Mapping[Symbol, Dim]) -> list[ArrayType]:
-        return [type.with_sizes(sizes) for type in self.program.output_types]
+    def _layouts(self, device: XlaDevice, module: codegen.Module, sizes: Mapping[Symbol, Dim]) -> list[Layout]:
+        pairs = zip(module.results, self.program.output_types, strict=True)
+        return [Layout(device, stored.shape, type.with_sizes(sizes)) for stored, type in pairs]
 
     def _plan(self, device: XlaDevice, values: Sequence[Concrete]) -> _Plan:
-        key, plans = (device, *[value.type for value in values]), self._plans
-        if (plan := plans.get(key)) is None:
-            sizes: dict[Symbol, Dim] = solve(self._dims, tuple(size for value in values for size in value.shape))
-            module, execute, stored = self._compiled(device, tuple(sizes), tuple(self.capacities(sizes).items()))
-            uploaded, types = _numbers([*sizes.values()], device), None if module.reported else self._types(sizes)
-            if len(plans) >= _MOST_COMPILED:
-                plans.clear()
-            plan = plans[key] = _Plan(module, execute, stored, sizes, uploaded, types)
+        key, plans = _key(values), self._plans
+        if (plan := plans.get(key)) is not None and plan.device is device:
+            return plan
+        sizes: dict[Symbol, Dim] = solve(self._dims, tuple(size for value in values for size in value.shape))
+        module, execute, stored = self._compiled(device, tuple(sizes), tuple(self.capacities(sizes).items()))
+        fit = key == tuple(Layout(device, shape, value.type) for shape, value in zip(stored, values, strict=True))
+        is_small = any(size <= MOST_SMALL for size in ints(tuple(sizes.values())))
+        uploaded = _numbers([*sizes.values()], device)
+        layouts = None if module.reported else self._layouts(device, module, sizes)
+        if len(plans) >= _MOST_COMPILED:
+            plans.clear()
+        plan = plans[key] = _Plan(device, module, execute, stored, fit, sizes, is_small, uploaded, layouts)
         return plan
 
     def run(self, device: Device, values: Sequence[Concrete]) -> list[OnDevice]:
         assert isinstance(device, XlaDevice)
-        host.check_is_free(device)
         plan = self._plan(device, values)
         run = host.Run(device, may_repeat=bool(self._grown)) if plan.module.servers else None
-        while (results := self._attempt(plan, device, values, run)) is None:
+        while (results := self._attempt(plan, values, run)) is None:
             plan = self._plan(device, values)
         return results
 
-    def _attempt(
-        self, plan: _Plan, device: XlaDevice, values: Sequence[Concrete], run: host.Run | None
-    ) -> list[OnDevice] | None:
+    def _attempt(self, plan: _Plan, values: Sequence[Any], run: host.Run | None) -> list[OnDevice] | None:
         """The results, or None after making more room for a size that depends on data."""
-        module, execute, stored, sizes, first, types = plan
+        device, module, execute, stored, fit, sizes, _, first, layouts = plan
+        host.check_is_free(device)
         if run:
             first = _numbers([*sizes.values(), run.start()], device)
-        buffers = execute(first + [_stored(value, shape, device) for value, shape in zip(values, stored, strict=True)])
-        if len(buffers) > len(module.shapes):
+        if fit:
+            buffers = execute(first + [value.buffer for value in values])
+        else:
+            buffers = execute(first + [buffer_of(x, shape, device) for x, shape in zip(values, stored, strict=True)])
+        if module.status:
             words = pjrt.download(buffers.pop(0)).tolist()
             if words[0]:
                 if isinstance(failure := module.failures[words[0] - 1], host.Server):
@@ -164,25 +124,30 @@ class XlaExecutable(Executable):
                 self._grown = self._grown | {failure: max(bucket(words[1]), self._grown[failure])}
                 self._plans = {}
                 return None
-            types = types or self._types(sizes | dict(zip(module.reported[::-1], words[::-1], strict=False)))
-        return [OnDevice(device, *row) for row in zip(buffers, module.shapes, types or (), strict=True)]
+            reported = zip(module.reported[::-1], words[::-1], strict=False)
+            layouts = layouts or self._layouts(device, module, sizes | dict(reported))
+        return list(map(OnDevice, layouts or (), buffers))
 
-    def entry(
-        self, constants: Sequence[Concrete], bare: bool, patience: NDArray | None = None
-    ) -> Callable[..., Any] | None:
-        """For arrays on one device, with types that `run` has had, so that they fit and the guards hold.
-
-        There is none where a call may have to compile, or where small sizes would earn code of their own.
-        """
+    def entry(self, constants: Sequence[Concrete], bare: bool, patience: NDArray | None = None) -> Callable[..., Any]:
+        """It takes arguments like those that `run` has had, so they fit and the guards hold. It never compiles."""
 
         def enter(*arguments: Any) -> Any:
-            values: list[Any] = [x._value for x in arguments if type(x) is Array and type(x._value) is OnDevice]
-            if len(values) < len(arguments) or len(devices := {value.device for value in values}) != 1:
+            if not _ARGUMENTS.issuperset(map(type, arguments)):
                 return None
-            (device,), given = devices, [*constants, *values]
-            if (device, *[value.type for value in given]) not in self._plans:
+            try:
+                values = [*constants, *map(borrow, arguments)]
+            except (TypeError, OverflowError):
                 return None
-            results = tuple(map(Array, self.run(device, given)))
-            return results[0] if bare else results
+            plan = self._plans.get(_key(values)) if _VALUES.issuperset(map(type, values)) else None
+            if plan is None or (plan.module.servers and self._grown):  # Its effects could not be taken back.
+                return None
+            if plan.has_small_size and patience is not None:
+                if patience[0] <= 0:
+                    return None
+                patience[0] -= 1
+            results = self._attempt(plan, values, host.Run(plan.device, False) if plan.module.servers else None)
+            if results is None:
+                return None
+            return Array(results[0]) if bare else tuple(map(Array, results))
 
-        return None if self._grown or patience is not None else enter
+        return enter

@@ -14,12 +14,15 @@ from typing import Any
 
 import numpy as np
 
+from polyad.backends.xla.builder import Type
 from polyad.core.values import NDArray
+
+Execute = Callable[[list[Any]], list[Any]]
 
 _INSTALL = (
     "The XLA back end needs jaxlib. In polyad's folder, run: pip install '.[xla]', and for a GPU 'jax[cuda12]' too."
 )
-_MODULES = ["xla_client", "lapack", "gpu_solver"]
+_MODULES = ["_jax", "xla_client", "lapack", "gpu_solver"]
 _MODULES += ["mlir.ir", "mlir.dialects.stablehlo", "mlir.dialects.chlo", "mlir._mlir_libs._jax_mlir_ext"]
 
 # The real modules, while polyad stands in for them.
@@ -117,10 +120,13 @@ def _only(device: Any) -> Any:
     return type("OneDevice", (xla.SingleDeviceSharding,), members)(device)
 
 
+def _like(array: NDArray | Type) -> Any:
+    return SimpleNamespace(shape=array.shape, dtype=array.dtype, weak_type=False)
+
+
 def upload(data: NDArray, device: Any) -> Any:
     """XLA may read the array after this returns, so nobody else may have it."""
-    like = SimpleNamespace(shape=data.shape, dtype=data.dtype, weak_type=False)
-    return _xla().batched_device_put(like, _only(device), [data], [device], enable_x64=True)
+    return _xla().batched_device_put(_like(data), _only(device), [data], [device], enable_x64=True)
 
 
 def download(buffer: Any) -> NDArray:
@@ -135,9 +141,7 @@ def wait(buffer: Any) -> None:
     buffer.block_until_ready()
 
 
-def compile(
-    text: str, device: Any, callbacks: Sequence[Callable[..., Any]] = ()
-) -> Callable[[Sequence[Any]], list[Any]]:
+def compile(text: str, results: Sequence[Type], device: Any, callbacks: Sequence[Callable[..., Any]] = ()) -> Execute:
     """A function from buffers to buffers, which returns before they are filled."""
     options = _xla().CompileOptions()
     options.device_assignment = _xla().DeviceAssignment.create(np.array([[device.id]]))
@@ -149,4 +153,7 @@ def compile(
     if '"cuhybrid_' in text:
         _jaxlib().gpu_solver.initialize_hybrid_kernels()
     loaded = device.client.compile_and_load(parse(text), _xla().DeviceList((device,)), options, list(callbacks))
-    return loaded.execute  # type: ignore[no-any-return]
+    # With the types of the results at hand, a call takes half the time that `loaded.execute` does.
+    wrappers = [_jaxlib()._jax.array_result_handler(_like(type), _only(device), True, True) for type in results]
+    start = loaded.execute_sharded
+    return lambda buffers: start(buffers).consume_with_handlers(wrappers)

@@ -152,13 +152,12 @@ def _convolved(update: Update, x: Expr, w: Expr, variables: Variables) -> tuple[
 
 
 def _by_convolution(tensor: Tensor) -> list[Node] | None:
-    """Integers stay as they are, since cuDNN has no convolutions of them."""
     if len(tensor.updates) != 1 or (update := tensor.updates[0]).combine != "add":
         return None
     if not (found := _product(update.value, update.variables, isinstance(tensor, Widened))):
         return None
     factors, variables = found
-    for x, w in (factors, factors[::-1]) if dtypes.is_inexact(factors[0].dtype) else ():
+    for x, w in (factors, factors[::-1]) if factors[0].dtype != dtypes.BOOL else ():
         if convolved := _convolved(update, x, w, variables):
             return [*convolved[0], tensor.redefined(tensor.body, convolved[1:])]
     return None
