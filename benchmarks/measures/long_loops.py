@@ -63,7 +63,9 @@ def budget(rounds):
     seconds, peak = steady(calls, min(rounds, 3)), allocated(automatic)
     ratio = seconds["automatic"] / min(time for name, time in seconds.items() if name != "automatic")
     yield Result("4 GB of states in 100 MB, time against the best by hand", ratio, 1.3, True, listed(seconds))
-    yield Result("its memory, against the budget", peak / BUDGET, 1, at_most=True, detail=megabytes(peak))
+    yield Result(
+        "4 GB of states in 100 MB, memory against the budget", peak / BUDGET, 1, at_most=True, detail=megabytes(peak)
+    )
 
 
 def _wave(name, stretch=None):
@@ -93,5 +95,5 @@ def wave(rounds):
     if can_measure_memory():
         peaks = {name: in_child(memory_of_wave, name, k) for name, k in [("polyad", None), ("jax", STRETCHES[-1])]}
         yield Result(
-            "its peak memory, against JAX's", peaks["jax"] / peaks["polyad"], 1, detail=listed(peaks, megabytes)
+            "wave speed, peak memory against JAX's", peaks["jax"] / peaks["polyad"], 1, detail=listed(peaks, megabytes)
         )

@@ -110,4 +110,4 @@ def topology(rounds):
     for rival in rivals[1:]:
         yield speedup(f"a step of topology optimisation, against {rival}", seconds, rival, target=1)
         ratio = peaks[rival] / peaks["polyad"] if peaks else None
-        yield Result(f"its peak memory, against {rival}", ratio, 1, detail=listed(peaks, megabytes))
+        yield Result(f"topology optimisation, peak memory against {rival}", ratio, 1, detail=listed(peaks, megabytes))

@@ -27,14 +27,23 @@ class Target:
         return 64 if "+avx512f" in features else 32 if "+avx2" in features else 16
 
     @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
     def registers(self) -> int:
         """How many vector registers there are."""
-        return 32 if self.register_bytes == 64 or self.triple.startswith(("aarch64", "arm64")) else 16
+        return 32 if self.register_bytes == 64 or self.is_arm else 16
 
     @property
     def gain_of_lanes(self) -> int:
         """The most that vectors are taken to speed a loop up by."""
         return min(self.register_bytes // 8, 4)
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether a masked load or store is an instruction. With NEON or SSE it is a branch for each lane."""
+        return self.register_bytes > 16
 
     @property
     def has_free_masks(self) -> bool:

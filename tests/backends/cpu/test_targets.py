@@ -16,7 +16,9 @@ from polyad.backends.cpu.llvm.builder import Module
 from polyad.backends.cpu.llvm.machine import assembly, object_code
 from polyad.backends.cpu.llvm.operands import PTR, Type
 from polyad.backends.cpu.runtime import fourier, matrix_products
+from polyad.compiler.pipeline import to_loops
 from polyad.compiler.target import Target
+from polyad.ir.loops import Vector, walk
 
 TARGETS = {
     "aarch64": (Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), ".2d"),
@@ -44,10 +46,24 @@ def test_random_programs_compile(name):
 def test_loops_maths_and_products_use_the_widest_registers(name):
     target, register = TARGETS[name]
     modules = [unit_for(target, pa.jit(lambda x: pnp.sum(x * x), shapes=("n",)), np.ones(100)).module]
-    modules += [maths.definition(f, Type("f", 64, target.register_bytes // 8)) for f in ("exp", "pow", "sin_and_cos")]
+    vector = Type("f", 64, target.register_bytes // 8)
+    modules += [maths.definition(name, vector, target) for name in ("exp", "pow", "sin_and_cos")]
     modules += [matrix_products.definition(Type(kind, 64), target) for kind in "fc"]
     modules.append(fourier.definition(32, target.register_bytes))
     assert all(register in assembly(str(module), target) for module in modules)
+
+
+def test_arm_builds_no_constant_from_pieces():
+    target, _ = TARGETS["aarch64"]
+    assert "movk" not in assembly(str(maths.definition("exp", Type("f", 64, 4), target)), target)
+
+
+@pytest.mark.parametrize(("name", "masked"), [("aarch64", [False, True]), ("sse2", [False, True]), ("avx512", [True])])
+def test_without_masked_instructions_only_the_tail_of_a_nest_is_masked(name, masked):
+    rows = lambda x, w: pnp.abs(x[:, None] - w).max(1)
+    variant = pa.jit(rows, shapes=("(n,)", "(17,)")).lower(np.ones(100), np.ones(17))._variant
+    procedure = to_loops(Source.of(variant.program, variant.guards).block, TARGETS[name][0])
+    assert [s.stop is not None for s in walk(procedure.body) if isinstance(s, Vector)] == masked
 
 
 RUN_TIME = """

@@ -21,6 +21,7 @@ from polyad.backends.cpu.python import libraries, linker
 from polyad.compiler.target import Target
 
 DTYPES = [np.float32, np.float64]
+ARM = Target("aarch64-unknown-linux-gnu", "generic", "+neon")
 
 
 def float_type(dtype, lanes):
@@ -64,10 +65,14 @@ def evaluate(name, *arrays, lanes=None, register_bytes=None):
 
 
 def evaluate_on_baseline_cpu(name, *arrays):
-    """The function as compiled for the oldest CPU of this family. On x86, that has no fused multiply-add."""
+    """The function as compiled for the oldest CPU of this family. On x86, that has no fused multiply-add.
+
+    Its constants are in a table, as they are for Arm.
+    """
     type = float_type(arrays[0].dtype, 4)
     module = kernel_module(type, len(arrays), functools.partial(maths.call, name, register_bytes=type.bits // 2))
-    definition = maths.definition(name, type)
+    definition = maths.definition(name, type, ARM)
+    module.globals |= definition.globals
     module.functions |= definition.functions
     module.declarations |= definition.declarations
     code = object_code(str(module), Target(host().triple, "generic", ""))
@@ -398,17 +403,12 @@ def test_calls_use_three_widths_and_equal_calls_are_made_once():
 
 
 @pytest.mark.parametrize(
-    "target",
-    [
-        Target("aarch64-unknown-linux-gnu", "generic", "+neon"),
-        Target("x86_64-unknown-linux-gnu", "x86-64-v4", "+avx512f"),
-    ],
-    ids=["aarch64", "avx512"],
+    "target", [ARM, Target("x86_64-unknown-linux-gnu", "x86-64-v4", "+avx512f")], ids=["aarch64", "avx512"]
 )
 @pytest.mark.parametrize("bits", [32, 64])
 def test_other_targets_compile_without_calling_libm(target, bits):
     for name in OWN:
-        module = maths.definition(name, Type("f", bits, 16 * target.register_bytes // bits))
+        module = maths.definition(name, Type("f", bits, 16 * target.register_bytes // bits), target)
         lines = [line.split() for line in assembly(str(module), target).splitlines()]
         called = {words[1].removesuffix("@PLT") for words in lines if words[:1] in (["bl"], ["callq"])}
         assert called == set(), name
@@ -419,10 +419,11 @@ def test_scipy_is_imported_only_when_one_of_its_functions_is_linked():
 import sys
 from polyad.backends.cpu import maths
 from polyad.backends.cpu.python import libraries
+from polyad.backends.cpu.llvm.machine import host
 from polyad.backends.cpu.llvm.operands import F64
 
-libraries.load(maths.definition("lgamma", F64))
-module = maths.definition("bessel_i0e", F64)
+libraries.load(maths.definition("lgamma", F64, host()))
+module = maths.definition("bessel_i0e", F64, host())
 assert "scipy.special" not in sys.modules
 libraries.load(module)
 assert "scipy.special" in sys.modules

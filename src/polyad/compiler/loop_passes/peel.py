@@ -69,7 +69,7 @@ def _split(loop: For, target: Target) -> Body:
         return vectors(whole if has_fixed_end else _rounded_up(stop, width), interior_or_edge) + shorter
     if isinstance(extent, int) and extent % width == 0:
         return vectors(whole, full)
-    if _is_heavy(loop, target.has_free_masks and not loop.bounds):
+    if target.has_masks and _is_heavy(loop, target.has_free_masks and not loop.bounds):
         return vectors(_rounded_up(stop, width), masked)
     if isinstance(stop, int):
         return vectors(whole, full) + shorter

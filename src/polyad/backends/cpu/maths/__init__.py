@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from polyad.backends.cpu.llvm.builder import Module
+from polyad.backends.cpu.llvm.builder import Function, Module
 from polyad.backends.cpu.llvm.operands import Operand, Type
 from polyad.backends.cpu.maths import (
     error_function,
@@ -25,6 +25,8 @@ from polyad.backends.cpu.maths import (
     trigonometric,
     zeta,
 )
+from polyad.backends.cpu.maths.tabled import TabledFunction
+from polyad.compiler.target import Target
 from polyad.ir.operations import OPERATIONS
 
 _MODULES = {
@@ -72,11 +74,11 @@ def call(name: str, *operands: Operand, register_bytes: int, pair: Sequence[str]
     return result
 
 
-def definition(name: str, type: Type) -> Module:
+def definition(name: str, type: Type, target: Target) -> Module:
     """The module that defines one function or pair at one type and width."""
-    parts, module = name.split("_and_"), Module()
-    joint = type.times(len(parts) * type.lanes)
-    function = module.function(f"maths.{name}.{type.suffix}", joint, [type] * OPERATIONS[parts[0]].arity)
+    parts, module, symbol = name.split("_and_"), Module(), f"maths.{name}.{type.suffix}"
+    joint, kind = type.times(len(parts) * type.lanes), TabledFunction if target.is_arm else Function
+    function = module.functions[symbol] = kind(module, symbol, joint, [type] * OPERATIONS[parts[0]].arity)
     first, *others = (_FUNCTIONS[part](*function.parameters) for part in parts)
     function.give(first.followed_by(*others) if others else first)
     return module

@@ -44,5 +44,5 @@ def part_for(name: str, target: Target) -> Part | None:
             return Part(f"fourier.{type}", partial(fourier.definition, int(type[1:]), width), function)
         case "maths", function, type:
             lanes, _, bits = type.removeprefix("v").partition("f")
-            return Part(name, partial(maths.definition, function, Type("f", int(bits), int(lanes or 1))), name)
+            return Part(name, partial(maths.definition, function, Type("f", int(bits), int(lanes or 1)), target), name)
     return None
