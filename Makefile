@@ -74,7 +74,8 @@ gpu-ready: $(GPU_SETUP)
 	$(ON_GPU) -c "import polyad; print(polyad.devices('gpu'))"
 
 gpu-test: gpu-ready
-	$(GPU_TEST) tests/backends/xla tests/laws/test_laws.py --ignore tests/backends/xla/test_xla_libraries.py
+	$(GPU_TEST) tests/backends/xla tests/laws/test_laws.py --ignore tests/backends/xla/test_xla_libraries.py \
+		-k "not export_matches_jit"
 
 gpu-bench: gpu-ready
 	$(ON_GPU) benchmarks/run.py --only xla

@@ -7,8 +7,6 @@ import time
 
 import numpy as np
 from scipy.optimize import minimize
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 import polyad as pa
@@ -49,6 +47,9 @@ def gradient_error(objective, w, images, h=1e-5):
 
 
 def main():
+    from sklearn.datasets import load_digits  # Here, so that the model can be imported without it.
+    from sklearn.model_selection import train_test_split
+
     images, labels = load_digits(return_X_y=True)
     train, test, train_labels, test_labels = train_test_split(images / 16, labels, random_state=0)
     classes = [train[train_labels == digit] for digit in range(10)]

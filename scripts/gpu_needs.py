@@ -38,6 +38,9 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["--all"]:
         print(as_arguments(PORTABLE))
     elif needs := lacking():
+        for need in needs:
+            if need.startswith("jaxlib"):  # Another one alone would not suit the JAX and the plugin that are there.
+                sys.exit(f"{sys.executable} needs {need}. Install that version of JAX, with its plugin for the card.")
         version = "{}.{}".format(*sys.version_info)
         sys.exit(
             f"{sys.executable} lacks {', '.join(needs)}. On a machine with a network, run\n\n"

@@ -40,6 +40,27 @@ else:
             return instance.__dict__.setdefault(self.compute.__name__, self.compute(instance))
 
 
+class _Acting(threading.local):
+    for_whom: threading.Thread | None = None
+
+
+_acting = _Acting()
+
+
+def caller() -> threading.Thread:
+    """This thread, or the one that waits while this serves it."""
+    return _acting.for_whom or threading.current_thread()
+
+
+@contextlib.contextmanager
+def acting_for(thread: threading.Thread) -> Iterator[None]:
+    before, _acting.for_whom = _acting.for_whom, thread
+    try:
+        yield
+    finally:
+        _acting.for_whom = before
+
+
 _pauses: list[None] = []
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from polyad.core.values import NDArray
+from polyad.threads import caller
 
 # Before version 4, MPI counts in 32 bits, so an array travels in pieces of up to this size.
 MOST_BYTES = 1 << 30
@@ -60,7 +61,7 @@ class World:
             self._abort(type(error), error, None)
 
     def _agree(self, action: str) -> None:
-        if threading.current_thread() is not self._thread:
+        if caller() is not self._thread:
             raise RuntimeError(
                 f"a pmap across ranks must run on the thread that called distributed.initialize, {self._thread.name}. "
                 "Collectives are matched by their order, which threads would not keep."

@@ -52,6 +52,10 @@ loss = lambda w, x: (pnp.tanh(x @ w) ** 2).sum()
 total = pa.pmap(lambda w, x: lax.psum(pa.grad(loss)(w, x), "i"), "i", in_axes=(None, 0), out_axes=None)
 close(total(w, data[rank][None]), pa.grad(loss)(w, np.concatenate(data)))
 
+# XLA calls back on a thread of its own, once a program is this large.
+square = pa.pmap(lambda x: lax.psum(x @ x, "i"), "i", backend="xla")
+close(square(np.full((1, 200, 200), rank))[0], 200 * sum(r * r for r in range(ranks)))
+
 extremes = pa.pmap(lambda x: (lax.pmax(x, "i"), lax.psum(x.astype("bfloat16"), "i"), lax.psum(x > 0, "i")), "i")
 found = extremes(np.array([[rank, np.nan if rank == 1 else 0.0]]))
 close(np.array(found, float)[:, 0], [[ranks - 1, np.nan], [sum(range(ranks)), np.nan], [ranks - 1, 0]])

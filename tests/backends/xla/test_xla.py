@@ -10,6 +10,8 @@ import pytest
 import polyad as pa
 import polyad.numpy as pnp
 from polyad import lax, te
+from polyad.backends.xla import fourier, pjrt
+from polyad.backends.xla.builder import Builder, Type
 
 (DEVICE, *_), (CPU,) = pa.devices("xla"), pa.devices()
 rng = np.random.default_rng(0)
@@ -74,10 +76,85 @@ def test_a_warm_call_takes_numbers_and_numpy_arrays_and_sees_what_they_are():
 
 
 def test_a_warm_call_makes_room_for_a_size_from_data():
-    f = pa.jit(lambda x: x[x > 0], backend="xla")
-    for count in 3, 5, 30, 2:
-        np.testing.assert_array_equal(f(np.where(np.arange(40) < count, 1, 0)), np.ones(count))
+    f = pa.jit(lambda k: pnp.repeat(pnp.arange(2), k), backend="xla")
+    for count in 3, 5, 3000, 2:
+        np.testing.assert_array_equal(f(np.array([1, count])), [0] + [1] * count)
     assert f.stats().compiles == 2
+
+
+def test_filters_start_with_the_room_that_they_need_and_a_long_call_leaves_short_ones_short():
+    f = pa.jit(lambda x: [x[x > k] for k in range(3)], shapes=("(n,)",), backend="xla")
+    for x in np.arange(9000.0), np.arange(50.0):
+        for k, found in enumerate(f(x)):
+            np.testing.assert_array_equal(found, x[x > k])
+            assert found._value.layout.stored[0] <= max(2 * len(x), 256)
+    assert f.stats().compiles == 2
+
+
+def test_a_failure_ends_a_loop_that_comes_before_it_in_the_body_of_another():
+    def f(steps, where):
+        body = lambda dt, i: (steps[i], lax.while_loop(lambda t: t < 1, lambda t: t + dt, 0.0))
+        return lax.scan(body, 0.25, where)[1]
+
+    with pytest.raises(IndexError, match="index 7"):
+        pa.jit(f, backend="xla")(np.array([0.5, 0.1, 0.0]), np.array([0, 7, 1]))
+
+
+@pytest.mark.sampled(2)
+@pytest.mark.parametrize("count", [3, 40])
+@pytest.mark.parametrize("dtype", ["float64", "bfloat16", "int8", "uint32"])
+def test_the_largest_elements_with_ties_zeros_and_nans(dtype, count):
+    x = pnp.asarray(rng.integers(-3, 4, (2, 50))).astype(dtype)
+    x = x.at[0, ::9].set([-0.0, np.nan, -np.inf, -np.nan, 0.0, np.inf]) if "float" in dtype else x
+    f = lambda x: (lax.top_k(x, count)[1], lax.top_k(-x, count)[1], pnp.argsort(x))
+    for found, expected in zip(pa.jit(f, shapes=("(2, n)",), backend="xla")(x), f(x), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("rows", [20, 2000])
+def test_the_last_write_to_a_place_wins(rows):
+    x, where, values = np.zeros((rows, 3)), np.array([5, 9, 5, rows, 0, 9, 5]), rng.normal(size=(7, 3))
+    f = pa.jit(lambda x, i, v: x.at[i].set(v, mode="drop"), shapes=("(n, 3)", "(m,)", "(m, 3)"), backend="xla")
+    found, x[[0, 9, 5]] = f(x, where, values), values[4:]
+    np.testing.assert_array_equal(found, x)
+    assert ("stablehlo.sort" in f.lower(x, where, values).as_text("stablehlo")) == (rows > 20)
+
+
+@pytest.mark.parametrize("lengths", [(4, 6), (3, 2, 5), (2,)])
+def test_the_library_gets_a_hermitian_spectrum_for_a_real_signal(lengths):
+    """Or a card's result would be undefined."""
+    shape, axes = (*lengths[:-1], lengths[-1] // 2 + 1), range(len(lengths))
+    x = rng.normal(size=shape) + 1j * rng.normal(size=shape)
+    signal, b = np.fft.irfftn(x, lengths, axes), Builder()
+    text = b.module([type := Type(shape, x.dtype)], lambda x: [fourier._with_hermitian_edges(b, x, lengths)])
+    (mended,) = pjrt.compile(text, [type], DEVICE.handle)([pjrt.upload(x, DEVICE.handle)])
+    np.testing.assert_allclose(pjrt.download(mended), np.fft.rfftn(signal), atol=1e-13)
+    np.testing.assert_allclose(pa.jit(lambda x: pnp.fft.irfftn(x, lengths, axes), backend="xla")(x), signal, atol=1e-14)
+
+
+def test_running_out_of_memory():
+    with pytest.raises(MemoryError):
+        pa.jit(lambda k: pnp.arange(1 << 45) * k, backend="xla")(2).block_until_ready()
+
+
+THREADS_AND_A_FORK = """
+import os, numpy as np, polyad as pa
+from concurrent.futures import ThreadPoolExecutor
+f = pa.jit(lambda x: x * 2, backend="xla")
+print(len({y.device for y in ThreadPoolExecutor(4).map(f, [np.ones(3)] * 4)}), flush=True)
+if not os.fork():
+    try:
+        f(np.ones(3))
+    except RuntimeError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+def test_threads_share_one_client_and_a_child_of_fork_is_refused():
+    job = subprocess.run([sys.executable, "-c", THREADS_AND_A_FORK], capture_output=True, text=True, timeout=120)
+    assert job.stdout.startswith("1\nXLA does not work in a child of fork"), job.stderr
 
 
 def test_what_is_compiled_ahead_runs_where_its_examples_are():

@@ -36,7 +36,8 @@ def test_prints_come_in_order_before_the_call_returns(capsys):
     assert capsys.readouterr().out == "start [0 1]\ntrip 0\ntrip 1\ntrip 2\nyes\nend\n"
 
 
-def test_effects_happen_once_when_a_size_outgrows_its_capacity():
+def test_effects_happen_once_when_a_size_outgrows_its_capacity(monkeypatch):
+    monkeypatch.setattr("polyad.backends.xla.room._FREE_ELEMENTS", 0)
     seen = []
 
     def take(x):
@@ -117,3 +118,10 @@ def test_a_callback_that_would_wait_for_its_own_card_raises(monkeypatch):
 def test_the_text_for_a_card_is_valid():
     text = pa.jit(lambda x: pa.debug.print("{}", x)).lower(np.ones(3)).as_text("stablehlo-cuda")
     assert "@xla_ffi_python_gpu_callback" in str(pjrt.parse(text))
+
+
+def test_a_device_has_the_feeds_of_the_host():
+    (device, *_), like = pa.devices("xla"), pa.ShapeDtypeStruct((2,), float)
+    device.transfer_to_infeed(np.ones(2))
+    on_xla(lambda: lax.outfeed(token := lax.create_token(), 2 * lax.infeed(token, like)[0]))()
+    np.testing.assert_array_equal(device.transfer_from_outfeed(5), [2, 2])

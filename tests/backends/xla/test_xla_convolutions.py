@@ -56,7 +56,7 @@ def test_against_numpy(name, symbolic):
     function, specs, shapes = CASES[name]
     compiled = pa.jit(with_transposes(function), shapes=specs.split("; ") if symbolic else "static", backend="xla")
     text = compiled.lower(*map(np.ones, shapes)).as_text("stablehlo")
-    assert text.count('"stablehlo.if"') == 3 and "stablehlo.convolution" in text
+    assert text.count('"stablehlo.convolution"') == 3
     for spoilt, values in (None, []), (0, [np.inf]), (1, [-np.inf]), (0, [np.inf, -np.inf, np.nan]), (1, [np.inf, 0]):
         arrays = [rng.normal(size=shape) for shape in shapes]
         for value in values:
@@ -96,6 +96,17 @@ def test_no_window_is_stored(dtype):
     text = pa.jit(pa.grad(loss, (0, 1))).lower(x, w).as_text("stablehlo")
     sizes = [math.prod(map(int, shape[:-1].split("x"))) for shape in re.findall(r"tensor<((?:\d+x)+)", text)]
     assert max(sizes) < 2 * x.size and not re.search(r"convolution.*f64|stablehlo\.scatter", text)
+
+
+@pytest.mark.sampled(2)
+@pytest.mark.parametrize("shapes", ["static", ("(b, h, w)",)])
+@pytest.mark.parametrize(("start", "combine"), [(0.0, lax.add), (-np.inf, lax.max)], ids=["sum", "max"])
+def test_pooling_stores_no_window(start, combine, shapes):
+    pool = lambda x: lax.reduce_window(x, start, combine, (1, 3, 4), (1, 2, 1), "SAME", window_dilation=(1, 1, 2))
+    compiled, x = pa.jit(pool, shapes=shapes, backend="xla"), rng.normal(size=(2, 7, 11))
+    x[1, 3, 3] = np.nan
+    assert "reduce_window" in (text := compiled.lower(x).as_text("stablehlo")) and "gather" not in text
+    np.testing.assert_allclose(compiled(x), pool(x), atol=1e-14)
 
 
 def test_a_signal_shorter_than_the_filter():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polyad.backends.devices import Device
+from polyad.backends.devices import CPU, Device
 from polyad.backends.xla import padding, pjrt
 from polyad.backends.xla.builder import Builder, Sizes, Type
 from polyad.core.types import ArrayType
@@ -24,6 +24,7 @@ class XlaDevice(Device):
 
     def __init__(self, handle: Any) -> None:
         super().__init__()
+        self.infeed, self.outfeed = CPU.infeed, CPU.outfeed  # Running code reaches them by way of the host.
         self.handle, self.id, self.platform, self.device_kind = handle, handle.id, handle.platform, handle.device_kind
 
     def __str__(self) -> str:
@@ -33,7 +34,7 @@ class XlaDevice(Device):
         return f"XlaDevice(platform={self.platform!r}, id={self.id})"
 
 
-@functools.cache
+@pjrt.once
 def device_for(handle: Any) -> XlaDevice:
     return XlaDevice(handle)
 

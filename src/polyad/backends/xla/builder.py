@@ -149,6 +149,25 @@ class Builder:
         bodies = [self._body([], lambda branch=branch: [branch()], "return") for branch in (first, second)]
         return self.emit("if", [condition], [bodies[0][2][0].type], [f"{{{text}}}" for _, text, _ in bodies])[0]
 
+    def repeat(self, count: int, body: Callable[..., Sequence[Op]], start: Sequence[Op]) -> list[Op]:
+        """A loop. The body takes the number of its trip, and then what is carried."""
+        types = [Type((), INT64), *(x.type for x in start)]
+        test = self.region(types, lambda i, *_: [self.compare("LT", i, self.like(i, count))])
+        trip = self.region(types, lambda i, *carried: [self.op("add", i, self.like(i, 1)), *body(i, *carried)])
+        return self.emit("while", [self.constant(0, INT64), *start], types, [test, trip])[1:]
+
+    def sort(self, keys: Op, values: Op) -> list[Op]:
+        """Both, along the last axis. Equal keys keep their order."""
+        types = [Type((), x.dtype) for x in (keys, keys, values, values)]
+        region = self.region(types, lambda first, second, *_: [self.compare("LT", first, second)])
+        along = f"{len(keys.shape) - 1} : i64"
+        return self.emit("sort", [keys, values], [keys.type, values.type], [region], dimension=along, is_stable=True)
+
+    def concatenate(self, pieces: Sequence[Op], axis: int) -> Op:
+        first = pieces[0].shape
+        shape = (*first[:axis], sum(x.shape[axis] for x in pieces), *first[axis + 1 :])
+        return self.op("concatenate", *pieces, shape=shape, dimension=f"{axis} : i64")
+
     def reduce(self, name: str, x: Op, axes: Iterable[int]) -> Op:
         """It starts from false or zero, or for "and" from true."""
         along = sorted(axis % len(x.shape) for axis in axes)

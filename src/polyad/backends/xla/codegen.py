@@ -12,30 +12,17 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from polyad.backends.xla import host, routines, updates
+from polyad.backends.xla import convolutions, host, routines, updates
 from polyad.backends.xla.builder import Builder, Op, Type
 from polyad.backends.xla.fields import Fields
-from polyad.backends.xla.windows import find_convolutions
+from polyad.backends.xla.windows import find_windows
 from polyad.compiler.pipeline import Pass, lower, run
 from polyad.compiler.tensor_passes.inline import inline_where, is_view
 from polyad.compiler.tensor_passes.seeds import follow_seeds
 from polyad.core.dtypes import INT32
 from polyad.core.program import Program
 from polyad.ir.expressions import INT64, Source
-from polyad.ir.tensors import (
-    BindSize,
-    Block,
-    Branch,
-    Fail,
-    HostCall,
-    Loop,
-    Node,
-    Routine,
-    Step,
-    Tensor,
-    all_nodes,
-    produced_by,
-)
+from polyad.ir.tensors import BindSize, Block, Branch, Fail, HostCall, Loop, Node, Routine, Step, Tensor, all_nodes
 from polyad.shapes.polynomial import Symbol, symbols_of
 
 _STATUS_WORDS = 6
@@ -71,21 +58,12 @@ def _is_index_arithmetic(_: Tensor, tensor: Tensor) -> bool:
 # XLA does its own fusing, and does it best on one operation at a time.
 _inline = functools.partial(inline_where, wanted=_is_index_arithmetic)
 PASSES = [Pass("inline", _inline), Pass("seeds", functools.partial(follow_seeds, simplify=_inline))]
-PASSES += [Pass("convolutions", find_convolutions), Pass("dead_windows", _inline)]
+PASSES += [Pass("convolutions", find_windows), Pass("dead_windows", _inline)]
 
 
 def to_block(program: Program) -> Block:
     block: Block = run(PASSES, lower(program, routines.LOWERINGS))
     return block
-
-
-def bound_sizes(block: Block) -> list[Symbol]:
-    """The sizes that depend on data, and that some storage depends on."""
-    nodes = [node for _, node in all_nodes(block)]
-    shapes = [tensor.shape for node in nodes for tensor in produced_by(node) if 0 not in tensor.shape]
-    ranges = [v.extent for node in nodes if isinstance(node, Tensor) for u in node.updates for v in u.variables]
-    stored = symbols_of(*(size for shape in shapes for size in shape), *ranges)
-    return [node.binds for node in nodes if isinstance(node, Step) and node.binds in stored and node.binds]
 
 
 class _Writer:
@@ -119,8 +97,7 @@ class _Writer:
         return self.b.reshape(self.b.window(vector, (position,), (1,)), ())
 
     def vector(self, words: Sequence[Op]) -> Op:
-        columns = (self.b.reshape(word, (1,)) for word in words)
-        return self.b.op("concatenate", *columns, shape=(len(words),), dimension="0 : i64")
+        return self.b.concatenate([self.b.reshape(word, (1,)) for word in words], 0)
 
     def is_well(self, status: Op) -> Op:
         return self.b.compare("EQ", self.word(status, 0), self.number(0))
@@ -157,7 +134,10 @@ class _Writer:
             case Routine() if call := routines.on_host(step, self.platform):
                 return self.call_host(call, operands)
             case Routine():
-                return routines.run(self.fields(), step, self.platform)
+                results = routines.run(self.fields(), step, self.platform)
+                if convolutions.may_spread_nans(step) and not self.capacities[convolutions.NANS]:
+                    self.report(convolutions.NANS, convolutions.has_nan(self.b, results[0]), [self.number(1)])
+                return results
             case BindSize():
                 self.bind(step.symbol, operands[0])
             case Fail():
@@ -192,7 +172,10 @@ class _Writer:
         return results
 
     def loop(self, loop: Loop, initial: list[Op]) -> list[Op]:
-        """It carries its count of trips, whether to go on, the status, the user's values and the stacks."""
+        """It carries its count of trips, whether to go on, the status, the user's values and the stacks.
+
+        After a failure anywhere, even later in the body of a loop around it, its values could keep it going for ever.
+        """
         b, count, known = self.b, len(initial), len(self.failures)
         length = None if loop.condition else self.fields().index(loop.counter.extent).op
 
@@ -200,9 +183,7 @@ class _Writer:
             if loop.condition:
                 self.define(loop.body.parameters, values[:count])
             going = self.block(loop.condition, [])[0] if loop.condition else b.compare("LT", trips, length)  # type: ignore[arg-type]
-            if self.failures[known:] or known:
-                going = b.op("and", going, self.is_well(self.status))
-            return [trips, going, self.status, *values]
+            return [trips, b.op("and", going, self.is_well(self.status)), self.status, *values]
 
         def trip(trips: Op, _: Op, status: Op, *values: Op) -> list[Op]:
             following, self.status = b.op("add", trips, self.number(1)), status
@@ -239,7 +220,7 @@ def _calls_host(node: Node, platform: str) -> bool:
 
 
 def generate(block: Block, given: Sequence[Symbol], capacities: Mapping[Symbol, int], platform: str) -> Module:
-    """`given` are the sizes that come from the arguments. `capacities` has theirs, and those of `bound_sizes`."""
+    """`given` are the sizes that come from the arguments. `capacities` has theirs, and those that `room` finds."""
     writer = _Writer(capacities, platform)
     count = len(given) + any(_calls_host(node, platform) for _, node in all_nodes(block))
     reported = sorted(symbols_of(*(size for x in block.results for size in x.shape)) - set(given), key=lambda s: s.key)

@@ -4,6 +4,9 @@ XLA multiplies by zeros that are not in the sum: those of our padding, and those
 `x` when it scatters. Beside an infinity they make a NaN, and a library that works by transforms spreads any NaN
 about. So a result that has one is computed again from the finite elements alone. The other terms are counted, with
 their signs and without, by more convolutions, and the counts say which results are infinite and which are NaN.
+
+Those take long to compile, so they are left out until a NaN has been met. To the caller, `NANS` is a size that has
+then outgrown its capacity of zero.
 """
 
 from __future__ import annotations
@@ -18,13 +21,24 @@ import numpy as np
 from polyad.backends.xla.builder import FULL_PRECISION, Builder, Op, Sizes, integers
 from polyad.backends.xla.fields import Fields
 from polyad.backends.xla.maths import Term
-from polyad.backends.xla.windows import Convolution
+from polyad.backends.xla.windows import Convolution, Pooling
 from polyad.core import dtypes
-from polyad.ir.tensors import Routine
+from polyad.ir.tensors import Node, Routine
+from polyad.shapes.polynomial import Symbol
 
 Convolve = Callable[[Op, Op], Op]
 
+NANS = Symbol("nans")
+
 _EXACT_BITS, _WORD = 53, np.dtype(np.uint64)
+
+
+def may_spread_nans(node: Node) -> bool:
+    return isinstance(node, Routine) and node.name == "convolution" and dtypes.is_inexact(node.results[0].dtype)
+
+
+def has_nan(b: Builder, y: Op) -> Op:
+    return b.reduce("or", b.compare("NE", y, y), range(len(y.shape)))
 
 
 def _convolve(b: Builder, options: Convolution, groups: int, counts: Sizes, x: Op, w: Op) -> Op:
@@ -74,7 +88,8 @@ def _by_digits(b: Builder, convolve: Convolve, x: Op, w: Op) -> Op:
     return functools.reduce(Term.__add__, parts).to(x.dtype).op
 
 
-def _span(options: Convolution, positions: Sizes, offsets: Sizes) -> Sizes:
+def span(options: Convolution | Pooling, positions: Sizes, offsets: Sizes) -> Sizes:
+    """The lengths that the windows cover."""
     rows = zip(options.strides, positions, options.dilations, offsets, strict=True)
     return tuple(s * (p - 1) + d * (o - 1) + 1 for s, p, d, o in rows)
 
@@ -88,9 +103,9 @@ def run(fields: Fields, step: Routine, x: Op, w: Op) -> Op:
     b, (options,), type = fields.b, step.options, fields.type_of(step.results[0])
     rank, sizes = len(options.strides), iter(type.shape)
     batch, groups, filters = (math.prod(itertools.islice(sizes, count)) for count in options.counts[:3])
-    counts = _span(options, x.shape[-rank:], w.shape[-rank:]) if options.scatters else type.shape[-rank:]
+    counts = span(options, x.shape[-rank:], w.shape[-rank:]) if options.scatters else type.shape[-rank:]
     if not options.scatters:
-        x = b.resized(x, x.shape[:-rank] + _span(options, counts, w.shape[-rank:]))
+        x = b.resized(x, x.shape[:-rank] + span(options, counts, w.shape[-rank:]))
     given = list(zip((x, w), step.operands, (batch, groups * filters), strict=True))
     x, w = (_flattened(b, fields.cleared(v, tensor.shape), rows, rank) for v, tensor, rows in given)
     convolve = functools.partial(_convolve, b, options, groups, counts)
@@ -101,8 +116,9 @@ def run(fields: Fields, step: Routine, x: Op, w: Op) -> Op:
     def of_floats(x: Op, w: Op) -> Op:
         x, w = (b.convert(v, dtypes.FLOAT32) if v.dtype.itemsize == 2 else v for v in (x, w))
         y = convolve(x, w)
-        has_nan = b.reduce("or", b.compare("NE", y, y), range(len(y.shape)))
-        return b.either(has_nan, lambda: _by_counting(b, convolve, (x, w), real()), lambda: y)
+        if not fields.capacities[NANS]:
+            return y
+        return b.either(has_nan(b, y), lambda: _by_counting(b, convolve, (x, w), real()), lambda: y)
 
     if type.dtype.kind == "c":
         part = dtypes.real_part(type.dtype)

@@ -13,7 +13,8 @@ from polyad.backends.protocol import MOST_SMALL, Executable
 from polyad.backends.xla import codegen, host, pjrt
 from polyad.backends.xla.arrays import Layout, OnDevice, XlaDevice, buffer_of
 from polyad.backends.xla.builder import Sizes
-from polyad.backends.xla.padding import bucket, capacity
+from polyad.backends.xla.padding import capacity
+from polyad.backends.xla.room import Room
 from polyad.core.array import Array, borrow
 from polyad.core.dtypes import PYTHON_KINDS
 from polyad.core.program import Program
@@ -58,15 +59,12 @@ class XlaExecutable(Executable):
     def __init__(self, program: Program) -> None:
         self.program, self.block, self.generated = program, codegen.to_block(program), 0
         self._dims = [size for type in program.input_types for size in type.shape]
-        self._grown = dict.fromkeys(codegen.bound_sizes(self.block), bucket(0))
+        self._room = Room(self.block)
         self._compiled = functools.lru_cache(_MOST_COMPILED)(self._compile)
         self._plans: dict[Hashable, _Plan] = {}
 
-    def capacities(self, sizes: Mapping[Symbol, Dim]) -> dict[Symbol, int]:
-        return dict(zip(sizes, map(bucket, ints(tuple(sizes.values()))), strict=True)) | self._grown
-
     def text(self, sizes: Mapping[Symbol, Dim], platform: str) -> str:
-        return codegen.generate(self.block, list(sizes), self.capacities(sizes), platform).text
+        return codegen.generate(self.block, list(sizes), self._room.capacities(sizes), platform).text
 
     def _compile(
         self, device: XlaDevice, given: tuple[Symbol, ...], capacities: tuple[tuple[Symbol, int], ...]
@@ -85,7 +83,7 @@ class XlaExecutable(Executable):
         if (plan := plans.get(key)) is not None and plan.device is device:
             return plan
         sizes: dict[Symbol, Dim] = solve(self._dims, tuple(size for value in values for size in value.shape))
-        module, execute, stored = self._compiled(device, tuple(sizes), tuple(self.capacities(sizes).items()))
+        module, execute, stored = self._compiled(device, tuple(sizes), tuple(self._room.capacities(sizes).items()))
         fit = key == tuple(Layout(device, shape, value.type) for shape, value in zip(stored, values, strict=True))
         is_small = any(size <= MOST_SMALL for size in ints(tuple(sizes.values())))
         uploaded = _numbers([*sizes.values()], device)
@@ -98,7 +96,7 @@ class XlaExecutable(Executable):
     def run(self, device: Device, values: Sequence[Concrete]) -> list[OnDevice]:
         assert isinstance(device, XlaDevice)
         plan = self._plan(device, values)
-        run = host.Run(device, may_repeat=bool(self._grown)) if plan.module.servers else None
+        run = host.Run(device, self._room.may_grow) if plan.module.servers else None
         while (results := self._attempt(plan, values, run)) is None:
             plan = self._plan(device, values)
         return results
@@ -121,7 +119,7 @@ class XlaExecutable(Executable):
                     raise run.failure()
                 if not isinstance(failure, Symbol):
                     raise failure(*words[1:])
-                self._grown = self._grown | {failure: max(bucket(words[1]), self._grown[failure])}
+                self._room.grow(sizes, failure, words[1])
                 self._plans = {}
                 return None
             reported = zip(module.reported[::-1], words[::-1], strict=False)
@@ -139,7 +137,7 @@ class XlaExecutable(Executable):
             except (TypeError, OverflowError):
                 return None
             plan = self._plans.get(_key(values)) if _VALUES.issuperset(map(type, values)) else None
-            if plan is None or (plan.module.servers and self._grown):  # Its effects could not be taken back.
+            if plan is None or (plan.module.servers and self._room.may_grow):  # Its effects could not be taken back.
                 return None
             if plan.has_small_size and patience is not None:
                 if patience[0] <= 0:

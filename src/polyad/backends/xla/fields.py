@@ -39,6 +39,10 @@ class Line(NamedTuple):
     step: int
     start: Dim
 
+    @property
+    def extent(self) -> Dim:
+        return self.variable.extent if self.variable else 1
+
 
 class Fields:
     """`scalars` has the real sizes and the loops' counters, and `arrays` the storage of each tensor."""
@@ -139,7 +143,7 @@ class Fields:
         return found if len(found) == len(indices) and len(set(moving)) == len(moving) else None
 
     def counts(self, lines: Sequence[Line]) -> Sizes:
-        return self.padded([line.variable.extent if line.variable else 1 for line in lines])
+        return self.padded([line.extent for line in lines])
 
     def is_roaming(self, lines: Sequence[Line], shape: Sizes) -> bool:
         """Whether this is a small box at a place that varies. Margins for it would copy the whole array."""
@@ -160,7 +164,7 @@ class Fields:
         """The indices side by side along a last axis."""
         shape = self.extents(axes)
         columns = [self.b.reshape(self.over(index, axes), (*shape, 1)) for index in indices]
-        return self.b.op("concatenate", *columns, shape=(*shape, len(columns)), dimension=f"{len(shape)} : i64")
+        return self.b.concatenate(columns, len(shape))
 
     # Values.
 

@@ -12,14 +12,16 @@ import math
 import numpy as np
 
 from polyad.backends.xla.algorithms import as_routine, lowered
-from polyad.backends.xla.builder import Builder, Op, integers
+from polyad.backends.xla.builder import Builder, Op, Sizes, integers
 from polyad.backends.xla.fields import Fields
+from polyad.backends.xla.maths import Term
 from polyad.core import dtypes
 from polyad.core.values import Value
 from polyad.ir.expressions import Expr, apply, convert, holds, select
 from polyad.ir.tensors import Routine, Tensor, compute
 from polyad.primitives.fourier import Fft, half_spectrum
-from polyad.primitives.views import move_axis
+from polyad.primitives.support import replaced
+from polyad.primitives.views import ints, move_axis
 from polyad.shapes.atoms import minimum
 from polyad.shapes.polynomial import Shape
 
@@ -80,10 +82,29 @@ def _by_convolution(b: Builder, x: Op, n: Op, inverse: bool) -> Op:
     return times(y, b.convert(b.op("divide", b.like(count, 1), count), x.dtype)) if inverse else y
 
 
+def _with_hermitian_edges(b: Builder, x: Op, lengths: Sizes) -> Op:
+    """Half a spectrum with the same real signal, in which the frequencies that are there twice agree.
+
+    Those are the first along the last axis, and the last if its length is even. NumPy drops what differs between
+    them, but cuFFT takes it that nothing does.
+    """
+    last, plane = len(x.shape) - 1, (*x.shape[:-1], 1)
+    for edge in [0] if lengths[-1] % 2 else [0, lengths[-1] // 2]:
+        own = opposite = b.window(x, (*[0] * last, edge), plane)
+        for axis in range(last + 1 - len(lengths), last):  # From the frequency k to -k.
+            twice = b.concatenate([b.op("reverse", opposite, dimensions=integers([axis]))] * 2, axis)
+            opposite = b.window(twice, replaced([0] * len(plane), axis, plane[axis] - 1), plane)
+        (re, im), (other_re, other_im) = ([Term(b, z).part(p) * 0.5 for p in ("real", "imag")] for z in (own, opposite))
+        mean = b.broadcast((re + other_re).join(im - other_im).op, x.shape, range(len(plane)))
+        x = b.select(Term(b, b.iota(x.shape, last)).compare("EQ", edge).op, mean, x)
+    return x
+
+
 def run(fields: Fields, step: Routine, x: Op) -> Op:
     b, (primitive,), (result,) = fields.b, step.options, step.results
     kind = f"{'I' * primitive.inverse}{'R' * primitive.real}FFT"
     if isinstance(length := primitive.lengths[-1], int):
+        x = _with_hermitian_edges(b, x, ints(primitive.lengths)) if kind == "IRFFT" else x
         attributes = {"fft_type": f"#stablehlo<fft_type {kind}>", "fft_length": integers(primitive.lengths)}
         return b.emit("fft", [x], [fields.type_of(result)], (), **attributes)[0]
     n, x = fields.index(length).op, fields.cleared(x, step.operands[0].shape)

@@ -24,6 +24,7 @@ from polyad.backends.xla import padding
 from polyad.backends.xla.builder import Sizes, Type
 from polyad.core.values import NDArray
 from polyad.ir.tensors import HostCall
+from polyad.threads import acting_for, caller
 
 _tickets = itertools.count()
 _runs: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
@@ -48,7 +49,7 @@ class Run:
     """One call of a function, over all its attempts."""
 
     def __init__(self, device: Device, may_repeat: bool) -> None:
-        self.device, self._ticket = device, next(_tickets)
+        self.device, self._caller, self._ticket = device, caller(), next(_tickets)
         self.error: BaseException | None = None
         self._record: list[tuple[Any, Sequence[NDArray]]] | None = [] if may_repeat else None
         self._to_repeat: collections.deque[tuple[Any, Sequence[NDArray]]] = collections.deque()
@@ -66,10 +67,11 @@ class Run:
         return self._ticket
 
     def answer(self, call: HostCall, operands: Sequence[NDArray], shapes: Sequence[Sizes]) -> Sequence[NDArray]:
-        if self._record is None or not call.ordered:
-            return call.function(operands, shapes)
-        if not self._to_repeat:
-            self._record.append(((call, shapes), results := call.function(operands, shapes)))
+        if not (call.ordered and self._to_repeat):
+            with acting_for(self._caller):
+                results = call.function(operands, shapes)
+            if call.ordered and self._record is not None:
+                self._record.append(((call, shapes), results))
             return results
         asked, results = self._to_repeat.popleft()
         if asked != (call, shapes):

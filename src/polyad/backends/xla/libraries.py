@@ -81,18 +81,17 @@ class Library:
         b, axis, shape = self.b, len(self.batch), (*self.batch, self.m)
         rows = b.convert(b.iota(shape, axis), INT32)
 
-        def swap(i: Op, order: Op) -> list[Op]:
+        def swap(turn: Op, order: Op) -> list[Op]:
+            i = b.convert(turn, INT32)
             sizes, starts = (*self.batch, 1), [*[b.like(i, 0)] * axis, i]
             pivot = b.op("dynamic_slice", pivots, *starts, shape=sizes, slice_sizes=integers(sizes))
             here = b.compare("EQ", rows, b.broadcast(i, shape, ()))
             there = b.compare("EQ", rows, b.broadcast(pivot, shape, range(axis + 1)))
             first, second = (b.reduce("add", b.select(place, order, 0), [axis]) for place in (here, there))
             first, second = (b.broadcast(row, shape, range(axis)) for row in (first, second))
-            return [b.op("add", i, b.like(i, 1)), b.select(here, second, b.select(there, first, order))]
+            return [b.select(here, second, b.select(there, first, order))]
 
-        types = [Type((), INT32), rows.type]
-        regions = [b.region(types, lambda i, _: [b.compare("LT", i, b.like(i, self.k))]), b.region(types, swap)]
-        return b.emit("while", [b.constant(0, INT32), rows], types, regions)[1]
+        return b.repeat(self.k, swap, [rows])[0]
 
     def reflectors(self, primitive: Reflectors, **options: object) -> list[Op]:
         b, order = self.b, self.each(self.n, dtype=INT32)

@@ -8,15 +8,18 @@ import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from polyad.backends.xla.builder import Type
 from polyad.core.values import NDArray
+from polyad.system import at_fork
+from polyad.threads import process_lock
 
+T = TypeVar("T")
 Execute = Callable[[list[Any]], list[Any]]
 
 _INSTALL = (
@@ -27,6 +30,37 @@ _MODULES += ["mlir.ir", "mlir.dialects.stablehlo", "mlir.dialects.chlo", "mlir._
 
 # The real modules, while polyad stands in for them.
 _hidden: dict[str, Any] = {}
+_lock = process_lock()
+_clients = SimpleNamespace(exist=False, are_inherited=False)
+at_fork(after_in_child=lambda: setattr(_clients, "are_inherited", _clients.exist))
+
+
+def once(function: Callable[..., T]) -> Callable[..., T]:
+    """As `functools.cache`, which lets two threads both make the first call."""
+    cached = functools.cache(function)
+
+    def call(*arguments: Hashable) -> T:
+        with _lock:
+            return cached(*arguments)
+
+    return functools.cache(call)
+
+
+def _on_a_device(function: Callable[..., T]) -> Callable[..., T]:
+    """A child of `fork` has XLA's state without its threads, and would wait for those for ever."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> T:
+        if _clients.are_inherited:
+            raise RuntimeError('XLA does not work in a child of fork once the parent has used it. Start with "spawn".')
+        try:
+            return function(*arguments)
+        except RuntimeError as error:
+            if str(error).startswith("RESOURCE_EXHAUSTED") or "Out of memory" in str(error):
+                raise MemoryError(str(error)) from None
+            raise
+
+    return call
 
 
 def _swap(modules: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,7 +86,7 @@ def _real_jax() -> Iterator[None]:
         _hidden.update(_swap(stand_ins))
 
 
-@functools.cache
+@once
 def _jaxlib() -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")  # Or each client announces itself.
     try:
@@ -66,7 +100,7 @@ def _xla() -> Any:
     return _jaxlib().xla_client
 
 
-@functools.cache
+@once
 def accelerators() -> list[Any]:
     """They come as plugins for JAX, which knows how to load each, and whose clients a process must share.
 
@@ -75,12 +109,14 @@ def accelerators() -> list[Any]:
     _jaxlib()
     if importlib.util.find_spec("jax_plugins") is None:
         return []
+    _clients.exist = True
     with _real_jax():
         return [device for device in importlib.import_module("jax").local_devices() if device.platform != "cpu"]
 
 
-@functools.cache
+@once
 def cpu() -> Any:
+    _clients.exist = True
     return _xla().make_cpu_client().local_devices()[0]
 
 
@@ -90,7 +126,7 @@ def platform(device: Any) -> str:
     return "cuda" if is_nvidia else str(device.platform)
 
 
-@functools.cache
+@once
 def _load_lapack() -> None:
     lapack = _jaxlib().lapack
     lapack.prepare_lapack_call("getrf_ffi", np.dtype(np.float32))  # It finds all the routines in SciPy.
@@ -124,11 +160,13 @@ def _like(array: NDArray | Type) -> Any:
     return SimpleNamespace(shape=array.shape, dtype=array.dtype, weak_type=False)
 
 
+@_on_a_device
 def upload(data: NDArray, device: Any) -> Any:
     """XLA may read the array after this returns, so nobody else may have it."""
     return _xla().batched_device_put(_like(data), _only(device), [data], [device], enable_x64=True)
 
 
+@_on_a_device
 def download(buffer: Any) -> NDArray:
     return np.asarray(buffer._single_device_array_to_np_array_did_copy()[0])
 
@@ -137,10 +175,12 @@ def is_ready(buffer: Any) -> bool:
     return bool(buffer.is_ready())
 
 
+@_on_a_device
 def wait(buffer: Any) -> None:
     buffer.block_until_ready()
 
 
+@_on_a_device
 def compile(text: str, results: Sequence[Type], device: Any, callbacks: Sequence[Callable[..., Any]] = ()) -> Execute:
     """A function from buffers to buffers, which returns before they are filled."""
     options = _xla().CompileOptions()
@@ -156,4 +196,4 @@ def compile(text: str, results: Sequence[Type], device: Any, callbacks: Sequence
     # With the types of the results at hand, a call takes half the time that `loaded.execute` does.
     wrappers = [_jaxlib()._jax.array_result_handler(_like(type), _only(device), True, True) for type in results]
     start = loaded.execute_sharded
-    return lambda buffers: start(buffers).consume_with_handlers(wrappers)
+    return _on_a_device(lambda buffers: start(buffers).consume_with_handlers(wrappers))

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from polyad.backends.special import WITHOUT_SCIPY
-from polyad.backends.xla import algorithms, convolutions, factorisations, fourier
-from polyad.backends.xla.builder import Op, Type, integers
+from polyad.backends.xla import algorithms, convolutions, factorisations, fourier, sorting
+from polyad.backends.xla.builder import Op, integers
 from polyad.backends.xla.fields import Fields
 from polyad.backends.xla.updates import combiner
 from polyad.custom.rules import WithRules
@@ -76,23 +76,14 @@ def _cumulative(fields: Fields, step: Routine, x: Op) -> Op:
     return b.convert(b.emit("reduce_window", [terms, identity], [terms.type], [region], **attributes)[0], x.dtype)
 
 
-def _argsort(fields: Fields, step: Routine, x: Op) -> Op:
-    """The keys are whether an element is padding, whether it is NaN, and then its value."""
-    b, (descending,), axis = fields.b, step.options, len(x.shape) - 1
-    positions = b.iota(x.shape, axis)
-    keys = [_beyond(fields, x, step.operands[0], axis), b.compare("NE", x, x), x]
-    directions = ["LT", *["GT" if descending else "LT"] * 2]
-
-    def precedes(*pairs: Op) -> list[Op]:
-        result = b.compare(directions[2], *pairs[4:6])
-        for k in 1, 0:
-            first, second = pairs[2 * k : 2 * k + 2]
-            result = b.op("select", b.compare("EQ", first, second), result, b.compare(directions[k], first, second))
-        return [result]
-
-    region = b.region([Type((), key.dtype) for key in (*keys, positions) for _ in range(2)], precedes)
-    attributes = {"dimension": f"{axis} : i64", "is_stable": "true"}
-    return b.emit("sort", [*keys, positions], [key.type for key in (*keys, positions)], [region], **attributes)[-1]
+def _pooled(fields: Fields, step: Routine, x: Op) -> Op:
+    b, (options,), type = fields.b, step.options, fields.type_of(step.results[0])
+    others = type.shape[: -len(options.sizes)]
+    x = b.resized(x, others + convolutions.span(options, type.shape[len(others) :], options.sizes))
+    rows = {"dimensions": options.sizes, "strides": options.strides, "dilations": options.dilations}
+    attributes = {f"window_{name}": integers((1,) * len(others) + row) for name, row in rows.items()}
+    identity, region = fields.value(identity_of(options.combine, x.dtype)).op, combiner(b, options.combine, x.dtype)
+    return b.emit("reduce_window", [x, identity], [type], [region], **attributes)[0]
 
 
 def _constant(fields: Fields, step: Routine) -> Op:
@@ -102,11 +93,12 @@ def _constant(fields: Fields, step: Routine) -> Op:
 
 
 _ROUTINES: dict[str, Callable[..., Op]] = {
-    "argsort": _argsort,
+    "argsort": sorting.argsort,
     "constant": _constant,
     "convolution": convolutions.run,
     "cumulative": _cumulative,
     "fft": fourier.run,
+    "pooling": _pooled,
 }
 
 

@@ -7,14 +7,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from polyad.backends.xla.builder import FULL_PRECISION, Builder, Op, Type, integers
+from polyad.backends.xla.builder import FULL_PRECISION, Builder, Op, Sizes, Type, integers
 from polyad.backends.xla.fields import Field, Fields, Line
 from polyad.backends.xla.scalars import operate
 from polyad.core import dtypes
 from polyad.ir.expressions import INT64, TRUE, Apply, DType, IndexVariable, variables_in
 from polyad.ir.layout import flatten
 from polyad.ir.tensors import Tensor, Update, identity_of
-from polyad.primitives.support import without
+from polyad.primitives.support import replaced, without
+
+# A write costs about as much to sort as so many elements do to fill.
+_SORTING_COST = 64
 
 
 def combiner(b: Builder, combine: str | None, dtype: DType) -> str:
@@ -23,6 +26,8 @@ def combiner(b: Builder, combine: str | None, dtype: DType) -> str:
 
 def compute(fields: Fields, tensor: Tensor) -> Op:
     b, shape, own = fields.b, fields.padded(tensor.shape), variables_in(tensor.indices)
+    if (joined := _joined(fields, tensor)) is not None:
+        return joined
     if tensor.body is None or 0 in shape:
         total = b.constant(0, tensor.dtype, shape)
     else:
@@ -48,6 +53,28 @@ def compute(fields: Fields, tensor: Tensor) -> Op:
         else:
             total = _scatter(fields, total, update, points, value, conditions)
     return total
+
+
+def _joined(fields: Fields, tensor: Tensor) -> Op | None:
+    """The tensor as one operation, if its updates fill it in order, with pieces of fixed lengths along one axis."""
+    shape, boxes = fields.padded(tensor.shape), [fields.lines(update.target) for update in tensor.updates]
+    if tensor.body is not None or 0 in shape or len(boxes) < 2 or not boxes[-1]:
+        return None
+    axis = next((k for k, line in enumerate(boxes[-1]) if line.start != 0), 0)
+    end, pieces = 0, []
+    for update, box in zip(tensor.updates, boxes, strict=True):
+        if not box or update.combine or update.predicate is not TRUE or any(line.step != 1 for line in box):
+            return None
+        axes, lengths = [line.variable for line in box if line.variable], [line.extent for line in box]
+        is_next = tuple(line.start for line in box) == replaced([0] * len(box), axis, end)
+        is_whole = without(lengths, [axis]) == without(tensor.shape, [axis]) and {*axes} == {*update.variables}
+        if not (is_next and is_whole and isinstance(length := lengths[axis], int)):
+            return None
+        end += length
+        pieces += [(update.value, axes, replaced(shape, axis, length))] * bool(length)
+    if end != tensor.shape[axis]:
+        return None
+    return fields.b.concatenate([fields.b.reshape(fields.over(fields.value(x), v), own) for x, v, own in pieces], axis)
 
 
 def _identity(fields: Fields, update: Update) -> Field:
@@ -80,6 +107,8 @@ def _reduced(fields: Fields, update: Update) -> tuple[Field, list[Field]]:
 
 def _reduce(b: Builder, combine: str, x: Op, identity: Op, along: Sequence[int]) -> Op:
     type = Type(without(x.shape, along), x.dtype)
+    if not type.shape:  # XLA's tree of sums is slower along several axes than along one.
+        x, along = b.reshape(x, (math.prod(x.shape),)), [0]
     return b.emit("reduce", [x, identity], [type], [combiner(b, combine, x.dtype)], dimensions=integers(along))[0]
 
 
@@ -125,16 +154,34 @@ def _into_box(
 def _scattered(
     fields: Fields, total: Op, update: Update, axes: Sequence[IndexVariable], value: Field, conditions: list[Field]
 ) -> Op:
-    if update.combine is None:  # XLA lets any write win. So find the last for each element, and drop the rest.
-        turn = fields.index(flatten(tuple(axes), fields.extents(axes)))
-        none = fields.b.constant(-1, INT64, total.shape)
-        last = _scatter(fields, none, replace(update, combine="max"), axes, turn, conditions)
-        conditions = [*conditions, fields.apply("eq", fields.read(last, update.target), turn)]
+    if update.combine is None:  # XLA lets any write win.
+        conditions = [*conditions, *_is_last(fields, total.shape, update, axes, conditions)]
     return _scatter(fields, total, update, axes, value, conditions)
 
 
+def _is_last(
+    fields: Fields, shape: Sizes, update: Update, axes: Sequence[IndexVariable], conditions: Sequence[Field]
+) -> list[Field]:
+    """Whether a write is the last to its place. Rows that are written whole count as one."""
+    b, mixed = fields.b, {axis for condition in conditions if len(condition.axes) > 1 for axis in condition.axes}
+    whole = [k for k in fields.whole_axes(update.target, shape) if update.target[k] not in mixed]
+    points = tuple(axis for axis in axes if axis not in [update.target[k] for k in whole])
+    if (count := math.prod(counts := fields.extents(points))) == 1:
+        return []
+    tests = [condition for condition in conditions if {*condition.axes} <= {*points}]
+    place, size = flatten(without(update.target, whole), rows := without(shape, whole)), math.prod(rows)
+    if count * _SORTING_COST > size:  # Each place gets the number of the last write to it.
+        turn, marks = fields.index(flatten(points, counts)), replace(update, target=(place,), combine="max")
+        last = _scatter(fields, b.constant(-1, INT64, (size,)), marks, points, turn, tests)
+        return [fields.apply("eq", fields.read(last, (place,)), turn)]
+    places = fields.over(fields.masked(tests, fields.index(place), fields.number(size)), points)
+    ordered, turns = b.sort(b.reshape(places, (count,)), b.iota((count,), 0))
+    following = b.concatenate([b.window(ordered, (1,), (count - 1,)), b.constant(size, INT64, (1,))], 0)
+    return [Field(b.reshape(b.sort(turns, b.compare("NE", ordered, following))[1], counts), points)]
+
+
 def _scatter(
-    fields: Fields, total: Op, update: Update, axes: Sequence[IndexVariable], value: Field, conditions: list[Field]
+    fields: Fields, total: Op, update: Update, axes: Sequence[IndexVariable], value: Field, conditions: Sequence[Field]
 ) -> Op:
     """A write whose condition fails goes out of range, where XLA drops it."""
     target, tested = update.target, {axis for condition in conditions for axis in condition.axes}

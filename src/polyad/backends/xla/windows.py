@@ -1,4 +1,4 @@
-"""A pass that finds sums of products over sliding windows, so that XLA convolves and no window is stored.
+"""A pass that finds reductions over sliding windows, so that XLA convolves or pools and no window is stored.
 
 A convolution and the gradient of its filter *gather*. The gradient of its input, like a transposed one, *scatters*.
 
@@ -6,6 +6,7 @@ A convolution and the gradient of its filter *gather*. The gradient of its input
     y[b, g, f, s*p + d*o] += x[b, g, c, p] * w[g, f, c, o]
 
 Each of b, g, f and c is any number of axes, so `vmap` only adds to one of them. There are one to three p and o.
+Pooling has no w, and may combine in any way.
 """
 
 from __future__ import annotations
@@ -17,10 +18,13 @@ from polyad.core import dtypes
 from polyad.ir import expressions
 from polyad.ir.expressions import TRUE, Apply, Expr, IndexVariable, Read, Rewriter, Source, extents, index_variable
 from polyad.ir.tensors import Block, Node, Routine, Tensor, Update, Widened, replace_tensors
+from polyad.primitives.views import ints
 from polyad.shapes.atoms import maximum
 from polyad.shapes.polynomial import Dim, Shape, estimate, split_multiples, symbols_of
 
 Variables = Sequence[IndexVariable]
+# The nodes that do the work, and an update that takes their result.
+Rewritten = tuple[list[Node], Update]
 
 # cuDNN has no more.
 _MOST_AXES = 3
@@ -35,6 +39,15 @@ class Convolution(NamedTuple):
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
     scatters: bool
+
+
+class Pooling(NamedTuple):
+    """The options of the routine, for windows of these `sizes` along the last axes."""
+
+    combine: str
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
 
 
 class _Slide(NamedTuple):
@@ -123,8 +136,7 @@ def _stored(value: Expr, variables: Variables) -> Tensor:
     return Tensor(shape, value.dtype, _renaming(tuple(variables), expressions.index_variables("i", shape))(value))
 
 
-def _convolved(update: Update, x: Expr, w: Expr, variables: Variables) -> tuple[list[Node], Update] | None:
-    """The nodes that convolve `x` with `w`, and an update that adds their result."""
+def _convolved(update: Update, x: Expr, w: Expr, variables: Variables) -> Rewritten | None:
     kept = symbols_of(*update.target)
     written = [s for s in _slides(update.target, variables) if s.position in x.symbols and s.position not in w.symbols]
     read = [s for s in _slides(_indices(x), variables) if s.position in kept and s.position not in w.symbols]
@@ -151,17 +163,39 @@ def _convolved(update: Update, x: Expr, w: Expr, variables: Variables) -> tuple[
     return nodes, Update(tuple(outputs), outer.target, term, "add", outer.predicate)
 
 
-def _by_convolution(tensor: Tensor) -> list[Node] | None:
-    if len(tensor.updates) != 1 or (update := tensor.updates[0]).combine != "add":
+def _by_convolution(tensor: Tensor, update: Update) -> Rewritten | None:
+    found = _product(update.value, update.variables, isinstance(tensor, Widened)) if update.combine == "add" else None
+    if not found or update.value.dtype == dtypes.BOOL:
         return None
-    if not (found := _product(update.value, update.variables, isinstance(tensor, Widened))):
-        return None
-    factors, variables = found
-    for x, w in (factors, factors[::-1]) if factors[0].dtype != dtypes.BOOL else ():
-        if convolved := _convolved(update, x, w, variables):
-            return [*convolved[0], tensor.redefined(tensor.body, convolved[1:])]
-    return None
+    (x, w), variables = found
+    return _convolved(update, x, w, variables) or _convolved(update, w, x, variables)
 
 
-def find_convolutions(block: Block) -> Block:
-    return replace_tensors(block, _by_convolution)
+def _by_pooling(update: Update) -> Rewritten | None:
+    x, kept = Rewriter({}, _through_views)(update.value), symbols_of(*update.target)
+    slides = [s for s in _slides(_indices(x), update.variables) if s.position in kept and s.offset not in kept]
+    if not (slides := [s for s in slides if isinstance(s.offset.extent, int)]) or update.predicate is not TRUE:
+        return None
+    positions, strides, offsets, dilations = zip(*slides, strict=True)
+    x, others = _Placing(slides)(x), [v for v in update.variables if v not in positions + offsets]
+    if not x.symbols.isdisjoint(positions + offsets) or len({*positions, *offsets}) < 2 * len(slides):
+        return None
+    assert update.combine is not None
+    operand, outputs = _stored(x, [*others, *(s.place for s in slides)]), (*others, *positions)
+    result, options = (
+        Tensor(extents(outputs), x.dtype),
+        Pooling(update.combine, ints(extents(offsets)), strides, dilations),
+    )
+    nodes: list[Node] = [operand, Routine([operand], [result], "pooling", (options,))]
+    return nodes, Update(outputs, update.target, result[outputs], update.combine)
+
+
+def _without_windows(tensor: Tensor) -> list[Node] | None:
+    if len(tensor.updates) != 1 or (update := tensor.updates[0]).combine is None:
+        return None
+    found = _by_convolution(tensor, update) or _by_pooling(update)
+    return found and [*found[0], tensor.redefined(tensor.body, found[1:])]
+
+
+def find_windows(block: Block) -> Block:
+    return replace_tensors(block, _without_windows)
