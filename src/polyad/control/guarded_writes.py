@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from polyad.core.dead_code import prune
 from polyad.core.program import Equation, Program, Term
-from polyad.core.staging import Environment, stage_closed
+from polyad.core.staging import Environment, restaged
 from polyad.core.values import Value
 from polyad.diagnostics.lines import call_at
 from polyad.primitives.elementwise import select
@@ -28,25 +28,17 @@ def guarding_writes(program: Program) -> Program:
     if not found:
         return program
 
-    def rewritten(*values: Value) -> list[Value]:
-        environment = Environment()
-        environment.values.update(zip(program.inputs, values, strict=True))
-        for equation in program.equations:
-            if equation.results not in found:
-                environment.run(equation)
-                continue
-            condition, *sides = map(environment.__getitem__, equation.operands)
-            if_true, if_false = found[equation.results]
-            array = sides[bool(if_true)]
-            for write in if_true or if_false:
-                operands = map(environment.__getitem__, write.operands[1:])
-                array = call_at(
-                    write.line, _guarded, write.primitive, condition if if_true else ~condition, array, *operands
-                )
-            environment.define(equation, [array])
-        return [environment[term] for term in program.outputs]
+    def guarded(environment: Environment, equation: Equation) -> list[Value] | None:
+        if equation.results not in found:
+            return None
+        (condition, *sides), (if_true, if_false) = environment.operands(equation), found[equation.results]
+        array = sides[bool(if_true)]
+        for write in if_true or if_false:
+            operands = array, *map(environment.__getitem__, write.operands[1:])
+            array = call_at(write.line, _guarded, write.primitive, condition if if_true else ~condition, *operands)
+        return [array]
 
-    return prune(stage_closed(rewritten, program.input_types))
+    return prune(restaged(program, guarded))
 
 
 def _between(writes: dict[Term, Equation], a: Term, b: Term) -> tuple[list[Equation], list[Equation]]:

@@ -24,6 +24,10 @@ T = TypeVar("T")
 Stage = Callable[[Primitive, Sequence[Value]], list[Value]]
 
 
+def bind_now(primitive: Primitive, operands: Sequence[Value]) -> list[Value]:
+    return primitive.bind(*operands)
+
+
 class Recording(NamedTuple):
     """A `real` primitive with further results, its `records`, and one that takes those too and can run `again`."""
 
@@ -59,13 +63,13 @@ class HigherOrder(Primitive):
         """Which of its results can be made again, leaving out a loop's carried values."""
         return [self.recording() is not None] * count
 
-    def apart(self, operands: Sequence[Value], taped: Sequence[bool]) -> list[Value]:
+    def apart(self, operands: Sequence[Value], taped: Sequence[bool], stage: Stage = bind_now) -> list[Value]:
         """`bind`, but the chosen ones of those come from another primitive, which can run any number of times."""
         recording = self.recording()
         assert recording
         real, again, _ = recording
         results, records = chop(real.bind(*operands), len(taped))
-        return merge(taped, compress(results, opposite(taped)), compress(again.bind(*operands, *records), taped))
+        return merge(taped, compress(results, opposite(taped)), compress(stage(again, [*operands, *records]), taped))
 
     def map_programs(self, change: Callable[[Program], Program]) -> Self:
         def changed(value: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from polyad.control.call import Call
-from polyad.control.higher_order import HigherOrder, Recording, Stage, check_operands, merge
+from polyad.control.higher_order import HigherOrder, Recording, Stage, bind_now, check_operands, merge
 from polyad.control.loop_body import Body, PartialEvalBody, batch_body, jvp_body, partial_eval_body
 from polyad.control.records import split
 from polyad.control.tapes import take_room
@@ -79,10 +79,10 @@ class LoopPrimitive(HigherOrder):
         length = self.length if isinstance(self, Scan) else results[0].shape[0]
         return results, self.counted(again, length), [*operands, *recorded]
 
-    def apart(self, operands: Sequence[Value], taped: Sequence[bool]) -> list[Value]:
+    def apart(self, operands: Sequence[Value], taped: Sequence[bool], stage: Stage = bind_now) -> list[Value]:
         results, again, given = self._without(operands, taped)
         final, stacks = chop(results, self.first_stack)
-        return final + merge(taped, stacks, again.bind(*given)[self.carried :])
+        return final + merge(taped, stacks, stage(again, given)[self.carried :])
 
     def recomputing(self, stage: Stage, stages: PartialEvalBody, body: Body, operands: Sequence[Value]) -> list[Value]:
         """`partial_eval` with no tape, where this is the first loop. What is staged runs it again."""

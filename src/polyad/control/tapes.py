@@ -13,10 +13,9 @@ from itertools import compress
 from polyad.control.higher_order import HigherOrder, Stage
 from polyad.control.records import is_repeatable
 from polyad.core.program import Equation, Program, Term
-from polyad.core.staging import Environment, stage_closed
+from polyad.core.staging import Environment, restaged
 from polyad.core.types import ArrayType
 from polyad.core.values import Value
-from polyad.diagnostics.lines import call_at
 from polyad.primitives.views import Transpose
 from polyad.settings import config
 from polyad.shapes.polynomial import Dim, estimate, product
@@ -77,19 +76,14 @@ def stacked_by(primitive: HigherOrder, count: int) -> Sequence[bool]:
 def with_tapes_apart(program: Program, taped: Callable[[Equation], Sequence[bool] | None]) -> Program:
     """The program with each equation for which `taped` chooses stacks run `apart`."""
 
-    def run(*inputs: Value) -> list[Value]:
-        environment = Environment()
-        environment.values.update(zip(program.inputs, inputs, strict=True))
-        for equation in program.equations:
-            if chosen := taped(equation):
-                loop, operands = environment.primitive(equation), [environment[term] for term in equation.operands]
-                assert isinstance(loop, HigherOrder)
-                environment.define(equation, call_at(equation.line, loop.apart, operands, chosen))
-            else:
-                environment.run(equation)
-        return [environment[term] for term in program.outputs]
+    def apart(environment: Environment, equation: Equation) -> list[Value] | None:
+        if not (chosen := taped(equation)):
+            return None
+        loop = environment.primitive(equation)
+        assert isinstance(loop, HigherOrder)
+        return loop.apart(environment.operands(equation), chosen)
 
-    return stage_closed(run, program.input_types)
+    return restaged(program, apart)
 
 
 def without_tapes(stages: PartialEval) -> PartialEval:

@@ -211,6 +211,9 @@ class Environment:
     def __getitem__(self, term: Term) -> Value:
         return term if type(term) is Literal else self.values[term]
 
+    def operands(self, equation: Equation) -> list[Value]:
+        return [self[term] for term in equation.operands]
+
     def primitive(self, equation: Equation) -> Primitive:
         if (symbol := equation.primitive.binds) is not None:
             self.sizes[symbol] = Symbol(symbol.name)  # Each replay binds a size of its own.
@@ -226,9 +229,22 @@ class Environment:
         self.define(equation, bind(*operands) if line is NOWHERE else call_at(line, bind, *operands))
 
 
-def replay(program: Program, inputs: Sequence[Value], sizes: Mapping[Symbol, Dim] | None = None) -> list[Value]:
+# For an equation, the results to use in place of its own, or None.
+Instead = Callable[[Environment, Equation], Sequence[Value] | None]
+
+
+def replay(
+    program: Program, inputs: Sequence[Value], sizes: Mapping[Symbol, Dim] | None = None, instead: Instead | None = None
+) -> list[Value]:
     environment = Environment(sizes)
     environment.values.update(zip(program.inputs, inputs, strict=True))
     for equation in program.equations:
-        environment.run(equation)
+        if instead and (results := call_at(equation.line, instead, environment, equation)) is not None:
+            environment.define(equation, results)
+        else:
+            environment.run(equation)
     return [environment[term] for term in program.outputs]
+
+
+def restaged(program: Program, instead: Instead) -> Program:
+    return stage_closed(lambda *inputs: replay(program, inputs, None, instead), program.input_types)

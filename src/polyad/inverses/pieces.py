@@ -7,12 +7,11 @@ from dataclasses import replace
 
 from polyad.core import dtypes
 from polyad.core.primitive import Primitive
-from polyad.core.program import Program, Term
+from polyad.core.program import Equation, Program, Term
 from polyad.core.size import SizeValue
-from polyad.core.staging import Environment, stage_closed
+from polyad.core.staging import Environment, restaged
 from polyad.core.types import ArrayType
 from polyad.core.values import Literal, Value
-from polyad.diagnostics.lines import call_at
 from polyad.primitives.checks import check
 from polyad.primitives.elementwise import Scalar, ne
 from polyad.primitives.gather import Gather, Scatter
@@ -67,21 +66,15 @@ def with_updates_as_joins(program: Program) -> Program:
         parts = slice_axis(x, axis, 0, first), window, slice_axis(x, axis, last, x.shape[axis] - last)
         return concatenate([part for part in parts if part.shape[axis] != 0], axis)
 
-    def run(*inputs: Value) -> list[Value]:
-        environment = Environment()
-        environment.values.update(zip(program.inputs, inputs, strict=True))
-        for equation in program.equations:
-            primitive, operands, _, line = equation
-            plain = isinstance(primitive, Scatter) and len(operands) == 3 and not operands[2].type.shape
-            values = map(environment.__getitem__, operands)
-            if plain and (whole := call_at(line, joined, primitive, operands[2], *values)):
-                environment.define(equation, [whole])
-            else:
-                environment.run(equation)
-        return [environment[term] for term in program.outputs]
+    def as_join(environment: Environment, equation: Equation) -> list[Value] | None:
+        primitive, operands, _, _ = equation
+        if not isinstance(primitive, Scatter) or len(operands) != 3 or operands[2].type.shape:
+            return None
+        whole = joined(primitive, operands[2], *environment.operands(equation))
+        return None if whole is None else [whole]
 
     has_updates = any(isinstance(equation.primitive, Scatter) for equation in program.equations)
-    return stage_closed(run, program.input_types) if has_updates and not program.bound_symbols else program
+    return restaged(program, as_join) if has_updates and not program.bound_symbols else program
 
 
 def _placed(type: ArrayType, pieces: Sequence[Piece], ones: bool = False) -> Value:

@@ -11,8 +11,9 @@ import numpy as np
 from polyad.core import dtypes
 from polyad.core.array import Array, as_value, before_cast, type_of
 from polyad.core.size import Size
+from polyad.core.trace import context
 from polyad.core.types import ArrayType, same_shape
-from polyad.core.values import Concrete, Value, literal, unmasked
+from polyad.core.values import Concrete, Resident, Value, literal, unmasked
 from polyad.diagnostics.tracebacks import boundary
 from polyad.ir.expressions import DType
 from polyad.lax.operands import promoted
@@ -162,8 +163,10 @@ def empty(shape: Any, dtype: Any = None, *, device: Any = None, out_sharding: No
 def full_like(
     a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, *, device: Any = None, out_sharding: None = None
 ) -> Array:
-    """As `full`, with the shape and dtype of `a` unless they are given."""
+    """As `full`, with the shape, dtype and device of `a` unless they are given."""
     like = type_of(a)
+    if device is None and type(a) is Array and isinstance(a._value, Resident) and not context.trace.compiling:
+        device = a._value.device
     fill = asarray(fill_value, like.dtype if dtype is None else dtype, device=device, out_sharding=out_sharding)._value
     fill = convert(fill, fill.dtype, like.weak and dtype is None)
     return Array(views.broadcast_to(fill, like.shape if shape is None else requested_shape(shape)))

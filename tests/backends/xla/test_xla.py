@@ -299,6 +299,12 @@ def test_arrays_are_made_on_the_device_asked_for(make):
     np.testing.assert_array_equal(found, expected, strict=True)
 
 
+def test_an_array_like_another_is_on_its_device():
+    x = pa.device_put(np.ones(3), DEVICE)
+    assert pnp.zeros_like(x).device is DEVICE and pnp.ones_like(x, device="cpu").device is CPU
+    np.testing.assert_array_equal(pa.jit(lambda y: y + pnp.full_like(x, 2))(x), [3, 3, 3])
+
+
 def test_keys_on_a_device():
     key = pa.random.key(3)
     placed = pa.device_put(key, DEVICE).block_until_ready()

@@ -7,7 +7,7 @@ The transposes that `vmap` leaves between two loops cancel.
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from polyad.control.call import Call, Checkpoint
@@ -19,15 +19,13 @@ from polyad.control.tapes import stacked_by
 from polyad.core.dead_code import prune
 from polyad.core.lists import chop
 from polyad.core.primitive import Primitive
-from polyad.core.program import Program
-from polyad.core.staging import Environment, replay, stage_closed
+from polyad.core.program import Equation, Program
+from polyad.core.staging import Environment, replay, restaged, stage_closed
 from polyad.core.values import Value
-from polyad.diagnostics.lines import call_at
 from polyad.primitives.elementwise import Elementwise
 from polyad.primitives.gather import Gather
 from polyad.primitives.slicing import Slice
 from polyad.primitives.views import Reshape, Transpose, transpose
-from polyad.shapes.polynomial import Dim, Symbol
 from polyad.transforms.partial_eval import silenced_program
 
 
@@ -40,7 +38,7 @@ class _Origin(NamedTuple):
 
 
 def exposed(program: Program) -> Program:
-    return prune(stage_closed(lambda *inputs: _Exposer().run(program, inputs), program.input_types))
+    return prune(restaged(program, _Exposer().instead))
 
 
 class _Exposer:
@@ -48,13 +46,8 @@ class _Exposer:
         self.stacks: dict[Value, _Origin] = {}
         self.known: dict[Hashable, list[Value]] = {}  # A choice that was computed twice must be seen to be the same.
 
-    def run(self, program: Program, inputs: Sequence[Value], sizes: Mapping[Symbol, Dim] | None = None) -> list[Value]:
-        environment = Environment(sizes)
-        environment.values.update(zip(program.inputs, inputs, strict=True))
-        for equation in program.equations:
-            operands = [environment[term] for term in equation.operands]
-            environment.define(equation, call_at(equation.line, self.apply, environment.primitive(equation), operands))
-        return [environment[term] for term in program.outputs]
+    def instead(self, environment: Environment, equation: Equation) -> list[Value]:
+        return self.apply(environment.primitive(equation), environment.operands(equation))
 
     def apply(self, primitive: Primitive, operands: Sequence[Value]) -> list[Value]:
         origins = list(map(self.stacks.get, operands))
@@ -68,12 +61,9 @@ class _Exposer:
         if not isinstance(primitive, HigherOrder):
             return primitive.bind(*operands)
         if isinstance(primitive, Cond):
-            count = len(primitive.branches[0].outputs)
-            stacked = stacked_by(primitive, count)
-            if any(stacked) and not is_repeatable(primitive) and (recording := primitive.recording()):
-                results, records = chop(recording.real.bind(*operands), count)
-                again = self.apply(recording.again, [*operands, *records])
-                return [y if is_stack else x for x, y, is_stack in zip(results, again, stacked, strict=True)]
+            stacked = stacked_by(primitive, len(primitive.branches[0].outputs))
+            if any(stacked) and not is_repeatable(primitive) and primitive.recording():
+                return primitive.apart(operands, stacked, self.apply)
             for origin in filter(None, origins):
                 is_same_choice = isinstance(origin.primitive, Cond) and origin.operands[0] is operands[0]
                 if is_same_choice and is_repeatable(origin.primitive):
@@ -82,7 +72,8 @@ class _Exposer:
             (body,) = primitive.bodies
             is_sealed = isinstance(primitive, Checkpoint) and primitive.sealed
             if any(origins) or (not is_sealed and any(stacked_by(primitive, len(body.outputs)))):
-                return self.run(body, operands, dict(primitive.sizes) if isinstance(primitive, Call) else None)
+                sizes = dict(primitive.sizes) if isinstance(primitive, Call) else None
+                return replay(body, operands, sizes, self.instead)
         results = primitive.bind(*operands)
         for position, is_stack in enumerate(stacked_by(primitive, len(results))):
             if is_stack:

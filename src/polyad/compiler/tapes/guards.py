@@ -10,11 +10,10 @@ from polyad.compiler.tapes.sizes import at_once, possible_tapes, tapes_inside, t
 from polyad.control.scan import LoopPrimitive
 from polyad.control.tapes import GROWTH, OverBudget
 from polyad.control.while_loop import While
-from polyad.core.program import Program
+from polyad.core.program import Equation, Program
 from polyad.core.size import size_value
-from polyad.core.staging import Environment, stage_closed
+from polyad.core.staging import Environment, restaged, stage_closed
 from polyad.core.values import Value
-from polyad.diagnostics.lines import at_line
 from polyad.primitives.checks import check
 from polyad.shapes.atoms import floordiv, maximum
 from polyad.shapes.polynomial import Dim, Symbol, symbols_of
@@ -49,29 +48,22 @@ def _limited(program: Program, leaving: Sequence[bool], known: frozenset[Symbol]
         return program
     found = {id(equation): (holder, taped) for equation, holder, taped in possible_tapes(program, leaving)}
 
-    def run(*inputs: Value) -> list[Value]:
-        environment = Environment()
-        environment.values.update(zip(program.inputs, inputs, strict=True))
-        for equation in program.equations:
-            primitive, taped = found.get(id(equation), (None, []))
-            if primitive and tapes_inside(primitive, taped):
-                inner = () if isinstance(primitive, LoopPrimitive) else taped
-                limit = functools.partial(_limited, leaving=inner, known=known, share=share // at_once(primitive))
-                equation = equation._replace(primitive=primitive.map_bodies(limit))
-            stacks = [var.type for var in compress(equation.results, taped)]
-            if not isinstance(primitive, LoopPrimitive) or symbols_of(with_products(primitive, stacks)) <= known:
-                environment.run(equation)
-                continue
-            loop, operands = environment.primitive(equation), list(map(environment.__getitem__, equation.operands))
+    def limited(environment: Environment, equation: Equation) -> Sequence[Value] | None:
+        primitive, taped = found.get(id(equation), (None, []))
+        if primitive is None:
+            return None
+        if tapes_inside(primitive, taped):
+            inner = () if isinstance(primitive, LoopPrimitive) else taped
+            limit = functools.partial(_limited, leaving=inner, known=known, share=share // at_once(primitive))
+            equation = equation._replace(primitive=primitive.map_bodies(limit))
+        holder, operands = environment.primitive(equation), environment.operands(equation)
+        stacks = [var.type for var in compress(equation.results, taped)]
+        if isinstance(primitive, LoopPrimitive) and not symbols_of(with_products(primitive, stacks)) <= known:
             stacks = [type.with_sizes(environment.sizes) for type in stacks]
-            with at_line(equation.line):
-                if isinstance(loop, While):
-                    row = with_products(loop, [type.with_shape(type.shape[1:]) for type in stacks])
-                    results = loop.at_most(floordiv(share // GROWTH, maximum(row, 1)), operands)
-                else:
-                    _require(with_products(primitive, stacks), share)
-                    results = loop.bind(*operands)
-            environment.define(equation, results)
-        return [environment[term] for term in program.outputs]
+            if isinstance(holder, While):
+                row = with_products(holder, [type.with_shape(type.shape[1:]) for type in stacks])
+                return holder.at_most(floordiv(share // GROWTH, maximum(row, 1)), operands)
+            _require(with_products(primitive, stacks), share)
+        return holder.bind(*operands)
 
-    return stage_closed(run, program.input_types)
+    return restaged(program, limited)

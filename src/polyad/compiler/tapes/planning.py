@@ -16,10 +16,10 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from polyad.compiler.tapes.exposing import exposed
-from polyad.compiler.tapes.families import Keeper, Member, Operand, Producer, Whole, families_in, values
+from polyad.compiler.tapes.families import Keeper, Member, Producer, Whole, families_in, values
 from polyad.compiler.tapes.segments import Segments
 from polyad.compiler.tapes.sizes import at_once, largest_inside, tapes_of, with_products
 from polyad.compiler.tapes.snapshots import Snapshots
@@ -29,11 +29,10 @@ from polyad.control.scan import Scan
 from polyad.control.tapes import bytes_of, stacks_in, with_tapes_apart
 from polyad.core.dead_code import prune
 from polyad.core.dtypes import FLOAT64, INT64
-from polyad.core.program import Program, Term
+from polyad.core.program import Equation, Program
 from polyad.core.size import size_value
-from polyad.core.staging import Environment, stage_closed
+from polyad.core.staging import Environment, replay, stage_closed
 from polyad.core.values import Value
-from polyad.diagnostics.lines import at_line
 from polyad.diagnostics.source import Line
 from polyad.primitives.arithmetic import maximum, minimum
 from polyad.primitives.checks import bind_size
@@ -153,29 +152,26 @@ class _Planner:
         return prune(stage_closed(functools.partial(self.run, program, over, shares[None]), program.input_types))
 
     def run(self, program: Program, shares: Mapping[_Family, int], inside: int, *inputs: Value) -> list[Value]:
-        environment, keepers = Environment(), dict[_Family, Keeper]()
+        keepers = dict[_Family, Keeper]()
         found = {id(member.equation): (family, member) for family in shares for member in family.members}
-        given: dict[Term, Operand] = environment.values  # type: ignore[assignment]
-        given.update(zip(program.inputs, inputs, strict=True))
-        for equation in program.equations:
+
+        def kept(environment: Environment, equation: Equation) -> Sequence[Any] | None:
+            if not isinstance(holder := equation.primitive, HigherOrder):
+                return None
             family, member = found.get(id(equation), (None, None))
             is_bared = family is not None and family.is_nested and self.guess(family.row) > shares[family] // 4
-            if isinstance(holder := equation.primitive, HigherOrder) and not is_bared:
+            if not is_bared:
                 bounded = functools.partial(self.within, inside // at_once(holder))
                 equation = equation._replace(primitive=holder.map_bodies(bounded))
+            loop, operands = environment.primitive(equation), environment.operands(equation)
             if family is None or member is None:
-                environment.run(equation)
-                continue
-            loop = environment.primitive(equation)
+                return loop.bind(*operands)
             assert isinstance(loop, Scan)
-            with at_line(equation.line):
-                if family not in keepers:
-                    keepers[family] = self.keeper(
-                        family, environment.sizes, shares[family], inside if is_bared else None
-                    )
-                results = keepers[family].run(loop, [environment[term] for term in equation.operands], member.taped)
-            given.update(zip(equation.results, results, strict=True))
-        return values(environment[term] for term in program.outputs)
+            if family not in keepers:
+                keepers[family] = self.keeper(family, environment.sizes, shares[family], inside if is_bared else None)
+            return keepers[family].run(loop, operands, member.taped)
+
+        return values(replay(program, inputs, None, kept))
 
     def keeper(self, family: _Family, renamed: Mapping[Symbol, Dim], share: int, inside: int | None) -> Keeper:
         """If there is a budget for the `inside` of a trip, the segments are single trips, which get half the share."""
