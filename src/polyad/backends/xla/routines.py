@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from polyad.backends.special import WITHOUT_SCIPY
 from polyad.backends.xla import algorithms, convolutions, factorisations, fourier, sorting
-from polyad.backends.xla.builder import Op, integers
+from polyad.backends.xla.builder import Op, Type, integers
 from polyad.backends.xla.fields import Fields
 from polyad.backends.xla.updates import combiner
 from polyad.custom.rules import WithRules
@@ -82,8 +83,11 @@ def _pooled(fields: Fields, step: Routine, x: Op) -> Op:
     x = b.resized(x, others + convolutions.span(options, type.shape[len(others) :], options.sizes))
     rows = {"dimensions": options.sizes, "strides": options.strides, "dilations": options.dilations}
     attributes = {f"window_{name}": integers((1,) * len(others) + row) for name, row in rows.items()}
-    identity, region = fields.value(identity_of(options.combine, x.dtype)).op, combiner(b, options.combine, x.dtype)
-    return b.emit("reduce_window", [x, identity], [type], [region], **attributes)[0]
+    x = b.convert(x, dtype := working_dtype(options.combine, x.dtype, math.prod(options.sizes)))
+    identity, region = fields.value(identity_of(options.combine, dtype)).op, combiner(b, options.combine, dtype)
+    return b.convert(
+        b.emit("reduce_window", [x, identity], [Type(type.shape, dtype)], [region], **attributes)[0], type.dtype
+    )
 
 
 def _constant(fields: Fields, step: Routine) -> Op:

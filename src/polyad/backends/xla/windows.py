@@ -174,7 +174,8 @@ def _by_convolution(tensor: Tensor, update: Update) -> Rewritten | None:
 def _by_pooling(update: Update) -> Rewritten | None:
     x, kept = Rewriter({}, _through_views)(update.value), symbols_of(*update.target)
     slides = [s for s in _slides(_indices(x), update.variables) if s.position in kept and s.offset not in kept]
-    if not (slides := [s for s in slides if isinstance(s.offset.extent, int)]) or update.predicate is not TRUE:
+    slides = [s for s in slides if isinstance(size := s.offset.extent, int) and size > 1]
+    if not slides or update.predicate is not TRUE:
         return None
     positions, strides, offsets, dilations = zip(*slides, strict=True)
     x, others = _Placing(slides)(x), [v for v in update.variables if v not in positions + offsets]
