@@ -15,7 +15,7 @@ from polyad.core.values import Value
 from polyad.primitives.arithmetic import floor, maximum, minimum
 from polyad.primitives.elementwise import FLOAT, Scalar, eq, select
 from polyad.primitives.formulas import composite, number, polynomial
-from polyad.primitives.special import digamma, no_derivative
+from polyad.primitives.special import no_derivative
 from polyad.primitives.transcendental import exp, log
 
 # Where each series ends, and the terms and levels that reach float64's precision there.
@@ -33,9 +33,10 @@ def _scaled_expn(n: Value, x: Value) -> Value:
 
 def _expn_series(n: Value, x: Value) -> Value:
     """The sum of (-x)**k / (k! (n - 1 - k)), with a logarithm in place of the division by zero."""
-    total, term, logarithm = number(0, x), number(1, x), digamma(n) - log(x)
+    total, term, log_x = number(0, x), number(1, x), log(x)
     for k in range(_EN_TERMS):
-        total = total + select(eq(term, 0), 0, term * select(eq(n, k + 1), logarithm, 1 / (n - (k + 1))))
+        digamma = math.fsum([-np.euler_gamma, *(1 / j for j in range(1, k + 1))])  # At k + 1.
+        total = total + select(eq(term, 0), 0, term * select(eq(n, k + 1), digamma - log_x, 1 / (n - (k + 1))))
         term = term * -x / (k + 1)
     return total
 

@@ -92,7 +92,8 @@ def _mended(name: str, low: float, high: float, near: Formula, x: Term) -> Term:
 def _lgamma_near_zeros(x: Term) -> Term:
     n = x.call("round_nearest_even")
     at_two = (x - n) * _polynomial(x - n, LGAMMA[64])
-    return n.compare("LT", 2).select(at_two - x.call("log"), at_two)
+    above = n.compare("GT", 2).select(at_two + (x - 1).call("log"), at_two)
+    return n.compare("LT", 2).select(at_two - x.call("log"), above)
 
 
 def _digamma_near_zero(x: Term) -> Term:
@@ -104,7 +105,7 @@ def _digamma_near_zero(x: Term) -> Term:
 OF_REALS: dict[str, Formula] = {
     "atanh": lambda x: (_log1p(x) - _log1p(-x)) * 0.5,
     "digamma": functools.partial(_mended, "chlo.digamma", 1, 2, _digamma_near_zero),
-    "lgamma": functools.partial(_mended, "chlo.lgamma", 0.5, 2.5, _lgamma_near_zeros),
+    "lgamma": functools.partial(_mended, "chlo.lgamma", 0.5, 3.5, _lgamma_near_zeros),
     "log1p": _log1p,
     "logistic_slope": _logistic_slope,
     "pow_less_one": lambda x, y, _: x.call("power", y - 1),
