@@ -45,9 +45,9 @@ bench-quick: .venv/bench.installed $(OLD_JAX_PYTHON)
 
 sweep: .venv/test.installed
 	$(BIN)/python -m pytest -q -n 2 --full tests/laws/test_laws.py
-	$(BIN)/python -m pytest -q -n 2 --full -m sampled
+	$(BIN)/python -m pytest -q -n 2 --full -m "sampled or long"
 	$(BIN)/python -m pytest -q -n 2 --full -k x32 tests/numpy
-	XLA_FLAGS= $(BIN)/python -m pytest -q -n 2 --backend xla tests/laws/test_laws.py
+	XLA_FLAGS= $(BIN)/python -m pytest -q -n 2 --backend xla --every-case tests/laws/test_laws.py
 	$(BIN)/python -m pytest -q -n 2 --full tests/backends/xla
 	$(BIN)/python -m pytest -q --full tests/backends/cpu/test_allocation.py tests/dispatch/test_memory.py
 	$(BIN)/python scripts/fuzz.py

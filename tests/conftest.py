@@ -66,12 +66,13 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Without --full, a test marked `sampled(n)` runs about one in n of the combinations of its parameters.
+    """Without --full, a test marked `long` is left out, and one marked `sampled(n)` runs one in n of its combinations.
 
     Every value of every parameter still runs, unless the mark names it as a plain seed: `sampled(3, seed="seed")`.
     """
     if config.getoption("full"):
         return
+    items[:] = [item for item in items if not item.get_closest_marker("long")]
     tests, dropped = collections.defaultdict(dict), set()
     for item in items:
         if mark := item.get_closest_marker("sampled"):
@@ -81,6 +82,13 @@ def pytest_collection_modifyitems(config, items):
     for (function, one_in), combinations in tests.items():
         dropped |= {(function, name) for name in combinations.keys() - covering_sample(combinations, one_in)}
     items[:] = [item for item in items if (item.function, item.name) not in dropped]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _frozen_heap():
+    """So that a test which collects garbage does not walk what all the files before it have left."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_collection_finish():

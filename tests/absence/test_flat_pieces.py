@@ -74,6 +74,7 @@ NOT_FLAT = {
 }  # fmt: skip
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize("name", FLAT)
 def test_a_flat_piece_has_no_slope(name):
     f, x, want = FLAT[name]

@@ -111,6 +111,7 @@ EXACT = {
 }  # fmt: skip
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize("name", TRUE_OR_NOT_FINITE)
 def test_a_finite_derivative_is_the_true_one(name):
     order, f, x, want = TRUE_OR_NOT_FINITE[name]
@@ -155,6 +156,7 @@ BETWEEN = {
 }  # fmt: skip
 
 
+@pytest.mark.sampled(3, seed="name")
 @pytest.mark.parametrize("name", BETWEEN)
 def test_both_kinds_of_zero_keep_their_kind(name):
     """The first is on the side that is not picked, and the second is the slope of the cosine."""
@@ -227,7 +229,7 @@ def test_an_effect_happens_once(run):
     assert run(lambda x: lax.fori_loop(0, 2, step, x))(1.0) == 0.5 and seen == [0, 1]
 
 
-@pytest.mark.sampled(9, seed="seed")
+@pytest.mark.sampled(18, seed="seed")
 @pytest.mark.parametrize("seed", range(18))
 @pytest.mark.parametrize("length", [2, 3])
 def test_compositions_at_singular_points(length, seed):
@@ -265,6 +267,7 @@ def on_the_host(_, b):
     )
 
 
+@pytest.mark.sampled(3, seed="solver")
 @pytest.mark.parametrize("solver", [richardson, until_close, on_the_host])
 def test_the_users_solver_never_sees_a_nan_of_a_derivative(solver):
     solve = lambda b: lax.custom_linear_solve(lambda v: COUPLING @ v, b, solver, symmetric=True)

@@ -31,6 +31,7 @@ def test_arrays_pass_through_an_mpi_that_cannot_count_them():
     assert (job.returncode, job.stdout.count("agrees")) == (0, 2), job.stderr
 
 
+@pytest.mark.long
 def test_the_example_trains_alike_on_one_rank_and_two():
     one, two = (run(ranks, "examples/data_parallel.py").stdout.splitlines() for ranks in (1, 2))
     assert (one[0], two[0]) == ("ranks: 1", "ranks: 2") and one[1:] == two[1:]

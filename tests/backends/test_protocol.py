@@ -11,6 +11,7 @@ from polyad.backends import registry
 from polyad.backends.cpu import maths
 from polyad.backends.cpu.emit import complex_numbers, scalars
 from polyad.backends.xla import scalars as on_xla
+from polyad.backends.xla.maths import OF_COMPLEX_NUMBERS, OF_REALS
 from polyad.ir.operations import COMPARISONS, OPERATIONS
 
 
@@ -46,5 +47,5 @@ def test_the_cpu_has_just_the_operations_of_the_table():
 
 
 def test_xla_has_no_operation_beyond_the_table():
-    found = on_xla._STABLEHLO.keys() | on_xla._FORMULAS.keys() | COMPARISONS.keys() | {"convert"}
+    found = on_xla._STABLEHLO.keys() | {*OF_REALS, *OF_COMPLEX_NUMBERS, *COMPARISONS, "convert"}
     assert OPERATIONS.keys() ^ found == {"bessel_i0e", "bessel_i1e", "betainc", "igamma", "igammac", "watch"}

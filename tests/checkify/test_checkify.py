@@ -51,6 +51,7 @@ SUMS_OF_LOGS = {
 }
 
 
+@pytest.mark.sampled(2)
 @both_ways
 @pytest.mark.parametrize("name", SUMS_OF_LOGS)
 def test_the_first_failure_is_kept_and_the_derivative_too(name, around):

@@ -30,6 +30,7 @@ def test_a_program_gives_what_it_does_on_jax():
     assert ours == theirs
 
 
+@pytest.mark.long
 def test_the_example_libraries_give_what_those_of_jax_do():
     ours, theirs = (json.loads(launch(PROGRAMS / "example_libraries.py").stdout) for launch in (run, python))
     for name, arrays in theirs.items():
@@ -37,17 +38,19 @@ def test_the_example_libraries_give_what_those_of_jax_do():
             np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5, err_msg=name)
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize("name", ["debugging", "inference", "modules", "networks", "refusals"])
 def test_program(name):
     run(PROGRAMS / f"{name}.py")
 
 
-@pytest.mark.sampled(4, seed="name")
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["equations", "roots", "sample", "solve"])
 def test_a_library_of_solvers(name):
     run(PROGRAMS / f"{name}.py")
 
 
+@pytest.mark.long
 def test_a_slice_of_the_tests_of_optax(tmp_path):
     modules = ["_src.update", "_src.float64", "schedules._inject", "tree_utils._random"]
     named = [f"optax.{module}_test" for module in modules]
@@ -92,6 +95,7 @@ def test_info_and_cache_clear(tmp_path, monkeypatch, capsys):
     assert os.listdir(tmp_path) == ["notes.txt"]
 
 
+@pytest.mark.sampled(3, seed="name")
 @pytest.mark.parametrize("name", ["assertions", "checkpoints", "plain_parameters"])
 def test_chex_pickles_and_objects_in_optax(name):
     run(PROGRAMS / f"{name}.py")

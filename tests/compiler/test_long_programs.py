@@ -30,6 +30,7 @@ def long_body(x, i):
     return x + kept.sum() * x[i]
 
 
+@pytest.mark.long
 def test_a_long_body_in_a_loop_is_cut_into_parts():
     f, x = lambda x, i: lax.fori_loop(0, 3, lambda _, x: long_body(x, i), x), np.linspace(-1, 1, 9)
     compiled = pa.jit(f, shapes=("(n + 7,)", None))

@@ -31,6 +31,7 @@ def loss(library, step, reverse=False):
     return library.value_and_grad(f, (0, 1))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("name", STEPS)
 def test_values_and_gradients_are_those_of_jax(name, reverse):

@@ -37,6 +37,7 @@ def test_runs_are_whole_and_take_the_shortest_period():
     assert not list(runs("abcdefgh" + "abcdefg", least=4)) and not list(runs(range(99), least=4))
 
 
+@pytest.mark.sampled(3, seed="wrap")
 @pytest.mark.parametrize("wrap", [lambda f: f, pa.jit, pa.checkpoint], ids=["plain", "jit", "checkpoint"])
 def test_more_layers_give_no_more_kernels(wrap):
     gradient = pa.grad(lambda ws: pnp.sum(functools.reduce(wrap(block), ws, X) ** 2))
@@ -172,7 +173,7 @@ TRANSFORMS = [
 ]
 
 
-@pytest.mark.sampled(20, seed="seed")
+@pytest.mark.sampled(40, seed="seed")
 @pytest.mark.parametrize("seed", range(120))
 def test_random_layers(seed, monkeypatch):
     monkeypatch.setattr(functions, "LEAST_WORK", 0)

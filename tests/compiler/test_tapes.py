@@ -96,7 +96,7 @@ DERIVATIVES = {
 }
 
 
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(16, seed="loop")
 @pytest.mark.parametrize("derivative", DERIVATIVES)
 @pytest.mark.parametrize("loop", LOOPS)
 def test_it_fits_and_gives_the_same(loop, derivative):
@@ -109,6 +109,7 @@ def test_it_fits_and_gives_the_same(loop, derivative):
     assert held < 80 * copies and whole > 400
 
 
+@pytest.mark.sampled(2, seed="states")
 @pytest.mark.parametrize("states", [0, 7, 30, 500])
 def test_one_piece_of_code_serves_every_length(states):
     def loss(x, forces):

@@ -34,6 +34,7 @@ def test_values_and_derivatives_are_those_of_jax(name):
     pa.tree.map(assert_allclose, found, expected)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("transform", [lambda f: f, pa.grad], ids=["value", "grad"])
 @pytest.mark.parametrize("name", ["set", "swapped", "two", "by element"])
 def test_the_work_is_linear(name, transform):

@@ -49,6 +49,7 @@ def differences(f):
     return (f(X + 1e-6 * STEP) - f(X - 1e-6 * STEP)) / 2e-6, (f(X + 1e-4 * STEP) - 2 * f(X) + f(X - 1e-4 * STEP)) / 1e-8
 
 
+@pytest.mark.sampled(3, seed="name")
 @pytest.mark.parametrize("name", CASES)
 def test_values_and_derivatives(name):
     def f(k, x):
@@ -93,6 +94,7 @@ def test_results_of_one_size_keep_one_size():
     assert (found.tolist(), only.tolist()) == ([4, 6, 5.5, 4], [-1, -0.25])
 
 
+@pytest.mark.sampled(2, seed="mode")
 @pytest.mark.parametrize("mode", [lambda f: f, pa.jit], ids=["eager", "jit"])
 def test_vmap_gives_ragged_rows(mode):
     flags, xs = np.array([True, False, True]), np.stack([X, 2 * X, -X])

@@ -98,6 +98,7 @@ def test_transformations(name):
             nested(wrap, depth, lambda x: x + 2)(1.0)
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize("name", CONTROL)
 def test_control_flow(name):
     double = lambda x: x * 2

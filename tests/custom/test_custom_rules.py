@@ -49,7 +49,7 @@ PLACES = {
 }
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("place", PLACES)
 @kinds
 def test_rule_is_used_to_second_order(kind, place):

@@ -51,6 +51,7 @@ def dense(matvec, b):
     return pa.pure_callback(np.linalg.solve, b, pa.jacfwd(matvec)(b), b)
 
 
+@pytest.mark.long
 def test_tree_root_with_aux_and_a_linear_solve_for_its_tangent():
     def root(a, b):
         f = lambda s: {"x": a @ s["x"] + s["x"] ** 3 - b}
@@ -72,6 +73,7 @@ def test_tree_root_with_aux_and_a_linear_solve_for_its_tangent():
     assert not pa.jacfwd(lambda b: root(A, b)[1][1])(B).any()
 
 
+@pytest.mark.sampled(2, seed="symmetric")
 @pytest.mark.parametrize("symmetric", [False, True])
 def test_linear_solve(symmetric):
     def solve(a, b):

@@ -130,6 +130,7 @@ PYTHON = {
 }
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.filterwarnings("ignore:.*keeps compiling")
 @pytest.mark.parametrize("name", PYTHON)
 def test_answers_are_those_of_static_shapes(name):

@@ -119,7 +119,7 @@ def test_elementwise_functions():
         close(pa.inverse(f)(f(X)), X)
 
 
-@pytest.mark.sampled(1)
+@pytest.mark.sampled(3, seed="name")
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_the_inverse_gives_the_input_back_and_gradients_are_unchanged(name, request):
     f = FUNCTIONS[name]
@@ -135,7 +135,7 @@ def test_the_inverse_gives_the_input_back_and_gradients_are_unchanged(name, requ
             close(a, b)
 
 
-@pytest.mark.sampled(2, seed="name")
+@pytest.mark.sampled(4, seed="name")
 @pytest.mark.parametrize("name", ["coupling", "leapfrog", "custom"])
 def test_other_transformations(name):
     f, batch = FUNCTIONS[name], np.stack([X, X / 2])

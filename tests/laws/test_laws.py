@@ -33,7 +33,8 @@ NARROW = [dtype for dtype in DTYPES if kind(dtype) in "fc" and dtype not in DOUB
 class Law(NamedTuple):
     """Without --full, laws with the same `one_in` share out the cases, in the main dtype with 64-bit types.
 
-    Each case then meets at least one of them. Of a law's runs in other dtypes and widths, one in `variants` is kept.
+    Each case then meets at least one of them that `covers` it, as the slowest and the interpreted do not. Of a law's
+    runs in other dtypes and widths, one in `variants` is kept.
     """
 
     check: Callable
@@ -41,21 +42,22 @@ class Law(NamedTuple):
     one_in: int
     variants: int = 400
     derivative: bool = False
+    covers: bool = True
 
 
 LAWS = [
-    Law(laws.eager_matches_numpy, DTYPES, 1, variants=2),
+    Law(laws.eager_matches_numpy, DTYPES, 1, variants=4),
     Law(laws.jit_matches_eager, DTYPES, 9, variants=40),
     Law(laws.static_sizes_match_numpy, DTYPES, 9),
     Law(laws.automatic_sizes_compile_twice, DTYPES, 9),
     Law(laws.vmap_matches_loop, DTYPES, 9),
     Law(laws.mask_equals_slicing, DTYPES, 9),
-    Law(laws.debug_nans_changes_nothing, DTYPES, 9),
+    Law(laws.debug_nans_changes_nothing, DTYPES, 8, covers=False),
     Law(laws.jvp_matches_differences, DOUBLE, 1, derivative=True),
     Law(laws.vjp_is_adjoint_of_jvp, DOUBLE, 1, derivative=True),
-    Law(laws.second_order_matches_differences, DOUBLE, 9, derivative=True),
+    Law(laws.second_order_matches_differences, DOUBLE, 16, derivative=True, covers=False),
     Law(laws.narrow_derivatives_match_double, NARROW, 9, derivative=True),
-    Law(exports.export_matches_jit, DTYPES, 9),
+    Law(exports.export_matches_jit, DTYPES, 16, covers=False),
     Law(devices.xla_matches_cpu, DTYPES, 9),
 ]
 
@@ -92,8 +94,7 @@ def selection(full, every_case):
         for position, (name, run) in enumerate(runs_of(case, law).items()):
             runs[name] = run
             if position == 0:
-                is_compiled = law.check is not laws.debug_nans_changes_nothing
-                mains[law.one_in][name] = (case.name if is_compiled else None, law.check)
+                mains[law.one_in][name] = (case.name if law.covers else None, law.check)
             else:
                 variants[law.variants][name] = (law.check, run.dtype, run.width)
     if full:

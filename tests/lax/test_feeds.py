@@ -127,6 +127,7 @@ def by_python(step, x, token):
     return step(*step(x, token))
 
 
+@pytest.mark.sampled(3)
 @eager_and_compiled
 @pytest.mark.parametrize("wrapped", ["plain", "checkpoint steps", "checkpoint", "jit"])
 @pytest.mark.parametrize("twice", [by_python, by_scan, by_while])

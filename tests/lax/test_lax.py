@@ -188,7 +188,7 @@ def tolerance(dtype):
     return {"float16": 4e-3, "bfloat16": 3e-2, "float32": 4e-6, "complex64": 4e-6}.get(dtype.name, 1e-13)
 
 
-@pytest.mark.sampled(1)
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize("name", CASES)
 def test_values_and_gradients_agree_with_jax(name, request):

@@ -51,6 +51,7 @@ def assert_same_bits(found, expected):
     assert_array_equal(found, expected)
 
 
+@pytest.mark.sampled(2, seed="dtype")
 @pytest.mark.parametrize("dtype", ["bool", *INTEGERS, *FLOATS])
 def test_every_dtype_sorts_stably_at_every_size(dtype):
     def both(x, labels):

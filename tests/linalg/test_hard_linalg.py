@@ -24,7 +24,7 @@ both = pytest.mark.parametrize("run", [lambda f: f, pa.jit], ids=["eager", "comp
 solvers = pytest.mark.parametrize("solve", [cg, gmres, bicgstab])
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(5, seed="name")
 @pytest.mark.parametrize(("name", "dtype"), [(name, dtype) for name in ROWS for dtype in DTYPES])
 def test_value_and_derivative_against_mpmath(name, dtype, request):
     """A short run of the sweep. The differences of `log` in `funm` cancel by its size, which is up to 345."""
@@ -137,6 +137,7 @@ def has_no_slope(f, a):
     return not np.isfinite(forward) and not np.isfinite(pa.grad(total)(a)).all()
 
 
+@pytest.mark.sampled(2, seed="dtype")
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_a_tie_that_rounding_has_split_is_still_a_tie(dtype):
     for seed, n in enumerate([3, 4, 6, 40]):
@@ -146,6 +147,7 @@ def test_a_tie_that_rounding_has_split_is_still_a_tie(dtype):
                 assert has_no_slope(f, a) and has_no_slope(f, a * dtype(1e-15))
 
 
+@pytest.mark.sampled(2, seed="dtype")
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_factors_of_a_matrix_that_is_deficient_but_for_rounding_have_no_slope(dtype):
     for seed in range(4):

@@ -92,6 +92,7 @@ def small(a, b):
     return linalg.cholesky(p), linalg.solve(a, b), linalg.det(a), *linalg.slogdet(a), *lax.linalg.lu(a)
 
 
+@pytest.mark.sampled(2, seed="n")
 @pytest.mark.parametrize(("n", "dtype"), [(1, "float64"), (2, "complex128"), (3, "float32"), (4, "float64")])
 def test_small_matrices_are_generated_and_agree_with_lapack(n, dtype):
     a, b = drawn(67, n, n, dtype=dtype), drawn(67, n, 2, dtype=dtype)
@@ -140,7 +141,7 @@ DIFFERENTIABLE = {
 }
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4, seed="name")
 @pytest.mark.parametrize("dtype", [float, complex])
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_derivatives(name, dtype):
@@ -220,6 +221,7 @@ def through_svd(f, a):
     return u * f(s) @ vh
 
 
+@pytest.mark.sampled(3, seed="applied")
 @pytest.mark.parametrize("applied", [through_eigh, through_eig, through_svd])
 def test_tied_vectors_give_nan_and_no_wrong_number(applied):
     """Also where f is zero at the tie, and where the tie is between two roundings of zero."""
@@ -256,6 +258,7 @@ def test_least_squares_along_matrices_of_constant_rank():
 FACTORS = "cholesky(a), eigh(a), eig(a), svd(a), qr(a), pinv(a), ll.schur(a), det(a), slogdet(a)[1], inv(a)"
 
 
+@pytest.mark.sampled(2, seed="dtype")
 @pytest.mark.parametrize("dtype", [float, complex])
 def test_failure_is_nan_for_that_matrix_alone_and_silent(dtype, capfd):
     factors = lambda a: function_of(FACTORS, pa)({"a": a})

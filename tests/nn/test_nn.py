@@ -50,6 +50,7 @@ def with_gradient(library, function):
     return both
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize("name", CASES)
 def test_values_and_gradients(name):
     function, x = CASES[name]

@@ -52,6 +52,7 @@ def distinct(xp, x, k):
     return *xp.unique((2 * x).astype(int), True, True, True), xp.unique(x)
 
 
+@pytest.mark.sampled(2, seed="family")
 @pytest.mark.parametrize("family", [masks, bounds, counts, positions, distinct])
 def test_results_of_every_length_leave_jit(family):
     function, oracle = both(family)

@@ -50,7 +50,7 @@ def test_eager_values(topic, widest):
             assert_numpy_values(case, case(pnp, pa.tree.map(pnp.asarray, arrays)), arrays, f"at n = {n}")
 
 
-@pytest.mark.sampled(3, seed="topic")
+@pytest.mark.sampled(6, seed="topic")
 @by_topic
 def test_one_trace_serves_every_length(topic, widest):
     cases, traces = TOPICS[topic], {}

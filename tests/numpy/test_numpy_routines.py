@@ -217,6 +217,7 @@ def test_second_derivatives():
     check_derivatives(lambda x: f(pnp, x), ARRAYS["x"][:4], oracle=lambda x: f(np, x))
 
 
+@pytest.mark.long
 def test_derivatives_of_fits_and_roots():
     def f(xp, x):
         return xp.polyfit(x, xp.sin(x), 2), xp.poly(x), xp.sort(xp.real(xp.roots(xp.poly(x[:3]) + x / 9)))

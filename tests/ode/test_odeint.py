@@ -39,6 +39,7 @@ def test_a_tree_of_complex_and_narrow_states():
     close(found["falling"][:, 1, 0], np.exp(-t))
 
 
+@pytest.mark.sampled(2, seed="inner")
 @pytest.mark.parametrize("inner", [pa.jacfwd, pa.jacrev])
 def test_two_derivatives_in_the_state_the_times_and_a_closure(inner):
     def solved(p):

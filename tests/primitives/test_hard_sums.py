@@ -57,6 +57,7 @@ SUMS = {
 }
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("dtype", ["float32", "float16", BFLOAT16], ids=str)
 @pytest.mark.parametrize("name", SUMS)
 def test_a_long_sum_keeps_its_accuracy(name, dtype):

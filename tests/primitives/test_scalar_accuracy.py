@@ -19,7 +19,7 @@ FROM_THE_VALUE = {"div", "pow"}
 ALWAYS_WIDE = {*CONDITIONED, "digamma", "polygamma(4, x)", "bessel_i0e", "bessel_i1e"}
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4, seed="name")
 @pytest.mark.parametrize(
     ("name", "dtype"),
     [(name, np.float64) for name in ROWS] + [(name, np.float32) for name in ROWS if name not in ALWAYS_WIDE],

@@ -360,6 +360,7 @@ DERIVATIVES = {
 }  # fmt: skip
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize("name", DERIVATIVES)
 def test_first_and_second_derivatives(name):
     function, free, rows = DERIVATIVES[name]

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -23,6 +25,7 @@ def test_digits():
     assert found["held-out accuracy"] > 94
 
 
+@pytest.mark.long
 def test_vowels():
     found = report("vowels.py")
     assert found["batch sizes"] > 50
@@ -41,6 +44,7 @@ def test_newton_pde(tmp_path):
     assert (tmp_path / "pde.png").stat().st_size > 10_000
 
 
+@pytest.mark.long
 def test_topology(tmp_path):
     found = report("topology.py", "8", tmp_path / "beam.png")
     assert found["compliance after 100 steps"] < found["compliance after 0 steps"] / 3
@@ -61,6 +65,7 @@ def test_reversible_integrator():
     assert found["error in the recovered stiffness"] < 1e-5
 
 
+@pytest.mark.long
 def test_wave_speed():
     found = report("wave_speed.py", *["--side", "48", "--steps", "5000", "--iterations", "12", "--megabytes", "5"])
     assert found["megabytes used"] < 5.5 and found["megabytes of fields to store"] > 90

@@ -142,6 +142,7 @@ def test_ba():
     assert matrix["cols"] == [*range(11), 22, 23, 24, 31] * 2 + [50]
 
 
+@pytest.mark.sampled(2, seed="barycentric")
 @pytest.mark.parametrize("barycentric", [True, False])
 def test_ht(barycentric):
     source = load("workloads.ht", "polyad")

@@ -58,7 +58,7 @@ def resized(name, **sizes):
     return WORKLOADS[name]._replace(sizes=WORKLOADS[name].sizes | sizes)
 
 
-@pytest.mark.sampled(3, seed="name")
+@pytest.mark.sampled(5, seed="name")
 @pytest.mark.parametrize("name", SMALL)
 def test_agrees_with_jax(name):
     workload = resized(name, **SMALL[name])

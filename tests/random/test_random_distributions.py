@@ -68,6 +68,7 @@ def assert_frequencies(counts, probabilities):
     assert stats.chisquare(counts[probabilities > 0], counts.sum() * probabilities[probabilities > 0]).pvalue > LEVEL
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("case", CONTINUOUS, ids=label)
 def test_continuous(case, dtype):
@@ -129,6 +130,7 @@ def test_samplers_in_half_precision(dtype):
     assert_frequencies(random.multinomial(KEY, 1e9, pnp.ones(3, dtype)), np.full(3, 1 / 3))
 
 
+@pytest.mark.long
 def test_a_very_rare_event_in_single_precision():
     assert not any(random.bernoulli(random.key(k), np.float32(1e-12), (10_000_000,)).any() for k in range(5))
 

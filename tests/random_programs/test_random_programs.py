@@ -34,7 +34,7 @@ SEEDS = {
 SAMPLE = [(check, seed) for check in CHECKS for seed in SEEDS[check]]
 
 
-@pytest.mark.sampled(5, seed="seed")
+@pytest.mark.sampled(8, seed="seed")
 @pytest.mark.parametrize(("check", "seed"), SAMPLE)
 def test_random_program(check, seed):
     program = program_for(check, seed)
@@ -48,6 +48,7 @@ def test_random_sequence_of_calls(seed):
     check_sequence(seed)
 
 
+@pytest.mark.long
 def test_a_stale_trace_is_found_and_shrunk_to_its_step(monkeypatch):
     monkeypatch.setattr(Surroundings, "is_current", lambda self: True)
     with pytest.raises(AssertionError) as caught:
@@ -122,6 +123,7 @@ def test_the_sample_reaches_every_kind_of_schedule():
     assert not missing
 
 
+@pytest.mark.long
 def test_a_seed_gives_the_same_program_in_another_process():
     script = "from random_programs.families import generate; print(*map(generate, range(12)), end='')"
     environment = os.environ | {"PYTHONHASHSEED": "1", "PYTHONPATH": os.pathsep.join(sys.path)}

@@ -36,7 +36,7 @@ def derivatives(f, x, count, differentiate=pa.grad):
 # ---- The sweep.
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4, seed="name")
 @pytest.mark.parametrize(("dtype", "bound"), [(np.float64, 3000), (np.float32, 50)])
 @pytest.mark.parametrize("name", distribution_sweep.FAMILIES)
 def test_a_sample_of_the_sweep(name, dtype, bound, pytestconfig):
@@ -93,6 +93,7 @@ EDGES = {
 }
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize("name", EDGES)
 def test_derivatives_at_an_edge(name):
     f, x, want = EDGES[name]

@@ -57,7 +57,7 @@ def test_what_cancels_beyond_reach_is_nan():
     assert np.isnan(special.hyp2f1(-440, 300.5, 200, 1.3))
 
 
-@pytest.mark.sampled(2, seed="position")
+@pytest.mark.sampled(4, seed="position")
 @pytest.mark.parametrize(
     ("name", "position"), [("hyp1f1", 0), ("hyp1f1", 1), ("hyp1f1", 2), ("hyp2f1", 0), ("hyp2f1", 3)]
 )
@@ -112,6 +112,7 @@ def scipy_waves(x):
     return [scipy.special.jv(np.arange(3)[:, None], 30 * x), y.real, y.imag]
 
 
+@pytest.mark.long
 def test_transformations_of_waves():
     check_sizes(waves, lambda n: [np.linspace(0, 3, n)], ("n",), scipy_waves, lengths=(0, 1))
     check_derivatives(waves, np.array([0, 0.2, 2]), oracle=scipy_waves)

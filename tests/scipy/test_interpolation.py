@@ -77,6 +77,7 @@ oracle = functools.partial(
 )
 
 
+@pytest.mark.long
 def test_transformations():
     check_sizes(ours, lambda n: [draw(n, 2)], ("n, 2",), oracle, lengths=(4,))
     check_derivatives(ours, draw(6, 2), oracle=oracle)

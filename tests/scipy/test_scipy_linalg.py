@@ -56,7 +56,7 @@ def test_values():
     check_texts(SIZED + FIXED, evaluated(SIZED + FIXED, linalg, pnp), arguments(6, complex))
 
 
-@pytest.mark.sampled(3, seed="part")
+@pytest.mark.sampled(6, seed="part")
 @pytest.mark.parametrize("part", range(12))
 def test_one_trace_serves_every_size(part):
     compiled = pa.jit(evaluated(SIZED[part::12], linalg, pnp), shapes=("(n, n)", "(n, n)", "(n,)"))
@@ -95,6 +95,7 @@ SMOOTH = {
 }
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize("name", SMOOTH)
 def test_derivatives(name):
     function, points = SMOOTH[name]

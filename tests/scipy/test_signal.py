@@ -110,6 +110,7 @@ def spectra(signal, fft, integrate, x):
     return [times, signal.istft(z * z)[1], signal.welch(x, nperseg=4)[1], signal.csd(x, x * x, nperseg=4)[1].imag]
 
 
+@pytest.mark.sampled(2, seed="program")
 @pytest.mark.parametrize("program", [filters, spectra])
 def test_transformations(program):
     ours = functools.partial(program, signal, fft, integrate)

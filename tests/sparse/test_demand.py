@@ -46,6 +46,7 @@ CASES = {
 }
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize("name", CASES)
 def test_the_pattern_is_exact_and_takes_linear_memory(name):
     f, x = CASES[name], np.linspace(0.5, 1, 400)

@@ -112,6 +112,7 @@ def dense(f, x):
     return np.asarray(pa.jacrev(flat)(x))
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize("name", EXACT | COVERING)
 def test_jacobians_and_their_patterns(name):
     f = (EXACT | COVERING)[name]

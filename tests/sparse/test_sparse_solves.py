@@ -165,6 +165,7 @@ def test_many_matrices_in_turns_are_not_factored_on_every_trip(factored):
     assert factored.by(many, A.data * RNG.uniform(1, 2, (9, 1))) <= 2 * 9
 
 
+@pytest.mark.long
 def test_no_factorisation_is_leaked(factored):
     loss, steps = LOSSES["once"][0], pa.jit(changing)
     for k in range(1, 30):

@@ -186,6 +186,7 @@ def test_tuples_empty_ranges_and_types():
     assert te.reduce(pnp.bitwise_xor, 0, 5, lambda j: j * j, where=lambda j: j != 2, init=32) == 1 ^ 9 ^ 16 ^ 32
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("wrap", [lambda f: f, pa.jit, pa.grad, te.jacobian], ids=["eager", "jit", "grad", "jacobian"])
 @pytest.mark.parametrize(
     ("body", "index"),

@@ -239,6 +239,7 @@ def worst_error(name, dtype, count):
     )
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", OWN)
 def test_error_in_ulp(name, dtype):
@@ -328,6 +329,7 @@ def test_the_gamma_functions_of_negative_numbers(name, exact):
     assert (abs(evaluate(name, x) - expected) <= 5 * np.spacing(np.maximum(abs(expected), 1))).all()
 
 
+@pytest.mark.sampled(2, seed="dtype")
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_hurwitz_zeta_against_mpmath(dtype):
     rng = np.random.default_rng(0)
@@ -359,6 +361,7 @@ def test_hurwitz_zeta_does_not_step_through_a_very_negative_shift():
     np.testing.assert_allclose(result, math.pi**2, rtol=1e-15)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", sorted(maths.NAMES))
 def test_bits_depend_on_neither_the_width_nor_the_other_lanes(name, dtype):

@@ -233,6 +233,7 @@ FUNCTIONS = {
 }  # fmt: skip
 
 
+@pytest.mark.sampled(2, seed="name")
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_agrees_with_the_cpu_across_buckets(name):
     on_xla, on_cpu = (pa.jit(FUNCTIONS[name], backend=backend) for backend in ("xla", "cpu"))

@@ -49,7 +49,7 @@ def with_transposes(function):
     return run
 
 
-@pytest.mark.sampled(6, seed="name")
+@pytest.mark.sampled(11, seed="name")
 @pytest.mark.parametrize("symbolic", [False, True])
 @pytest.mark.parametrize("name", CASES)
 def test_against_numpy(name, symbolic):
