@@ -134,6 +134,15 @@ class Native:
         call(folder / "bin/python", __file__, "here", "--", *options, PYTHONPATH=str(library))
 
 
+class NewestXla(Native):
+    """The tests of that back end, which uses parts of jaxlib that change between releases."""
+
+    def run(self, folder, library, options):
+        tests = ROOT / "tests/backends/xla"
+        chosen = "-q", "-p", "no:cacheprovider", tests, "--ignore", tests / "test_xla_libraries.py"
+        call(folder / "bin/python", "-m", "pytest", *chosen, *options, PYTHONPATH=str(library))
+
+
 class Arm:
     def make(self, folder):
         conda(folder, "linux-aarch64", "python=3.12", "sysroot_linux-aarch64=2.28")
@@ -204,6 +213,7 @@ PLATFORMS = {
     "oldest": Native("python=3.11", requirements=OLDEST),
     **{version: Native(f"python={version}") for version in ("3.12", "3.13", "3.14")},
     "3.14t": Native("python=3.14", "python-freethreading"),
+    "xla": NewestXla("python=3.13", requirements=[*NEWEST, "jax", *PROJECT["optional-dependencies"]["xla"]]),
     "aarch64": Arm(),
     "windows": Windows(),
     "network": Network(),

@@ -25,7 +25,7 @@ Execute = Callable[[list[Any]], list[Any]]
 _INSTALL = (
     "The XLA back end needs jaxlib. In polyad's folder, run: pip install '.[xla]', and for a GPU 'jax[cuda12]' too."
 )
-_MODULES = ["_jax", "xla_client", "lapack", "gpu_solver"]
+_MODULES = ["_jax", "version", "xla_client", "lapack", "gpu_solver"]
 _MODULES += ["mlir.ir", "mlir.dialects.stablehlo", "mlir.dialects.chlo", "mlir._mlir_libs._jax_mlir_ext"]
 
 # The real modules, while polyad stands in for them.
@@ -180,6 +180,12 @@ def wait(buffer: Any) -> None:
     buffer.block_until_ready()
 
 
+def _wrapper(type: Type, device: Any) -> Any:
+    """What makes a result a buffer. Version 0.10 must be told not to check it against JAX's classes."""
+    unchecked = [True] if _jaxlib().version.__version__.startswith("0.10.") else []
+    return _jaxlib()._jax.array_result_handler(_like(type), _only(device), True, *unchecked)
+
+
 @_on_a_device
 def compile(text: str, results: Sequence[Type], device: Any, callbacks: Sequence[Callable[..., Any]] = ()) -> Execute:
     """A function from buffers to buffers, which returns before they are filled."""
@@ -194,6 +200,6 @@ def compile(text: str, results: Sequence[Type], device: Any, callbacks: Sequence
         _jaxlib().gpu_solver.initialize_hybrid_kernels()
     loaded = device.client.compile_and_load(parse(text), _xla().DeviceList((device,)), options, list(callbacks))
     # With the types of the results at hand, a call takes half the time that `loaded.execute` does.
-    wrappers = [_jaxlib()._jax.array_result_handler(_like(type), _only(device), True, True) for type in results]
+    wrappers = [_wrapper(type, device) for type in results]
     start = loaded.execute_sharded
     return _on_a_device(lambda buffers: start(buffers).consume_with_handlers(wrappers))
