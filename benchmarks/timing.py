@@ -97,7 +97,7 @@ def _link_maths():
     ]
     for name, bits, registers in itertools.product(names, (32, 64), range(3)):
         type = Type("f", bits, max(1, registers * 8 * host().register_bytes // bits))
-        libraries.load_forever(f"maths.{name}.{type.suffix}", maths.definition, name, type)
+        libraries.address(f"maths.{name}.{type.suffix}")
 
 
 def geometric_mean(ratios):

@@ -18,7 +18,7 @@ import polyad.numpy as pnp
 from polyad import lax
 
 # On a GPU every workload runs. Without one, these show that the measure works.
-WITHOUT_GPU = "dense", "attention", "softmax", "gmm", "forces"
+WITHOUT_GPU = "dense", "attention", "convnet", "softmax", "gmm", "forces", "hello", "particle"
 
 
 def training_step_seconds():
