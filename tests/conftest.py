@@ -5,7 +5,6 @@ import gc
 import importlib.metadata
 import os
 import tempfile
-from collections.abc import Hashable
 
 import pytest
 from covering import covering_sample
@@ -65,6 +64,14 @@ def pytest_addoption(parser):
     parser.addoption("--backend", default="cpu", help="the back end that every law compiles for")
 
 
+def _as_key(value):
+    try:
+        hash(value)
+    except TypeError:
+        return id(value)
+    return value
+
+
 def pytest_collection_modifyitems(config, items):
     """Without --full, a test marked `long` is left out, and one marked `sampled(n)` runs one in n of its combinations.
 
@@ -77,7 +84,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if mark := item.get_closest_marker("sampled"):
             values = [value for name, value in item.callspec.params.items() if name != mark.kwargs.get("seed")]
-            row = tuple(value if isinstance(value, Hashable) else id(value) for value in values)
+            row = tuple(map(_as_key, values))
             tests[item.function, *mark.args][item.name] = row
     for (function, one_in), combinations in tests.items():
         dropped |= {(function, name) for name in combinations.keys() - covering_sample(combinations, one_in)}
