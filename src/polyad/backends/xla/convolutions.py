@@ -16,21 +16,19 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from polyad.backends.xla.builder import FULL_PRECISION, Builder, Op, Sizes, integers
 from polyad.backends.xla.fields import Fields
 from polyad.backends.xla.maths import Term
 from polyad.backends.xla.windows import Convolution, Pooling
 from polyad.core import dtypes
 from polyad.ir.tensors import Node, Routine
+from polyad.primitives.randomness import UINT64
 from polyad.shapes.polynomial import Symbol
 
 Convolve = Callable[[Op, Op], Op]
 
 NANS = Symbol("nans")
-
-_EXACT_BITS, _WORD = 53, np.dtype(np.uint64)
+_EXACT_BITS = 53
 
 
 def may_spread_nans(node: Node) -> bool:
@@ -79,12 +77,12 @@ def _by_digits(b: Builder, convolve: Convolve, x: Op, w: Op) -> Op:
     bits, width = (_EXACT_BITS - math.prod(w.shape[1:]).bit_length()) // 2, 8 * x.dtype.itemsize
 
     def digits(v: Op) -> list[tuple[int, Op]]:
-        word = Term(b, v).to(_WORD)
+        word = Term(b, v).to(UINT64)
         shifted = {place: word.call("shift_right_logical", place) for place in range(0, width, bits)}
         return [(place, high.call("and", (1 << bits) - 1).to(dtypes.FLOAT64).op) for place, high in shifted.items()]
 
     pairs = [(i + j, p, q) for (i, p), (j, q) in itertools.product(digits(x), digits(w)) if i + j < width]
-    parts = (Term(b, convolve(p, q)).to(_WORD).call("shift_left", place) for place, p, q in pairs)
+    parts = (Term(b, convolve(p, q)).to(UINT64).call("shift_left", place) for place, p, q in pairs)
     return functools.reduce(Term.__add__, parts).to(x.dtype).op
 
 

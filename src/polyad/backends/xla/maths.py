@@ -12,6 +12,7 @@ from polyad.backends.cpu.maths.coefficients import DIGAMMA, DIGAMMA_ZERO, LGAMMA
 from polyad.backends.xla.builder import Builder, Op
 from polyad.core import dtypes
 from polyad.ir.expressions import DType
+from polyad.primitives.bits import signed
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Term:
         return self.compare("GT", low).call("and", self.compare("LT", high))
 
     def has_minus_sign(self) -> Term:
-        return self.call("bitcast_convert", dtype=np.dtype(f"i{self.op.dtype.itemsize}")).compare("LT", 0)
+        return self.call("bitcast_convert", dtype=signed(self.op.dtype)).compare("LT", 0)
 
     def select(self, first: Term | complex, second: Term) -> Term:
         return self.call("select", Term(self.b, second._like(first)), second)

@@ -36,7 +36,8 @@ class Room:
         stored = symbols_of(*(size for shape in self._arrays | self._ranges for size in shape))
         self._from_data = [n.binds for n in nodes if isinstance(n, Step) and n.binds and n.binds in stored]
         self._least = dict.fromkeys(self._from_data, bucket(0))
-        if any(map(may_spread_nans, nodes)):  # Effects would have to be recorded, for a second run.
+        if any(map(may_spread_nans, nodes)):
+            # With effects it has that room from the start, or they would have to be recorded for a second run.
             self._least[NANS] = int(any(isinstance(node, HostCall) and node.ordered for node in nodes))
         self._chosen: dict[tuple[int, ...], Capacities] = {}
 
@@ -54,14 +55,14 @@ class Room:
         self._chosen[tuple(_buckets(sizes).values())] = room | {symbol: max(bucket(needed), room[symbol])}
 
     def _first(self, given: Capacities) -> Capacities:
-        room = given | self._least
+        room, growing = given | self._least, self._from_data
+        if not growing:
+            return room
 
         def elements(shape: Shape, room: Capacities) -> int:
             known = dict.fromkeys(symbols_of(*shape), 0) | room
             return math.prod(capacity(size, known) for size in shape)
 
-        if not (growing := self._from_data):
-            return room
         limit = max([_FREE_ELEMENTS, *(elements(shape, room) for shape in self._arrays)])
         shapes = {s: [shape for shape in self._arrays | self._ranges if s in symbols_of(*shape)] for s in growing}
         while growing:  # In turns, since some may share an array.

@@ -13,6 +13,8 @@ from polyad.backends.xla.fields import Fields
 from polyad.backends.xla.maths import Term
 from polyad.core import dtypes
 from polyad.ir.tensors import Routine
+from polyad.primitives.bits import unsigned
+from polyad.primitives.randomness import UINT32, UINT64
 
 # Up to so many of the first elements are picked one by one, from rows that are so many times as long.
 _MOST_PICKED, _LEAST_RATIO = 16, 8
@@ -20,14 +22,14 @@ _MOST_PICKED, _LEAST_RATIO = 16, 8
 
 def _keys(x: Term) -> Term:
     """NaN is the largest, and -0.0 equals 0.0."""
-    kind, unsigned = dtypes.kind(x.op.dtype), np.dtype(f"u{x.op.dtype.itemsize}")
+    kind, word = dtypes.kind(x.op.dtype), unsigned(x.op.dtype)
     if kind in "bu":
-        return x.to(unsigned)
-    bits, sign = x.call("bitcast_convert", dtype=unsigned), 1 << 8 * unsigned.itemsize - 1
+        return x.to(word)
+    bits, sign = x.call("bitcast_convert", dtype=word), 1 << 8 * word.itemsize - 1
     if kind == "i":
         return bits.call("xor", sign)
     ordered = bits.compare("GT", sign).select(bits.call("not"), bits.call("or", sign))
-    return x.compare("NE", x).select(np.iinfo(unsigned).max, ordered)
+    return x.compare("NE", x).select(np.iinfo(word).max, ordered)
 
 
 def _picked(b: Builder, keys: Term, positions: Term, count: int) -> Op:
@@ -59,7 +61,7 @@ def argsort(fields: Fields, step: Routine, x: Op) -> Op:
     keys = keys.call("not") if descending else keys
     if x.shape != step.operands[0].shape:
         keys = Term(b, b.select(fields.inside(x.shape, step.operands[0].shape), keys.op, np.iinfo(keys.op.dtype).max))
-    positions = Term(b, b.iota(x.shape, len(x.shape) - 1)).to(np.dtype(np.uint32 if length < 1 << 32 else np.uint64))
+    positions = Term(b, b.iota(x.shape, len(x.shape) - 1)).to(UINT32 if length < 1 << 32 else UINT64)
     if count <= min(_MOST_PICKED, length // _LEAST_RATIO):
         return b.convert(_picked(b, keys, positions, count), dtypes.INT64)
     return b.convert(b.sort(keys.op, positions.op)[1], dtypes.INT64)

@@ -26,7 +26,7 @@ def combiner(b: Builder, combine: str | None, dtype: DType) -> str:
 
 def compute(fields: Fields, tensor: Tensor) -> Op:
     b, shape, own = fields.b, fields.padded(tensor.shape), variables_in(tensor.indices)
-    if (joined := _joined(fields, tensor)) is not None:
+    if (joined := _joined(fields, tensor, shape)) is not None:
         return joined
     if tensor.body is None or 0 in shape:
         total = b.constant(0, tensor.dtype, shape)
@@ -55,10 +55,12 @@ def compute(fields: Fields, tensor: Tensor) -> Op:
     return total
 
 
-def _joined(fields: Fields, tensor: Tensor) -> Op | None:
+def _joined(fields: Fields, tensor: Tensor, shape: Sizes) -> Op | None:
     """The tensor as one operation, if its updates fill it in order, with pieces of fixed lengths along one axis."""
-    shape, boxes = fields.padded(tensor.shape), [fields.lines(update.target) for update in tensor.updates]
-    if tensor.body is not None or 0 in shape or len(boxes) < 2 or not boxes[-1]:
+    if tensor.body is not None or 0 in shape or len(tensor.updates) < 2:
+        return None
+    boxes = [fields.lines(update.target) for update in tensor.updates]
+    if not boxes[-1]:
         return None
     axis = next((k for k, line in enumerate(boxes[-1]) if line.start != 0), 0)
     end, pieces = 0, []
@@ -107,8 +109,6 @@ def _reduced(fields: Fields, update: Update) -> tuple[Field, list[Field]]:
 
 def _reduce(b: Builder, combine: str, x: Op, identity: Op, along: Sequence[int]) -> Op:
     type = Type(without(x.shape, along), x.dtype)
-    if not type.shape:  # XLA's tree of sums is slower along several axes than along one.
-        x, along = b.reshape(x, (math.prod(x.shape),)), [0]
     return b.emit("reduce", [x, identity], [type], [combiner(b, combine, x.dtype)], dimensions=integers(along))[0]
 
 

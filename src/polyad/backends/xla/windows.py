@@ -183,10 +183,8 @@ def _by_pooling(update: Update) -> Rewritten | None:
         return None
     assert update.combine is not None
     operand, outputs = _stored(x, [*others, *(s.place for s in slides)]), (*others, *positions)
-    result, options = (
-        Tensor(extents(outputs), x.dtype),
-        Pooling(update.combine, ints(extents(offsets)), strides, dilations),
-    )
+    result = Tensor(extents(outputs), x.dtype)
+    options = Pooling(update.combine, ints(extents(offsets)), strides, dilations)
     nodes: list[Node] = [operand, Routine([operand], [result], "pooling", (options,))]
     return nodes, Update(outputs, update.target, result[outputs], update.combine)
 
